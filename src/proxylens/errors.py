@@ -5,6 +5,11 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+CHANGED = (
+    "These rows gave other values in an earlier pass. The data may have changed, or the model may "
+    "have a step that depends on the other rows."
+)
+
 
 class InputError(ValueError):
     """The model, the data or an option cannot be used as given."""
@@ -34,6 +39,11 @@ def check_share(name: str, value: Any) -> float:
     if isinstance(value, bool) or not hasattr(value, "real") or not 0 <= value <= 1:
         raise InputError(f"{name}={quote(value)} must be a number from 0 to 1.")
     return float(value)
+
+
+def check_count(name: str, value: Any) -> None:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:
+        raise InputError(f"{name}={quote(value)} must be a whole number, at least 1.")
 
 
 def check_seed(seed: Any) -> None:

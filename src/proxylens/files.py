@@ -1,5 +1,6 @@
 """Reading users' text files, and writing outputs whole or not at all."""
 
+import glob
 import hashlib
 import os
 import uuid
@@ -25,6 +26,47 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def data_hash(path: Path) -> str:
+    """A file's hash. For several files, that of the lines which `sha256sum` prints for them."""
+    if path.is_file():
+        return file_hash(path)
+    lines = (f"{file_hash(one)}  {one.relative_to(root_of(path))}\n" for one in files_at(path))
+    return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
+
+
+def is_pattern(path: Path) -> bool:
+    return glob.has_magic(str(path)) and not path.exists()
+
+
+def root_of(path: Path) -> Path:
+    """The folder under which the files that `path` stands for are named."""
+    return next(folder for folder in (path, *path.parents) if folder.is_dir())
+
+
+def is_hidden(file: Path, given: Path) -> bool:
+    """Whether a file in a folder is a writer's own, such as `_SUCCESS`, and not data."""
+    parts = () if file == given else file.relative_to(root_of(given)).parts
+    return any(part.startswith(("_", ".")) and "=" not in part for part in parts)
+
+
+def files_at(path: Path, hidden: bool = False) -> list[Path]:
+    """A file, the files under a folder, or those that a pattern matches: in order, and each once."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"Cannot read the folder {error.filename}: {error.strerror}.")
+
+    root, matches = root_of(path), [path]
+    if is_pattern(path):
+        names = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+        matches = [root / name for name in names]
+    found = [match for match in matches if os.path.lexists(match) and not match.is_dir()]
+    for folder in filter(Path.is_dir, matches):
+        walk = os.walk(folder, onerror=refuse, followlinks=True)
+        found += [Path(parent, name) for parent, _, names in walk for name in names]
+    kept = sorted(file for file in found if hidden or not is_hidden(file, path))
+    return sorted({file.resolve(): file for file in reversed(kept)}.values())
+
+
 def paths_among(*given: object) -> tuple[Path, ...]:
     """Those arguments that name a file, made absolute."""
     return tuple(Path(one).absolute() for one in given if isinstance(one, str | os.PathLike))
@@ -37,12 +79,19 @@ def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
         raise InputError(f"The output {path} is a folder. Name a file.")
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {path}: there is no folder {target.parent}.")
-    for source in map(Path, inputs):
+    given = [Path(one).absolute() for one in inputs]
+    for source in [*given, *(file for one in given for file in files_at(one))]:
         linked = target.exists() and source.exists() and target.samefile(source)
         if linked or target.resolve() == source.resolve():
             raise InputError(
                 f"The output {path} is a file that this run already uses, and would overwrite it. "
                 "Choose another name."
+            )
+    for folder in filter(Path.is_dir, given):
+        if target.resolve().is_relative_to(folder.resolve()):
+            raise InputError(
+                f"The output {path} is in the folder of the data, and would be taken for data next "
+                "time. Choose another folder."
             )
 
 

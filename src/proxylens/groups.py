@@ -1,16 +1,17 @@
 """Protected attributes: from a column or a rule to a group for each row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from proxylens.errors import InputError, listing, quote
+from proxylens.errors import CHANGED, InputError, listing, quote
 from proxylens.program import Rule, parse_rule
 from proxylens.program.text import name_text
+from proxylens.streams.counts import ValueCounts
 from proxylens.tables import Column, Spellings, Table, fold_name, fold_text, is_number
 
 SMALL_GROUP = 30
@@ -25,14 +26,23 @@ class Attribute:
     labels: tuple[Any, ...]
     codes: np.ndarray
     """For each row, an index into `labels`; `len(labels)` for a row with no group."""
+    sizes: np.ndarray
+    """The rows in each group, and last those in none. `codes` may cover only a block of them."""
     columns: frozenset[str]
     """The columns that the attribute is read from."""
     notes: tuple[str, ...] = ()
 
-    @cached_property
-    def sizes(self) -> np.ndarray:
-        """The rows in each group, and last those in none."""
-        return np.bincount(self.codes, minlength=len(self.labels) + 1)
+    @property
+    def rows(self) -> int:
+        return int(self.sizes.sum())
+
+    def of_block(self, table: Table) -> "Attribute":
+        """The same attribute, with the codes of one block of its table."""
+        return replace(self, codes=label_codes(group_values(self.name, table), self.labels))
+
+    def alone(self) -> "Attribute":
+        """The attribute, as if the rows that `codes` covers were all that there are."""
+        return replace(self, sizes=np.bincount(self.codes, minlength=len(self.sizes)))
 
     @cached_property
     def large(self) -> np.ndarray:
@@ -84,13 +94,30 @@ def group_values(name: str, table: Table) -> pd.Series:
 
 def read_attribute(name: str, table: Table, compared: bool = True) -> Attribute:
     """With `compared`, the data must hold at least two groups."""
-    values = group_values(name, table)
-    codes, labels, notes = categories_of(values, name)
+    return _attribute(name, table, group_values(name, table), None, compared)
+
+
+def count_groups(table: Table, names: Sequence[str]) -> list[ValueCounts]:
+    """What `counted_attribute` needs to know about one block."""
+    return [ValueCounts.of(group_values(name, table).rename(name), True) for name in names]
+
+
+def counted_attribute(name: str, table: Table, counted: ValueCounts) -> Attribute:
+    """The attribute of a whole table, with no row's code. `table` only says how names match."""
+    attribute = _attribute(name, table, counted.values, counted.counts, True)
+    return replace(attribute, codes=attribute.codes[:0])
+
+
+def _attribute(
+    name: str, table: Table, values: pd.Series, weights: np.ndarray | None, compared: bool
+) -> Attribute:
+    codes, labels, notes = categories_of(values, name, weights)
+    sizes = np.bincount(codes, weights, len(labels) + 1).astype(np.int64)
     if len(labels) > MAX_NUMERIC_GROUPS and is_number(values):
-        middle = float(np.median(np.array(labels, float)[codes[codes < len(labels)]]))
+        middle = labels[np.searchsorted(np.cumsum(sizes[:-1]), sizes[:-1].sum() / 2)]
         example = "age <= 25" if fold_name(name) == "age" else f"{name_text(name)} <= {middle:.4g}"
         raise InputError(
-            f"The protected attribute {quote(name)} is a number with {len(labels):,} values, too "
+            f"The protected attribute {quote(name)} is a number with {how_many(labels)} values, too "
             f"many to be groups. Split it with a rule, such as {quote(example)}."
         )
     if len(labels) > MAX_GROUPS:
@@ -105,24 +132,38 @@ def read_attribute(name: str, table: Table, compared: bool = True) -> Attribute:
             "are needed to compare."
         )
     columns = table.aliases([name] if name in table.frame else parse_rule(name).root.columns)
-    return Attribute(name, labels, codes, columns, notes)
+    return Attribute(name, labels, codes, sizes, columns, notes)
 
 
-def intersection(attributes: Sequence[Attribute]) -> Attribute:
-    """The groups that several attributes make together. A row that lacks any of them has none."""
+def how_many(labels: Sequence[Any]) -> str:
+    """In a large table, the values of a number are not all counted."""
+    return f"{len(labels):,}" if len(labels) <= MAX_GROUPS else f"over {MAX_GROUPS}"
+
+
+def combined_codes(attributes: Sequence[Attribute]) -> np.ndarray:
+    """A number for each combination of groups, in their order; -1 for a row that lacks any."""
     complete = np.all([one.codes < len(one.labels) for one in attributes], axis=0)
-    stacked = np.column_stack([one.codes for one in attributes])
-    cells, index = np.unique(stacked[complete], axis=0, return_inverse=True)
+    shape = [len(one.sizes) for one in attributes]
+    return np.where(complete, np.ravel_multi_index([one.codes for one in attributes], shape), -1)
+
+
+def intersection(attributes: Sequence[Attribute], cells: np.ndarray | None = None) -> Attribute:
+    """The groups that several attributes make together. A row that lacks any of them has none.
+
+    For a block of a table, `cells` are the `combined_codes` that occur in the whole.
+    """
+    combined = combined_codes(attributes)
+    cells = np.setdiff1d(combined if cells is None else cells, -1)
     name = " & ".join(one.name for one in attributes)
     if len(cells) > MAX_GROUPS:
         raise InputError(f"{quote(name)} has {len(cells):,} groups; the limit is {MAX_GROUPS}.")
-    codes = np.full(len(complete), len(cells))
-    codes[complete] = index.ravel()
+    codes = np.where(combined < 0, len(cells), np.searchsorted(cells, combined))
     labels = tuple(
         " & ".join(str(one.labels[i]) for one, i in zip(attributes, cell, strict=True))
-        for cell in cells
+        for cell in np.transpose(np.unravel_index(cells, [len(one.sizes) for one in attributes]))
     )
-    return Attribute(name, labels, codes, frozenset().union(*(one.columns for one in attributes)))
+    columns = frozenset().union(*(one.columns for one in attributes))
+    return Attribute(name, labels, codes, np.bincount(codes, minlength=len(cells) + 1), columns)
 
 
 def _rule_values(rule: Rule, frame: pd.DataFrame) -> pd.Series:
@@ -134,24 +175,38 @@ def _rule_values(rule: Rule, frame: pd.DataFrame) -> pd.Series:
 
 
 def categories_of(
-    values: pd.Series, name: str
+    values: pd.Series, name: str, weights: np.ndarray | None = None
 ) -> tuple[np.ndarray, tuple[Any, ...], tuple[str, ...]]:
     """Codes, sorted labels and notes. Spellings that differ in case or spacing are one label."""
     codes, distinct = pd.factorize(values)
     stored = [_plain(value) for value in distinct]
-    counts = np.bincount(codes + 1, minlength=len(stored) + 1)[1:]
-    keys = [fold_text(value) if isinstance(value, str) else value for value in stored]
-    usual = {keys[i]: stored[i] for i in np.argsort(counts, kind="stable") if keys[i] != ""}
+    counts = np.bincount(codes + 1, weights, len(stored) + 1)[1:]
+    keys = list(map(_key, stored))
+    # Between equally common spellings, the order of the rows must not decide.
+    order = np.lexsort((np.array(list(map(str, stored)), str), -counts))[::-1]
+    usual = {keys[i]: stored[i] for i in order if keys[i] != ""}
     labels = sorted(usual.values(), key=lambda value: (isinstance(value, str), value))
     position = {label: i for i, label in enumerate(labels)}
     lookup = np.array([*(position.get(usual.get(key), len(labels)) for key in keys), len(labels)])
-    merged = [
-        value for value, key in zip(stored, keys, strict=True) if usual.get(key, value) != value
-    ]
+    merged = [stored[i] for i in order[::-1] if usual.get(keys[i], stored[i]) != stored[i]]
     note = (
         f"In {quote(name)}, {listing(merged, 5)} counted as the usual spelling of the same value."
     )
     return lookup[codes], tuple(labels), (note,) if merged else ()
+
+
+def label_codes(values: pd.Series, labels: Sequence[Any]) -> np.ndarray:
+    """The codes of `categories_of`, for labels that it found in a larger table."""
+    codes, distinct = pd.factorize(values)
+    position = {_key(label): i for i, label in enumerate(labels)} | {"": len(labels)}
+    found = [position.get(_key(_plain(value))) for value in distinct]
+    if None in found:
+        raise InputError(CHANGED)
+    return np.array([*found, len(labels)])[codes]
+
+
+def _key(value: Any) -> Any:
+    return fold_text(value) if isinstance(value, str) else value
 
 
 def _plain(value: Any) -> Any:

@@ -1,11 +1,12 @@
 """The commands that need only a table."""
 
 import warnings
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
 import proxylens
-from proxylens.cli.output import Outputs, names, say, working
+from proxylens.cli.output import Outputs, Streaming, names, say, working
 from proxylens.errors import InputError
 
 
@@ -29,6 +30,7 @@ def impact(
     nyc: bool = False,
     csv: Path | None = None,
     encoding: str = "utf-8",
+    streaming: Streaming = Streaming(),
     outputs: Outputs = Outputs(),
 ) -> int:
     """Compare each group's rate of the favorable outcome with a reference group's.
@@ -36,7 +38,7 @@ def impact(
     Parameters
     ----------
     data
-        A CSV, Parquet or xlsx file.
+        A CSV, xlsx or Parquet file, a folder of Parquet files, or a quoted pattern such as "loans/*.parquet".
     favorable
         The decision that people want; repeat for several. With only a --score, high or low.
     decision
@@ -89,6 +91,7 @@ def impact(
             label_favorable=label_favorable,
             nyc=nyc,
             encoding=encoding,
+            **asdict(streaming),
         )
     if csv:
         result.to_csv(csv)

@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import proxylens
-from proxylens.cli.output import STATUSES, Outputs, names, say, working
+from proxylens.cli.output import STATUSES, Outputs, Streaming, names, say, working
 from proxylens.errors import InputError
 from proxylens.files import check_output
+from proxylens.streams import SAMPLE_ROWS
 
 
 @Parameter(name="*", group="Reading the model and the data")
@@ -56,6 +57,7 @@ def audit(
     baseline: Path | None = None,
     criteria: Criteria = Criteria(),
     reading: Reading = Reading(),
+    streaming: Streaming = Streaming(),
     outputs: Outputs = Outputs(),
 ) -> int:
     """Find the pieces of a model that stand in for a protected attribute.
@@ -65,7 +67,8 @@ def audit(
     model
         A .skops, LightGBM .txt, XGBoost .json or .ubj, CatBoost .cbm or .rule file.
     data
-        A CSV, Parquet or xlsx file with the model's inputs and the protected attribute.
+        A CSV, xlsx or Parquet file with the model's inputs and the protected attribute. Or a folder
+        of Parquet files, or a quoted pattern such as "loans/*.parquet".
     protected
         A column, or a rule such as "age <= 25". Repeat the option for several.
     favorable
@@ -77,7 +80,10 @@ def audit(
     """
     outputs.check([model, data, criteria.policy, baseline])
     options: Any = (
-        asdict(criteria) | reading.options() | {"favorable": favorable, "baseline": baseline}
+        asdict(criteria)
+        | asdict(streaming)
+        | reading.options()
+        | {"favorable": favorable, "baseline": baseline}
     )
 
     def run() -> Any:
@@ -112,8 +118,10 @@ def repair(
     refit: Annotated[bool, Parameter(negative="--no-refit")] = True,
     holdout: float = 0.25,
     frontier: bool = False,
+    sample: int = SAMPLE_ROWS,
     criteria: Criteria = Criteria(),
     reading: Reading = Reading(),
+    streaming: Streaming = Streaming(),
     outputs: Outputs = Outputs(),
 ) -> int:
     """Edit the proxies out of a model, and write it back in its own format.
@@ -123,7 +131,8 @@ def repair(
     model
         A .skops, LightGBM .txt, XGBoost .json or .ubj, CatBoost .cbm or .rule file. It is left as it is.
     data
-        A CSV, Parquet or xlsx file with the model's inputs and the protected attribute.
+        A CSV, xlsx or Parquet file with the model's inputs and the protected attribute. Or a folder
+        of Parquet files, or a quoted pattern such as "loans/*.parquet".
     protected
         A column, or a rule such as "age <= 25". Repeat the option for several.
     label
@@ -138,6 +147,8 @@ def repair(
         The share of rows that chooses nothing, and on which the cost is reported.
     frontier
         Also repair at several values of epsilon, and tabulate what each costs.
+    sample
+        For a table that is read in blocks, about how many rows the edits are chosen on.
     """
     outputs.check([model, data, criteria.policy], (output,))
     if output and output.suffix.lower() not in (
@@ -149,7 +160,12 @@ def repair(
         ".cbm",
     ):
         raise InputError(f'The repaired model keeps its format. End --output in "{model.suffix}".')
-    options: Any = asdict(criteria) | reading.options() | {"label": label, "favorable": favorable}
+    options: Any = (
+        asdict(criteria)
+        | asdict(streaming)
+        | reading.options()
+        | {"label": label, "favorable": favorable}
+    )
     with working():
         result = proxylens.repair(
             model,
@@ -158,6 +174,7 @@ def repair(
             refit=refit,
             holdout=holdout,
             frontier=frontier,
+            sample=sample,
             **options,
         )
         usable = result.written_back and not result.constant

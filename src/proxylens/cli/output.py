@@ -12,6 +12,7 @@ from proxylens import progress
 from proxylens.files import check_output
 from proxylens.report.terminal import ProgressBar, make_console, show, text
 from proxylens.report.views import blocks_of
+from proxylens.streams import BLOCK_ROWS
 
 STATUSES = {"none_found": 0, "found": 1, "inconclusive": 3}
 ERROR = 2
@@ -40,6 +41,15 @@ class Outputs:
             result.to_html(self.html)
         show(blocks_of(result.summary()), make_console())
         return STATUSES.get(result.verdict, 0)
+
+
+@Parameter(name="*", group="Large tables")
+@dataclass(frozen=True)
+class Streaming:
+    scheduler: str | None = None
+    """The address of a Dask scheduler, whose workers are to read the Parquet files."""
+    block_rows: int = BLOCK_ROWS
+    """How many rows a thread holds at a time. Parquet data with no more is read whole."""
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from proxylens.disparity.guessing import FOLDS, Guesser, balanced_error
 from proxylens.disparity.orders import in_order
 from proxylens.disparity.outcomes import favorable_rows, named_references
 from proxylens.disparity.proportions import ALPHA, Rate, exact_interval
-from proxylens.disparity.rates import Population, Row, highest
+from proxylens.disparity.rates import Population, Row, highest, rates_of
 from proxylens.errors import InputError, check_seed, quote
 from proxylens.files import paths_among
 from proxylens.groups import Attribute, attribute_columns, attribute_names, read_attribute
@@ -249,7 +249,7 @@ def _pairs(
     """Each group with its reference."""
     pairs = []
     for attribute, named in zip(attributes, named_references(reference, attributes), strict=True):
-        rates = Population.of(attribute).rates(selected, known)
+        rates = rates_of(Population.of(attribute).sums(selected, known))
         top = highest(rates) if named is None else named
         others = [group for group, rate in enumerate(rates) if rate.n and group != top]
         if not (others and rates[top].n):

@@ -12,7 +12,7 @@ from proxylens.disparity.remover import DisparateImpactRemover
 from proxylens.errors import InputError, listing, quote
 from proxylens.groups import attribute_columns, attribute_names, intersection, read_attribute
 from proxylens.tables import Column, is_number, load_table, numbers
-from proxylens.tables.sources import PARQUET_SUFFIXES
+from proxylens.tables.parquet import PARQUET_SUFFIXES
 from proxylens.tables.write import is_delimited, write_table
 
 

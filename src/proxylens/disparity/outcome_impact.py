@@ -1,37 +1,36 @@
 """`impact`, and its result."""
 
-from collections.abc import Sequence
-from itertools import combinations
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from proxylens.disparity import scores as extra
-from proxylens.disparity.outcomes import amounts, chances, favorable_rows, named_references
+from proxylens.disparity.outcome_counts import Counts, Plan, Request, Total, make_plan
+from proxylens.disparity.outcomes import named_references
 from proxylens.disparity.proportions import ALPHA
 from proxylens.disparity.rates import (
     STRATIFIED_COLUMNS,
     TABLE_COLUMNS,
-    Population,
+    Groups,
     Row,
     compare,
     compare_within,
     highest,
+    rates_of,
 )
 from proxylens.errors import InputError, quote
 from proxylens.files import PathLike, paths_among
-from proxylens.groups import (
-    MAX_GROUPS,
-    attribute_columns,
-    attribute_names,
-    categories_of,
-    intersection,
-    read_attribute,
-)
+from proxylens.groups import Attribute, attribute_columns, attribute_names
 from proxylens.report.blocks import group_name, joined
 from proxylens.report.result import Result, records, table_of, write_csv
-from proxylens.tables import Column, load_table, numbers
+from proxylens.streams import BLOCK_ROWS
+from proxylens.streams.opening import opened
+from proxylens.streams.survey import survey
+from proxylens.tables import Column, Table, load_table
 
 _TABLES = {
     "table": TABLE_COLUMNS,
@@ -82,14 +81,16 @@ class Impact(Result):
         self._facts = facts
 
     @classmethod
-    def of_decisions(
-        cls, populations: Sequence[Population], selected: np.ndarray, facts: dict[str, Any]
+    def of_counts(
+        cls, attributes: Sequence[Attribute], selected: Sequence[np.ndarray], facts: dict[str, Any]
     ) -> "Impact":
-        everyone = np.ones(len(selected), bool)
-        rows = [
-            row for one in populations for row in compare(one, one.rates(selected, everyone), None)
-        ]
-        return cls({"table": rows}, facts | {"attributes": _attributes(populations, everyone)}, [])
+        """`selected` is like each attribute's `sizes`."""
+        rows = []
+        for one, hits in zip(attributes, selected, strict=True):
+            rates = rates_of(np.array([one.sizes, hits, one.sizes])[:, :-1])
+            rows += compare(Groups(one.name, one.labels), rates, None)
+        ungrouped = [_ungrouped(one.name, int(one.sizes[-1])) for one in attributes]
+        return cls({"table": rows}, facts | {"attributes": ungrouped}, [])
 
     def to_csv(self, path: PathLike) -> None:
         """Write New York City's tables if they were asked for, and else `table`."""
@@ -106,8 +107,8 @@ class Impact(Result):
         }
 
 
-def _attributes(populations: Sequence[Population], known: np.ndarray) -> list[Row]:
-    return [{"name": one.name, "rows_without_group": one.ungrouped(known)} for one in populations]
+def _ungrouped(name: str, rows: int) -> Row:
+    return {"name": name, "rows_without_group": rows}
 
 
 def _passed_over(rows: list[Row]) -> list[str]:
@@ -153,11 +154,14 @@ def impact(
     label_favorable: Any = None,
     nyc: bool = False,
     encoding: str = "utf-8",
+    scheduler: Any = None,
+    block_rows: int = BLOCK_ROWS,
 ) -> Impact:
     """Compare each group's rate of the favorable outcome with a reference group's.
 
     Args:
-        data: A pandas, polars or Arrow table, or the path of a CSV, Parquet or xlsx file.
+        data: A pandas, polars, Arrow or Dask table; the path of a CSV or xlsx file; or a Parquet
+            file, a folder of them or a pattern such as "loans/*.parquet".
         decision: The column of decisions.
         favorable: The decision, or list of them, that people want. With only a score, "high"
             or "low".
@@ -175,69 +179,43 @@ def impact(
         label_favorable: The label that deserves the favorable decision, if it is spelt otherwise.
         nyc: Add New York City's bias-audit tables. `protected` must be sex and race/ethnicity.
         encoding: That of a text data file.
+        scheduler: The address of a Dask scheduler, or a `Client`, whose workers are to read the data.
+        block_rows: How many rows a thread holds at a time. Parquet data with no more is read whole.
     """
     names = [] if protected is None and probabilities else attribute_names(protected)
     _check_options(names, decision, score, cutoff, nyc, intersections)
     shares = [probabilities] if isinstance(probabilities, str) else list(probabilities or ())
     columns = [Column(name, "number") for name in (score, weights, counts, *shares) if name]
     columns += [Column(name) for name in (decision, by, label) if name]
-    table = load_table(data, [*columns, *attribute_columns(names, data)], encoding=encoding)
-    frame = table.frame
-    weighting = {
-        key: amounts(frame[name], key)
-        for key, name in (("weights", weights), ("counts", counts))
-        if name
-    }
-    attributes = [read_attribute(name, table) for name in names]
-    sizes = range(2, len(names) + 1) if intersections or nyc else ()
-    attributes += [intersection(some) for size in sizes for some in combinations(attributes, size)]
-    populations = [Population.of(attribute, **weighting) for attribute in attributes]
-    if shares:
-        populations.append(
-            Population("estimated group", tuple(shares), chances(frame[shares]), **weighting)
-        )
-    scores = _scores(frame[score]) if score else None
-    selected, known, sign, rule = _selection(
-        frame, decision, favorable, score, scores, cutoff, populations[0]
+    weighting = {key: name for key, name in (("weights", weights), ("counts", counts)) if name}
+    request = Request(
+        names,
+        intersections or nyc,
+        shares,
+        weighting,
+        decision,
+        favorable,
+        score,
+        cutoff,
+        by,
+        label,
+        label_favorable,
     )
-    segments = _segments(frame[by], known) if by else {}
+    columns += attribute_columns(names, data)
+    with _reading(data, columns, encoding, scheduler, block_rows) as (table, total, summary):
+        plan = make_plan(request, table, total)
+        counted, unknown, segment_rows = total(plan.count)
+    populations = list(zip(plan.groups, counted, strict=True))
     tables: dict[str, list[Row]] = {name: [] for name in _TABLES}
-    for population, named in zip(
-        populations, named_references(reference, populations), strict=True
+    for (groups, own), named in zip(
+        populations, named_references(reference, plan.groups), strict=True
     ):
-        rates = population.rates(selected, known)
-        if not any(rate.n for rate in rates):
-            raise InputError(
-                f"No row has both an outcome and a value for {quote(population.name)}."
-            )
-        tables["table"] += compare(population, rates, named)
-        if segments:
-            within = [population.rates(selected, rows) for rows in segments.values()]
-            for segment, own in zip(segments, within, strict=True):
-                tables["segments"] += [
-                    row | {"segment": segment}
-                    for row in compare(population, own, named, len(segments))
-                ]
-            tables["stratified"] += compare_within(population, within, named)
-        if scores is not None:
-            tables["scores"] += extra.score_rows(
-                population, scores, sign, highest(rates) if named is None else named
-            )
-            tables["sweep"] += extra.sweep_rows(population, scores, sign, named)
-        if label:
-            wanted = favorable if label_favorable is None and decision else label_favorable
-            deserved, labelled = favorable_rows(frame[label], wanted, "label_favorable")
-            tables["errors"] += extra.error_rows(population, selected, deserved, known & labelled)
-        if nyc and population.certain:
-            tables["nyc"] += extra.nyc_rows(population, selected, known)
-    notes = [
-        *table.notes,
-        *table.doubts,
-        *(note for attribute in attributes for note in attribute.notes),
-    ]
-    notes += _left_out(populations, known)
+        for name, rows in _tables(plan, groups, own, named, np.flatnonzero(segment_rows), nyc):
+            tables[name] += rows
+    notes = [*table.notes, *table.doubts, *(note for one in plan.attributes for note in one.notes)]
+    notes += _left_out(populations, unknown)
     settings = {
-        "selected": rule,
+        "selected": _selection(plan),
         "by": by,
         "weights": weights,
         "counts": counts,
@@ -246,13 +224,13 @@ def impact(
         "reference_named": reference is not None,
     }
     facts = {
-        "data": table.summary(),
+        "data": summary,
         "settings": settings,
-        "attributes": _attributes(populations, known),
+        "attributes": [_ungrouped(groups.name, own.ungrouped) for groups, own in populations],
     }
     result = Impact(tables, facts, notes)
     result._inputs = paths_among(data)
-    if lost := _without_outcomes(populations, known):
+    if lost := _without_outcomes(populations):
         result.notes.insert(
             0, f"Nobody has an outcome among {joined(lost)}, so no ratio covers them."
         )
@@ -284,78 +262,77 @@ def _check_options(
         raise InputError("intersections needs two to four protected attributes.")
 
 
-def _scores(values: pd.Series) -> np.ndarray:
-    scores = numbers(values)
-    if np.isnan(scores).all() or np.isinf(scores).any():
-        raise InputError(f"The score {quote(values.name)} is empty, or has infinite values.")
-    return scores
+@contextmanager
+def _reading(
+    data: Any, columns: list[Column], encoding: str, scheduler: Any, block_rows: int
+) -> Iterator[tuple[Table, Total, dict[str, Any]]]:
+    """The table or its specimen, the way to count over all its rows, and its summary."""
+    with opened(data, scheduler, block_rows) as stream:
+        if stream is None:
+            table = load_table(data, columns, encoding=encoding)
+            yield table, lambda work, *arguments: work(table, *arguments), table.summary()
+        else:
+            table = survey(stream, columns, partial(load_table, columns=columns)).specimen
+            yield table, partial(stream.of_tables, columns), stream.summary()
 
 
-def _selection(
-    frame: pd.DataFrame,
-    decision: str | None,
-    favorable: Any,
-    score: Any,
-    scores: Any,
-    cutoff: float | None,
-    population: Population,
-) -> tuple[np.ndarray, np.ndarray, int, str]:
-    """Who was selected, who has an outcome at all, which way is up for the score, and all that in words."""
-    if decision:
-        selected, known = favorable_rows(frame[decision], favorable)
-        scored = (
-            []
-            if scores is None
-            else [scores[rows & ~np.isnan(scores)] for rows in (selected, known & ~selected)]
+def _tables(
+    plan: Plan, groups: Groups, counts: Counts, named: int | None, segments: np.ndarray, nyc: bool
+) -> Iterator[tuple[str, list[Row]]]:
+    rates = rates_of(counts.outcome)
+    if not any(rate.n for rate in rates):
+        raise InputError(f"No row has both an outcome and a value for {quote(groups.name)}.")
+    yield "table", compare(groups, rates, named)
+    within = {(*plan.segments, "(missing)")[i]: rates_of(counts.segments[i]) for i in segments}
+    for segment, own in within.items():
+        yield (
+            "segments",
+            [row | {"segment": segment} for row in compare(groups, own, named, len(within))],
         )
-        falls = bool(scored) and all(map(len, scored)) and scored[0].mean() < scored[1].mean()
-        wanted = favorable if isinstance(favorable, list | tuple | set) else [favorable]
-        return selected, known, -1 if falls else 1, f"{decision} is {' or '.join(map(str, wanted))}"
-    if str(favorable).lower() not in ("high", "low"):
-        raise InputError(
-            f'With a score and no decision, favorable must be "high" or "low", not {quote(favorable)}.'
+    if within:
+        yield "stratified", compare_within(groups, list(within.values()), named)
+    if plan.request.score:
+        yield (
+            "scores",
+            extra.score_rows(groups, counts, plan, highest(rates) if named is None else named),
         )
-    sign, known = 1 if favorable.lower() == "high" else -1, ~np.isnan(scores)
-    if cutoff is None:
-        side = "above" if sign > 0 else "below"
-        return (
-            extra.above_median(sign * scores, known, population),
-            known,
-            sign,
-            f"{score} is {side} the median",
-        )
-    return (
-        sign * scores >= sign * cutoff,
-        known,
-        sign,
-        f"{score} is at {'least' if sign > 0 else 'most'} {cutoff:g}",
-    )
+        yield "sweep", extra.sweep_rows(groups, counts, plan, named)
+    if plan.label:
+        yield "errors", extra.error_rows(groups, counts)
+    if nyc and groups.certain:
+        yield "nyc", extra.nyc_rows(groups, counts)
 
 
-def _segments(values: pd.Series, known: np.ndarray) -> dict[Any, np.ndarray]:
-    codes, labels, _ = categories_of(values, str(values.name))
-    if len(labels) > MAX_GROUPS:
-        raise InputError(
-            f"by={quote(values.name)} has {len(labels):,} segments; the limit is {MAX_GROUPS}."
-        )
-    segments = {label: known & (codes == i) for i, label in enumerate([*labels, "(missing)"])}
-    return {label: rows for label, rows in segments.items() if rows.any()}
+def _selection(plan: Plan) -> str:
+    """Who counts as selected, in words."""
+    request = plan.request
+    if plan.decision:
+        several = isinstance(request.favorable, list | tuple | set)
+        wanted = request.favorable if several else [request.favorable]
+        return f"{request.decision} is {' or '.join(map(str, wanted))}"
+    if request.cutoff is None:
+        return f"{request.score} is {'above' if plan.sign > 0 else 'below'} the median"
+    return f"{request.score} is at {'least' if plan.sign > 0 else 'most'} {request.cutoff:g}"
 
 
-def _without_outcomes(populations: Sequence[Population], known: np.ndarray) -> list[str]:
+def _without_outcomes(populations: Sequence[tuple[Groups, Counts]]) -> list[str]:
     return [
-        group_name(one.name, label)
-        for one in (() if known.all() else populations)
-        for label, seen, lost in zip(one.labels, one.totals(known), one.totals(~known), strict=True)
+        group_name(groups.name, label)
+        for groups, own in populations
+        for label, seen, lost in zip(
+            groups.labels, own.outcome[0], own.without_outcome, strict=True
+        )
         if lost and not seen
     ]
 
 
-def _left_out(populations: Sequence[Population], known: np.ndarray) -> list[str]:
-    notes = [f"Rows with no outcome, left out: {(~known).sum():,}."] * (not known.all())
-    for one in populations:
-        if count := one.ungrouped(known):
-            notes.append(f"Rows with no value for {one.name}, left out of its rates: {count:,}.")
+def _left_out(populations: Sequence[tuple[Groups, Counts]], unknown: int) -> list[str]:
+    notes = [f"Rows with no outcome, left out: {unknown:,}."] * bool(unknown)
+    for one, own in populations:
+        if own.ungrouped:
+            notes.append(
+                f"Rows with no value for {one.name}, left out of its rates: {own.ungrouped:,}."
+            )
         if not one.certain:
             notes.append(
                 "Groups are known only as probabilities, which mixes them: the true ratios can be "

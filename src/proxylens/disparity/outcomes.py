@@ -1,45 +1,62 @@
 """Reading decisions, scores and weights, and who belongs to which group."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
-from proxylens.groups import categories_of, outcome_index
+from proxylens.groups import categories_of, how_many, label_codes, outcome_index
+from proxylens.streams.counts import ValueCounts
 from proxylens.tables import Spellings, numbers
 
 _MOST_OUTCOMES = 50
 
 
-def favorable_rows(
-    values: pd.Series, favorable: Any, option: str = "favorable"
-) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each row has a favorable value, and whether it has a value at all."""
-    codes, labels, _ = categories_of(values, str(values.name))
-    owner = f"the column {quote(values.name)}"
-    if len(labels) > _MOST_OUTCOMES:
-        raise InputError(
-            f"T{owner[1:]} has {len(labels):,} values. If it "
-            "is a score, give it as score, with a cutoff."
-        )
-    if favorable is None or not labels:
-        raise InputError(
-            f"Name the outcome that people want with {option}. The values "
-            f"of {owner} are {listing(labels) or 'all missing'}."
-        )
-    wanted = favorable if isinstance(favorable, list | tuple | set) else [favorable]
-    if len(labels) == 1 and (codes == 1).any():
-        raise InputError(
-            f"T{owner[1:]} has only {listing(labels)} and blanks. If a blank is the other "
-            "outcome, write that in; if it is unknown, there is nothing to compare."
-        )
-    if len(labels) == 1 and all(_is_opposite(one, labels[0]) for one in wanted):
-        return np.zeros(len(codes), bool), codes < len(labels)
-    return np.isin(
-        codes, [outcome_index(one, labels, owner, option) for one in wanted]
-    ), codes < len(labels)
+@dataclass(frozen=True)
+class Outcome:
+    """A column of decisions or labels, and which of its values are favorable."""
+
+    name: str
+    labels: tuple[Any, ...]
+    favorable: list[int]
+
+    @classmethod
+    def of(cls, counted: ValueCounts, favorable: Any, option: str = "favorable") -> "Outcome":
+        name = str(counted.values.name)
+        codes, labels, _ = categories_of(counted.values, name, counted.counts)
+        owner = f"the column {quote(name)}"
+        if len(labels) > _MOST_OUTCOMES:
+            raise InputError(
+                f"T{owner[1:]} has {how_many(labels)} values. If it is a score, give it as score, "
+                "with a cutoff."
+            )
+        if favorable is None or not labels:
+            raise InputError(
+                f"Name the outcome that people want with {option}. The values "
+                f"of {owner} are {listing(labels) or 'all missing'}."
+            )
+        wanted = favorable if isinstance(favorable, list | tuple | set) else [favorable]
+        if len(labels) == 1 and (codes == 1).any():
+            raise InputError(
+                f"T{owner[1:]} has only {listing(labels)} and blanks. If a blank is the other "
+                "outcome, write that in; if it is unknown, there is nothing to compare."
+            )
+        if len(labels) == 1 and all(_is_opposite(one, labels[0]) for one in wanted):
+            return cls(name, labels, [])
+        return cls(name, labels, [outcome_index(one, labels, owner, option) for one in wanted])
+
+    def rows(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each row has a favorable value, and whether it has a value at all."""
+        codes = label_codes(frame[self.name], self.labels)
+        return np.isin(codes, self.favorable), codes < len(self.labels)
+
+
+def favorable_rows(values: pd.Series, favorable: Any) -> tuple[np.ndarray, np.ndarray]:
+    """As `Outcome.rows`, for a column in memory."""
+    return Outcome.of(ValueCounts.of(values), favorable).rows(values.to_frame(str(values.name)))
 
 
 def _is_opposite(favorable: Any, only: Any) -> bool:
@@ -63,11 +80,11 @@ def amounts(values: pd.Series, what: str) -> np.ndarray:
     bad = ~(np.isfinite(given) & (given >= 0))
     if what == "counts":
         bad |= given != np.rint(given)
-    if bad.any() or not given.any():
+    if bad.any():
         row = int(bad.argmax())
         raise InputError(
             f"The {what} in {quote(values.name)} must be {'whole ' * (what == 'counts')}numbers, 0 or "
-            f"more and not all 0. Row {row + 1:,} has {given[row]:g}."
+            f"more. Row {row + 1:,} has {given[row]:g}."
         )
     return given.astype(np.int64) if what == "counts" else given
 
@@ -79,7 +96,7 @@ def chances(frame: pd.DataFrame) -> np.ndarray:
     bad = ~empty & ~((given >= 0).all(axis=1) & (given.sum(axis=1) <= 1.02))
     if frame.shape[1] < 2:
         raise InputError("probabilities must name a column for each of at least two groups.")
-    if bad.any() or empty.all():
+    if bad.any():
         raise InputError(
             f"In each row, the probabilities {listing(frame.columns)} must be from 0 to 1 and add up "
             f"to at most 1, or all be missing. Row {int(bad.argmax()) + 1:,} does not."

@@ -46,20 +46,27 @@ STRATIFIED_COLUMNS = (
 
 
 @dataclass(frozen=True)
+class Groups:
+    name: str
+    labels: tuple[Any, ...]
+    certain: bool = True
+    """If not, only each person's probability of being in each group is known."""
+
+
+@dataclass(frozen=True)
 class Population:
     """Who is in which group of one attribute: for certain, or with given probabilities."""
 
-    name: str
-    labels: tuple[Any, ...]
     membership: np.ndarray
-    """A group's index for each row (`len(labels)` for none), or rows by groups of probabilities."""
+    """A group's index for each row (`groups` for none), or rows by groups of probabilities."""
+    groups: int = 0
     weights: np.ndarray | None = None
     counts: np.ndarray | None = None
     """How many people each row stands for."""
 
     @classmethod
     def of(cls, attribute: Attribute, **weighting: Any) -> "Population":
-        return cls(attribute.name, attribute.labels, attribute.codes, **weighting)
+        return cls(attribute.codes, len(attribute.labels), **weighting)
 
     @property
     def certain(self) -> bool:
@@ -71,19 +78,24 @@ class Population:
         values = values if self.weights is None else values * self.weights**power
         if not self.certain:
             return values @ self.membership**power
-        sums = np.bincount(self.membership, values, len(self.labels) + 1)[:-1]
+        sums = np.bincount(self.membership, values, self.groups + 1)[:-1]
         return sums if values.dtype.kind == "f" else sums.astype(np.int64)
 
-    def rates(self, selected: np.ndarray, among: np.ndarray) -> list[Rate]:
-        n, hits = self.totals(among), self.totals(selected & among)
-        # Kish's effective size. Probabilities count as weights.
-        plain = self.certain and self.weights is None
-        effective = n if plain else n**2 / np.maximum(self.totals(among, 2), 1e-300)
-        return list(map(Rate, n.tolist(), hits.tolist(), effective.tolist()))
+    def sums(self, selected: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """For each group: its size, those selected, and the sum of its squared weights."""
+        return np.array([self.totals(among), self.totals(selected & among), self.totals(among, 2)])
 
     def ungrouped(self, among: np.ndarray) -> int:
-        none = self.membership == len(self.labels) if self.certain else ~self.membership.any(axis=1)
+        none = self.membership == self.groups if self.certain else ~self.membership.any(axis=1)
         return int((none & among).sum() if self.counts is None else self.counts[none & among].sum())
+
+
+def rates_of(sums: np.ndarray) -> list[Rate]:
+    """From `Population.sums`, which are whole numbers unless there are weights or probabilities."""
+    n, hits, squares = sums
+    # Kish's effective size. Probabilities count as weights.
+    effective = n if sums.dtype.kind == "i" else n**2 / np.maximum(squares, 1e-300)
+    return list(map(Rate, n.tolist(), hits.tolist(), effective.tolist()))
 
 
 def highest(rates: Sequence[Rate]) -> int:
@@ -105,7 +117,7 @@ def status_of(ratio: float, below: bool | None, p_value: float) -> str:
 
 
 def compare(
-    population: Population, rates: Sequence[Rate], named: int | None, tables: int = 1
+    population: Groups, rates: Sequence[Rate], named: int | None, tables: int = 1
 ) -> list[Row]:
     """A row for each group that has people. `tables` is how many such tables share the error rate."""
     reference = highest(rates) if named is None else named
@@ -169,7 +181,7 @@ def _against(rate: Rate, reference: Rate, tests: int, itself: bool) -> Row:
 
 
 def compare_within(
-    population: Population, segments: Sequence[Sequence[Rate]], named: int | None
+    population: Groups, segments: Sequence[Sequence[Rate]], named: int | None
 ) -> list[Row]:
     """Each group against the reference, among people in the same segment.
 

@@ -1,10 +1,12 @@
 """The tables that need more than the decisions: scores, true outcomes, and New York's audit."""
 
 from math import nan
+from typing import Any
 
 import numpy as np
 
-from proxylens.disparity.rates import Population, Row, compare, highest
+from proxylens.disparity.outcome_counts import Counts, Plan
+from proxylens.disparity.rates import Groups, Row, compare, highest, rates_of
 
 SCORE_COLUMNS = (
     "protected",
@@ -38,27 +40,16 @@ NYC_COLUMNS = ("table", "category", "applicants", "selected", "rate", "impact_ra
 NYC_SMALL_SHARE = 0.02
 
 
-def above_median(scores: np.ndarray, known: np.ndarray, population: Population) -> np.ndarray:
-    """Whether each score is above the median of the whole sample, rows with no group included."""
-    weights = np.ones(len(scores))
-    for factor in (population.weights, population.counts):
-        weights = weights if factor is None else weights * factor
-    return scores > np.quantile(scores[known], 0.5, weights=weights[known], method="inverted_cdf")
-
-
-def score_rows(population: Population, scores: np.ndarray, sign: int, reference: int) -> list[Row]:
-    """`sign` is -1 where a low score is the favorable one."""
-    known = ~np.isnan(scores)
-    centred = np.where(known, scores - scores[known].mean(), 0.0)
-    rates = population.rates(above_median(sign * scores, known, population), known)
+def score_rows(population: Groups, counts: Any, plan: Plan, reference: int) -> list[Row]:
+    rates = rates_of(counts.above_median)
     n, size = np.array([[rate.n, rate.effective] for rate in rates], float).T
     with np.errstate(all="ignore"):
-        mean = population.totals(centred) / n
-        squares = (population.totals(centred**2) / n - mean**2).clip(0) * size
+        mean = counts.moments[0] / n
+        squares = (counts.moments[1] / n - mean**2).clip(0) * size
         pooled = np.sqrt((squares + squares[reference]) / (size + size[reference] - 2))
         difference = (mean - mean[reference]) / pooled
         ratio = np.array([rate.value for rate in rates]) / rates[highest(rates)].value
-    columns = mean + scores[known].mean(), [rate.value for rate in rates], ratio, difference
+    columns = mean + plan.centre, [rate.value for rate in rates], ratio, difference
     return [
         dict(zip(SCORE_COLUMNS, (population.name, label, *map(float, values)), strict=True))
         for label, present, *values in zip(population.labels, n, *columns, strict=True)
@@ -66,15 +57,10 @@ def score_rows(population: Population, scores: np.ndarray, sign: int, reference:
     ]
 
 
-def sweep_rows(
-    population: Population, scores: np.ndarray, sign: int, named: int | None
-) -> list[Row]:
+def sweep_rows(population: Groups, counts: Counts, plan: Plan, named: int | None) -> list[Row]:
     """The comparison at each cut-off that selects another twentieth of people."""
-    known = ~np.isnan(scores)
-    cutoffs = np.unique(np.quantile(scores[known], np.linspace(0.05, 0.95, 19), method="nearest"))
     rows = []
-    for cutoff in cutoffs.tolist():
-        rates = population.rates(sign * scores >= sign * cutoff, known)
+    for cutoff, rates in zip(plan.cutoffs, map(rates_of, counts.sweep), strict=True):
         overall = sum(rate.selected for rate in rates) / (sum(rate.n for rate in rates) or nan)
         rows += [
             row | {"cutoff": cutoff, "overall_rate": overall}
@@ -83,16 +69,9 @@ def sweep_rows(
     return rows
 
 
-def error_rows(
-    population: Population, selected: np.ndarray, deserved: np.ndarray, known: np.ndarray
-) -> list[Row]:
+def error_rows(population: Groups, counts: Counts) -> list[Row]:
     """Positive means favorable: a false negative is someone wrongly denied."""
-    columns = [
-        population.rates(selected == deserved, known),
-        population.rates(~selected, known & deserved),
-        population.rates(selected, known & ~deserved),
-        population.rates(deserved, known & selected),
-    ]
+    columns = map(rates_of, counts.errors)
     return [
         dict(
             zip(
@@ -106,9 +85,9 @@ def error_rows(
     ]
 
 
-def nyc_rows(population: Population, selected: np.ndarray, known: np.ndarray) -> list[Row]:
+def nyc_rows(population: Groups, tallied: Counts) -> list[Row]:
     """One table of the bias audit in 6 RCNY 5-301. Its reference is the highest rate that counts."""
-    rates, unknown = population.rates(selected, known), population.ungrouped(known)
+    rates, unknown = rates_of(tallied.outcome), tallied.ungrouped
     total = sum(rate.n for rate in rates) + unknown
     counted = [rate.n >= NYC_SMALL_SHARE * total * (1 - 1e-12) for rate in rates]
     top = max(

@@ -13,6 +13,7 @@ from proxylens.edits.editor import Editor, Option, column_removed, made_constant
 from proxylens.program import Ensemble, Linear, Network
 from proxylens.proxies.pieces import Candidate
 from proxylens.proxies.tree_routes import leaves_reached
+from proxylens.proxies.values import Values
 
 
 class GeneralEditor(Editor):
@@ -42,7 +43,8 @@ class GeneralEditor(Editor):
             if c.piece.columns == (name,)
         )
         before, after = (
-            self.scope.associate(self.search.counted(run.raw))[0] for run in (self.run, option.run)
+            self.scope.associate(Values.of(self.search.reader.given, run.raw).tally())[0]
+            for run in (self.run, option.run)
         )
         return max(own, default=0.0) + max(before.strength - after.strength, 0.0)
 

@@ -18,7 +18,7 @@ class LinearEditor(Editor):
         body, fit = self.program.body, self.goal.fit
 
         def changed() -> tuple[float, np.ndarray]:
-            values = self.search.values(features)
+            values = self.search.reader.values(features)
             constant = best_constant(values[fit], self.run.margins[fit], self.goal.right[fit])
             return constant, self.run.margins - values + constant
 
@@ -31,7 +31,7 @@ class LinearEditor(Editor):
                 )
             if not len(rest := np.setdiff1d(candidate.site, features)):
                 return None
-            values = self.search.values(rest)
+            values = self.search.reader.values(rest)
             return scope.associate(tally(values, scope.attribute))[0], lambda: additive(
                 scope, values, margins
             )

@@ -1,10 +1,9 @@
 """Algorithm 2: edit and audit again until no witness is left."""
 
-from dataclasses import dataclass
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
-from proxylens.edits.editor import Editor
+from proxylens.edits.editor import Editor, Option
 from proxylens.edits.general_edits import GeneralEditor
 from proxylens.edits.general_refit import GeneralRefitter
 from proxylens.edits.goal import Goal
@@ -13,11 +12,10 @@ from proxylens.edits.refit import Refitter
 from proxylens.edits.rule_edits import RuleEditor
 from proxylens.edits.tree_edits import TreeEditor
 from proxylens.errors import InputError
-from proxylens.formats import Source
-from proxylens.program import GeneralRun, Linear, Program, Rule, Run, Scorer
+from proxylens.program import GeneralRun, Linear, Rule, Run, Scorer
 from proxylens.progress import track
 from proxylens.proxies.detect import Detection
-from proxylens.proxies.job import Job
+from proxylens.proxies.job import Job, State
 from proxylens.proxies.pieces import Candidate
 from proxylens.proxies.records import record, strength
 
@@ -34,26 +32,26 @@ EDIT_COLUMNS = (
 )
 
 
-@dataclass(frozen=True)
-class State:
-    """A model, and its audit."""
+class Missed(NamedTuple):
+    """A witness on all rows of a table, which the sample that is repaired on does not show."""
 
-    source: Source
-    program: Program
-    run: Run
-    checked: int
-    detections: list[Detection]
+    witness: Candidate
+    detection: Detection
+    attribute: int
 
-    @classmethod
-    def of(cls, job: Job, source: Source, singly: int = 0) -> "State":
-        program, run, checked = job.translate(source, singly)
-        return cls(source, program, run, checked, job.detect(program, run))
+
+def first_witness(detections: list[Detection]) -> Missed | None:
+    pending = [Missed(w, one, i) for i, one in enumerate(detections) for w in one.witnesses]
+    return min(pending, key=lambda one: _turn(one.witness, one.detection), default=None)
 
 
 def repair_loop(
-    job: Job, state: State, goal: Goal, refit: bool
+    job: Job, state: State, goal: Goal, refit: bool, missed: Missed | None = None
 ) -> tuple[State, list[dict[str, Any]]]:
-    """The final state is that of the exported model, read afresh."""
+    """The final state is that of the exported model, read afresh.
+
+    `missed`, if given, is edited out first.
+    """
     edits: list[dict[str, Any]] = []
     program: Any = state.program
     refit = refit and isinstance(program, Scorer) and program.freedom != "fixed"
@@ -64,14 +62,12 @@ def repair_loop(
     run: Any = state.run
     detections = state.detections
     for _ in track(count(), "Editing and auditing again"):
-        if pending := [(witness, one) for one in detections for witness in one.witnesses]:
-            witness, detection = min(pending, key=lambda pair: _turn(*pair))
-            option = _editor(detection, goal, refit).edit(witness)
-            row = record(witness, detection.scope) | {
-                "step": len(edits) + 1,
-                "description": option.words,
-            }
-            edits.append({name: row[name] for name in EDIT_COLUMNS})
+        if first := missed or first_witness(detections):
+            editor = _editor(detections[first.attribute], goal, refit)
+            option = _forced(editor, first) if missed else editor.edit(first.witness)
+            row = record(first.witness, first.detection.scope) | {"description": option.words}
+            missed = None
+            edits.append({name: row[name] for name in EDIT_COLUMNS[1:]})
             program = option.program()
             if refitter:
                 program = refitter.refit(program, program.run(run.frame, run.features))
@@ -81,12 +77,28 @@ def repair_loop(
             break
         else:
             # Rounding in the library's own number types could bring a witness back.
-            state = State.of(
-                job, state.source.reopen(state.source.export(program)), ROWS_CHECKED_SINGLY
+            state = job.examine(
+                state.source.reopen(state.source.export(program)), ROWS_CHECKED_SINGLY
             )
             require_same(run, state.run)
             program, run, detections = state.program, state.run, state.detections
     return state, edits
+
+
+def _forced(editor: Editor, missed: Missed) -> Option:
+    """The piece itself if the sample has it too; else the one of its columns that tracks the group most."""
+    piece, others = missed.witness.piece, missed.detection.candidates
+    if piece.kind in ("guard", "term", "branch"):
+        for twin in editor.detection.candidates:
+            if (twin.piece.id, twin.where) == (piece.id, "all places"):
+                return editor.without(twin)
+    accepted = missed.detection.judge.accepted_columns
+
+    def tracking(name: str) -> tuple[bool, float]:
+        alone = (one.piece.association.strength for one in others if one.piece.columns == (name,))
+        return name not in accepted, max(alone, default=0.0)
+
+    return editor.without_column(max(piece.columns, key=tracking))
 
 
 def require_same(edited: Run, exported: Run) -> None:

@@ -1,7 +1,7 @@
 """`repair`, and its result."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +9,26 @@ import pandas as pd
 
 from proxylens.edits.costs import PERFORMANCE_COLUMNS, RATE_COLUMNS, Costs
 from proxylens.edits.goal import Goal
-from proxylens.edits.loop import EDIT_COLUMNS, ROWS_CHECKED_SINGLY, State, repair_loop, require_same
-from proxylens.errors import InputError, check_share, listing, quote
+from proxylens.edits.loop import (
+    EDIT_COLUMNS,
+    ROWS_CHECKED_SINGLY,
+    first_witness,
+    repair_loop,
+    require_same,
+)
+from proxylens.errors import InputError, check_count, check_share, listing, quote
 from proxylens.files import PathLike, check_output, write_whole
 from proxylens.formats.storage import round_trip
 from proxylens.program import Program
 from proxylens.progress import track
 from proxylens.proxies import Audit
-from proxylens.proxies.job import Job, prepare
+from proxylens.proxies.inputs import prepared
+from proxylens.proxies.job import Job, State
 from proxylens.proxies.judge import Oracle
 from proxylens.proxies.pieces import Mode
+from proxylens.proxies.streamed import StreamedJob
 from proxylens.report.result import Result, records, table_of
+from proxylens.streams import BLOCK_ROWS, SAMPLE_ROWS
 from proxylens.tables import Column
 
 SWEEP = (0.2, 0.1, 0.05, 0.03, 0.02, 0.01)
@@ -37,6 +46,35 @@ _FRONTIER_COLUMNS = (
 )
 
 
+@dataclass(frozen=True)
+class _Start:
+    """The original model on all rows, and on those that edits are chosen on. In memory they are one."""
+
+    whole: Job
+    before: State
+    job: Job
+    state: State
+
+    def at(self, epsilon: float) -> "_Start":
+        job = replace(self.job, epsilon=epsilon)
+        state = replace(self.state, detections=job.detect(self.state.program, self.state.run))
+        if self.whole is self.job:
+            return _Start(job, state, job, state)
+        whole = replace(self.whole, epsilon=epsilon)
+        return _Start(whole, whole.examine(whole.source), job, state)
+
+    def repaired(self, goal: Goal, refit: bool) -> tuple[State, State, list[dict[str, Any]]]:
+        """The repaired model on all rows, the same on the rows at hand, and the edits."""
+        after, state = self.before, self.state
+        edits: list[dict[str, Any]] = []
+        while witness := first_witness(after.detections):
+            missed = None if first_witness(state.detections) else witness
+            state, more = repair_loop(self.job, state, goal, refit, missed)
+            edits += more
+            after = state if self.whole is self.job else self.whole.examine(state.source)
+        return after, state, [{"step": step} | edit for step, edit in enumerate(edits, 1)]
+
+
 class Repair(Result):
     """A repaired model, and what the repair cost.
 
@@ -49,16 +87,18 @@ class Repair(Result):
     frontier: with `frontier=True`, a row for each epsilon; `at(epsilon)` is that repair.
     """
 
-    def __init__(self, job: Job, start: State, goal: Goal, settings: dict[str, Any]) -> None:
+    def __init__(self, origin: _Start, goal: Goal, settings: dict[str, Any]) -> None:
+        job, start = origin.job, origin.state
         self._job, self._inputs = job, tuple(job.paths.values())
-        end, edits = repair_loop(job, start, goal, settings["refit"])
+        after, end, edits = origin.repaired(goal, settings["refit"])
         self._source, self._run = end.source, end.run
         self.model = end.source.model if edits else start.source.copy()
         self.edits = table_of(edits, EDIT_COLUMNS)
-        self.before = _audit(job, start)
-        self.after = _audit(job, end, original=False) if edits else self.before
+        self.before = Audit(origin.whole, origin.before)
+        self.after = Audit(origin.whole, after, original=False) if edits else self.before
         self.verdict, self.impact = self.after.verdict, self.after.impact
-        self.constant = bool(end.run.decisions.min() == end.run.decisions.max())
+        sole = after.detections[0].scope.sole_decision
+        self.constant = bool(sole)
         target = job.target(start.run)
         costs = Costs(goal, end.run, job.attributes, target, getattr(start.program, "head", None))
         self.performance = table_of(costs.performance, PERFORMANCE_COLUMNS)
@@ -76,7 +116,7 @@ class Repair(Result):
             how = "The repair could only end in a model that gives" if edits else "The model gives"
             self.warnings.insert(
                 0,
-                f"{how} every row {quote(end.run.labels[:1].tolist()[0])}. That is not a usable "
+                f"{how} every row {quote(sole[0])}. That is not a usable "
                 "model."
                 + " Raise epsilon or delta, or accept a proxy in the policy."
                 * bool(edits),
@@ -84,19 +124,20 @@ class Repair(Result):
         self._settings = settings | {
             "outcome": start.run.outcomes[target] if start.run.outcomes else None,
             "refit": settings["refit"] and getattr(start.program, "freedom", "fixed") != "fixed",
+            "rows_sampled": None
+            if len(job.table.frame) == origin.whole.attributes[0].rows
+            else len(job.table.frame),
             "rows_fitted": len(goal.fit),
             "rows_reported": len(goal.held),
         }
-        self._strongest = _strongest(end)
+        self._strongest = _strongest(after)
         self._points: dict[float, Repair] = {job.epsilon: self}
         self.frontier: pd.DataFrame | None = None
 
-    def _sweep(self, start: State, goal: Goal, epsilons: Sequence[float]) -> None:
+    def _sweep(self, origin: _Start, goal: Goal, epsilons: Sequence[float]) -> None:
         for epsilon in track(sorted(set(epsilons) - {self._job.epsilon}), "Sweeping epsilon"):
-            job = replace(self._job, epsilon=epsilon)
-            audited = replace(start, detections=job.detect(start.program, start.run))
-            self._points[epsilon] = Repair(job, audited, goal, self._settings)
-        original = self._point("before", "before") | _strongest(start)
+            self._points[epsilon] = Repair(origin.at(epsilon), goal, self._settings)
+        original = self._point("before", "before") | _strongest(origin.before)
         rows = [original | {"epsilon": None, "edits": 0, "constant": False}]
         for epsilon, point in sorted(self._points.items(), reverse=True):
             facts = {"epsilon": epsilon, "edits": len(point.edits), "constant": point.constant}
@@ -145,10 +186,6 @@ class Repair(Result):
         }
 
 
-def _audit(job: Job, state: State, original: bool = True) -> Audit:
-    return Audit(job, state.program, state.run, state.checked, state.detections, original)
-
-
 def _strongest(state: State) -> dict[str, Any]:
     """The most associated piece that is influential, could not be chance and is not accepted."""
     levels = [
@@ -176,6 +213,7 @@ def repair(
     refit: bool = True,
     holdout: float = 0.25,
     frontier: bool | Sequence[float] = False,
+    sample: int = SAMPLE_ROWS,
     favorable: Any = None,
     threshold: float | None = None,
     epsilon: float | None = None,
@@ -187,6 +225,8 @@ def repair(
     classes: Sequence[Any] | None = None,
     trust_pickle: bool = False,
     encoding: str = "utf-8",
+    scheduler: Any = None,
+    block_rows: int = BLOCK_ROWS,
 ) -> Repair:
     """Edit every witness out of a copy of `model`. The other arguments are those of `audit`.
 
@@ -195,13 +235,16 @@ def repair(
         refit: After each edit, re-estimate the leaf values or coefficients that are left.
         holdout: The share of rows that chooses nothing, and on which the cost is reported.
         frontier: Also repair at several values of epsilon: a usual range, or those listed.
+        sample: For a table that is read in blocks, about how many rows the edits are chosen on.
+            The audits before and after are of all rows.
     """
+    check_count("sample", sample)
     if check_share("holdout", holdout) == 1:
         raise InputError("holdout=1 leaves no rows to fit on.")
     epsilons = (
         SWEEP if frontier is True else [check_share("frontier", one) for one in frontier or ()]
     )
-    job = prepare(
+    with prepared(
         model,
         data,
         protected=protected,
@@ -216,12 +259,16 @@ def repair(
         classes=classes,
         trust_pickle=trust_pickle,
         encoding=encoding,
+        scheduler=scheduler,
+        block_rows=block_rows,
         extra=[] if label is None else [Column(str(label))],
-    )
-    program, run, checked = job.translate(job.source)
-    goal = Goal.of(program, run, None if label is None else str(label), holdout, seed)
-    start = State(job.source, program, run, checked, job.detect(program, run))
-    result = Repair(job, start, goal, {"label": label, "refit": bool(refit), "holdout": holdout})
-    if epsilons:
-        result._sweep(start, goal, epsilons)
+    ) as whole:
+        job = whole.sampled(sample) if isinstance(whole, StreamedJob) else whole
+        program, run, checked = job.translate(job.source)
+        goal = Goal.of(program, run, None if label is None else str(label), holdout, seed)
+        state = State(job.source, program, run, checked, job.detect(program, run))
+        origin = _Start(whole, state if job is whole else whole.examine(whole.source), job, state)
+        result = Repair(origin, goal, {"label": label, "refit": bool(refit), "holdout": holdout})
+        if epsilons:
+            result._sweep(origin, goal, epsilons)
     return result

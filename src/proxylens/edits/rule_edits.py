@@ -13,6 +13,7 @@ from proxylens.program.text import rule_text
 from proxylens.proxies.influence import of_decision
 from proxylens.proxies.pieces import Candidate
 from proxylens.proxies.rule_context import Hole, RuleContext
+from proxylens.proxies.rule_influence import RuleReader
 from proxylens.proxies.rules import outermost
 
 _EVERY_VALUE = 256
@@ -69,11 +70,13 @@ class RuleEditor(Editor):
             return None
         scope = self.deciding(context.decisions(context.values(context.root)))
         if candidate.piece.kind == "model":
-            counted = self.search.count(context.root, self.run)
+            counted = self.search.reader.values(context.root).tally()
             return scope.associate(counted)[0], lambda: of_decision(scope)
-        associations = scope.associate(*(self.search.count(hole.node, self.run) for hole in holes))
+        associations = scope.associate(
+            *(self.search.reader.values(hole.node).tally() for hole in holes)
+        )
         strongest = max(associations, key=lambda one: one.strength if scope.robust else one.nmi)
-        return strongest, lambda: context.influence(scope, holes)
+        return strongest, lambda: RuleReader(scope, context).influence(holes)
 
     def _holes(self, candidate: Candidate) -> Sequence[Hole]:
         return candidate.site or self._holes_of_model()

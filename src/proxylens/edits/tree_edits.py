@@ -97,7 +97,7 @@ class TreeEditor(Editor):
         links[list(leaves), GUARD], value[list(leaves)] = -1, value[list(leaves.values())]
         layout = self._layout._replace(links=links)
         starts = self._trees.roots[np.unique(self._trees.tree[[*keep, *leaves, *nodes]])]
-        rest = self._measures.margins - self.search.values(starts)
+        rest = self._measures.margins - self._measures.values(starts)
         margins = rest + add_leaves(layout, value, starts, self._codes)
         scope = self.deciding((margins > 0).astype(int))
 

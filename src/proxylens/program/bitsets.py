@@ -132,7 +132,7 @@ def _add_leaves(
         block, out = rows[first : first + BLOCK], totals[first : first + BLOCK]
         fill_guards(layout, codes, block, cells, guards)
         if len(borrowed):
-            fill_guards(layout, codes, donors[first : first + BLOCK], cells, lent)
+            fill_guards(layout, donors, np.arange(first, first + len(block)), cells, lent)
             for guard in borrowed:
                 put(guards, guard, get(lent, guard))
         for start in starts:
@@ -158,10 +158,10 @@ def add_leaves(
 ) -> np.ndarray:
     """For each of `rows`, the sum of the whole-number `value` of its leaf under each of `starts`.
 
-    The guards listed in `borrowed` are answered by the matching row of `donors`.
+    The guards listed in `borrowed` are answered by the matching row of `donors`, which is like `codes`.
     """
     own = np.arange(len(codes)) if rows is None else np.ascontiguousarray(rows, np.int64)
-    other = own if donors is None else np.ascontiguousarray(donors, np.int64)
+    other = codes[:0] if donors is None else donors
     lent = np.array(() if borrowed is None else borrowed, np.int64)
     starts = np.array(starts, np.int64)
 

@@ -5,15 +5,26 @@ The features that come from one source column form a *unit*. A unit's splits sor
 the rows in the same way, whichever side they call left, are one *guard*, false in the first cell.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from proxylens.errors import CHANGED, InputError
 from proxylens.program.bitsets import Layout
 from proxylens.program.ensemble import Ensemble
 from proxylens.program.inputs import Features
-from proxylens.program.jit import in_parallel
+from proxylens.program.jit import in_parallel, kernel
+
+
+class Step(NamedTuple):
+    """How one feature divides the cells that the features before it have made."""
+
+    feature: int
+    edges: np.ndarray
+    keys: np.ndarray
+    """The pairs of an earlier cell and a bin that occur, in order."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,7 @@ class Unit:
     true_left: np.ndarray
     toggle_counts: np.ndarray
     toggles: np.ndarray
+    steps: list[Step]
 
 
 @dataclass(frozen=True)
@@ -47,22 +59,23 @@ class Cells:
         features: Features,
         frame: pd.DataFrame,
     ) -> "Cells":
-        splits = np.flatnonzero(trees.feature >= 0)
-        members: dict[object, dict[int, np.ndarray]] = {}
-        for feature, at in _grouped(trees.feature[splits]):
-            key = sources[feature] if len(sources[feature]) == 1 else feature
-            members.setdefault(key, {})[feature] = splits[at]
         units = list(
             in_parallel(
                 lambda nodes: _unit(trees, nodes, sources[next(iter(nodes))], features, frame),
-                list(members.values()),
+                unit_nodes(trees, sources),
                 "Sorting rows by the model's conditions",
             )
         )
-        codes = np.empty((len(frame), len(units)), np.uint32)
-        for index, unit in enumerate(units):
-            codes[:, index] = unit.codes
-        return cls(units, _layout(trees, units), codes)
+        return cls(units, _layout(trees, units), _side_by_side(units, len(frame)))
+
+    def without_rows(self) -> "Cells":
+        units = [replace(unit, codes=unit.codes[:0]) for unit in self.units]
+        return Cells(units, self.layout, self.codes[:0])
+
+    def of_block(self, features: Features, frame: pd.DataFrame) -> "Cells":
+        """The same cells, for other rows, each of which falls in one of them."""
+        units = [replace(unit, codes=_placed(unit, features, frame)) for unit in self.units]
+        return Cells(units, self.layout, _side_by_side(units, len(frame)))
 
     def truth(self, guard: int) -> np.ndarray:
         """Whether a guard holds in each cell of its unit."""
@@ -76,12 +89,30 @@ class Cells:
         return self.truth(guard)[self.units[self.layout.guard_unit[guard]].codes[rows]]
 
 
-def partition(unit: Unit) -> np.ndarray:
-    """Number a unit's cells so that those which no guard tells apart share a number."""
-    marks = np.zeros(unit.cells, np.uint64)
-    np.bitwise_xor.at(
-        marks, unit.toggles, np.repeat(_tokens(len(unit.toggle_counts)), unit.toggle_counts)
-    )
+def unit_nodes(
+    trees: Ensemble, sources: tuple[tuple[str, ...], ...]
+) -> list[dict[int, np.ndarray]]:
+    """For each unit, the nodes that split on each of its features."""
+    splits = np.flatnonzero(trees.feature >= 0)
+    members: dict[object, dict[int, np.ndarray]] = {}
+    for feature, at in _grouped(trees.feature[splits]):
+        key = sources[feature] if len(sources[feature]) == 1 else feature
+        members.setdefault(key, {})[feature] = splits[at]
+    return list(members.values())
+
+
+def _side_by_side(units: list[Unit], rows: int) -> np.ndarray:
+    columns = [unit.codes for unit in units] or np.empty((0, rows))
+    return np.array(np.transpose(columns), np.uint32, order="C")
+
+
+def partition(unit: Unit, among: np.ndarray | bool = True) -> np.ndarray:
+    """Number a unit's cells so that those which no guard tells apart share a number.
+
+    `among` says for each of the unit's guards whether it counts.
+    """
+    marks, words = np.zeros(unit.cells, np.uint64), tokens(len(unit.toggle_counts)) * among
+    np.bitwise_xor.at(marks, unit.toggles, np.repeat(words, unit.toggle_counts))
     return pd.factorize(np.bitwise_xor.accumulate(marks))[0]
 
 
@@ -92,7 +123,7 @@ def representatives(codes: np.ndarray, count: int) -> np.ndarray:
     return rows
 
 
-def _tokens(count: int) -> np.ndarray:
+def tokens(count: int) -> np.ndarray:
     """Fixed random words. The XOR of a set's words identifies the set."""
     return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64)
 
@@ -113,7 +144,8 @@ def _unit(
 ) -> Unit:
     # With the busiest feature first, most splits toggle once.
     nodes_of = dict(sorted(nodes_of.items(), key=lambda item: -len(item[1])))
-    codes, count = _cell_codes(trees, nodes_of, sources, features, frame)
+    codes, steps = _cell_codes(trees, nodes_of, sources, features, frame)
+    count = len(steps[-1].keys)
     rows = representatives(codes, count)
     nodes, split_of, owners, toggles, total = [], [], [], [], 0
     for feature, here in nodes_of.items():
@@ -131,7 +163,7 @@ def _unit(
     starts_left[owner[cell == 0]] = True
     owner, cell = owner[cell > 0], cell[cell > 0]
     marks = np.zeros(total, np.uint64)
-    np.bitwise_xor.at(marks, owner, _tokens(count)[cell])
+    np.bitwise_xor.at(marks, owner, tokens(count)[cell])
     guard, distinct = pd.factorize(marks)
     kept = representatives(guard, len(distinct))[guard[owner]] == owner
     owner, cell = guard[owner[kept]], cell[kept]
@@ -145,6 +177,7 @@ def _unit(
         true_left=~starts_left[split],
         toggle_counts=np.bincount(owner, minlength=len(distinct)),
         toggles=cell[np.lexsort((cell, owner))],
+        steps=steps,
     )
 
 
@@ -154,24 +187,74 @@ def _cell_codes(
     sources: tuple[str, ...],
     features: Features,
     frame: pd.DataFrame,
-) -> tuple[np.ndarray, int]:
-    rows: np.ndarray | slice = slice(None)
-    spread: np.ndarray | slice = slice(None)
-    if len(nodes_of) > 2:
-        # One row for each source value saves reading thousands of one-hot columns in full.
-        spread, count = value_codes(frame[sources[0]])
-        rows = representatives(spread, count)
-    codes, count = np.zeros(1, np.int64), 1
+) -> tuple[np.ndarray, list[Step]]:
+    rows, spread = _rows_to_read(len(nodes_of), sources, frame)
+    codes, steps = np.zeros(1, np.int64), []
     for feature, nodes in nodes_of.items():
         values = features.column(feature, rows)
-        if (trees.category_set[nodes] >= 0).any():
-            edges = np.unique(values)
-        else:
-            edges = np.unique(trees.threshold[nodes])
-        bins = np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
-        codes, distinct = pd.factorize(codes * (len(edges) + 2) + bins, sort=True)
-        count = len(distinct)
-    return codes[spread], count
+        edges = np.unique(values if _on_sets(trees, nodes) else trees.threshold[nodes])
+        codes, keys = pd.factorize(_keys(codes, edges, values), sort=True)
+        steps.append(Step(feature, edges, keys))
+    return codes[spread], steps
+
+
+def _on_sets(trees: Ensemble, nodes: np.ndarray) -> bool:
+    return bool((trees.category_set[nodes] >= 0).any())
+
+
+def _rows_to_read(
+    features: int, sources: tuple[str, ...], frame: pd.DataFrame
+) -> tuple[np.ndarray | slice, np.ndarray | slice]:
+    """Some rows, and for every row the one of those that it is like."""
+    if features <= 2:
+        return slice(None), slice(None)
+    # One row for each source value saves reading thousands of one-hot columns in full.
+    spread, count = value_codes(frame[sources[0]])
+    return representatives(spread, count), spread
+
+
+def _keys(codes: np.ndarray, edges: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return codes * (len(edges) + 2) + _bins(edges, np.array(values, copy=None, order="C"))
+
+
+@kernel
+def _bins(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """How many of `edges` lie under each value; for NaN, one more than there are.
+
+    All values take each step of the bisection together, which leaves no branch to mispredict.
+    """
+    bins = np.zeros(len(values), np.int64)
+    for first in range(0, len(values), 512):
+        x, at, left = values[first : first + 512], bins[first : first + 512], len(edges)
+        while left:
+            half = (left + 1) >> 1
+            for i in range(len(x)):
+                at[i] += half * (edges[np.uint64(at[i] + half - 1)] < x[i])
+            left -= half
+        for i in range(len(x)):
+            at[i] = len(edges) + 1 if np.isnan(x[i]) else at[i]
+    return bins
+
+
+def _placed(unit: Unit, features: Features, frame: pd.DataFrame) -> np.ndarray:
+    rows, spread = _rows_to_read(len(unit.steps), unit.sources, frame)
+    codes = np.zeros(1, np.int64)
+    for feature, edges, keys in unit.steps:
+        codes = pd.Index(keys).get_indexer(_keys(codes, edges, features.column(feature, rows)))
+        if (codes < 0).any():
+            raise InputError(CHANGED)
+    return codes.astype(unit.codes.dtype)[spread]
+
+
+def cell_names(trees: Ensemble, nodes_of: dict[int, np.ndarray], features: Features) -> np.ndarray:
+    """For each row, a word that stands for its cell in any table."""
+    words = np.zeros(1, np.uint64)
+    for feature, nodes in nodes_of.items():
+        values = features.column(feature)
+        if not _on_sets(trees, nodes):
+            values = _keys(np.zeros(1, np.int64), np.unique(trees.threshold[nodes]), values)
+        words = pd.util.hash_array(words ^ pd.util.hash_array(values))
+    return words
 
 
 def value_codes(values: pd.Series) -> tuple[np.ndarray, int]:

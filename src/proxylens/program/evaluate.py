@@ -42,16 +42,17 @@ _LOGICAL: dict[str, Callable[..., Any]] = {
 class Evaluator:
     """Evaluates a rule, and any piece or edit of it, on one table."""
 
-    def __init__(self, root: Node, frame: pd.DataFrame) -> None:
+    def __init__(self, root: Node, frame: pd.DataFrame, known: Sequence[str] = ()) -> None:
+        """`known` is the text of a larger table, which gives a word the same rank in every block."""
         self.rows = len(frame)
         text = {name: frame[name].astype("string") for name in root.columns
                 if not is_number(frame[name]) and frame[name].notna().any()}  # fmt: skip
         self._text_columns = frozenset(text)
         self._blank_columns = {name for name in root.columns if frame[name].isna().all()}
         words = {word for _, node in walk(root) for word in _literals(node)}
-        words.update(*(values.dropna().unique() for values in text.values()))
-        self._words = sorted(word for word in words if isinstance(word, str))
-        self._ranks = {word: float(rank) for rank, word in enumerate(self._words)}
+        words.update(known, *(values.dropna().unique() for values in text.values()))
+        self.words = sorted(word for word in words if isinstance(word, str))
+        self._ranks = {word: float(rank) for rank, word in enumerate(self.words)}
         self._columns = {
             name: numbers(text[name].map(self._ranks) if name in text else frame[name])
             for name in root.columns
@@ -82,7 +83,7 @@ class Evaluator:
 
     def decode(self, value: Any, text: bool) -> Literal:
         if text:
-            return self._words[int(value)]
+            return self.words[int(value)]
         if isinstance(value, np.bool_):
             return bool(value)
         return int(value) if float(value).is_integer() and abs(value) < 1e15 else float(value)
@@ -109,6 +110,12 @@ def _literals(node: Node) -> tuple[Literal, ...]:
     if node.op == "const":
         return (node.value,)
     return node.value if node.op in ("in", "not in") else ()
+
+
+def numbers_in(root: Node) -> np.ndarray:
+    """The numbers that a rule names, in order."""
+    named = (word for _, node in walk(root) for word in _literals(node))
+    return np.unique([float(word) for word in named if not isinstance(word, str)])
 
 
 def expected_columns(root: Node) -> tuple[Column, ...]:

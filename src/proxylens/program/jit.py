@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, TypeVar
@@ -55,13 +56,29 @@ class _CompileNotice(event.Listener):
 event.register("numba:compile", _CompileNotice())
 
 
+_alone: ContextVar[bool] = ContextVar("alone", default=False)
+
+
 def thread_count() -> int:
     """All cores, unless the environment variable NUMBA_NUM_THREADS says otherwise."""
-    return int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    return 1 if _alone.get() else int(numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """For work that is one of many, each of which has a thread already."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
 
 
 def in_parallel(work: Callable[[T], R], items: Sequence[T], task: str) -> Iterator[R]:
     """The results of `work` for each item, in order."""
+    if thread_count() == 1:
+        yield from map(work, progress.track(items, task))
+        return
     context = copy_context()
     pool = ThreadPoolExecutor(thread_count())
     try:

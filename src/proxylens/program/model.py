@@ -2,9 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -76,12 +77,24 @@ class Program(ABC):
 @dataclass(frozen=True)
 class RuleRun(Run):
     evaluator: Evaluator
+    levels: np.ndarray
+    """The evaluator's value for each of `outcomes`."""
+
+
+class Vocabulary(NamedTuple):
+    """What a rule meets and gives in a whole table, for running it on one block."""
+
+    words: Sequence[str]
+    levels: np.ndarray | None = None
+    """The evaluator's value for each outcome; none for a regression."""
+    outcomes: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Rule(Program):
     root: Node
     threshold: float | None = None
+    vocabulary: Vocabulary | None = None
 
     def __str__(self) -> str:
         return rule_text(self.root)
@@ -108,17 +121,28 @@ class Rule(Program):
         return replace(self, threshold=threshold)
 
     def run(self, frame: pd.DataFrame) -> RuleRun:
-        evaluator = Evaluator(self.root, frame)
-        values, text = evaluator.values(self.root), evaluator.is_text(self.root)
+        known = self.vocabulary
+        evaluator = Evaluator(self.root, frame, known.words if known else ())
+        values = evaluator.values(self.root)
         if self.threshold is not None:
-            if text:
+            if evaluator.is_text(self.root):
                 raise InputError("A threshold needs a number, but this rule gives text.")
-            return RuleRun(frame, (0, 1), (values >= self.threshold).astype(int), values, evaluator)
-        distinct, decisions = np.unique(values, return_inverse=True)
-        if len(distinct) > MOST_OUTCOMES and not text:
-            return RuleRun(frame, (), values.astype(float), values.astype(float), evaluator)
-        outcomes = tuple(math.nan if np.isnan(v) else evaluator.decode(v, text) for v in distinct)
-        return RuleRun(frame, outcomes, decisions, values.astype(float), evaluator)
+            decisions = (values >= self.threshold).astype(int)
+            return RuleRun(frame, (0, 1), decisions, values, evaluator, np.array([False, True]))
+        _, levels, outcomes = known or self.vocabulary_of(evaluator, np.unique(values))
+        scores = values.astype(float)
+        if levels is None:
+            return RuleRun(frame, (), scores, scores, evaluator, scores[:0])
+        decisions = pd.Index(levels, dtype=float).get_indexer(scores)
+        return RuleRun(frame, outcomes, decisions, scores, evaluator, levels)
+
+    def vocabulary_of(self, evaluator: Evaluator, levels: np.ndarray) -> Vocabulary:
+        """`levels` are the distinct values that the rule gives, in order."""
+        text = evaluator.is_text(self.root)
+        if len(levels) > MOST_OUTCOMES and not text:
+            return Vocabulary(evaluator.words)
+        outcomes = tuple(math.nan if np.isnan(v) else evaluator.decode(v, text) for v in levels)
+        return Vocabulary(evaluator.words, levels, outcomes)
 
 
 def parse_rule(text: str) -> Rule:
@@ -181,19 +205,20 @@ class Scorer(Program):
     def with_threshold(self, threshold: float) -> "Scorer":
         return replace(self, head=self.head.at_threshold(threshold))
 
-    def run(self, frame: pd.DataFrame, features: Features | None = None) -> Any:
-        """`features`, if given, are those that `inputs` already made of `frame`."""
+    def run(self, frame: pd.DataFrame, features: Features | None = None, cells: Any = None) -> Any:
+        """`features` and `cells`, if given, are those that were already made of `frame`."""
         features = features or self.inputs.encode(frame)
+        if isinstance(self.body, Ensemble):
+            cells = cells or Cells.of(self.body, self.inputs.sources, features, frame)
         if not isinstance(self.head, Cutoff) or isinstance(self.body, Network):
-            return self._run_general(frame, features)
+            return self._run_general(frame, features, cells)
         if isinstance(self.body, Linear):
             return self._run_linear(self.body, self.head, frame, features)
-        return self._run_trees(self.body, self.head, frame, features)
+        return self._run_trees(self.body, self.head, frame, features, cells)
 
-    def _run_general(self, frame: pd.DataFrame, features: Features) -> GeneralRun:
-        body, cells = self.body, None
+    def _run_general(self, frame: pd.DataFrame, features: Features, cells: Any) -> GeneralRun:
+        body = self.body
         if isinstance(body, Ensemble):
-            cells = Cells.of(body, self.inputs.sources, features, frame)
             raw = body.scores(cells) + body.base
         elif isinstance(body, Network):
             raw = body.hidden(features)[-1] @ body.layers[-1].weights + body.layers[-1].intercept
@@ -217,14 +242,13 @@ class Scorer(Program):
         return LinearRun(frame, cutoff.classes, decisions, scores, features, margins)
 
     def _run_trees(
-        self, body: Ensemble, cutoff: Cutoff, frame: pd.DataFrame, features: Features
+        self, body: Ensemble, cutoff: Cutoff, frame: pd.DataFrame, features: Features, cells: Cells
     ) -> TreeRun:
         # Whole numbers add up the same in any order, whatever the threads and blocks.
         gap = cutoff.score - body.base
         span = np.maximum.reduceat(np.abs(body.value), body.roots[:-1]).sum() + abs(gap)
         quantum = 2.0 ** (math.frexp(max(span, 1e-200))[1] - 50)
         leaves = np.rint(body.value / quantum).astype(np.int64)
-        cells = Cells.of(body, self.inputs.sources, features, frame)
         totals = add_leaves(cells.layout, leaves, body.roots[:-1], cells.codes)
         tie = body.tree_count + 1
         margins = totals - round(gap / quantum) + (tie if cutoff.inclusive else -tie)

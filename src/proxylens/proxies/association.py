@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import gammaln, logsumexp, xlogy
 
 from proxylens.groups import Attribute
+from proxylens.streams.counts import cut_points
 
 FEW_VALUES = 32
 """A number with at most this many values is also taken as it is, and not only cut in two."""
@@ -67,22 +68,22 @@ def tally(values: np.ndarray, attribute: Attribute, number: bool = True) -> Tall
     if number and len(distinct) > 2 * QUANTILES:
         cells = np.unique(codes * width + groups, return_counts=True)[1]
         nmi = float(_ratio(_xlogx(sizes).sum(), _xlogx(cells).sum(), attribute.sizes[:-1]))
-        last = _cut_points(sizes, np.isnan(distinct[-1]))
+        last = cut_points(sizes, np.isnan(distinct[-1]), QUANTILES)
         codes = np.repeat(np.arange(len(last)), np.diff(last, prepend=-1))[codes]
         distinct = distinct[last]
     counts = np.bincount(codes * width + groups, minlength=len(distinct) * width)
     return Tally(counts.reshape(-1, width), few or not number, number, distinct, nmi)
 
 
-def _cut_points(sizes: np.ndarray, ends_missing: bool) -> np.ndarray:
-    """Quantiles, on both sides of a tie, and finer steps in the tails, where small groups sit."""
-    below = np.cumsum(sizes)
-    tail = np.geomspace(1, max(below[-1] / QUANTILES, 1), 24)
-    ranks = np.concatenate([np.linspace(0, below[-1], QUANTILES + 1), tail, below[-1] - tail])
-    at = np.searchsorted(below, ranks).clip(max=len(sizes) - 1)
-    return np.unique(
-        np.concatenate([at, at[sizes[at] > 1] - 1, [len(sizes) - 1 - ends_missing]]).clip(0)
-    )
+def tally_of(tops: np.ndarray, counts: np.ndarray, number: bool) -> Tally:
+    """As `tally`, from rows that are counted by value and group already."""
+    tops, counts = tops[counts.any(axis=1)], counts[counts.any(axis=1)]
+    sizes, nmi, few = counts.sum(axis=1), None, len(tops) <= FEW_VALUES
+    if number and len(tops) > 2 * QUANTILES:
+        nmi = float(_ratio(_xlogx(sizes).sum(), _xlogx(counts).sum(), counts.sum(axis=0)))
+        last = cut_points(sizes, np.isnan(tops[-1]), QUANTILES)
+        tops, counts = tops[last], np.add.reduceat(counts, np.append(0, last[:-1] + 1))
+    return Tally(counts, few or not number, number, tops, nmi)
 
 
 def _xlogx(counts: np.ndarray) -> np.ndarray:

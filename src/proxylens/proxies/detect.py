@@ -2,10 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 
 from proxylens.program import Ensemble, GeneralRun, Linear, Rule
 from proxylens.proxies.general_trees import GeneralTreeSearch
-from proxylens.proxies.influence import ALPHA
 from proxylens.proxies.judge import Judge, Oracle
 from proxylens.proxies.linear import LinearSearch
 from proxylens.proxies.networks import NetworkSearch
@@ -13,6 +13,7 @@ from proxylens.proxies.pieces import Candidate, Piece, Scope, columns_of, identi
 from proxylens.proxies.policy import Policy
 from proxylens.proxies.rules import RuleSearch
 from proxylens.proxies.search import Search
+from proxylens.proxies.swaps import ALPHA
 from proxylens.proxies.trees import TreeSearch
 
 _SHOWN_MEMBERS = 8
@@ -46,15 +47,14 @@ def detect(scope: Scope, policy: Policy | Oracle) -> Detection:
     search = search_for(scope)
     candidates = search.candidates()
     _correct(scope, candidates)
-    judge = Judge(policy, scope, candidates)
-    for candidate in candidates:
-        _assign_status(scope, judge, candidate)
+    judge = Judge(policy, search.reader, candidates)
+    scope.each(partial(_assign_status, scope, judge), candidates)
     if scope.robust:
         for joint in _joints(search, judge, candidates):
             _assign_status(scope, judge, joint)
             candidates.append(joint)
-    if sampled := sum(candidate.influence.error > 0 for candidate in candidates):
-        scope.cover("influences", "partial", "sampled; see influence_error", sampled)
+    how = f"sampled{' or summarised' * bool(scope.stream)}; see influence_error"
+    scope.cover("influences", "partial", how, sum(one.influence.error > 0 for one in candidates))
     return Detection(search, judge, candidates)
 
 
@@ -104,7 +104,7 @@ def _assign_status(scope: Scope, judge: Judge, candidate: Candidate) -> None:
         candidate.reason = "Some subset of its places may be influential; a search found none."
     elif candidate.influence.error and scope.reaches(candidate.influence.ceiling, 0):
         candidate.status = "unconfirmed"
-        candidate.reason = "Its sampled influence is too near delta to call."
+        candidate.reason = "Its estimated influence is too near delta to call."
     else:
         return
     if not candidate.direct and (excuse := judge.excuse(candidate)):
@@ -124,7 +124,7 @@ def _joints(search: Search, judge: Judge, candidates: list[Candidate]) -> list[C
     # One member that could be chance must not cast doubt on those that could not.
     confirmed = [member for member in members if member.p_value < ALPHA]
     groups = [confirmed, members] if len(confirmed) < len(members) else [members]
-    joints = [_joint(search, group) for group in groups if len(group) > 1]
+    joints = scope.each(partial(_joint, search), [group for group in groups if len(group) > 1])
     scope.cover("joints of associated pieces", "full", "measured", len(joints))
     return joints
 

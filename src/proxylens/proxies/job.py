@@ -1,6 +1,5 @@
 """An audit's inputs, read and checked once, so that any program can be audited against them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,25 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from proxylens.errors import InputError, check_seed, check_share, listing, quote
-from proxylens.files import PathLike, paths_among
-from proxylens.formats import Source, open_model
-from proxylens.groups import (
-    Attribute,
-    attribute_columns,
-    attribute_names,
-    outcome_index,
-    read_attribute,
-)
+from proxylens.errors import InputError
+from proxylens.formats import Source
+from proxylens.groups import Attribute, outcome_index
 from proxylens.program import Program, Run
 from proxylens.proxies.detect import Detection, detect
-from proxylens.proxies.judge import Oracle, bound_to
+from proxylens.proxies.judge import Oracle
 from proxylens.proxies.pieces import Mode, Scope
-from proxylens.proxies.policy import Policy, read_policy
-from proxylens.tables import Column, Table
+from proxylens.proxies.policy import Policy
+from proxylens.tables import Table
 
-EPSILON = 0.02
-DELTA = 0.01
+
+@dataclass(frozen=True)
+class State:
+    """A model, and its audit."""
+
+    source: Source
+    program: Program
+    run: Run
+    checked: int
+    """On how many rows the program was compared with the model."""
+    detections: list[Detection]
 
 
 @dataclass(frozen=True)
@@ -48,17 +49,23 @@ class Job:
     def data_summary(self) -> dict[str, Any]:
         return self.table.summary()
 
+    @property
+    def notes(self) -> list[str]:
+        return [*self.source.notes, *self.table.notes]
+
+    def program(self, source: Source) -> Program:
+        program = source.program(self.table.frame)
+        return program if self.threshold is None else program.with_threshold(self.threshold)
+
     def translate(self, source: Source, singly: int = 0) -> tuple[Program, Run, int]:
         """A source's program, its run, and on how many rows that was checked."""
-        program = source.program(self.table.frame)
-        if self.threshold is not None:
-            program = program.with_threshold(self.threshold)
-        run = program.run(self.table.frame)
-        if not np.isfinite(run.decisions).all():
-            raise InputError(
-                "The rule gives no number for some rows. Say what it gives there, with missing(x)."
-            )
+        program = self.program(source)
+        run = require_finite(program.run(self.table.frame))
         return program, run, source.check(run, all_scores=self.threshold is not None, singly=singly)
+
+    def examine(self, source: Source, singly: int = 0) -> State:
+        program, run, checked = self.translate(source, singly)
+        return State(source, program, run, checked, self.detect(program, run))
 
     def target(self, run: Run) -> int:
         """The favorable outcome if one is named, else the last."""
@@ -80,50 +87,9 @@ class Job:
         return [detect(self.scope(program, run, one), self.policy) for one in self.attributes]
 
 
-def prepare(
-    model: Any,
-    data: Any,
-    *,
-    protected: str | Sequence[str],
-    favorable: Any,
-    threshold: float | None,
-    epsilon: float | None,
-    delta: float | None,
-    mode: Mode,
-    policy: PathLike | Oracle | None,
-    seed: int,
-    features: Sequence[str] | None,
-    classes: Sequence[Any] | None,
-    trust_pickle: bool,
-    encoding: str,
-    extra: Sequence[Column] = (),
-) -> Job:
-    if mode not in ("robust", "paper"):
-        raise InputError(f"mode={quote(mode)} is not one of {listing(['robust', 'paper'])}.")
-    if threshold is not None and not (hasattr(threshold, "real") and abs(threshold) < float("inf")):
-        raise InputError(f"threshold={quote(threshold)} must be a number.")
-    check_seed(seed)
-    if not (policy is None or callable(policy) or paths_among(policy)):
-        raise InputError(f"policy must be the path of a policy file or a function, not {policy!r}.")
-    stored = Policy() if policy is None or callable(policy) else read_policy(policy)
-    epsilon = check_share(
-        "epsilon", next(v for v in (epsilon, stored.epsilon, EPSILON) if v is not None)
-    )
-    delta = check_share("delta", next(v for v in (delta, stored.delta, DELTA) if v is not None))
-    names = attribute_names(protected)
-    source = open_model(model, features, classes, trust_pickle)
-    table = source.load(data, [*attribute_columns(names, data), *extra], encoding=encoding)
-    given = {"model": model, "data": data, "policy": policy}
-    return Job(
-        source,
-        table,
-        [read_attribute(name, table) for name in names],
-        policy if callable(policy) else bound_to(stored, table, names),
-        favorable,
-        threshold,
-        epsilon,
-        delta,
-        mode,
-        seed,
-        {role: path for role, value in given.items() for path in paths_among(value)},
-    )
+def require_finite(run: Run) -> Run:
+    if not np.isfinite(run.decisions).all():
+        raise InputError(
+            "The rule gives no number for some rows. Say what it gives there, with missing(x)."
+        )
+    return run

@@ -2,19 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote, suggestion
-from proxylens.program import Run, parse_rule
+from proxylens.program import parse_rule
 from proxylens.proxies.association import Association
-from proxylens.proxies.pieces import Candidate, Scope
+from proxylens.proxies.pieces import Candidate
 from proxylens.proxies.policy import Entry, Policy
 from proxylens.proxies.records import record
-from proxylens.proxies.search import raw_tally
+from proxylens.proxies.values import Reader, Values
 from proxylens.tables import Table, fold_name
 
 Oracle = Callable[[pd.Series], bool]
@@ -62,15 +61,19 @@ class Judge:
     """Judges the candidates of one search."""
 
     def __init__(
-        self, policy: Policy | Oracle, scope: Scope, candidates: Sequence[Candidate]
+        self, policy: Policy | Oracle, reader: Reader, candidates: Sequence[Candidate]
     ) -> None:
-        self._scope, self._candidates = scope, candidates
+        scope = self._scope = reader.scope
+        self._candidates = candidates
         self._oracle = None if isinstance(policy, Policy) else policy
         entries = policy.entries if isinstance(policy, Policy) else ()
         self._entries = [
             e for e in entries if e.protected == scope.attribute.name and not e.expired
         ]
         self.accepted_columns = frozenset(name for entry in self._entries for name in entry.columns)
+        self._read = tuple(name for name in scope.run.frame if name in self.accepted_columns)
+        tallies = scope.each(lambda name: Values.of_column(reader, name).tally(), self._read)
+        self._raw = dict(zip(self._read, scope.associate(*tallies), strict=True))
         self._answers: dict[str, str | None] = {}
         self._levels: dict[frozenset[str], float] = {}
         self.used: set[Entry] = set()
@@ -114,26 +117,17 @@ class Judge:
             return False
         if self._strength(piece.association) > self._level(shared) + epsilon:
             return False
-        return self._strength(piece.measure(self._shuffled)) < epsilon
+        return self._strength(piece.measure(self._read)) < epsilon
 
     def _level(self, columns: frozenset[str]) -> float:
         """The association of accepted columns themselves: raw, or in any piece made of them alone."""
         if columns not in self._levels:
-            scope = self._scope
-            raw = scope.associate(*(raw_tally(scope.run.frame[name], scope) for name in columns))
+            raw = [self._raw[name] for name in columns]
             alone = (
                 c.piece.association for c in self._candidates if columns.issuperset(c.piece.columns)
             )
             self._levels[columns] = max(map(self._strength, [*raw, *alone]))
         return self._levels[columns]
-
-    @cached_property
-    def _shuffled(self) -> Run:
-        frame = self._scope.run.frame
-        order = np.random.default_rng(self._scope.seed).permutation(len(frame))
-        names = [name for name in frame if name in self.accepted_columns]
-        moved = frame[names].iloc[order].reset_index(drop=True)
-        return self._scope.program.run(frame.assign(**dict(moved.items())))
 
 
 def policy_notes(policy: Policy | Oracle, used: set[Entry], attributes: Sequence[str]) -> list[str]:

@@ -1,17 +1,21 @@
 """What a search produces: pieces, candidates, and an account of what was covered."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from proxylens.groups import Attribute
 from proxylens.program import Program, Run
-from proxylens.proxies.association import Association, Tally, associate
+from proxylens.progress import track
+from proxylens.proxies.association import Association, Tally, associate, count_by_group
 
+T = TypeVar("T")
+R = TypeVar("R")
 Kind = Literal["guard", "branch", "term", "sum", "model", "column", "joint"]
 Mode = Literal["robust", "paper"]
 SMALL_MODEL = 2_000
@@ -27,7 +31,7 @@ class Influence:
     """For each group, how the share with the target outcome moves when the piece is replaced."""
     error: float = 0.0
     ceiling: float = 0.0
-    """For a sampled influence, an upper confidence limit on either figure."""
+    """With an error, an upper limit on either figure: certain if summarised, at 95% if sampled."""
 
     @property
     def most(self) -> float:
@@ -42,8 +46,8 @@ class Piece:
     columns: tuple[str, ...]
     size: int
     association: Association
-    measure: Callable[[Run], Association] | None
-    """Its association in a run of the same program on another table."""
+    measure: Callable[[tuple[str, ...]], Association] | None
+    """Its association once the given columns are shuffled across rows."""
     marker: str | None = None
     """In words, the rows that `association.shares` counts."""
     parts: tuple[str, ...] = ()
@@ -77,9 +81,38 @@ def columns_of(parts: Iterable[Iterable[str]]) -> tuple[str, ...]:
     return tuple(sorted({name for part in parts for name in part}))
 
 
+class Totals(NamedTuple):
+    """What `Scope` says of the whole table, for a run that covers only some of it."""
+
+    decided: np.ndarray
+    cell_counts: list[np.ndarray] | None
+    spread: float = 1.0
+    span: tuple[float, float] = (0.0, 0.0)
+
+
+class Question(NamedTuple):
+    """`work(reader, *arguments)`, for a reader of this class on each block, or on the sample."""
+
+    work: Callable[..., Any]
+    reader: type
+    arguments: tuple[Any, ...]
+    on_sample: bool = False
+    shuffles: bool = False
+
+
+class Streamed(Protocol):
+    def ask(self, question: Question, size: int) -> Any: ...
+
+    def each(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]: ...
+
+
 @dataclass
 class Scope:
-    """One search: a run, an attribute and the thresholds in force."""
+    """One search: a run, an attribute and the thresholds in force.
+
+    With `stream`, the run is only that of the table's specimen, and all measures come through
+    `total` and `on_sample`. Each block then has a scope of its own, with the whole table's `totals`.
+    """
 
     program: Program
     run: Run
@@ -95,6 +128,87 @@ class Scope:
     coverage: dict[tuple[str, str, str], int] = field(default_factory=dict)
     searched: dict[str, int] = field(default_factory=dict)
     """For each kind, how many pieces the model has, if not all are candidates."""
+    stream: Streamed | None = None
+    totals: Totals | None = None
+    lenders: pd.DataFrame | None = None
+    """For a block, a random row of the whole table beside each of its own."""
+    uniform: np.ndarray | None = None
+    """For a sample in which small groups are topped up, the rows that were drawn evenly."""
+
+    def total(
+        self,
+        work: Callable[..., R],
+        reader: Any,
+        *arguments: Any,
+        size: int = 0,
+        shuffles: bool = False,
+    ) -> R:
+        """`work(reader, *arguments)`, added up over all rows. `size` is as for `Passes.ask`."""
+        if self.stream is None:
+            return work(reader, *arguments)
+        return self.stream.ask(Question(work, type(reader), arguments, shuffles=shuffles), size)
+
+    def on_sample(self, work: Callable[..., R], reader: Any, *arguments: Any) -> R:
+        """`work(reader, *arguments)` on rows that are in memory together: all, or a sample."""
+        if self.stream is None:
+            return work(reader, *arguments)
+        return self.stream.ask(Question(work, type(reader), arguments, on_sample=True), 0)
+
+    def each(self, work: Callable[[T], R], items: Sequence[T], task: str | None = None) -> list[R]:
+        """The work on each item. In a stream, the items share their passes over the rows."""
+        if self.stream is None:
+            return list(map(work, track(items, task) if task else items))
+        return self.stream.each(work, items)
+
+    def gathered(
+        self, work: Callable[[T], list[R]], items: Sequence[T], task: str | None = None
+    ) -> list[R]:
+        return [one for found in self.each(work, items, task) for one in found]
+
+    def together(self, *searches: Callable[[], list[R]]) -> list[R]:
+        return self.gathered(lambda search: search(), searches)
+
+    @property
+    def uniform_rows(self) -> np.ndarray:
+        return np.arange(len(self.run.frame)) if self.uniform is None else self.uniform
+
+    @cached_property
+    def decided(self) -> np.ndarray:
+        """Rows by group and outcome."""
+        if self.totals:
+            return self.totals.decided
+        outcomes, decisions = len(self.run.outcomes), self.run.decisions
+        if not outcomes:
+            return np.zeros((len(self.attribute.sizes), 0), np.int64)
+        # An edit of a rule can give an outcome that the rule did not.
+        return count_by_group(decisions, max(outcomes, decisions.max() + 1), self.attribute).T
+
+    @cached_property
+    def cell_counts(self) -> list[np.ndarray]:
+        """For each unit of a tree model, rows by cell and group."""
+        if self.totals and self.totals.cell_counts is not None:
+            return self.totals.cell_counts
+        cells = getattr(self.run, "cells", None)
+        return [
+            count_by_group(u.codes, u.cells, self.attribute) for u in (cells.units if cells else ())
+        ]
+
+    @cached_property
+    def span(self) -> tuple[float, float]:
+        """A regression's least and greatest output."""
+        return (
+            self.totals.span
+            if self.totals
+            else (self.run.decisions.min(), self.run.decisions.max())
+        )
+
+    @property
+    def sole_decision(self) -> list[Any]:
+        """The decision that every row gets, in a list; or nothing."""
+        if not self.run.outcomes:
+            return [float(self.span[0])] * bool(self.span[0] == self.span[1])
+        made = np.flatnonzero(self.decided.any(axis=0))
+        return [self.run.outcomes[made[0]]] * (len(made) == 1)
 
     @property
     def robust(self) -> bool:
@@ -109,7 +223,7 @@ class Scope:
         """The influence that counts. A rare decision can only be changed rarely."""
         if not self.run.outcomes:
             return self.delta
-        rarer = 1 - np.bincount(self.run.decisions).max() / len(self.run.decisions)
+        rarer = 1 - self.decided.sum(axis=0).max() / self.decided.sum()
         return self.delta * min(1.0, 5 * rarer) if self.robust else self.delta
 
     @cached_property
@@ -121,6 +235,8 @@ class Scope:
     @cached_property
     def spread(self) -> float:
         """For a regression, the mean absolute difference between two random rows' outputs."""
+        if self.totals:
+            return self.totals.spread
         ordered = np.sort(self.run.decisions)
         return (
             float(
@@ -132,6 +248,11 @@ class Scope:
 
     def associate(self, *tallies: Tally) -> list[Association]:
         return associate(tallies, self.attribute, self.epsilon)
+
+    def strongest(self, tallies: Sequence[Tally]) -> tuple[int, Association]:
+        """Which of `tallies` tells most about the group, and how much."""
+        pairs = enumerate(self.associate(*tallies))
+        return max(pairs, key=lambda pair: pair[1].strength if self.robust else pair[1].nmi)
 
     def associated(self, association: Association) -> bool:
         return (association.strength if self.robust else association.nmi) >= self.epsilon
@@ -162,18 +283,38 @@ class Scope:
         gains = gained[:-1].T / self.attribute.sizes[:-1]
         return list(map(Influence, overall.tolist(), in_group.tolist(), gains))
 
-    def influence(
-        self, changed: np.ndarray, gained: np.ndarray, rows: Any = slice(None)
-    ) -> Influence:
-        """From each row's chance of a changed decision, and of gaining the target outcome."""
+    def by_group(
+        self, changed: Any, gained: Any, rows: Any = slice(None), doubt: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Three lines of sums that add over blocks.
+
+        They are of each row's chance of a changed decision, of gaining the target outcome, and of
+        how far the first can be wrong.
+        """
         groups, width = self.attribute.codes[rows], len(self.attribute.sizes)
-        by_group = (np.bincount(groups, part, width)[:, None] for part in (changed, gained))
-        return self.influences(*by_group)[0]
+        parts = (changed, gained, doubt)
+        return np.array(
+            [np.zeros(width) if p is None else np.bincount(groups, p, width) for p in parts]
+        )
+
+    def flips_by_group(
+        self, changed: np.ndarray, rows: Any = slice(None), doubt: np.ndarray | None = None
+    ) -> np.ndarray:
+        """As `by_group`, for a model with two outcomes."""
+        has_target = self.run.decisions[rows] == self.target
+        return self.by_group(changed, np.where(has_target, -changed, changed), rows, doubt)
+
+    def summed(self, sums: np.ndarray) -> Influence:
+        """From `by_group` of all rows."""
+        (found,) = self.influences(sums[0, :, None], sums[1, :, None])
+        if not sums[2].any():
+            return found
+        overall, in_group = self.shares(sums[0] + sums[2])
+        ceiling = max(overall, in_group) if self.robust else overall
+        return replace(found, error=float(max(self.shares(sums[2]))), ceiling=float(ceiling))
 
     def flips(self, changed: np.ndarray, rows: Any = slice(None)) -> Influence:
-        """As `influence`, for a model with two outcomes."""
-        has_target = self.run.decisions[rows] == self.target
-        return self.influence(changed, np.where(has_target, -changed, changed), rows)
+        return self.summed(self.flips_by_group(changed, rows))
 
     def cover(
         self, what: str, extent: Literal["full", "bound", "partial"], how: str, count: int = 1

@@ -9,19 +9,21 @@ import numpy as np
 import pandas as pd
 
 from proxylens.disparity.outcome_impact import Impact
-from proxylens.disparity.rates import Population
 from proxylens.errors import quote
 from proxylens.files import PathLike, file_hash, paths_among
 from proxylens.groups import SMALL_GROUP
-from proxylens.program import Program, Rule, Run
+from proxylens.program import Rule
 from proxylens.proxies.baseline import CHANGE_COLUMNS, changes, read_baseline
 from proxylens.proxies.blind_spots import lopsided, silent_columns
 from proxylens.proxies.detect import Detection
-from proxylens.proxies.job import Job, prepare
+from proxylens.proxies.inputs import prepared
+from proxylens.proxies.job import Job, State
 from proxylens.proxies.judge import Oracle, policy_notes
-from proxylens.proxies.pieces import Mode
+from proxylens.proxies.pieces import Mode, Scope
 from proxylens.proxies.records import CANDIDATE_COLUMNS, FINDING_COLUMNS, findings, record, strength
+from proxylens.proxies.values import SUMMARISED
 from proxylens.report.result import Result, records, table_of
+from proxylens.streams import BLOCK_ROWS
 from proxylens.tables import Spellings
 
 _COVERAGE_COLUMNS = ("protected", "what", "extent", "count", "how")
@@ -40,15 +42,8 @@ class Audit(Result):
     notes: what a reader should know about the data, the model and the policy.
     """
 
-    def __init__(
-        self,
-        job: Job,
-        program: Program,
-        run: Run,
-        checked: int,
-        detections: list[Detection],
-        original: bool = True,
-    ) -> None:
+    def __init__(self, job: Job, state: State, original: bool = True) -> None:
+        detections, scopes = state.detections, [one.scope for one in state.detections]
         self._inputs = tuple(job.paths.values())
         self.changes: pd.DataFrame | None = None
         ranked = [(c, d.scope) for d in detections for c in d.candidates]
@@ -70,19 +65,21 @@ class Audit(Result):
             for (what, extent, how), count in d.scope.coverage.items()
         ]
         self.coverage = table_of(covered, _COVERAGE_COLUMNS)
-        doubts, notes = silent_columns(program, run)
+        doubts, notes = silent_columns(state.program, state.run)
         doubts += [
             *job.table.doubts,
             *(d for one in job.attributes for d in lopsided(one) if job.mode == "robust"),
         ]
-        self.verdict, self.reason = self._verdict(run, doubts)
+        if job.mode == "paper" and any(SUMMARISED in scope.coverage for scope in scopes):
+            doubts.append(
+                "The paper's nmi counts every distinct value, and a table that is read in blocks "
+                "keeps only quantiles. The nmi of real-valued pieces is too low here."
+            )
+        self.verdict, self.reason = self._verdict(scopes[0], doubts)
         self.notes = [*doubts, *notes, *_notes(job, detections)]
-        self._facts = _facts(job, program, run, checked, detections[0].scope.threshold, original)
-        self.impact = (
-            None
-            if job.favorable is None or not run.outcomes
-            else _impact(job, run, self._facts["data"])
-        )
+        self._facts = _facts(job, state, original)
+        known = job.favorable is not None and state.run.outcomes
+        self.impact = _impact(job, scopes, self._facts["data"]) if known else None
 
     def _compare(self, baseline: dict[str, Any]) -> None:
         names = [one["name"] for one in self._facts["attributes"]]
@@ -100,10 +97,10 @@ class Audit(Result):
     def witnesses(self) -> pd.DataFrame:
         return self.candidates[self.candidates["status"] == "witness"].reset_index(drop=True)
 
-    def _verdict(self, run: Run, doubts: list[str]) -> tuple[str, str]:
-        if run.decisions.min() == run.decisions.max():
+    def _verdict(self, scope: Scope, doubts: list[str]) -> tuple[str, str]:
+        if sole := scope.sole_decision:
             return "inconclusive", (
-                f"The model gives every row the same decision, {quote(run.labels[:1].tolist()[0])}, "
+                f"The model gives every row the same decision, {quote(sole[0])}, "
                 "so this data cannot show what its decisions rest on."
             )
         if len(self.findings):
@@ -139,17 +136,17 @@ def _findings(detections: list[Detection], status: str, knows_favorable: bool) -
     return table_of([row for _, row in ranked], FINDING_COLUMNS)
 
 
-def _impact(job: Job, run: Run, data: dict[str, Any]) -> Impact:
-    favorable = Spellings(run.outcomes).find(job.favorable)
-    selected = (run.decisions == job.target(run)) & (favorable is not None)
+def _impact(job: Job, scopes: list[Scope], data: dict[str, Any]) -> Impact:
+    occurs = Spellings(scopes[0].run.outcomes).find(job.favorable) is not None
+    selected = [scope.decided[:, scope.target] * occurs for scope in scopes]
     facts = {"data": data, "settings": {"selected": f"the model gives {quote(job.favorable)}"}}
-    impact = Impact.of_decisions([Population.of(one) for one in job.attributes], selected, facts)
+    impact = Impact.of_counts(job.attributes, selected, facts)
     impact._inputs = tuple(job.paths.values())
     return impact
 
 
 def _notes(job: Job, detections: list[Detection]) -> list[str]:
-    notes = [*job.source.notes, *job.table.notes]
+    notes = job.notes
     for attribute in job.attributes:
         notes += attribute.notes
         if missing := attribute.sizes[-1]:
@@ -177,12 +174,9 @@ def _program_hash(program: Any) -> str:
     return digest.hexdigest()
 
 
-def _facts(
-    job: Job, program: Program, run: Run, checked: int, in_force: float, original: bool
-) -> dict[str, Any]:
-    counts = (
-        np.bincount(run.decisions, minlength=len(run.outcomes)).tolist() if run.outcomes else []
-    )
+def _facts(job: Job, state: State, original: bool) -> dict[str, Any]:
+    program, run, scope = state.program, state.run, state.detections[0].scope
+    counts = scope.decided.sum(axis=0).tolist()
     names = {role: path.name for role, path in job.paths.items()}
     return {
         "model": {
@@ -193,7 +187,7 @@ def _facts(
             "type": job.source.kind,
             "nodes": program.size,
             "columns": [column.name for column in program.columns],
-            "rows_checked": checked,
+            "rows_checked": state.checked,
         },
         "data": job.data_summary,
         "outcomes": [{"outcome": o, "rows": n} for o, n in zip(run.outcomes, counts, strict=True)],
@@ -205,7 +199,7 @@ def _facts(
             "threshold": job.threshold,
             "epsilon": job.epsilon,
             "delta": job.delta,
-            "delta_in_force": in_force,
+            "delta_in_force": scope.threshold,
             "mode": job.mode,
             "policy": "function" if callable(job.policy) else names.get("policy"),
             "seed": job.seed,
@@ -230,12 +224,15 @@ def audit(
     classes: Sequence[Any] | None = None,
     trust_pickle: bool = False,
     encoding: str = "utf-8",
+    scheduler: Any = None,
+    block_rows: int = BLOCK_ROWS,
 ) -> Audit:
     """Find the pieces of `model` that stand in for a protected attribute and change decisions.
 
     Args:
         model: A fitted estimator or pipeline, a `Program`, or the path of a model file.
-        data: A pandas, polars or Arrow table, or the path of a CSV, Parquet or xlsx file.
+        data: A pandas, polars, Arrow or Dask table; the path of a CSV or xlsx file; or a Parquet
+            file, a folder of them or a pattern such as "loans/*.parquet".
         protected: A column, a rule such as "age <= 25", or a list of these.
         favorable: The outcome that people want. With it, findings say whom they help.
         threshold: Decide for the second class when its probability is at least this.
@@ -249,9 +246,11 @@ def audit(
         classes: Names for the classes 0, 1, ... of a model that stores none.
         trust_pickle: Load a pickled model, which runs any code in it.
         encoding: That of a text data file.
+        scheduler: The address of a Dask scheduler, or a `Client`, whose workers are to read the data.
+        block_rows: How many rows a thread holds at a time. Parquet data with no more is read whole.
     """
     earlier = None if baseline is None else read_baseline(baseline)
-    job = prepare(
+    with prepared(
         model,
         data,
         protected=protected,
@@ -266,9 +265,10 @@ def audit(
         classes=classes,
         trust_pickle=trust_pickle,
         encoding=encoding,
-    )
-    program, run, checked = job.translate(job.source)
-    result = Audit(job, program, run, checked, job.detect(program, run))
+        scheduler=scheduler,
+        block_rows=block_rows,
+    ) as job:
+        result = Audit(job, job.examine(job.source))
     if earlier:
         result._compare(earlier)
         result._inputs += paths_among(baseline)

@@ -2,19 +2,14 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from proxylens.program.evaluate import Evaluator
-from proxylens.program.nodes import ASSOCIATIVE, ORDERINGS, Node, Place, lineage
-from proxylens.proxies.influence import compare, paired
-from proxylens.proxies.pieces import Influence, Scope
+from proxylens.program.nodes import ASSOCIATIVE, Node, Place, lineage
 
 _CACHED_VALUES = 40_000_000
-_EXACT_PAIRS = 20_000_000
-_FEW_PATTERNS = 32
 
 
 class Hole(NamedTuple):
@@ -26,19 +21,16 @@ class Hole(NamedTuple):
 
 
 class RuleContext:
-    def __init__(self, root: Node, evaluator: Evaluator, regression: bool) -> None:
-        self.root, self._evaluator, self._regression = root, evaluator, regression
+    def __init__(self, root: Node, evaluator: Evaluator, levels: np.ndarray) -> None:
+        """`levels` are the evaluator's values for the outcomes, of which a regression has none."""
+        self.root, self._evaluator, self._levels = root, evaluator, levels
         self._cache: OrderedDict[bytes, Any] = OrderedDict()
 
     def edited(self, root: Node) -> "RuleContext":
         """A context for another rule over the same table, which shares this one's results."""
-        other = RuleContext(root, self._evaluator, self._regression)
-        other._cache, other._outcomes = self._cache, self._outcomes
+        other = RuleContext(root, self._evaluator, self._levels)
+        other._cache = self._cache
         return other
-
-    @cached_property
-    def _outcomes(self) -> np.ndarray:
-        return np.unique(self.values(self.root))
 
     def values(self, root: Node) -> np.ndarray:
         """A piece's value in every row. Recent results are kept, within a bound on memory."""
@@ -107,20 +99,6 @@ class RuleContext:
 
         return fill
 
-    def influence(self, scope: Scope, holes: Sequence[Hole]) -> Influence:
-        """The influence of filling all the holes from one other row."""
-        values = [self.values(hole.node) for hole in holes]
-        patterns = self.patterns([hole.node for hole in holes])
-        rows = self.reaching([hole.place for hole in holes])
-        if patterns.max() >= _FEW_PATTERNS and len(holes) == 1 and self._is_one_step(holes[0]):
-            return self._by_bisection(scope, holes, values[0], rows)
-
-        def decide(these: np.ndarray, donors: np.ndarray) -> np.ndarray:
-            return self.decisions(self.filler(holes, these)(*(v[donors] for v in values)))
-
-        exact_up_to = max(_EXACT_PAIRS, _FEW_PATTERNS * len(rows))
-        return paired(scope, patterns, decide, rows, exact_up_to)
-
     def patterns(self, nodes: Sequence[Node]) -> np.ndarray:
         """A number for each row, the same where all these pieces have the same values."""
         codes = np.zeros(self._evaluator.rows, np.int64)
@@ -135,47 +113,12 @@ class RuleContext:
 
     def decisions(self, values: np.ndarray) -> np.ndarray:
         """Values of the rule as indices into the run's outcomes; one more for any other value."""
-        if self._regression:
+        known = self._levels
+        if not len(known):
             return values.astype(float)
-        known = self._outcomes
         if known.dtype == np.bool_ and len(known) == 2:
             return values.astype(np.int64)
         at = np.searchsorted(known, values).clip(max=len(known) - 1)
         return np.where(
             (known[at] == values) | (np.isnan(known[at]) & np.isnan(values)), at, len(known)
         )
-
-    def _is_one_step(self, hole: Hole) -> bool:
-        """Whether each row's decision changes at most once as the piece's value rises."""
-        nodes = lineage(self.root, hole.place)
-        for node, step in zip(nodes[-2::-1], hole.place[::-1], strict=True):
-            if node.op in ORDERINGS:
-                return True
-            # Times infinity or over zero, the values of one sign become infinite and zero NaN.
-            others = (self.values(arg) for i, arg in enumerate(node.args) if i != step)
-            if node.op == "*" and any(np.isinf(other).any() for other in others):
-                return False
-            if node.op == "/" and (step or not self.values(node.args[1]).all()):
-                return False
-            if node.op not in ("+", "neg", "*", "/", "if"):
-                return False
-        return False
-
-    def _by_bisection(
-        self, scope: Scope, holes: Sequence[Hole], values: np.ndarray, rows: np.ndarray
-    ) -> Influence:
-        fill = self.filler(holes, rows)
-        ordered = np.sort(values[np.isfinite(values)])
-        low, high = np.zeros(len(rows), int), np.full(len(rows), len(ordered) - 1)
-        first, last = self.decisions(fill(ordered[low])), self.decisions(fill(ordered[high]))
-        for _ in range(len(ordered).bit_length()):
-            middle = (low + high + 1) // 2
-            same = self.decisions(fill(ordered[middle])) == first
-            low, high = np.where(same, middle, low), np.where(same, high, middle - 1)
-        spans = [(first, low + 1), (last, len(ordered) - 1 - low)]
-        for odd, count in zip(
-            *np.unique(values[~np.isfinite(values)], return_counts=True), strict=True
-        ):
-            spans.append((self.decisions(fill(np.full(len(rows), odd))), count))
-        changed, gained = sum(np.array(compare(scope, rows, new)) * count for new, count in spans)  # type: ignore[misc]
-        return scope.influence(changed / len(values), gained / len(values), rows)

@@ -2,19 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from proxylens.program import Rule
-from proxylens.program.cells import representatives
-from proxylens.program.nodes import ASSOCIATIVE, Node, column, const, lineage, walk
+from proxylens.program.nodes import ASSOCIATIVE, Node, column, lineage, walk
 from proxylens.program.text import rule_text
-from proxylens.progress import track
-from proxylens.proxies.association import FEW_VALUES, Tally, count_by_group, tally
+from proxylens.proxies.association import FEW_VALUES
 from proxylens.proxies.pieces import Candidate, Influence, Kind, Piece, Scope, identify
-from proxylens.proxies.rule_context import Hole, RuleContext
+from proxylens.proxies.rule_context import Hole
+from proxylens.proxies.rule_influence import RuleReader
 from proxylens.proxies.search import Search
 from proxylens.proxies.subsets import (
     EVERY_SUBSET,
@@ -24,24 +21,20 @@ from proxylens.proxies.subsets import (
     search_places,
     unit_subsets,
 )
+from proxylens.proxies.swaps import count_donors
+from proxylens.proxies.values import Recipe
 
 _LISTED_PLACES = 4
 """Up to this many places, every subset is listed, and not only one that is a witness."""
-_EFFECT_PAIRS = 20_000_000
 _KINDS: dict[str, Kind] = {"if": "branch", "+": "sum"}
-
-
-def decision_root(rule: Rule) -> Node:
-    return rule.root if rule.threshold is None else Node(">=", (rule.root, const(rule.threshold)))
 
 
 class RuleSearch(Search):
     """A candidate's site is the tuple of its holes."""
 
     def __init__(self, scope: Scope) -> None:
-        super().__init__(scope)
-        self.root = decision_root(scope.program)  # type: ignore[arg-type]
-        self.context = RuleContext(self.root, self.run.evaluator, not self.run.outcomes)
+        super().__init__(RuleReader(scope))
+        self.context, self.root = self.reader.context, self.reader.context.root
 
     def candidates(self) -> list[Candidate]:
         scope = self.scope
@@ -51,46 +44,39 @@ class RuleSearch(Search):
             if place and node.columns and node.op != "column":
                 holes.setdefault(node.key, []).append(Hole(place, node))
         shares: dict[bytes, float] = {}
-        for place, node in sums:
-            for args, among in self._groupings(node):
+        groupings = scope.each(self._groupings, [node for _, node in sums])
+        for (place, node), chosen in zip(sums, groupings, strict=True):
+            for args, among in chosen:
                 part = Node(node.op, tuple(node.args[i] for i in args))
                 # Equal terms make equal groupings, which must not claim the same term twice.
                 others = holes.setdefault(part.key, [])
                 if not any(h.place == place and set(h.args or ()) & set(args) for h in others):
                     others.append(Hole(place, part, args))
                 shares[part.key] = among * len(sums)
-        found = [
-            self.decision(rule_text(self.root), tuple(sorted(self.root.columns)), self.root.key)
-        ]
-        found[0].piece = replace(found[0].piece, parts=_parts(self.root))
-        for key, places in track(holes.items(), "Measuring pieces"):
-            piece = self._piece(places[0])
-            piece = replace(piece, parts=_parts(places[0].node))
+
+        def measured(key: bytes) -> list[Candidate]:
+            piece = replace(self._piece(holes[key][0]), parts=_parts(holes[key][0].node))
             if piece.kind == "sum":
                 piece = replace(piece, rivals=2 * shares.get(key, len(sums)))
-            found += self._at_places(piece, places)
-        scope.cover("pieces of the rule", "full", "measured at each place and at all", len(holes))
-        if scope.robust:
-            found += [self._column(name) for name in sorted(self.root.columns)]
-            scope.cover("columns", "full", "measured", len(self.root.columns))
-        return found
+            return self._at_places(piece, holes[key])
 
-    def count(self, node: Node, run: Any) -> Tally:
-        values = self.context.values(node) if run is self.run else run.evaluator.values(node)
-        return tally(values, self.scope.attribute, number=not run.evaluator.is_text(node))
+        names = tuple(sorted(self.root.columns))
+        found = scope.together(
+            lambda: [self.decision(rule_text(self.root), names, self.root.key)],
+            lambda: scope.gathered(measured, list(holes), "Measuring pieces"),
+            lambda: scope.each(self._column, names if scope.robust else ()),
+        )
+        found[0].piece = replace(found[0].piece, parts=_parts(self.root))
+        scope.cover("pieces of the rule", "full", "measured at each place and at all", len(holes))
+        scope.cover("columns", "full", "measured", len(names) * scope.robust)
+        return found
 
     def _piece(self, hole: Hole) -> Piece:
         node = hole.node
         kind = "sum" if hole.args else "guard" if node.is_condition else _KINDS.get(node.op, "term")
         columns = tuple(sorted(node.columns))
         return self.piece(
-            kind,
-            rule_text(node),
-            columns,
-            node.size,
-            lambda run: self.count(node, run),
-            None,
-            node.key,
+            kind, rule_text(node), columns, node.size, self.reader.values(node), node.key
         )
 
     def _groupings(self, node: Node) -> list[tuple[Subset, float]]:
@@ -102,12 +88,13 @@ class RuleSearch(Search):
             grouped.setdefault(node.args[i].columns if together else i, []).append(i)
         units = list(grouped.values())
         nodes = [Node(node.op, tuple(node.args[i] for i in unit)) for unit in units]
-        tallies = (self.count(unit, self.run) for unit in nodes)
+        values = [self.reader.values(unit) for unit in nodes]
+        # Only a search among many units asks which of them are associated.
+        tallies = self.scope.each(lambda one: one.tally(), values * (len(units) > EVERY_SUBSET))
         associated = [self.scope.associated(one) for one in self.scope.associate(*tallies)]
-        values = [self.context.values(unit) for unit in nodes]
         what = "sums of terms" if node.op == "+" else f"parts of an `{node.op}`"
         subsets = [(i,) for i in range(len(units))] + unit_subsets(
-            self.scope, values, associated, what
+            self.reader, values, associated, what
         )
         chosen = {
             tuple(sorted(i for unit in subset for i in units[unit])): subset for subset in subsets
@@ -121,31 +108,26 @@ class RuleSearch(Search):
     def _at_places(self, piece: Piece, holes: list[Hole]) -> list[Candidate]:
         scope, count = self.scope, len(holes)
 
-        @cache
-        def measure(subset: Subset) -> Influence:
-            return self.context.influence(scope, [holes[i] for i in subset])
-
         def at(subset: Subset) -> Candidate:
             listed = ", ".join(str(i + 1) for i in subset)
             where = "all places" if len(subset) == count else f"place {listed} of {count}"
-            return Candidate(
-                piece, measure(subset), tuple(holes[i] for i in subset), len(subset), where
-            )
+            site = tuple(holes[i] for i in subset)
+            return Candidate(piece, self.reader.influence(site), site, len(subset), where)
 
         if count <= _LISTED_PLACES:
             scope.cover("subsets of places", "full", "every subset", count > 2)
-            return [at(subset) for subset in all_subsets(count)][::-1]
-        found = [at(tuple(range(count))), *(at((i,)) for i in range(count))]
-        reach = np.zeros(len(self.run.frame))
-        reach[self.context.reaching([hole.place for hole in holes])] = 1
+            return scope.each(at, list(all_subsets(count)))[::-1]
+        found = scope.each(at, [tuple(range(count)), *((i,) for i in range(count))])
         if any(scope.influential(one.influence) for one in found):
             scope.cover("subsets of places", "bound", "the piece is influential already")
         elif not scope.associated(piece.association):
             scope.cover("subsets of places", "bound", "association under epsilon")
-        elif not scope.influential(scope.influence(reach, reach)):
+        elif not scope.influential(
+            scope.summed(scope.total(RuleReader.count_reaching, self.reader, holes))
+        ):
             scope.cover("subsets of places", "bound", "too few rows reach them")
         else:
-            subset, complete = search_places(scope, count, measure)
+            subset, complete = search_places(self.reader, count, partial(_at_subset, holes))
             found += [at(subset)] if subset else []
             found[0].open = not (subset or complete)
             if complete:
@@ -167,40 +149,35 @@ class RuleSearch(Search):
         return [Hole(place, node) for place, node in found.items() if not inside(place)]
 
     def _column(self, name: str) -> Candidate:
-        holes = self.readers(name)
-        measured = self.context.influence(self.scope, holes)
+        scope, holes = self.scope, self.readers(name)
+        measured = self.reader.influence(holes)
         size = 1 + sum(hole.node.size for hole in holes)
-        cells = self.context.patterns([hole.node for hole in holes])
-        count = int(cells.max()) + 1
-        guards = all(hole.node.is_condition for hole in holes)
         bare = any(hole.node.key == column(name).key for hole in holes)
-        if bare or (count > FEW_VALUES and not guards):
+        most = scope.attribute.rows if all(hole.node.is_condition for hole in holes) else FEW_VALUES
+        recipe = Recipe.of(self.reader.swap, holes)
+        cells = None if bare else scope.total(count_donors, self.reader, recipe, most)
+        if cells is None or cells.values is None:
             candidate = self.raw_column(name, size, measured)
         else:
             describer = self.describer(name)
+            cell = cells.find(self.reader.read(recipe).lend(describer.examples))
             piece = self.cell_column(
                 name,
                 size,
-                count_by_group(cells, count, self.scope.attribute)[:, :-1],
-                self._effects(holes, representatives(cells, count)),
-                lambda holds: describer.condition(holds[cells[describer.examples]]),
+                cells.counts[:, :-1],
+                scope.on_sample(RuleReader.effects, self.reader, holes, cells.values),
+                lambda holds: describer.condition(np.append(holds, False)[cell]),
             )
             candidate = Candidate(piece, measured, name)
         candidate.places = len(holes)
         return candidate
 
-    def _effects(self, holes: list[Hole], donors: np.ndarray) -> np.ndarray:
-        """The rule's mean value when everyone is put in each donor's cell."""
-        total = len(self.run.frame)
-        rows = np.arange(total)[:: 1 + total * len(donors) // _EFFECT_PAIRS]
-        fill = self.context.filler(holes, rows)
-        values = [self.context.values(hole.node) for hole in holes]
-        means = [np.nan_to_num(fill(*(v[donor] for v in values)) * 1.0).mean() for donor in donors]
-        return np.array(means)
-
     def joint(self, members: Sequence[Candidate]) -> Influence:
-        holes = [hole for member in members for hole in member.site]
-        return self.context.influence(self.scope, outermost(holes))
+        return self.reader.influence(outermost([hole for one in members for hole in one.site]))
+
+
+def _at_subset(holes: list[Hole], reader: RuleReader, subset: Subset) -> Influence:
+    return reader.influence([holes[i] for i in subset])
 
 
 def _parts(node: Node) -> tuple[str, ...]:

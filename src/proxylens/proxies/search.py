@@ -10,43 +10,35 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import quote
-from proxylens.program import Cutoff, Run
+from proxylens.program import Cutoff
 from proxylens.program.cells import representatives, value_codes
 from proxylens.program.text import name_text
-from proxylens.proxies import influence
-from proxylens.proxies.association import (
-    QUANTILES,
-    Association,
-    Tally,
-    count_by_group,
-    merged,
-    stronger,
-    tally,
-)
+from proxylens.proxies.association import QUANTILES, Association, Tally, merged, stronger, tally_of
 from proxylens.proxies.describe import Describer, number_text
+from proxylens.proxies.influence import of_decision
 from proxylens.proxies.pieces import Candidate, Influence, Kind, Piece, Scope, identify
+from proxylens.proxies.swaps import of_raw_column, raw_effects
+from proxylens.proxies.values import Reader, Values
 from proxylens.tables import is_number, numbers
 
 _MOST_EFFECTS = 10_000
 
 
-def raw_tally(values: pd.Series, scope: Scope) -> Tally:
-    coded = any(c.name == values.name and c.kind == "category" for c in scope.program.columns)
-    if is_number(values) and not coded:
-        return tally(numbers(values), scope.attribute)
-    return tally(value_codes(values)[0], scope.attribute, number=False)
-
-
-def _coarse(values: pd.Series) -> np.ndarray:
-    """A code for each value, or for each quantile of a number that has very many."""
+def _coarse(reader: Reader, name: str) -> tuple[Values, pd.Series]:
+    """A code for each value, or for each quantile of a number that has very many; and one value of each."""
+    values = reader.run.frame[name]
     codes, count = value_codes(values)
-    if count <= _MOST_EFFECTS:
-        return codes
-    if is_number(values):
-        return pd.factorize((values.rank(pct=True) * QUANTILES).round(), use_na_sentinel=False)[0]
-    return np.minimum(
-        np.argsort(np.argsort(-np.bincount(codes), kind="stable"))[codes], _MOST_EFFECTS
-    )
+    examples, sizes = values.iloc[representatives(codes, count)], np.bincount(codes)
+    if not is_number(values):
+        chosen = examples.iloc[np.argsort(-sizes, kind="stable")[: _MOST_EFFECTS + 1]]
+        return Values.of(reader.raw_codes, name, chosen), chosen
+    order = np.argsort(numbers(examples))
+    if count > _MOST_EFFECTS:
+        ranks = np.linspace(0, len(values), QUANTILES + 1)[1:]
+        at = np.searchsorted(np.cumsum(sizes[order]), ranks).clip(max=count - 1)
+        order = order[np.union1d(at, examples.notna().sum() - 1)]
+    chosen = examples.iloc[order]
+    return Values.of(reader.raw_bins, name, numbers(chosen)), chosen
 
 
 def above(counted: Tally, association: Association) -> str | None:
@@ -59,9 +51,10 @@ def above(counted: Tally, association: Association) -> str | None:
 class Search(ABC):
     """Lists and measures the candidates of one program for one attribute."""
 
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
-        self.run: Any = scope.run
+    def __init__(self, reader: Any) -> None:
+        self.reader = reader
+        self.scope: Scope = reader.scope
+        self.run: Any = reader.run
 
     @abstractmethod
     def candidates(self) -> list[Candidate]:
@@ -77,12 +70,23 @@ class Search(ABC):
         expression: str,
         columns: tuple[str, ...],
         size: int,
-        count: Callable[[Any], Tally],
-        counted: Tally | None = None,
+        values: Values,
         meaning: object = None,
     ) -> Piece:
-        """A piece whose values `count` tallies in any run; `counted` is that for this run."""
-        counted = counted or count(self.run)
+        return self._piece_of(
+            kind, expression, columns, size, values.tally(), values.counter, meaning
+        )
+
+    def _piece_of(
+        self,
+        kind: Kind,
+        expression: str,
+        columns: tuple[str, ...],
+        size: int,
+        counted: Tally,
+        count: Callable[[tuple[str, ...]], Tally],
+        meaning: object,
+    ) -> Piece:
         (association,) = self.scope.associate(counted)
         return Piece(
             identify(kind == "column", meaning or expression),
@@ -91,54 +95,45 @@ class Search(ABC):
             columns,
             size,
             association,
-            lambda run: self.scope.associate(count(run))[0],
+            self.measure(count),
             above(counted, association),
         )
 
-    def strongest(self, tallies: Sequence[Tally]) -> tuple[Tally, Association]:
-        pairs = zip(tallies, self.scope.associate(*tallies), strict=True)
-        return max(pairs, key=lambda pair: pair[1].strength if self.scope.robust else pair[1].nmi)
+    def measure(self, count: Callable[[tuple[str, ...]], Tally]) -> Callable[..., Association]:
+        return lambda shuffled: self.scope.associate(count(shuffled))[0]
 
-    def as_number(self, values: np.ndarray) -> np.ndarray:
-        """A piece with several scores, in the view in which it tells most about the group."""
-        if values.ndim == 1:
-            return values
-        # Rounding merges values that differ only by the order of a sum.
-        views = (values @ self.scope.views).T
-        views = np.round(views, 12 - int(np.log10(np.abs(views).max() or 1)))
-        if len(views) == 1:
-            return views[0]
-        tallies = [tally(view, self.scope.attribute) for view in views]
-        best = self.strongest(tallies)[0]
-        return next(view for view, one in zip(views, tallies, strict=True) if one is best)
-
-    def counted(self, values: np.ndarray) -> Tally:
-        return tally(self.as_number(values), self.scope.attribute)
+    def _decision_tally(self, shuffled: tuple[str, ...]) -> Tally:
+        scope, outcomes = self.scope, self.run.outcomes
+        if not outcomes:
+            return Values.of(self.reader.decisions).counter(shuffled)
+        counts = scope.decided[:-1].T
+        if shuffled:
+            counts = Values.of(self.reader.decisions, number=False).counter(shuffled).counts
+        alone = [Tally(np.array([counts.sum(axis=0) - one, one]), False, True) for one in counts]
+        if len(outcomes) == 2 == len(counts):
+            return alone[1]
+        number = not any(isinstance(outcome, str) for outcome in outcomes)
+        tallies = [tally_of(np.arange(len(counts)), counts, number), *alone]
+        best = tallies[scope.strongest(tallies)[0]]
+        return replace(best, nmi=scope.associate(tallies[0])[0].nmi)
 
     def decision(
         self, expression: str, columns: tuple[str, ...], meaning: object = None
     ) -> Candidate:
-        scope = self.scope
-
-        def count(run: Run) -> Tally:
-            if len(run.outcomes) == 2:
-                return tally(run.decisions == 1, scope.attribute)
-            whole = tally(
-                run.decisions,
-                scope.attribute,
-                number=not any(isinstance(o, str) for o in run.outcomes),
-            )
-            alone = (tally(run.decisions == i, scope.attribute) for i in range(len(run.outcomes)))
-            return replace(self.strongest([whole, *alone])[0], nmi=scope.associate(whole)[0].nmi)
-
-        piece = self.piece(
-            "model", expression, columns, scope.program.size + 1, count, None, meaning
+        scope, count = self.scope, self._decision_tally
+        piece = self._piece_of(
+            "model", expression, columns, scope.program.size + 1, count(()), count, meaning
         )
         if len(self.run.outcomes) == 2:
             piece = replace(piece, marker=quote(self.run.outcomes[1]))
         elif self.run.outcomes:
             piece = replace(piece, marker=None, rivals=1.0 + len(self.run.outcomes))
-        return Candidate(piece, influence.of_decision(scope))
+        return Candidate(piece, of_decision(scope))
+
+    def whole_score(self, decision: Candidate, size: int) -> Piece:
+        """The scores of a `GeneralRun`, whose influence is that of its decision."""
+        values, piece = Values.of(self.reader.raw_scores), decision.piece
+        return self.piece("sum", "score", piece.columns, size, values, piece.id)
 
     def score_decision(self, columns: tuple[str, ...], body: np.ndarray) -> Candidate:
         """`body` are the model's numbers, which keep its id apart from another model's."""
@@ -156,34 +151,24 @@ class Search(ABC):
 
     def raw_column(self, name: str, size: int, measured: Influence | None = None) -> Candidate:
         """A column that is combined with another before anything tests it."""
-        values = self.run.frame[name]
-        piece = self.piece(
-            "column",
-            name_text(name),
-            (name,),
-            size,
-            lambda run: raw_tally(run.frame[name], self.scope),
-            meaning=name,
-        )
-        cells, describer = _coarse(values), self.describer(name)
-        if cells.max() > 1:
+        scope, reader = self.scope, self.reader
+        values = Values.of_column(reader, name)
+        piece = self.piece("column", name_text(name), (name,), size, values, name)
+        (cells, examples), describer = _coarse(reader, name), self.describer(name)
+        if len(examples) > 2:
             # A postcode's order means nothing, so it is also cut in the order of its effect.
-            counts = count_by_group(cells, cells.max() + 1, self.scope.attribute)[:, :-1]
-            effect = influence.raw_effects(
-                self.scope, name, representatives(cells, cells.max() + 1)
-            )
             by_effect = self.cell_column(
                 name,
                 size,
-                counts,
-                effect,
-                lambda holds: describer.condition(holds[cells[describer.examples]]),
+                cells.by_group(len(examples))[:, :-1],
+                scope.on_sample(raw_effects, reader, name, examples),
+                lambda holds: describer.condition(holds[cells.here[describer.examples]]),
                 whole=False,
             )
             cut = by_effect.association
             association = stronger(piece.association, cut, self.scope.epsilon)
             piece = replace(piece, association=association, marker=by_effect.marker)
-        return Candidate(piece, measured or influence.of_raw_column(self.scope, name), name)
+        return Candidate(piece, measured or of_raw_column(reader, name), name)
 
     def cell_column(
         self,
@@ -199,10 +184,8 @@ class Search(ABC):
             np.unique(view, return_inverse=True) for view in effect.reshape(len(effect), -1).T
         ]
         tallies = [Tally(merged(counts, level), False, True) for _, level in orders]
-        by_effect = self.strongest(tallies)[0]
-        levels, level = next(
-            order for order, one in zip(orders, tallies, strict=True) if one is by_effect
-        )
+        best = self.scope.strongest(tallies)[0]
+        by_effect, (levels, level) = tallies[best], orders[best]
         cells, cut = self.scope.associate(Tally(counts, True, False), by_effect)
         association, marker = stronger(cells, cut, self.scope.epsilon) if whole else cut, None
         if len(levels) > 1:

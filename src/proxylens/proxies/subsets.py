@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from proxylens.proxies.pieces import Influence, Scope
+from proxylens.proxies.pieces import Influence
+from proxylens.proxies.values import Reader, Recipe, Values
 
 Subset = tuple[int, ...]
 EVERY_SUBSET = 10
@@ -30,18 +33,29 @@ def rivals(units: int, size: int) -> float:
 
 
 def unit_subsets(
-    scope: Scope, units: Sequence[np.ndarray], associated: Sequence[bool], what: str
+    reader: Reader, units: Sequence[Values], associated: Sequence[bool], what: str
 ) -> list[Subset]:
     """The subsets of two or more units that are to be measured."""
-    count = len(units)
+    scope, count = reader.scope, len(units)
     if count <= EVERY_SUBSET:
         chosen = list(all_subsets(count, 2))
         scope.cover(what, "full", "every subset", len(chosen))
         return chosen
     found = {tuple(range(count)), *(combinations(range(count), 2) if count <= EVERY_PAIR else ())}
+    recipes = scope.each(lambda unit: unit.as_number().recipe, units)
+    found |= scope.on_sample(_promising, reader, recipes, associated)
+    pairs = "every pair, and " if count <= EVERY_PAIR else ""
+    scope.cover(what, "partial", f"{pairs}those most correlated with a group", len(found))
+    return sorted(found, key=lambda subset: (len(subset), subset))
+
+
+def _promising(reader: Reader, units: list[Recipe], associated: Sequence[bool]) -> set[Subset]:
+    scope, count = reader.scope, len(units)
+    found: set[Subset] = set()
     rows = np.flatnonzero(scope.attribute.codes < len(scope.attribute.labels))
     rows = rows[:: 1 + len(rows) // _SEARCH_ROWS]
-    values = np.nan_to_num(np.array([unit[rows] for unit in units], float), posinf=0, neginf=0)
+    values = np.array([reader.read(unit)[rows] for unit in units], float)
+    values = np.nan_to_num(values, posinf=0, neginf=0)
     values -= values.mean(axis=1, keepdims=True)
     covariance = values @ values.T
     groups = scope.attribute.large if len(scope.attribute.labels) > 2 else [0]
@@ -53,9 +67,7 @@ def unit_subsets(
             at = np.array(pool, int)
             best = _most_correlated(covariance[np.ix_(at, at)], pull[at])
             found.update(tuple(at[list(subset)].tolist()) for subset in best)
-    pairs = "every pair, and " if count <= EVERY_PAIR else ""
-    scope.cover(what, "partial", f"{pairs}those most correlated with a group", len(found))
-    return sorted(found, key=lambda subset: (len(subset), subset))
+    return found
 
 
 def _most_correlated(covariance: np.ndarray, pull: np.ndarray) -> Iterator[Subset]:
@@ -84,25 +96,33 @@ def _most_correlated(covariance: np.ndarray, pull: np.ndarray) -> Iterator[Subse
             yield tuple(np.flatnonzero(members).tolist())
 
 
-def search_places(
-    scope: Scope,
-    count: int,
-    measure: Callable[[Subset], Influence],
-) -> tuple[Subset | None, bool]:
+Measure = Callable[[Any, Subset], Influence]
+"""From a reader and some of a piece's places to its influence there."""
+
+
+def search_places(reader: Reader, count: int, measure: Measure) -> tuple[Subset | None, bool]:
     """Look for an influential subset of places. Also says whether finding none is conclusive."""
-
-    def value(subset: Subset) -> float:
-        influence = measure(subset)
-        return influence.most if scope.robust else influence.overall
-
+    scope = reader.scope
     if count <= EVERY_SUBSET:
-        best = max(all_subsets(count), key=value)
+        subsets = list(all_subsets(count))
+        best = subsets[int(np.argmax(scope.each(partial(_value, reader, measure), subsets)))]
     else:
-        best = _climb(set(range(count)), count, value)
-        if not scope.influential(measure(best)):
-            start = max(range(count), key=lambda place: value((place,)))
-            best = max(best, _climb({start}, count, value), key=value)
-    return best if scope.influential(measure(best)) else None, count <= EVERY_SUBSET
+        best = scope.on_sample(_climbed, reader, count, measure)
+    return best if scope.influential(measure(reader, best)) else None, count <= EVERY_SUBSET
+
+
+def _value(reader: Reader, measure: Measure, subset: Subset) -> float:
+    influence = measure(reader, subset)
+    return influence.most if reader.scope.robust else influence.overall
+
+
+def _climbed(reader: Reader, count: int, measure: Measure) -> Subset:
+    value = partial(_value, reader, measure)
+    best = _climb(set(range(count)), count, value)
+    if reader.scope.influential(measure(reader, best)):
+        return best
+    start = max(range(count), key=lambda place: value((place,)))
+    return max(best, _climb({start}, count, value), key=value)
 
 
 def _climb(chosen: set[int], count: int, value: Callable[[Subset], float]) -> Subset:

@@ -1,18 +1,23 @@
 """How the rows of each group fall into an ensemble's cells, guards and branches."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from proxylens.program import Ensemble
-from proxylens.program.bitsets import add_leaves
+from proxylens.program.bitsets import GUARD, YES, add_leaves
+from proxylens.program.cells import partition, representatives
 from proxylens.program.jit import in_parallel, thread_count
 from proxylens.proxies import tree_kernels as kernels
-from proxylens.proxies.association import FEW_VALUES, Tally, count_by_group
+from proxylens.proxies.association import FEW_VALUES, Tally
 from proxylens.proxies.pieces import Scope
+from proxylens.proxies.swaps import Swap
 from proxylens.proxies.tree_plan import make_plan
+from proxylens.proxies.values import Reader
 
 T = TypeVar("T")
 _STEP_BYTES = 2**27
@@ -26,20 +31,55 @@ class Part(NamedTuple):
     rows: np.ndarray
 
 
-class TreeCounts:
-    def __init__(self, scope: Scope, tokens: np.ndarray, leaves: np.ndarray, block: int) -> None:
+class TreeCounts(Reader, ABC):
+    def __init__(self, scope: Scope, leaves: np.ndarray, block: int) -> None:
         """`leaves` has a whole number for each node, the same for leaves with the same value."""
-        self.scope, self.leaves = scope, leaves
-        run: Any = scope.run
+        super().__init__(scope)
+        self.leaves = leaves
         self.trees: Ensemble = scope.program.body  # type: ignore[attr-defined]
-        self.cells, self.layout = run.cells, run.cells.layout
-        self.plan, self.prints = make_plan(self.trees, self.layout, leaves, tokens)
-        self.slack = self._sides = np.zeros(len(run.frame), np.int64)
+        self.cells, self.layout = self.run.cells, self.run.cells.layout
+        self.plan = make_plan(self.trees, self.layout, leaves)
+        self.slack = self._sides = np.zeros(len(self.run.frame), np.int64)
         self._widest = int(np.diff(self.layout.cell_start).max(initial=1))
         self._block = min(block, max(_STEP_BYTES // (8 * self._widest) // 64, 1) * 64)
+        self._parts: list[Part] = []
 
-    @cached_property
-    def _parts(self) -> list[Part]:
+    @abstractmethod
+    def borrowing(self, guards: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """The decisions of some rows when these guards are answered from other cells."""
+
+    def values(self, nodes: np.ndarray, run: Any = None) -> np.ndarray:
+        """The sum of the `leaves` that each row reaches from `nodes`."""
+        cells = (run or self.run).cells
+        return add_leaves(cells.layout, self.leaves, nodes, cells.codes)
+
+    def goes_left(self, node: int, run: Any) -> np.ndarray:
+        links = run.cells.layout.links[node]
+        return run.cells.holds(links[GUARD]) == (links[YES] == node + 1)
+
+    def guard_swap(self, guards: np.ndarray, run: Any) -> Swap:
+        """These guards together. A row lends, for each unit, one cell that gives its answers."""
+        layout, codes, examples = self.layout, self.cells.codes, {}
+        for index in np.unique(layout.guard_unit[guards]).tolist():
+            among = np.isin(np.arange(*layout.guard_start[index : index + 2]), guards)
+            cell = partition(self.cells.units[index], among)
+            examples[index] = representatives(cell, cell.max() + 1)[cell]
+
+        def lend(rows: np.ndarray) -> np.ndarray:
+            lent = np.zeros((len(rows), codes.shape[1]), np.uint32)
+            for index, example in examples.items():
+                lent[:, index] = example[codes[rows, index]]
+            return lent
+
+        def patterns() -> np.ndarray:
+            found = np.zeros(len(codes), np.int64)
+            for index, example in examples.items():
+                found = pd.factorize(found * len(example) + example[codes[:, index]])[0]
+            return found
+
+        return Swap(lend, self.borrowing(guards), patterns)
+
+    def _make_parts(self) -> list[Part]:
         strata = 2 * self.scope.attribute.codes + self._sides
         # Rows that share leaves share work, so alike rows go into the same block.
         numbers, codes = np.arange(len(self.leaves)), self.cells.codes
@@ -60,19 +100,14 @@ class TreeCounts:
         return rows[np.lexsort((self.slack[rows], np.arange(len(rows)) // block))]
 
     def _each_part(self, work: Callable[[Part], T], task: str) -> Iterator[tuple[Part, T]]:
+        self._parts = self._parts or self._make_parts()
         return zip(self._parts, in_parallel(work, self._parts, task), strict=True)
-
-    @cached_property
-    def cell_counts(self) -> list[np.ndarray]:
-        """For each unit, rows by cell and group."""
-        attribute = self.scope.attribute
-        return [count_by_group(unit.codes, unit.cells, attribute) for unit in self.cells.units]
 
     @cached_property
     def guard_counts(self) -> np.ndarray:
         """For each guard, the rows of each group for which it holds."""
         layout, width = self.layout, len(self.scope.attribute.sizes)
-        onward = [np.cumsum(counts[::-1], axis=0)[::-1] for counts in self.cell_counts]
+        onward = [np.cumsum(counts[::-1], axis=0)[::-1] for counts in self.scope.cell_counts]
         guard = np.repeat(np.arange(len(layout.guard_unit)), np.diff(layout.toggle_start))
         sign = 1 - 2 * ((np.arange(len(guard)) - layout.toggle_start[guard]) % 2)
         cells = layout.cell_start[layout.guard_unit[guard]] + layout.toggles
@@ -80,12 +115,8 @@ class TreeCounts:
         np.add.at(counts, guard, sign[:, None] * np.concatenate([counts[:0], *onward])[cells])
         return counts
 
-    def branch_tallies(
-        self, nodes: np.ndarray
-    ) -> tuple[list[Tally], list[np.ndarray], list[np.ndarray]]:
-        """For the subtree at each node: its tally, its values, and the rows that take each."""
-        if not len(nodes):
-            return [], [], []
+    def _branch_slots(self, nodes: np.ndarray) -> tuple[np.ndarray, ...]:
+        """A slot for each distinct leaf value of each subtree."""
         sizes = self.plan.end[nodes] - nodes
         offsets = np.cumsum(sizes) - sizes - nodes
         inside = np.arange(sizes.sum()) - np.repeat(offsets, sizes)
@@ -94,6 +125,10 @@ class TreeCounts:
             np.repeat(np.arange(len(nodes)), sizes) * len(levels) + level[inside],
             return_inverse=True,
         )
+        return levels, keys, offsets, slots
+
+    def _count_leaves(self, nodes: np.ndarray) -> np.ndarray:
+        _, keys, offsets, slots = self._branch_slots(nodes)
 
         def work(part: Part) -> np.ndarray:
             counts = np.zeros(len(keys), np.int64)
@@ -105,6 +140,16 @@ class TreeCounts:
         counts = np.zeros((len(keys), len(self.scope.attribute.sizes)), np.int64)
         for part, addition in self._each_part(work, "Measuring branches"):
             counts[:, part.group] += addition
+        return counts
+
+    def branch_tallies(
+        self, nodes: np.ndarray
+    ) -> tuple[list[Tally], list[np.ndarray], list[np.ndarray]]:
+        """For the subtree at each node: its tally, its values, and the rows that take each."""
+        if not len(nodes):
+            return [], [], []
+        levels, keys, *_ = self._branch_slots(nodes)
+        counts = self.scope.total(TreeCounts._count_leaves, self, nodes)
         taken = counts.any(axis=1)
         owner, value = np.divmod(keys[taken], len(levels))
         counts, cuts = counts[taken], np.searchsorted(owner, np.arange(1, len(nodes)))
@@ -116,5 +161,5 @@ class TreeCounts:
         return tallies, values, np.split(counts.sum(axis=1), cuts)
 
     def flip_chance(self, guard: int, rows: Any) -> np.ndarray:
-        share = self.guard_counts[guard].sum() / len(self.slack)
+        share = self.guard_counts[guard].sum() / self.scope.attribute.rows
         return np.where(self.cells.holds(guard, rows), 1 - share, share)

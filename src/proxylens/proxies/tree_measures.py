@@ -13,6 +13,7 @@ from proxylens.program.jit import thread_count
 from proxylens.program.rowsets import BLOCK
 from proxylens.proxies import tree_kernels as kernels
 from proxylens.proxies.pieces import Influence, Scope
+from proxylens.proxies.subsets import EVERY_SUBSET, Subset, all_subsets
 from proxylens.proxies.tree_counts import Part, TreeCounts
 from proxylens.proxies.tree_places import PlaceChanges
 from proxylens.proxies.tree_sweep import Counts, sweep
@@ -35,7 +36,7 @@ class Swept(NamedTuple):
 class TreeMeasures(TreeCounts):
     """Adds the influences, for one score and a cut-off."""
 
-    def __init__(self, scope: Scope, tokens: np.ndarray, block: int = BLOCK) -> None:
+    def __init__(self, scope: Scope, block: int = BLOCK) -> None:
         run: Any = scope.run
         trees: Ensemble = scope.program.body  # type: ignore[attr-defined]
         leaves, self.margins = run.leaves, run.margins
@@ -46,12 +47,27 @@ class TreeMeasures(TreeCounts):
             )
             leaves = (leaves + (run.margins[0] - own[0]) > 0).astype(np.int64) << 40
             self.margins = (run.decisions.astype(np.int64) << 40) - (1 << 39)
-        super().__init__(scope, tokens, leaves, block)
+        super().__init__(scope, leaves, block)
         self.slack, self._sides = (
             np.where(self.margins > 0, self.margins, 1 - self.margins),
             run.decisions,
         )
         self._signed = (self.leaves, -self.leaves)
+        self._outputs: dict[int, np.ndarray] = {}
+
+    branch_values = TreeCounts.values
+
+    def sum_of_trees(self, subset: Subset, run: Any) -> Any:
+        """Up to a constant."""
+        roots = self.trees.roots
+        if run is not self.run:
+            return self.values(roots[list(subset)], run)
+        if len(subset) == self.trees.tree_count:
+            return self.margins
+        self._outputs |= {
+            i: self.values(roots[i : i + 1]) for i in subset if i not in self._outputs
+        }
+        return sum(self._outputs[i] for i in subset)
 
     def _by_stratum(self, *shape: int) -> np.ndarray:
         return np.zeros((len(self.scope.attribute.sizes), 2, *shape), np.int64)
@@ -62,11 +78,13 @@ class TreeMeasures(TreeCounts):
             changed.sum(axis=1), changed[:, 1 - target] - changed[:, target]
         )
 
-    def sweep(self, detailed: np.ndarray) -> Swept:
+    def _guard_of_places(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.layout.guard_unit)), np.diff(self.plan.place_start))
+
+    def _count_sweep(self, detailed: np.ndarray) -> list[np.ndarray]:
         layout, plan = self.layout, self.plan
         guards, cells = len(layout.guard_unit), layout.cell_start[-1]
-        guard_of = np.repeat(np.arange(guards), np.diff(plan.place_start))
-        kept = np.flatnonzero(detailed[guard_of])
+        kept = np.flatnonzero(detailed[self._guard_of_places()])
         spare: queue.SimpleQueue[np.ndarray] = queue.SimpleQueue()
         for _ in range(thread_count()):
             spare.put(np.zeros((self._widest, self._block), np.int64))
@@ -112,13 +130,20 @@ class TreeMeasures(TreeCounts):
                 total[part.group, part.decision] += addition
             near[part.group] += counts.near
             effect += counts.effect * (-1 if part.decision else 1)
+        return [*totals, near, effect]
+
+    def sweep(self, detailed: np.ndarray) -> Swept:
+        layout, plan, rows = self.layout, self.plan, self.scope.attribute.rows
+        *totals, near, effect = self.scope.total(TreeMeasures._count_sweep, self, detailed)
+        guard_of = self._guard_of_places()
+        kept = np.flatnonzero(detailed[guard_of])
         # A row's guard flips when the donor gives the other answer.
-        holds = self.guard_counts.sum(axis=1) / len(self.slack)
+        holds = self.guard_counts.sum(axis=1) / rows
         chance = np.column_stack([holds, 1 - holds])
         slot = np.full(len(layout.links), -1)
         slot[plan.places[kept]] = np.arange(len(kept))
-        shares = np.concatenate([[], *(counts.sum(axis=1) for counts in self.cell_counts)]) / len(
-            self.slack
+        shares = (
+            np.concatenate([[], *(counts.sum(axis=1) for counts in self.scope.cell_counts)]) / rows
         )
         return Swept(
             (totals[0] * chance).sum(axis=-1),
@@ -126,7 +151,7 @@ class TreeMeasures(TreeCounts):
             (totals[2] * chance[guard_of[kept]]).sum(axis=-1),
             slot,
             np.add.reduceat(totals[3] * shares, layout.cell_start[:-1], axis=-1)
-            if cells
+            if len(shares)
             else totals[3],
             near,
             effect,
@@ -138,6 +163,13 @@ class TreeMeasures(TreeCounts):
         """The influence of each branch at all its copies, and of each of those copies in turn."""
         if not len(branches):
             return [], []
+        counts = self.scope.total(TreeMeasures._count_branch_flips, self, branches, values, rows)
+        everywhere, single = (self.influences(one / self.scope.attribute.rows) for one in counts)
+        return everywhere, single
+
+    def _count_branch_flips(
+        self, branches: np.ndarray, values: list[np.ndarray], rows: list[np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
         plan = self.plan
         copies = [plan.copies[plan.copy_start[b] : plan.copy_start[b + 1]] for b in branches]
         nodes = np.concatenate(copies)
@@ -175,11 +207,13 @@ class TreeMeasures(TreeCounts):
         for part, counts in self._each_part(work, "Measuring the influence of branches"):
             single[part.group, part.decision] += counts[0]
             everywhere[part.group, part.decision] += counts[1]
-        total = len(self.slack)
-        return self.influences(everywhere / total), self.influences(single / total)
+        return everywhere, single
 
     def flipped_at(self, guard: int, nodes: np.ndarray) -> Influence:
         """The influence of a guard at some of its places, by scoring the trees again."""
+        return self.scope.summed(self.scope.total(TreeMeasures._count_flips, self, guard, nodes))
+
+    def _count_flips(self, guard: int, nodes: np.ndarray) -> np.ndarray:
         links = self.layout.links.copy()
         links[nodes, NO], links[nodes, YES] = links[nodes, YES], links[nodes, NO]
         starts = self.trees.roots[np.unique(self.plan.tree[nodes])]
@@ -189,7 +223,21 @@ class TreeMeasures(TreeCounts):
             for layout in (self.layout, self.layout._replace(links=links))
         )
         changed = (self.margins[rows] + after - before > 0) != (self.margins[rows] > 0)
-        return self.scope.flips(changed * self.flip_chance(guard, rows), rows)
+        return self.scope.flips_by_group(changed * self.flip_chance(guard, rows), rows)
+
+    def best_subset(self, guard: int, nodes: np.ndarray) -> Subset:
+        """The most influential of all subsets of places if they are few, else the best one found."""
+        if len(nodes) > EVERY_SUBSET:
+            return self.scope.on_sample(TreeMeasures._climbed, self, guard, nodes)
+        influences = self.scope.total(TreeMeasures._count_subsets, self, guard, nodes)
+        return list(all_subsets(len(nodes)))[influences.max(axis=1).argmax()]
+
+    def _climbed(self, guard: int, nodes: np.ndarray) -> Subset:
+        return self.place_changes(guard, nodes).climbed()
+
+    def _count_subsets(self, guard: int, nodes: np.ndarray) -> np.ndarray:
+        changes = self.place_changes(guard, nodes)
+        return np.array([changes.influence(subset) for subset in all_subsets(len(nodes))])
 
     def place_changes(self, guard: int, nodes: np.ndarray) -> PlaceChanges:
         """What flipping a guard at each of `nodes` alone does to the rows at risk."""
@@ -213,14 +261,13 @@ class TreeMeasures(TreeCounts):
         )
 
     def borrowing(self, guards: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        """Decisions when the given guards are answered by other rows."""
         using = np.isin(self.layout.links[:, 0], guards)
         starts = self.trees.roots[np.unique(self.plan.tree[using])]
         rest = self.margins - add_leaves(self.layout, self.leaves, starts, self.cells.codes)
 
-        def decide(rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
+        def decide(rows: np.ndarray, lent: np.ndarray) -> np.ndarray:
             mixed = add_leaves(
-                self.layout, self.leaves, starts, self.cells.codes, rows, donors, guards
+                self.layout, self.leaves, starts, self.cells.codes, rows, lent, guards
             )
             return (rest[rows] + mixed > 0).astype(np.int64)
 

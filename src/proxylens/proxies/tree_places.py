@@ -7,7 +7,7 @@ from scipy import sparse
 
 from proxylens.program.jit import kernel
 from proxylens.proxies.pieces import Scope
-from proxylens.proxies.subsets import EVERY_SUBSET, Subset, all_subsets
+from proxylens.proxies.subsets import Subset
 
 _SWEEPS = 6
 
@@ -32,7 +32,7 @@ class PlaceChanges:
         # What flipping each row adds to the overall influence, and to that within each group.
         self._weights = np.array(
             [
-                chance / len(attribute.codes),
+                chance / attribute.rows,
                 *(chance * (attribute.codes[rows] == g) / attribute.sizes[g] for g in groups),
             ]
         )
@@ -43,11 +43,9 @@ class PlaceChanges:
         chosen[list(subset)] = 1
         return self._weights @ (chosen @ self._changes >= self._slack)
 
-    def best_subset(self) -> Subset:
-        """The most influential of all subsets if the places are few, else the best one found."""
+    def climbed(self) -> Subset:
+        """The most influential subset that a search finds."""
         changes, count = self._changes, self._changes.shape[0]
-        if count <= EVERY_SUBSET:
-            return max(all_subsets(count), key=lambda subset: self.influence(subset).max())
         tried = []
         for weights in self._weights[self._scope.reaches(self._weights.sum(axis=1), 0)]:
             helpful = changes @ (weights / self._slack) > 0

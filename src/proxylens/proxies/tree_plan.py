@@ -7,6 +7,7 @@ import pandas as pd
 
 from proxylens.program import Ensemble
 from proxylens.program.bitsets import GUARD, NO, YES, Layout
+from proxylens.program.cells import tokens
 from proxylens.program.jit import helper, kernel
 
 
@@ -33,17 +34,19 @@ class Plan(NamedTuple):
     """The range of each distinct branch's leaves."""
 
 
-def make_plan(
-    trees: Ensemble, layout: Layout, leaves: np.ndarray, tokens: np.ndarray
-) -> tuple[Plan, np.ndarray]:
-    """The plan, and a fingerprint of each node's subtree, given a random word for each guard."""
-    parent, low, high, prints = _upward(layout.links, leaves, tokens)
+def fingerprints(layout: Layout, leaves: np.ndarray, words: np.ndarray) -> np.ndarray:
+    """A word for each node's subtree, given one for each guard."""
+    return _upward(layout.links, leaves, words)[-1]
+
+
+def make_plan(trees: Ensemble, layout: Layout, leaves: np.ndarray) -> Plan:
+    parent, low, high, prints = _upward(layout.links, leaves, tokens(len(layout.guard_unit)))
     nested, inner, span_start, spans = _downward(layout, parent)
     splits = np.flatnonzero(layout.links[:, GUARD] >= 0)
     places = _listed(splits, layout.links[splits, GUARD], len(layout.guard_unit))
     branch, distinct = pd.factorize(prints[splits])
     copies = _listed(splits, branch, len(distinct))
-    plan = Plan(
+    return Plan(
         trees.tree,
         trees.end,
         parent,
@@ -57,7 +60,6 @@ def make_plan(
         *copies,
         (high - low)[copies[1][copies[0][:-1]]],
     )
-    return plan, prints
 
 
 def _listed(nodes: np.ndarray, keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -73,7 +75,7 @@ def _mix(word: np.uint64) -> np.uint64:
 
 
 @kernel
-def _upward(links: np.ndarray, leaves: np.ndarray, tokens: np.ndarray) -> tuple[np.ndarray, ...]:
+def _upward(links: np.ndarray, leaves: np.ndarray, words: np.ndarray) -> tuple[np.ndarray, ...]:
     parent = np.full(len(links), -1, np.int64)
     low, high = leaves.copy(), leaves.copy()
     prints = np.empty(len(links), np.uint64)
@@ -84,7 +86,7 @@ def _upward(links: np.ndarray, leaves: np.ndarray, tokens: np.ndarray) -> tuple[
         else:
             parent[no] = parent[yes] = node
             low[node], high[node] = min(low[no], low[yes]), max(high[no], high[yes])
-            prints[node] = _mix(_mix(tokens[guard] + prints[no]) + prints[yes])
+            prints[node] = _mix(_mix(words[guard] + prints[no]) + prints[yes])
     return parent, low, high, prints
 
 

@@ -6,21 +6,22 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from proxylens.errors import quote
-from proxylens.program.bitsets import GUARD, add_leaves
+from proxylens.program.bitsets import GUARD
 from proxylens.program.cells import partition
 from proxylens.program.rowsets import BLOCK
-from proxylens.progress import track
-from proxylens.proxies.association import Association, Tally, merged, tally
+from proxylens.proxies.association import Association, Tally, merged
 from proxylens.proxies.describe import number_text
-from proxylens.proxies.influence import additive, paired
+from proxylens.proxies.influence import added, of_decision
 from proxylens.proxies.pieces import Candidate, Influence, Piece, Scope, columns_of
 from proxylens.proxies.search import Search, flipped
-from proxylens.proxies.subsets import EVERY_SUBSET, all_subsets, rivals, search_places
+from proxylens.proxies.subsets import EVERY_SUBSET, Subset, all_subsets, rivals, search_places
+from proxylens.proxies.swaps import paired
 from proxylens.proxies.tree_measures import Swept, TreeMeasures
+from proxylens.proxies.tree_plan import fingerprints
 from proxylens.proxies.tree_text import TreeText
+from proxylens.proxies.values import Recipe, Values
 
 OUT_OF_REACH = "too few rows reach them near enough to the cut-off"
 UNASSOCIATED = "association under epsilon"
@@ -30,19 +31,29 @@ SUBSETS = "subsets of a guard's places"
 class TreeSearch(Search):
     """A candidate's site is the array of its nodes; for a sum, the roots of its trees."""
 
+    measures_class: Any = TreeMeasures
+
     def __init__(self, scope: Scope, block: int = BLOCK) -> None:
-        super().__init__(scope)
-        self.text = TreeText(scope)
-        self.measures = self._measures(block)
+        super().__init__(self.measures_class(scope, block))
+        self.text, self.measures = TreeText(scope), self.reader
         self._trees, self._plan = self.measures.trees, self.measures.plan
         self._units, self._layout = self.run.cells.units, self.run.cells.layout
         self._unit_of = np.append(self._layout.guard_unit, -1)[self._layout.links[:, GUARD]]
         self._exact_pairs = 500_000_000 // max(self._trees.tree_count * 8, 25)
-
-    def _measures(self, block: int) -> Any:
-        return TreeMeasures(self.scope, self.text.tokens, block)
+        self._prints = fingerprints(self._layout, self.measures.leaves, self.text.tokens)
 
     def candidates(self) -> list[Candidate]:
+        return self.scope.together(self._swept_pieces, self._whole_model)
+
+    def _whole_model(self) -> list[Candidate]:
+        names = columns_of(unit.sources for unit in self._units)
+        if self._trees.tree_count > 1:
+            return [*self._sums(), self.score_decision(names, self._trees.value)]
+        decision = self.decision(self.branch_text(0), names)
+        decision.piece = replace(decision.piece, parts=self._parts(0))
+        return [decision]
+
+    def _swept_pieces(self) -> list[Candidate]:
         scope, plan = self.scope, self._plan
         guards = self._guard_pieces()
         detailed = np.array([scope.small or scope.associated(p.association) for p in guards], bool)
@@ -50,23 +61,15 @@ class TreeSearch(Search):
         in_reach = scope.small | scope.reaches(*scope.shares(swept.near))
         node_in_reach = np.zeros(len(plan.end), bool)
         node_in_reach[plan.copies] = np.repeat(in_reach, np.diff(plan.copy_start))
-        found = self._guards(guards, detailed, swept, node_in_reach)
-        found += self._branches(in_reach)
-        names = columns_of(unit.sources for unit in self._units)
-        if self._trees.tree_count == 1:
-            found.append(self.decision(self.branch_text(0), names))
-            found[-1].piece = replace(found[-1].piece, parts=self._parts(0))
-        else:
-            found += [*self._sums(), self.score_decision(names, self._trees.value)]
-        return found + (self._columns(swept) if scope.robust else [])
+        return scope.together(
+            lambda: self._guards(guards, detailed, swept, node_in_reach),
+            lambda: self._branches(in_reach),
+            lambda: self._columns(swept) if scope.robust else [],
+        )
 
     def _where(self, nodes: np.ndarray) -> str:
         shown = [f"tree {self._plan.tree[v]} node {self._trees.origin[v]}" for v in nodes[:10]]
         return ", ".join(shown) + (f" and {len(nodes) - 10:,} more" if len(nodes) > 10 else "")
-
-    def _measure_guard(self, node: int, run: Any) -> Association:
-        holds = run.cells.holds(run.cells.layout.links[node, GUARD])
-        return self.scope.associate(tally(holds, self.scope.attribute))[0]
 
     def _guard_pieces(self) -> list[Piece]:
         holds = self.measures.guard_counts[:, :-1]
@@ -81,7 +84,7 @@ class TreeSearch(Search):
                 columns_of([self._units[unit].sources]),
                 1,
                 flipped(association, opposite),
-                partial(self._measure_guard, node),
+                self.measure(Values.of(self.measures.goes_left, node).counter),
                 "true",
             )
             for name, text, opposite, association, node, unit in zip(
@@ -112,23 +115,25 @@ class TreeSearch(Search):
             "guards at one place", "bound", UNASSOCIATED, counts[~detailed & (counts > 1)].sum()
         )
         scope.cover(SUBSETS, "bound", UNASSOCIATED, (~detailed & (counts > 2)).sum())
-        for guard in np.flatnonzero(detailed & (counts > 1)).tolist():
+
+        def at_some_places(guard: int) -> list[Candidate]:
             whole, nodes = found[guard], places[guard][in_reach[places[guard]]]
             singles = measures.influences(swept.single[..., swept.single_slot[nodes]])
-            for i in np.flatnonzero(plan.nested[nodes]):
-                singles[i] = measures.flipped_at(guard, nodes[i : i + 1])
-            found += [
-                Candidate(
-                    whole.piece, influence, nodes[i : i + 1], 1, self._where(nodes[i : i + 1])
-                )
-                for i, influence in enumerate(singles)
-            ]
+            nested = np.flatnonzero(plan.nested[nodes]).tolist()
+            again = scope.each(lambda i: measures.flipped_at(guard, nodes[i : i + 1]), nested)
+            for i, influence in zip(nested, again, strict=True):
+                singles[i] = influence
             scope.cover("guards at one place", "full", "measured", len(nodes))
             scope.cover("guards at one place", "bound", OUT_OF_REACH, whole.places - len(nodes))
-            if whole.places > 2:
-                (bound,) = measures.influences(swept.bound[..., guard : guard + 1])
-                found += self._subset(guard, whole, singles, bound)
-        return found
+            (bound,) = measures.influences(swept.bound[..., guard : guard + 1])
+            return [
+                Candidate(whole.piece, influence, node, 1, self._where(node))
+                for node, influence in zip(nodes[:, None], singles, strict=True)
+            ] + (self._subset(guard, whole, singles, bound) if whole.places > 2 else [])
+
+        return found + scope.gathered(
+            at_some_places, np.flatnonzero(detailed & (counts > 1)).tolist()
+        )
 
     def _subset(
         self, guard: int, whole: Candidate, singles: list[Influence], bound: Influence
@@ -146,21 +151,17 @@ class TreeSearch(Search):
         return []
 
     def _search_subset(self, guard: int, whole: Candidate, nodes: np.ndarray) -> list[Candidate]:
-        scope = self.scope
-
-        def exact(subset: Sequence[int]) -> Influence:
-            return self.measures.flipped_at(guard, nodes[list(subset)])
-
+        scope, exact = self.scope, partial(at_subset, guard, nodes)
         complete = len(nodes) <= EVERY_SUBSET
         if complete and self._plan.nested[nodes].any():
-            subset = search_places(scope, len(nodes), exact)[0]
+            subset = search_places(self.measures, len(nodes), exact)[0]
         else:
-            subset = self.measures.place_changes(guard, nodes).best_subset()
+            subset = self.measures.best_subset(guard, nodes)
         if complete:
             scope.cover(SUBSETS, "full", "every subset")
         else:
             scope.cover(SUBSETS, "partial", "searched one place at a time")
-        if subset and scope.influential(influence := exact(subset)):
+        if subset and scope.influential(influence := exact(self.measures, subset)):
             chosen = nodes[list(subset)]
             return [Candidate(whole.piece, influence, chosen, len(chosen), self._where(chosen))]
         whole.open = not complete
@@ -179,17 +180,6 @@ class TreeSearch(Search):
             unit for node in nodes for unit in self._unit_of[node : self._plan.end[node]].tolist()
         }
         return columns_of(self._units[unit].sources for unit in units - {-1})
-
-    def values(self, nodes: np.ndarray, run: Any = None) -> np.ndarray:
-        """The sum of the subtrees at `nodes`, in every row."""
-        cells = (run or self.run).cells
-        return add_leaves(cells.layout, self.measures.leaves, nodes, cells.codes)
-
-    def _count(self, nodes: np.ndarray, run: Any) -> Tally:
-        return tally(self.values(nodes, run), self.scope.attribute)
-
-    def _measure_branch(self, node: int, run: Any) -> Association:
-        return self.scope.associate(self._count(np.array([node]), run))[0]
 
     def _branches(self, in_reach: np.ndarray) -> list[Candidate]:
         scope, plan = self.scope, self._plan
@@ -222,7 +212,7 @@ class TreeSearch(Search):
         guard, *children = self._layout.links[node].tolist()
         inner = (child for child in children if self._layout.links[child, GUARD] >= 0)
         return (
-            (self.text.ids[guard], *(f"{self.measures.prints[child]:016x}" for child in inner))
+            (self.text.ids[guard], *(f"{self._prints[child]:016x}" for child in inner))
             if guard >= 0
             else ()
         )
@@ -230,13 +220,13 @@ class TreeSearch(Search):
     def _branch_piece(self, node: int, association: Association) -> Piece:
         lone = self._trees.tree_count == 1 and len(self.run.outcomes) == 2
         return Piece(
-            f"{self.measures.prints[node]:016x}",
+            f"{self._prints[node]:016x}",
             "branch",
             self.branch_text(node),
             self._columns_under([node]),
             int(self._plan.end[node] - node),
             association,
-            partial(self._measure_branch, node),
+            self.measure(Values.of(self.measures.branch_values, np.array([node])).counter),
             quote(self.run.outcomes[1]) if lone else "high",
             self._parts(node),
         )
@@ -249,74 +239,74 @@ class TreeSearch(Search):
             scope.cover("sums of trees", "full", "every subset", len(subsets))
         else:
             scope.cover("sums of trees", "partial", "only each tree alone and all trees together")
-        outputs = [self.values(roots[i : i + 1]) for i in every] if len(subsets) > 1 else []
-        found = []
-        for subset in track(subsets, "Measuring sums of trees"):
-            nodes = roots[list(subset)]
-            values = (
-                self.measures.margins
-                if subset == every
-                else np.sum([outputs[i] for i in subset], axis=0)
-            )
+
+        def measured(subset: Subset) -> Candidate:
+            nodes, whole = roots[list(subset)], subset == every
+            values = Values.of(self.measures.sum_of_trees, subset)
             piece = self.piece(
                 "sum",
-                "score" if subset == every else " + ".join(f"tree({i})" for i in subset),
-                columns_of(u.sources for u in self._units)
-                if subset == every
-                else self._columns_under(nodes),
+                "score" if whole else " + ".join(f"tree({i})" for i in subset),
+                columns_of(u.sources for u in self._units) if whole else self._columns_under(nodes),
                 int((self._plan.end[nodes] - nodes).sum()),
-                partial(self._count, nodes),
-                tally(values, scope.attribute),
-                self.measures.prints[nodes].tolist(),
+                values,
+                self._prints[nodes].tolist(),
             )
-            piece = replace(piece, rivals=rivals(len(roots), len(subset)) if outputs else 1.0)
-            found.append(Candidate(piece, additive(scope, values, self.measures.margins), nodes))
-        return found
+            among = rivals(len(roots), len(subset)) if len(subsets) > 1 else 1.0
+            influence = of_decision(scope) if whole else added(values)
+            return Candidate(replace(piece, rivals=among), influence, nodes)
+
+        return scope.each(measured, subsets, "Measuring sums of trees")
+
+    @property
+    def _mixed(self) -> tuple[str, ...]:
+        """Columns that some feature combines with another."""
+        return columns_of(unit.sources for unit in self._units if len(unit.sources) > 1)
+
+    def _plain_units(self) -> list[int]:
+        mixed = self._mixed
+        return [
+            i
+            for i, u in enumerate(self._units)
+            if len(u.sources) == 1 and u.sources[0] not in mixed
+        ]
 
     def _mixed_columns(self) -> list[Candidate]:
-        mixed = columns_of(unit.sources for unit in self._units if len(unit.sources) > 1)
-        found = []
-        for name in track(mixed, "Measuring combined columns"):
+        def measured(name: str) -> Candidate:
             places = sum(len(unit.nodes) for unit in self._units if name in unit.sources)
-            found.append(self.raw_column(name, 1 + places))
-            found[-1].places = places
-        return found
+            return replace(self.raw_column(name, 1 + places), places=places)
 
-    def _describe_cells(self, index: int, cell: np.ndarray, holds: np.ndarray) -> tuple[str, bool]:
-        return self.text.describers[index].condition(holds[cell])
+        return self.scope.each(measured, self._mixed, "Measuring combined columns")
+
+    def _unit_piece(self, index: int, cell: np.ndarray, effect: np.ndarray) -> Piece:
+        """`cell` is the unit's partition, and `effect` has a line for each of its parts."""
+        unit, describer = self._units[index], self.text.describers[index]
+        counts = merged(self.scope.cell_counts[index][:, :-1], cell)
+        return self.cell_column(
+            unit.sources[0],
+            1 + len(unit.nodes),
+            counts,
+            effect,
+            lambda holds: describer.condition(holds[cell]),
+        )
 
     def _columns(self, swept: Swept) -> list[Candidate]:
         found = self._mixed_columns()
-        mixed = {candidate.site for candidate in found}
         influences = self.measures.influences(swept.column)
-        for index, unit in enumerate(self._units):
-            if len(unit.sources) == 1 and unit.sources[0] not in mixed:
-                cell = partition(unit)
-                counts = merged(self.measures.cell_counts[index][:, :-1], cell)
-                effect = np.zeros(len(counts), np.int64)
-                effect[cell] = swept.effect[slice(*self._layout.cell_start[index : index + 2])]
-                describe = partial(self._describe_cells, index, cell)
-                piece = self.cell_column(
-                    unit.sources[0], 1 + len(unit.nodes), counts, effect, describe
-                )
-                found.append(Candidate(piece, influences[index], unit.sources[0], len(unit.nodes)))
+        for index in self._plain_units():
+            unit, cell = self._units[index], partition(self._units[index])
+            effect = np.zeros(cell.max() + 1, np.int64)
+            effect[cell] = swept.effect[slice(*self._layout.cell_start[index : index + 2])]
+            piece = self._unit_piece(index, cell, effect)
+            found.append(Candidate(piece, influences[index], unit.sources[0], len(unit.nodes)))
         self.scope.cover("columns", "full", "measured", len(found))
         return found
 
     def joint(self, members: Sequence[Candidate]) -> Influence:
-        guards = np.array([self._layout.links[member.site[0], GUARD] for member in members])
-        borrowing = self.measures.borrowing(guards)
-        return paired(self.scope, self._patterns(guards), borrowing, exact_up_to=self._exact_pairs)
+        return self._lent(np.array([self._layout.links[one.site[0], GUARD] for one in members]))
 
-    def _patterns(self, guards: np.ndarray) -> np.ndarray:
-        """A number for each row, the same where all these guards have the same answers."""
-        patterns = np.zeros(len(self.run.frame), np.int64)
-        for index in np.unique(self._layout.guard_unit[guards]):
-            truths = [
-                self.run.cells.truth(g) for g in guards[self._layout.guard_unit[guards] == index]
-            ]
-            answers = np.unique(np.packbits(truths, axis=0), axis=1, return_inverse=True)[1].ravel()
-            patterns = pd.factorize(
-                patterns * (answers.max() + 1) + answers[self._units[index].codes]
-            )[0]
-        return patterns
+    def _lent(self, guards: np.ndarray) -> Influence:
+        return paired(self.measures, Recipe.of(self.measures.guard_swap, guards), self._exact_pairs)
+
+
+def at_subset(guard: int, nodes: np.ndarray, measures: Any, subset: Subset) -> Influence:
+    return measures.flipped_at(guard, nodes[list(subset)])

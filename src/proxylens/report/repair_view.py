@@ -45,6 +45,11 @@ def repair_view(summary: Summary) -> Iterator[Block]:
             after["verdict"], "REPAIRED" if summary["edits"] else "UNCHANGED", _outcome(summary)
         )
     yield Paragraph(subject(summary["before"]), quiet=True)
+    if summary["edits"] and (sampled := summary["settings"].get("rows_sampled")):
+        yield Paragraph(
+            f"The edits were chosen, and their cost measured, on a sample of {plural(sampled, 'row')} "
+            f"(seed {after['settings']['seed']}). The audits before and after are of all rows."
+        )
     if summary["edits"]:
         before = summary["before"]
         yield Heading("What the audit found")

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote, suggestion
-from proxylens.files import file_hash
+from proxylens.files import data_hash
 
 MAX_COLUMNS = 20_000
 
@@ -50,7 +50,7 @@ class Table:
     def summary(self) -> dict[str, Any]:
         """The hash is the file's, or else that of the columns that were read."""
         if self.path:
-            digest = file_hash(self.path)
+            digest = data_hash(self.path)
         else:
             words = pd.util.hash_pandas_object(self.frame, index=False).to_numpy()
             digest = hashlib.sha256(repr(list(self.frame)).encode() + words.tobytes()).hexdigest()

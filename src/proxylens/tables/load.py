@@ -1,6 +1,6 @@
 """From a file or a table to the columns that a model and the options name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,11 +21,15 @@ def load_table(
     encoding: str = "utf-8",
     tidy: bool = True,
     everything: bool = False,
+    partial: bool = False,
+    weights: Mapping[str, np.ndarray] | None = None,
 ) -> Table:
     """Read `columns` from `data`. Where a name comes twice, the first says what is expected.
 
     With `tidy`, categories are respelt as the model knows them and unknown ones are reported.
     With `everything`, the data's other columns are read too, and all keep the data's order.
+    With `partial`, the data is one block of a table, and nothing is reported or guessed from it.
+    `weights` has, for each of the data's columns, how many rows each value stands for.
     """
     wanted = list({column.name: column for column in reversed(columns)}.values())[::-1]
     raw = read_raw(data, [column.name for column in wanted], encoding)
@@ -36,13 +40,13 @@ def load_table(
     rows = len(raw.column(next(iter(raw.positions.values()), 0)))
     if not rows:
         raise InputError("The data has no rows.")
-    converter = Converter(raw, wanted, tidy)
+    converter = Converter(raw, wanted, tidy, partial, weights or {})
     converted = {column.name: converter.convert(column) for column in wanted}
     frame = pd.DataFrame(converted, index=pd.RangeIndex(rows), copy=False)
     if raw.typed_by_hand:
         _refuse_totals(frame, raw)
     matched = {name: raw.header[position] or name for name, position in raw.positions.items()}
-    notes, doubts = tuple(converter.notes), tuple(converter.doubts)
+    notes, doubts = (*raw.notes, *converter.notes), tuple(converter.doubts)
     return Table(
         frame,
         tuple(raw.header),

@@ -18,13 +18,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet
 
 from proxylens.errors import InputError, listing, quote
 from proxylens.tables.columns import fold_name, locate
+from proxylens.tables.parquet import ParquetFiles, is_parquet
 
 HEADER_WITHIN = 50
-PARQUET_SUFFIXES = (".parquet", ".pq")
 _SEPARATORS = ",;\t|"
 _TOTAL = re.compile(r"(grand |sub ?-?)?(totals?|sum|summe|gesamt)\b.{0,20}", re.IGNORECASE)
 
@@ -40,14 +39,23 @@ class Raw:
     """Set for delimited text, in which every value is text."""
     typed_by_hand: bool = False
     """Whether the source can hold titles, totals and stray spaces."""
+    notes: tuple[str, ...] = ()
+
+
+def is_dask_frame(data: Any) -> bool:
+    return hasattr(data, "to_delayed") and hasattr(data, "columns")
 
 
 def read_raw(data: Any, names: Sequence[str], encoding: str) -> Raw:
+    if is_parquet(data):
+        return _read_parquet(ParquetFiles(data), names)
     if isinstance(data, str) or hasattr(data, "__fspath__"):
         return _read_file(Path(data), names, encoding)
     if isinstance(data, pd.DataFrame):
         header = [str(title) for title in data.columns]
         return Raw(header, locate(names, header), lambda i: data.iloc[:, i], _row_number)
+    if is_dask_frame(data):
+        raise InputError("Only audit, repair and impact take a Dask DataFrame. Compute it first.")
     table = narwhals.from_native(data, pass_through=True)
     if not isinstance(table, narwhals.DataFrame):
         raise InputError(
@@ -66,8 +74,6 @@ def _read_file(path: Path, names: Sequence[str], encoding: str) -> Raw:
     if not path.is_file():
         raise InputError(f"There is no data file {path}.")
     with reading(path, encoding):
-        if path.suffix.lower() in PARQUET_SUFFIXES:
-            return _read_parquet(path, names)
         if path.suffix.lower() in (".xlsx", ".xlsm"):
             return _read_workbook(path, names)
         content = path.read_bytes()
@@ -88,15 +94,11 @@ def reading(path: Path, encoding: str = "utf-8") -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
 
 
-def _read_parquet(path: Path, names: Sequence[str]) -> Raw:
-    schema = pyarrow.parquet.read_schema(path)
-    header = [name for name in schema.names if not name.startswith("__index_level_")]
-
+def _read_parquet(files: ParquetFiles, names: Sequence[str]) -> Raw:
     def column(position: int) -> pd.Series:
-        with reading(path), pyarrow.parquet.ParquetFile(path) as file:
-            return file.read([header[position]]).column(0).to_pandas()
+        return files.column(files.header[position]).to_pandas()
 
-    return Raw(header, locate(names, header), column, _row_number)
+    return Raw(files.header, locate(names, files.header), column, files.where, notes=files.notes)
 
 
 def _fit(cells: Iterable[str], names: Sequence[str]) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -65,8 +65,16 @@ class Spellings:
 class Converter:
     """Converts the columns of one source, and collects what a reader should be told."""
 
-    def __init__(self, raw: Raw, columns: Sequence[Column], tidy: bool) -> None:
+    def __init__(
+        self,
+        raw: Raw,
+        columns: Sequence[Column],
+        tidy: bool,
+        partial: bool,
+        weights: Mapping[str, np.ndarray],
+    ) -> None:
         self._raw, self._columns, self._tidy = raw, columns, tidy
+        self._partial, self._weights = partial, weights
         self.notes: list[str] = []
         self.doubts: list[str] = []
 
@@ -113,6 +121,12 @@ class Converter:
                     continue
         codes, distinct = pd.factorize(text)
         mark = self._mark(column, text, distinct)
+        if self._partial and mark == ",":
+            # Another block could show the other mark, and the same text would be two numbers.
+            raise InputError(
+                f"Column {quote(column.name)} holds numbers as text with a decimal comma. Store "
+                "them as numbers."
+            )
         parsed = [read_number(word, mark) for word in distinct]
         if None in parsed:
             raise self._refusal(
@@ -162,9 +176,10 @@ class Converter:
             match is None and isinstance(value, str) and fold_text(value) in blanks
             for value, match in zip(stored, found, strict=True)
         ]
-        counts = np.bincount(codes + 1, minlength=len(stored) + 1)[1:]
+        weights = self._weights.get(self._raw.header[self._raw.positions[column.name]])
+        counts = np.bincount(codes + 1, weights, len(stored) + 1)[1:].astype(np.int64)
         unseen = [i for i, match in enumerate(found) if match is None and not blank[i]]
-        if self._tidy:
+        if self._tidy and not self._partial:
             self._report(column, known, [stored[i] for i in unseen], counts[unseen], counts)
         new = [
             value if match is None else match for value, match in zip(stored, found, strict=True)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from proxylens.errors import InputError
 from proxylens.files import PathLike, write_whole
-from proxylens.tables.sources import PARQUET_SUFFIXES
+from proxylens.tables.parquet import PARQUET_SUFFIXES
 
 _SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx", *PARQUET_SUFFIXES)
 

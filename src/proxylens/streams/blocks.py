@@ -1,0 +1,170 @@
+"""A table as a sequence of blocks of rows, and one pass over them on this machine's threads."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from proxylens.errors import InputError
+from proxylens.program.jit import single_threaded, thread_count
+from proxylens.progress import track
+from proxylens.streams.counts import added_up
+from proxylens.tables import Column, Table, load_table
+from proxylens.tables.columns import locate
+
+MAX_ROWS = 2_000_000_000
+"""Counts of pairs of rows must fit a machine word."""
+
+
+def check_rows(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"The data has {rows:,} rows; the limit is {MAX_ROWS:,}.")
+
+
+@dataclass(frozen=True)
+class Block:
+    stored: pd.DataFrame
+    """Some columns, with their values as stored."""
+    first: int
+    """The number of its first row in the whole table."""
+    origins: tuple[tuple[str, int], ...]
+    """In words, where each run of its rows is from; and how many rows that is."""
+    types: Mapping[str, Any] = field(default_factory=dict)
+    """The type that each column has in the table as a whole, where that is known."""
+
+    def table(self, columns: Sequence[Column]) -> Table:
+        differing = {
+            name: kind
+            for name, kind in self.types.items()
+            if name in self.stored and not _same_type(self.stored[name].dtype, kind)
+        }
+        stored = self.stored.assign(
+            **{
+                name: self.stored[name].astype(object).astype(kind)
+                for name, kind in differing.items()
+            }
+        )
+        return load_table(stored, columns, partial=True)
+
+    def draws(self, seed: int) -> np.ndarray:
+        """A number from 0 to 1 for each row, which depends on its place in the whole table alone."""
+        return np.random.Generator(np.random.PCG64(seed).advance(self.first)).random(
+            len(self.stored)
+        )
+
+    def runs(self) -> Iterator["Block"]:
+        start = 0
+        for origin in self.origins:
+            rows = self.stored.iloc[start : start + origin[1]].reset_index(drop=True)
+            yield replace(self, stored=rows, first=self.first + start, origins=(origin,))
+            start += origin[1]
+
+
+def _same_type(own: Any, whole: Any) -> bool:
+    # Categorical types compare as equal whatever the order of their categories, which fixes the codes.
+    coded = isinstance(whole, pd.CategoricalDtype)
+    return own == whole and (not coded or own.categories.equals(whole.categories))
+
+
+Work = Callable[..., Any]
+"""Takes a block, and gives something that `counts.add` can add up."""
+
+
+def on_block(work: Work, block: Block, *arguments: Any) -> Any:
+    """Do `work` on one thread. Bad input is reported with the file that holds it."""
+    try:
+        with single_threaded():
+            return work(block, *arguments)
+    except InputError as error:
+        for run in block.runs() if len(block.origins) > 1 else ():
+            on_block(work, run, *arguments)
+        raise InputError(f"In {block.origins[0][0]}: {error}") from error
+
+
+def _on_table(
+    block: Block, columns: Sequence[Column], work: Callable[..., Any], *arguments: Any
+) -> Any:
+    return work(block.table(columns), *arguments)
+
+
+class Stream(ABC):
+    """Rows that are read anew for each pass."""
+
+    header: list[str]
+    path: Path | None = None
+    notes: tuple[str, ...] = ()
+    types: Mapping[str, Any] = {}
+
+    def __init__(self, block_rows: int) -> None:
+        self.block_rows = block_rows
+        self._passes = itertools.count(1)
+
+    @abstractmethod
+    def _total(
+        self, work: Work, titles: list[str], arguments: tuple[Any, ...], task: str
+    ) -> Any: ...
+
+    @abstractmethod
+    def summary(self) -> dict[str, Any]:
+        """As `Table.summary`, after a first pass."""
+
+    def titles(self, columns: Sequence[Column]) -> list[str]:
+        positions = locate([column.name for column in columns], self.header).values()
+        return [self.header[position] for position in dict.fromkeys(positions)]
+
+    def _task(self) -> str:
+        return f"Reading the data, pass {next(self._passes)}"
+
+    def total(self, work: Work, columns: Sequence[Column], *arguments: Any) -> Any:
+        """One pass: the sum of `work(block, *arguments)` over all blocks, with these columns."""
+        result = self._total(work, self.titles(columns), arguments, self._task())
+        if result is None:
+            raise InputError("The data has no rows.")
+        return result
+
+    def of_tables(
+        self, columns: Sequence[Column], work: Callable[..., Any], *arguments: Any
+    ) -> Any:
+        """As `total`, for work that takes each block as a `Table`."""
+        return self.total(_on_table, columns, columns, work, *arguments)
+
+    def keep(self, work: Work, columns: Sequence[Column], *arguments: Any) -> Any:
+        """As `total`, but the result stays where the rows are. It can be an argument of later work."""
+        return self.total(work, columns, *arguments)
+
+    def share(self, value: Any) -> Any:
+        """A large argument of many passes, in the form in which it is best handed to them."""
+        return value
+
+    def call(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """`work(*arguments)`, done where the rows are."""
+        return work(*arguments)
+
+
+def in_threads(
+    work: Work, blocks: Iterable[Block], arguments: tuple[Any, ...], task: str, count: int
+) -> Any:
+    """Add up the work on `count` blocks. Only one more than there are threads is held at a time."""
+    threads = thread_count()
+    pool = ThreadPoolExecutor(threads)
+
+    def results() -> Iterator[Any]:
+        running: deque[Future[Any]] = deque()
+        for block in blocks:
+            running.append(pool.submit(on_block, work, block, *arguments))
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+    try:
+        return added_up(track(results(), task, count))
+    finally:
+        pool.shutdown(cancel_futures=True)

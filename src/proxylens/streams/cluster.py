@@ -1,0 +1,222 @@
+"""Passes as Dask graphs. Dask schedules them, and does again whatever a lost worker held."""
+
+import pickle
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from hashlib import sha256
+from importlib.metadata import version
+from typing import Any
+
+import cloudpickle
+import dask
+import distributed
+import numpy as np
+import pandas as pd
+
+from proxylens.errors import InputError, quote
+from proxylens.program.jit import single_threaded
+from proxylens.progress import track
+from proxylens.streams.blocks import Block, Stream, Work, check_rows, on_block
+from proxylens.streams.counts import add, added_up
+from proxylens.streams.parquet_stream import ParquetStream
+from proxylens.tables import Column
+
+WAIT_SECONDS = 30
+
+
+@contextmanager
+def connected(scheduler: Any) -> Iterator[distributed.Client | None]:
+    """The client for an address; else the one that was given, or the current one, if any."""
+    if not isinstance(scheduler, str):
+        try:
+            client = distributed.default_client() if scheduler is None else scheduler
+        except ValueError:
+            client = None
+        if client is not None and not isinstance(client, distributed.Client):
+            raise InputError(f"scheduler must be an address or a Dask Client, not {scheduler!r}.")
+        yield client
+        return
+    try:
+        client = distributed.Client(scheduler, timeout=WAIT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {quote(scheduler)}: {error}") from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=WAIT_SECONDS)
+        except TimeoutError as error:
+            raise InputError(
+                f"The scheduler at {scheduler} has no workers. Start one: dask worker {scheduler}"
+            ) from error
+        yield client
+
+
+def _unpacked(packed: bytes, sender: str) -> Any:
+    if (own := version("proxylens")) != sender:
+        raise InputError(
+            f"A worker has proxylens {own}, and this machine {sender}. Install one version."
+        )
+    return pickle.loads(packed)
+
+
+def _on_portion(portion: Any, work: Work, *arguments: Any) -> Any:
+    return added_up(on_block(work, block, *arguments) for block in portion.blocks())
+
+
+def _on_one_thread(work: Callable[..., Any], *arguments: Any) -> Any:
+    with single_threaded():
+        return work(*arguments)
+
+
+def _finished(result: Any) -> None:
+    """Stands for a task in the progress bar, without holding on to its result."""
+
+
+class _DaskStream(Stream):
+    def __init__(self, block_rows: int, client: distributed.Client | None) -> None:
+        super().__init__(block_rows)
+        self._client = client
+
+    @abstractmethod
+    def _portions(self, titles: list[str]) -> list[Any]:
+        """Delayed things that have `blocks()`."""
+
+    def share(self, value: Any) -> Any:
+        # As part of the graph, and not scattered, it outlives any worker.
+        if dask.is_dask_collection(value):
+            return value
+        return dask.delayed(_unpacked)(cloudpickle.dumps(value), version("proxylens"))
+
+    def _graph(
+        self, work: Work, titles: list[str], arguments: tuple[Any, ...]
+    ) -> tuple[Any, list[Any]]:
+        shared = [self.share(one) for one in (work, *arguments)]
+        leaves = [dask.delayed(_on_portion)(one, *shared) for one in self._portions(titles)]
+        total = added_up(leaves, dask.delayed(add))
+        return dask.delayed(add)(total, None), [dask.delayed(_finished)(leaf) for leaf in leaves]
+
+    def _computed(self, result: Any, steps: Sequence[Any] = (), task: str = "") -> Any:
+        """`result`, after each of `steps`."""
+        if self._client is None:
+            return result.compute(scheduler="threads")
+        with _cluster_faults():
+            future, *marks = self._client.compute([result, *steps], optimize_graph=False)
+            for mark in track(
+                distributed.as_completed(marks, loop=self._client.loop), task, len(marks)
+            ):
+                mark.result()
+            return future.result()
+
+    def _total(self, work: Work, titles: list[str], arguments: tuple[Any, ...], task: str) -> Any:
+        return self._computed(*self._graph(work, titles, arguments), task)
+
+    def keep(self, work: Work, columns: Sequence[Column], *arguments: Any) -> Any:
+        if self._client is None:
+            return self.total(work, columns, *arguments)
+        with _cluster_faults():
+            return self._client.persist(self._graph(work, self.titles(columns), arguments)[0])
+
+    def call(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        return self._computed(dask.delayed(_on_one_thread)(*map(self.share, (work, *arguments))))
+
+
+@contextmanager
+def _cluster_faults() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            # The graph holds the model, on purpose.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            yield
+    except distributed.KilledWorker as error:
+        raise InputError(
+            "Several workers ended on the same block, so there is no verdict. They may lack memory: "
+            "give them more, or lower block_rows."
+        ) from error
+    except (distributed.CancelledError, ImportError, OSError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"The cluster could not finish, so there is no verdict: {reason}"
+        ) from error
+
+
+class ParquetOnCluster(_DaskStream):
+    def __init__(self, local: ParquetStream, client: distributed.Client) -> None:
+        super().__init__(local.block_rows, client)
+        self._local = local
+        self.header, self.path, self.notes = local.header, local.path, local.notes
+
+    def _portions(self, titles: list[str]) -> list[Any]:
+        self._local.types = self.types
+        return list(map(self.share, self._local.portions(titles)))
+
+    def summary(self) -> dict[str, Any]:
+        return self._local.summary()
+
+
+@dataclass(frozen=True)
+class _Partition:
+    frame: pd.DataFrame
+    number: int
+    first: int
+    expected: int
+    block_rows: int
+    types: Mapping[str, Any]
+
+    def blocks(self) -> Iterator[Block]:
+        if len(self.frame) != self.expected:
+            raise InputError(
+                f"Partition {self.number} has other rows each time that it is computed. Write the "
+                "table to Parquet, or persist it."
+            )
+        for start in range(0, len(self.frame), self.block_rows):
+            rows = self.frame.iloc[start : start + self.block_rows].reset_index(drop=True)
+            origin = f"partition {self.number}" + f", counting from its row {start + 1:,}" * bool(
+                start
+            )
+            yield Block(
+                rows.rename(columns=str), self.first + start, ((origin, len(rows)),), self.types
+            )
+
+
+def _size_and_hash(frame: pd.DataFrame) -> tuple[int, int]:
+    words = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    return len(frame), int(words.sum())
+
+
+class DaskFrame(_DaskStream):
+    def __init__(self, frame: Any, block_rows: int, client: distributed.Client | None) -> None:
+        super().__init__(block_rows, client)
+        self._frame = frame
+        self.header = [str(title) for title in frame.columns]
+        self._sizes: list[int] = []
+
+    def _portions(self, titles: list[str]) -> list[Any]:
+        labels = [self._frame.columns[self.header.index(title)] for title in titles]
+        parts = self._frame[labels].to_delayed()
+        if not self._sizes:
+            self._measure(parts, titles)
+        firsts = np.cumsum([0, *self._sizes]).tolist()
+        types = self.share(self.types)
+        return [
+            dask.delayed(_Partition)(part, i, firsts[i], self._sizes[i], self.block_rows, types)
+            for i, part in enumerate(parts)
+        ]
+
+    def _measure(self, parts: list[Any], titles: list[str]) -> None:
+        measures = [dask.delayed(_size_and_hash)(part) for part in parts]
+        try:
+            found = self._computed(dask.delayed(list)(measures), measures, self._task())
+        except InputError:
+            raise
+        except (
+            Exception
+        ) as error:  # The graph that makes the table is the user's, and can fail in any way.
+            raise InputError(f"The Dask DataFrame cannot be computed: {error}") from error
+        self._sizes = [size for size, _ in found]
+        check_rows(sum(self._sizes))
+        self._digest = sha256(repr((titles, sum(word for _, word in found) % 2**64)).encode())
+
+    def summary(self) -> dict[str, Any]:
+        return {"file": None, "rows": sum(self._sizes), "sha256": self._digest.hexdigest()}

@@ -1,0 +1,146 @@
+"""Results that add over blocks, and whose size does not grow with the rows."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import union_categoricals
+
+from proxylens.errors import InputError, quote
+from proxylens.program.cells import representatives, value_codes
+from proxylens.tables import is_number, numbers
+
+EXACT_NUMBERS = 10_000
+"""A number with more values than this is summarised by quantiles."""
+MOST_CATEGORIES = 250_000
+_QUANTILES = 4_000
+
+
+def add(left: Any, right: Any) -> Any:
+    """The result for two blocks together. Of two labels, and of nothing, the first stands."""
+    if left is None or right is None:
+        return right if left is None else left
+    if isinstance(left, str):
+        return left
+    if isinstance(left, dict):
+        return {key: add(left.get(key), right.get(key)) for key in left | right}
+    if isinstance(left, list | tuple):
+        parts = [add(*pair) for pair in zip(left, right, strict=True)]
+        return getattr(left, "_make", type(left))(parts)
+    return pd.concat([left, right]) if isinstance(left, pd.DataFrame) else left + right
+
+
+def added_up(results: Iterable[Any], combine: Callable[[Any, Any], Any] = add) -> Any:
+    """Add results in order, as a balanced tree, so that a summary is condensed only a few times."""
+    waiting: list[tuple[int, Any]] = []
+    for result in results:
+        level = 0
+        while waiting and waiting[-1][0] == level:
+            level, result = level + 1, combine(waiting.pop()[1], result)
+        waiting.append((level, result))
+    total = waiting.pop()[1] if waiting else None
+    while waiting:
+        total = combine(waiting.pop()[1], total)
+    return total
+
+
+def cut_points(sizes: np.ndarray, ends_missing: bool, quantiles: int) -> np.ndarray:
+    """Quantiles, on both sides of a tie, and finer steps in the tails, where small groups sit."""
+    below = np.cumsum(sizes)
+    tail = np.geomspace(1, max(below[-1] / quantiles, 1), 24)
+    ranks = np.concatenate([np.linspace(0, below[-1], quantiles + 1), tail, below[-1] - tail])
+    at = np.searchsorted(below, ranks).clip(max=len(sizes) - 1)
+    return np.unique(
+        np.concatenate([at, at[sizes[at] > 1] - 1, [len(sizes) - 1 - ends_missing]]).clip(0)
+    )
+
+
+@dataclass(frozen=True)
+class ValueCounts:
+    """The distinct values of one column, and the rows that have each."""
+
+    values: pd.Series
+    counts: np.ndarray
+    condense: bool
+    """Whether this is a number that may be summarised."""
+    complete: bool = True
+    """If not, the values are quantiles, each counted with the rows between it and the one before."""
+
+    @classmethod
+    def of(
+        cls, values: Any, condense: bool = False, weights: np.ndarray | None = None
+    ) -> "ValueCounts":
+        values = pd.Series(values, copy=False)
+        if weights is None and isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiu":
+            found, counts = np.unique(values.to_numpy(), return_counts=True)
+            distinct = pd.Series(found, name=values.name)
+        else:
+            codes, count = value_codes(values)
+            distinct = values.iloc[representatives(codes, count)].reset_index(drop=True)
+            counts = np.bincount(codes, weights, count).astype(np.int64)
+        coded = isinstance(values.dtype, pd.CategoricalDtype)
+        if condense and len(distinct) > EXACT_NUMBERS and not coded and is_number(distinct):
+            x = numbers(distinct)
+            order = np.argsort(x)
+            finite = np.flatnonzero(np.isfinite(x[order]))
+            kept = cut_points(counts[order], np.isnan(x[order[-1]]), _QUANTILES)
+            kept = np.union1d(kept, finite[[0, -1]])
+            below = np.cumsum(counts[order])[kept]
+            quantiles = distinct.iloc[order[kept]].reset_index(drop=True)
+            return cls(quantiles, np.diff(below, prepend=0), condense, complete=False)
+        return cls(distinct, counts, condense)
+
+    def __add__(self, other: "ValueCounts") -> "ValueCounts":
+        pair = [self.values, other.values]
+        coded = all(isinstance(one.dtype, pd.CategoricalDtype) for one in pair)
+        if coded and pair[0].dtype != pair[1].dtype and not any(one.isna().all() for one in pair):
+            values = pd.Series(union_categoricals(pair, ignore_order=True), name=pair[0].name)
+        else:
+            values = pd.concat(_blanks_retyped(*pair), ignore_index=True)
+        both = ValueCounts.of(values, self.condense, np.append(self.counts, other.counts))
+        if len(both.values) > MOST_CATEGORIES:
+            raise InputError(
+                f"Column {quote(values.name)} has over {MOST_CATEGORIES:,} different values, which "
+                "is the limit for categories and text in a table that is read in blocks."
+            )
+        complete = both.complete and self.complete and other.complete
+        return ValueCounts(both.values, both.counts, self.condense, complete)
+
+
+def _blanks_retyped(left: pd.Series, right: pd.Series) -> list[pd.Series]:
+    """The type of a block in which a column is all blank says nothing about the column."""
+    return [
+        other[:0].reindex(one.index) if one.isna().all() and other.dtype != bool else one
+        for one, other in ((left, right), (right, left))
+    ]
+
+
+def lines_among(points: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """2i for a value that is point i, and 2i + 1 for one between that and the next.
+
+    `points` are sorted, and begin with the least of `values`.
+    """
+    at = np.searchsorted(points, values, side="right").clip(1) - 1
+    return 2 * at + (points[at] < values)
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """The least and the greatest number that goes with each key."""
+
+    table: pd.DataFrame
+
+    @classmethod
+    def of(cls, keys: np.ndarray, low: np.ndarray, high: np.ndarray) -> "Extremes":
+        groups = pd.DataFrame({"low": low, "high": high}).groupby(keys, sort=False)
+        return cls(groups.agg({"low": "min", "high": "max"}))
+
+    def __add__(self, other: "Extremes") -> "Extremes":
+        both = pd.concat([self.table, other.table])
+        return Extremes.of(both.index.to_numpy(), both["low"].array, both["high"].array)
+
+    @property
+    def values(self) -> pd.Series:
+        return pd.concat([self.table["low"], self.table["high"]]).drop_duplicates()
