@@ -10,6 +10,7 @@ import pandas as pd
 from proxylens.errors import InputError
 from proxylens.files import paths_among
 from proxylens.formats.adapter import UnreadableError
+from proxylens.formats.lookups import with_quick_lookups
 from proxylens.formats.source import Source, library_code, open_model
 from proxylens.formats.storage import load_model
 from proxylens.formats.wrappers import require_fitted
@@ -46,6 +47,7 @@ class BlackBox:
         if self._source:
             table = self._source.load(data, others, encoding=encoding, everything=True)
             self.inputs = [column.name for column in self._source.columns]
+            self._source.model = with_quick_lookups(self._source.model)
             return table
         table = load_table(
             data, [*map(Column, self.inputs), *others], encoding=encoding, everything=True
@@ -55,6 +57,7 @@ class BlackBox:
                 "The model does not record the names of its inputs. Name them in order with --features."
             )
         self.inputs = self.inputs or [name for name in table.frame if name != label]
+        self._model = with_quick_lookups(self._model)
         return table
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
