@@ -1,6 +1,6 @@
 """Prints every benchmark as a Markdown table. Name some to run only those.
 
-    python benchmarks/run.py [audit] [repair] [impact] [data] [influence] [coverage] [certificates]
+    python benchmarks/run.py [audit] [stream] [repair] [impact] [data] [influence] [coverage] [certificates]
 
 Each case runs in a process of its own, so that its peak memory is its own.
 """
@@ -22,17 +22,20 @@ def main():
     # Imported here, so that a case's process does not carry the other cases' libraries.
     import audits
     import disparity
+    import streaming
 
-    sections = audits.SECTIONS | disparity.SECTIONS
+    sections = audits.SECTIONS | streaming.SECTIONS | disparity.SECTIONS
     print(f"{THREADS} threads")
     for name in sys.argv[1:] or sections:
         print(f"\n## {name}\n")
         for position, (case, *arguments) in enumerate(sections[name]):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                row = process.submit(quietly, case, arguments).result()
+                found = process.submit(quietly, case, arguments).result()
+            rows = found if isinstance(found, list) else [found]
             if not position:
-                print(f"| {' | '.join(row)} |\n|{'---|' * len(row)}")
-            print(f"| {' | '.join(map(str, row.values()))} |", flush=True)
+                print(f"| {' | '.join(rows[0])} |\n|{'---|' * len(rows[0])}")
+            for row in rows:
+                print(f"| {' | '.join(map(str, row.values()))} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from proxylens.cli import data, models
 from proxylens.cli.demo import demo
@@ -38,7 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return command(*bound.args, **bound.kwargs) or 0
     except CycloptsError as error:
         error.verbose = False
-        complain(f"{error} See proxylens --help.")
+        several = isinstance(error, UnusedCliTokensError) and ".parquet" in str(error).lower()
+        hint = ' Put a pattern in quotes, as in "loans/*.parquet".' * several
+        complain(f"{error}{hint} See proxylens --help.")
     except InputError as error:
         complain(str(error))
     except (KeyboardInterrupt, EOFError):

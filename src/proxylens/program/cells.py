@@ -253,7 +253,7 @@ def cell_names(trees: Ensemble, nodes_of: dict[int, np.ndarray], features: Featu
         values = features.column(feature)
         if not _on_sets(trees, nodes):
             values = _keys(np.zeros(1, np.int64), np.unique(trees.threshold[nodes]), values)
-        words = pd.util.hash_array(words ^ pd.util.hash_array(values))
+        words = pd.util.hash_array(words) ^ values.view(np.uint64)
     return words
 
 
@@ -264,7 +264,7 @@ def value_codes(values: pd.Series) -> tuple[np.ndarray, int]:
     if gaps.any():
         kinds = pd.factorize(values[gaps].map(type))[0] if values.dtype == object else 0
         codes[gaps] = len(distinct) + kinds
-    return codes, int(codes.max()) + 1
+    return codes, int(codes.max(initial=-1)) + 1
 
 
 def _threshold_toggles(

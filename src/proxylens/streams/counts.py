@@ -75,22 +75,29 @@ class ValueCounts:
         values = pd.Series(values, copy=False)
         if weights is None and isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiu":
             found, counts = np.unique(values.to_numpy(), return_counts=True)
-            distinct = pd.Series(found, name=values.name)
-        else:
-            codes, count = value_codes(values)
-            distinct = values.iloc[representatives(codes, count)].reset_index(drop=True)
-            counts = np.bincount(codes, weights, count).astype(np.int64)
-        coded = isinstance(values.dtype, pd.CategoricalDtype)
-        if condense and len(distinct) > EXACT_NUMBERS and not coded and is_number(distinct):
-            x = numbers(distinct)
-            order = np.argsort(x)
-            finite = np.flatnonzero(np.isfinite(x[order]))
-            kept = cut_points(counts[order], np.isnan(x[order[-1]]), _QUANTILES)
-            kept = np.union1d(kept, finite[[0, -1]])
-            below = np.cumsum(counts[order])[kept]
-            quantiles = distinct.iloc[order[kept]].reset_index(drop=True)
-            return cls(quantiles, np.diff(below, prepend=0), condense, complete=False)
-        return cls(distinct, counts, condense)
+            return cls(
+                pd.Series(found, name=values.name, copy=False), counts, condense
+            )._condensed()
+        codes, count = value_codes(values)
+        rows, counts = representatives(codes, count), np.bincount(codes, weights).astype(np.int64)
+        distinct = values.iloc[rows]
+        condense = condense and not isinstance(values.dtype, pd.CategoricalDtype)
+        if condense and count > EXACT_NUMBERS and is_number(distinct):
+            order = np.argsort(numbers(distinct))
+            return cls(distinct.iloc[order], counts[order], condense)._condensed()
+        return cls(distinct.reset_index(drop=True), counts, condense)
+
+    def _condensed(self) -> "ValueCounts":
+        """For numbers that are in order."""
+        if not self.condense or len(self.values) <= EXACT_NUMBERS:
+            return self
+        x = numbers(self.values)
+        finite_ends = np.searchsorted(x, -np.inf, "right"), np.searchsorted(x, np.inf) - 1
+        kept = np.union1d(cut_points(self.counts, np.isnan(x[-1]), _QUANTILES), finite_ends)
+        counts = np.add.reduceat(self.counts, np.append(0, kept[:-1] + 1))
+        return ValueCounts(
+            self.values.iloc[kept].reset_index(drop=True), counts, True, complete=False
+        )
 
     def __add__(self, other: "ValueCounts") -> "ValueCounts":
         pair = [self.values, other.values]
@@ -134,7 +141,7 @@ class Extremes:
 
     @classmethod
     def of(cls, keys: np.ndarray, low: np.ndarray, high: np.ndarray) -> "Extremes":
-        groups = pd.DataFrame({"low": low, "high": high}).groupby(keys, sort=False)
+        groups = pd.DataFrame({"low": low, "high": high}).groupby(pd.Index(keys), sort=False)
         return cls(groups.agg({"low": "min", "high": "max"}))
 
     def __add__(self, other: "Extremes") -> "Extremes":
