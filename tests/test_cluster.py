@@ -101,8 +101,8 @@ def test_a_cluster_gives_the_result_that_memory_does(
         with pytest.raises(InputError, match=r"part-2\.parquet"):
             audit(model, damaged, "group", scheduler=address)
 
-        # By the sixth pass, the workers hold the model and the sample.
-        ender = Ender(min(client.run(os.getpid).values()), "pass 6")
+        # The fifth pass is the main one, and the workers hold the model and the sample by then.
+        ender = Ender(min(client.run(os.getpid).values()), "pass 5")
         with progress.listening(ender):
             survived = audit(model, folder, "group", scheduler=address, **options)
         assert ender.process is None
@@ -115,6 +115,15 @@ def test_a_dask_dataframe_needs_no_cluster(model, table, expected):
     assert_same_audit(expected, audit(model, frame, "group", favorable=1, block_rows=1000))
     found, rates = (impact(data, "repaid", 1, "group").table for data in (frame, table))
     pd.testing.assert_frame_equal(found, rates)
+
+
+def test_a_table_that_dask_reads_is_cut_the_same_way_in_every_pass(
+    model, table, expected, tmp_path
+):
+    # Dask joins the partitions of a wide table when few of its columns are asked for.
+    wide = table.assign(**{f"spare {i}": table["worth"] for i in range(8)})
+    dd.from_pandas(wide, npartitions=6).to_parquet(tmp_path)
+    assert_same_audit(expected, audit(model, dd.read_parquet(tmp_path), "group", favorable=1))
 
 
 def test_what_dask_cannot_do_is_said(model, table):

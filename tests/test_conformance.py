@@ -106,7 +106,7 @@ def test_an_edited_program_is_written_back_exactly(name):
     model, rows = zoo.fitted(name), zoo.scorable(name, zoo.people(seed=7))
     before = zoo.library_decisions(name, model, rows)
     source = open_model(model)
-    program = source.program(source.load(rows).frame)
+    program = source.program(source.lineage(source.load(rows).frame))
     edited = replace(program, body=cut_down(program))
     exported = source.export(edited)
     assert type(exported) is type(model)

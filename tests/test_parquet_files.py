@@ -15,7 +15,7 @@ from proxylens import InputError, audit, impact, parse_rule
 from proxylens.streams import blocks, counts
 from proxylens.streams.opening import opened
 from proxylens.streams.quantiles import at_ranks
-from proxylens.tables import Column
+from proxylens.tables import Column, load_table
 
 RULE = '1 if area in ("n1", "n2") and âge > 30 else 0'
 both_ways = pytest.mark.parametrize("block_rows", [250, 10_000], ids=["in blocks", "whole"])
@@ -82,6 +82,7 @@ def damage_a_page(path):
         (damage_a_page, "checksum"),
         (lambda path: rewrite(path, lambda rows: rows.drop(columns="area")), 'no column "area"'),
         (lambda path: rewrite(path, lambda rows: rows.assign(area=1)), "has the type"),
+        (lambda path: rewrite(path, lambda rows: rows.astype({"âge": "float32"})), "has the type"),
         (lambda path: rewrite(path, lambda rows: rows.astype({"âge": str})), "has the type"),
     ],
 )
@@ -116,8 +117,33 @@ def test_a_file_that_changes_between_passes_is_an_error(people, tmp_path, monkey
 @both_ways
 def test_a_file_that_is_passed_over_is_named(people, tmp_path, block_rows):
     people.to_parquet(write_parts(tmp_path, people) / "_2023.parquet")
-    assert "_2023.parquet" in audited(tmp_path, block_rows).notes[0]
+    people.to_parquet(tmp_path / ".old.parquet")
+    assert (
+        '".old.parquet" and "_2023.parquet"' in audited(tmp_path / "*.parquet", block_rows).notes[0]
+    )
     assert "_2023.parquet" in impact(tmp_path, "repaid", 1, "group", block_rows=block_rows).notes[0]
+
+
+@pytest.mark.parametrize("log", ["_delta_log/0.json", ".hoodie/a", "metadata/v1.metadata.json"])
+def test_a_table_that_keeps_deleted_rows_is_refused(people, tmp_path, log):
+    write_parts(tmp_path / "data", people)
+    (tmp_path / log).parent.mkdir()
+    (tmp_path / log).touch()
+    for name in ("", "data", "data/*.parquet"):
+        with pytest.raises(InputError, match="rows that were deleted"):
+            audited(tmp_path / name)
+
+
+def test_the_names_of_folders_keep_their_types(tmp_path):
+    columns = {
+        "year": [2023, 2024],
+        "urban": [True, False],
+        "share": [0.5, 1.0],
+        "zip": ["02134", "10001"],
+    }
+    pd.DataFrame(columns | {"x": [1, 2]}).to_parquet(tmp_path, partition_cols=list(columns))
+    assert load_table(tmp_path, list(map(Column, columns))).frame.to_dict("list") == columns
+    assert load_table(tmp_path / "year=2024", [Column("year")]).frame["year"].tolist() == [2024]
 
 
 def test_no_files_no_rows_and_too_many(people, tmp_path, monkeypatch):
@@ -154,11 +180,14 @@ def test_the_command_line_hashes_every_file_and_writes_over_none(
         f"{hashlib.sha256(p.read_bytes()).hexdigest()}  {p.name}\n"
         for p in sorted(folder.iterdir())
     )
+    assert json.loads((tmp_path / "out.json").read_bytes())["data"]["file"] == "rows/*.parquet"
     digest = hashlib.sha256("".join(lines).encode()).hexdigest()
     assert json.loads((tmp_path / "out.json").read_bytes())["data"]["sha256"] == digest
     for data in ("rows", "'rows/*.parquet'"):
         assert "would overwrite" in run(command.format(data, "rows/part-0.parquet")).err
     assert "folder of the data" in run(command.format("rows", "rows/out.json")).err
+    assert "folder of the data" in run(command.format("'rows/*'", "rows/out.json")).err
+    assert "takes one file" in run("repair-data rows --protected group --output out.csv").err
     assert (
         "in quotes"
         in run(command.format("rows/part-0.parquet rows/part-1.parquet", "out.json")).err

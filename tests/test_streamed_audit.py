@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 import zoo
 from sklearn.decomposition import PCA
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from streaming import assert_same_audit, paired, write_parts
 
 from proxylens import InputError, audit, parse_rule, repair
@@ -186,6 +188,72 @@ def test_categories_that_the_model_never_saw_are_counted_over_all_blocks(people,
     most = people.assign(job=people["job"].mask(people.index < 500, "pilot"))
     with pytest.raises(InputError, match="500 of 900 values"):
         audit(model, write_parts(tmp_path / "most", most), "group", block_rows=200)
+
+
+def custom(step, final, table, columns):
+    return make_pipeline(FunctionTransformer(step), final).fit(table[columns], table["repaid"])
+
+
+@pytest.mark.parametrize("final", [zoo.logistic, zoo.tree])
+def test_what_a_step_makes_of_several_columns_is_taken_from_real_rows(final, many, tmp_path):
+    # In rows that are put together at random, the two incomes are never equal, and the gap can be negative.
+    table = many[::2].reset_index(drop=True)
+    table["stated"] = table["net income"] + (table["area"] < "o") * table["price"]
+
+    def step(x):
+        gap = x["stated"] - x["net income"]
+        return np.column_stack([x["âge"] + 30 * (gap == 0), np.sqrt(gap), gap == 0])
+
+    model = custom(step, final(), table, ["âge", "stated", "net income"])
+    options = {"mode": "paper", "epsilon": 0.1}
+    expected = audit(model, table, "group", **options)
+    found = audit(model, write_parts(tmp_path, table), "group", block_rows=6000, **options)
+    both = paired(expected, found)
+    assert both["columns"].tolist() == both["columns found"].tolist()
+    assert both["status"].tolist() == both["status found"].tolist()
+    assert found.verdict == "found"
+    assert not any("alike" in note for note in found.notes)
+
+
+@pytest.mark.parametrize("final", [zoo.logistic, zoo.tree])
+def test_a_narrow_band_of_a_number_keeps_its_text(final, many, tmp_path):
+    low, high = np.sort(many["net income"])[[9000, 9003]]
+    table = many.assign(repaid=many["net income"].between(low, high) | (many["âge"] > 60))
+    step = lambda x: np.column_stack([x["âge"], x["net income"].between(low, high)])  # noqa: E731
+    model = custom(step, final(), table, ["âge", "net income"])
+    found = audit(model, write_parts(tmp_path, table), "group", block_rows=9000)
+    assert_same_audit(audit(model, table, "group"), found)
+    assert found.candidates["expression"].str.contains('< col("net income") <=', regex=False).any()
+
+
+def test_a_step_that_depends_on_the_other_rows_of_a_block_is_refused(people, tmp_path):
+    table = people.sort_values("area")
+    step = lambda x: x.assign(area=x["area"].astype("category").cat.codes)  # noqa: E731
+    model = custom(step, zoo.logistic(), table, ["area", "âge"])
+    with pytest.raises(InputError, match="depends on the other rows"):
+        audit(model, write_parts(tmp_path, table), "group", block_rows=300)
+
+
+def test_a_repairs_sample_is_even_and_has_every_outcome_of_a_rule(tmp_path):
+    # The group comes from the first numbers of seed 0, which the sample must not use too.
+    table = zoo.people(12_000, seed=0)
+    table["origin"] = np.where(table.index < 2400, table.index // 40, -1).astype(str)
+    table.loc[:2399, "âge"], table.loc[7000, "debt"] = 18.0, 99.0
+    rule = parse_rule('"refer" if debt > 50 else "yes" if âge > 30 and area < "o" else "no"')
+    fixed = repair(
+        rule,
+        write_parts(tmp_path, table),
+        ["group", "origin"],
+        favorable="refer",
+        epsilon=0.2,
+        holdout=0,
+        sample=1500,
+        block_rows=6000,
+    )
+    sizes = fixed.rates.set_index("group")["n"]
+    assert sizes["g"] / (sizes["g"] + sizes["h"]) == pytest.approx(0.5, abs=0.04)
+    assert sizes["-1"] / (sizes["g"] + sizes["h"]) == pytest.approx(0.8, abs=0.04)
+    assert fixed.performance["before"][2] > 0
 
 
 def test_a_repair_is_chosen_on_a_sample_and_confirmed_on_all_rows(tmp_path):

@@ -1,5 +1,6 @@
 """Reading users' text files, and writing outputs whole or not at all."""
 
+import fnmatch
 import glob
 import hashlib
 import os
@@ -26,12 +27,27 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def data_hash(path: Path) -> str:
-    """A file's hash. For several files, that of the lines which `sha256sum` prints for them."""
+def data_hash(path: Path, files: Iterable[Path] | None = None) -> str:
+    """A file's hash. For several, that of the lines which `sha256sum` prints for them.
+
+    `files` are those that were read, if more may have come since.
+    """
     if path.is_file():
         return file_hash(path)
-    lines = (f"{file_hash(one)}  {one.relative_to(root_of(path))}\n" for one in files_at(path))
+    root = root_of(path)
+    lines = (f"{file_hash(one)}  {one.relative_to(root)}\n" for one in files or files_at(path))
     return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
+
+
+def data_name(path: Path) -> str:
+    """A pattern keeps its folder's name, but no more of the path."""
+    return (
+        str(path.relative_to(root_of(path).parent))
+        if is_pattern(path)
+        else path.resolve().name
+        if path.is_dir()
+        else path.name
+    )
 
 
 def is_pattern(path: Path) -> bool:
@@ -57,7 +73,9 @@ def files_at(path: Path, hidden: bool = False) -> list[Path]:
 
     root, matches = root_of(path), [path]
     if is_pattern(path):
-        names = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+        names = glob.glob(  # noqa: PTH207 (Path.glob skips linked folders)
+            str(path.relative_to(root)), root_dir=root, recursive=True, include_hidden=True
+        )
         matches = [root / name for name in names]
     found = [match for match in matches if os.path.lexists(match) and not match.is_dir()]
     for folder in filter(Path.is_dir, matches):
@@ -87,8 +105,9 @@ def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
                 f"The output {path} is a file that this run already uses, and would overwrite it. "
                 "Choose another name."
             )
-    for folder in filter(Path.is_dir, given):
-        if target.resolve().is_relative_to(folder.resolve()):
+    places = (target.resolve(), *target.resolve().parents)
+    for data in (one.resolve() for one in given if one.is_dir() or is_pattern(one)):
+        if any(place == data or fnmatch.fnmatch(str(place), str(data)) for place in places):
             raise InputError(
                 f"The output {path} is in the folder of the data, and would be taken for data next "
                 "time. Choose another folder."

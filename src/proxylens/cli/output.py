@@ -1,5 +1,6 @@
 """What the commands share: result files, progress, messages and exit statuses."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -55,10 +56,13 @@ class Streaming:
 @contextmanager
 def working() -> Iterator[None]:
     bar = ProgressBar(make_console(stderr=True))
+    # Dask logs a traceback for each lost connection, which the command reports in its own words.
+    logging.disable(logging.ERROR)
     try:
         with progress.listening(bar):
             yield
     finally:
+        logging.disable(logging.NOTSET)
         bar.close()
 
 

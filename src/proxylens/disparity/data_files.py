@@ -10,6 +10,7 @@ import pyarrow.parquet
 from proxylens.disparity import data_repair
 from proxylens.disparity.remover import DisparateImpactRemover
 from proxylens.errors import InputError, listing, quote
+from proxylens.files import is_pattern
 from proxylens.groups import attribute_columns, attribute_names, intersection, read_attribute
 from proxylens.tables import Column, is_number, load_table, numbers
 from proxylens.tables.parquet import PARQUET_SUFFIXES
@@ -21,6 +22,11 @@ class RepairedFile:
         self, remover: DisparateImpactRemover, path: Path, label: str | None, encoding: str
     ) -> None:
         self._remover, self._path, self._label, self._encoding = remover, path, label, encoding
+        if path.is_dir() or is_pattern(path):
+            raise InputError(
+                f"repair-data takes one file, and {path} stands for several. Fit it on one with "
+                "--save, and give that to the others with --load."
+            )
         self._names = attribute_names(remover.protected)
         fitted = getattr(remover, "columns_", None)
         named = [

@@ -1,6 +1,6 @@
 """The sums behind every table of `impact`. They add over blocks, and a table in memory is one block."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations
@@ -22,12 +22,10 @@ from proxylens.groups import (
     intersection,
     label_codes,
 )
+from proxylens.streams.blocks import Total
 from proxylens.streams.counts import ValueCounts
 from proxylens.streams.quantiles import at_ranks
 from proxylens.tables import Table, numbers
-
-Total = Callable[..., Any]
-"""`total(work, *arguments)` adds up `work(table, *arguments)` over the blocks of the data."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from proxylens.disparity import scores as extra
-from proxylens.disparity.outcome_counts import Counts, Plan, Request, Total, make_plan
+from proxylens.disparity.outcome_counts import Counts, Plan, Request, make_plan
 from proxylens.disparity.outcomes import named_references
 from proxylens.disparity.proportions import ALPHA
 from proxylens.disparity.rates import (
@@ -28,6 +28,7 @@ from proxylens.groups import Attribute, attribute_columns, attribute_names
 from proxylens.report.blocks import group_name, joined
 from proxylens.report.result import Result, records, table_of, write_csv
 from proxylens.streams import BLOCK_ROWS
+from proxylens.streams.blocks import Total
 from proxylens.streams.opening import opened
 from proxylens.streams.survey import survey
 from proxylens.tables import Column, Table, load_table

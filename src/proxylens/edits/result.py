@@ -263,11 +263,15 @@ def repair(
         block_rows=block_rows,
         extra=[] if label is None else [Column(str(label))],
     ) as whole:
-        job = whole.sampled(sample) if isinstance(whole, StreamedJob) else whole
-        program, run, checked = job.translate(job.source)
-        goal = Goal.of(program, run, None if label is None else str(label), holdout, seed)
-        state = State(job.source, program, run, checked, job.detect(program, run))
-        origin = _Start(whole, state if job is whole else whole.examine(whole.source), job, state)
+        job, before = whole, whole.examine(whole.source)
+        state = before
+        if isinstance(whole, StreamedJob):
+            job = whole.sampled(sample, before)
+            state = job.examine(job.source)
+        goal = Goal.of(
+            state.program, state.run, None if label is None else str(label), holdout, seed
+        )
+        origin = _Start(whole, before, job, state)
         result = Repair(origin, goal, {"label": label, "refit": bool(refit), "holdout": holdout})
         if epsilons:
             result._sweep(origin, goal, epsilons)

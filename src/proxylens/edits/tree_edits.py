@@ -161,7 +161,7 @@ class TreeEditor(Editor):
                 return
             children = (links[group, side].astype(np.int64) for side in (NO, YES))
             groups += [inner for child in children if len(inner := child[links[child, GUARD] >= 0])]
-            same = len(set(self._measures.prints[group])) == 1
+            same = len(set(self.search.prints[group])) == 1
             under = f"under `{witness.piece.expression[:120]}` by constants at {len(group)} places."
             if position or witness.piece.kind != "guard":
                 guard = text.guards[links[group[0], GUARD]]

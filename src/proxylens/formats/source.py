@@ -22,6 +22,7 @@ from proxylens.formats.wrappers import require_fitted, unwrap, wrapped_cutoff
 from proxylens.program import Cutoff, Features, GeneralRun, Inputs, Program, Rule, Run, Scorer
 from proxylens.tables import Column, Table, load_table
 
+Lineage = tuple[tuple[str, ...], ...]
 CHECKED_ROWS = 50_000
 CHECKED_SCORES = 2_000
 
@@ -43,7 +44,11 @@ class Source:
         """Read the model's columns, and `others`, from a table or a file."""
         return load_table(data, [*self.columns, *others], **options)
 
-    def program(self, frame: pd.DataFrame) -> Program:
+    def lineage(self, frame: pd.DataFrame) -> Lineage:
+        """The source columns of each feature. A custom step is probed on these rows."""
+        return ()
+
+    def program(self, lineage: Lineage) -> Program:
         return self.model
 
     def check(self, run: Run, *, all_scores: bool = False, singly: int = 0) -> int:
@@ -162,7 +167,7 @@ class LibrarySource(Source):
             self._adapter.adapt(x)
             return self._adapter.features(x)
 
-    def program(self, frame: pd.DataFrame) -> Scorer:
+    def lineage(self, frame: pd.DataFrame) -> Lineage:
         with library_code("The model cannot score this data"):
             sample = frame.iloc[_sample(len(frame))]
             reads = trace(self._layers.steps, len(self._names), lambda: self._given(sample))
@@ -172,17 +177,16 @@ class LibrarySource(Source):
                 f"The pipeline's steps give {len(reads):,} columns, but its final estimator takes "
                 f"{self._adapter.width:,}."
             )
-        columns = self.columns
-        taken = {column.name for column in columns}
-        sources = tuple(
+        taken = {column.name for column in self.columns}
+        return tuple(
             tuple(self._names[i] for i in positions if self._names[i] in taken)
             for positions in compose(own, reads)
         )
+
+    def program(self, lineage: Lineage) -> Scorer:
         conditions = {} if self._layers.steps else self._adapter.conditions(self._names)
-        inputs, head = (
-            Inputs(columns, sources, self._encode, conditions),
-            replace(self._own, classes=self._classes),
-        )
+        inputs = Inputs(self.columns, lineage, self._encode, conditions)
+        head = replace(self._own, classes=self._classes)
         return Scorer(inputs, self._adapter.body, head, self._adapter.freedom)
 
     def check(self, run: Run, *, all_scores: bool = False, singly: int = 0) -> int:
@@ -361,6 +365,6 @@ def to_program(
     """Translate a fitted model or a model file, and check the result against it on `data`."""
     source = open_model(model, features, classes, trust_pickle)
     frame = source.load(data, encoding=encoding, tidy=False).frame
-    program = source.program(frame)
+    program = source.program(source.lineage(frame))
     source.check(program.run(frame), all_scores=True)
     return program if threshold is None else program.with_threshold(threshold)

@@ -56,17 +56,6 @@ class Features:
         return self.dense(indices)
 
 
-class Overlaid(Features):
-    """Features of which some have been given other values."""
-
-    def __init__(self, features: Features, values: Mapping[int, np.ndarray]) -> None:
-        self._features, self._values = features, values
-
-    def column(self, index: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        own = self._values.get(index)
-        return self._features.column(index, rows) if own is None else own[rows]
-
-
 @dataclass(frozen=True)
 class Inputs:
     columns: tuple[Column, ...]

@@ -7,52 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from proxylens.formats import Source
+from proxylens.errors import InputError
+from proxylens.formats.source import Lineage, Source
 from proxylens.groups import Attribute
-from proxylens.program import Ensemble, Program, Rule, Run
-from proxylens.program.cells import Cells, cell_names, unit_nodes
-from proxylens.program.evaluate import Evaluator, numbers_in
+from proxylens.program import Run
+from proxylens.program.cells import Cells
 from proxylens.proxies.job import require_finite
 from proxylens.proxies.pieces import Mode, Question, Scope, Totals
 from proxylens.streams.blocks import Block
-from proxylens.streams.counts import Extremes, ValueCounts
 from proxylens.streams.samples import Sampling
 from proxylens.tables import Table
 
-
-def find_extremes(
-    table: Table, program: Any, summarised: Sequence[str]
-) -> dict[str | int, Extremes]:
-    """The ends of each cell that the specimen could lack, by source column or by feature."""
-    frame = table.frame
-    found: dict[str | int, Extremes] = {}
-    if isinstance(program, Rule):
-        edges = numbers_in(program.root)
-        for name in summarised:
-            x = frame[name].astype(float)
-            cells = np.searchsorted(edges, x, "left") + np.searchsorted(edges, x, "right")
-            found[name] = Extremes.of(cells, frame[name].array, frame[name].array)
-    elif isinstance(program.body, Ensemble):
-        features = program.inputs.encode(frame)
-        for nodes_of in unit_nodes(program.body, program.inputs.sources):
-            feature = next(iter(nodes_of))
-            sources = program.inputs.sources[feature]
-            if len(sources) != 1 or sources[0] in summarised:
-                values = frame[sources[0]].array if len(sources) == 1 else features.column(feature)
-                cells = cell_names(program.body, nodes_of, features)
-                found[sources[0] if len(sources) == 1 else feature] = Extremes.of(
-                    cells, values, values
-                )
-    return found
-
-
-def count_outputs(table: Table, rule: Rule, words: Sequence[str]) -> ValueCounts:
-    evaluator = Evaluator(rule.root, table.frame, words)
-    return ValueCounts.of(evaluator.values(rule.root), condense=True)
-
-
-def try_program(table: Table, program: Program) -> int:
-    return len(program.run(table.frame).decisions)
+_BUCKETS = 4096
 
 
 @dataclass(frozen=True)
@@ -62,6 +28,7 @@ class Setting:
     source: Source
     program: Any
     cells: Cells | None
+    attributes: Sequence[Attribute]
     sampling: Sampling
     types: Mapping[str, Any]
     criteria: tuple[float, float, Mode, int, int]
@@ -77,20 +44,51 @@ class Setting:
         return Scope(self.program, run, attribute, *self.criteria, **more)
 
     def table(self, sample: pd.DataFrame) -> Table:
-        return Block(sample, 0, (), self.types).table(self.sampling.columns)
+        return sample_table(sample, self.sampling, self.types)
 
     def even_rows(self, sample: pd.DataFrame) -> pd.DataFrame:
         return self.table(sample[sample.index < self.sampling.rate]).frame
 
 
-def count_decisions(table: Table, setting: Setting) -> list[tuple[np.ndarray, list[np.ndarray]]]:
-    run = setting.run(table.frame)
-    scopes = [setting.scope(run, one.of_block(table)) for one in setting.sampling.attributes]
-    return [(scope.decided, scope.cell_counts) for scope in scopes]
+def sample_table(sample: pd.DataFrame, sampling: Sampling, types: Mapping[str, Any]) -> Table:
+    return Block(sample, 0, (), types).table(sampling.columns)
 
 
-def check_sample(sample: pd.DataFrame, setting: Setting, all_scores: bool, singly: int) -> int:
+def trace_sample(
+    sample: pd.DataFrame, sampling: Sampling, types: Mapping[str, Any], source: Source
+) -> Lineage:
+    return source.lineage(sample_table(sample, sampling, types).frame)
+
+
+def _checksums(scores: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """For sampled rows in buckets of a few dozen, the sums of their scores and of those scores' sizes."""
+    bucket = (draws * 2**40).astype(np.int64) % _BUCKETS
+    scores = np.nan_to_num(scores * 1.0, posinf=0, neginf=0)
+    mixed = scores if scores.ndim == 1 else scores @ np.sqrt(2 + np.arange(scores.shape[1]))
+    return np.array([np.bincount(bucket, one, _BUCKETS) for one in (mixed, np.abs(mixed))])
+
+
+def count_decisions(block: Block, setting: Setting) -> tuple[list[Any], np.ndarray]:
+    """Each attribute's `decided` and `cell_counts`, and checksums of the sampled rows."""
+    table, draws = block.table(setting.sampling.columns), block.draws(setting.sampling.seed)
+    run, taken = setting.run(table.frame), setting.sampling.taken(table, draws)
+    scopes = [setting.scope(run, one.of_block(table)) for one in setting.attributes]
+    counts = [(scope.decided, scope.cell_counts) for scope in scopes]
+    return counts, _checksums(run.scores[taken], draws[taken])
+
+
+def check_sample(
+    sample: pd.DataFrame, setting: Setting, in_blocks: np.ndarray, all_scores: bool, singly: int
+) -> int:
+    """Compare the sample's scores with those that its rows had in their blocks, and with the library's."""
     run = setting.program.run(setting.table(sample).frame)
+    sums, sizes = _checksums(run.scores, sample.index.to_numpy())
+    if (np.abs(sums - in_blocks[0]) > 1e-5 * (sizes + sizes.mean())).any():
+        raise InputError(
+            "The model scores the same rows otherwise when they come in another block, so it has a "
+            "step that depends on the other rows, such as filling gaps with the batch's median. Fit "
+            "that step once, or raise block_rows to read the data whole."
+        )
     return setting.source.check(run, all_scores=all_scores, singly=singly)
 
 
@@ -118,11 +116,11 @@ def answer_on_block(
     run = setting.run(table.frame)
     if sample is not None:
         pool = setting.even_rows(sample)
-        lenders = pool.iloc[(block.draws(sampling.seed + 1) * len(pool)).astype(int)]
+        lenders = pool.iloc[(block.draws(sampling.seed, 1) * len(pool)).astype(int)]
         lenders = lenders.reset_index(drop=True)
     scopes = {
         i: setting.scope(
-            run, sampling.attributes[i].of_block(table), totals=totals[i], lenders=lenders
+            run, setting.attributes[i].of_block(table), totals=totals[i], lenders=lenders
         )
         for i in {index for index, _ in asked}
     }
@@ -135,11 +133,11 @@ def answer_on_sample(
     sampling, whole, draws = setting.sampling, setting.table(sample), sample.index.to_numpy()
     scopes = {}
     for i in {index for index, _ in asked}:
-        taken = sampling.taken(i, whole, draws)
+        taken = sampling.taken(whole, draws, i)
         table = replace(whole, frame=whole.frame[taken].reset_index(drop=True))
         scopes[i] = setting.scope(
             setting.run(table.frame),
-            sampling.attributes[i].of_block(table).alone(),
+            setting.attributes[i].of_block(table).alone(),
             totals=totals[i]._replace(cell_counts=None),
             uniform=np.flatnonzero(draws[taken] < sampling.rate),
         )

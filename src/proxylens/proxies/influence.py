@@ -33,15 +33,14 @@ def added(values: Values) -> Influence:
     """For a piece that is added to the scores, under any head."""
     scope, reader = values.scope, values.reader
     if not isinstance(scope.run, GeneralRun):
-        donors = values.distribution()
-        return scope.summed(scope.total(_count_crossings, reader, values.recipe, donors))
+        return values.influence(_count_crossings)
     head = scope.program.head  # type: ignore[attr-defined]
     if not isinstance(head, Quantity):
         return paired(reader, Recipe(_added_swap, (values.recipe,)), per_row=8)
     own = values.as_number()
-    if head.link != "log":
-        return _moved(own, scaled=False)
-    return _moved(Values(reader, Recipe(_factor, (own.recipe, own.here.mean()))), scaled=True)
+    if scaled := head.link == "log":
+        own = Values(reader, Recipe(_factor, (own.recipe, own.here.mean())))
+    return own.influence(_count_moves, scaled)
 
 
 def _added_swap(reader: Reader, recipe: Recipe, run: Any) -> Swap:
@@ -54,14 +53,8 @@ def _factor(reader: Reader, recipe: Recipe, centre: float, run: Any) -> np.ndarr
     return reader.scope.program.head.output(reader.read(recipe) - centre)  # type: ignore[attr-defined]
 
 
-def _moved(values: Values, scaled: bool) -> Influence:
-    """For a regression whose output moves by the change of `values`, or in proportion if `scaled`."""
-    scope = values.scope
-    donors = values.distribution()
-    return scope.summed(scope.total(_count_moves, values.reader, values.recipe, donors, scaled))
-
-
 def _count_moves(reader: Reader, recipe: Recipe, donors: Distribution, scaled: bool) -> np.ndarray:
+    """For a regression whose output moves by the change of the values, or in proportion if `scaled`."""
     scope, values = reader.scope, reader.read(recipe)
     unit = (reader.run.decisions / values if scaled else 1.0) / scope.spread
     distance, doubt = donors.distances(values)
@@ -74,7 +67,7 @@ def _count_moves(reader: Reader, recipe: Recipe, donors: Distribution, scaled: b
 def of_decision(scope: Scope) -> Influence:
     """Also that of the whole score, since a row that takes another's score takes its decision."""
     if not scope.run.outcomes:
-        return _moved(Values.of(Reader(scope).decisions), scaled=False)
+        return Values.of(Reader(scope).decisions).influence(_count_moves, False)
     decided = scope.decided
     shares = decided.sum(axis=0) / decided.sum()
     gained = decided.sum(axis=1) * shares[scope.target] - decided[:, scope.target]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from proxylens.errors import InputError
-from proxylens.formats import Source
+from proxylens.formats.source import Lineage, Source
 from proxylens.groups import Attribute, outcome_index
 from proxylens.program import Program, Run
 from proxylens.proxies.detect import Detection, detect
@@ -53,8 +53,11 @@ class Job:
     def notes(self) -> list[str]:
         return [*self.source.notes, *self.table.notes]
 
+    def lineage(self, source: Source) -> Lineage:
+        return source.lineage(self.table.frame)
+
     def program(self, source: Source) -> Program:
-        program = source.program(self.table.frame)
+        program = source.program(self.lineage(source))
         return program if self.threshold is None else program.with_threshold(self.threshold)
 
     def translate(self, source: Source, singly: int = 0) -> tuple[Program, Run, int]:

@@ -68,7 +68,8 @@ def strength(candidate: Candidate, scope: Scope) -> tuple[bool, float, int]:
     """The order of results: direct use first, then by association times influence."""
     association = candidate.piece.association
     level = association.strength if scope.robust else association.nmi
-    return candidate.direct, level * candidate.influence.overall, -candidate.piece.size
+    # Rounding keeps the order of a sum from deciding between equals.
+    return candidate.direct, round(level * candidate.influence.overall, 12), -candidate.piece.size
 
 
 def findings(

@@ -62,7 +62,7 @@ class Audit(Result):
                 )
             )
             for d in detections
-            for (what, extent, how), count in d.scope.coverage.items()
+            for (what, extent, how), count in sorted(d.scope.coverage.items())
         ]
         self.coverage = table_of(covered, _COVERAGE_COLUMNS)
         doubts, notes = silent_columns(state.program, state.run)

@@ -6,28 +6,26 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from proxylens.errors import InputError
-from proxylens.formats import Source
-from proxylens.groups import Attribute, count_groups, counted_attribute
-from proxylens.program import Ensemble, Program, Rule, Run
+from proxylens.formats.source import Lineage, Source
+from proxylens.groups import Attribute, count_groups, counted_attribute, read_attribute
+from proxylens.program import Rule
 from proxylens.program.cells import Cells
-from proxylens.program.evaluate import Evaluator
-from proxylens.program.inputs import Overlaid
 from proxylens.proxies import block_runs
 from proxylens.proxies.block_runs import Asked, Setting
 from proxylens.proxies.detect import detect
 from proxylens.proxies.job import Job, State
 from proxylens.proxies.pieces import Question, Scope, Totals
+from proxylens.proxies.specimens import specimen_run
 from proxylens.proxies.values import Reader, Values
 from proxylens.streams import SAMPLE_ROWS
-from proxylens.streams.blocks import Block, Stream
+from proxylens.streams.blocks import Stream
 from proxylens.streams.passes import Passes
-from proxylens.streams.samples import Sampling
+from proxylens.streams.samples import Sampling, Strata
 from proxylens.tables import Column, Table
 
-_TOPPED_UP = 100
+_A_FEW = 20
+"""With this many rows of a kind to be expected in a sample, it is all but sure to have one."""
 
 
 def streamed_attributes(
@@ -38,6 +36,18 @@ def streamed_attributes(
     return [
         counted_attribute(name, specimen, one) for name, one in zip(names, counted, strict=True)
     ]
+
+
+def _groups(attribute: Attribute, table: Table) -> np.ndarray:
+    return attribute.of_block(table).codes
+
+
+def _by_group(attribute: Attribute, rows: Any) -> Strata:
+    return Strata(partial(_groups, attribute), rows / attribute.sizes.clip(1))
+
+
+def _decisions(rule: Rule, table: Table) -> np.ndarray:
+    return rule.run(table.frame).decisions
 
 
 @dataclass(frozen=True)
@@ -76,25 +86,51 @@ class StreamedJob(Job):
 
     @cached_property
     def _sampling(self) -> Sampling:
-        fewest = [max(SAMPLE_ROWS // len(one.labels), _TOPPED_UP) for one in self.attributes]
-        return Sampling(self.columns, self.attributes, SAMPLE_ROWS, fewest, self.seed)
+        """It has as many rows of a small group as it would if all groups were equal."""
+        strata = [_by_group(one, SAMPLE_ROWS / len(one.labels)) for one in self.attributes]
+        return Sampling(self.columns, SAMPLE_ROWS / self.attributes[0].rows, strata, self.seed)
 
     @cached_property
     def _sample(self) -> Any:
         return self.stream.keep(self._sampling, self.columns)
 
-    def sampled(self, rows: int) -> Job:
-        """The same job on a sample that is held here, with the groups of the whole table."""
-        sampling = replace(self._sampling, rows=rows, fewest=[_TOPPED_UP] * len(self.attributes))
-        block = Block(self.stream.total(sampling, self.columns), 0, (), self.stream.types)
-        table = replace(self.table, frame=block.table(self.columns).frame)
-        attributes = [one.of_block(table).alone() for one in self.attributes]
+    def lineage(self, source: Source) -> Lineage:
+        stream = self.stream
+        return stream.call(
+            block_runs.trace_sample, self._sample, self._sampling, stream.types, source
+        )
+
+    def sampled(self, rows: int, state: State) -> Job:
+        """The same job on an even sample, which is held here. `state` is that of the whole table.
+
+        A few more rows see to it that the sample has two groups to compare, and all of a rule's outcomes.
+        """
+        strata = [
+            _by_group(
+                one, _A_FEW * np.isin(np.arange(len(one.sizes)), np.argsort(one.sizes[:-1])[-2:])
+            )
+            for one in self.attributes
+        ]
+        if isinstance(state.program, Rule) and state.run.outcomes:
+            decided = state.detections[0].scope.decided.sum(axis=0)
+            strata.append(Strata(partial(_decisions, state.program), _A_FEW / decided.clip(1)))
+        sampling = Sampling(self.columns, rows / self.attributes[0].rows, strata, self.seed)
+        sample = block_runs.sample_table(
+            self.stream.total(sampling, self.columns), sampling, self.stream.types
+        )
+        table = replace(self.table, frame=sample.frame)
+        attributes = [read_attribute(one.name, table) for one in self.attributes]
         shared = {name: getattr(self, name) for name in Job.__dataclass_fields__}
         return replace(Job(**shared), table=table, attributes=attributes)
 
     def examine(self, source: Source, singly: int = 0) -> State:
-        stream, columns = self.stream, self.columns
-        program, run = self._specimen_run(self.program(source))
+        stream, columns, program = self.stream, self.columns, self.program(source)
+        names = [
+            c.name for c in program.columns if self.table.matched.get(c.name) in self.summarised
+        ]
+        program, run = specimen_run(
+            program, self.table.frame, names, partial(stream.of_tables, columns)
+        )
         cells: Cells | None = getattr(run, "cells", None)
         criteria = self.epsilon, self.delta, self.mode, self.seed, self.target(run)
         setting = stream.share(
@@ -102,14 +138,20 @@ class StreamedJob(Job):
                 source,
                 program,
                 cells and cells.without_rows(),
+                self.attributes,
                 self._sampling,
                 stream.types,
                 criteria,
             )
         )
-        counted = stream.of_tables(columns, block_runs.count_decisions, setting)
+        counted, checksums = stream.total(block_runs.count_decisions, columns, setting)
         checked = stream.call(
-            block_runs.check_sample, self._sample, setting, self.threshold is not None, singly
+            block_runs.check_sample,
+            self._sample,
+            setting,
+            checksums,
+            self.threshold is not None,
+            singly,
         )
         totals = [Totals(*pair) for pair in counted]
         passes = Passes(partial(self._answer, setting, totals))
@@ -126,63 +168,17 @@ class StreamedJob(Job):
         return State(source, program, run, checked, detections)
 
     def _answer(self, setting: Any, totals: list[Totals], asked: Asked) -> list[Any]:
-        stream = self.stream
-        sampled = [pair for pair in asked if pair[1].on_sample]
-        counted = [pair for pair in asked if not pair[1].on_sample]
-        lenders = self._sample if any(question.shuffles for _, question in counted) else None
-        answers = (
-            iter(
-                counted
-                and stream.total(
-                    block_runs.answer_on_block, self.columns, setting, totals, counted, lenders
-                )
-            ),
-            iter(
-                sampled
-                and stream.call(block_runs.answer_on_sample, self._sample, setting, totals, sampled)
-            ),
-        )
-        return [next(answers[question.on_sample]) for _, question in asked]
-
-    def _specimen_run(self, program: Any) -> tuple[Program, Run]:
-        """The program as it runs on blocks, and a run that has every cell and outcome of the table."""
-        stream, frame = self.stream, self.table.frame
-        names = [
-            c.name for c in program.columns if self.table.matched.get(c.name) in self.summarised
-        ]
-        trees = isinstance(getattr(program, "body", None), Ensemble)
-        ends = {}
-        if trees or (names and isinstance(program, Rule)):
-            found = stream.of_tables(self.columns, block_runs.find_extremes, program, names)
-            ends = {key: one.values for key, one in found.items()}
-            frame = _extended(frame, ends)
-        if isinstance(program, Rule):
-            program = self._with_vocabulary(program, frame)
-        try:
-            if not trees:
-                return program, program.run(frame)
-            combined = {f: np.resize(v, len(frame)) for f, v in ends.items() if isinstance(f, int)}
-            return program, program.run(frame, Overlaid(program.inputs.encode(frame), combined))
-        except InputError:
-            # The same fault in the real rows can say which file holds it.
-            stream.of_tables(self.columns, block_runs.try_program, program)
-            raise
-
-    def _with_vocabulary(self, rule: Rule, frame: pd.DataFrame) -> Rule:
-        evaluator, levels = Evaluator(rule.root, frame), np.empty(0)
-        if rule.threshold is None:
-            counted = self.stream.of_tables(
-                self.columns, block_runs.count_outputs, rule, evaluator.words
+        answers = {}
+        if counted := [pair for pair in asked if not pair[1].on_sample]:
+            lenders = self._sample if any(question.shuffles for _, question in counted) else None
+            work = block_runs.answer_on_block
+            answers[False] = iter(
+                self.stream.total(work, self.columns, setting, totals, counted, lenders)
             )
-            levels = np.unique(counted.values)
-        return replace(rule, vocabulary=rule.vocabulary_of(evaluator, levels))
-
-
-def _extended(frame: pd.DataFrame, ends: dict[Any, pd.Series]) -> pd.DataFrame:
-    """The specimen with more rows, which have the given values of some columns."""
-    count = max(map(len, ends.values()), default=0)
-    more = frame.iloc[np.arange(count) % len(frame)].reset_index(drop=True)
-    for name in frame.columns.intersection(list(ends)):
-        values = ends[name].sort_values()
-        more[name] = values.array.take(np.arange(count) % len(values))
-    return pd.concat([frame, more], ignore_index=True)
+        if sampled := [pair for pair in asked if pair[1].on_sample]:
+            answers[True] = iter(
+                self.stream.call(
+                    block_runs.answer_on_sample, self._sample, setting, totals, sampled
+                )
+            )
+        return [next(answers[question.on_sample]) for _, question in asked]

@@ -40,7 +40,7 @@ class TreeSearch(Search):
         self._units, self._layout = self.run.cells.units, self.run.cells.layout
         self._unit_of = np.append(self._layout.guard_unit, -1)[self._layout.links[:, GUARD]]
         self._exact_pairs = 500_000_000 // max(self._trees.tree_count * 8, 25)
-        self._prints = fingerprints(self._layout, self.measures.leaves, self.text.tokens)
+        self.prints = fingerprints(self._layout, self.measures.leaves, self.text.tokens)
 
     def candidates(self) -> list[Candidate]:
         return self.scope.together(self._swept_pieces, self._whole_model)
@@ -212,7 +212,7 @@ class TreeSearch(Search):
         guard, *children = self._layout.links[node].tolist()
         inner = (child for child in children if self._layout.links[child, GUARD] >= 0)
         return (
-            (self.text.ids[guard], *(f"{self._prints[child]:016x}" for child in inner))
+            (self.text.ids[guard], *(f"{self.prints[child]:016x}" for child in inner))
             if guard >= 0
             else ()
         )
@@ -220,7 +220,7 @@ class TreeSearch(Search):
     def _branch_piece(self, node: int, association: Association) -> Piece:
         lone = self._trees.tree_count == 1 and len(self.run.outcomes) == 2
         return Piece(
-            f"{self._prints[node]:016x}",
+            f"{self.prints[node]:016x}",
             "branch",
             self.branch_text(node),
             self._columns_under([node]),
@@ -249,7 +249,7 @@ class TreeSearch(Search):
                 columns_of(u.sources for u in self._units) if whole else self._columns_under(nodes),
                 int((self._plan.end[nodes] - nodes).sum()),
                 values,
-                self._prints[nodes].tolist(),
+                self.prints[nodes].tolist(),
             )
             among = rivals(len(roots), len(subset)) if len(subsets) > 1 else 1.0
             influence = of_decision(scope) if whole else added(values)

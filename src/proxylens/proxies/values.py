@@ -14,7 +14,7 @@ import pandas as pd
 
 from proxylens.program.cells import representatives, value_codes
 from proxylens.proxies.association import Tally, count_by_group, tally, tally_of
-from proxylens.proxies.pieces import Scope
+from proxylens.proxies.pieces import Influence, Scope
 from proxylens.streams.counts import EXACT_NUMBERS, ValueCounts, lines_among
 from proxylens.tables import is_number, numbers
 
@@ -163,7 +163,7 @@ class Values:
     def __init__(self, reader: Reader, recipe: Recipe, number: bool = True) -> None:
         self.reader, self.recipe, self.scope = reader, recipe, reader.scope
         self._number = number
-        self._lines: tuple[Distribution, np.ndarray] | None = None
+        self._lines: tuple[Distribution, Tally] | None = None
         self._tally: Tally | None = None
         self._best_view: Values | None = None
 
@@ -214,12 +214,7 @@ class Values:
             return tally(self.here, self.scope.attribute, self._number)
         if self.here.dtype == np.bool_:
             return Tally(self.by_group(2)[:, :-1], whole=False, ordered=True)
-        spread, counts = self._histogram()
-        if spread.between.any():
-            self.scope.cover(*SUMMARISED)
-        points = spread.points.astype(float)
-        tops = np.column_stack([points, np.nextafter(np.append(points[1:], np.inf), -np.inf)])
-        return tally_of(tops.ravel(), counts[:, :-1], self._number)
+        return self._histogram()[1]
 
     def by_group(self, count: int) -> np.ndarray:
         """For values that are codes under `count`, rows by code and group."""
@@ -228,13 +223,21 @@ class Values:
     def distribution(self) -> Distribution:
         return Distribution.of(self.here) if self.scope.stream is None else self._histogram()[0]
 
+    def influence(self, count: Callable[..., np.ndarray], *arguments: Any) -> Influence:
+        """From `count(reader, recipe, distribution, *arguments)`, which gives `Scope.by_group`."""
+        scope, donors = self.scope, self.distribution()
+        size = len(donors) * len(donors.points)
+        return scope.summed(
+            scope.total(count, self.reader, self.recipe, donors, *arguments, size=size)
+        )
+
     def _total(self, work: Callable[..., Any], argument: Any, size: int) -> Any:
         shuffles = bool(self.recipe.shuffled)
         return self.scope.total(
             work, self.reader, self.recipe, argument, size=size, shuffles=shuffles
         )
 
-    def _histogram(self) -> tuple[Distribution, np.ndarray]:
+    def _histogram(self) -> tuple[Distribution, Tally]:
         """One pass finds the points, and another counts exactly the rows at and between them."""
         if self._lines is None:
             points = np.unique(self._total(_find_points, self._number, 2 * EXACT_NUMBERS).values)
@@ -242,7 +245,11 @@ class Values:
             counts, sums = self._total(_count_lines, points, size)
             at, between = counts.sum(axis=1).reshape(-1, 2).T
             means = np.where(between > 0, sums / np.maximum(between, 1), points)
-            self._lines = Distribution(points, at, between, means), counts
+            if between.any():
+                self.scope.cover(*SUMMARISED)
+            tops = np.column_stack([points, np.nextafter(np.append(points[1:], np.inf), -np.inf)])
+            counted = tally_of(tops.ravel(), counts[:, :-1], self._number)
+            self._lines = Distribution(points, at, between, means), counted
         return self._lines
 
 

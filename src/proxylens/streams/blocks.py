@@ -21,6 +21,7 @@ from proxylens.tables.columns import locate
 
 MAX_ROWS = 2_000_000_000
 """Counts of pairs of rows must fit a machine word."""
+_SALT = 0x70726F78796C656E
 
 
 def check_rows(rows: int) -> None:
@@ -53,11 +54,11 @@ class Block:
         )
         return load_table(stored, columns, partial=True)
 
-    def draws(self, seed: int) -> np.ndarray:
+    def draws(self, seed: int, purpose: int = 0) -> np.ndarray:
         """A number from 0 to 1 for each row, which depends on its place in the whole table alone."""
-        return np.random.Generator(np.random.PCG64(seed).advance(self.first)).random(
-            len(self.stored)
-        )
+        # Without the salt, these would be the very numbers that a simulation with this seed put in the data.
+        bits = np.random.PCG64([seed, purpose, _SALT]).advance(self.first)
+        return np.random.Generator(bits).random(len(self.stored))
 
     def runs(self) -> Iterator["Block"]:
         start = 0
@@ -73,6 +74,8 @@ def _same_type(own: Any, whole: Any) -> bool:
     return own == whole and (not coded or own.categories.equals(whole.categories))
 
 
+Total = Callable[..., Any]
+"""`total(work, *arguments)` adds up `work(table, *arguments)` over the blocks of a table."""
 Work = Callable[..., Any]
 """Takes a block, and gives something that `counts.add` can add up."""
 

@@ -37,6 +37,8 @@ def connected(scheduler: Any) -> Iterator[distributed.Client | None]:
             client = None
         if client is not None and not isinstance(client, distributed.Client):
             raise InputError(f"scheduler must be an address or a Dask Client, not {scheduler!r}.")
+        if client is not None and client.status != "running":
+            raise InputError("The Dask Client is closed.")
         yield client
         return
     try:
@@ -134,7 +136,11 @@ def _cluster_faults() -> Iterator[None]:
             "Several workers ended on the same block, so there is no verdict. They may lack memory: "
             "give them more, or lower block_rows."
         ) from error
-    except (distributed.CancelledError, ImportError, OSError) as error:
+    except distributed.CancelledError as error:
+        raise InputError(
+            "The scheduler was lost or the work was cancelled, so there is no verdict."
+        ) from error
+    except (ImportError, OSError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise InputError(
             f"The cluster could not finish, so there is no verdict: {reason}"
@@ -190,18 +196,20 @@ class DaskFrame(_DaskStream):
         super().__init__(block_rows, client)
         self._frame = frame
         self.header = [str(title) for title in frame.columns]
+        self._parts: list[Any] = []
         self._sizes: list[int] = []
 
     def _portions(self, titles: list[str]) -> list[Any]:
-        labels = [self._frame.columns[self.header.index(title)] for title in titles]
-        parts = self._frame[labels].to_delayed()
-        if not self._sizes:
-            self._measure(parts, titles)
+        if not self._parts:
+            # Dask cuts a table otherwise for other columns. The first pass reads all that any needs.
+            labels = [self._frame.columns[self.header.index(title)] for title in titles]
+            self._parts = self._frame[labels].to_delayed()
+            self._measure(self._parts, titles)
         firsts = np.cumsum([0, *self._sizes]).tolist()
         types = self.share(self.types)
         return [
             dask.delayed(_Partition)(part, i, firsts[i], self._sizes[i], self.block_rows, types)
-            for i, part in enumerate(parts)
+            for i, part in enumerate(self._parts)
         ]
 
     def _measure(self, parts: list[Any], titles: list[str]) -> None:

@@ -140,13 +140,18 @@ class Extremes:
     table: pd.DataFrame
 
     @classmethod
-    def of(cls, keys: np.ndarray, low: np.ndarray, high: np.ndarray) -> "Extremes":
-        groups = pd.DataFrame({"low": low, "high": high}).groupby(pd.Index(keys), sort=False)
-        return cls(groups.agg({"low": "min", "high": "max"}))
+    def of(cls, keys: np.ndarray, low: Any, high: Any = None) -> "Extremes":
+        both = pd.DataFrame({"low": low, "high": low if high is None else high})
+        return cls(both.groupby(pd.Index(keys), sort=False).agg({"low": "min", "high": "max"}))
 
     def __add__(self, other: "Extremes") -> "Extremes":
         both = pd.concat([self.table, other.table])
         return Extremes.of(both.index.to_numpy(), both["low"].array, both["high"].array)
+
+    @property
+    def overlap(self) -> bool:
+        ordered = self.table.dropna().sort_values("low").to_numpy()
+        return bool((ordered[1:, 0] < ordered[:-1, 1]).any())
 
     @property
     def values(self) -> pd.Series:

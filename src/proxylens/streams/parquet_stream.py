@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from proxylens.files import data_hash
+from proxylens.files import data_hash, data_name
 from proxylens.streams.blocks import Block, Stream, Work, check_rows, in_threads
 from proxylens.tables.parquet import File, ParquetFiles
 
@@ -87,4 +87,8 @@ class ParquetStream(Stream):
 
     def summary(self) -> dict[str, Any]:
         files = self._files
-        return {"file": files.path.name, "rows": files.rows, "sha256": data_hash(files.path)}
+        return {
+            "file": data_name(files.path),
+            "rows": files.rows,
+            "sha256": data_hash(files.path, files.paths),
+        }

@@ -32,7 +32,7 @@ class Passes:
         self._waiting: deque[tuple[greenlet, Any, int]] = deque()
 
     def ask(self, question: Any, size: int = 0) -> Any:
-        """`size` is about how many numbers the result has, if they are many."""
+        """`size` is about how many numbers the question or its result has, if they are many."""
         if self._root is None:
             return self._answer([question])[0]
         self._waiting.append((getcurrent(), question, size))
@@ -76,10 +76,11 @@ class Passes:
             self._waiting.clear()
 
     def _one_pass(self) -> None:
+        """The latest questions go first, so that measures end and free what they hold."""
         taken, numbers = [], 0
         while self._waiting and numbers < _MOST_NUMBERS:
-            taken.append(self._waiting.popleft())
+            taken.append(self._waiting.pop())
             numbers += taken[-1][2]
         answers = self._answer([question for _, question, _ in taken])
         resumed = [(task, (answer,)) for (task, _, _), answer in zip(taken, answers, strict=True)]
-        self._ready.extendleft(reversed(resumed))
+        self._ready.extendleft(resumed)

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from proxylens.streams.blocks import Total
 from proxylens.streams.counts import ValueCounts, lines_among
 
 Read = Callable[[Any], tuple[np.ndarray, np.ndarray | None]]
 """From a block to finite numbers, and their weights if they have any."""
 
 
-def at_ranks(total: Callable[..., Any], read: Read, ranks: np.ndarray) -> np.ndarray:
+def at_ranks(total: Total, read: Read, ranks: np.ndarray) -> np.ndarray:
     """For each rank, the least value with that much weight at or under it.
 
-    `total(work, *arguments)` adds up `work(block, *arguments)`. Each round narrows every rank down to
-    the gap between two quantiles of the gap before, so two or three rounds do for any table.
+    Each round narrows every rank down to the gap between two quantiles of the gap before, so two or
+    three rounds do for any table.
     """
     points = np.unique(total(_find_points, read, None, None).values)
     while True:

@@ -1,40 +1,39 @@
-"""A seeded sample of a table's rows, in which small groups are topped up."""
+"""A seeded sample of a table's rows, in which rare kinds of row are topped up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from proxylens.groups import Attribute
 from proxylens.streams.blocks import Block
 from proxylens.tables import Column, Table
 
 
+class Strata(NamedTuple):
+    codes: Callable[[Table], np.ndarray]
+    """The stratum of each row of a block."""
+    rates: np.ndarray
+    """The least share of each stratum that is taken."""
+
+
 @dataclass(frozen=True)
 class Sampling:
-    """Every row has a draw from 0 to 1, and is taken if that is under its group's rate."""
+    """Every row has a draw from 0 to 1, and is taken if that is under `rate` or its stratum's."""
 
     columns: Sequence[Column]
-    attributes: Sequence[Attribute]
-    rows: int
-    """About how many are drawn evenly from the whole table."""
-    fewest: Sequence[int]
-    """For each attribute, about how many rows each of its groups gets at least, if it has them."""
+    rate: float
+    strata: Sequence[Strata]
     seed: int
 
-    @property
-    def rate(self) -> float:
-        return self.rows / self.attributes[0].rows
-
-    def taken(self, index: int, table: Table, draws: np.ndarray) -> np.ndarray:
-        """Which rows are in the sample of one attribute."""
-        attribute = self.attributes[index].of_block(table)
-        rates = np.maximum(self.rate, self.fewest[index] / attribute.sizes.clip(1))
-        return draws < rates[attribute.codes]
+    def taken(self, table: Table, draws: np.ndarray, index: int | None = None) -> np.ndarray:
+        """Which rows are taken for one of `strata`, or for any."""
+        strata = self.strata if index is None else [self.strata[index]]
+        rates = np.max([one.rates[one.codes(table)] for one in strata], axis=0)
+        return draws < np.maximum(rates, self.rate)
 
     def __call__(self, block: Block) -> pd.DataFrame:
-        """The block's rows that any attribute takes, as stored, with their draws as the index."""
-        table, draws = block.table(self.columns), block.draws(self.seed)
-        taken = np.any([self.taken(i, table, draws) for i in range(len(self.attributes))], axis=0)
-        return block.stored.set_axis(draws)[taken]
+        """The block's rows that are taken, as stored, with their draws as the index."""
+        draws = block.draws(self.seed)
+        return block.stored.set_axis(draws)[self.taken(block.table(self.columns), draws)]

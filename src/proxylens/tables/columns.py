@@ -11,7 +11,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote, suggestion
-from proxylens.files import data_hash
+from proxylens.files import data_hash, data_name
 
 MAX_COLUMNS = 20_000
 
@@ -54,7 +54,11 @@ class Table:
         else:
             words = pd.util.hash_pandas_object(self.frame, index=False).to_numpy()
             digest = hashlib.sha256(repr(list(self.frame)).encode() + words.tobytes()).hexdigest()
-        return {"file": self.path and self.path.name, "rows": len(self.frame), "sha256": digest}
+        return {
+            "file": self.path and data_name(self.path),
+            "rows": len(self.frame),
+            "sha256": digest,
+        }
 
     def aliases(self, names: Iterable[str]) -> frozenset[str]:
         """Every requested name that stands for the same column of the data as one of `names`."""

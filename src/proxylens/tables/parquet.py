@@ -2,10 +2,11 @@
 
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -19,6 +20,7 @@ from proxylens.tables.columns import fold_name, locate
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_MANAGED = {"a Delta": "_delta_log", "a Hudi": ".hoodie", "an Iceberg": "metadata/*.metadata.json"}
 _SEALED_BYTES = 2**16
 
 
@@ -96,17 +98,51 @@ def _seal(path: Path) -> tuple[int, int]:
         return size, zlib.crc32(file.read())
 
 
-def _folder_values(names: Sequence[Path]) -> list[dict[str, Any]]:
-    found: list[dict[str, Any]] = [
-        dict(map(unquote, part.split("=", 1)) for part in name.parent.parts if "=" in part)  # type: ignore[misc]
-        for name in names
-    ]
+def _folder_values(folders: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
+    """For each file, the columns that the names of its folders give."""
+    found: list[dict[str, Any]] = []
+    for names in folders:
+        pairs = (name.split("=", 1) for name in names if "=" in name)
+        found.append({unquote(key): unquote(value) for key, value in pairs})
     for key in {key for values in found for key in values}:
         having = [values for values in found if key in values]
-        whole = all(re.fullmatch(rf"0|-?[1-9]\d{{0,17}}|{_NO_VALUE}", one[key]) for one in having)
+        read = _reading({one[key] for one in having} - {_NO_VALUE})
         for one in having:
-            one[key] = None if one[key] == _NO_VALUE else int(one[key]) if whole else one[key]
+            one[key] = None if one[key] == _NO_VALUE else read(one[key])
     return found
+
+
+def _reading(texts: set[str]) -> Callable[[str], Any]:
+    """Only a reading that loses nothing will do: 02134 and 1.10 stay text."""
+    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in texts):
+        return int
+    if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.(0|\d{0,16}[1-9]))?", text) for text in texts):
+        return float
+    return (
+        (lambda text: text.lower() == "true")
+        if set(map(str.lower, texts)) <= {"true", "false"}
+        else str
+    )
+
+
+def _refuse_managed(files: Sequence[Path]) -> None:
+    """Such a table keeps deleted rows in its files, and a log says which ones count."""
+    for folder in {folder for file in files for folder in file.parents}:
+        for kind, mark in _MANAGED.items():
+            if any(folder.glob(mark)):
+                raise InputError(
+                    f"{folder} is {kind} table, whose files also hold rows that were deleted. Export "
+                    "it to plain Parquet, or read it with its own library and pass the table."
+                )
+
+
+def _family(kind: pa.DataType) -> Any:
+    """Types of one family can be joined without changing what a value means."""
+    if pa.types.is_integer(kind) or kind == pa.float64():
+        return "number"
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        return "text"
+    return kind.id
 
 
 def _describe(path: Path, name: Path, constants: dict[str, Any]) -> File:
@@ -139,8 +175,13 @@ class ParquetFiles:
                 if is_pattern(self.path) or self.path.is_dir()
                 else f"There is no data file {data}."
             )
-        files = list(map(_describe, [root / name for name in names], names, _folder_values(names)))
-        self.count = len(files)
+        paths, above = [root / name for name in names], []
+        if not self.path.is_file():
+            _refuse_managed(paths)
+            above = list(takewhile(lambda part: "=" in part, reversed(root.parts)))
+        constants = _folder_values([[*above, *name.parent.parts] for name in names])
+        files = list(map(_describe, paths, names, constants))
+        self.paths = [file.path for file in files]
         # A file with no rows is often written with no types, or no columns.
         self.files = [file for file in files if sum(file.groups)] or files[:1]
         self.rows = sum(sum(file.groups) for file in files)
@@ -171,15 +212,17 @@ class ParquetFiles:
         if len({kind for _, kind in kinds}) == 1:
             return kinds[0][1]
         kinds = [(file, kind) for file, kind in kinds if not file.is_blank(file.title(name))]
+        plain = [kind.value_type if pa.types.is_dictionary(kind) else kind for _, kind in kinds]
         common = pa.null()
-        for file, kind in kinds:
-            plain = kind.value_type if pa.types.is_dictionary(kind) else kind
+        for (file, _), kind in zip(kinds, plain, strict=True):
             try:
-                schemas = [pa.schema([(name, one)]) for one in (common, plain)]
+                if _family(kind) != _family(plain[0]):
+                    raise pa.ArrowTypeError
+                schemas = [pa.schema([(name, one)]) for one in (common, kind)]
                 common = pa.unify_schemas(schemas, promote_options="permissive").types[0]
             except pa.ArrowException:
                 raise InputError(
-                    f"Column {quote(name)} has the type {plain} in {file.name}, but {common} in "
+                    f"Column {quote(name)} has the type {kind} in {file.name}, but {plain[0]} in "
                     f"{kinds[0][0].name}. Write all files with the same types."
                 ) from None
         coded = kinds and all(pa.types.is_dictionary(kind) for _, kind in kinds)
@@ -199,4 +242,4 @@ class ParquetFiles:
             if row < sum(file.groups):
                 break
             row -= sum(file.groups)
-        return f"row {row + 1:,}" + f" of {file.name}" * (self.count > 1)
+        return f"row {row + 1:,}" + f" of {file.name}" * (len(self.paths) > 1)
