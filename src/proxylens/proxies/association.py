@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, xlogy
+from scipy.special import gammaln, xlogy
 
 from proxylens.groups import Attribute
 from proxylens.streams.counts import cut_points
@@ -211,6 +211,8 @@ def _log_permutation_bound(
     distribution Q over assignments, Q / P has mean at most 1, so P / Q is a p-value by Markov's
     inequality. Here Q gives each value its own group shares, drawn from a Dirichlet distribution.
     """
+    if not len(counts):
+        return np.zeros(pieces)
     log_q = []
     for concentration in _CONCENTRATIONS:
         prior = concentration * sizes / sizes.sum()
@@ -218,7 +220,7 @@ def _log_permutation_bound(
         lines -= gammaln(counts.sum(axis=1) + concentration) - gammaln(concentration)
         log_q.append(np.bincount(owner, lines, minlength=pieces))
     log_p = gammaln(sizes + 1).sum() - gammaln(sizes.sum() + 1)
-    return np.minimum(log_p - logsumexp(log_q, axis=0) + np.log(len(_CONCENTRATIONS)), 0)
+    return np.minimum(log_p - np.logaddexp.reduce(log_q) + np.log(len(_CONCENTRATIONS)), 0)
 
 
 def stronger(partition: Association, cut: Association, epsilon: float) -> Association:

@@ -7,6 +7,7 @@ import platform
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,8 @@ _LABEL_COLUMNS = (
 
 
 def table_of(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> pd.DataFrame:
+    if not rows:
+        return pd.DataFrame(np.empty((0, len(columns))), columns=list(columns), dtype=object)
     return pd.DataFrame(
         {
             name: pd.Series(
@@ -45,7 +48,7 @@ def table_of(rows: Sequence[dict[str, Any]], columns: Sequence[str]) -> pd.DataF
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    return table.to_dict("records")
+    return table.to_dict("records") if len(table) else []
 
 
 def plain(value: Any) -> Any:
@@ -72,6 +75,11 @@ def write_csv(table: pd.DataFrame, path: PathLike, inputs: Sequence[Path]) -> No
     write_whole(path, text.encode(), inputs)
 
 
+@cache
+def _own_version() -> str:
+    return version("proxylens")
+
+
 def _versions() -> dict[str, str]:
     loaded = {
         name: sys.modules.get(name)
@@ -93,7 +101,7 @@ class Result(ABC):
         """Everything in the result, as the plain values that `to_json` writes."""
         stamp = {
             "format_version": FORMAT_VERSION,
-            "proxylens_version": version("proxylens"),
+            "proxylens_version": _own_version(),
             "versions": _versions(),
         }
         return plain(stamp | self._summary())
