@@ -46,7 +46,11 @@ def streamed(folder):
 def on_workers(folder, count):
     from distributed import Client, LocalCluster
 
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        **dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0"),
+    }
     with LocalCluster(n_workers=count, **options) as cluster, Client(cluster) as client:
         found = timed(folder, folder / "rows", scheduler=cluster.scheduler_address)
         return *found, max(client.run(peak_gigabytes).values())

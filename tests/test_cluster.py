@@ -59,9 +59,8 @@ def test_a_cluster_gives_the_result_that_memory_does(
     assert expected.candidates["expression"].str.contains("nurse").any()
     options = {"favorable": 1, "block_rows": 700}
     assert_same_audit(expected, audit(model, folder, "group", **options))
-    local = LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-    )
+    pages = dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
+    local = LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **pages)
     with local, Client(local, set_as_default=False) as client:
         address, returned, own = local.scheduler_address, [], on_cluster._DaskStream._computed
         monkeypatch.setattr(
