@@ -85,12 +85,9 @@ def test_a_cluster_gives_the_result_that_memory_does(
             *(one.sort_values("id")["influence"] for one in guards), atol=1e-12
         )
 
-        command = f"impact {folder} --decision repaid --favorable 1 --protected group --scheduler {address}"
-        assert (
-            run(command).out.partition("rows.")[2]
-            == run(command.partition(" --sch")[0]).out.partition("rows.")[2]
-            != ""
-        )
+        command = f"impact {folder} --decision repaid --favorable 1 --protected group"
+        here, there = run(command), run(f"{command} --scheduler {address}")
+        assert (there.status, there.out) == (1, here.out)
         fixed = repair(model, folder, "group", label="repaid", scheduler=address, sample=1000)
         assert_same_audit(audit(fixed.model, table, "group"), fixed.after)
 

@@ -12,7 +12,7 @@ from sklearn.preprocessing import FunctionTransformer
 from streaming import assert_same_audit, paired, write_parts
 
 from proxylens import InputError, audit, parse_rule, repair
-from proxylens.proxies import streamed
+from proxylens.proxies import search, streamed
 
 
 def by_group(table):
@@ -224,6 +224,15 @@ def test_a_narrow_band_of_a_number_keeps_its_text(final, many, tmp_path):
     found = audit(model, write_parts(tmp_path, table), "group", block_rows=9000)
     assert_same_audit(audit(model, table, "group"), found)
     assert found.candidates["expression"].str.contains('< col("net income") <=', regex=False).any()
+
+
+def test_of_very_many_categories_the_most_common_are_cut_by_their_effect(tmp_path, monkeypatch):
+    monkeypatch.setattr(search, "_MOST_EFFECTS", 4)
+    table = zoo.people(3000, seed=7).assign(home="n1")
+    table.loc[:1999, "area"] = [f"rare {i}" for i in range(2000)]
+    rule = parse_rule("1 if area < home or âge > 65 or area == home else 0")
+    found = audit(rule, write_parts(tmp_path, table), "group", block_rows=2000)
+    assert_same_audit(audit(rule, table, "group"), found)
 
 
 def test_a_step_that_depends_on_the_other_rows_of_a_block_is_refused(people, tmp_path):

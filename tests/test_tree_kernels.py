@@ -16,8 +16,8 @@ from strategies import COLUMNS, as_program, as_rule, random_table, random_trees,
 import proxylens
 from proxylens.groups import read_attribute
 from proxylens.proxies.detect import detect
-from proxylens.proxies.pieces import Scope
 from proxylens.proxies.policy import Policy
+from proxylens.proxies.scope import Scope
 from proxylens.proxies.trees import TreeSearch
 from proxylens.tables import Column, load_table
 

@@ -10,7 +10,7 @@ import pyarrow.parquet
 from proxylens.disparity import data_repair
 from proxylens.disparity.remover import DisparateImpactRemover
 from proxylens.errors import InputError, listing, quote
-from proxylens.files import is_pattern
+from proxylens.folders import is_pattern
 from proxylens.groups import attribute_columns, attribute_names, intersection, read_attribute
 from proxylens.tables import Column, is_number, load_table, numbers
 from proxylens.tables.parquet import PARQUET_SUFFIXES

@@ -11,7 +11,8 @@ from proxylens.edits.goal import Goal
 from proxylens.program import Program
 from proxylens.proxies.association import Association
 from proxylens.proxies.detect import Detection
-from proxylens.proxies.pieces import Candidate, Influence, Scope
+from proxylens.proxies.pieces import Candidate, Influence
+from proxylens.proxies.scope import Scope
 from proxylens.report.blocks import plural, shorten
 
 _MEMBERS_TRIED = 10

@@ -32,25 +32,24 @@ EDIT_COLUMNS = (
 )
 
 
-class Missed(NamedTuple):
-    """A witness on all rows of a table, which the sample that is repaired on does not show."""
-
+class Witness(NamedTuple):
     witness: Candidate
     detection: Detection
     attribute: int
+    """The position of its detection."""
 
 
-def first_witness(detections: list[Detection]) -> Missed | None:
-    pending = [Missed(w, one, i) for i, one in enumerate(detections) for w in one.witnesses]
+def first_witness(detections: list[Detection]) -> Witness | None:
+    pending = [Witness(w, one, i) for i, one in enumerate(detections) for w in one.witnesses]
     return min(pending, key=lambda one: _turn(one.witness, one.detection), default=None)
 
 
 def repair_loop(
-    job: Job, state: State, goal: Goal, refit: bool, missed: Missed | None = None
+    job: Job, state: State, goal: Goal, refit: bool, missed: Witness | None = None
 ) -> tuple[State, list[dict[str, Any]]]:
     """The final state is that of the exported model, read afresh.
 
-    `missed`, if given, is edited out first.
+    `missed` is a witness on all rows that these rows, a sample, do not show. It is edited out first.
     """
     edits: list[dict[str, Any]] = []
     program: Any = state.program
@@ -85,7 +84,7 @@ def repair_loop(
     return state, edits
 
 
-def _forced(editor: Editor, missed: Missed) -> Option:
+def _forced(editor: Editor, missed: Witness) -> Option:
     """The piece itself if the sample has it too; else the one of its columns that tracks the group most."""
     piece, others = missed.witness.piece, missed.detection.candidates
     if piece.kind in ("guard", "term", "branch"):

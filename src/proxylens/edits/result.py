@@ -25,7 +25,7 @@ from proxylens.proxies import Audit
 from proxylens.proxies.inputs import prepared
 from proxylens.proxies.job import Job, State
 from proxylens.proxies.judge import Oracle
-from proxylens.proxies.pieces import Mode
+from proxylens.proxies.scope import Mode
 from proxylens.proxies.streamed import StreamedJob
 from proxylens.report.result import Result, records, table_of
 from proxylens.streams import BLOCK_ROWS, SAMPLE_ROWS

@@ -14,7 +14,8 @@ from proxylens.program.bitsets import GUARD, NO, YES, Layout, add_leaves
 from proxylens.proxies.association import tally
 from proxylens.proxies.detect import Detection
 from proxylens.proxies.influence import additive, of_decision
-from proxylens.proxies.pieces import Candidate, Influence, Scope
+from proxylens.proxies.pieces import Candidate, Influence
+from proxylens.proxies.scope import Scope
 from proxylens.proxies.tree_routes import leaves_reached
 
 _LOCAL_NODES = 255

@@ -13,7 +13,7 @@ from proxylens.groups import Attribute
 from proxylens.program import Run
 from proxylens.program.cells import Cells
 from proxylens.proxies.job import require_finite
-from proxylens.proxies.pieces import Mode, Question, Scope, Totals
+from proxylens.proxies.scope import Mode, Question, Scope, Totals
 from proxylens.streams.blocks import Block
 from proxylens.streams.samples import Sampling
 from proxylens.tables import Table

@@ -9,9 +9,10 @@ from proxylens.proxies.general_trees import GeneralTreeSearch
 from proxylens.proxies.judge import Judge, Oracle
 from proxylens.proxies.linear import LinearSearch
 from proxylens.proxies.networks import NetworkSearch
-from proxylens.proxies.pieces import Candidate, Piece, Scope, columns_of, identify
+from proxylens.proxies.pieces import Candidate, Piece, columns_of, identify
 from proxylens.proxies.policy import Policy
 from proxylens.proxies.rules import RuleSearch
+from proxylens.proxies.scope import Scope
 from proxylens.proxies.search import Search
 from proxylens.proxies.swaps import ALPHA
 from proxylens.proxies.trees import TreeSearch

@@ -14,7 +14,8 @@ from proxylens.program import Choice
 from proxylens.program.bitsets import GUARD, Layout
 from proxylens.program.jit import in_parallel, kernel
 from proxylens.program.rowsets import BLOCK
-from proxylens.proxies.pieces import Influence, Scope
+from proxylens.proxies.pieces import Influence
+from proxylens.proxies.scope import Scope
 from proxylens.proxies.swaps import Swap, compare
 from proxylens.proxies.tree_counts import TreeCounts
 from proxylens.proxies.tree_routes import leaf_below, leaves_reached

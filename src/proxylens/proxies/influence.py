@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from proxylens.program import GeneralRun, Quantity
-from proxylens.proxies.pieces import Influence, Scope
+from proxylens.proxies.pieces import Influence
+from proxylens.proxies.scope import Scope
 from proxylens.proxies.swaps import Swap, paired
 from proxylens.proxies.values import Distribution, Reader, Recipe, Values
 

@@ -11,8 +11,8 @@ from proxylens.formats import open_model
 from proxylens.groups import attribute_columns, attribute_names, read_attribute
 from proxylens.proxies.job import Job
 from proxylens.proxies.judge import Oracle, bound_to
-from proxylens.proxies.pieces import Mode
 from proxylens.proxies.policy import Policy, read_policy
+from proxylens.proxies.scope import Mode
 from proxylens.proxies.streamed import StreamedJob, streamed_attributes
 from proxylens.streams.opening import opened
 from proxylens.streams.survey import survey

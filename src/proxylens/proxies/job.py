@@ -13,8 +13,8 @@ from proxylens.groups import Attribute, outcome_index
 from proxylens.program import Program, Run
 from proxylens.proxies.detect import Detection, detect
 from proxylens.proxies.judge import Oracle
-from proxylens.proxies.pieces import Mode, Scope
 from proxylens.proxies.policy import Policy
+from proxylens.proxies.scope import Mode, Scope
 from proxylens.tables import Table
 
 

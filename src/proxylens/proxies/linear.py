@@ -9,7 +9,8 @@ import numpy as np
 from proxylens.program.text import name_text
 from proxylens.proxies.describe import feature_text, number_text
 from proxylens.proxies.influence import added
-from proxylens.proxies.pieces import Candidate, Influence, Kind, Scope, columns_of
+from proxylens.proxies.pieces import Candidate, Influence, Kind, columns_of
+from proxylens.proxies.scope import Scope
 from proxylens.proxies.search import Search, flipped
 from proxylens.proxies.subsets import Subset, rivals, unit_subsets
 from proxylens.proxies.values import Reader, Values

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from proxylens.program.network import ACTIVATIONS
-from proxylens.proxies.pieces import Candidate, Influence, Scope, columns_of
+from proxylens.proxies.pieces import Candidate, Influence, columns_of
+from proxylens.proxies.scope import Scope
 from proxylens.proxies.search import Search
 from proxylens.proxies.swaps import Swap, paired
 from proxylens.proxies.values import Reader, Recipe, Values

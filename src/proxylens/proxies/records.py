@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from proxylens.proxies.pieces import Candidate, Scope
+from proxylens.proxies.pieces import Candidate
+from proxylens.proxies.scope import Scope
 
 CANDIDATE_COLUMNS = (
     "id",

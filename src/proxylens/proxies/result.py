@@ -19,8 +19,8 @@ from proxylens.proxies.detect import Detection
 from proxylens.proxies.inputs import prepared
 from proxylens.proxies.job import Job, State
 from proxylens.proxies.judge import Oracle, policy_notes
-from proxylens.proxies.pieces import Mode, Scope
 from proxylens.proxies.records import CANDIDATE_COLUMNS, FINDING_COLUMNS, findings, record, strength
+from proxylens.proxies.scope import Mode, Scope
 from proxylens.proxies.values import SUMMARISED
 from proxylens.report.result import Result, records, table_of
 from proxylens.streams import BLOCK_ROWS

@@ -7,8 +7,9 @@ import numpy as np
 
 from proxylens.program import Rule
 from proxylens.program.nodes import ORDERINGS, Node, const, lineage
-from proxylens.proxies.pieces import Influence, Scope
+from proxylens.proxies.pieces import Influence
 from proxylens.proxies.rule_context import Hole, RuleContext
+from proxylens.proxies.scope import Scope
 from proxylens.proxies.swaps import Swap, compare, paired
 from proxylens.proxies.values import Distribution, Reader, Recipe, Values
 

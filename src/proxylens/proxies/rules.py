@@ -9,9 +9,10 @@ import numpy as np
 from proxylens.program.nodes import ASSOCIATIVE, Node, column, lineage, walk
 from proxylens.program.text import rule_text
 from proxylens.proxies.association import FEW_VALUES
-from proxylens.proxies.pieces import Candidate, Influence, Kind, Piece, Scope, identify
+from proxylens.proxies.pieces import Candidate, Influence, Kind, Piece, identify
 from proxylens.proxies.rule_context import Hole
 from proxylens.proxies.rule_influence import RuleReader
+from proxylens.proxies.scope import Scope
 from proxylens.proxies.search import Search
 from proxylens.proxies.subsets import (
     EVERY_SUBSET,

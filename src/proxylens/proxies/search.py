@@ -11,14 +11,14 @@ import pandas as pd
 
 from proxylens.errors import quote
 from proxylens.program import Cutoff
-from proxylens.program.cells import representatives, value_codes
 from proxylens.program.text import name_text
 from proxylens.proxies.association import QUANTILES, Association, Tally, merged, stronger, tally_of
 from proxylens.proxies.describe import Describer, number_text
 from proxylens.proxies.influence import of_decision
-from proxylens.proxies.pieces import Candidate, Influence, Kind, Piece, Scope, identify
+from proxylens.proxies.pieces import Candidate, Influence, Kind, Piece, identify
+from proxylens.proxies.scope import Scope
 from proxylens.proxies.swaps import of_raw_column, raw_effects
-from proxylens.proxies.values import Reader, Values
+from proxylens.proxies.values import Reader, Values, distinct
 from proxylens.tables import is_number, numbers
 
 _MOST_EFFECTS = 10_000
@@ -26,19 +26,27 @@ _MOST_EFFECTS = 10_000
 
 def _coarse(reader: Reader, name: str) -> tuple[Values, pd.Series]:
     """A code for each value, or for each quantile of a number that has very many; and one value of each."""
-    values = reader.run.frame[name]
-    codes, count = value_codes(values)
-    examples, sizes = values.iloc[representatives(codes, count)], np.bincount(codes)
-    if not is_number(values):
-        chosen = examples.iloc[np.argsort(-sizes, kind="stable")[: _MOST_EFFECTS + 1]]
-        return Values.of(reader.raw_codes, name, chosen), chosen
-    order = np.argsort(numbers(examples))
-    if count > _MOST_EFFECTS:
-        ranks = np.linspace(0, len(values), QUANTILES + 1)[1:]
-        at = np.searchsorted(np.cumsum(sizes[order]), ranks).clip(max=count - 1)
-        order = order[np.union1d(at, examples.notna().sum() - 1)]
-    chosen = examples.iloc[order]
-    return Values.of(reader.raw_bins, name, numbers(chosen)), chosen
+    examples = distinct(reader.run.frame[name])
+    number = is_number(examples)
+    examples = examples.iloc[
+        np.argsort(numbers(examples) if number else examples.astype(str).to_numpy(str))
+    ]
+
+    def coded(known: pd.Series) -> Values:
+        if number:
+            return Values.of(reader.raw_bins, name, numbers(known))
+        return Values.of(reader.raw_codes, name, known)
+
+    if len(examples) > _MOST_EFFECTS:
+        sizes = coded(examples).by_group(len(examples)).sum(axis=1)
+        if number:
+            at = np.searchsorted(np.cumsum(sizes), np.linspace(0, sizes.sum(), QUANTILES + 1)[1:])
+            examples = examples.iloc[
+                np.union1d(at.clip(max=len(sizes) - 1), examples.notna().sum() - 1)
+            ]
+        else:
+            examples = examples.iloc[np.argsort(-sizes, kind="stable")[: _MOST_EFFECTS + 1]]
+    return coded(examples), examples
 
 
 def above(counted: Tally, association: Association) -> str | None:

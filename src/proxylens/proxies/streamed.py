@@ -15,7 +15,7 @@ from proxylens.proxies import block_runs
 from proxylens.proxies.block_runs import Asked, Setting
 from proxylens.proxies.detect import detect
 from proxylens.proxies.job import Job, State
-from proxylens.proxies.pieces import Question, Scope, Totals
+from proxylens.proxies.scope import Question, Scope, Totals
 from proxylens.proxies.specimens import specimen_run
 from proxylens.proxies.values import Reader, Values
 from proxylens.streams import SAMPLE_ROWS

@@ -12,7 +12,8 @@ from scipy.special import betaincinv
 from proxylens.program import Run
 from proxylens.program.cells import representatives, value_codes
 from proxylens.proxies.association import count_by_group, merged
-from proxylens.proxies.pieces import Influence, Scope
+from proxylens.proxies.pieces import Influence
+from proxylens.proxies.scope import Scope
 from proxylens.proxies.values import Reader, Recipe
 from proxylens.streams.counts import EXACT_NUMBERS
 

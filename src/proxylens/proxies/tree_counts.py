@@ -14,7 +14,7 @@ from proxylens.program.cells import partition, representatives
 from proxylens.program.jit import in_parallel, thread_count
 from proxylens.proxies import tree_kernels as kernels
 from proxylens.proxies.association import FEW_VALUES, Tally
-from proxylens.proxies.pieces import Scope
+from proxylens.proxies.scope import Scope
 from proxylens.proxies.swaps import Swap
 from proxylens.proxies.tree_plan import make_plan
 from proxylens.proxies.values import Reader

@@ -12,7 +12,8 @@ from proxylens.program.bitsets import NO, YES, add_leaves
 from proxylens.program.jit import thread_count
 from proxylens.program.rowsets import BLOCK
 from proxylens.proxies import tree_kernels as kernels
-from proxylens.proxies.pieces import Influence, Scope
+from proxylens.proxies.pieces import Influence
+from proxylens.proxies.scope import Scope
 from proxylens.proxies.subsets import EVERY_SUBSET, Subset, all_subsets
 from proxylens.proxies.tree_counts import Part, TreeCounts
 from proxylens.proxies.tree_places import PlaceChanges

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from proxylens.program.jit import kernel
-from proxylens.proxies.pieces import Scope
+from proxylens.proxies.scope import Scope
 from proxylens.proxies.subsets import Subset
 
 _SWEEPS = 6

@@ -9,7 +9,8 @@ import pandas as pd
 from proxylens.program.bitsets import GUARD, NO, YES
 from proxylens.program.cells import Unit, representatives
 from proxylens.proxies.describe import CellDescriber, Describer, feature_text
-from proxylens.proxies.pieces import Scope, identify
+from proxylens.proxies.pieces import identify
+from proxylens.proxies.scope import Scope
 
 _LONGEST_BRANCH = 130
 """A branch with more nodes is shown down to a few levels, with `...` for the rest."""

@@ -14,7 +14,8 @@ from proxylens.program.rowsets import BLOCK
 from proxylens.proxies.association import Association, Tally, merged
 from proxylens.proxies.describe import number_text
 from proxylens.proxies.influence import added, of_decision
-from proxylens.proxies.pieces import Candidate, Influence, Piece, Scope, columns_of
+from proxylens.proxies.pieces import Candidate, Influence, Piece, columns_of
+from proxylens.proxies.scope import Scope
 from proxylens.proxies.search import Search, flipped
 from proxylens.proxies.subsets import EVERY_SUBSET, Subset, all_subsets, rivals, search_places
 from proxylens.proxies.swaps import paired

@@ -14,7 +14,8 @@ import pandas as pd
 
 from proxylens.program.cells import representatives, value_codes
 from proxylens.proxies.association import Tally, count_by_group, tally, tally_of
-from proxylens.proxies.pieces import Influence, Scope
+from proxylens.proxies.pieces import Influence
+from proxylens.proxies.scope import Scope
 from proxylens.streams.counts import EXACT_NUMBERS, ValueCounts, lines_among
 from proxylens.tables import is_number, numbers
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from proxylens.files import data_hash, data_name
+from proxylens.files import data_hash
+from proxylens.folders import data_name
 from proxylens.streams.blocks import Block, Stream, Work, check_rows, in_threads
 from proxylens.tables.parquet import File, ParquetFiles
 

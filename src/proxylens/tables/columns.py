@@ -11,7 +11,8 @@ from typing import Any, Literal
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote, suggestion
-from proxylens.files import data_hash, data_name
+from proxylens.files import data_hash
+from proxylens.folders import data_name
 
 MAX_COLUMNS = 20_000
 
