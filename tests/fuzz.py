@@ -1,6 +1,6 @@
 """Feeds damaged files to the readers. Run as a script, so that a crash cannot take the tests down.
 
-    python fuzz.py FILE DATA COUNT
+    python fuzz.py DATA COUNT FILE...
 
 Prints each seed before trying it, and fails on anything but a result or an InputError.
 """
@@ -60,11 +60,11 @@ def mutate_member(content, chance):
     return rewritten.getvalue()
 
 
-def main(path, data, count, first=0):
+def main(path, data, count):
     table, content = pd.read_parquet(data), path.read_bytes()
     damaged, rule = path.with_stem("damaged"), proxylens.parse_rule("1 if area == 'n1' else 0")
-    for seed in range(first, count):
-        print(seed, flush=True)
+    for seed in range(count):
+        print(path.name, seed, flush=True)
         faulthandler.dump_traceback_later(120, exit=True)
         damaged.write_bytes(
             (mutate_member if path.suffix == ".skops" else mutate)(content, random.Random(seed))
@@ -78,4 +78,5 @@ def main(path, data, count, first=0):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], *map(int, sys.argv[3:]))
+    for file in sys.argv[3:]:
+        main(Path(file), sys.argv[1], int(sys.argv[2]))

@@ -27,23 +27,26 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("file", [*TEXTS, *MODELS])
-def test_a_damaged_file_gives_a_result_or_an_input_error(file, tmp_path):
-    path = tmp_path / file
-    path.write_bytes(
-        TEXTS[file].encode() if file in TEXTS else to_bytes(zoo.fitted(MODELS[file]), path.suffix)
-    )
+# Files share a process, since starting one takes about as long as trying a file.
+@pytest.mark.parametrize("skops", [False, True])
+def test_a_damaged_file_gives_a_result_or_an_input_error(skops, tmp_path):
+    paths = [tmp_path / file for file in [*TEXTS, *MODELS] if file.endswith(".skops") == skops]
+    for path in paths:
+        text = TEXTS.get(path.name)
+        path.write_bytes(
+            text.encode() if text else to_bytes(zoo.fitted(MODELS[path.name]), path.suffix)
+        )
     zoo.people(80).to_parquet(tmp_path / "rows.parquet")
     command = [
         sys.executable,
         Path(__file__).with_name("fuzz.py"),
-        path,
         tmp_path / "rows.parquet",
         "40",
+        *paths,
     ]
     result = subprocess.run(command, capture_output=True, text=True, errors="replace")
     assert result.returncode == 0, (
-        f"seed {result.stdout.split()[-1:]}, status {result.returncode}: {result.stderr[-500:]}"
+        f"seed {result.stdout.split()[-2:]}, status {result.returncode}: {result.stderr[-500:]}"
     )
 
 

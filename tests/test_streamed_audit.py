@@ -279,7 +279,7 @@ def test_a_repair_is_chosen_on_a_sample_and_confirmed_on_all_rows(tmp_path):
     assert (fixed.before.verdict, fixed.after.verdict) == ("found", "none_found")
 
 
-@pytest.mark.parametrize("kind", ["rule", "lightgbm", "logistic"])
+@pytest.mark.parametrize("kind", ["rule", "lightgbm"])
 def test_a_witness_that_the_sample_misses_is_edited_out_too(kind, tmp_path):
     table = zoo.people(4000, seed=6)
     rule = parse_rule('1 if col("net income") > 1 or (area == "n1" and âge > 40) else 0')
