@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from proxylens.program import GeneralRun, Quantity
+from proxylens.proxies.distribution import Distribution
 from proxylens.proxies.pieces import Influence
 from proxylens.proxies.scope import Scope
 from proxylens.proxies.swaps import Swap, paired
-from proxylens.proxies.values import Distribution, Reader, Recipe, Values
+from proxylens.proxies.values import Reader, Recipe, Values
 
 
 def additive(scope: Scope, values: np.ndarray, margins: np.ndarray) -> Influence:

@@ -7,11 +7,12 @@ import numpy as np
 
 from proxylens.program import Rule
 from proxylens.program.nodes import ORDERINGS, Node, const, lineage
+from proxylens.proxies.distribution import Distribution
 from proxylens.proxies.pieces import Influence
 from proxylens.proxies.rule_context import Hole, RuleContext
 from proxylens.proxies.scope import Scope
 from proxylens.proxies.swaps import Swap, compare, paired
-from proxylens.proxies.values import Distribution, Reader, Recipe, Values
+from proxylens.proxies.values import Reader, Recipe, Values
 
 _EXACT_PAIRS = 20_000_000
 _EFFECT_PAIRS = 20_000_000

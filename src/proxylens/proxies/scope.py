@@ -12,6 +12,7 @@ from proxylens.groups import Attribute
 from proxylens.program import Program, Run
 from proxylens.progress import track
 from proxylens.proxies.association import Association, Tally, associate, count_by_group
+from proxylens.proxies.distribution import Distribution
 from proxylens.proxies.pieces import Influence
 
 T = TypeVar("T")
@@ -177,14 +178,7 @@ class Scope:
         """For a regression, the mean absolute difference between two random rows' outputs."""
         if self.totals:
             return self.totals.spread
-        ordered = np.sort(self.run.decisions)
-        return (
-            float(
-                2 * ordered @ (2 * np.arange(len(ordered)) + 1 - len(ordered)) / len(ordered) ** 2
-            )
-            if np.ptp(ordered)
-            else 1.0
-        )
+        return Distribution.of(self.run.decisions).spread or 1.0
 
     def associate(self, *tallies: Tally) -> list[Association]:
         return associate(tallies, self.attribute, self.epsilon)

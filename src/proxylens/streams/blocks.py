@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -101,7 +100,6 @@ class Stream(ABC):
     """Rows that are read anew for each pass."""
 
     header: list[str]
-    path: Path | None = None
     notes: tuple[str, ...] = ()
     types: Mapping[str, Any] = {}
 

@@ -151,7 +151,7 @@ class ParquetOnCluster(_DaskStream):
     def __init__(self, local: ParquetStream, client: distributed.Client) -> None:
         super().__init__(local.block_rows, client)
         self._local = local
-        self.header, self.path, self.notes = local.header, local.path, local.notes
+        self.header, self.notes = local.header, local.notes
 
     def _portions(self, titles: list[str]) -> list[Any]:
         self._local.types = self.types

@@ -58,7 +58,7 @@ class ParquetStream(Stream):
         super().__init__(block_rows)
         check_rows(files.rows)
         self._files = files
-        self.header, self.path, self.notes = files.header, files.path, files.notes
+        self.header, self.notes = files.header, files.notes
 
     def portions(self, titles: list[str]) -> list[Portion]:
         schema = self._files.schema(titles)

@@ -182,6 +182,7 @@ class ParquetFiles:
             above = list(takewhile(lambda part: "=" in part, reversed(root.parts)))
         constants = _folder_values([[*above, *name.parent.parts] for name in names])
         files = list(map(_describe, paths, names, constants))
+        self._types: dict[str, pa.DataType] = {}
         self.paths = [file.path for file in files]
         # A file with no rows is often written with no types, or no columns.
         self.files = [file for file in files if sum(file.groups)] or files[:1]
@@ -206,7 +207,8 @@ class ParquetFiles:
 
     def schema(self, names: Sequence[str]) -> pa.Schema:
         """For each column, the one type that holds its values in every file."""
-        return pa.schema([(name, self._common_type(name)) for name in names])
+        self._types |= {name: self._common_type(name) for name in names if name not in self._types}
+        return pa.schema([(name, self._types[name]) for name in names])
 
     def _common_type(self, name: str) -> pa.DataType:
         kinds = [(file, file.types[file.title(name)]) for file in self.files]
