@@ -157,12 +157,14 @@ ON_NATIVE = {
     "lightgbm, no missing mode": lambda: lgbm(use_missing=False),
     "lightgbm, dart": lambda: lgbm(boosting_type="dart", sigmoid=1.7),
     "lightgbm, rf": lambda: lgbm(boosting_type="rf", subsample=0.6, subsample_freq=1),
+    "lightgbm, two scores": lambda: lgbm(objective="multiclass", num_class=2, n_estimators=8),
     "lightgbm, early stopping": lambda: lgbm(n_estimators=200, learning_rate=0.9),
     "xgboost": lambda: xgbc(max_cat_to_onehot=1),
     "xgboost, dart": lambda: xgbc(booster="dart", rate_drop=0.3),
     "xgboost, rf": lambda: xgbc(n_estimators=1, num_parallel_tree=8, subsample=0.6),
     "xgboost, custom missing": lambda: xgbc(missing=-1.5),
     "xgboost, raw logit": lambda: xgbc(objective="binary:logitraw"),
+    "xgboost, two scores": lambda: xgbc(objective="multi:softmax", num_class=2, n_estimators=8),
     "xgboost, early stopping": lambda: xgbc(
         n_estimators=200, learning_rate=1, early_stopping_rounds=9
     ),
@@ -186,9 +188,8 @@ def binned(final, encode="ordinal"):
 
 def cat(kind=catboost.CatBoostClassifier, **options):
     quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
-    return kind(
-        iterations=15, depth=3, one_hot_max_size=9, cat_features=CATEGORIES, **quiet, **options
-    )
+    settings = {"iterations": 15, "depth": 3, "one_hot_max_size": 9}
+    return kind(cat_features=CATEGORIES, **quiet, **settings | options)
 
 
 def network(kind=MLPClassifier, layers=(6, 4), **options):
@@ -317,9 +318,13 @@ ON_NATIVE |= {
 ON_FILLED = {
     "catboost": cat,
     "catboost, depthwise": lambda: cat(grow_policy="Depthwise"),
+    "catboost, target statistics": lambda: cat(
+        one_hot_max_size=2, max_ctr_complexity=4, iterations=30, learning_rate=0.3
+    ),
     "statsmodels logit": lambda: Formula(smf.logit),
     "statsmodels GLM": lambda: Formula(smf.glm, family=sm.families.Binomial()),
     "3 classes: catboost": cat,
+    "3 classes: catboost, target statistics": lambda: cat(one_hot_max_size=2),
     "3 classes: statsmodels": lambda: Formula(smf.mnlogit),
     "regression: catboost": lambda: cat(catboost.CatBoostRegressor),
     "regression: statsmodels": lambda: Formula(

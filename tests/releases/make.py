@@ -1,6 +1,7 @@
 """Writes the model files in this folder, each with its own library's predictions.
 
     python make.py xgboost lightgbm sklearn
+    python make.py early_xgboost early_lightgbm
 
 Run it in an environment that has the release to record. The files go in a folder that is named
 for the library and its version. All models are fitted on `people.csv`, which is made up.
@@ -90,6 +91,29 @@ def lightgbm_files(folder, table):
     return {"ordered.txt": model.predict_proba(x)[:, 1]}
 
 
+def early_xgboost_files(folder, table):
+    """Before 1.7, with what every release has."""
+    import xgboost as xgb
+
+    rows = xgb.DMatrix(table[["income", "debt", "area"]].replace(-1, np.nan), table["repaid"])
+    settings = {"objective": "binary:logistic", "max_depth": 3, "eta": 0.6, "base_score": 0.4}
+    booster = xgb.train(settings, rows, 4)
+    booster.save_model(str(folder / "plain.json"))
+    booster.save_model(str(folder / "binary.model"))
+    return {"plain.json": booster.predict(rows)}
+
+
+def early_lightgbm_files(folder, table):
+    """Before 3.3, with what every release has."""
+    import lightgbm as lgb
+
+    x = table[["income", "debt", "area", "job"]].replace(-1, np.nan).astype({"job": "category"})
+    settings = {"objective": "binary", "num_leaves": 8, "learning_rate": 0.6, "min_data": 5}
+    booster = lgb.train(settings | {"min_data_per_group": 5}, lgb.Dataset(x, table["repaid"]), 5)
+    booster.save_model(str(folder / "plain.txt"))
+    return {"plain.txt": booster.predict(x)}
+
+
 def sklearn_files(folder, table):
     from sklearn import ensemble, linear_model, naive_bayes, preprocessing, svm, tree
     from sklearn.calibration import CalibratedClassifierCV
@@ -148,8 +172,9 @@ def sklearn_files(folder, table):
 
 
 if __name__ == "__main__":
-    for library in sys.argv[1:]:
+    for kind in sys.argv[1:]:
+        library = kind.removeprefix("early_")
         folder = HERE / f"{library}-{__import__(library).__version__}"
         folder.mkdir(exist_ok=True)
-        outputs = globals()[f"{library}_files"](folder, people())
+        outputs = globals()[f"{kind}_files"](folder, people())
         pd.DataFrame(outputs).to_csv(folder / "predictions.csv", index=False, float_format="%.5g")

@@ -16,7 +16,7 @@ _ROWS_CHECKED_SINGLY = 25
 def written_back(auditor: Auditor, model: OpenModel, program: Program, run: Run) -> Examination:
     """A copy of `model` that computes `program`, read and searched afresh. `run` is the program's."""
     examination = auditor.examine(model.reopen(model.export(program)), _ROWS_CHECKED_SINGLY)
-    _require_same(run, examination.run)
+    _require_same(run, examination.run, model.fitting.slack)
     return examination
 
 
@@ -43,8 +43,8 @@ class FileWriter:
         return content
 
 
-def _require_same(edited: Run, exported: Run) -> None:
-    moved = abs(edited.scores - exported.scores) > 1e-4 * (1 + abs(edited.scores))
+def _require_same(edited: Run, exported: Run, slack: float = 0.0) -> None:
+    moved = abs(edited.scores - exported.scores) > slack + 1e-4 * (1 + abs(edited.scores))
     if moved.any():
         raise InputError(
             f"The model that was written back scores {moved.sum():,} rows differently from the "

@@ -58,6 +58,16 @@ class Intake:
     names: list[str] | None
     """The names of the columns of X, if the estimator kept them."""
     width: int | None
+    kind: str | None = None
+    """What reports call it, if not by its class."""
+    regression = False
+    """Whether it is known to give amounts, although its class does not say so."""
+    slow = False
+    """Whether it takes so long over each row that fewer rows should be tried."""
+    class_names: Sequence[Any] | None = None
+    """The labels of the outcomes 0, 1, if it knows them and gives only a probability."""
+    fitted_with: tuple[str, ...] = ()
+    """Of "offset" and "exposure", those that the model shows it was fitted with."""
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -89,6 +99,14 @@ class Intake:
         """X in the form that the library's own methods take."""
         return x
 
+    def predictor(self, model: Any) -> Any:
+        """What is asked for the predictions of `model`, which is or holds the estimator."""
+        return model
+
+    def could_be_dummy(self, position: int) -> bool:
+        """Whether nothing shows that a column of X held more than 0 and 1 in training."""
+        return True
+
 
 class Adapter(Intake, ABC):
     """A fitted final estimator that proxylens can look inside."""
@@ -103,17 +121,25 @@ class Adapter(Intake, ABC):
     rounding = 1e-9
     """How far the library's own arithmetic can move a score, relative to its size."""
 
-    fitted_with: tuple[str, ...] = ()
-    """Of "offset" and "exposure", those that the model shows it was fitted with."""
     takes_offset = False
     """Whether the library can fit a model on top of a given score."""
     offset_replaces_base = False
     """Whether the library drops the model's own base score when it is given an offset."""
+    in_points = False
+    """Whether its score is a scorecard's points, which no library stands behind."""
+    slack = 0.0
+    """How far `write` can move a score, if it rounds."""
     class_weighted = False
     """Whether it was fitted with class weights, so that its probabilities are off by design."""
 
     def expected(self, position: int) -> Any:
         return Native(self.categories[position]) if position in self.categories else "number"
+
+    def could_be_dummy(self, position: int) -> bool:
+        if not isinstance(trees := self.body, Ensemble):
+            return True
+        cuts = trees.threshold[trees.feature == position]
+        return bool(((cuts >= 0) & (cuts < 1)).all())
 
     def points(self) -> Points | None:
         """For a scorecard with two classes, its scale of points."""
@@ -150,8 +176,7 @@ class Adapter(Intake, ABC):
             return self.estimator.predict(x)
         if getattr(self.head, "link", None) == "margin":
             return self.estimator.decision_function(x)
-        chances = np.asarray(self.estimator.predict_proba(x))
-        return chances[:, 1] if chances.shape[1] == 2 else chances
+        return second_of_two(self.estimator.predict_proba(x))
 
     def decisions(self, model: Any, x: Any) -> np.ndarray:
         return model.predict(x)
@@ -180,6 +205,19 @@ class Adapter(Intake, ABC):
         if len(labels) == 2:
             return Cutoff(labels, link, 0.5 if link == "probability" else 0.0)
         return Choice(labels, "softmax" if link == "logit" else link)
+
+
+def are_probabilities(given: np.ndarray) -> bool:
+    """Whether each row of an array of shape (rows, classes) is one of probabilities."""
+    if given.ndim != 2 or given.dtype.kind != "f":
+        return False
+    return bool((given >= 0).all() and np.allclose(given.sum(axis=1), 1, atol=1e-3))
+
+
+def second_of_two(chances: Any) -> np.ndarray:
+    """Probabilities as a head shows them: of two classes, only the second's."""
+    given = np.asarray(chances)
+    return given[:, 1] if given.shape[1:] == (2,) else given
 
 
 def numeric_columns(x: Any) -> Any:

@@ -44,7 +44,6 @@ def to_program(
     data: Any,
     *,
     threshold: float | None = None,
-    encoding: str = "utf-8",
     **options: Any,
 ) -> Program:
     """Translate a fitted model or a model file, and check the result against it on `data`.
@@ -53,11 +52,10 @@ def to_program(
         model: A fitted estimator or pipeline, or the path of a model file.
         data: A table, or the path of a data file.
         threshold: Decide for the second class when its probability is at least this.
-        encoding: That of a text data file.
     """
     given = ModelOptions(**options)
     opened = translated(load_model(model, given), given)
-    frame = opened.load(data, encoding=encoding, tidy=False, missing=given.missing).frame
+    frame = opened.load(data, encoding=given.encoding, tidy=False, missing=given.missing).frame
     program = opened.program(opened.lineage(frame))
     opened.check(program.run(frame), all_scores=True)
     return program if threshold is None else program.with_threshold(threshold)

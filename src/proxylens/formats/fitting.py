@@ -26,3 +26,8 @@ class Fitting:
     log_link: bool = False
     """Whether it is a regression whose output is the exponential of its score."""
     points: Points | None = None
+    """For a scorecard whose score is in log-odds, its scale of points."""
+    in_points: bool = False
+    """Whether its score is itself in points, and gives no decision until a threshold cuts it."""
+    slack: float = 0.0
+    """How far writing an edit back can move a score, since its points are rounded."""

@@ -1,8 +1,10 @@
-"""A model as it came from a file."""
+"""A model as it came from a file, and the ways of storing one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from proxylens.formats.options import ModelOptions
 
 
 @dataclass(frozen=True)
@@ -13,5 +15,35 @@ class ModelFile:
     notes: Sequence[str] = ()
     classes: Sequence[Any] | None = None
     """The labels of the classes 0, 1, ..., if the file has them and the model does not."""
-    document: dict[str, Any] | None = None
-    """The content of an XGBoost JSON or UBJSON file, in the layout of the version that wrote it."""
+    document: Any = None
+    """The parsed content of a booster's file, in the layout of the version that wrote it."""
+    suffix: str | None = None
+    """That of the file's name."""
+    stored_as: str | None = None
+    """The usual suffix of the kind of file that it turned out to be."""
+
+
+Load = Callable[[bytes, ModelOptions], ModelFile]
+Dump = Callable[[Any, ModelFile | None], bytes]
+"""From a model, and the file that it was made from."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Files:
+    """One way of storing models."""
+
+    name: str
+    """As a message gives it."""
+    suffixes: tuple[str, ...]
+    """The most usual comes first. They say how to write a model, and what a damaged file was."""
+    is_kind_of: Callable[[bytes], Any]
+    """Whether some content is of this kind. That does not say that it is whole."""
+    load: Load
+    dump: Dump | None = None
+    """None for models that are never repaired."""
+    can_hold: Callable[[Any, ModelFile | None], bool] = lambda model, original: True
+    """Whether a model, which was made from the given file, can be written in this way."""
+    load_own: Load | None = None
+    """For content that proxylens has just written, if `load` could refuse to trust it."""
+    extra: str | None = None
+    """The extra of proxylens that installs what reading it needs."""

@@ -22,6 +22,7 @@ class ModelOptions:
         categories: For a model file that does not store them, each column's categories in order.
         missing: Further spellings of a missing number, such as "n.d." or -999.
         trust_pickle: Load a pickled model, which runs any code in it.
+        encoding: That of a text data file, and of a table of points.
     """
 
     features: Sequence[str] | None = None
@@ -29,6 +30,7 @@ class ModelOptions:
     categories: Mapping[str, Sequence[Any]] | None = None
     missing: Any = None
     trust_pickle: bool = False
+    encoding: str = "utf-8"
 
     def alone(self) -> "ModelOptions":
         """Without a subclass's options, such as a cluster's client, which cannot be sent to workers."""

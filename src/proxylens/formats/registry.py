@@ -1,47 +1,25 @@
 """Every library and kind of file that proxylens knows. A new one is one more `Format` here."""
 
-import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from proxylens.formats import archives
+from proxylens.formats import archives, rule_files
 from proxylens.formats.adapter import Adapter, UnreadableError
-from proxylens.formats.libraries import catboost, imodels, interpret, optbinning
+from proxylens.formats.libraries import imodels, interpret, onnx, optbinning, pmml
+from proxylens.formats.libraries.catboost import files as catboost_files
+from proxylens.formats.libraries.catboost.adapter import CatBoostAdapter
 from proxylens.formats.libraries.lightgbm import files as lightgbm_files
 from proxylens.formats.libraries.lightgbm.adapter import LightGBMAdapter
+from proxylens.formats.libraries.points import files as points_files
+from proxylens.formats.libraries.points.adapter import PointsAdapter
 from proxylens.formats.libraries.sklearn import bayes, calibrated, histogram, linear, trees
 from proxylens.formats.libraries.statsmodels.adapter import StatsmodelsAdapter
 from proxylens.formats.libraries.xgboost import files as xgboost_files
 from proxylens.formats.libraries.xgboost.adapter import XGBoostAdapter
-from proxylens.formats.model_file import ModelFile
-from proxylens.formats.options import ModelOptions
-from proxylens.formats.trust import TRUSTED_TYPES
-from proxylens.program import Program, Rule, parse_rule
-
-Load = Callable[[bytes, str, ModelOptions], ModelFile]
-"""From a file's content and suffix."""
-Dump = Callable[[Any, str, ModelFile | None], bytes]
-"""From a model, a suffix, and the file that the model was made from."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Files:
-    """One way of storing models."""
-
-    name: str
-    """As a message gives it."""
-    suffixes: tuple[str, ...]
-    """The most usual comes first."""
-    load: Load
-    dump: Dump
-    can_hold: Callable[[Any, ModelFile | None], bool] = lambda model, original: True
-    """Whether a model, which was made from the given file, can be written in this way."""
-    signature: tuple[bytes, ...] = ()
-    """What the content can start with, for knowing such a file by another suffix."""
-    load_own: Load | None = None
-    """For content that proxylens has just written, if `load` could refuse to trust it."""
+from proxylens.formats.model_file import Files
+from proxylens.program import Program
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,8 +29,10 @@ class Format:
     package: str
     adapters: Mapping[type[Adapter], str] = field(default_factory=dict)
     """Each with the names, between spaces, of the classes that it reads. Subclasses count too."""
-    files: Files | None = None
-    """Its own kind of file."""
+    files: tuple[Files, ...] = ()
+    """Its own kinds of file, the most usual first."""
+    adopt: Callable[[Any], Any] = lambda model: model
+    """Gives a model that is in memory the form that a file of it loads as."""
     trusted_types: tuple[str, ...] = ()
     """What a .skops archive of its models holds. None may run code that a file chooses."""
     fits_skops: bool = True
@@ -80,13 +60,7 @@ FORMATS = (
     Format(
         package="lightgbm",
         adapters={LightGBMAdapter: "Booster LGBMClassifier LGBMRegressor"},
-        files=Files(
-            name="LightGBM .txt",
-            suffixes=(".txt", ".lgb", ".model"),
-            load=lightgbm_files.load_file,
-            dump=lightgbm_files.dump_file,
-            signature=(b"tree",),
-        ),
+        files=(lightgbm_files.FILES,),
         trusted_types=(
             "lightgbm.basic.Booster",
             "lightgbm.sklearn.LGBMClassifier",
@@ -96,13 +70,7 @@ FORMATS = (
     Format(
         package="xgboost",
         adapters={XGBoostAdapter: "Booster XGBClassifier XGBRegressor"},
-        files=Files(
-            name="XGBoost .json or .ubj",
-            suffixes=(".json", ".ubj"),
-            load=xgboost_files.load_file,
-            dump=xgboost_files.dump_file,
-            can_hold=xgboost_files.can_hold,
-        ),
+        files=(xgboost_files.JSON, xgboost_files.UBJSON),
         trusted_types=(
             "xgboost.core.Booster",
             "xgboost.sklearn.XGBClassifier",
@@ -113,14 +81,10 @@ FORMATS = (
     ),
     Format(
         package="catboost",
-        adapters={catboost.CatBoostAdapter: "CatBoostClassifier CatBoostRegressor"},
-        files=Files(
-            name="CatBoost .cbm",
-            suffixes=(".cbm",),
-            load=catboost.load_file,
-            dump=catboost.dump_file,
-        ),
+        adapters={CatBoostAdapter: "CatBoost"},
+        files=(catboost_files.BINARY, catboost_files.JSON),
         trusted_types=(
+            "catboost.core.CatBoost",
             "catboost.core.CatBoostClassifier",
             "catboost.core.CatBoostRegressor",
         ),
@@ -150,6 +114,15 @@ FORMATS = (
         },
         fits_skops=False,
     ),
+    Format(package="onnx", files=(onnx.FILES,), adopt=onnx.adopted),
+    Format(package="pypmml", files=(pmml.FILES,)),
+    Format(
+        package="pandas",
+        adapters={PointsAdapter: "DataFrame"},
+        files=(points_files.TEXT, points_files.WORKBOOK),
+        fits_skops=False,
+    ),
+    Format(package="builtins", adopt=points_files.joined),
 )
 _ADAPTERS = {
     (one.package, name): adapter
@@ -176,18 +149,12 @@ def adapter_class(estimator: Any) -> type[Adapter]:
     raise UnreadableError(f"proxylens cannot look inside a {type(estimator).__name__}.")
 
 
-RULES = Files(
-    name=".rule",
-    suffixes=(".rule",),
-    load=lambda content, suffix, options: ModelFile(parse_rule(content.decode())),
-    dump=lambda rule, suffix, original: f"{rule}\n".encode(),
-    can_hold=lambda model, original: isinstance(model, Rule),
-)
 SKOPS = Files(
     name=".skops",
     suffixes=(".skops",),
+    is_kind_of=archives.is_skops,
     load=partial(
-        archives.load_skops, trusted=TRUSTED_TYPES.union(*(one.trusted_types for one in FORMATS))
+        archives.load_skops, trusted=[name for one in FORMATS for name in one.trusted_types]
     ),
     dump=archives.dump_skops,
     can_hold=lambda model, original: not isinstance(model, Program) and format_of(model).fits_skops,
@@ -196,10 +163,10 @@ SKOPS = Files(
 PICKLES = Files(
     name="a pickle",
     suffixes=(".pkl", ".pickle", ".joblib"),
+    is_kind_of=archives.is_pickle,
     load=archives.load_pickle,
     dump=archives.dump_pickle,
     can_hold=lambda model, original: not isinstance(model, Program),
-    signature=(pickle.PROTO,),
 )
-SAFE_FILES = (SKOPS, *(one.files for one in FORMATS if one.files), RULES)
-"""Those that run no code when they load."""
+ALL_FILES = (PICKLES, SKOPS, *(files for one in FORMATS for files in one.files), rule_files.FILES)
+"""In the order in which some content is tried."""

@@ -1,27 +1,36 @@
 """Model files, in and out."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from proxylens.errors import InputError, listing
-from proxylens.files import read_text
+from proxylens.formats import rule_files
+from proxylens.formats.foreign import refuse_foreign
 from proxylens.formats.libraries.sklearn.versions import require_same_algorithm
-from proxylens.formats.model_file import ModelFile
+from proxylens.formats.model_file import Files, ModelFile
 from proxylens.formats.options import ModelOptions
 from proxylens.formats.pipeline.wrappers import estimators_in
-from proxylens.formats.registry import PICKLES, RULES, SAFE_FILES, SKOPS, Files, format_of
-from proxylens.program import Program, parse_rule
+from proxylens.formats.registry import ALL_FILES, PICKLES, SKOPS, format_of
+from proxylens.program import Program
 
 FITTED_SUFFIXES = tuple(
-    suffix for files in SAFE_FILES if files is not RULES for suffix in files.suffixes
+    suffix
+    for files in ALL_FILES
+    if files.dump and files not in (PICKLES, rule_files.FILES)
+    for suffix in files.suffixes
 )
-"""Those of the files that hold a fitted model, and run no code when they load."""
+"""Those that a fitted model can be written with, in files that run no code when they load."""
+_SHARED_SUFFIXES = (".txt", ".json", ".csv", ".tsv", ".xlsx")
+"""So many other files have these that they say nothing of what a file was meant to be."""
 
 
 def load_model(model: Any, options: ModelOptions) -> ModelFile:
     """Read a model's file. A model that is in memory already is passed through."""
-    given = isinstance(model, str) or hasattr(model, "__fspath__")
-    file = _read(Path(model), options) if given else ModelFile(model)
+    if isinstance(model, str) or hasattr(model, "__fspath__"):
+        file = _read(Path(model), options)
+    else:
+        file = ModelFile(format_of(model).adopt(model))
     if not isinstance(file.model, Program):
         for part in estimators_in(file.model):
             require_same_algorithm(part, file.notes)
@@ -29,48 +38,62 @@ def load_model(model: Any, options: ModelOptions) -> ModelFile:
 
 
 def _read(path: Path, options: ModelOptions) -> ModelFile:
-    if not path.is_file():
-        raise InputError(f"There is no model file {path}.")
-    suffix = path.suffix.lower()
-    if suffix in RULES.suffixes:
-        return ModelFile(parse_rule(read_text(path, "rule file")))
+    if path.is_dir():
+        raise InputError(
+            f"{path} is a folder. Name the model's own file in it, as MLflow's model.pkl or "
+            "model.onnx. Export a Spark model as PMML, and a TensorFlow model as ONNX."
+        )
     try:
         content = path.read_bytes()
-        return _kind_of_file(suffix, content).load(content, suffix, options)
+    except FileNotFoundError:
+        raise InputError(f"There is no model file {path}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read the model file {path}: {error.strerror}.") from error
+    files = _kind_of(path, content)
+    try:
+        file = files.load(content, options)
     except InputError:
         raise
     except ModuleNotFoundError as error:
-        raise InputError(f"Reading {path} needs the package {error.name}. Install it.") from error
+        how = f'Install proxylens with the extra "{files.extra}".' if files.extra else "Install it."
+        raise InputError(f"Reading {path} needs the package {error.name}. {how}") from error
     except Exception as error:  # Each library fails in its own way on a damaged file.
         reason = (str(error).splitlines() or [type(error).__name__])[0][:160]
         raise InputError(
-            f"Cannot read the model file {path}. It may be truncated or damaged ({reason})."
+            f"Cannot read the model file {path} as {files.name}. It may be truncated or damaged "
+            f"({reason})."
         ) from error
+    adopted = format_of(file.model).adopt(file.model)
+    return replace(file, model=adopted, suffix=path.suffix.lower(), stored_as=files.suffixes[0])
 
 
-def _kind_of_file(suffix: str, content: bytes = b"") -> Files:
-    """A pickle is known as one under any name. Otherwise the suffix counts before the content."""
-    if content.startswith(PICKLES.signature):
-        return PICKLES
-    by_suffix = [files for files in (*SAFE_FILES, PICKLES) if suffix in files.suffixes]
-    by_content = [files for files in SAFE_FILES if content.startswith(files.signature)]
-    if found := by_suffix or by_content:
-        return found[0]
-    *others, last = (files.name for files in SAFE_FILES)
+def _kind_of(path: Path, content: bytes) -> Files:
+    """The content decides. The name counts only for a file that has lost every sign of its kind."""
+    if found := next((files for files in ALL_FILES if files.is_kind_of(content)), None):
+        return found
+    refuse_foreign(path, content)
+    for files in ALL_FILES:
+        if path.suffix.lower() in set(files.suffixes).difference(_SHARED_SUFFIXES):
+            return files
+    *others, last = dict.fromkeys(files.name for files in ALL_FILES)
     raise InputError(
-        f"The model file is of an unknown kind. It should be {', '.join(others)}, or {last}."
+        f"The model file {path} is of an unknown kind. It should be {', '.join(others)}, or {last}."
     )
+
+
+def _ways_to_write(model: Any, original: ModelFile | None) -> dict[str, Files]:
+    """By suffix, the most usual first. The suffix of the original's name stands for its kind."""
+    kinds = (*format_of(model).files, rule_files.FILES, SKOPS, PICKLES)
+    able = [files for files in kinds if files.dump and files.can_hold(model, original)]
+    ways = {suffix: files for files in able for suffix in files.suffixes}
+    if original and original.suffix is not None and original.stored_as in ways:
+        ways.setdefault(original.suffix, ways[original.stored_as])
+    return ways
 
 
 def suffixes_for(model: Any, original: ModelFile | None = None) -> tuple[str, ...]:
     """The kinds of file that can hold this model, the most usual first."""
-    kinds = (format_of(model).files, RULES, SKOPS, PICKLES)
-    return tuple(
-        suffix
-        for files in kinds
-        if files and files.can_hold(model, original)
-        for suffix in files.suffixes
-    )
+    return tuple(_ways_to_write(model, original))
 
 
 def round_trip(model: Any, suffix: str, original: ModelFile | None = None) -> tuple[bytes, Any]:
@@ -78,17 +101,14 @@ def round_trip(model: Any, suffix: str, original: ModelFile | None = None) -> tu
 
     `original` is the file that the model was made from, whose own version must be able to load it.
     """
-    if suffix not in (allowed := suffixes_for(model, original)):
-        advice = (
-            f"End the name in one of {listing(allowed)}." if allowed else "Repair the model itself."
-        )
+    if suffix not in (ways := _ways_to_write(model, original)):
+        advice = f"End the name in one of {listing(ways)}." if ways else "Repair the model itself."
         raise InputError(f'A {type(model).__name__} cannot be saved as "{suffix}". {advice}')
     try:
         content = to_bytes(model, suffix, original)
-        files = _kind_of_file(suffix)
         # We wrote this content ourselves, so whatever it holds is the user's own model.
-        load = files.load_own or files.load
-        return content, load(content, suffix, ModelOptions(trust_pickle=True)).model
+        load = ways[suffix].load_own or ways[suffix].load
+        return content, load(content, ModelOptions(trust_pickle=True)).model
     except InputError:
         raise
     except Exception as error:  # Serialisers fail in many ways on a custom step, such as a lambda.
@@ -96,4 +116,6 @@ def round_trip(model: Any, suffix: str, original: ModelFile | None = None) -> tu
 
 
 def to_bytes(model: Any, suffix: str, original: ModelFile | None = None) -> bytes:
-    return _kind_of_file(suffix).dump(model, suffix, original)
+    dump = _ways_to_write(model, original)[suffix].dump
+    assert dump is not None
+    return dump(model, original)

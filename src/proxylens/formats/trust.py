@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import zipfile
 from typing import Any
 
@@ -12,57 +13,66 @@ from proxylens.formats.libraries.xgboost import ubjson
 from proxylens.formats.libraries.xgboost.document import check_document
 
 MAX_UNPACKED = 4 << 30
+_NOTHING = {
+    "__class__": "str",
+    "__module__": "builtins",
+    "__loader__": "JsonNode",
+    "content": "null",
+    "is_json": True,
+}
+"""None, as skops stores it."""
 
 
 # What skops does not trust by itself, and scikit-learn's models need. A library's `Format` adds its
 # own. None of these runs code that a file chooses; the node arrays of the tree types are checked
 # before anything follows them.
-TRUSTED_TYPES = frozenset(
-    [
-        "builtins.object",
-        "collections.OrderedDict",
-        "functools.partial",
-        "numpy.dtype",
-        "numpy.number",
-        "scipy.interpolate._bsplines.BSpline",
-        "sklearn._loss.link.HalfLogitLink",
-        "sklearn._loss.loss.ExponentialLoss",
-        "sklearn.calibration._CalibratedClassifier",
-        "sklearn.calibration._SigmoidCalibration",
-        "sklearn.calibration._TemperatureScaling",
-        "sklearn.compose._column_transformer.make_column_selector",
-        "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-        "sklearn.feature_selection._mutual_info.mutual_info_classif",
-        "sklearn.feature_selection._univariate_selection.chi2",
-        "sklearn.feature_selection._univariate_selection.f_classif",
-        "sklearn.metrics._classification.accuracy_score",
-        "sklearn.metrics._classification.balanced_accuracy_score",
-        "sklearn.metrics._classification.brier_score_loss",
-        "sklearn.metrics._classification.f1_score",
-        "sklearn.metrics._classification.log_loss",
-        "sklearn.metrics._classification.matthews_corrcoef",
-        "sklearn.metrics._classification.precision_score",
-        "sklearn.metrics._classification.recall_score",
-        "sklearn.metrics._ranking.average_precision_score",
-        "sklearn.metrics._ranking.roc_auc_score",
-        "sklearn.metrics._scorer._CurveScorer",
-        "sklearn.metrics._scorer._PassthroughScorer",
-        "sklearn.metrics._scorer._Scorer",
-        "sklearn.model_selection._split.KFold",
-        "sklearn.model_selection._split.RepeatedStratifiedKFold",
-        "sklearn.model_selection._split.ShuffleSplit",
-        "sklearn.model_selection._split.StratifiedKFold",
-        "sklearn.model_selection._split.StratifiedShuffleSplit",
-        "sklearn.model_selection._split.TimeSeriesSplit",
-        "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
-        "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
-        "sklearn.tree._tree.Tree",
-        "sklearn.utils._bunch.Bunch",
-        "sklearn.utils._metadata_requests.MetadataRequest",
-        "sklearn.utils._metadata_requests.MethodMetadataRequest",
-        "sklearn.utils.validation.check_array",
-    ]
+_TRUSTED = re.compile(
+    r"""
+    builtins\.object | collections\.OrderedDict | functools\.partial | numpy\.(dtype|number)
+    | scipy\.interpolate\._bsplines\.BSpline
+    | scipy\._(lib|external)\.array_api_compat\.numpy\._aliases\.asarray
+    | sklearn\.(
+        _loss\.(link\.[A-Za-z]+Link | loss\.[A-Za-z]+(Loss|Error|LossIdentity))
+        | calibration\._(CalibratedClassifier|SigmoidCalibration|TemperatureScaling)
+        | compose\._column_transformer\.(make_column_selector|_RemainderColsList)
+        | ensemble\._hist_gradient_boosting\.predictor\.TreePredictor
+        | feature_selection\._mutual_info\.mutual_info_(classif|regression)
+        | feature_selection\._univariate_selection\.(chi2|f_classif|[fr]_regression)
+        | metrics\._(classification|ranking|regression)\.[a-z][a-z0-9_]*_(score|loss|error|deviance)
+        | metrics\._classification\.matthews_corrcoef
+        | metrics\._scorer\._(Curve|Multimetric|Passthrough|)Scorer
+        | model_selection\._split\.[A-Z][A-Za-z]*(Fold|Split|Out)
+        | neural_network\._stochastic_optimizers\.(Adam|SGD)Optimizer
+        | tree\._tree\.Tree
+        | utils\._bunch\.Bunch
+        | utils\._metadata_requests\.(Method)?MetadataRequest
+        | utils\.validation\.check_array
+    )
+    """,
+    re.VERBOSE,
 )
+
+
+def is_trusted(name: str) -> bool:
+    """Whether an archive may hold the type or function with this full name."""
+    return _TRUSTED.fullmatch(name) is not None
+
+
+def without_distributions(content: bytes) -> bytes:
+    """An archive with None for each distribution that a randomised search drew its settings from.
+
+    SciPy runs a stored text as code when it loads one, and none is needed to predict.
+    """
+
+    def blanked(node: dict[str, Any]) -> dict[str, Any]:
+        return _NOTHING if node.get("__module__") == "scipy.stats._distn_infrastructure" else node
+
+    copied = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as archive, zipfile.ZipFile(copied, "w") as copy:
+        schema = json.loads(archive.read("schema.json"), object_hook=blanked)
+        for name in archive.namelist():
+            copy.writestr(name, json.dumps(schema) if name == "schema.json" else archive.read(name))
+    return copied.getvalue()
 
 
 def check_archive(content: bytes) -> list[str]:

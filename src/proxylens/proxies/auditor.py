@@ -232,6 +232,7 @@ def _streamed(
     stream: Stream, model: OpenModel, others: Sequence[Column], grouping: Sequence[Column], who: Who
 ) -> StreamedData:
     """`others` are the columns beside the model's, and `grouping` those that say who a row is."""
+    model.meet(stream.header)
     table, summarised = survey(
         stream, [*model.columns, *others], partial(model.load, others=others)
     )

@@ -9,7 +9,8 @@ from scipy.special import expit
 from proxylens.errors import InputError, quote
 from proxylens.formats import Fitting
 from proxylens.measures.labels import Labels, Level
-from proxylens.program import Opaque, Program, Rule, Scorer
+from proxylens.program import Cutoff, Opaque, Program, Rule, Scorer
+from proxylens.program.names import class_names
 from proxylens.program.task import DIRECTIONS
 from proxylens.proxies.settings import Settings
 from proxylens.tables import Spellings
@@ -40,6 +41,11 @@ class Deployment:
         if isinstance(program, Rule | Opaque) and settings.favorable is not None:
             by_amount = Spellings(DIRECTIONS).find(settings.favorable) is not None
             program = replace(program, regression=by_amount)
+        if self.fitting.in_points and not settings.thresholds and settings.label is not None:
+            raise InputError(
+                f"A table of points decides nothing, so it cannot be set against {quote(settings.label)}. "
+                "Give the points from which people are accepted with --threshold (threshold=...)."
+            )
         if settings.exposure is not None and not self.fitting.log_link:
             raise InputError(
                 f"exposure={quote(settings.exposure)} needs a regression with a log link, such as "
@@ -64,14 +70,18 @@ class Deployment:
         return self.at(program, settings.thresholds[0]) if settings.thresholds else program
 
     def at(self, program: Program, threshold: float) -> Program:
-        """The program at one threshold. A scorecard's is in points, unless it is a probability."""
+        """The program at one threshold. A fitted scorecard's is in points, unless it is a probability."""
+        if self.fitting.in_points:
+            assert isinstance(program, Scorer)
+            outcomes = class_names((0, 1), self.settings.classes)
+            return replace(program, head=Cutoff(outcomes, "margin", threshold, inclusive=True))
         points = self.fitting.points
         if points is None or 0 < threshold < 1:
             return program.with_threshold(threshold)
         if points.rounded:
             raise InputError(
                 "This scorecard rounds its points, so they decide otherwise than its coefficients do. "
-                "Audit the points themselves: audit(card.score, data, features=[...], threshold=...)."
+                "Audit the points themselves: give card.table() as the model, or card.score with features."
             )
         # A row with just the threshold's points has reached it.
         chance = float(expit((threshold - 1e-7 - points.base) / points.scale))
@@ -80,10 +90,13 @@ class Deployment:
         return program.with_threshold(chance)
 
     def points_notes(self, outcomes: tuple[Any, ...]) -> list[str]:
-        points = self.fitting.points
-        if points is None or all(0 < one < 1 for one in self.settings.thresholds):
+        points, thresholds = self.fitting.points, self.settings.thresholds
+        in_points = self.fitting.in_points or (
+            points and not all(0 < one < 1 for one in thresholds)
+        )
+        if not (in_points and thresholds):
             return []
-        reached = outcomes[1 if points.scale > 0 else 0]
+        reached = outcomes[0 if points and points.scale < 0 else 1]
         return [f"A row with at least the threshold's points gets the outcome {quote(reached)}."]
 
     def doubts(self, level: Level | None) -> list[str]:

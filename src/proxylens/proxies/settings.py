@@ -37,7 +37,6 @@ class Settings(ModelOptions, GroupOptions, PopulationOptions, StreamOptions):
         seed: For whatever is sampled or shuffled.
         offset: A column that is added to the model's score in deployment, or 0 if nothing is.
         exposure: The column that a count or cost model's output is multiplied by.
-        encoding: That of a text data file.
     """
 
     favorable: Any = None
@@ -52,7 +51,6 @@ class Settings(ModelOptions, GroupOptions, PopulationOptions, StreamOptions):
     seed: int = 0
     offset: str | Literal[0] | None = None
     exposure: str | None = None
-    encoding: str = "utf-8"
 
     def __post_init__(self) -> None:
         policy, offset = self.policy, self.offset

@@ -26,7 +26,11 @@ def check_table_name(path: PathLike) -> None:
 
 
 def write_table(frame: pd.DataFrame, path: PathLike, inputs: Iterable[PathLike]) -> None:
-    name = Path(path).name.lower()
+    write_whole(path, table_bytes(frame, Path(path).name.lower()), inputs)
+
+
+def table_bytes(frame: pd.DataFrame, name: str) -> bytes:
+    """The content of a file with this name, or this suffix."""
     if name.endswith(PARQUET_SUFFIXES):
         content = frame.to_parquet(index=False)
     elif name.endswith(".xlsx"):
@@ -35,7 +39,7 @@ def write_table(frame: pd.DataFrame, path: PathLike, inputs: Iterable[PathLike])
         content = frame.to_csv(
             index=False, sep="\t" if ".tsv" in name else ",", lineterminator="\n"
         ).encode()
-    write_whole(path, gzip.compress(content) if name.endswith(".gz") else content, inputs)
+    return gzip.compress(content) if name.endswith(".gz") else content
 
 
 def _workbook(frame: pd.DataFrame) -> bytes:

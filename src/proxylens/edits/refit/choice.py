@@ -13,7 +13,11 @@ from proxylens.edits.refit.losses import (
     SquaredError,
     Tweedie,
 )
+from proxylens.errors import InputError
 from proxylens.program import Cutoff, Head, Quantity, ScoredRun
+
+_REVERSED = -0.3
+"""Log-odds for each standard deviation of the score, under which a label plainly runs against it."""
 
 
 def loss_for(head: Head, goal: Goal) -> Loss:
@@ -29,7 +33,7 @@ def loss_for(head: Head, goal: Goal) -> Loss:
         return _against_labels(head, scores, goal.truth[goal.fit, None].astype(float))
     if head.link == "margin":
         slope = 4 / (scores.std() or 1)
-        return LogLoss(expit(slope * scores), slope)
+        return LogLoss(expit(slope * (scores - head.score)), slope, -slope * head.score)
     return LogLoss(head.probability(scores), head.slope)
 
 
@@ -47,8 +51,23 @@ def _against_labels(cutoff: Cutoff, scores: np.ndarray, labels: np.ndarray) -> L
     """
     plain = LogLoss(labels)
     if cutoff.link == "margin":
-        (steeper,), offset = to_minimum(scores, scores, 0, plain)
-        return LogLoss(labels, max(1 + steeper, 1e-3), offset)
+        return _of_margins(scores, labels)
     is_chance = cutoff.link == "probability"
     log_odds = logit(scores.clip(0.02, 0.98)) if is_chance else cutoff.slope * scores
     return LogLoss(labels, cutoff.slope, best_level(log_odds, 0, plain))
+
+
+def _of_margins(scores: np.ndarray, labels: np.ndarray) -> LogLoss:
+    """With the line from a margin on any scale, such as points, to the labels' log-odds."""
+    mean, spread = float(scores.mean()), float(scores.std()) or 1.0
+    (slope,), level = to_minimum(
+        (scores - mean) / spread, np.zeros_like(scores), 0, LogLoss(labels)
+    )
+    if slope < _REVERSED:
+        raise InputError(
+            "The label runs against the model: the higher the score, the rarer the second outcome. "
+            "If it marks defaults and high scores are good, name the outcomes from low scores to "
+            "high with --classes 1,0 (classes=[1, 0]), and give --favorable 0."
+        )
+    slope = max(float(slope), 1e-3) / spread
+    return LogLoss(labels, slope, level - slope * mean)

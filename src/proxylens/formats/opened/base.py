@@ -42,6 +42,9 @@ class OpenModel:
         quantity = self.model.quantity if isinstance(self.model, Scorer) else None
         return Fitting(log_link=quantity is not None and quantity.link == "log")
 
+    def meet(self, header: Sequence[str]) -> None:
+        """Settle which of a table's columns it takes. `load` does so, if this has not been called."""
+
     def load(self, data: Any, others: Sequence[Column] = (), **options: Any) -> Table:
         """Read the model's columns, and `others`, from a table or a file."""
         return load_table(data, [*self.columns, *others], **options)

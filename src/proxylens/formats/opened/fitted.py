@@ -16,6 +16,7 @@ from proxylens.formats.adapter import (
 )
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.opened.base import OpenModel
+from proxylens.formats.opened.dummies import Dummies, dummies_among
 from proxylens.formats.opened.names import input_names
 from proxylens.formats.options import ModelOptions
 from proxylens.formats.pipeline.lineage import column_for
@@ -23,6 +24,7 @@ from proxylens.formats.pipeline.readings import better_readings, with_columns
 from proxylens.formats.pipeline.wrappers import Layers
 from proxylens.formats.registry import package_of
 from proxylens.tables import Column, Spellings, Table, load_table, with_missing
+from proxylens.tables.sources import read_header
 
 
 class FittedModel(OpenModel, ABC):
@@ -50,6 +52,9 @@ class FittedModel(OpenModel, ABC):
         intake.take_options(replace(options, categories={}) if fixed else options, file)
         self._typed = {self._names.index(name): known for name, known in declared.items()}
         """The categories of the inputs that the model is given as pandas categoricals."""
+        self._dummies: list[Dummies] = []
+        self._matched = False
+        """Whether it has been settled which inputs are dummies."""
         self._check_declared()
         self._type_native_inputs()
 
@@ -75,6 +80,8 @@ class FittedModel(OpenModel, ABC):
 
     @property
     def kind(self) -> str:
+        if self._intake.kind:
+            return self._intake.kind
         final = type(self._final)
         name = f"{package_of(final)}.Booster" if final.__name__ == "Booster" else final.__name__
         return name if self.model is self._final else f"{name} in a {type(self.model).__name__}"
@@ -84,19 +91,40 @@ class FittedModel(OpenModel, ABC):
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        columns = []
-        for position, name in enumerate(self._names):
+        columns: dict[str, Column] = {}
+        for position, name in enumerate(self._sources):
             needed = self._expected(position)
             if needed == "unused":
                 continue
-            if isinstance(needed, list):
-                columns.append(column_for(name, needed))
+            if name != self._names[position]:
+                columns.setdefault(name, Column(name, "category"))
+            elif isinstance(needed, list):
+                columns[name] = column_for(name, needed)
             else:
                 needed = self._typed.get(position, needed)
-                columns.append(self._settled.get(name) or column_for(name, needed))
-        return tuple(with_missing(columns, self._options.missing))
+                columns[name] = self._settled.get(name) or column_for(name, needed)
+        return tuple(with_missing(columns.values(), self._options.missing))
+
+    @property
+    def _sources(self) -> list[str]:
+        """For each input, the table's column that it is or that it is a dummy of."""
+        made = {position: one.source for one in self._dummies for position in one.levels.values()}
+        return [made.get(position, name) for position, name in enumerate(self._names)]
+
+    def meet(self, header: Sequence[str]) -> None:
+        if not self._matched:
+            candidates = {
+                position: name
+                for position, name in enumerate(self._names)
+                if self._expected(position) in ("number", "any")
+                and (self._preprocessing or self._intake.could_be_dummy(position))
+            }
+            self._dummies, self._matched = dummies_among(candidates, header), True
 
     def load(self, data: Any, others: Sequence[Column] = (), **options: Any) -> Table:
+        encoding = options.get("encoding", "utf-8")
+        if not self._matched:
+            self.meet(read_header(data, [*self._names, *(one.name for one in others)], encoding))
         table = super().load(data, others, **options)
         before = self.columns
         # LightGBM writes "job title" as job_title. Results should use the name that people know.
@@ -108,7 +136,6 @@ class FittedModel(OpenModel, ABC):
         frame = with_columns(table.frame, {new.name: table.frame[old.name] for old, new in pairs})
         self._adapt(frame)
         if table.from_text and (unknown := [c.name for c in self.columns if c.kind == "any"]):
-            encoding = options.get("encoding", "utf-8")
 
             def read(column: Column) -> pd.Series:
                 return load_table(data, [column], encoding=encoding, tidy=False).frame[column.name]
@@ -119,8 +146,16 @@ class FittedModel(OpenModel, ABC):
         if self.columns != before:
             table = super().load(data, others, **options)
             self._adapt(table.frame)
+        table = self._with_dummies_reviewed(table)
         if not self._preprocessing:
             self._intake.check_table(self._given(table.frame))
+        return table
+
+    def _with_dummies_reviewed(self, table: Table) -> Table:
+        for one in self._dummies:
+            note, doubt = one.review(table.frame[one.source], self._names)
+            doubts = {**table.doubts, doubt: one.source} if doubt else table.doubts
+            table = replace(table, notes=(*table.notes, note), doubts=doubts)
         return table
 
     @abstractmethod
@@ -140,6 +175,10 @@ class FittedModel(OpenModel, ABC):
 
     def _given(self, frame: pd.DataFrame) -> Any:
         """The frame as the model was fitted on it. Columns that it drops need not be there."""
+        if self._dummies:
+            made = (one.inputs(frame[one.source]) for one in self._dummies)
+            named = {self._names[i]: values for own in made for i, values in own.items()}
+            frame = pd.concat([frame, pd.DataFrame(named, frame.index)], axis=1)
         x = with_categories(frame.reindex(columns=self._names), self._typed)
         if self._fitted_names is not None:
             return x.set_axis(self._fitted_names, axis=1)

@@ -51,7 +51,8 @@ class LibraryModel(FittedModel):
         if layers.thresholder is not None:
             self._own = wrapped_cutoff(layers.thresholder, self._own)
         classes = file.classes if options.classes is None else options.classes
-        self._classes = class_names(self._own.classes, classes)
+        # The outcomes of a table of points come with its threshold, and are named there.
+        self._classes = class_names(self._own.classes, None if self._adapter.in_points else classes)
         super().__init__(file, options, layers, self._adapter)
 
     @property
@@ -64,6 +65,8 @@ class LibraryModel(FittedModel):
             if adapter.offset_replaces_base and isinstance(body, Ensemble)
             else 0.0,
             points=adapter.points(),
+            in_points=adapter.in_points,
+            slack=adapter.slack,
             class_weighted=adapter.class_weighted,
             log_link=getattr(adapter.head, "link", None) == "log",
         )
@@ -103,14 +106,16 @@ class LibraryModel(FittedModel):
                 f"The pipeline's steps give {len(reads):,} columns, but its final estimator takes "
                 f"{self._adapter.width:,}."
             )
-        taken = {column.name for column in self.columns}
+        taken, sources = {column.name for column in self.columns}, self._sources
         return tuple(
-            tuple(self._names[i] for i in positions if self._names[i] in taken)
+            tuple(dict.fromkeys(sources[i] for i in positions if sources[i] in taken))
             for positions in compose(own, reads)
         )
 
     def program(self, lineage: Lineage) -> Scorer[Any]:
-        conditions = {} if self._preprocessing else self._adapter.conditions(self._names)
+        conditions = (
+            {} if self._preprocessing or self._dummies else self._adapter.conditions(self._names)
+        )
         inputs = Inputs(
             self.columns, lineage, self._encode, conditions, None, self._preprocessing.steps
         )
@@ -121,6 +126,8 @@ class LibraryModel(FittedModel):
 
     def check(self, run: Run, *, all_scores: bool = False, singly: int = 0) -> int:
         assert isinstance(run, ScoredRun)
+        if self._adapter.in_points:
+            return 0
         library = LibraryCheck(self._own, self._adapter.rounding, self._decisions, self._outputs)
         return library.compare(run, all_scores, singly)
 
@@ -166,7 +173,8 @@ class LibraryModel(FittedModel):
         opened = LibraryModel(
             ModelFile(model), replace(self._options, features=self._names, classes=None)
         )
-        opened.file, opened._typed = self.file, self._typed
+        opened.file, opened._typed, opened._dummies = self.file, self._typed, self._dummies
+        opened._matched = True
         opened._classes, opened._settled = self._classes, self._settled
         opened._adapter.categories = self._adapter.categories
         return opened

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing
-from proxylens.formats.adapter import Intake, UnreadableError
+from proxylens.formats.adapter import Intake, UnreadableError, are_probabilities
 from proxylens.formats.failures import library_code
 from proxylens.formats.fitting import Fitting
 from proxylens.formats.model_file import ModelFile
@@ -29,6 +29,9 @@ _STORED_ROWS = ("support_vectors_", "_fit_X", "X_train_", "X_fit_")
 def intake_of(model: Any) -> Intake:
     """What the final estimator of a model that cannot be read takes."""
     final = unwrap(model).final
+    if isinstance(final, Intake):
+        # A scorer for ONNX or PMML says itself what it takes.
+        return final
     if isinstance(final, type):
         raise InputError(f"{final.__name__} is a class. Give a fitted model of that class.")
     if not (hasattr(final, "predict") or callable(final)):
@@ -53,18 +56,22 @@ class OpaqueModel(FittedModel):
                 raise InputError(
                     "A function does not say which columns it reads. Name them with features=[...]."
                 )
-        if reason:
+        if reason and intake is not file.model:
             intake.notes.append(f"{reason} Only its predictions were used.")
         super().__init__(file, options, unwrap(file.model), intake)
-        self._classes = file.classes if options.classes is None else options.classes
+        self._asked = intake.predictor(self.model)
+        own = file.classes or intake.class_names
+        self._classes = own if options.classes is None else options.classes
         """The user's or the file's names for the outcomes 0, 1, ..."""
 
     @property
     def fitting(self) -> Fitting:
-        return Fitting()
+        return Fitting(fitted_with=self._intake.fitted_with)
 
     def _adapt(self, frame: pd.DataFrame) -> None:
-        return
+        if not self._preprocessing:
+            with library_code():
+                self._intake.adapt(self._given(frame))
 
     def _known_categories(self) -> list[tuple[Any, ...]]:
         return known_categories(self.model)
@@ -81,7 +88,7 @@ class OpaqueModel(FittedModel):
         return Opaque(self._predictor(), self.columns, None if names is None else tuple(names))
 
     def _predictor(self) -> Predictor:
-        model, classes = self.model, self._own_classes()
+        model, classes = self._asked, self._own_classes()
         has_probabilities = len(classes) > 1 and hasattr(model, "predict_proba")
         has_margins = len(classes) == 2 and hasattr(model, "decision_function")
         kinds = [kind.__name__ for kind in type(self._final).__mro__]
@@ -91,8 +98,10 @@ class OpaqueModel(FittedModel):
             classes=classes,
             probabilities=self._probabilities if has_probabilities else None,
             margins=self._margins if has_margins else None,
-            regression=any(name.endswith(("Regressor", "RegressorMixin")) for name in kinds),
-            slow=any(
+            regression=self._intake.regression
+            or any(name.endswith(("Regressor", "RegressorMixin")) for name in kinds),
+            slow=self._intake.slow
+            or any(
                 name in getattr(part, "__dict__", ())
                 for part in estimators_in(model)
                 for name in _STORED_ROWS
@@ -101,7 +110,7 @@ class OpaqueModel(FittedModel):
 
     def _own_classes(self) -> tuple[Any, ...]:
         """None if it states none, or has a list of them for each of several targets."""
-        classes = getattr(self.model, "classes_", None)
+        classes = getattr(self._asked, "classes_", None)
         if classes is None or any(map(np.ndim, classes)):
             return ()
         return tuple(np.asarray(classes, dtype=object).tolist())
@@ -130,7 +139,7 @@ class OpaqueModel(FittedModel):
         return given
 
     def _method(self) -> Callable[[Any], Any]:
-        return getattr(self.model, "predict", self.model)
+        return getattr(self._asked, "predict", self._asked)
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         """Whatever the model gives, with the user's names for its outcomes."""
@@ -140,7 +149,7 @@ class OpaqueModel(FittedModel):
 
     def _predicted(self, frame: pd.DataFrame) -> np.ndarray:
         given = _plain(self._called(self._method(), frame))
-        if given.ndim > 1 and not _are_probabilities(given):
+        if given.ndim > 1 and not are_probabilities(given):
             raise InputError(
                 f"The model gives {given[0].size} values for each row, which are not probabilities "
                 "that add up to 1. Audit a function that gives the one that decides."
@@ -155,7 +164,7 @@ class OpaqueModel(FittedModel):
 
     def _figures(self, method: str, frame: pd.DataFrame, shape: tuple[int, ...]) -> np.ndarray:
         """`shape` is that of one row's figures."""
-        given = _plain(self._called(getattr(self.model, method), frame))
+        given = _plain(self._called(getattr(self._asked, method), frame))
         if given.shape[1:] != shape or given.dtype.kind not in "fiub":
             raise InputError(
                 f"The model's {method} should give numbers of shape {(len(frame), *shape)}, but gave "
@@ -195,10 +204,3 @@ def _plain(given: np.ndarray) -> np.ndarray:
         if given.dtype != object or not issubclass(kind, str | int | float | np.number):
             raise InputError(f"The model should give numbers, truths or text, not {kind.__name__}.")
     return given
-
-
-def _are_probabilities(given: np.ndarray) -> bool:
-    """Whether each row of an array of shape (rows, classes) is one of probabilities."""
-    if given.ndim != 2 or given.dtype.kind != "f":
-        return False
-    return bool((given >= 0).all() and np.allclose(given.sum(axis=1), 1, atol=1e-3))

@@ -13,6 +13,7 @@ from proxylens.formats.adapter import (
     Intake,
     UnsettledError,
     numeric_columns,
+    second_of_two,
     with_categories,
 )
 from proxylens.formats.libraries.lightgbm.categories import (
@@ -22,11 +23,13 @@ from proxylens.formats.libraries.lightgbm.categories import (
 )
 from proxylens.formats.libraries.lightgbm.offset import keeping_no_offset, shows_offset
 from proxylens.formats.libraries.lightgbm.text import ModelText
+from proxylens.formats.libraries.two_scores import difference_of_two, with_one_score, with_scores
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.options import ModelOptions
 from proxylens.program import Ensemble, Features, Quantity
 
 _ZERO = float(np.float32(1e-35))
+_CLASSIFYING = ("binary", "cross_entropy", "multiclass", "multiclassova", "custom")
 
 
 class _Features(Features):
@@ -52,6 +55,8 @@ class _Unread(Intake):
         booster = getattr(self.estimator, "booster_", self.estimator)
         self.names, self.width = _input_names(booster.feature_name()), booster.num_feature()
         self._lists = len(booster.pandas_categorical or ())
+        objective = re.search(r"^objective=(\S+)", booster.model_to_string(1), re.MULTILINE)
+        self.regression = bool(objective and objective[1] not in _CLASSIFYING)
 
     def accepted(self, x: Any) -> Any:
         """LightGBM matches categories by their values, but only in columns of that type."""
@@ -83,7 +88,8 @@ class LightGBMAdapter(Adapter):
         self._scale = (
             self._text.scores / len(self._text.trees) if "average_output" in header else 1.0
         )
-        self.body, self._zero_is_missing = self._text.read(self._scale)
+        trees, self._zero_is_missing = self._text.read(self._scale)
+        self.body = with_one_score(trees)
         self.names, self.width = _input_names(self._text.names), len(self._text.names)
         self._lists, self._infos = self._text.category_lists, self._text.feature_infos
         self._declared = False
@@ -111,7 +117,8 @@ class LightGBMAdapter(Adapter):
                 self.classifier(classes, "logit", 1), slope=float(slope[1]) if slope else 1.0
             )
         if name in ("multiclass", "multiclassova"):
-            return self.classifier(classes, "logit" if name == "multiclass" else "margin", scores)
+            link = "logit" if name == "multiclass" else "margin"
+            return self.classifier(classes, link, 1 if scores == 2 else scores)
         if name in ("poisson", "gamma", "tweedie"):
             power = self._text.parameter("tweedie_variance_power")
             return Quantity("log", {"poisson": 1.0, "gamma": 2.0}.get(name) or float(power or 1.5))
@@ -157,13 +164,13 @@ class LightGBMAdapter(Adapter):
 
     def outputs(self, x: Any) -> np.ndarray:
         if getattr(self.head, "link", None) == "margin":
-            return self.estimator.predict(x, raw_score=True) * self._scale
-        return self.estimator.predict(x) if self._bare else super().outputs(x)
+            return difference_of_two(self.estimator.predict(x, raw_score=True)) * self._scale
+        return second_of_two(self.estimator.predict(x)) if self._bare else super().outputs(x)
 
     def decisions(self, model: Any, x: Any) -> np.ndarray:
         return self.from_outputs(model.predict(x)) if self._bare else model.predict(x)
 
     def write(self, copy: Any, body: Ensemble) -> None:
         booster = getattr(copy, "booster_", copy)
-        edited = self._text.rewritten(body, self._scale)
+        edited = self._text.rewritten(with_scores(body, self._text.scores), self._scale)
         booster.model_from_string(str(keeping_no_offset(self._text, edited)))

@@ -27,8 +27,10 @@ def keeping_no_offset(original: ModelText, edited: ModelText) -> ModelText:
 
 
 def _lacks_average(text: ModelText) -> bool:
+    """Version 2 keeps no weights, without which an offset cannot be told from an average of 0."""
     return (
         text.parameter("boost_from_average") == "1"
+        and bool(text.trees[0].get("leaf_weight") or text.trees[0]["num_leaves"] == "1")
         and text.parameter("boosting") in ("gbdt", "goss")
         and text.header.get("objective", "custom").split()[0] in _AVERAGING
         and float(text.trees[0].get("shrinkage", 1)) != 1

@@ -28,9 +28,7 @@ class ModelText:
     @classmethod
     def parse(cls, text: str, keeps_sizes: bool = False) -> "ModelText":
         """With `keeps_sizes`, the text itself is to be loaded, so its tree sizes must be right."""
-        body, ended, tail = text.replace("\r\n", "\n").partition("\nend of trees\n")
-        if not ended or "\nend of parameters" not in tail:
-            raise InputError("This is not a whole LightGBM model: its last lines are missing.")
+        body, tail = _trees_and_tail(text.replace("\r\n", "\n"))
         header, *trees = (
             {
                 key: value
@@ -44,7 +42,7 @@ class ModelText:
         actual = [len(block) for block in re.split(r"(?<=\n)(?=Tree=\d+\n)", body + "\n")[1:]]
         if keeps_sizes and sizes is not None and list(map(int, sizes.split())) != actual:
             raise ValueError("its trees do not have their stated sizes")
-        return cls(header, trees, tail[tail.index("\nparameters:") :])
+        return cls(header, trees, tail)
 
     def __str__(self) -> str:
         bare = ("tree", "average_output")
@@ -109,6 +107,23 @@ class ModelText:
         return ModelText(self.header, trees, self.tail)
 
 
+def _trees_and_tail(text: str) -> tuple[str, str]:
+    """The text up to the end of the trees, and `ModelText.tail`."""
+    # Up to LightGBM 2.1 no line ends the trees, and there are no parameters, even once saved again.
+    end = re.search(r"\nend of trees\n|\nfeature importances:\n", text)
+    rest = text[end.end() :] if end else ""
+    start = re.search(r"\nparameters:|\npandas_categorical:", rest)
+    tail = rest[start.start() :] if start else ""
+    whole = (
+        "\nend of parameters" in tail
+        if "\nparameters:" in tail
+        else tail or "\nversion=v2\n" in text
+    )
+    if not (end and whole):
+        raise InputError("This is not a whole LightGBM model: its last lines are missing.")
+    return text[: end.start()], tail
+
+
 def _array(fields: Fields, key: str, dtype: type = float) -> np.ndarray:
     return np.array(fields.get(key, "").split(), dtype)
 
@@ -120,7 +135,10 @@ def _read_tree(fields: Fields, scale: float, width: int, zeros: set[int]) -> Tre
     expected = dict.fromkeys(_SPLIT_FIELDS + _OPTIONAL_FIELDS, splits)
     expected |= dict.fromkeys(_LEAF_FIELDS if splits else _LEAF_FIELDS[:1], leaves)
     for key, count in expected.items():
-        if len(_array(fields, key)) != count:
+        # Version 2 has no weights.
+        if len(_array(fields, key)) != count and not (
+            key.endswith("_weight") and not fields.get(key)
+        ):
             raise ValueError(f"{key} does not have {count} values")
     feature, kind = _array(fields, "split_feature", int), _array(fields, "decision_type", int)
     threshold = _array(fields, "threshold")
@@ -192,7 +210,8 @@ def _write_tree(old: Fields, pruned: Pruned, scale: float, score: int) -> Fields
         stored = np.append(
             _array(old, f"internal_{name}", dtype), _array(old, f"leaf_{name}", dtype)
         )
-        stats[name] = pruned.totals(stored[pruned.origin])
+        if len(stored):
+            stats[name] = pruned.totals(stored[pruned.origin])
     stats["value"] = pruned.means(stats["count"], score) / scale
     for name, values in stats.items():
         new[f"internal_{name}"], new[f"leaf_{name}"] = text(values[split]), text(values[leaf])

@@ -93,5 +93,5 @@ def _both_versions(written: str) -> str:
 def _refusal(warning: Any, reason: str) -> InputError:
     return InputError(
         f"{_both_versions(warning.original_sklearn_version)} {reason} Install the version that "
-        "wrote it, if that is 1.8 or later, or fit the model again."
+        "wrote it, if that is 1.6 or later, or fit the model again."
     )

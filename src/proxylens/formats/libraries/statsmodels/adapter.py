@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import quote
-from proxylens.formats.adapter import Adapter, UnwritableError
+from proxylens.formats.adapter import Adapter, Intake, UnwritableError, second_of_two
 from proxylens.formats.libraries.sklearn.linear import linear_body
 from proxylens.formats.libraries.statsmodels.formulas import coded_column, columns_in, term_factors
 from proxylens.formats.options import typed_values
@@ -24,25 +24,88 @@ _POWERS = {
     "Gamma": 2.0,
     "InverseGaussian": 3.0,
 }
+_LINKS = {
+    "Logit": "Logit",
+    "Poisson": "Log",
+    "NegativeBinomial": "Log",
+    "NegativeBinomialP": "Log",
+    "OLS": "Identity",
+    "WLS": "Identity",
+    "GLS": "Identity",
+    "RLM": "Identity",
+}
+"""Those of the models that are no GLM."""
 
 
-class StatsmodelsAdapter(Adapter):
-    """The result of a fit. The first class is chosen up to a probability of one half."""
+class _Inputs(Intake):
+    """What the result of any fit takes."""
 
-    takes_offset = True
-
-    def __init__(self, estimator: Any) -> None:
-        super().__init__(estimator)
-        model, params = estimator.model, np.asarray(estimator.params, float)
-        self._terms = list(model.data.xnames)
+    def take_inputs(self) -> None:
+        model = self.estimator.model
+        # A count model lists its dispersion, and a zero-inflated one its other terms, around these.
+        terms = [name for name in model.data.xnames if not name.startswith("inflate_")]
+        self._terms = terms[
+            : len(terms) - getattr(model, "k_extra", 0) + getattr(model, "k_inflate", 0)
+        ]
         self._constant = next(
             (i for i, name in enumerate(self._terms) if name in ("const", "Intercept")), None
         )
         self._formula = getattr(model, "formula", None)
-        self.head = self._head(model)
         self.fitted_with = tuple(
             name for name in ("offset", "exposure") if getattr(model, name, None) is not None
         )
+        kinds = {
+            kind.__name__
+            for one in (model, getattr(model, "family", None))
+            for kind in type(one).__mro__
+        }
+        self.regression = not kinds & {"BinaryModel", "Binomial", "OrderedModel"}
+        self.class_names = self._named_outcomes(model)
+        if self._formula:
+            self._training, self._factors = model.data.frame, term_factors(model.data)
+            codes = {code for own in self._factors for code in own}
+            self._coded = set(map(coded_column, codes))
+            read = {name for code in codes for name in columns_in(code, self._training.keys())}
+            names = [name for name in self._training if name in read]
+        else:
+            names = [name for i, name in enumerate(self._terms) if i != self._constant]
+        named = self._formula or isinstance(model.data.orig_exog, pd.DataFrame)
+        self.names, self.width = names if named else None, len(names)
+
+    def _named_outcomes(self, model: Any) -> tuple[Any, ...] | None:
+        """Those of a binomial model of text or truths. The one whose probability is modelled is last."""
+        names = model.data.ynames
+        # A formula makes a column for each level, and the first column counts as the successes.
+        if not (self._formula and isinstance(names, list) and all(map(_LEVEL.fullmatch, names))):
+            return None
+        return _labels(model, names)[::-1] if hasattr(model, "family") else None
+
+    def expected(self, position: int) -> Any:
+        if not self._formula:
+            return "number"
+        values = self._training[self.names[position]]  # type: ignore[index]
+        plain = is_number(values) and values.name not in self._coded and values.dtype.kind in "iuf"
+        return "number" if plain else pd.Index(values.dropna().unique()).tolist()
+
+    def accepted(self, x: Any) -> Any:
+        if self._formula or self._constant is None:
+            return x
+        return np.insert(np.asarray(x, float), self._constant, 1.0, axis=1)
+
+
+class StatsmodelsAdapter(_Inputs, Adapter):
+    """The result of a fit. The first class is chosen up to a probability of one half."""
+
+    unread = _Inputs
+    takes_offset = True
+
+    def __init__(self, estimator: Any) -> None:
+        super().__init__(estimator)
+        self.take_inputs()
+        self.head = self._head(estimator.model)
+        if self._formula:
+            self._term_columns = [self._columns_of(codes) for codes in self._factors]
+        params = np.asarray(estimator.params, float)[: len(self._terms)]
         weights = params.reshape(len(self._terms), -1).copy()
         weights = (
             np.column_stack([np.zeros(len(weights)), weights]) if weights.shape[1] > 1 else weights
@@ -51,20 +114,6 @@ class StatsmodelsAdapter(Adapter):
         if self._constant is not None:
             intercept, weights[self._constant] = weights[self._constant].copy(), 0
         self.body = linear_body(weights, intercept)
-        if self._formula:
-            self._training = model.data.frame
-            factors = term_factors(model.data)
-            self._term_columns = [self._columns_of(codes) for codes in factors]
-            self._coded = {coded_column(code) for codes in factors for code in codes}
-            read = set().union(*self._term_columns)
-            self.names = [name for name in self._training if name in read]
-            self.width = len(self.names)
-        else:
-            names = [name for i, name in enumerate(self._terms) if i != self._constant]
-            self.names, self.width = (
-                names if isinstance(model.data.orig_exog, pd.DataFrame) else None,
-                len(names),
-            )
 
     def _columns_of(self, factors: list[str]) -> set[str]:
         columns: set[str] = set()
@@ -77,18 +126,14 @@ class StatsmodelsAdapter(Adapter):
     def _head(self, model: Any) -> Any:
         kind = type(model).__name__
         family = getattr(model, "family", None) if kind == "GLM" else None
-        link = (
-            type(family.link).__name__
-            if family
-            else {"Logit": "Logit", "Poisson": "Log", "OLS": "Identity", "WLS": "Identity"}.get(
-                kind
-            )
-        )
+        link = type(family.link).__name__ if family else _LINKS.get(kind)
         if kind == "MNLogit":
             labels = _labels(model, [model._ynames_map[i] for i in range(model.J)])
             return Choice(labels, "softmax") if model.J > 2 else Cutoff(labels, "logit", 0.0)
         if link == "Logit":
-            return Cutoff(self._two_classes(model), "logit", 0.0)
+            if len(classes := tuple(self.class_names or (0, 1))) != 2:
+                self.refuse(f"a binomial outcome with {len(classes)} levels")
+            return Cutoff(classes, "logit", 0.0)
         if link == "Log":
             return Quantity(
                 "log", float(getattr(family, "var_power", _POWERS.get(type(family).__name__, 1.0)))
@@ -99,24 +144,6 @@ class StatsmodelsAdapter(Adapter):
             else self.refuse(f"the link {link}" if link else f"the model {kind}")
         )
 
-    def _two_classes(self, model: Any) -> tuple[Any, ...]:
-        """The outcome whose probability is modelled comes second."""
-        names = model.data.ynames
-        # A formula makes a column for each level of a text or true/false outcome.
-        if not (self._formula and isinstance(names, list) and all(map(_LEVEL.fullmatch, names))):
-            return (0, 1)
-        if len(names) != 2:
-            self.refuse(f"a binomial outcome with {len(names)} levels")
-        # The first column counts as the successes.
-        return _labels(model, names)[::-1]
-
-    def expected(self, position: int) -> Any:
-        if not self._formula:
-            return "number"
-        values = self._training[self.names[position]]  # type: ignore[index]
-        plain = is_number(values) and values.name not in self._coded and values.dtype.kind in "iuf"
-        return "number" if plain else pd.Index(values.dropna().unique()).tolist()
-
     def reads(self, given: Any) -> list[tuple[int, ...]]:
         if self._formula:
             return [
@@ -126,18 +153,12 @@ class StatsmodelsAdapter(Adapter):
         inputs = iter(range(self.width))
         return [() if i == self._constant else (next(inputs),) for i in range(len(self._terms))]
 
-    def accepted(self, x: Any) -> Any:
-        if self._formula or self._constant is None:
-            return x
-        return np.insert(np.asarray(x, float), self._constant, 1.0, axis=1)
-
     def features(self, x: Any) -> Features:
         design = self.estimator._results._transform_predict_exog(self.accepted(x))[0]
         return Features(design.astype(float))
 
     def outputs(self, x: Any) -> np.ndarray:
-        given = np.asarray(self.estimator.predict(x))
-        return given[:, 1] if given.shape[1:] == (2,) else given
+        return second_of_two(self.estimator.predict(x))
 
     def decisions(self, model: Any, x: Any) -> np.ndarray:
         decided = self.from_outputs(np.asarray(model.predict(x)))
@@ -152,7 +173,9 @@ class StatsmodelsAdapter(Adapter):
         # Assigning into the wrapper's own params has no effect.
         results = copy._results
         params = params[:, 1:] - params[:, :1] if params.shape[1] > 1 else params
-        results.params, results._cache = params.reshape(np.shape(results.params)), {}
+        # A negative binomial's dispersion follows the coefficients.
+        whole = np.append(params, np.ravel(results.params)[params.size :])
+        results.params, results._cache = whole.reshape(np.shape(results.params)), {}
         # The old covariances are not those of these coefficients, and no fit gives new ones.
         for name in ("normalized_cov_params", "cov_params_default"):
             if (old := getattr(results, name, None)) is not None:

@@ -18,8 +18,10 @@ from proxylens.formats.adapter import (
     UnsettledError,
     in_score,
     numeric_columns,
+    second_of_two,
     with_categories,
 )
+from proxylens.formats.libraries.two_scores import difference_of_two, with_one_score, with_scores
 from proxylens.formats.libraries.xgboost.document import (
     dart_holder,
     forest_of,
@@ -68,6 +70,8 @@ class _Unread(Intake):
         booster = self.estimator if self._bare else self.estimator.get_booster()
         self.names, self.width = booster.feature_names or None, booster.num_features()
         self._coded = [i for i, kind in enumerate(booster.feature_types or ()) if kind == "c"]
+        objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
+        self.regression = not objective.startswith(("binary:", "multi:", "reg:logistic"))
 
     def expected(self, position: int) -> Any:
         return "any" if position in self._coded else "number"
@@ -117,13 +121,14 @@ class XGBoostAdapter(Adapter):
             self.refuse("trees with several outputs")
         trees = zip(forest["trees"], self._scales, forest["tree_info"], strict=False)
         base = np.array(settings["base_score"].strip("[]").split(","), np.float32).astype(float)
-        if not self._raw_logit:
+        if scores == 1 and not self._raw_logit:
             base = {"logit": logit, "log": np.log}.get(self.head.link, np.array)(base)
-        self.body = Ensemble.of(
+        body = Ensemble.of(
             [in_score(read_tree(tree, scale, self.width), k, scores) for tree, scale, k in trees],
             np.broadcast_to(base, scores) if scores > 1 else base[0],
             members_left=False,
         )
+        self.body, self._scores = with_one_score(body), scores
         stored = forest.get("cats", {}).get("enc", [])
         self._stored = {i: entry for i, entry in enumerate(stored) if entry["values"]}
         decoded = {i: _decode(entry) for i, entry in self._stored.items()}
@@ -145,6 +150,8 @@ class XGBoostAdapter(Adapter):
         if self._raw_logit:
             return _TWO_CLASSES["binary:logistic"]
         if name.startswith("multi:"):
+            if scores == 2:
+                return _TWO_CLASSES["binary:logistic"]
             return self.classifier(range(scores), "margin", scores)
         if name == "reg:quantileerror":
             alpha = objective["quantile_loss_param"]["quantile_alpha"].strip("[]()").split(",")[0]
@@ -268,18 +275,24 @@ class XGBoostAdapter(Adapter):
 
     def outputs(self, x: Any) -> np.ndarray:
         margin = getattr(self.head, "link", None) == "margin"
-        if self._raw_logit:
-            return expit(self.estimator.inplace_predict(x, predict_type="margin"))
+        if self._raw_logit or self._scores == 2:
+            return expit(difference_of_two(self._margins(x)))
+        if margin:
+            return self._margins(x)
+        return self.estimator.inplace_predict(x) if self._bare else super().outputs(x)
+
+    def _margins(self, x: Any) -> np.ndarray:
         if self._bare:
-            return self.estimator.inplace_predict(x, predict_type="margin" if margin else "value")
-        return self.estimator.predict(x, output_margin=True) if margin else super().outputs(x)
+            return self.estimator.inplace_predict(x, predict_type="margin")
+        return self.estimator.predict(x, output_margin=True)
 
     def decisions(self, model: Any, x: Any) -> np.ndarray:
         if not self._bare:
-            return model.predict(x)
+            # With two classes under multi:softprob, the wrapper gives a truth for each.
+            return second_of_two(model.predict(x))
         if self._raw_logit:
             return (model.inplace_predict(x, predict_type="margin") > 0).astype(int)
-        many = len(self.head.classes) > 2
+        many = self._scores > 1
         return self.from_outputs(
             model.inplace_predict(x, predict_type="margin" if many else "value")
         )
@@ -287,6 +300,7 @@ class XGBoostAdapter(Adapter):
     def write(self, copy: Any, body: Ensemble) -> None:
         document = json.loads(json.dumps(self._document))
         forest, count = forest_of(document), body.tree_count
+        body = with_scores(body, self._scores)
         # Rounds after the best were not audited, so they must not be left for Booster.predict.
         forest["trees"] = [
             write_tree(forest["trees"][i], Pruned(body, i), scale, forest["tree_info"][i])

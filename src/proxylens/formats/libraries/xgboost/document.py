@@ -62,7 +62,7 @@ def check_document(document: dict[str, Any]) -> None:
     ):
         raise ValueError("a tree adds to a class that the model lacks")
     _check_categories(forest.get("cats", {}))
-    plain = [tree for tree in trees if int(tree["tree_param"]["size_leaf_vector"]) <= 1]
+    plain = [_in_full(tree) for tree in trees if int(tree["tree_param"]["size_leaf_vector"]) <= 1]
     for tree in plain:
         _check_types(tree)
         spans = np.array([tree["categories_segments"], tree["categories_sizes"]])
@@ -80,6 +80,15 @@ def check_document(document: dict[str, Any]) -> None:
             raise ValueError("a node has a parent that the tree lacks")
     if plain:
         Ensemble.of([read_tree(tree, 1.0, int(settings["num_feature"])) for tree in plain])
+
+
+def _in_full(tree: dict[str, Any]) -> dict[str, Any]:
+    """A tree with the fields and types of version 1.6 and later."""
+    absent: dict[str, Any] = {key: [] for key in _PER_SET} | {
+        "split_type": [0] * len(tree["left_children"])
+    }
+    directions = [int(one) if isinstance(one, bool) else one for one in tree["default_left"]]
+    return absent | tree | {"default_left": directions}
 
 
 def _check_categories(stored: dict[str, Any]) -> None:

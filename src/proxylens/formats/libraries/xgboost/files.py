@@ -4,6 +4,7 @@ import copy
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -17,8 +18,7 @@ from proxylens.formats.libraries.xgboost.document import (
     forest_of,
     tree_weights,
 )
-from proxylens.formats.model_file import ModelFile
-from proxylens.formats.options import ModelOptions
+from proxylens.formats.model_file import Files, ModelFile
 
 Document = dict[str, Any]
 Version = tuple[int, ...]
@@ -30,17 +30,12 @@ _OLDEST_SNAPSHOT = (1, 7)
 _STORED_VERSION = re.compile(rb"\x07version\[#L\x00{7}\x03i(.)i(.)i(.)", re.DOTALL)
 
 
-def load_file(content: bytes, suffix: str, options: ModelOptions) -> ModelFile:
-    """Load a JSON or UBJSON file as the kind of object that saved it."""
-    document = json.loads(content) if suffix == ".json" else ubjson.loads(content)
-    if "learner" not in document:
-        raise InputError(
-            "This file is not an XGBoost model. Write one with save_model; a dump cannot be loaded "
-            "back. Save a CatBoost model as .cbm."
-        )
+def _loaded(document: Document, content: bytes) -> ModelFile:
+    """A file's `content`, parsed as `document`, loaded as the kind of object that saved it."""
     check_document(document)
     xgboost, loadable = import_module("xgboost"), _in_installed_layout(document)
-    if loadable is not document:
+    # An editor may have put a byte order mark or a space first, by which XGBoost tells the kind.
+    if loadable is not document or not content.startswith((b'{"', b"{L")):
         content = json_bytes(loadable)
     if tuple(document["version"]) > _installed():
         _require_nothing_lost(loadable, content)
@@ -51,6 +46,8 @@ def load_file(content: bytes, suffix: str, options: ModelOptions) -> ModelFile:
     wrapper = (xgboost.XGBClassifier if classifies else xgboost.XGBRegressor)(
         enable_categorical=True
     )
+    # XGBoost 3.1.0 looks for this, which scikit-learn stopped setting in 1.8.
+    wrapper._estimator_type = "classifier" if classifies else "regressor"
     wrapper.load_model(bytearray(content))
     for name in ("missing", "monotone_constraints"):
         if settings.get(name) is not None:
@@ -139,21 +136,22 @@ def add_newer_settings(wrapper: Any) -> None:
         vars(wrapper).setdefault(name, default)
 
 
-def can_hold(model: Any, original: ModelFile | None) -> bool:
+def _can_hold(model: Any, original: ModelFile | None) -> bool:
     """XGBoost's own files keep a custom marker for missing values only in the layout of version 1."""
     return pd.isna(getattr(model, "missing", None)) or bool(original and original.document)
 
 
-def dump_file(model: Any, suffix: str, original: ModelFile | None) -> bytes:
+def _dump(encoding: str, model: Any, original: ModelFile | None) -> bytes:
     """A model as a file. With `original`, in the layout of the file that it was made from."""
     booster = model
     if hasattr(model, "get_booster"):
         booster = model.get_booster().copy()
-        booster.set_attr(scikit_learn=json.dumps({"_estimator_type": model._get_type()}))
+        kind = "classifier" if hasattr(model, "predict_proba") else "regressor"
+        booster.set_attr(scikit_learn=json.dumps({"_estimator_type": kind}))
     if original is None or original.document is None:
-        return bytes(booster.save_raw(suffix[1:]))
+        return bytes(booster.save_raw(encoding))
     document = _with_trees_of(json.loads(booster.save_raw("json")), original.document)
-    return json_bytes(document) if suffix == ".json" else ubjson.dumps(document)
+    return json_bytes(document) if encoding == "json" else ubjson.dumps(document)
 
 
 def _with_trees_of(edited: Document, original: Document) -> Document:
@@ -165,6 +163,11 @@ def _with_trees_of(edited: Document, original: Document) -> Document:
         sizes = tree["tree_param"]
         tree.update({key: changed[key] for key in tree.keys() & changed.keys()})
         counts = sizes.keys() & {"num_nodes", "num_deleted"}
+        # Up to version 1.5 the directions of gaps are truths, and up to 1.2 there is one more list.
+        if "leaf_child_counts" in tree:
+            tree["leaf_child_counts"] = [0] * len(tree["parents"])
+        if tuple(document["version"]) < (1, 6):
+            tree["default_left"] = list(map(bool, tree["default_left"]))
         tree["tree_param"] = sizes | {key: changed["tree_param"][key] for key in counts}
     del forest["trees"][count:]
     forest |= {key: new[key] for key in ("tree_info", "iteration_indptr") if key in forest}
@@ -175,3 +178,25 @@ def _with_trees_of(edited: Document, original: Document) -> Document:
         for name in ("best_iteration", "best_ntree_limit"):
             document["learner"]["attributes"].pop(name, None)
     return document
+
+
+JSON = Files(
+    name="XGBoost's JSON",
+    suffixes=(".json",),
+    is_kind_of=re.compile(
+        rb'(\xef\xbb\xbf)?\s*\{\s*("version"[^"]*)?"learner"\s*:(?!\s*\{\s*"generic_param")'
+    ).match,
+    load=lambda content, options: _loaded(json.loads(content), content),
+    dump=partial(_dump, "json"),
+    can_hold=_can_hold,
+    extra="xgboost",
+)
+UBJSON = Files(
+    name="XGBoost's UBJSON",
+    suffixes=(".ubj",),
+    is_kind_of=re.compile(rb"\{L\x00{7}\x07learner").match,
+    load=lambda content, options: _loaded(ubjson.loads(content), content),
+    dump=partial(_dump, "ubj"),
+    can_hold=_can_hold,
+    extra="xgboost",
+)

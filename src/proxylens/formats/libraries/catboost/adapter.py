@@ -1,9 +1,7 @@
 """CatBoost, through its JSON model. Its symmetric trees are unfolded into ordinary ones."""
 
 import json
-import tempfile
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +11,8 @@ from scipy.special import logit
 
 from proxylens.errors import InputError
 from proxylens.formats.adapter import Adapter, Intake, Pruned
-from proxylens.formats.model_file import ModelFile
-from proxylens.formats.options import ModelOptions
+from proxylens.formats.libraries.catboost.files import dumped, estimator_from, load_into
+from proxylens.formats.libraries.catboost.statistics import Statistics
 from proxylens.program import Cutoff, Ensemble, Features, Quantity, Tree
 from proxylens.program.ensemble import MAX_NODES
 
@@ -26,33 +24,17 @@ _REGRESSIONS = {
 }
 
 
-def dumped(model: Any, kind: str, **options: Any) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        model.save_model(str(Path(folder) / "model"), format=kind, **options)
-        return (Path(folder) / "model").read_bytes()
-
-
-def load_into(model: Any, content: bytes, kind: str) -> Any:
-    with tempfile.TemporaryDirectory() as folder:
-        (Path(folder) / "model").write_bytes(content)
-        return model.load_model(str(Path(folder) / "model"), format=kind)
-
-
-def load_file(content: bytes, suffix: str, options: ModelOptions) -> ModelFile:
-    catboost = import_module("catboost")
-    classes = load_into(catboost.CatBoost(), content, "cbm").classes_
-    empty = catboost.CatBoostClassifier() if len(classes) else catboost.CatBoostRegressor()
-    return ModelFile(load_into(empty, content, "cbm"))
-
-
-def dump_file(model: Any, suffix: str, original: ModelFile | None) -> bytes:
-    return dumped(model, "cbm")
-
-
 def _input_names(estimator: Any) -> list[str] | None:
     """CatBoost numbers the inputs that came without names."""
     names = list(estimator.feature_names_)
     return None if names == [str(i) for i in range(len(names))] else names
+
+
+def _deciding(model: Any) -> Any:
+    """What `catboost.train` returns predicts raw scores. This gives decisions, or amounts."""
+    if type(model).__name__ != "CatBoost":
+        return model
+    return estimator_from(dumped(model, "cbm"), "cbm")
 
 
 class _Unread(Intake):
@@ -66,17 +48,19 @@ class _Unread(Intake):
     def expected(self, position: int) -> Any:
         return self._needs.get(position, "number")
 
+    def predictor(self, model: Any) -> Any:
+        return _deciding(model)
+
 
 class CatBoostAdapter(Adapter):
     unread = _Unread
     takes_offset = True
 
     def __init__(self, estimator: Any) -> None:
-        super().__init__(estimator)
+        super().__init__(_deciding(estimator))
+        self._bare = self.estimator is not estimator
         self._document = document = json.loads(dumped(estimator, "json"))
         info = document["features_info"]
-        if info.get("ctrs"):
-            self.refuse("target statistics of categories (a larger one_hot_max_size avoids them)")
         if info.get("text_features") or info.get("embedding_features"):
             self.refuse("text or embedding features")
         self.names, self.width = _input_names(estimator), len(estimator.feature_names_)
@@ -84,6 +68,7 @@ class CatBoostAdapter(Adapter):
             info.get("float_features", []),
             info.get("categorical_features", []),
         )
+        self._statistics = Statistics(document)
         self._hashes: dict[str, int] = {}
         self._scale, bias = document["scale_and_bias"]
         self.head = self._head(document["model_info"], len(bias))
@@ -136,6 +121,11 @@ class CatBoostAdapter(Adapter):
                     )
                 )
                 sets[number] = np.array([split["value"]])
+            elif split["split_type"] == "OnlineCtr":
+                statistic, below = self._statistics.locate(split)
+                rows.append(
+                    (node["left"], node["right"], self.width + statistic, below + 0.5, True)
+                )
             else:
                 feature = self._floats[split["float_feature_index"]]
                 missing_left = feature["nan_value_treatment"] != "AsTrue"
@@ -172,6 +162,9 @@ class CatBoostAdapter(Adapter):
         declared = options.get("monotone_constraints") or {}
         return {self._floats[int(i)]["flat_feature_index"]: s for i, s in declared.items() if s}
 
+    def reads(self, given: Any) -> list[tuple[int, ...]]:
+        return [*super().reads(given), *self._statistics.reads]
+
     def features(self, x: Any) -> Features:
         x = pd.DataFrame(x.toarray() if sparse.issparse(x) else x)
         coded = {one["flat_feature_index"] for one in self._coded}
@@ -181,14 +174,13 @@ class CatBoostAdapter(Adapter):
         self._learn_hashes(
             {value for values in text.values() for value in values.unique()} - self._hashes.keys()
         )
-        return Features(
-            [
-                text[i].map(self._hashes).to_numpy(float)
-                if i in coded
-                else x.iloc[:, i].to_numpy(np.float32, na_value=np.nan)
-                for i in range(self.width)
-            ]
-        )
+        own = [
+            text[i].map(self._hashes).to_numpy(float)
+            if i in coded
+            else x.iloc[:, i].to_numpy(np.float32, na_value=np.nan)
+            for i in range(self.width)
+        ]
+        return Features([*own, *self._statistics.levels(x)])
 
     def _learn_hashes(self, values: set[str]) -> None:
         """The model keeps only hashes of categories. It names them when it is saved with data."""
@@ -204,7 +196,7 @@ class CatBoostAdapter(Adapter):
                 self._hashes[entry["value"]] = (entry["hash"] + 2**31) % 2**32 - 2**31
 
     def decisions(self, model: Any, x: Any) -> np.ndarray:
-        return np.ravel(model.predict(x))
+        return np.ravel((self.estimator if self._bare else model).predict(x))
 
     def write(self, copy: Any, body: Ensemble) -> None:
         trees = [self._nested(nodes, Pruned(body, i)) for i, nodes in enumerate(self._nodes)]

@@ -1,0 +1,197 @@
+"""ONNX models, scored by onnxruntime. Their graph is read only for names, classes and categories."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from proxylens.errors import InputError, quote
+from proxylens.formats.adapter import Intake, are_probabilities
+from proxylens.formats.model_file import Files, ModelFile
+from proxylens.tables import Spellings, numbers
+from proxylens.tables.spellings import as_text
+
+_PROBED_ROWS = 200
+_CLASS_LISTS = ("classlabels_strings", "classlabels_ints", "classlabels_int64s")
+_CATEGORY_LISTS = ("cats_strings", "keys_strings")
+
+
+class _Input(NamedTuple):
+    name: str
+    dtype: np.dtype
+    width: int
+    flat: bool
+    """Whether its shape is (rows,), and not (rows, width)."""
+    rows: int
+    """How many it must be given at a time, or 0 for any number."""
+
+
+class OnnxModel(Intake):
+    """It has `predict_proba` or `decision_function` if its second output turns out to be one."""
+
+    kind = "ONNX model"
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(self)
+        self._content, model = content, import_module("onnx").load_from_string(content)
+        graph = model.graph
+        if any(one.external_data for one in graph.initializer):
+            raise InputError(
+                "This ONNX model keeps its weights in another file. Load it with onnx.load, and save "
+                "it again as one file."
+            )
+        constants = {one.name for one in graph.initializer}
+        self._inputs = [_input(one) for one in graph.input if one.name not in constants]
+        self._dtypes = [one.dtype for one in self._inputs for _ in range(one.width)]
+        self.width, self.names = len(self._dtypes), _names(model, self._inputs)
+        self.classes_ = next(_lists(graph, _CLASS_LISTS), None)
+        self._category_lists = list(_lists(graph, _CATEGORY_LISTS))
+        self.regression = (
+            len(graph.output) == 1
+            and self.classes_ is None
+            and any(node.op_type.endswith("Regressor") for node in graph.node)
+        )
+        self._scores: str | None = None
+        """The method that gives the second output."""
+        self._session  # noqa: B018 (a model that cannot be run is refused now)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_session"}
+
+    @cached_property
+    def _session(self) -> Any:
+        runtime = import_module("onnxruntime")
+        options = runtime.SessionOptions()
+        # With more threads, the order of a sum could decide a row that lies on the cut-off.
+        options.log_severity_level, options.intra_op_num_threads = 4, 1
+        try:
+            return runtime.InferenceSession(self._content, options, ["CPUExecutionProvider"])
+        except Exception as error:  # Its errors share no class.
+            raise InputError(
+                f"onnxruntime {runtime.__version__} cannot run this ONNX model: {str(error)[:300]} "
+                "Use a later onnxruntime, or export the model for an earlier opset."
+            ) from error
+
+    def expected(self, position: int) -> Any:
+        if self._dtypes[position].kind != "O":
+            return "number"
+        return list(self.categories.get(position, ())) or "category"
+
+    def adapt(self, x: Any) -> None:
+        table = pd.DataFrame(x)
+        for position, dtype in enumerate(self._dtypes):
+            if dtype.kind == "O" and position not in self.categories:
+                self.categories[position] = self._categories_of(table.iloc[:, position])
+        _, *scores = self._run(table[:_PROBED_ROWS])
+        if scores and self.classes_ is None and scores[0].ndim == 2:
+            # An ensemble's graph keeps its classes as a plain constant, in their sorted order.
+            labels = np.unique(self.predict(x)).tolist()
+            self.classes_ = labels if len(labels) == scores[0].shape[1] else None
+        if scores and scores[0].shape[1:] == (len(self.classes_ or ()),):
+            self._scores = "predict_proba" if are_probabilities(scores[0]) else "decision_function"
+
+    def _categories_of(self, values: pd.Series) -> list[Any]:
+        """The list in the graph that most of a column's rows are in, if there is one."""
+        shares = values.value_counts(normalize=True)
+
+        def covered(known: list[Any]) -> tuple[float, int]:
+            spellings = Spellings(known)
+            return shares[[spellings.find(one) is not None for one in shares.index]].sum(), -len(
+                known
+            )
+
+        best = max(self._category_lists, key=covered, default=[])
+        return best if covered(best)[0] > 0 else []
+
+    def predict(self, x: Any) -> np.ndarray:
+        return self._run(x)[0]
+
+    def __getattr__(self, name: str) -> Any:
+        if name != vars(self).get("_scores"):
+            raise AttributeError(name)
+        kept = slice(None) if name == "predict_proba" else -1
+        return lambda x: self._run(x)[1][:, kept]
+
+    def _run(self, x: Any) -> list[np.ndarray]:
+        """The model's outputs, each with a row for each of X's."""
+        table, feeds = pd.DataFrame(x), {}
+        ends = np.cumsum([one.width for one in self._inputs])
+        for one, end in zip(self._inputs, ends, strict=True):
+            columns = [_typed(table.iloc[:, i], one.dtype) for i in range(end - one.width, end)]
+            feeds[one.name] = columns[0] if one.flat else np.column_stack(columns)
+        size = max(one.rows for one in self._inputs) or len(table)
+        batches = []
+        for start in range(0, len(table), size):
+            rows = np.arange(start, start + size).clip(max=len(table) - 1)
+            given = self._session.run(None, {name: own[rows] for name, own in feeds.items()})
+            batches.append([self._as_array(output) for output in given[:2]])
+        return [np.concatenate(parts)[: len(table)] for parts in zip(*batches, strict=True)]
+
+    def _as_array(self, output: Any) -> np.ndarray:
+        """A classifier may give each row's scores as a mapping from its classes."""
+        if isinstance(output, list) and isinstance(output[0], dict):
+            return pd.DataFrame(output, columns=self.classes_).to_numpy(float)
+        return np.atleast_1d(output)
+
+
+def _input(declared: Any) -> _Input:
+    tensor = declared.type.tensor_type
+    rows, *rest = [one.dim_value for one in tensor.shape.dim] or [0, 0]
+    if len(rest) > 1 or rest == [0]:
+        raise InputError(
+            f"This ONNX model's input {quote(declared.name)} is not a table with a fixed number of "
+            "columns. Audit a Python function that makes it from the data."
+        )
+    dtype = import_module("onnx").helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    return _Input(declared.name, dtype, rest[0] if rest else 1, not rest, max(rows, 0))
+
+
+def _names(model: Any, inputs: list[_Input]) -> list[str] | None:
+    """The inputs' own, if each is one column; or else those in the metadata under "feature_names"."""
+    if all(one.width == 1 for one in inputs):
+        return [one.name for one in inputs]
+    text = next((one.value for one in model.metadata_props if one.key == "feature_names"), "")
+    names = json.loads(text) if text.startswith('["') else re.split(r"\s*,\s*", text)
+    return names if len(names) == sum(one.width for one in inputs) else None
+
+
+def _lists(graph: Any, attributes: tuple[str, ...]) -> Iterator[list[Any]]:
+    """The values of these attributes, from the last node to the first."""
+    for node in reversed(graph.node):
+        for one in node.attribute:
+            if one.name in attributes:
+                yield [text.decode() for text in one.strings] or list(one.ints)
+
+
+def _typed(values: pd.Series, dtype: np.dtype) -> np.ndarray:
+    """ONNX has no missing text, and its imputers take the empty one for that."""
+    if dtype.kind == "O":
+        codes, distinct = pd.factorize(values)
+        return np.array([*map(as_text, distinct), ""], object)[codes]
+    given = numbers(values)
+    if dtype.kind != "f" and len(odd := given[given != np.rint(given)]):
+        raise InputError(
+            f"This ONNX model takes {quote(values.name)} as whole numbers, and the data has "
+            f"{'gaps' if np.isnan(odd).any() else 'fractions'}. Prepare it as the deployment does."
+        )
+    return given.astype(dtype)
+
+
+def adopted(model: Any) -> Any:
+    """A `ModelProto` as a model that predicts."""
+    return OnnxModel(model.SerializeToString()) if hasattr(model, "graph") else model
+
+
+FILES = Files(
+    name="ONNX",
+    suffixes=(".onnx",),
+    # The version of its format, a small number, and then another field of a model.
+    is_kind_of=re.compile(rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a]").match,
+    load=lambda content, options: ModelFile(OnnxModel(content)),
+    extra="onnx",
+)

@@ -1,0 +1,1 @@
+"""Scorecards as tables of points."""

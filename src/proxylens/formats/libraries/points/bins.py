@@ -1,0 +1,113 @@
+"""What the text of a bin means, as optbinning, scorecardpy and people write it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from proxylens.errors import InputError, quote
+from proxylens.tables.spellings import as_text, fold_text
+
+_NUMBER = r"[+-]?(?:inf(?:inity)?|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)"
+_BRACKETS = re.compile(rf"([\[(]) ?({_NUMBER}) ?[,;] ?({_NUMBER}) ?([\])])")
+_COMPARISON = re.compile(rf"(?:({_NUMBER}) ?(<=?) ?)?(?:[^\d<>=]+?)? ?([<>]=?) ?({_NUMBER})")
+_SPAN = re.compile(rf"({_NUMBER})(?: ?(?:-|to) ?({_NUMBER})| ?\+)")
+_SIGNS = str.maketrans(
+    {"\u2264": "<=", "\u2265": ">=", "\u2013": "-", "\u2212": "-", "\u221e": "inf"}
+)
+_LIST = re.compile(r"(?:<\w+>\s*)?\[(.*?)\](?:\s*\n(?:Length|Categories)\b.*)?", re.DOTALL)
+"""As NumPy and pandas print one."""
+_ITEM = re.compile(r"""(['"])(.*?)\1(?=[\s,]|$)|([^\s,]+)""")
+_MISSING = ("missing", "nan", "null")
+_REST = ("else", "otherwise", "all other", "all others")
+
+
+@dataclass(frozen=True)
+class Bin:
+    text: str
+    ranges: tuple[pd.Interval, ...] = ()
+    values: tuple[str, ...] = ()
+    missing: bool = False
+    rest: bool = False
+    """Whether it takes every value that no other bin does."""
+
+    @property
+    def is_unlisted_special(self) -> bool:
+        """optbinning writes such a bin for each variable, and not the codes that belong in it."""
+        return fold_text(self.text) == "special"
+
+
+def bin_text(cell: Any) -> str:
+    """A bin as text. A list of categories is given in full, which pandas would cut short."""
+    if isinstance(cell, str) or not np.iterable(cell):
+        return "" if pd.isna(cell) else as_text(cell).strip()
+    return f"[{' '.join(_quoted(as_text(value)) for value in cell)}]"
+
+
+def _quoted(text: str) -> str:
+    return f'"{text}"' if "'" in text else f"'{text}'"
+
+
+def read_bins(variable: str, texts: Sequence[str]) -> list[Bin]:
+    """The bins of one variable. "[1, 2]" is a range only if no bin beside it is plainly a list."""
+    bracketed = [text for text in texts if _LIST.fullmatch(text) and "%,%" not in text]
+    as_lists = any(_range(text) is None for text in bracketed)
+    if "" in texts:
+        raise InputError(f"A row of {quote(variable)} in the table of points has no bin.")
+    return [
+        _list_bin(variable, text) if as_lists and text in bracketed else _plain_bin(variable, text)
+        for text in texts
+    ]
+
+
+def _list_bin(variable: str, text: str) -> Bin:
+    listed = _LIST.fullmatch(text)
+    items = _ITEM.findall(listed[1] if listed else text)
+    if any(bare == "..." for _, _, bare in items):
+        raise InputError(
+            f"A bin of {quote(variable)} in the table of points was cut short with ... when it was "
+            "saved. Before saving, write each list in full: table.Bin.map(lambda b: b if "
+            'isinstance(b, str) else "%,%".join(map(str, b))).'
+        )
+    return Bin(text, values=tuple(quoted or bare for _, quoted, bare in items))
+
+
+def _plain_bin(variable: str, text: str) -> Bin:
+    if fold_text(text) in _REST:
+        return Bin(text, values=(text,), rest=True)
+    if codes := re.fullmatch(r"special\s*:(.*)", text, re.IGNORECASE):
+        return replace(_list_bin(variable, codes[1]), text=text)
+    # scorecardpy joins the parts of a bin in this way.
+    parts = [part.strip() for part in text.split("%,%")]
+    ranges = [found for found in map(_range, parts) if found is not None]
+    if any(one.is_empty for one in ranges):
+        raise InputError(
+            f"The bin {quote(text)} of {quote(variable)} holds nothing. Its ends may have been "
+            "rounded: write them with more digits."
+        )
+    return Bin(text, tuple(ranges), tuple(parts), any(fold_text(one) in _MISSING for one in parts))
+
+
+def _range(text: str) -> pd.Interval | None:
+    """From "[25, 35)", "25 <= age < 35", ">= 35", "35+", "25-34" or "25 to 34"."""
+    text = fold_text(text.translate(_SIGNS))
+    if found := _BRACKETS.fullmatch(text):
+        return _interval(found[2], found[3], found[1] == "[", found[4] == "]")
+    if found := _SPAN.fullmatch(text):
+        return _interval(found[1], found[2] or "inf", True, True)
+    if not (found := _COMPARISON.fullmatch(text)):
+        return None
+    low, low_sign, sign, end = found.groups()
+    if sign.startswith("<"):
+        return _interval(low or "-inf", end, low_sign != "<", sign == "<=")
+    return None if low else _interval(end, "inf", sign == ">=", True)
+
+
+def _interval(low: str, high: str, with_low: bool, with_high: bool) -> pd.Interval | None:
+    if float(low) > float(high):
+        return None
+    closed: Any = [["neither", "right"], ["left", "both"]][with_low][with_high]
+    return pd.Interval(float(low), float(high), closed)

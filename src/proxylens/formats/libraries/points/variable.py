@@ -1,0 +1,122 @@
+"""One variable of a table of points, and the bin of each of its values."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from proxylens.errors import InputError, listing, quote
+from proxylens.formats.libraries.points.bins import Bin
+from proxylens.formats.options import typed_values
+from proxylens.tables import Spellings, fold_text, is_number, numbers
+from proxylens.tables.naming import common_listing
+from proxylens.tables.numerals import BLANKS, is_numeral, read_number
+from proxylens.tables.spellings import as_text
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    bins: list[Bin]
+    rows: np.ndarray
+    """Shape (bins,): where each bin stands in the table."""
+    points: np.ndarray
+    """Shape (bins,)."""
+
+    @property
+    def is_number(self) -> bool:
+        """Whether its ranges are in brackets. Others, such as "10+", may be the data's own labels."""
+        return any(one.ranges and one.text[0] in "[(" for one in self.bins)
+
+    @property
+    def needed(self) -> Any:
+        """As `Intake.expected`."""
+        if any(one.ranges for one in self.bins):
+            return "number" if self.is_number else "any"
+        if any(one.rest for one in self.bins):
+            return "category"
+        named = [value for value in self._named if not self._is_marker(value)]
+        return typed_values(named) if all(map(is_numeral, named)) else list(self._named)
+
+    def _is_marker(self, value: str) -> bool:
+        """Whether it is a word such as "Missing", which says what a bin is for."""
+        own = self.bins[self._named[value]]
+        return own.is_unlisted_special or (own.missing and fold_text(value) in ("missing", *BLANKS))
+
+    @cached_property
+    def _named(self) -> dict[str, int]:
+        """The bin of each value that is named. "a, b" stands for itself, and for "a" and "b"."""
+        named: dict[str, int] = {}
+        for index, one in enumerate(self.bins):
+            for value in one.values:
+                if named.setdefault(value, index) != index:
+                    raise InputError(f"Two bins of {quote(self.name)} hold {quote(value)}.")
+        for index, one in enumerate(self.bins):
+            if one.values == (one.text,) and not one.ranges:
+                named = dict.fromkeys(re.split(r"[,;] +", one.text), index) | named
+        return named
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(list(self._named))
+
+    @cached_property
+    def missing_bin(self) -> int:
+        return self._first("missing")
+
+    def _first(self, flag: str) -> int:
+        return next((i for i, one in enumerate(self.bins) if getattr(one, flag)), -1)
+
+    def places(self, values: pd.Series) -> np.ndarray:
+        """Shape (rows,): the bin of each value. One that has none is an error."""
+        if is_number(values) and any(one.ranges for one in self.bins):
+            found = self._of_numbers(numbers(values))
+        else:
+            codes, distinct = pd.factorize(values)
+            found = np.array([*map(self._of_value, distinct), self.missing_bin])[codes]
+        found[found < 0] = self._first("rest")
+        if (found < 0).any():
+            raise self._no_bin(values[found < 0])
+        return found
+
+    def _of_value(self, value: Any) -> int:
+        if (known := self._spellings.find(value)) is not None:
+            return self._named[known]
+        if fold_text(as_text(value)) in BLANKS:
+            return self.missing_bin
+        number = read_number(as_text(value), ".")
+        return -1 if number is None else int(self._of_numbers(np.array([number]))[0])
+
+    def _of_numbers(self, given: np.ndarray) -> np.ndarray:
+        found = np.where(np.isnan(given), self.missing_bin, -1)
+        for index, own in enumerate(self.bins):
+            for one in own.ranges:
+                above = given >= one.left if one.closed_left else given > one.left
+                inside = above & (given <= one.right if one.closed_right else given < one.right)
+                if len(rivals := found[inside & (found >= 0)]):
+                    raise InputError(
+                        f"The bins {listing([self.bins[rivals[0]].text, own.text])} of "
+                        f"{quote(self.name)} overlap. Write them as in [25, 35) and [35, 45)."
+                    )
+                found[inside] = index
+        # A special code, such as -999, goes before the range that it lies in.
+        for value, index in self._named.items():
+            if is_numeral(value):
+                found[given == read_number(value, ".")] = index
+        return found
+
+    def _no_bin(self, values: pd.Series) -> InputError:
+        start = f"The table of points has no bin of {quote(self.name)} for"
+        if values.isna().any():
+            return InputError(
+                f'{start} a missing value, which {values.isna().sum():,} rows have. Add the bin "Missing".'
+            )
+        counts = values.value_counts()[lambda rows: rows > 0]
+        return InputError(
+            f"{start} {len(values):,} of the rows: {common_listing(counts.index.tolist(), counts, 5)}. "
+            f"Its bins are {listing([' '.join(one.text.split())[:40] for one in self.bins], 8)}. Add "
+            'those values, or a bin "else" with the points that any other value gets.'
+        )

@@ -1,0 +1,102 @@
+"""A model that was fitted on dummy columns, such as area_Dock, given a table that has only `area`."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from proxylens.errors import InputError, listing, quote
+from proxylens.tables import Spellings, fold_name, fold_text
+from proxylens.tables.doubts import unseen_report
+from proxylens.tables.numerals import BLANKS, is_numeral
+from proxylens.tables.spellings import as_text
+
+_JOINT = re.compile(r"[_=:. -]")
+_MISSING_LEVELS = ("nan", "<NA>", "None")
+"""What `get_dummies(dummy_na=True)` and `OneHotEncoder` call a gap."""
+
+
+@dataclass(frozen=True)
+class Dummies:
+    """The inputs that are made from one column of the table."""
+
+    source: str
+    levels: Mapping[str, int]
+    """For each value as the model spells it, the position of its input."""
+
+    @cached_property
+    def _spellings(self) -> Spellings:
+        return Spellings(list(self.levels))
+
+    def _level(self, value: Any) -> str | None:
+        if not pd.isna(value):
+            # LightGBM stores a space in a name as an underscore.
+            for spelt in (as_text(value), "_".join(as_text(value).split())):
+                if (found := self._spellings.find(spelt)) is not None:
+                    return found
+            if fold_text(as_text(value)) not in BLANKS:
+                return None
+        return next((level for level in _MISSING_LEVELS if level in self.levels), None)
+
+    def inputs(self, values: pd.Series) -> dict[int, np.ndarray]:
+        """By their position: 1 in the rows that have the input's value, and else 0."""
+        codes, distinct = pd.factorize(values)
+        levels = map(self._level, [*distinct, None])
+        hot = np.array([-1 if level is None else self.levels[level] for level in levels])[codes]
+        return {position: (hot == position).view(np.uint8) for position in self.levels.values()}
+
+    def review(self, values: pd.Series, names: Sequence[str]) -> tuple[str, str | None]:
+        """A note on how the column was taken, and any doubt. `names` are the model's inputs."""
+        counts = values.value_counts()[lambda rows: rows > 0]
+        found = {value: self._level(value) for value in counts.index}
+        others = {value: int(counts[value]) for value, level in found.items() if level is None}
+        met = set(found.values()) - {None}
+        absent = [level for level in self.levels if level not in (*met, *_MISSING_LEVELS)]
+        own = listing([names[position] for position in self.levels.values()], 3)
+        # Beside many other numbers, age_65 could as well mean "65 or over".
+        if not met or (len(others) > 1 and all(is_numeral(as_text(one)) for one in found)):
+            raise InputError(
+                f"The data has no column {own}. Such a name could be a dummy of {quote(self.source)}, "
+                "but that column's values do not fit. Add the columns as they were made in training."
+            )
+        note = (
+            f"The model's inputs {own} were made from {quote(self.source)}, as its dummy columns."
+        )
+        if not absent:
+            return note, None
+        note += f" No row has {listing(absent, 5)}."
+        # With drop_first, the first value has no input of its own. Any other may be respelt.
+        first = min(others, key=as_text, default=None)
+        if first is not None and _sorts_first(as_text(first), list(self.levels)):
+            del others[first]
+        if not others:
+            return note, None
+        said, doubtful = unseen_report(self.source, others, int(counts.sum()))
+        return (note, said) if doubtful else (f"{note} {said}", None)
+
+
+def _sorts_first(value: str, levels: list[str]) -> bool:
+    numeric = all(map(is_numeral, (value, *levels)))
+    return numeric or fold_text(value) < min(map(fold_text, levels))
+
+
+def dummies_among(candidates: Mapping[int, str], header: Sequence[str]) -> list[Dummies]:
+    """Of a model's inputs, by position, those that the header lacks but has the start of."""
+    titles = {fold_name(title): title for title in header}
+    by_source: dict[str, dict[str, int]] = {}
+    for position, name in candidates.items():
+        if fold_name(name) in titles:
+            continue
+        # Where the table has both job and job_title, job_title_cook is made from the second.
+        for joint in reversed(list(_JOINT.finditer(name))):
+            start, level = name[: joint.start()], name[joint.end() :]
+            if level and not start.endswith(joint[0]) and fold_name(start) in titles:
+                source = titles[fold_name(start)]
+                spelt = source if source.replace(" ", "_") == start else start
+                by_source.setdefault(spelt, {})[level] = position
+                break
+    return [Dummies(source, levels) for source, levels in by_source.items()]
