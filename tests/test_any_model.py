@@ -33,7 +33,7 @@ MODELS = {
     "stack": lambda: StackingClassifier(
         [("tree", zoo.raw(zoo.tree())), ("linear", zoo.encoded(zoo.logistic()))], cv=2
     ),
-    "catboost": lambda: zoo.cat().set_params(one_hot_max_size=2),
+    "catboost": lambda: zoo.cat(one_hot_max_size=2, loss_function="MultiClassOneVsAll"),
 }
 
 

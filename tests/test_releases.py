@@ -4,6 +4,7 @@ Each test starts from a file and a CSV. What is expected was recorded by `releas
 """
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,9 @@ from proxylens.formats.storage import to_bytes
 
 RELEASES = Path(__file__).with_name("releases")
 PEOPLE = RELEASES / "people.csv"
-XGBOOST = sorted(folder.name for folder in RELEASES.glob("xgboost-*"))
+XGBOOST = sorted(
+    folder.name for folder in RELEASES.glob("xgboost-*") if (folder / "dart.json").exists()
+)
 WITHOUT_CATEGORIES = [name for name in XGBOOST if name < "xgboost-3.1"]
 CATEGORIES = {"area": ["1", "2", "3"], "job": ["clerk", "cook", "nurse"]}
 ANSWERS = {"categories": {"categories": CATEGORIES}, "missing": {"missing": [-1]}}
@@ -30,10 +33,10 @@ def recorded(path):
     return pd.read_csv(path.with_name("predictions.csv"))[path.name].to_numpy()
 
 
-def assert_as_recorded(path, data=PEOPLE, like=None, **options):
+def assert_as_recorded(path, data=PEOPLE, like=None, rows=None, **options):
     """Decisions at several cut-offs, so that the probabilities are compared too."""
     program, chances = to_program(path, data, **options), recorded(like or path)
-    rows = pd.read_csv(PEOPLE)[: len(chances)]
+    rows = (pd.read_csv(PEOPLE) if rows is None else rows)[: len(chances)]
     for threshold in (0.31, 0.5003, 0.73):
         assert (program.with_threshold(threshold).predict(rows) == (chances > threshold)).all()
 
@@ -112,6 +115,29 @@ def test_a_repaired_file_differs_from_its_original_only_in_the_trees(release, na
     loads = json.loads if path.suffix == ".json" else ubjson.loads
     assert without_trees(loads(fixed.read_bytes())) == without_trees(loads(path.read_bytes()))
     assert audit(fixed, PEOPLE, "group", **options).witnesses.empty
+
+
+EARLY = sorted(str(path.relative_to(RELEASES)) for path in RELEASES.glob("*/plain.*"))
+# XGBoost 1.2 keeps no names.
+UNNAMED = {"xgboost-1.2.1/plain.json": {"features": ["income", "debt", "area"]}}
+
+
+@pytest.mark.parametrize("name", EARLY)
+def test_an_early_file_decides_as_its_release_did_and_is_repaired_in_its_layout(name, tmp_path):
+    path, options = RELEASES / name, {"missing": [-1]} | UNNAMED.get(name, {})
+    assert_as_recorded(path, rows=pd.read_csv(PEOPLE).replace({"debt": {-1: np.nan}}), **options)
+    repair(path, PEOPLE, "group", **options).save(fixed := tmp_path / path.name)
+    assert audit(fixed, PEOPLE, "group", **options).witnesses.empty
+    if path.suffix == ".json":
+        assert without_trees(json.loads(fixed.read_text())) == without_trees(
+            json.loads(path.read_text())
+        )
+    else:
+        keys = [
+            set(re.findall(r"^\w+=(?=\S+ )|^version=.*", one.read_text(), re.M))
+            for one in (fixed, path)
+        ]
+        assert keys[0] <= keys[1]
 
 
 def test_lightgbms_category_lists_go_to_their_own_columns():

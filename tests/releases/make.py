@@ -1,6 +1,6 @@
 """Writes the model files in this folder, each with its own library's predictions.
 
-    python make.py xgboost lightgbm sklearn
+    python make.py xgboost lightgbm sklearn scorecardpy
     python make.py early_xgboost early_lightgbm
 
 Run it in an environment that has the release to record. The files go in a folder that is named
@@ -112,6 +112,19 @@ def early_lightgbm_files(folder, table):
     booster = lgb.train(settings | {"min_data_per_group": 5}, lgb.Dataset(x, table["repaid"]), 5)
     booster.save_model(str(folder / "plain.txt"))
     return {"plain.txt": booster.predict(x)}
+
+
+def scorecardpy_files(folder, table):
+    import scorecardpy as sc
+    from sklearn.linear_model import LogisticRegression
+
+    rows = table[["income", "debt", "job", "repaid"]]
+    rows = rows.assign(income=rows["income"].mask(rows.index % 11 == 0))
+    bins = sc.woebin(rows, "repaid", special_values={"debt": [-1]}, no_cores=1)
+    evidence = sc.woebin_ply(rows, bins, no_cores=1).drop(columns="repaid")
+    card = sc.scorecard(bins, LogisticRegression().fit(evidence, rows["repaid"]), evidence.columns)
+    pd.concat(card).to_csv(folder / "card.csv")
+    return {"card.csv": sc.scorecard_ply(rows, card)["score"]}
 
 
 def sklearn_files(folder, table):

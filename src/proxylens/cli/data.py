@@ -50,6 +50,8 @@ def impact(
     reference: Reference = None,
     intersections: Intersections = False,
     counts: str | None = None,
+    applicants: str | None = None,
+    selected: str | None = None,
     score: str | None = None,
     threshold: Annotated[Threshold, Parameter(name=["--threshold", "--cutoff"])] = None,
     controls: list[str] | None = None,
@@ -72,6 +74,10 @@ def impact(
     ----------
     counts
         A column that says how many people each row stands for.
+    applicants
+        With --selected, for a table of counts: the column of how many applied.
+    selected
+        The column of how many of them were selected. It takes the place of --decision.
     score
         A column of scores or prices. With no --decision and no --threshold, those past the median
         count as selected.
@@ -97,6 +103,8 @@ def impact(
             reference=reference,
             intersections=intersections or None,
             counts=counts,
+            applicants=applicants,
+            selected=selected,
             score=score,
             threshold=threshold,
             controls=names(controls),

@@ -21,8 +21,8 @@ DataFiles = Annotated[
 ModelFile = Annotated[
     Path,
     Parameter(
-        help="A .skops, LightGBM .txt, XGBoost .json or .ubj, CatBoost .cbm or .rule file. It is "
-        "left as it is."
+        help="A file of scikit-learn (.skops), LightGBM, XGBoost, CatBoost, ONNX or PMML, a table of "
+        "points, or a rule. It is left as it is."
     ),
 ]
 Protected = Annotated[

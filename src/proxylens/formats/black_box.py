@@ -39,10 +39,14 @@ class BlackBox:
         counted = intake.width is not None or hasattr(model, "n_features_in_")
         return not (self._options.features or intake.names or counted)
 
-    def load(self, data: Any, others: Sequence[Column], label: str | None, encoding: str) -> Table:
+    def load(self, data: Any, others: Sequence[Column], label: str | None) -> Table:
         """The whole table. A model that names no inputs is given every column but the label."""
         missing = self._options.missing_elsewhere
-        reading: dict[str, Any] = {"encoding": encoding, "everything": True, "missing": missing}
+        reading: dict[str, Any] = {
+            "encoding": self._options.encoding,
+            "everything": True,
+            "missing": missing,
+        }
         if self._opened:
             table = self._opened.load(data, others, **reading)
         else:

@@ -21,7 +21,7 @@ FITTED_SUFFIXES = tuple(
     for suffix in files.suffixes
 )
 """Those that a fitted model can be written with, in files that run no code when they load."""
-_SHARED_SUFFIXES = (".txt", ".json", ".csv", ".tsv", ".xlsx")
+_SHARED_SUFFIXES = (".txt", ".json", ".model", ".csv", ".xlsx")
 """So many other files have these that they say nothing of what a file was meant to be."""
 
 

@@ -19,6 +19,11 @@ class OpenRows(NamedTuple):
     summary: dict[str, Any]
     """As `Table.summary`, of all rows."""
 
+    @classmethod
+    def of(cls, table: Table, summary: dict[str, Any]) -> "OpenRows":
+        """For a table in memory."""
+        return cls(table, lambda work, *arguments: work(table, *arguments), summary)
+
 
 @contextmanager
 def open_rows(
@@ -28,7 +33,7 @@ def open_rows(
     with opened(data, options.scheduler, options.block_rows) as stream:
         if stream is None:
             table = load_table(data, columns, encoding=encoding)
-            yield OpenRows(table, lambda work, *arguments: work(table, *arguments), table.summary())
+            yield OpenRows.of(table, table.summary())
         else:
             specimen = survey(stream, columns, partial(load_table, columns=columns)).specimen
             yield OpenRows(specimen, partial(stream.of_tables, columns), stream.summary())

@@ -25,10 +25,11 @@ class Column:
 
     `categories` are the values that the model names, in their own types. `closed` says that they
     are all that it knows, as with a fitted encoder; a rule names only the values that it tests.
+    A "count" is a number that cannot be a fraction, so that "1,200" is plainly over a thousand.
     """
 
     name: str
-    kind: Literal["number", "category", "any"] = "any"
+    kind: Literal["number", "count", "category", "any"] = "any"
     categories: tuple[Any, ...] = ()
     closed: bool = False
     missing: tuple[str, ...] = ()

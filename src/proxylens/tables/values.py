@@ -112,7 +112,7 @@ class Converter:
             # What is not known to be used as a number keeps its type: a step may turn it into text.
             kept = plain or column.kind == "any" or isinstance(values.dtype, pd.CategoricalDtype)
             values = values if kept else pd.Series(numbers(values))
-        elif column.kind == "number":
+        elif column.kind in ("number", "count"):
             text = values.astype("string").fillna("").str.strip()
             values = self._numbers(column, text)
         elif self._raw.typed_by_hand:
@@ -207,6 +207,8 @@ class Converter:
         unclear = [word for word in distinct if is_unclear(word)]
         if not unclear:
             return "."
+        if column.kind == "count":
+            return "." if "," in unclear[0] else ","
         if len(self._marks_elsewhere) == 1:
             return next(iter(self._marks_elsewhere))
         doubtful = self._marks_elsewhere or self._raw.separator == ";"

@@ -1,6 +1,7 @@
 """`impact`."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from proxylens.disparity.accounting import account, left_out_notes, total_notes
 from proxylens.disparity.impact import adjusted
 from proxylens.disparity.impact import scores as extra
-from proxylens.disparity.impact.counts import Counts, Gaps, Plan
+from proxylens.disparity.impact.counts import Counts, Gaps, Plan, Request
 from proxylens.disparity.impact.options import ImpactOptions, requested
 from proxylens.disparity.impact.planning import make_plan
 from proxylens.disparity.impact.result import TABLES, Impact, ungrouped_row
@@ -20,8 +21,8 @@ from proxylens.groups import SMALL_GROUP, Groups, attribute_columns, is_large, n
 from proxylens.options import takes
 from proxylens.report.parts import group_name, joined
 from proxylens.streams.blocks import Total
-from proxylens.streams.rows import open_rows
-from proxylens.tables import with_missing
+from proxylens.streams.rows import OpenRows, open_rows
+from proxylens.tables import Column, load_table, with_missing
 from proxylens.tables.spellings import listed
 
 Tallies = Sequence[tuple[Groups, Counts]]
@@ -49,7 +50,7 @@ def impact(
     given, request = requested(own | options)
     grouping = attribute_columns(request.names, data, given.encoding)
     columns = with_missing([*given.columns(request), *grouping], given.missing)
-    with open_rows(data, columns, given.encoding, given) as (table, total, summary):
+    with _opened(data, columns, given, request) as (table, total, summary):
         if request.controls and summary["rows"] > adjusted.MAX_ROWS:
             raise InputError(
                 f"The data has {summary['rows']:,} rows; the limit with controls is "
@@ -58,13 +59,15 @@ def impact(
         plan = make_plan(request, table, total)
         counter = _Counter(plan, total, given)
     tallies, gaps = counter.tallies, counter.gaps
+    if given.totals:
+        gaps = plan.count(given.totals.row_by_row(table))[1]
     left_out = plan.decision.left_out("outcome") if plan.decision else {"no outcome": gaps.outcome}
     left_out["a weight or count of 0"] = gaps.weight
     accounted = account(summary["rows"], left_out | {"no group": gaps.group})
     notes = [*table.notes, *left_out_notes(left_out), *_notes(plan, tallies, gaps)]
     notes += [*dict.fromkeys(counter.notes), *total_notes(accounted)]
     settings = {
-        "selected": _selection(plan),
+        "selected": f"counted in {given.selected}" if given.totals else _selection(plan),
         "by": " & ".join(request.by) or None,
         "weights": given.weights,
         "counts": given.counts,
@@ -99,6 +102,17 @@ def impact(
         )
     inputs = (*paths_among(data), *paths_among(given.policy))
     return Impact(counter.tables, facts, notes, inputs, doubts)
+
+
+def _opened(
+    data: Any, columns: list[Column], given: ImpactOptions, request: Request
+) -> AbstractContextManager[OpenRows]:
+    """A table of counts is small, and is always read whole."""
+    if not given.totals:
+        return open_rows(data, columns, given.encoding, given)
+    read = load_table(data, columns, encoding=given.encoding)
+    table = given.totals.as_decisions(read, [*request.names, *request.by, *request.controls])
+    return nullcontext(OpenRows.of(table, read.summary()))
 
 
 class _Counter:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from proxylens.disparity.impact.counts import Request
+from proxylens.disparity.impact.totals import SELECTED, Totals
 from proxylens.disparity.options import DecisionOptions
 from proxylens.disparity.outcomes import thresholds_in
-from proxylens.errors import InputError, quote
+from proxylens.errors import InputError, listing, quote
 from proxylens.files import PathLike
 from proxylens.groups import PopulationOptions, attribute_names
 from proxylens.groups.options import column_names
@@ -15,6 +16,11 @@ from proxylens.policy import reviewed
 from proxylens.streams.options import StreamOptions
 from proxylens.tables import Column
 from proxylens.tables.spellings import listed
+
+_OF_PEOPLE = (
+    *("decision", "favorable", "unfavorable", "counts", "weights", "probabilities"),
+    *("score", "threshold", "cutoff", "label", "label_favorable"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +30,8 @@ class ImpactOptions(DecisionOptions, PopulationOptions, StreamOptions):
     Args:
         intersections: Also compare the combinations of the attributes.
         counts: A column that says how many people each row stands for.
+        applicants: With `selected`, for a table of counts: the column of how many applied.
+        selected: The column of how many of them were selected. It takes the place of a decision.
         score: A column of scores or prices.
         threshold: With no decision, select scores from this one on; or a list, for tiers. The
             default is past the median.
@@ -37,6 +45,8 @@ class ImpactOptions(DecisionOptions, PopulationOptions, StreamOptions):
 
     intersections: bool = False
     counts: str | None = None
+    applicants: str | None = None
+    selected: str | None = None
     score: str | None = None
     threshold: float | Sequence[float] | None = None
     cutoff: float | Sequence[float] | None = None
@@ -46,9 +56,15 @@ class ImpactOptions(DecisionOptions, PopulationOptions, StreamOptions):
     nyc: bool = False
     policy: PathLike | None = None
 
+    @property
+    def totals(self) -> Totals | None:
+        return Totals(self.applicants, self.selected) if self.applicants and self.selected else None
+
     def columns(self, request: Request) -> list[Column]:
         """Those to read, but for the protected attributes'."""
-        numbers = [Column(name, "number") for name in (self.score, self.counts) if name]
+        numbers = [
+            Column(name, "number") for name in (self.score, self.counts, self.selected) if name
+        ]
         others = [
             Column(name) for name in (request.decision, self.label, *request.controls) if name
         ]
@@ -63,6 +79,9 @@ def requested(arguments: dict[str, Any]) -> tuple[ImpactOptions, Request]:
     if decision is not None and arguments.get("threshold") is None:
         # A policy's threshold is then that of the model, whose decisions these are.
         merged.pop("threshold", None)
+    if merged.keys() & {"applicants", "selected"}:
+        merged = _for_totals(arguments, merged)
+        decision, favorable = merged["selected"], SELECTED
     given = ImpactOptions(**merged)
     request = Request(
         names=[] if protected is None and given.probabilities else attribute_names(protected),
@@ -84,10 +103,25 @@ def requested(arguments: dict[str, Any]) -> tuple[ImpactOptions, Request]:
     return given, request
 
 
+def _for_totals(arguments: dict[str, Any], merged: dict[str, Any]) -> dict[str, Any]:
+    """The options for a table of counts. What a policy says of single people does not apply."""
+    if len({merged.get("applicants"), merged.get("selected")} - {None}) < 2:
+        raise InputError("A table of counts needs two columns: give both applicants and selected.")
+    if given := [name for name in _OF_PEOPLE if arguments.get(name) is not None]:
+        raise InputError(
+            f"applicants and selected say all that a table of counts holds. Leave out {listing(given)}."
+        )
+    kept = {name: value for name, value in merged.items() if name not in _OF_PEOPLE}
+    return kept | {"counts": merged["applicants"]}
+
+
 def _check(request: Request, given: ImpactOptions) -> None:
     decision, attributes = request.decision, len(request.names)
     if decision is None and request.score is None:
-        raise InputError("Name the column of decisions (decision) or of scores (score).")
+        raise InputError(
+            "Name the column of decisions (decision) or of scores (score). For a table of "
+            "counts, name applicants and selected."
+        )
     if request.thresholds and decision is not None:
         raise InputError(
             "A threshold, or cutoff, turns a score into decisions. Give it with score and no decision."

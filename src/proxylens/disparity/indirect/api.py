@@ -34,7 +34,6 @@ def indirect_influence(
     bins: Bins = "deciles",
     seed: int = 0,
     jobs: int | None = None,
-    encoding: str = "utf-8",
     **options: Any,
 ) -> IndirectInfluence:
     """Measure how much a model relies on each column, directly or through other columns.
@@ -52,7 +51,6 @@ def indirect_influence(
         seed: For shuffles and ties.
         jobs: How many columns to audit at once. Give 1 if the model is not safe to call from
             several threads.
-        encoding: That of a text data file.
     """
     check_seed(seed)
     if bins not in ("deciles", "paper"):
@@ -62,7 +60,7 @@ def indirect_influence(
     chosen = [columns] if isinstance(columns, str) else list(columns or ())
     given = ModelOptions(**options)
     box = BlackBox(model, given)
-    table = box.load(data, [Column(name) for name in (*chosen, label) if name], label, encoding)
+    table = box.load(data, [Column(name) for name in (*chosen, label) if name], label)
     frame, own = table.frame, box.predict(table.frame)
     if own.ndim == 1 and len(pd.unique(own)) == 1:
         raise InputError(

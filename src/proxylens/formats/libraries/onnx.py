@@ -87,7 +87,10 @@ class OnnxModel(Intake):
         for position, dtype in enumerate(self._dtypes):
             if dtype.kind == "O" and position not in self.categories:
                 self.categories[position] = self._categories_of(table.iloc[:, position])
-        _, *scores = self._run(table[:_PROBED_ROWS])
+
+    def check_table(self, x: Any) -> None:
+        """Settle what the second output is. That needs rows whose categories are spelt as it knows them."""
+        _, *scores = self._run(x[:_PROBED_ROWS])
         if scores and self.classes_ is None and scores[0].ndim == 2:
             # An ensemble's graph keeps its classes as a plain constant, in their sorted order.
             labels = np.unique(self.predict(x)).tolist()

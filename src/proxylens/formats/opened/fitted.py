@@ -14,6 +14,7 @@ from proxylens.formats.adapter import (
     Native,
     with_categories,
 )
+from proxylens.formats.failures import library_code
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.opened.base import OpenModel
 from proxylens.formats.opened.dummies import Dummies, dummies_among
@@ -148,7 +149,8 @@ class FittedModel(OpenModel, ABC):
             self._adapt(table.frame)
         table = self._with_dummies_reviewed(table)
         if not self._preprocessing:
-            self._intake.check_table(self._given(table.frame))
+            with library_code():
+                self._intake.check_table(self._given(table.frame))
         return table
 
     def _with_dummies_reviewed(self, table: Table) -> Table:

@@ -1,5 +1,6 @@
 """CatBoost's files. The library reads and writes only through a path."""
 
+import json
 import re
 import tempfile
 from functools import partial
@@ -33,6 +34,9 @@ def estimator_from(content: bytes, kind: str) -> Any:
 
 
 def _load(kind: str, content: bytes, options: ModelOptions) -> ModelFile:
+    if kind == "json":
+        # CatBoost loads a file that is cut short, as far as it goes.
+        json.loads(content)
     return ModelFile(estimator_from(content, kind))
 
 

@@ -1,0 +1,160 @@
+"""ONNX and PMML files, compared with onnxruntime and PyPMML as their users would call them."""
+
+import json
+import warnings
+from pathlib import Path
+
+import catboost
+import numpy as np
+import nyoka
+import onnxruntime
+import pandas as pd
+import pypmml
+import pytest
+import zoo
+from deployed import AREAS, INPUTS, applicants, assert_audited
+from onnx import TensorProto, helper, numpy_helper
+from skl2onnx import to_onnx
+from sklearn import ensemble, linear_model, svm
+from sklearn.pipeline import Pipeline
+from streaming import assert_same_audit, write_parts
+from test_deployed_models import QUIET, encoded, members
+
+from proxylens import InputError, audit, repair
+
+FINALS = {
+    "logistic": linear_model.LogisticRegression,
+    "forest": lambda: ensemble.RandomForestClassifier(8, max_depth=5, random_state=0),
+    "margins": svm.LinearSVC,
+    "voting": lambda: ensemble.VotingClassifier(members(), voting="soft", flatten_transform=False),
+}
+
+
+def exported(table, final, label="repaid", **options):
+    x = table[INPUTS].astype({"income": "float32", "debt": "float32", "area": object})
+    model = encoded(final).fit(x, table[label])
+    graph = to_onnx(model, x[:1], options=options or None)
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    return graph, session.run(None, {name: x[[name]].to_numpy() for name in x})
+
+
+def numbered(table):
+    return table.assign(area=table["area"].map(AREAS.index))
+
+
+@pytest.mark.parametrize("planted", [True, False])
+@pytest.mark.parametrize("name", zoo.cases(FINALS, ["logistic"]))
+def test_an_onnx_file_is_audited_at_the_runtimes_rates(name, planted, tmp_path):
+    table = applicants(planted)
+    graph, (labels, _) = exported(table, FINALS[name]())
+    (tmp_path / "model.bin").write_bytes(graph.SerializeToString())
+    result = assert_audited(tmp_path / "model.bin", table, labels, planted)
+    assert result.summary()["model"]["kind"] == "ONNX model"
+
+
+@pytest.mark.parametrize("zipmap", [True, False])
+def test_an_onnx_models_labels_threshold_and_categories_are_its_own(zipmap):
+    table = applicants(rows=500).assign(paid=lambda rows: np.where(rows["repaid"], "yes", "no"))
+    graph, (_, chances) = exported(table, FINALS["logistic"](), "paid", zipmap=zipmap)
+    approved = pd.DataFrame(chances).iloc[:, 1] >= 0.7
+    lower = table.assign(area=table["area"].str.lower())
+    assert_audited(graph, lower, approved, True, favorable="yes", threshold=0.7)
+    with pytest.raises(InputError, match="not repaired"):
+        repair(graph, table, "race")
+
+
+def test_an_onnx_regression_is_one_whatever_its_range():
+    table = applicants(rows=400)
+    graph, (output,) = exported(table, ensemble.RandomForestRegressor(3, max_depth=3))
+    means = dict(audit(graph, table, "race").means[["group", "mean"]].values)
+    assert means == pytest.approx(pd.Series(output[:, 0]).groupby(table["race"]).mean().to_dict())
+
+
+def network(rows):
+    """One unnamed input, as PyTorch exports it: for any number of rows, or for a fixed one."""
+    weights = numpy_helper.from_array(np.array([[0.25], [-0.1], [1]], "float32"), "weights")
+    bias = numpy_helper.from_array(np.array([-12.01], "float32"), "bias")
+    nodes = [
+        helper.make_node("Gemm", ["x", "weights", "bias"], ["score"]),
+        helper.make_node("Sigmoid", ["score"], ["chance"]),
+    ]
+    x, chance = (
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, [rows, width])
+        for name, width in (("x", 3), ("chance", 1))
+    )
+    graph = helper.make_graph(nodes, "network", [x], [chance], [weights, bias])
+    return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 15)])
+
+
+@pytest.mark.parametrize("rows", [None, 64])
+def test_an_onnx_model_with_one_input_needs_its_columns_named(rows):
+    table, model = numbered(applicants(rows=500)), network(rows)
+    approved = table[INPUTS] @ [0.25, -0.1, 1] > 12.01
+    with pytest.raises(InputError, match="Name all 3"):
+        audit(model, table, "race")
+    assert_audited(model, table, approved, True, features=INPUTS)
+    helper.set_model_props(model, {"feature_names": json.dumps(INPUTS)})
+    assert_audited(model, table, approved, True)
+
+
+@pytest.mark.slow
+def test_catboosts_onnx_export_is_audited(tmp_path):
+    table = numbered(applicants())
+    model = catboost.CatBoostClassifier(30, **QUIET).fit(table[INPUTS], table["repaid"])
+    model.save_model(str(tmp_path / "m.onnx"), format="onnx")
+    approved = model.predict(table[INPUTS])
+    assert_audited(tmp_path / "m.onnx", table, approved, True, features=INPUTS)
+
+
+@pytest.mark.slow
+def test_an_onnx_model_gives_the_same_audit_in_blocks(tmp_path):
+    table = applicants(rows=600)
+    graph, _ = exported(table, FINALS["logistic"]())
+    streamed = audit(
+        graph, write_parts(tmp_path / "rows", table), "race", favorable=1, block_rows=250
+    )
+    assert_same_audit(streamed, audit(graph, table, "race", favorable=1))
+
+
+def own_scores(path, table):
+    pypmml.PMMLContext.getOrCreate(gateway="jpype")
+    return pypmml.Model.fromFile(str(path)).predict(table[INPUTS])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("planted", [True, False])
+@pytest.mark.parametrize("name", ["logistic", "forest"])
+def test_a_pmml_file_is_audited_at_its_scorers_rates(name, planted, tmp_path):
+    table, path = numbered(applicants(planted, 800)), tmp_path / "model.xml"
+    model = Pipeline([("final", FINALS[name]())]).fit(table[INPUTS], table["repaid"])
+    with warnings.catch_warnings(action="ignore"):
+        nyoka.skl_to_pmml(model, INPUTS, "repaid", str(path))
+    scored = own_scores(path, table)
+    assert_audited(path, table, scored["predicted_repaid"], planted)
+    if planted:
+        assert_audited(path, table, scored["probability_1"] >= 0.7, True, threshold=0.7)
+
+
+SCORECARD = Path(__file__).with_name("scorecard.pmml")
+
+
+def test_a_pmml_scorecard_is_cut_at_its_points():
+    table = applicants(rows=300)
+    points = 500 + np.where(table["income"] < 45, 0, 40) + np.where(table["area"] == "Dock", 0, 30)
+    upper = table.assign(area=table["area"].str.upper())
+    assert_audited(SCORECARD, upper, points >= 570, True, threshold=570)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("<PMML", '<!DOCTYPE PMML [<!ENTITY x SYSTEM "rows.csv">]><PMML', "DOCTYPE"),
+        ("</PMML>", "", "truncated or damaged"),
+        ("Scorecard", "TimeSeriesModel", "PyPMML cannot score"),
+        ('<Attribute partialScore="30"><True/></Attribute>', "", "gives (nan|None) for"),
+    ],
+)
+def test_a_pmml_file_that_cannot_score_every_row_is_refused(old, new, message, tmp_path):
+    (tmp_path / "model.pmml").write_text(SCORECARD.read_text().replace(old, new))
+    with pytest.raises(InputError, match=message):
+        audit(tmp_path / "model.pmml", applicants(rows=100), "race")
