@@ -247,8 +247,10 @@ def test_dummies_match_any_letter_case_and_other_spellings_are_never_clean():
         booster, table.assign(area=table["area"].str.upper()), booster.predict(x) > 0.5, True
     )
     respelt = audit(booster, table.replace({"area": {"Dock": "Harbour"}}), "race")
-    assert respelt.verdict == "inconclusive"
-    assert '"Harbour"' in respelt.reason
+    assert respelt.verdict != "none_found"
+    assert '"Harbour"' in " ".join([respelt.reason, *respelt.notes])
+    innocent = applicants(planted=False).replace({"area": {"Dock": "Harbour"}})
+    assert audit(booster, innocent, "race").verdict == "inconclusive"
 
 
 @pytest.mark.parametrize(

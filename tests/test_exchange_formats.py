@@ -15,7 +15,7 @@ import zoo
 from deployed import AREAS, INPUTS, applicants, assert_audited
 from onnx import TensorProto, helper, numpy_helper
 from skl2onnx import to_onnx
-from sklearn import ensemble, linear_model, svm
+from sklearn import ensemble, linear_model
 from sklearn.pipeline import Pipeline
 from streaming import assert_same_audit, write_parts
 from test_deployed_models import QUIET, encoded, members
@@ -25,7 +25,7 @@ from proxylens import InputError, audit, repair
 FINALS = {
     "logistic": linear_model.LogisticRegression,
     "forest": lambda: ensemble.RandomForestClassifier(8, max_depth=5, random_state=0),
-    "margins": svm.LinearSVC,
+    "margins": linear_model.RidgeClassifier,
     "voting": lambda: ensemble.VotingClassifier(members(), voting="soft", flatten_transform=False),
 }
 
@@ -33,7 +33,7 @@ FINALS = {
 def exported(table, final, label="repaid", **options):
     x = table[INPUTS].astype({"income": "float32", "debt": "float32", "area": object})
     model = encoded(final).fit(x, table[label])
-    graph = to_onnx(model, x[:1], options=options or None)
+    graph = to_onnx(model, x[:1], options={type(final): options} if options else None)
     session = onnxruntime.InferenceSession(graph.SerializeToString())
     return graph, session.run(None, {name: x[[name]].to_numpy() for name in x})
 
@@ -49,7 +49,7 @@ def test_an_onnx_file_is_audited_at_the_runtimes_rates(name, planted, tmp_path):
     graph, (labels, _) = exported(table, FINALS[name]())
     (tmp_path / "model.bin").write_bytes(graph.SerializeToString())
     result = assert_audited(tmp_path / "model.bin", table, labels, planted)
-    assert result.summary()["model"]["kind"] == "ONNX model"
+    assert result.summary()["model"]["type"] == "ONNX model"
 
 
 @pytest.mark.parametrize("zipmap", [True, False])

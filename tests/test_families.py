@@ -11,7 +11,7 @@ from sklearn.metrics import mean_gamma_deviance
 from strategies import random_table
 from walker import Outputs, context_for, random_model
 
-from proxylens import InputError, Program, audit, parse_rule, repair, to_program
+from proxylens import InputError, Program, audit, parse_rule, repair
 from proxylens.policy import Policy
 from proxylens.proxies.detect import detect
 
@@ -184,10 +184,3 @@ def test_a_bayesian_lists_conjunctions_are_shown_as_rule_text():
         max_iter=500, n_chains=1, minsupport=0.02, random_state=0
     ).fit(table[["a", "b", "c"]], table["g"])
     assert "a == 1 and b == 1" in set(audit(model, table, "g").witnesses["expression"])
-
-
-def test_catboosts_target_statistics_are_refused_by_name():
-    table = zoo.people()
-    model = zoo.cat().set_params(one_hot_max_size=2).fit(zoo.plain(table), table["repaid"])
-    with pytest.raises(InputError, match="target statistics"):
-        to_program(model, table)

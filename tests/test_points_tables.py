@@ -72,7 +72,7 @@ def test_a_table_is_audited_at_the_rates_of_its_sums(card, planted):
     points = by_hand(CARD, table)
     assert (points == 508).any()
     result = assert_audited(card, table, points >= 508, planted, threshold=508)
-    assert result.summary()["model"]["kind"] == "table of points"
+    assert result.summary()["model"]["type"] == "table of points"
 
 
 def test_a_variables_influence_is_that_of_all_pairs(card):

@@ -29,8 +29,8 @@ def test_counts_give_what_a_row_for_each_person_gives():
     each = impact(people.assign(hired=hired), "hired", "yes", BOTH, nyc=True)
     counted = impact(COUNTS, protected=BOTH, nyc=True, **NAMES)
     assert (counted.verdict, each.verdict) == ("found", "found")
-    for ours, theirs in ((counted.table, each.table), (counted.nyc, each.nyc)):
-        pd.testing.assert_frame_equal(ours[ours["n"] > 0].reset_index(drop=True), theirs)
+    pd.testing.assert_frame_equal(counted.table, each.table)
+    pd.testing.assert_frame_equal(counted.nyc, each.nyc)
     assert counted.summary()["rows"]["read"] == 7
     assert counted.summary()["rows"]["used"] == 5
 

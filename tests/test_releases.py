@@ -102,6 +102,9 @@ def test_a_newer_file_with_an_unknown_field_is_refused_with_both_versions(tmp_pa
 
 def without_trees(document):
     forest = forest_of(document)
+    # A repair drops the rounds after the best, and so the mark of that one.
+    for name in ("best_iteration", "best_ntree_limit"):
+        document["learner"]["attributes"].pop(name, None)
     forest["trees"] = [sorted(tree) for tree in forest["trees"]]
     return document
 

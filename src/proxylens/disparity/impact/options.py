@@ -62,9 +62,8 @@ class ImpactOptions(DecisionOptions, PopulationOptions, StreamOptions):
 
     def columns(self, request: Request) -> list[Column]:
         """Those to read, but for the protected attributes'."""
-        numbers = [
-            Column(name, "number") for name in (self.score, self.counts, self.selected) if name
-        ]
+        numbers = [Column(name, "count") for name in (self.applicants, self.selected) if name]
+        numbers += [Column(name, "number") for name in (self.score, self.counts) if name]
         others = [
             Column(name) for name in (request.decision, self.label, *request.controls) if name
         ]
