@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
 
-.PHONY: demo test test-slow lint bench trials
+.PHONY: demo test test-slow test-floors lint bench trials
 
 demo: .venv/installed
 	$(BIN)/proxylens demo
@@ -12,6 +12,12 @@ test: .venv/installed-dev
 
 test-slow: .venv/installed-dev
 	$(PYTEST) -m slow
+
+# The oldest releases of the libraries that pyproject.toml allows, in an environment of their own.
+test-floors: .venv-floors/installed
+	.venv-floors/bin/proxylens demo >/dev/null
+	OMP_NUM_THREADS=1 .venv-floors/bin/pytest -q tests/test_conformance.py tests/test_deployed_models.py \
+		tests/test_model_files.py tests/test_points_tables.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -35,3 +41,8 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
 	touch $@ .venv/installed
+
+.venv-floors/installed: pyproject.toml .ci/floors.txt
+	$(PYTHON) -m venv .venv-floors
+	.venv-floors/bin/pip install --quiet --no-compile --requirement .ci/floors.txt --editable ".[catboost,excel]"
+	touch $@

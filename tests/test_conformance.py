@@ -8,7 +8,7 @@ import pytest
 import zoo
 
 import proxylens
-from proxylens.formats import open_model
+from proxylens.formats import ModelOptions, open_model
 from proxylens.formats.storage import suffixes_for, to_bytes
 from proxylens.program import Ensemble, Linear, Network
 
@@ -47,9 +47,12 @@ def hard_rows(program):
 def test_decisions_equal_the_librarys(name):
     model = zoo.fitted(name)
     rows = zoo.scorable(
-        name, hard_rows(proxylens.to_program(model, zoo.scorable(name, zoo.people())))
+        name,
+        hard_rows(
+            proxylens.to_program(model, zoo.scorable(name, zoo.people()), **zoo.reading(name))
+        ),
     )
-    program = proxylens.to_program(model, rows)
+    program = proxylens.to_program(model, rows, **zoo.reading(name))
     expected = zoo.library_decisions(name, model, rows)
     assert expected.std() > 0.2
     zoo.assert_same(program.predict(rows), expected)
@@ -60,7 +63,10 @@ def test_the_early_stopped_model_keeps_rounds_after_its_best():
     model = zoo.fitted("xgboost, early stopping")
     rows = zoo.people(seed=5)
     assert model.best_iteration + 1 < model.get_booster().num_boosted_rounds()
-    wrapper, booster = (proxylens.to_program(m, rows) for m in (model, model.get_booster()))
+    options = zoo.reading("xgboost")
+    wrapper, booster = (
+        proxylens.to_program(m, rows, **options) for m in (model, model.get_booster())
+    )
     assert (wrapper.predict(rows) != booster.predict(rows)).any()
 
 
@@ -71,12 +77,15 @@ def test_every_kind_of_file_decides_as_the_model(name, tmp_path):
     safe = set(suffixes_for(model)) & {".skops", ".txt", ".json", ".ubj", ".cbm"}
     for suffix in safe if safe and "list" not in name else [".pkl"]:
         path = tmp_path / f"model{suffix}"
-        if suffix in (".skops", ".pkl"):
+        if suffix in (".skops", ".pkl") or ("catboost" in name and suffix == ".json"):
             path.write_bytes(to_bytes(model, suffix))
         else:
             getattr(model, "booster_", model).save_model(path)
         program = proxylens.to_program(
-            path, tmp_path / "rows.csv", trust_pickle=not safe or "list" in name
+            path,
+            tmp_path / "rows.csv",
+            trust_pickle=not safe or "list" in name,
+            **zoo.reading(name),
         )
         zoo.assert_same(program.predict(rows), zoo.library_decisions(name, model, rows))
 
@@ -105,7 +114,7 @@ def cut_down(program):
 def test_an_edited_program_is_written_back_exactly(name):
     model, rows = zoo.fitted(name), zoo.scorable(name, zoo.people(seed=7))
     before = zoo.library_decisions(name, model, rows)
-    source = open_model(model)
+    source = open_model(model, ModelOptions(**zoo.reading(name)))
     program = source.program(source.lineage(source.load(rows).frame))
     edited = replace(program, body=cut_down(program))
     exported = source.export(edited)

@@ -30,7 +30,8 @@ def test_counts_give_what_a_row_for_each_person_gives():
     counted = impact(COUNTS, protected=BOTH, nyc=True, **NAMES)
     assert (counted.verdict, each.verdict) == ("found", "found")
     pd.testing.assert_frame_equal(counted.table, each.table)
-    pd.testing.assert_frame_equal(counted.nyc, each.nyc)
+    listed = counted.nyc.query("applicants > 0").reset_index(drop=True)
+    pd.testing.assert_frame_equal(listed, each.nyc)
     assert counted.summary()["rows"]["read"] == 7
     assert counted.summary()["rows"]["used"] == 5
 

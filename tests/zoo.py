@@ -9,11 +9,13 @@ import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 import xgboost as xgb
 from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
 from optbinning import BinningProcess, Scorecard
+from packaging.version import Version
 from sklearn import ensemble, linear_model, naive_bayes, preprocessing
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -351,9 +353,32 @@ REPRESENTATIVE = [
 ]
 
 
+def is_before(library, version):
+    return Version(library.__version__) < Version(version)
+
+
+# The libraries themselves cannot fit or score these before a certain version.
+TOO_NEW = {
+    "calibrated, temperature": is_before(sklearn, "1.8"),
+    "calibrated lightgbm": is_before(lgb, "4.5"),
+    "lightgbm, two scores": is_before(lgb, "4.7"),
+}
+
+
 def cases(names, quick=REPRESENTATIVE):
     """These models as pytest parameters, with all that are not in `quick` marked slow."""
-    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in names]
+    return [
+        pytest.param(name, marks=() if name in quick else pytest.mark.slow)
+        for name in names
+        if not TOO_NEW.get(name)
+    ]
+
+
+def reading(name):
+    """The options that a model needs: XGBoost before 3.1 does not store its categories."""
+    if "xgboost" in name and name not in ON_PLAIN and is_before(xgb, "3.1"):
+        return {"categories": {one: sorted(people()[one].unique()) for one in CATEGORIES}}
+    return {}
 
 
 CASES = cases(NAMES)

@@ -215,7 +215,7 @@ def _rows_to_read(
 
 
 def _keys(codes: np.ndarray, edges: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return codes * (len(edges) + 2) + bins_of(edges, np.array(values, copy=None, order="C"))
+    return codes * (len(edges) + 2) + bins_of(edges, np.ascontiguousarray(values))
 
 
 def _placed(column: ColumnCells, features: Features, frame: pd.DataFrame) -> np.ndarray:

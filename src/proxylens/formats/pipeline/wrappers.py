@@ -49,12 +49,10 @@ def unwrap(model: Any) -> Layers:
 
 
 def require_fitted(estimator: Any) -> None:
-    # CatBoost and optbinning keep their own flags, which scikit-learn's check does not see.
-    fitted = (
-        estimator.is_fitted()
-        if hasattr(estimator, "is_fitted")
-        else getattr(estimator, "_is_fitted", None)
-    )
+    # CatBoost and optbinning keep their own flags, which scikit-learn's check does not see. And that
+    # check fails on the tags of XGBoost up to 2.1.3, which has the usual method.
+    own = getattr(estimator, "is_fitted", None) or getattr(estimator, "__sklearn_is_fitted__", None)
+    fitted = own() if own else getattr(estimator, "_is_fitted", None)
     if fitted is None and hasattr(estimator, "__sklearn_tags__") and hasattr(estimator, "fit"):
         try:
             check_is_fitted(estimator)

@@ -26,6 +26,7 @@ Version = tuple[int, ...]
 _DART_MERGED = (3, 3)
 """From this version on, a dart booster is saved as a gbtree that has weights."""
 _OLDEST_SNAPSHOT = (1, 7)
+_OLDEST_WRAPPER = (2, 1, 4)
 # The key "version" and its three small numbers, in UBJSON.
 _STORED_VERSION = re.compile(rb"\x07version\[#L\x00{7}\x03i(.)i(.)i(.)", re.DOTALL)
 
@@ -42,6 +43,11 @@ def _loaded(document: Document, content: bytes) -> ModelFile:
     # The wrapper stops at the best round and a booster does not, so load as what was saved.
     if not (settings := wrapper_settings(document)):
         return ModelFile(xgboost.Booster(model_file=bytearray(content)), document=document)
+    if _installed() < _OLDEST_WRAPPER:
+        raise InputError(
+            f"{_both_versions(document['version'])} That cannot load a scikit-learn wrapper beside "
+            "scikit-learn 1.6 or later. Install XGBoost 2.1.4 or later."
+        )
     classifies = "classifier" in str(settings.get("_estimator_type", settings.get("type"))).lower()
     wrapper = (xgboost.XGBClassifier if classifies else xgboost.XGBRegressor)(
         enable_categorical=True
