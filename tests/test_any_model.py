@@ -33,7 +33,7 @@ MODELS = {
     "stack": lambda: StackingClassifier(
         [("tree", zoo.raw(zoo.tree())), ("linear", zoo.encoded(zoo.logistic()))], cv=2
     ),
-    "catboost": lambda: zoo.cat(one_hot_max_size=2, loss_function="MultiClassOneVsAll"),
+    "catboost": lambda: zoo.cat(one_hot_max_size=2, loss_function="MultiClass", learning_rate=0.3),
 }
 
 
@@ -75,7 +75,7 @@ def test_a_planted_column_is_found_at_the_models_own_rates(name):
     model = fitted(name)
     result = audit(model, TABLE, "group", favorable=1, label="repaid")
     assert (result.verdict, witnesses(result)) == ("found", {"area"})
-    own = pd.Series(model.predict(zoo.plain(TABLE))).groupby(TABLE["group"]).mean()
+    own = pd.Series(model.predict(zoo.plain(TABLE)).ravel()).groupby(TABLE["group"]).mean()
     assert dict(result.impact.table[["group", "rate"]].values) == pytest.approx(own.to_dict())
     assert result.coverage["how"].str.contains("only its columns").any()
     assert "Only its predictions were used" in " ".join(result.notes)
@@ -142,7 +142,7 @@ def test_scores_are_the_best_that_the_model_gives():
     assert program.run(frame).scores == pytest.approx(fitted("SVC").decision_function(x))
     program, frame = settled(decide, features=READ)
     assert program.run(frame).scores.tolist() == (score(TABLE) > 0).tolist()
-    many = fitted("catboost", label="grade")
+    many = fitted("stack", label="grade")
     program, frame = settled(many)
     run, logarithms = program.run(frame), np.log(many.predict_proba(x))
     assert run.scores == pytest.approx(logarithms - logarithms.mean(axis=1, keepdims=True))
@@ -178,7 +178,7 @@ def test_a_models_file_and_a_text_file_give_its_own_decisions(name, suffix, tmp_
     (path := tmp_path / f"model{suffix}").write_bytes(to_bytes(fitted(name), suffix))
     TABLE.to_csv(tmp_path / "rows.csv", index=False)
     program, frame = settled(path, tmp_path / "rows.csv")
-    assert (program.run(frame).labels == fitted(name).predict(zoo.plain(TABLE))).all()
+    assert (program.run(frame).labels == fitted(name).predict(zoo.plain(TABLE)).ravel()).all()
 
 
 def test_a_function_that_looks_for_text_is_given_a_files_numerals_as_text(tmp_path):

@@ -89,7 +89,7 @@ def damaged_files():
         ("tree.skops rows.csv", "--protected"),
         ("tree.skops absent.csv --protected group", "no data file"),
         ("absent.skops rows.csv --protected group", "no model file"),
-        ("rows.csv rows.csv --protected group", "unknown kind"),
+        ("rows.csv rows.csv --protected group", "model comes first"),
         ("unfitted.skops rows.csv --protected group", "not fitted"),
         ("unfitted-pipeline.skops rows.csv --protected group", "not fitted"),
         ("knn.skops rows.csv --protected group --mode paper", "cannot look inside"),

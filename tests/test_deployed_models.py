@@ -18,6 +18,7 @@ from sklearn import ensemble, linear_model
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from statsmodels.miscmodels.ordinal_model import OrderedModel
 from streaming import assert_same_audit, write_parts
 
 from proxylens import InputError, audit, indirect_influence, to_program
@@ -200,6 +201,8 @@ def on_dummies(table, **options):
         (lambda area: area.map({"Dock": 3, "Hill": 1}).fillna(2).astype(int), {"drop_first": True}),
         (lambda area: area == "Dock", {"drop_first": True}),
         (lambda area: area.replace("Dock", "Dock_2 east"), {"prefix_sep": "="}),
+        (lambda area: " " + area, {}),
+        (lambda area: area, {"prefix_sep": "__"}),
     ],
 )
 def test_dummies_of_any_values_are_made_as_pandas_made_them(areas, options, tmp_path):
@@ -210,6 +213,28 @@ def test_dummies_of_any_values_are_made_as_pandas_made_them(areas, options, tmp_
         program = to_program(booster, data)
         assert [column.name for column in program.columns] == INPUTS
         assert (program.predict(table) == (booster.predict(x) > 0.5)).all()
+
+
+def test_names_whose_signs_were_made_underscores_are_matched():
+    table = applicants(rows=400).rename(columns={"debt": "debt (net)"})
+    table["area"] = table["area"].replace({"Dock": "A-dock", "Hill": "<hill"})
+    table["area_kind"] = np.where(table.index % 2, "x", "y")
+    table["area"] = table["area"].replace("Old Town", "kind_old")
+    x = pd.get_dummies(table[["debt (net)", "area", "area_kind"]])
+    x.columns = x.columns.str.replace(r"\W", "_", regex=True)
+    model = linear_model.LogisticRegression().fit(x, table["repaid"])
+    assert to_program(model, table).run(table).scores == pytest.approx(model.decision_function(x))
+    with pytest.raises(InputError, match="do not fit"):
+        to_program(model, table.replace({"area": {"North End": ">hill"}}))
+
+
+def test_an_ordered_models_outcomes_are_its_datas():
+    table = applicants().assign(grade=lambda rows: 1 + rows["repaid"] * (1 + rows["debt"].lt(15)))
+    x = pd.get_dummies(table[INPUTS], drop_first=True) * 1.0
+    result = OrderedModel(table["grade"], x).fit(method="bfgs", disp=0)
+    assert_audited(
+        result, table, result.predict(x).to_numpy().argmax(axis=1) == 2, True, favorable=3
+    )
 
 
 def test_a_model_on_dummies_is_repaired_and_still_takes_them(tmp_path):

@@ -1,6 +1,7 @@
 """ONNX and PMML files, compared with onnxruntime and PyPMML as their users would call them."""
 
 import json
+import re
 import warnings
 from pathlib import Path
 
@@ -16,7 +17,9 @@ from deployed import AREAS, INPUTS, applicants, assert_audited
 from onnx import TensorProto, helper, numpy_helper
 from skl2onnx import to_onnx
 from sklearn import ensemble, linear_model
-from sklearn.pipeline import Pipeline
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from streaming import assert_same_audit, write_parts
 from test_deployed_models import QUIET, encoded, members
 
@@ -61,6 +64,19 @@ def test_an_onnx_models_labels_threshold_and_categories_are_its_own(zipmap):
     assert_audited(graph, lower, approved, True, favorable="yes", threshold=0.7)
     with pytest.raises(InputError, match="not repaired"):
         repair(graph, table, "race")
+
+
+@pytest.mark.parametrize("spelt", [str, str.lower])
+def test_each_text_input_gets_its_own_encoders_spellings_and_gaps(spelt):
+    table = applicants(rows=500)
+    table["area"] = np.where(table["area"] == "Dock", "Yes", np.where(table.index % 2, "No", "nan"))
+    table["owns (home)"] = np.where(table.index % 3, "yes", np.where(table.index % 2, "no", "nan"))
+    x = table[["area", "owns (home)"]].astype(object)
+    encoder = make_column_transformer((OneHotEncoder(handle_unknown="ignore"), list(x)))
+    model = make_pipeline(encoder, FINALS["logistic"]())
+    graph = to_onnx(model.fit(x, table["repaid"]), x[:1])
+    given = table.assign(area=table["area"].map(spelt).replace("nan", None))
+    assert_audited(graph, given, model.predict(x), True)
 
 
 def test_an_onnx_regression_is_one_whatever_its_range():
@@ -143,6 +159,14 @@ def test_a_pmml_scorecard_is_cut_at_its_points():
     points = 500 + np.where(table["income"] < 45, 0, 40) + np.where(table["area"] == "Dock", 0, 30)
     upper = table.assign(area=table["area"].str.upper())
     assert_audited(SCORECARD, upper, points >= 570, True, threshold=570)
+
+
+def test_codes_that_a_pmml_file_takes_as_text_may_be_numbers_in_the_table(tmp_path):
+    text = re.sub("<Value .*", "", SCORECARD.read_text()).replace('"Dock"', '"0"')
+    (tmp_path / "model.pmml").write_text(text)
+    table = numbered(applicants(rows=300)).astype({"area": float})
+    approved = (table["income"] >= 45) & (table["area"] > 0)
+    assert_audited(tmp_path / "model.pmml", table, approved, True, threshold=570)
 
 
 @pytest.mark.parametrize(

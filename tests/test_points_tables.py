@@ -230,7 +230,7 @@ Income;< 42;-45,0
 
 debt;≤ 14;20
 debt;(14, 29];0
-debt;> 29;-22
+DEBT;> 29;-22
 area;dock;-35
 area;Hill, Old Town;18
 area;else;21
@@ -242,6 +242,32 @@ def test_a_table_as_people_type_it_gives_the_same_points(encoding, tmp_path):
     (path := tmp_path / "card.txt").write_text(TYPED, encoding)
     program = to_program(path, TABLE, encoding=encoding)
     assert (program.predict(TABLE) == by_hand(CARD, TABLE)).all()
+
+
+@pytest.mark.parametrize(
+    "bins",
+    [
+        ("Under 1,000", "1,000 - 4,999", "5,000 and over"),
+        ("up to 999", "[1,000, 5,000)", "over 4999"),
+        ("999 or less", ">=1000 and <5000", "at least 5000"),
+        ("<1e3", "1000-<5000", "else"),
+    ],
+)
+def test_ranges_in_words_and_with_thousands_are_read(bins):
+    card = pd.DataFrame({"variable": "pay", "bin": bins, "points": [1, 2, 3]})
+    assert scores(card, pd.DataFrame({"pay": [999, 1000, 4999, 5000]})).tolist() == [1, 2, 2, 3]
+
+
+@pytest.mark.parametrize("other", ["50+", "middle"])
+def test_rows_do_not_fall_from_a_bin_that_was_not_read_into_the_rest(other):
+    bins = ["below about 40", other, "else"]
+    with pytest.raises(InputError, match='"below about 40" of "income" cannot be read'):
+        scores(pd.DataFrame({"variable": "income", "bin": bins, "points": [1, 2, 3]}))
+
+
+def test_a_respelt_category_that_falls_into_the_rest_is_never_clean():
+    card = edited(CARD.replace("North End", "else").replace("Dock", "Docks"))
+    assert audit(card, TABLE, "race", threshold=530).verdict != "none_found"
 
 
 def test_bins_that_are_the_datas_own_labels_or_codes_are_matched_as_such():

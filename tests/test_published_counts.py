@@ -52,7 +52,14 @@ def test_the_command_reads_a_published_file(run, tmp_path):
         (PUBLISHED.replace("20,0,0%", "20,<5,"), {}, '"<5" at line 4'),
         (PUBLISHED.replace("20,0,0%", "20,,"), {}, "Line 4 has none"),
         (PUBLISHED + "Male,All,1620,720,\n", {}, "total of other rows at line 9"),
-        (PUBLISHED + "Male,,1620,720,\nFemale,,1400,581,\n", {}, "total of other rows at line 9"),
+        (
+            PUBLISHED + "Male,All races,1620,720,\n",
+            {"protected": "Sex"},
+            "total of other rows at line 9",
+        ),
+        (PUBLISHED + "Male,-,1620,720,\n", {"protected": "Sex"}, "total of other rows at line 9"),
+        (PUBLISHED + "Male,,1620,720,\n", {}, 'no "Race/Ethnicity" at line 9'),
+        (PUBLISHED.replace("Male,Black", ",Black"), {"protected": "Sex"}, 'no "Sex" at line 3'),
         (PUBLISHED, {"selected": "Selection Rate"}, "Selection Rate"),
         (PUBLISHED, {"selected": None}, "both applicants and selected"),
         (PUBLISHED, {"decision": "Sex"}, 'Leave out "decision"'),
@@ -61,4 +68,4 @@ def test_the_command_reads_a_published_file(run, tmp_path):
 def test_counts_that_cannot_be_right_are_refused(text, options, message, tmp_path):
     (tmp_path / "audit.csv").write_text(text)
     with pytest.raises(InputError, match=message):
-        impact(tmp_path / "audit.csv", protected=BOTH, **NAMES | options)
+        impact(tmp_path / "audit.csv", **NAMES | {"protected": BOTH} | options)

@@ -181,7 +181,7 @@ def test_a_threshold_in_a_scorecards_points(options):
 def test_rounded_points_are_audited_as_the_message_says():
     table = two_products(3000).query("product == 'card'")
     card = scorecard(table, rounding=True)
-    with pytest.raises(InputError, match=r"audit\(card.score"):
+    with pytest.raises(InputError, match=r"card.score with features"):
         audit(card, table, "group", threshold=490)
     found = audit(card.score, table, "group", features=COLUMNS, threshold=490, favorable=1)
     expected = pd.Series(card.score(table[COLUMNS]) >= 490).groupby(table["group"].array).mean()

@@ -275,7 +275,7 @@ def test_integers_match_text_in_a_model_that_cannot_be_opened():
     x = TABLE[["area", "branch"]].astype(str)
     model = make_pipeline(OneHotEncoder(handle_unknown="ignore"), KNeighborsClassifier())
     box = BlackBox(model.fit(x, REPAID), ModelOptions())
-    assert (box.predict(box.load(PEOPLE, [], None, "utf-8").frame) == model.predict(x)).all()
+    assert (box.predict(box.load(PEOPLE, [], None).frame) == model.predict(x)).all()
 
 
 def test_a_column_may_be_named_self():

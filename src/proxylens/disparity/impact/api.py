@@ -67,7 +67,9 @@ def impact(
     notes = [*table.notes, *left_out_notes(left_out), *_notes(plan, tallies, gaps)]
     notes += [*dict.fromkeys(counter.notes), *total_notes(accounted)]
     settings = {
-        "selected": f"counted in {given.selected}" if given.totals else _selection(plan),
+        "selected": f"a person is counted in {given.selected}"
+        if given.totals
+        else _selection(plan),
         "by": " & ".join(request.by) or None,
         "weights": given.weights,
         "counts": given.counts,
@@ -110,7 +112,7 @@ def _opened(
     """A table of counts is small, and is always read whole."""
     if not given.totals:
         return open_rows(data, columns, given.encoding, given)
-    read = load_table(data, columns, encoding=given.encoding)
+    read = load_table(data, columns, encoding=given.encoding, everything=True)
     table = given.totals.as_decisions(read, [*request.names, *request.by, *request.controls])
     return nullcontext(OpenRows.of(table, read.summary()))
 

@@ -1,27 +1,18 @@
 """A published table with a row for each category: how many applied, and how many were selected."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, quote
 from proxylens.groups.weighting import amounts
-from proxylens.tables import Table, fold_text
+from proxylens.tables import Table, fold_text, is_number
 
 SELECTED = "selected"
-_EVERYONE = (
-    "all",
-    "total",
-    "totals",
-    "subtotal",
-    "grand total",
-    "overall",
-    "all applicants",
-    "any",
-)
+_EVERYONE = re.compile(r"all(?! other)( \S+)?|(grand |sub ?-?)?totals?\b.*|overall|any")
 
 
 @dataclass(frozen=True)
@@ -44,7 +35,10 @@ class Totals:
                 f"At {table.where(int((chosen > applied).argmax()))}, {quote(self.selected)} is more "
                 f"than {quote(self.applicants)}. Check that the two columns are not swapped."
             )
-        _refuse_subtotals(table, [name for name in categories if name in table.frame], applied)
+        named = [name for name in categories if name in table.frame]
+        _require_each_once(
+            table, named or list(table.frame)[:1], np.column_stack([applied, chosen])
+        )
         frame, rows = pd.concat([table.frame] * 2, ignore_index=True), len(applied)
         frame[self.applicants] = np.append(chosen, applied - chosen)
         frame[self.selected] = np.repeat([SELECTED, "not selected"], rows)
@@ -58,19 +52,25 @@ class Totals:
         return replace(decisions, frame=frame)
 
 
-def _refuse_subtotals(table: Table, names: list[str], applied: np.ndarray) -> None:
-    """A bias audit prints its tables by sex, by race and by both. Together they count people thrice."""
-    labels = table.frame[names].astype("string").fillna("").map(fold_text)
-    repeats = labels.isin(_EVERYONE).any(axis=1).to_numpy(copy=True)
-    for blank, other in [*combinations(names, 2), *combinations(names[::-1], 2)]:
-        empty, keys = (labels[blank] == "").to_numpy(), labels[other]
-        rest = pd.Series(applied * ~empty).groupby(keys).transform("sum").to_numpy()
-        named = (keys != "").to_numpy()
-        # People whose race is unknown do not outnumber the others in every sex, as a total does.
-        if (empty & named).any() and (applied >= rest)[empty & named].all():
-            repeats |= empty & named
+def _require_each_once(table: Table, names: list[str], counts: np.ndarray) -> None:
+    """A bias audit prints its tables by sex, by race and by both. Together they count people thrice.
+
+    `counts` has shape (rows, 2).
+    """
+    texts = [name for name, values in table.frame.items() if name in names or not is_number(values)]
+    labels = table.frame[texts].astype("string").fillna("").map(fold_text)
+    for name in names:
+        if (blank := labels[name].str.strip("- ") == "").any():
+            raise InputError(
+                f"The data has no {quote(name)} at {table.where(int(blank.argmax()))}. Name the category "
+                'in every row, with "Unknown" for no answer, and remove rows that are totals.'
+            )
+    alike = pd.DataFrame(counts).groupby([labels[name] for name in names])
+    is_half = (2 * counts == alike.transform("sum")).all(axis=1) & (counts[:, 0] > 0)
+    repeats = is_half & (alike[0].transform(np.count_nonzero) > 2)
+    repeats |= labels.map(lambda text: bool(_EVERYONE.fullmatch(text))).any(axis=1)
     if repeats.any():
         raise InputError(
             f"The data has what looks like a total of other rows at {table.where(int(repeats.argmax()))}. "
-            'Keep only the finest table, in which each person counts once, with "Unknown" for no answer.'
+            "Keep only the finest table, in which each person counts once."
         )

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from proxylens.formats.model_file import Files, ModelFile
 from proxylens.tables import Spellings, numbers
 from proxylens.tables.spellings import as_text
 
-_PROBED_ROWS = 200
+_PROBED_ROWS, _PROBED_VALUES = 200, 20
 _CLASS_LISTS = ("classlabels_strings", "classlabels_ints", "classlabels_int64s")
 _CATEGORY_LISTS = ("cats_strings", "keys_strings")
 
@@ -86,7 +87,7 @@ class OnnxModel(Intake):
         table = pd.DataFrame(x)
         for position, dtype in enumerate(self._dtypes):
             if dtype.kind == "O" and position not in self.categories:
-                self.categories[position] = self._categories_of(table.iloc[:, position])
+                self.categories[position] = self._categories_of(table, position)
 
     def check_table(self, x: Any) -> None:
         """Settle what the second output is. That needs rows whose categories are spelt as it knows them."""
@@ -98,18 +99,36 @@ class OnnxModel(Intake):
         if scores and scores[0].shape[1:] == (len(self.classes_ or ()),):
             self._scores = "predict_proba" if are_probabilities(scores[0]) else "decision_function"
 
-    def _categories_of(self, values: pd.Series) -> list[Any]:
-        """The list in the graph that most of a column's rows are in, if there is one."""
-        shares = values.value_counts(normalize=True)
+    def _categories_of(self, table: pd.DataFrame, position: int) -> list[Any]:
+        """The list in the graph that most of a column's rows are in, if there is one.
 
-        def covered(known: list[Any]) -> tuple[float, int]:
+        Of lists such as Yes, No and yes, no, the column's own is the one that the model responds to.
+        """
+        counts = table.iloc[:, position].value_counts()
+
+        def covered(known: list[Any]) -> int:
             spellings = Spellings(known)
-            return shares[[spellings.find(one) is not None for one in shares.index]].sum(), -len(
-                known
-            )
+            return counts[[spellings.find(one) is not None for one in counts.index]].sum()
 
-        best = max(self._category_lists, key=covered, default=[])
-        return best if covered(best)[0] > 0 else []
+        def fit(known: list[Any]) -> tuple[int, int, int]:
+            exact = counts[counts.index.isin(known)].sum()
+            return self._responses(table[:_PROBED_ROWS], position, known), exact, -len(known)
+
+        rows = list(map(covered, self._category_lists))
+        best = [
+            one for one, own in zip(self._category_lists, rows, strict=True) if 0 < own == max(rows)
+        ]
+        return max(best, key=fit) if len(best) > 1 else next(iter(best), [])
+
+    def _responses(self, sample: pd.DataFrame, position: int, known: list[Any]) -> int:
+        """How many different outputs some rows get, as a column takes each of these values."""
+        outputs, sample = set(), sample.copy()
+        # An encoder may refuse a value, here or in another column that is yet to be respelt.
+        with suppress(Exception):
+            for value in known[:_PROBED_VALUES]:
+                sample.isetitem(position, np.full(len(sample), value, object))
+                outputs.add(tuple(self._run(sample)[-1].ravel().tolist()))
+        return len(outputs)
 
     def predict(self, x: Any) -> np.ndarray:
         return self._run(x)[0]
@@ -125,7 +144,10 @@ class OnnxModel(Intake):
         table, feeds = pd.DataFrame(x), {}
         ends = np.cumsum([one.width for one in self._inputs])
         for one, end in zip(self._inputs, ends, strict=True):
-            columns = [_typed(table.iloc[:, i], one.dtype) for i in range(end - one.width, end)]
+            columns = [
+                _typed(table.iloc[:, i], one.dtype, self.categories.get(i, ()))
+                for i in range(end - one.width, end)
+            ]
             feeds[one.name] = columns[0] if one.flat else np.column_stack(columns)
         size = max(one.rows for one in self._inputs) or len(table)
         batches = []
@@ -171,11 +193,12 @@ def _lists(graph: Any, attributes: tuple[str, ...]) -> Iterator[list[Any]]:
                 yield [text.decode() for text in one.strings] or list(one.ints)
 
 
-def _typed(values: pd.Series, dtype: np.dtype) -> np.ndarray:
-    """ONNX has no missing text, and its imputers take the empty one for that."""
+def _typed(values: pd.Series, dtype: np.dtype, known: Sequence[str]) -> np.ndarray:
+    """ONNX has no missing text. An encoder may know one as "nan", and imputers take the empty one."""
     if dtype.kind == "O":
         codes, distinct = pd.factorize(values)
-        return np.array([*map(as_text, distinct), ""], object)[codes]
+        gap = next((word for word in ("nan", "None") if word in known), "")
+        return np.array([*map(as_text, distinct), gap], object)[codes]
     given = numbers(values)
     if dtype.kind != "f" and len(odd := given[given != np.rint(given)]):
         raise InputError(

@@ -14,6 +14,7 @@ from proxylens.errors import InputError, listing
 from proxylens.formats.adapter import Intake
 from proxylens.formats.model_file import Files, ModelFile
 from proxylens.formats.options import typed_values
+from proxylens.tables.spellings import as_text
 
 _NUMBERS = ("integer", "float", "double")
 _ROWS_AT_ONCE = 50_000
@@ -38,6 +39,7 @@ class PmmlModel(Intake):
         self.width, self.regression = len(self.names), str(scorer.functionName) == "regression"
         fields = {one.get("name"): one for one in root.iterfind("{*}DataDictionary/{*}DataField")}
         self._needs = [_needed(fields[name]) for name in self.names]
+        self._texts = [fields[name].get("dataType") == "string" for name in self.names]
         outputs = [(one.name, str(one.feature), one.value) for one in scorer.outputFields]
         predicted = [name for name, feature, _ in outputs if feature == "predictedValue"]
         if not predicted or len(scorer.targetNames) > 1:
@@ -84,7 +86,12 @@ class PmmlModel(Intake):
 
     def _outputs(self, x: pd.DataFrame) -> pd.DataFrame:
         # PyPMML's own way with a DataFrame rounds its numbers to ten digits.
-        rows = x.astype(object).where(x.notna(), None).to_numpy().tolist()
+        cells = x.astype(object).where(x.notna(), None).to_numpy(copy=True)
+        for position in np.flatnonzero(self._texts):
+            cells[:, position] = [
+                None if one is None else as_text(one) for one in cells[:, position]
+            ]
+        rows = cells.tolist()
         parts = (rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(x), _ROWS_AT_ONCE))
         requests = tuple(json.dumps({"columns": self.names, "data": part}) for part in parts)
         return _scored(self._scorer, requests)

@@ -1,9 +1,11 @@
 """A model that was fitted on dummy columns, such as area_Dock, given a table that has only `area`."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -32,15 +34,29 @@ class Dummies:
     def _spellings(self) -> Spellings:
         return Spellings(list(self.levels))
 
+    @cached_property
+    def _by_words(self) -> dict[str, str]:
+        """Each level by its words, where no other has the same."""
+        counts = Counter(map(_words, self.levels))
+        return {_words(level): level for level in self.levels if counts[_words(level)] == 1}
+
     def _level(self, value: Any) -> str | None:
         if not pd.isna(value):
-            # LightGBM stores a space in a name as an underscore.
-            for spelt in (as_text(value), "_".join(as_text(value).split())):
-                if (found := self._spellings.find(spelt)) is not None:
-                    return found
-            if fold_text(as_text(value)) not in BLANKS:
-                return None
+            found = self._spellings.find(value) or self._by_words.get(_words(as_text(value)))
+            if found or fold_text(as_text(value)) not in BLANKS:
+                return found
         return next((level for level in _MISSING_LEVELS if level in self.levels), None)
+
+    def _is_clear(self, found: Mapping[Any, str | None]) -> bool:
+        """Whether a column's values, each with its level, are plainly those of these dummies."""
+        met = {(fold_text(as_text(value)), level) for value, level in found.items() if level}
+        others = list(found.values()).count(None)
+        # "<25" and ">25" have the same words, and only one of them can be the level.
+        taken = Counter(level for text, level in met if text not in BLANKS)
+        rivals = any(taken[level] > 1 and not self._spellings.find(text) for text, level in met)
+        # Beside many other numbers, age_65 could as well mean "65 or over".
+        numeric = all(is_numeral(as_text(value)) for value in found)
+        return bool(met) and not rivals and not (numeric and others > 1)
 
     def inputs(self, values: pd.Series) -> dict[int, np.ndarray]:
         """By their position: 1 in the rows that have the input's value, and else 0."""
@@ -57,8 +73,7 @@ class Dummies:
         met = set(found.values()) - {None}
         absent = [level for level in self.levels if level not in (*met, *_MISSING_LEVELS)]
         own = listing([names[position] for position in self.levels.values()], 3)
-        # Beside many other numbers, age_65 could as well mean "65 or over".
-        if not met or (len(others) > 1 and all(is_numeral(as_text(one)) for one in found)):
+        if not self._is_clear(found):
             raise InputError(
                 f"The data has no column {own}. Such a name could be a dummy of {quote(self.source)}, "
                 "but that column's values do not fit. Add the columns as they were made in training."
@@ -71,7 +86,7 @@ class Dummies:
         note += f" No row has {listing(absent, 5)}."
         # With drop_first, the first value has no input of its own. Any other may be respelt.
         first = min(others, key=as_text, default=None)
-        if first is not None and _sorts_first(as_text(first), list(self.levels)):
+        if first is not None and _could_be_dropped(as_text(first), list(self.levels)):
             del others[first]
         if not others:
             return note, None
@@ -79,9 +94,31 @@ class Dummies:
         return (note, said) if doubtful else (f"{note} {said}", None)
 
 
-def _sorts_first(value: str, levels: list[str]) -> bool:
+def _words(text: str) -> str:
+    """A text without its signs. LightGBM makes underscores of spaces, and people of what boosters bar."""
+    return re.sub(r"[\W_]+", "_", fold_text(text)).strip("_") if not is_numeral(text) else text
+
+
+def _could_be_dropped(value: str, levels: list[str]) -> bool:
+    if _words(value).replace("_", "") in {_words(level).replace("_", "") for level in levels}:
+        return False
     numeric = all(map(is_numeral, (value, *levels)))
-    return numeric or fold_text(value) < min(map(fold_text, levels))
+    return numeric or _words(value) < min(map(_words, levels))
+
+
+def reassigned(dummies: list[Dummies], names: Sequence[str], frame: pd.DataFrame) -> list[Dummies]:
+    """With the columns job and job_title, job_title_a is the first's if only that has such a value."""
+    levels = {one.source: dict(one.levels) for one in dummies}
+    for longer, shorter in permutations(dummies, 2):
+        if not fold_name(longer.source).startswith(f"{fold_name(shorter.source)}_"):
+            continue
+        met = set(map(longer._level, frame[longer.source].unique()))
+        held = {_words(as_text(value)) for value in frame[shorter.source].unique()}
+        for level, position in longer.levels.items():
+            other = names[position][len(shorter.source) + 1 :]
+            if level not in met and _words(other) in held and level in levels[longer.source]:
+                levels[shorter.source][other] = levels[longer.source].pop(level)
+    return [Dummies(source, own) for source, own in levels.items() if own]
 
 
 def dummies_among(candidates: Mapping[int, str], header: Sequence[str]) -> list[Dummies]:

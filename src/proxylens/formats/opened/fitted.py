@@ -17,8 +17,8 @@ from proxylens.formats.adapter import (
 from proxylens.formats.failures import library_code
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.opened.base import OpenModel
-from proxylens.formats.opened.dummies import Dummies, dummies_among
-from proxylens.formats.opened.names import input_names
+from proxylens.formats.opened.dummies import Dummies, dummies_among, reassigned
+from proxylens.formats.opened.names import input_names, uncleaned
 from proxylens.formats.options import ModelOptions
 from proxylens.formats.pipeline.lineage import column_for
 from proxylens.formats.pipeline.readings import better_readings, with_columns
@@ -114,6 +114,7 @@ class FittedModel(OpenModel, ABC):
 
     def meet(self, header: Sequence[str]) -> None:
         if not self._matched:
+            self._names = uncleaned(self._names, header)
             candidates = {
                 position: name
                 for position, name in enumerate(self._names)
@@ -154,6 +155,7 @@ class FittedModel(OpenModel, ABC):
         return table
 
     def _with_dummies_reviewed(self, table: Table) -> Table:
+        self._dummies = reassigned(self._dummies, self._names, table.frame)
         for one in self._dummies:
             note, doubt = one.review(table.frame[one.source], self._names)
             doubts = {**table.doubts, doubt: one.source} if doubt else table.doubts

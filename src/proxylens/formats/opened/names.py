@@ -1,8 +1,10 @@
 """What a model's inputs are called."""
 
+import re
 from collections.abc import Sequence
 
 from proxylens.errors import InputError, listing
+from proxylens.tables import fold_name
 
 
 def input_names(
@@ -32,3 +34,16 @@ def input_names(
             f"The model takes its inputs in the order {listing(fitted)}. Leave out features."
         )
     return names
+
+
+def uncleaned(names: Sequence[str], header: Sequence[str]) -> list[str]:
+    """The names, with the table's title for each in which an exporter made underscores of signs."""
+    taken, present = set(map(fold_name, names)), set(map(fold_name, header))
+    titles: dict[str, list[str]] = {}
+    for title in header:
+        if fold_name(title) not in taken:
+            titles.setdefault(fold_name(re.sub(r"\W", "_", title)), []).append(title)
+    found = (
+        [] if fold_name(name) in present else titles.get(fold_name(name), []) for name in names
+    )
+    return [own[0] if len(own) == 1 else name for name, own in zip(names, found, strict=True)]

@@ -59,10 +59,13 @@ class OpaqueModel(FittedModel):
         if reason and intake is not file.model:
             intake.notes.append(f"{reason} Only its predictions were used.")
         super().__init__(file, options, unwrap(file.model), intake)
-        self._asked = intake.predictor(self.model)
         own = file.classes or intake.class_names
         self._classes = own if options.classes is None else options.classes
         """The user's or the file's names for the outcomes 0, 1, ..."""
+
+    @property
+    def _asked(self) -> Any:
+        return self._intake.predictor(self.model)
 
     @property
     def fitting(self) -> Fitting:

@@ -18,6 +18,11 @@ from proxylens.tables import Column
 Reads = list[tuple[int, ...]]
 """For each output, the positions of the inputs that it depends on."""
 
+
+class Tested(list[Any]):
+    """As an expectation: the values that a model looks for, where it has a place for all others too."""
+
+
 _SCALERS = (
     pre.StandardScaler,
     pre.MinMaxScaler,
@@ -166,7 +171,7 @@ def expectation(steps: Sequence[Any], position: int, last: Callable[[int], Any])
 def column_for(name: str, needed: Any) -> Column:
     """The column that meets an `expectation`."""
     if isinstance(needed, list):
-        return Column(name, "category", tuple(needed), closed=True)
+        return Column(name, "category", tuple(needed), closed=not isinstance(needed, Tested))
     return Column(name, "any" if needed == "unused" else needed)
 
 

@@ -41,6 +41,7 @@ class _Unread(Intake):
     def take_inputs(self) -> None:
         estimator = self.estimator
         self.names, self.width = _input_names(estimator), len(estimator.feature_names_)
+        self._deciding = _deciding(estimator)
         others = *estimator.get_text_feature_indices(), *estimator.get_embedding_feature_indices()
         self._needs = dict.fromkeys(others, "any")
         self._needs |= dict.fromkeys(estimator.get_cat_feature_indices(), "category")
@@ -49,7 +50,7 @@ class _Unread(Intake):
         return self._needs.get(position, "number")
 
     def predictor(self, model: Any) -> Any:
-        return _deciding(model)
+        return self._deciding if model is self.estimator else model
 
 
 class CatBoostAdapter(Adapter):

@@ -1,6 +1,8 @@
 """Loading and writing LightGBM's own files."""
 
+import io
 import re
+from contextlib import redirect_stdout
 from importlib import import_module
 from typing import Any
 
@@ -17,7 +19,9 @@ def _load(content: bytes, options: ModelOptions) -> ModelFile:
     # Reading the trees checks them, before LightGBM follows any.
     text.read(1.0)
     whole = with_category_line(text, options)
-    return ModelFile(import_module("lightgbm").Booster(model_str=str(whole)), document=whole)
+    # LightGBM prints a warning for each training parameter that it no longer has.
+    with redirect_stdout(io.StringIO()):
+        return ModelFile(import_module("lightgbm").Booster(model_str=str(whole)), document=whole)
 
 
 def _dump(model: Any, original: ModelFile | None) -> bytes:

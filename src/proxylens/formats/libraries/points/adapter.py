@@ -46,6 +46,7 @@ class PointsAdapter(Adapter):
         names = table["variable"].ffill().map(bin_text)
         if not (np.isfinite(self._points).all() and names.iloc[0]):
             raise InputError("Every row of the table of points needs a variable and its points.")
+        names = names.groupby(names.map(fold_name)).transform("first")
         is_base = names.map(fold_name).isin(_BASE_NAMES) & ~names.duplicated(keep=False)
         self._base_rows = np.flatnonzero(is_base)
         self.variables = [

@@ -18,6 +18,18 @@ _SPAN = re.compile(rf"({_NUMBER})(?: ?(?:-|to) ?({_NUMBER})| ?\+)")
 _SIGNS = str.maketrans(
     {"\u2264": "<=", "\u2265": ">=", "\u2013": "-", "\u2212": "-", "\u221e": "inf"}
 )
+_THOUSANDS = re.compile(r"(?<![\d.])[1-9]\d{0,2}(,\d{3})+(?!\d)")
+_WORDS = (
+    (r"^(under|below|less than) ", "<"),
+    (r"^(up to|at most) ", "<="),
+    (r"^(over|above|more than) ", ">"),
+    (r"^(from|at least) (?=\S+$)", ">="),
+    (r"^(\S+) (and|or) (over|above|more|older|up)$", r">=\1"),
+    (r"^(\S+) (and|or) (under|below|less|younger)$", r"<=\1"),
+    (r"^>(=?) ?(\S+?) ?(?:and|&|,) ?(<.*)", r"\2 <\1 x \3"),
+    (rf"^({_NUMBER}) ?(?:-|to) ?(?:<|under )", r"\1 <= x <"),
+)
+"""Other ways to write a range, each with its plain form."""
 _LIST = re.compile(r"(?:<\w+>\s*)?\[(.*?)\](?:\s*\n(?:Length|Categories)\b.*)?", re.DOTALL)
 """As NumPy and pandas print one."""
 _ITEM = re.compile(r"""(['"])(.*?)\1(?=[\s,]|$)|([^\s,]+)""")
@@ -31,13 +43,14 @@ class Bin:
     ranges: tuple[pd.Interval, ...] = ()
     values: tuple[str, ...] = ()
     missing: bool = False
+    is_list: bool = False
     rest: bool = False
     """Whether it takes every value that no other bin does."""
 
     @property
     def is_unlisted_special(self) -> bool:
         """optbinning writes such a bin for each variable, and not the codes that belong in it."""
-        return fold_text(self.text) == "special"
+        return fold_text(self.text) == "special" and not self.is_list
 
 
 def bin_text(cell: Any) -> str:
@@ -72,7 +85,8 @@ def _list_bin(variable: str, text: str) -> Bin:
             "saved. Before saving, write each list in full: table.Bin.map(lambda b: b if "
             'isinstance(b, str) else "%,%".join(map(str, b))).'
         )
-    return Bin(text, values=tuple(quoted or bare for _, quoted, bare in items))
+    values = tuple(quoted or bare for _, quoted, bare in items)
+    return Bin(", ".join(values), values=values, is_list=True)
 
 
 def _plain_bin(variable: str, text: str) -> Bin:
@@ -88,12 +102,17 @@ def _plain_bin(variable: str, text: str) -> Bin:
             f"The bin {quote(text)} of {quote(variable)} holds nothing. Its ends may have been "
             "rounded: write them with more digits."
         )
-    return Bin(text, tuple(ranges), tuple(parts), any(fold_text(one) in _MISSING for one in parts))
+    missing = any(fold_text(one) in _MISSING for one in parts)
+    return Bin(", ".join(parts), tuple(ranges), tuple(parts), missing, len(parts) > 1)
 
 
 def _range(text: str) -> pd.Interval | None:
-    """From "[25, 35)", "25 <= age < 35", ">= 35", "35+", "25-34" or "25 to 34"."""
+    """From "[25, 35)", "25 <= age < 35", ">= 25 and < 35", "25-34", "35+", "under 25" and the like."""
     text = fold_text(text.translate(_SIGNS))
+    if not _BRACKETS.fullmatch(text):
+        text = _THOUSANDS.sub(lambda found: found[0].replace(",", ""), text)
+    for words, signs in _WORDS:
+        text = re.sub(words, signs, text)
     if found := _BRACKETS.fullmatch(text):
         return _interval(found[2], found[3], found[1] == "[", found[4] == "]")
     if found := _SPAN.fullmatch(text):

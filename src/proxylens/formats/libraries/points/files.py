@@ -64,7 +64,10 @@ def _load(suffix: str, content: bytes, options: ModelOptions) -> ModelFile:
             raise InputError(
                 f"Cannot read the model as a table of points. {reason.replace(str(path), 'It')}"
             ) from error
-    titles = [table.matched[name] for name in table.frame]
+    # A saved index has no title.
+    titles = [
+        title if title in table.header else "" for title in map(table.matched.get, table.frame)
+    ]
     return ModelFile(table.frame.set_axis(titles, axis=1))
 
 

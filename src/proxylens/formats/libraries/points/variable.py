@@ -11,6 +11,7 @@ import pandas as pd
 from proxylens.errors import InputError, listing, quote
 from proxylens.formats.libraries.points.bins import Bin
 from proxylens.formats.options import typed_values
+from proxylens.formats.pipeline.lineage import Tested
 from proxylens.tables import Spellings, fold_text, is_number, numbers
 from proxylens.tables.naming import common_listing
 from proxylens.tables.numerals import BLANKS, is_numeral, read_number
@@ -29,22 +30,26 @@ class Variable:
     @property
     def is_number(self) -> bool:
         """Whether its ranges are in brackets. Others, such as "10+", may be the data's own labels."""
-        return any(one.ranges and one.text[0] in "[(" for one in self.bins)
+        return any(one.ranges and part[0] in "[(" for one in self.bins for part in one.values)
 
     @property
     def needed(self) -> Any:
         """As `Intake.expected`."""
         if any(one.ranges for one in self.bins):
             return "number" if self.is_number else "any"
-        if any(one.rest for one in self.bins):
-            return "category"
         named = [value for value in self._named if not self._is_marker(value)]
+        if self._first("rest") >= 0:
+            return Tested(value for value in named if not re.search("[,;] ", value))
         return typed_values(named) if all(map(is_numeral, named)) else list(self._named)
 
     def _is_marker(self, value: str) -> bool:
         """Whether it is a word such as "Missing", which says what a bin is for."""
         own = self.bins[self._named[value]]
-        return own.is_unlisted_special or (own.missing and fold_text(value) in ("missing", *BLANKS))
+        return (
+            own.rest
+            or own.is_unlisted_special
+            or (own.missing and fold_text(value) in ("missing", *BLANKS))
+        )
 
     @cached_property
     def _named(self) -> dict[str, int]:
@@ -55,7 +60,7 @@ class Variable:
                 if named.setdefault(value, index) != index:
                     raise InputError(f"Two bins of {quote(self.name)} hold {quote(value)}.")
         for index, one in enumerate(self.bins):
-            if one.values == (one.text,) and not one.ranges:
+            if not (one.is_list or one.ranges):
                 named = dict.fromkeys(re.split(r"[,;] +", one.text), index) | named
         return named
 
@@ -77,10 +82,24 @@ class Variable:
         else:
             codes, distinct = pd.factorize(values)
             found = np.array([*map(self._of_value, distinct), self.missing_bin])[codes]
+        if (found < 0).any():
+            self._require_readable(values[found < 0].dropna())
         found[found < 0] = self._first("rest")
         if (found < 0).any():
             raise self._no_bin(values[found < 0])
         return found
+
+    def _require_readable(self, strays: pd.Series) -> None:
+        """Numbers that are in no bin may belong in one whose words were not read as a range."""
+        if not (len(strays) and all(is_numeral(as_text(one)) for one in strays.unique()[:100])):
+            return
+        for one in self.bins:
+            unread = not (one.ranges or all(map(is_numeral, re.split("[,;] ", one.text))))
+            if unread and re.search(r"\d", one.text) and not one.is_list:
+                raise InputError(
+                    f"The bin {quote(one.text)} of {quote(self.name)} cannot be read as a range. "
+                    "Write it as in [25, 35), 25-34 or >= 35."
+                )
 
     def _of_value(self, value: Any) -> int:
         if (known := self._spellings.find(value)) is not None:
@@ -117,6 +136,6 @@ class Variable:
         counts = values.value_counts()[lambda rows: rows > 0]
         return InputError(
             f"{start} {len(values):,} of the rows: {common_listing(counts.index.tolist(), counts, 5)}. "
-            f"Its bins are {listing([' '.join(one.text.split())[:40] for one in self.bins], 8)}. Add "
+            f"Its bins are {listing([one.text[:40] for one in self.bins], 8)}. Add "
             'those values, or a bin "else" with the points that any other value gets.'
         )

@@ -73,7 +73,9 @@ class _Inputs(Intake):
         self.names, self.width = names if named else None, len(names)
 
     def _named_outcomes(self, model: Any) -> tuple[Any, ...] | None:
-        """Those of a binomial model of text or truths. The one whose probability is modelled is last."""
+        """Those of an ordered model; or of a binomial one of text or truths, with the modelled last."""
+        if (levels := getattr(model, "labels", None)) is not None:
+            return tuple(np.asarray(levels, object).tolist())
         names = model.data.ynames
         # A formula makes a column for each level, and the first column counts as the successes.
         if not (self._formula and isinstance(names, list) and all(map(_LEVEL.fullmatch, names))):
