@@ -10,8 +10,9 @@ from proxylens.errors import InputError, readable
 from proxylens.policy import Entry, append_entry, read_date
 from proxylens.report.audit_view import finding
 from proxylens.report.disclosure import PLACEHOLDER
-from proxylens.report.parts import Finding, Part, Summary, joined
+from proxylens.report.parts import Finding, Part
 from proxylens.report.terminal import make_console, show
+from proxylens.report.words import Summary, joined
 from proxylens.staging import put_in_place
 
 

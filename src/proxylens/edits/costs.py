@@ -12,7 +12,7 @@ from proxylens.measures.context import SearchContext
 from proxylens.measures.labels import auc_of
 from proxylens.program import Program, Quantity, Run, ScoredRun, Scorer
 from proxylens.report.disclosure import is_small
-from proxylens.report.parts import group_name, joined, percent
+from proxylens.report.words import group_name, joined, percent
 
 PERFORMANCE_COLUMNS = ("measure", "before", "after", "after_at_equal_volume")
 RATE_COLUMNS = ("protected", "group", "n", "before", "after", "after_at_equal_volume")

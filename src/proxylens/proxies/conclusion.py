@@ -26,8 +26,8 @@ from proxylens.proxies.gap_table import GAP_COLUMNS, UNJUDGED_COLUMNS, GapReport
 from proxylens.proxies.judge import policy_notes
 from proxylens.proxies.result import Audit
 from proxylens.report.disclosure.audits import piece_key
-from proxylens.report.parts import joined, place_text
 from proxylens.report.result import records, table_of
+from proxylens.report.words import joined, place_text
 
 _COVERAGE_COLUMNS = ("protected", "what", "extent", "count", "how")
 _ESTIMATED = (

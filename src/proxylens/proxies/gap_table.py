@@ -12,7 +12,7 @@ from proxylens.measures.labels import Labels
 from proxylens.proxies.detect import Detection
 from proxylens.proxies.findings import clusters
 from proxylens.report.disclosure import FEWEST_PEOPLE
-from proxylens.report.parts import group_name, joined, place_text, tau_text
+from proxylens.report.words import group_name, joined, place_text, tau_text
 
 GAP_COLUMNS = (
     "protected",

@@ -3,22 +3,9 @@
 from collections.abc import Iterator
 
 from proxylens.report.audit_view import LIMITS, subject
-from proxylens.report.parts import (
-    Banner,
-    Bullets,
-    Grid,
-    Heading,
-    Paragraph,
-    Part,
-    Summary,
-    figure,
-    joined,
-    notes_of,
-    percent,
-    plural,
-    shorten,
-)
+from proxylens.report.parts import Banner, Bullets, Grid, Heading, Paragraph, Part, notes_of
 from proxylens.report.rate_view import ratio_parts
+from proxylens.report.words import Summary, figure, joined, percent, plural, shorten
 
 
 def alternatives_view(summary: Summary) -> Iterator[Part]:

@@ -15,19 +15,21 @@ from proxylens.report.parts import (
     Heading,
     Paragraph,
     Part,
-    Summary,
     data_line,
+    notes_of,
+)
+from proxylens.report.rate_view import ratio_parts, row_name, segment_parts
+from proxylens.report.words import (
+    Summary,
     figure,
     group_name,
     joined,
-    notes_of,
     p_text,
     percent,
     place_text,
     plural,
     shorten,
 )
-from proxylens.report.rate_view import ratio_parts, row_name, segment_parts
 
 SHOWN_FINDINGS = 10
 LIMITS = (

@@ -11,14 +11,11 @@ from proxylens.report.parts import (
     Heading,
     Paragraph,
     Part,
-    Summary,
     data_line,
-    figure,
-    joined,
     notes_of,
-    percent,
 )
 from proxylens.report.rate_view import interval_text, row_name
+from proxylens.report.words import Summary, figure, joined, percent
 
 _SHOWN_LEAKS = 8
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import altair as alt
 
-from proxylens.report.parts import Chart, tau_text
+from proxylens.report.parts import Chart
+from proxylens.report.words import tau_text
 
 _INK, _RED, _AMBER, _GREEN, _BLUE, _GREY = (
     "#1d2733",

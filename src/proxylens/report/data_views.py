@@ -10,14 +10,10 @@ from proxylens.report.parts import (
     Heading,
     Paragraph,
     Part,
-    Summary,
     data_line,
-    figure,
-    joined,
     notes_of,
-    percent,
-    plural,
 )
+from proxylens.report.words import Summary, figure, joined, percent, plural
 
 _EXPOSED = 0.02
 _CURVES_DRAWN = 10

@@ -4,7 +4,8 @@ import ast
 from collections.abc import Iterator
 
 from proxylens.report.disclosure import PLACEHOLDER
-from proxylens.report.parts import Chart, Heading, Part, Summary, shorten
+from proxylens.report.parts import Chart, Heading, Part
+from proxylens.report.words import Summary, shorten
 
 _MOST_MARKS = 400
 _MOST_LEAVES = 24

@@ -3,18 +3,8 @@
 from collections.abc import Iterator
 
 from proxylens.errors import quote
-from proxylens.report.parts import (
-    Grid,
-    Heading,
-    Paragraph,
-    Part,
-    Summary,
-    amount,
-    figure,
-    group_name,
-    place_text,
-    shorten,
-)
+from proxylens.report.parts import Grid, Heading, Paragraph, Part
+from proxylens.report.words import Summary, amount, figure, group_name, place_text, shorten
 
 _SHOWN_GROUPS, _SHOWN_COLUMNS = 8, 6
 

@@ -12,8 +12,9 @@ import jinja2
 import vl_convert
 
 from proxylens.report.charts import specification
-from proxylens.report.parts import Chart, Grid, Heading, Part, Summary
+from proxylens.report.parts import Chart, Grid, Heading, Part
 from proxylens.report.views import parts_of
+from proxylens.report.words import Summary
 
 _TITLES = {
     "audit": "Proxy audit",

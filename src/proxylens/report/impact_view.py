@@ -10,16 +10,8 @@ from proxylens.report.parts import (
     Heading,
     Paragraph,
     Part,
-    Summary,
-    amount,
     data_line,
-    figure,
-    joined,
     notes_of,
-    p_text,
-    percent,
-    place_text,
-    tau_text,
 )
 from proxylens.report.rate_view import (
     by_attribute,
@@ -28,6 +20,16 @@ from proxylens.report.rate_view import (
     ratio_text,
     row_name,
     segment_parts,
+)
+from proxylens.report.words import (
+    Summary,
+    amount,
+    figure,
+    joined,
+    p_text,
+    percent,
+    place_text,
+    tau_text,
 )
 
 

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from proxylens.report.words import Summary, plural
+
 VERDICTS = {"found": "FOUND", "none_found": "NONE FOUND", "inconclusive": "INCONCLUSIVE"}
 
 
@@ -67,7 +69,6 @@ class Chart:
 
 
 Part = Banner | Heading | Paragraph | Bullets | Finding | Grid | Chart
-Summary = dict[str, Any]
 
 
 def notes_of(summary: Summary) -> list[Part]:
@@ -76,65 +77,3 @@ def notes_of(summary: Summary) -> list[Part]:
 
 def data_line(data: Summary) -> str:
     return f"Data: {data['file'] + ', ' if data['file'] else ''}{plural(data['rows'], 'row')}."
-
-
-def percent(share: float | None) -> str:
-    """A share, never rounded to look like none or all."""
-    if share is None:
-        return "-"
-    if 0 < share < 0.0005:
-        return "under 0.1%"
-    return "over 99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
-
-
-def figure(value: float | None, digits: int = 3) -> str:
-    if value is None:
-        return "-"
-    return f"{value:.1g}" if 0 < abs(value) < 10**-digits else f"{value:.{digits}f}"
-
-
-def amount(value: float | None) -> str:
-    """A figure in the data's own units, of any size."""
-    if value is None:
-        return "-"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"
-
-
-def p_text(p: float | None) -> str:
-    if p is None:
-        return "-"
-    return "< 0.001" if p < 0.001 else f"{p:.3f}"
-
-
-def tau_text(tau: float) -> str:
-    """The least acceptable ratio, as in "a ratio under four-fifths"."""
-    return "four-fifths" if tau == 0.8 else f"{tau:g}"
-
-
-def place_text(row: Summary) -> str:
-    """For a row about one segment or one of several thresholds: words that follow a claim."""
-    segment, threshold = row.get("segment"), row.get("threshold")
-    text = "" if segment is None else f" in the segment {segment}"
-    return text if threshold is None else f"{text} at the threshold {threshold:g}"
-
-
-def plural(count: int, noun: str) -> str:
-    if count == 1:
-        return f"1 {noun}"
-    ending = "es" if noun.endswith(("s", "h")) else "s"
-    return f"{count:,} {noun}{ending}"
-
-
-def joined(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-def shorten(text: str, most: int = 160) -> str:
-    return text if len(text) <= most else f"{text[: most - 4]} ..."
-
-
-def group_name(attribute: str, group: Any) -> str:
-    """A group as people say it. A number or a truth means nothing without its attribute."""
-    if isinstance(group, bool):
-        return f"those with {attribute}" if group else f"those without {attribute}"
-    return group if isinstance(group, str) else f"{attribute} {group}"

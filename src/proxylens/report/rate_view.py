@@ -3,19 +3,8 @@
 from collections.abc import Iterator
 
 from proxylens.report.disclosure import FEWEST_PEOPLE
-from proxylens.report.parts import (
-    Chart,
-    Grid,
-    Heading,
-    Paragraph,
-    Part,
-    Summary,
-    figure,
-    group_name,
-    p_text,
-    percent,
-    place_text,
-)
+from proxylens.report.parts import Chart, Grid, Heading, Paragraph, Part
+from proxylens.report.words import Summary, figure, group_name, p_text, percent, place_text
 
 _SHOWN_SEGMENTS = 25
 _STATUSES = {"found": "found", "inconclusive": "inconclusive", "none_found": ""}

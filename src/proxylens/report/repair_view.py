@@ -13,23 +13,9 @@ from proxylens.report.audit_view import (
 )
 from proxylens.report.figures import pieces_figure
 from proxylens.report.gap_view import mean_parts
-from proxylens.report.parts import (
-    Banner,
-    Bullets,
-    Chart,
-    Grid,
-    Heading,
-    Paragraph,
-    Part,
-    Summary,
-    figure,
-    group_name,
-    notes_of,
-    percent,
-    plural,
-    shorten,
-)
+from proxylens.report.parts import Banner, Bullets, Chart, Grid, Heading, Paragraph, Part, notes_of
 from proxylens.report.rate_view import ratio_parts, row_name, segment_parts
+from proxylens.report.words import Summary, figure, group_name, percent, plural, shorten
 
 _SHOWN_EDITS = 20
 _CAUSES = {

@@ -21,8 +21,8 @@ from proxylens.proxies.auditor import Examination, open_auditor
 from proxylens.proxies.conclusion import concluded
 from proxylens.proxies.findings import clusters
 from proxylens.proxies.settings import Settings, requested
-from proxylens.report.parts import group_name
 from proxylens.report.result import table_of
+from proxylens.report.words import group_name
 from proxylens.streams import SAMPLE_ROWS
 from proxylens.tradeoffs.judging import Figures, Judged, by_group, compensates
 from proxylens.tradeoffs.result import Alternatives

@@ -15,7 +15,7 @@ from proxylens.disparity.rates import Row
 from proxylens.errors import InputError, listing, quote
 from proxylens.groups import Groups
 from proxylens.report.disclosure import FEWEST_PEOPLE
-from proxylens.report.parts import group_name
+from proxylens.report.words import group_name
 from proxylens.streams.blocks import Total
 from proxylens.tables import Table
 

@@ -18,7 +18,7 @@ from proxylens.errors import InputError, quote
 from proxylens.files import paths_among
 from proxylens.groups import SMALL_GROUP, Groups, attribute_columns, is_large, named_references
 from proxylens.options import takes
-from proxylens.report.parts import group_name, joined
+from proxylens.report.words import group_name, joined
 from proxylens.streams.blocks import Total
 from proxylens.streams.rows import open_rows
 from proxylens.tables import with_missing

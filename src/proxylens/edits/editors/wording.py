@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from proxylens.report.parts import joined, plural, shorten
+from proxylens.report.words import joined, plural, shorten
 
 
 def made_constant(expression: str, places: int = 1, value: str | None = None) -> str:

@@ -16,7 +16,7 @@ from proxylens.report.disclosure.groups import (
     shown_impact,
 )
 from proxylens.report.disclosure.texts import PLACEHOLDER
-from proxylens.report.parts import Summary
+from proxylens.report.words import Summary
 
 __all__ = ["FEWEST_PEOPLE", "FEWEST_ROWS", "PLACEHOLDER", "Census", "is_small", "shown"]
 

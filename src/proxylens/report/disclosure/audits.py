@@ -6,7 +6,7 @@ from proxylens.report.disclosure.census import FEWEST_ROWS
 from proxylens.report.disclosure.columns import opened
 from proxylens.report.disclosure.groups import FEWEST_PEOPLE, is_small, shown_impact, shown_rows
 from proxylens.report.disclosure.texts import Redactor
-from proxylens.report.parts import Summary
+from proxylens.report.words import Summary
 
 _FINDINGS = ("findings", "accepted", "unconfirmed")
 _BY_GROUP = ("proxy_for", "shares", "helps", "group", "carried", "low", "high", "carried_regressed")

@@ -2,7 +2,7 @@
 
 from proxylens.report.disclosure.census import Census
 from proxylens.report.disclosure.texts import Redactor
-from proxylens.report.parts import Summary
+from proxylens.report.words import Summary
 
 
 def opened(summary: Summary) -> tuple[Summary, Redactor]:

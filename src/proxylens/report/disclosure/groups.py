@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from proxylens.report.disclosure.census import FEWEST_ROWS
 from proxylens.report.disclosure.columns import opened
-from proxylens.report.parts import Summary
+from proxylens.report.words import Summary
 
 FEWEST_PEOPLE = 5
 """A group with fewer people shows only its size."""

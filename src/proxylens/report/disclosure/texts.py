@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from proxylens.report.disclosure.census import FEWEST_ROWS, Census
-from proxylens.report.parts import plural
+from proxylens.report.words import plural
 
 PLACEHOLDER = re.compile(r"<(?:rare column \d+|rare value|[\d,]+ rare values)>")
 
