@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from proxylens.formats import to_program
     from proxylens.program import Program, parse_rule
     from proxylens.proxies import audit
+    from proxylens.report.joint import joint_report
     from proxylens.tradeoffs.api import alternatives
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "certify",
     "impact",
     "indirect_influence",
+    "joint_report",
     "parse_rule",
     "repair",
     "to_program",
@@ -39,6 +41,7 @@ _HOMES = {
     "certify": "disparity.certificate.api",
     "impact": "disparity.impact.api",
     "indirect_influence": "disparity.indirect.api",
+    "joint_report": "report.joint",
     "parse_rule": "program",
     "repair": "edits",
     "to_program": "formats",

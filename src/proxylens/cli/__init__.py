@@ -13,7 +13,8 @@ from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
 from proxylens.cli import data, models
 from proxylens.cli.demo import demo
-from proxylens.cli.output import ERROR, complain
+from proxylens.cli.output import ERROR, complain, typed
+from proxylens.cli.report import report
 from proxylens.errors import InputError, readable
 from proxylens.staging import staged
 
@@ -33,6 +34,7 @@ for command in (
     data.certify,
     data.repair_data,
     models.influence,
+    report,
 ):
     app.command(command, sort_key=len(list(app)))
 
@@ -55,6 +57,7 @@ def _status_of(arguments: Sequence[str] | None) -> int:
             sys.stdout.reconfigure(errors="backslashreplace")
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
         options = {name: _decoded(value) for name, value in bound.kwargs.items()}
+        typed.set([readable(word) for word in (sys.argv[1:] if arguments is None else arguments)])
         with staged():
             return command(*bound.args, **options) or 0
     except CycloptsError as error:

@@ -66,13 +66,14 @@ def demo(*, outputs: Outputs = Outputs()) -> int:
         "It is never shown race, but those decisions marked down two neighbourhoods where group B "
         "mostly lives.",
     )
-    say("", "== 1. Audit ==", "")
+    say("", "STEP 1: AUDIT", "")
     with working():
         table = lending_table()
         model = lending_model(table)
         audited = proxylens.audit(model, table, "race", favorable="approved")
+    audited._remark(synthetic=True)
     Outputs().report(audited)
-    say("", "== 2. Judgement ==", "")
+    say("", "STEP 2: JUDGEMENT", "")
     say("A policy accepts one finding, and not the other:", "", *_POLICY.splitlines(), "")
     with tempfile.TemporaryDirectory() as folder, working():
         policy = Path(folder) / "policy.toml"
@@ -80,7 +81,8 @@ def demo(*, outputs: Outputs = Outputs()) -> int:
         fixed = proxylens.repair(
             model, table, "race", label="decision", favorable="approved", policy=policy
         )
-    say("== 3. Repair ==", "")
+    fixed._remark(synthetic=True)
+    say("STEP 3: REPAIR", "")
     page = outputs.html or Path(tempfile.mkdtemp(prefix="proxylens-")) / "demo.html"
     replace(outputs, html=page).report(fixed)
     say("", f"The page is at {page}")

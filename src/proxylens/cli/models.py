@@ -25,7 +25,7 @@ from proxylens.cli.options import (
     given,
     names,
 )
-from proxylens.cli.output import STATUSES, Outputs, say, working
+from proxylens.cli.output import STATUSES, Outputs, command_without, say, working
 from proxylens.errors import InputError
 from proxylens.files import check_output
 from proxylens.streams import SAMPLE_ROWS
@@ -205,6 +205,10 @@ def alternatives(
     with working():
         result = proxylens.alternatives(model, data, names(protected), **options)
         result = result.at(choose) if choose else result
+        # The page has a command for each model. A cluster's address is no part of the result.
+        result._remark(
+            command=command_without("--choose", "--output", "--json", "--html", "--scheduler")
+        )
         reached = result.verdict == "reached"
         if written := output if reached or choose else None:
             result.save(written)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,12 @@ from cyclopts import Parameter
 from proxylens import progress
 from proxylens.files import check_output
 from proxylens.report.terminal import ProgressBar, make_console, show, text
-from proxylens.report.views import parts_of
 from proxylens.staging import put_in_place
 
 STATUSES = {"none_found": 0, "found": 1, "inconclusive": 3}
 ERROR = 2
+typed: ContextVar[list[str]] = ContextVar("typed")
+"""The arguments of the command that is running."""
 
 
 @Parameter(name="*", group="Output")
@@ -40,10 +42,21 @@ class Outputs:
             result.to_json(self.json)
         if self.html:
             result.to_html(self.html)
-        parts = parts_of(result.summary())
+        report = result._report()
         put_in_place()
-        show(parts, make_console())
+        show(report, make_console())
         return STATUSES.get(result.verdict, 0)
+
+
+def command_without(*options: str) -> list[str]:
+    """The words of the command that is running, but for these options, each of which takes a value."""
+    kept, words = ["proxylens"], iter(typed.get())
+    for word in words:
+        if word in options:
+            next(words)
+        elif word.partition("=")[0] not in options:
+            kept.append(word)
+    return kept
 
 
 @contextmanager

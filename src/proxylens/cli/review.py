@@ -2,15 +2,16 @@
 
 import datetime
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from proxylens.cli.output import say
 from proxylens.errors import InputError, readable
 from proxylens.policy import Entry, append_entry, read_date
-from proxylens.report.audit_view import finding
 from proxylens.report.disclosure import PLACEHOLDER
-from proxylens.report.parts import Finding, Part
+from proxylens.report.parts import Card, Code, Paragraph, Part, Status
+from proxylens.report.sections.findings import Finding
 from proxylens.report.terminal import make_console, show
 from proxylens.report.words import Summary, joined
 from proxylens.staging import put_in_place
@@ -34,8 +35,8 @@ def review(audit: Callable[[], Any], policy: Path, inputs: list[Path]) -> Any:
         if question is None:
             return result
         asked.add(question[:3])
-        show([question.shown], make_console())
-        subject = f"all use of {joined(question.columns)}" if question.columns else "this piece"
+        show(question.shown, make_console())
+        subject = f"all use of {joined(question.columns)}" if question.columns else "this part"
         try:
             answer = _ask(
                 f"Accept {subject}? [y]es, [n]o, [q]uit:", ("y", "yes", "n", "no", "q", "quit")
@@ -66,15 +67,22 @@ def _questions(summary: Summary, number: int) -> Iterator[_Question]:
         if not row["direct"]:
             by_columns = whole and not any(map(PLACEHOLDER.fullmatch, row["columns"]))
             columns, piece = (tuple(row["columns"]), None) if by_columns else ((), row["id"])
-            yield _Question(row["protected"], columns, piece, finding(number, row, summary))
+            yield _Question(
+                row["protected"], columns, piece, _with_its_rule(Finding(number, row, summary))
+            )
     for row in summary["gap"] if summary["unjudged"] and not summary["findings"] else ():
         failing = (one for one in summary["unjudged"] if one["protected"] == row["protected"])
         if any(row["column"] in one["drivers"] for one in failing):
-            claim = f"drives a failing ratio of {row['protected']}, but tracks it only loosely."
-            shown = Finding(
-                number, row["column"], claim, [], f"association {row['association']:.3f}"
-            )
+            claim = f"{row['column']} drives a failing ratio of {row['protected']}"
+            loosely = f"It tracks the groups only loosely (association {row['association']:.3f})."
+            shown = Card(number, "", claim, Status("Carries gap"), [Paragraph(loosely)])
             yield _Question(row["protected"], (row["column"],), None, shown)
+
+
+def _with_its_rule(finding: Finding) -> Card:
+    """Whoever accepts a part of the model must see which it is."""
+    card = finding.card()
+    return replace(card, parts=[Code(finding.row["expression"]), *card.parts])
 
 
 def _read(prompt: str) -> str:

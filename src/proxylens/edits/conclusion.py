@@ -45,7 +45,8 @@ def result_of(
         warnings.insert(0, _cost_warning(costs.lost, settings.max_loss, rows.goal is goal))
     elif limited and np.isnan(costs.lost):
         warnings.append(
-            "max_loss could not be checked: on these rows the original does no better than chance. "
+            "The limit on the cost (--max-loss) could not be checked: on these rows the "
+            "original does no better than chance. "
             "See that the label has both outcomes, and is not coded in reverse."
         )
     edits = [{"step": step} | edit._asdict() for step, edit in enumerate(end.edits, 1)]
@@ -72,8 +73,9 @@ def result_of(
 
 def _cost_warning(lost: float, most: float, same_table: bool) -> str:
     warning = (
-        f"Removing every proxy loses {lost:.1%} of the model's lift over chance, and max_loss allows "
-        f"{most:.1%}. No model is handed over. Accept a finding in the policy, or raise max_loss."
+        f"Removing every proxy loses {lost:.1%} of the model's predictive power, and at most "
+        f"{most:.1%} may be lost. No model is handed over. Accept a finding in the policy, or raise "
+        "that limit (--max-loss)."
     )
     flattered = (
         " If the model was trained on these rows, the loss is overstated: give a test table."
@@ -86,8 +88,8 @@ def _constant_warning(decision: object, edited: bool) -> str:
     if not edited:
         return f"The model {fault}"
     return (
-        f"The repair could only end in a model that {fault} Raise epsilon or delta, or accept a "
-        "proxy in the policy."
+        f"The repair could only end in a model that {fault} Accept a proxy in the policy, "
+        "or count only stronger ones (--epsilon, --delta)."
     )
 
 

@@ -71,7 +71,8 @@ class Costs:
             "approval_rate": [np.average(one, weights=self._weights) for one in chosen],
         }
         self._tabulate(measures, chosen, attributes, rows)
-        self._subject = f"rate of {quote(original.outcomes[target])}"
+        outcome = quote(original.outcomes[target])
+        self._subject = "approval rate" if given.task.named else f"share with the outcome {outcome}"
 
     @property
     def lost(self) -> float:
@@ -154,8 +155,7 @@ class Costs:
     def warnings(self, knows_favorable: bool) -> list[str]:
         found, overall = [], self.performance[2]
         if abs(overall["after"] - overall["before"]) > abs(overall["before"]) / 5:
-            subject = "approval rate" if knows_favorable and not self._regression else self._subject
-            found.append(f"The {subject} moves by over a fifth, from {self._move(overall)}.")
+            found.append(f"The {self._subject} moves by over a fifth, from {self._move(overall)}.")
         sign = -1 if self._regression and not self._target else 1
         rates = [row for row in self.rates if not is_small(row)]
         losses = [(sign * (row["before"] - row["after"]) * row["n"], row) for row in rates]

@@ -67,10 +67,13 @@ class Repair(Result):
         return points[epsilon]
 
     def save(self, path: PathLike) -> None:
-        """Write the model in the format that the name's ending says, once a reload has checked it."""
+        """Write the model in the format that the name's ending says, once a reload has checked it.
+
+        From then on, reports give the file's name and hash.
+        """
         if self.too_costly:
             raise InputError(self.warnings[0])
-        self._writer.save(self.model, path)
+        self._remark(written=self._writer.save(self.model, path))
 
     def _summary(self) -> dict[str, Any]:
         return {
@@ -81,6 +84,7 @@ class Repair(Result):
             "lift_lost": self.lift_lost,
             "prices": records(self.prices),
             "written_back": self.written_back,
+            "written": None,
             "warnings": self.warnings,
             "settings": self._settings,
             "edits": records(self.edits),

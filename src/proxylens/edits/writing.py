@@ -1,6 +1,7 @@
 """Putting an edited program back in its library's model, and checking what comes out."""
 
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 
 from proxylens.errors import InputError
@@ -29,11 +30,16 @@ class FileWriter:
     run: Run
     """The model's, on the auditor's rows, which are in memory."""
 
-    def save(self, model: object, path: PathLike) -> None:
-        """Write `model` in the format that the name's ending says, and never over an input."""
+    def save(self, model: object, path: PathLike) -> dict[str, str]:
+        """Write `model` in the format that the name's ending says, and never over an input.
+
+        Returns the file's name and hash, for the result's record.
+        """
         inputs = tuple(self.auditor.paths.values())
         check_output(path, inputs)
-        write_whole(path, self._content(model, Path(path).suffix.lower()), inputs)
+        content = self._content(model, Path(path).suffix.lower())
+        write_whole(path, content, inputs)
+        return {"file": Path(path).name, "sha256": sha256(content).hexdigest()}
 
     def _content(self, model: object, suffix: str) -> bytes:
         """`model` is the object that the user was handed, and may have changed since."""

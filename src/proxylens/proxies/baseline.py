@@ -1,6 +1,5 @@
 """What has changed since an earlier audit. Findings are matched by their attribute and columns."""
 
-import json
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from proxylens.errors import InputError
-from proxylens.files import PathLike, read_text
+from proxylens.files import PathLike
 from proxylens.proxies.result import Audit
 from proxylens.report.disclosure import Census
-from proxylens.report.result import FORMAT_VERSION, records, table_of
+from proxylens.report.result import records, table_of
+from proxylens.report.stored import read_stored
 from proxylens.tables.spellings import listed
 
 CHANGE_COLUMNS = (
@@ -36,11 +36,8 @@ Row = dict[str, Any]
 
 def read_baseline(path: PathLike) -> Row:
     """An earlier audit, or the last audit of an earlier repair."""
-    text = read_text(path, "baseline")
+    stored = read_stored(path, "baseline")
     try:
-        stored = json.loads(text)
-        if stored["format_version"] > FORMAT_VERSION:
-            raise InputError(f"A later proxylens wrote {path}. Upgrade to read it.")
         audit = stored["after"] if stored["result"] == "repair" else stored
         return {
             "path": Path(path),
@@ -49,9 +46,7 @@ def read_baseline(path: PathLike) -> Row:
             "attributes": _searched(audit),
             "ratios": _ratios((audit["impact"] or {}).get("table", ())),
         }
-    except InputError:
-        raise
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"The baseline {path} is not a whole result of audit --json.") from error
 
 

@@ -24,6 +24,7 @@ from proxylens.proxies.findings import (
 )
 from proxylens.proxies.gap_table import GAP_COLUMNS, UNJUDGED_COLUMNS, GapReport, too_small_sentence
 from proxylens.proxies.judge import policy_notes
+from proxylens.proxies.profiles import profiles, score_unit
 from proxylens.proxies.result import Audit
 from proxylens.report.disclosure.audits import piece_key
 from proxylens.report.result import records, table_of
@@ -46,7 +47,10 @@ def concluded(auditor: Auditor, examined: Examination) -> Audit:
     )
     reports: list[GapReport] = []
     gap: list[dict[str, Any]] = []
+    profiled: list[dict[str, Any]] = []
+    every = [*records(found), *records(accepted), *records(unconfirmed)]
     for tier in examined.tiers:
+        profiled += tier[0].context.gathered(lambda one: profiles(one, every), tier)
         own = tier[0].context.each(lambda one: GapReport(one, auditor.labels), tier)
         reports, gap = reports + own, gap + tier[0].context.gathered(GapReport.rows, own)
     attributes = data.compared.attributes
@@ -77,6 +81,7 @@ def concluded(auditor: Auditor, examined: Examination) -> Audit:
         means=table_of(mean_rows(auditor, examined), MEAN_COLUMNS),
         notes=[*doubts, *notes, *_notes(auditor, examined)],
         _facts=_facts(auditor, examined),
+        _profiles=profiled,
         _census=take_census(data, examined.context),
         _singled_out={
             piece_key({"protected": context.attribute.name, "id": one.piece.id} | context.place): (
@@ -108,12 +113,18 @@ def _verdict(
         report, worst = min(unjudged, key=lambda pair: pair[1].failure.ratio)
         return "inconclusive", report.reason(worst)
     if len(unconfirmed):
-        return "inconclusive", "No proxy was confirmed, but some pieces could not be ruled out."
+        return (
+            "inconclusive",
+            "No proxy was confirmed, but some parts of the model could not be ruled out.",
+        )
     if doubts:
         return "inconclusive", doubts[0]
     but = " other than those accepted" if len(accepted) else ""
     small = too_small_sentence(reports, examined.context.criteria.tau)
-    return "none_found", f"No piece, column or set of columns{but} is a proxy on this data.{small}"
+    return (
+        "none_found",
+        f"No part of the model, column or set of columns{but} is a proxy on this data.{small}",
+    )
 
 
 def accepted_directly(accepted: pd.DataFrame) -> str | None:
@@ -127,14 +138,20 @@ def _idle_thresholds(examined: Examination) -> list[str]:
     return [f"The model gives every row the same decision{place}." for place in idle]
 
 
-def _findings(examined: Examination, status: str) -> pd.DataFrame:
+def ranked_findings(examined: Examination, status: str) -> list[dict[str, Any]]:
+    """Those of all searches: direct use first, then by the gap that each carries."""
+
     def rows(detection: Detection) -> list[tuple[tuple[Any, ...], dict[str, Any]]]:
         assert detection.gaps is not None
         return findings(detection.candidates, detection.gaps, status)
 
     ranked = [pair for tier in examined.tiers for pair in tier[0].context.gathered(rows, tier)]
     ranked.sort(key=lambda pair: pair[0], reverse=True)
-    every = [row for _, row in ranked]
+    return [row for _, row in ranked]
+
+
+def _findings(examined: Examination, status: str) -> pd.DataFrame:
+    every = ranked_findings(examined, status)
     return table_of([row for row in every if says_more(row, every)], FINDING_COLUMNS)
 
 
@@ -207,6 +224,7 @@ def _facts(auditor: Auditor, examined: Examination) -> dict[str, Any]:
             "nodes": program.size,
             "columns": [column.name for column in program.columns],
             "rows_checked": examined.checked,
+            "score_unit": score_unit(context),
         },
         "data": auditor.data.summary,
         "outcomes": [{"outcome": outcome, "rows": rows} for outcome, rows in outcomes],

@@ -48,6 +48,8 @@ class Audit(Result):
     ratio_changes: pd.DataFrame | None = None
     _facts: dict[str, Any]
     """The summary's entries on the model, the data, the attributes and the settings."""
+    _profiles: list[dict[str, Any]]
+    """For the columns of findings, their values by group and their effect on the score."""
     _census: Census
     _singled_out: dict[tuple[Any, ...], int]
     """By `piece_key`, as `Association.singled_out`."""
@@ -76,6 +78,7 @@ class Audit(Result):
             **self._facts,
             "census": self._census,
             "singled_out": self._singled_out,
+            "profiles": self._profiles,
             "notes": self.notes,
             "changes": None if self.changes is None else records(self.changes),
             "ratio_changes": None if self.ratio_changes is None else records(self.ratio_changes),

@@ -1,79 +1,249 @@
-"""The parts of a report. A view turns a summary into these, and each medium draws them."""
+"""The parts of a report. A view turns a summary into these, and the terminal and the page draw them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from __future__ import annotations
 
-from proxylens.report.words import Summary, plural
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
-VERDICTS = {"found": "FOUND", "none_found": "NONE FOUND", "inconclusive": "INCONCLUSIVE"}
+Tone = Literal["fails", "caution", "earlier", "plain", "passes"]
+"""Red, amber, dark grey, no colour and green.
+
+What is `earlier` failed in a model that has been replaced. Only a banner `passes`: see `tones.settled`.
+"""
+_FIGURE = re.compile(r"(?:[-+<\d.,%e ]|to|at|under|over|withheld|undefined)*+")
 
 
 @dataclass(frozen=True)
-class Banner:
-    verdict: str
-    """One of `VERDICTS`, or "neutral", which sets the colour."""
-    label: str
+class Status:
+    """A judgement in a word or two. Whatever fails or is in doubt must be shown with one."""
+
     text: str
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Link:
+    text: str
+    anchor: str
+    """Of a section, a finding or a table's row in the same report."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What the bars of one chart share."""
+
+    low: float
+    high: float
+    limit: float | None = None
+    """Drawn as a dashed line."""
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A figure in a table, drawn from zero. A terminal shows only its `text`."""
+
+    text: str
+    value: float
+    scale: Scale
+    tone: Tone = "plain"
+    interval: tuple[float, float] | None = None
+    other: float | None = None
+    """A second figure, such as the earlier one, drawn as a ring."""
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Statements that a page sets one under another."""
+
+    items: Sequence[Words]
+
+
+Words: TypeAlias = "str | Status | Link | Lines | Sequence[Words]"
+"""Text that is never read as markup. A sequence runs on, with nothing between its items."""
+Cell: TypeAlias = "Words | Bar"
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    words: Words
+    quiet: bool = False
 
 
 @dataclass(frozen=True)
 class Heading:
     text: str
-    page_only: bool = False
-
-
-@dataclass(frozen=True)
-class Paragraph:
-    text: str | list[str]
-    """A list has an item for each line. No text can break a line itself."""
-    quiet: bool = False
-
-    @property
-    def lines(self) -> list[str]:
-        return [self.text] if isinstance(self.text, str) else self.text
 
 
 @dataclass(frozen=True)
 class Bullets:
-    items: Sequence[str]
+    items: Sequence[Words | Bullets]
+    """A list among them belongs to the item before it."""
 
 
 @dataclass(frozen=True)
-class Finding:
-    number: int
-    code: str
-    """The piece, as rule text."""
-    claim: str
-    """Continues the sentence that `code` starts."""
-    sentences: Sequence[str]
-    figures: str
+class Code:
+    """Rule text, or a command to copy."""
+
+    text: str
+    copy: bool = False
 
 
 @dataclass(frozen=True)
-class Grid:
+class Row:
+    cells: Sequence[Cell]
+    """A row with one cell is the title of those that follow."""
+    anchor: str | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    """Its most important columns come first."""
+
     header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    left: int = 1
-    """How many columns hold words; the rest hold figures."""
+    rows: Sequence[Row]
+    main: int = 3
+    """How many columns stay side by side on a narrow screen. The others go below them."""
+    title: str = ""
+    note: str = ""
+
+    @property
+    def figures(self) -> list[bool]:
+        """For each column, whether it holds only figures, which line up on the right."""
+        full = [row.cells for row in self.rows if len(row.cells) > 1]
+        return [
+            bool(i) and all(_FIGURE.fullmatch(text_of(cells[i])) for cells in full)
+            for i in range(len(self.header))
+        ]
 
 
 @dataclass(frozen=True)
-class Chart:
-    """Drawn on a page only. Its figures are in a `Grid` or a `Finding` too."""
+class Facts:
+    """Names and their values, or questions and their answers."""
 
-    kind: str
-    caption: str
-    rows: Sequence[dict[str, Any]]
-    settings: dict[str, Any] = field(default_factory=dict)
+    pairs: Sequence[tuple[Words, Words]]
 
 
-Part = Banner | Heading | Paragraph | Bullets | Finding | Grid | Chart
+@dataclass(frozen=True)
+class Point:
+    x: float
+    y: float
+    label: str = ""
+    description: str = ""
+    """What a screen reader says."""
+    anchor: str | None = None
+    tone: Tone = "plain"
+    style: Literal["ordinary", "chosen", "excluded", "faint"] = "ordinary"
 
 
-def notes_of(summary: Summary) -> list[Part]:
-    return [Heading("Notes"), Bullets(summary["notes"])] if summary["notes"] else []
+@dataclass(frozen=True)
+class Axis:
+    title: str
+    values: Sequence[float] = ()
+    """Values that it must reach, beside those of the points."""
+    limit: float | None = None
+    names: Sequence[str] = ()
+    """For an axis of periods, the names of the positions 0, 1 and so on."""
+    percent: bool = False
 
 
-def data_line(data: Summary) -> str:
-    return f"Data: {data['file'] + ', ' if data['file'] else ''}{plural(data['rows'], 'row')}."
+@dataclass(frozen=True)
+class Plot:
+    """Drawn on a page only. Its figures are in a table or a finding too."""
+
+    points: Sequence[Point]
+    x: Axis
+    y: Axis
+    title: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Curves:
+    """A small plot for each line, so that no line has to be known by its colour."""
+
+    plots: Sequence[Plot]
+    note: str
+
+
+@dataclass(frozen=True)
+class Card:
+    """One finding."""
+
+    number: int
+    anchor: str
+    title: str
+    status: Status
+    parts: Sequence[Part]
+
+
+@dataclass(frozen=True)
+class OnPage:
+    """Parts that are too long for a terminal."""
+
+    parts: Sequence[Part]
+    fold: str | None = None
+    """If given, they are folded under these words. In print, every fold is open."""
+    instead: str | None = None
+    """What a terminal says in their place."""
+
+
+Part: TypeAlias = (
+    Paragraph | Heading | Bullets | Code | Table | Facts | Plot | Curves | Card | OnPage
+)
+
+
+@dataclass(frozen=True)
+class Section:
+    anchor: str
+    title: str
+    parts: Sequence[Part]
+    page_only: bool = False
+
+    @classmethod
+    def under(cls, question: Link, parts: Iterable[Part]) -> Section:
+        """The one that a question on the first screen leads to."""
+        return cls(question.anchor, question.text, list(parts))
+
+
+@dataclass(frozen=True)
+class Banner:
+    tone: Tone
+    label: str
+    sentences: Sequence[Words]
+
+
+@dataclass(frozen=True)
+class Report:
+    """Up to `glance`, this is the first screen."""
+
+    title: str
+    subject: str
+    """The model and the data."""
+    banner: Banner
+    answers: Sequence[tuple[Link, Words]]
+    """A reader's questions, each linked to its section, with a short answer."""
+    glance: Sequence[Part]
+    """The leading chart, which a terminal leaves to the sections."""
+    sections: Sequence[Section]
+    date: str | None = None
+    notice: str | None = None
+    """What a reader must know before anything else."""
+
+
+def rows_of(lines: Iterable[Sequence[Cell]]) -> list[Row]:
+    return [Row(cells) for cells in lines]
+
+
+def spaced(sentences: Iterable[Words | None], gap: str = " ") -> list[Words]:
+    """Those that say anything, run together."""
+    return [words for one in sentences if one for words in (gap, one)][1:]
+
+
+def text_of(cell: Cell) -> str:
+    if isinstance(cell, Status | Link | Bar):
+        return cell.text
+    if isinstance(cell, Lines):
+        return text_of(spaced(cell.items))
+    return cell if isinstance(cell, str) else "".join(map(text_of, cell))

@@ -1,5 +1,6 @@
 """What every result can do."""
 
+import datetime
 import html
 import json
 import math
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ import pandas as pd
 from proxylens.errors import readable
 from proxylens.files import PathLike, write_whole
 from proxylens.report.disclosure import shown
+from proxylens.report.parts import Report
 
 FORMAT_VERSION = 1
 # These hold groups or outcomes, which must not turn from 1 into 1.0 beside a missing one.
@@ -95,6 +97,10 @@ def write_csv(table: pd.DataFrame, path: PathLike, inputs: Sequence[Path]) -> No
     write_whole(path, text.encode(), inputs)
 
 
+def _today() -> str:
+    return datetime.date.today().isoformat()
+
+
 @cache
 def _own_version() -> str:
     return version("proxylens")
@@ -110,9 +116,44 @@ def _versions() -> dict[str, str]:
     }
 
 
-class Result(ABC):
+class Document(ABC):
+    """What prints in a terminal, shows in a notebook, and can be written as a page."""
+
     _inputs: tuple[Path, ...] = ()
-    """The files that the result was made from, which it must never overwrite."""
+    """The files that it was made from, which it must never overwrite."""
+
+    @abstractmethod
+    def _report(self) -> Report: ...
+
+    @abstractmethod
+    def _page(self) -> str: ...
+
+    def to_html(self, path: PathLike) -> None:
+        """Write one page that works offline and prints well."""
+        write_whole(path, self._page().encode(), self._inputs)
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and scripts apart from the notebook's.
+        frame = 'sandbox="allow-scripts" style="width: 100%; height: 44rem; border: 0"'
+        return f'<iframe {frame} srcdoc="{html.escape(self._page())}"></iframe>'
+
+    def __repr__(self) -> str:
+        from proxylens.report.terminal import as_text
+
+        return as_text(self._report())
+
+
+class Result(Document):
+    _remarks: dict[str, Any]
+    """Entries of the summary that are no part of the work: its date, and what was done with it."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        result = super().__new__(cls)
+        result._remarks = {"created": _today()}
+        return result
+
+    def _remark(self, **entries: Any) -> None:
+        self._remarks = self._remarks | entries
 
     @abstractmethod
     def _summary(self) -> dict[str, Any]: ...
@@ -124,27 +165,18 @@ class Result(ABC):
             "proxylens_version": _own_version(),
             "versions": _versions(),
         }
-        return plain(stamp | shown(self._summary()))
+        return plain(stamp | shown(self._summary()) | self._remarks)
 
     def to_json(self, path: PathLike) -> None:
         text = json.dumps(self.summary(), indent=1, ensure_ascii=False, allow_nan=False)
         write_whole(path, f"{text}\n".encode(), self._inputs)
 
-    def to_html(self, path: PathLike) -> None:
-        """Write one page that works offline and prints well."""
-        write_whole(path, self._page().encode(), self._inputs)
+    def _report(self) -> Report:
+        from proxylens.report.views import report_of
+
+        return report_of(self.summary())
 
     def _page(self) -> str:
-        from proxylens.report.html import page
+        from proxylens.report.page.html import page
 
         return page(self.summary())
-
-    def _repr_html_(self) -> str:
-        # A frame keeps the page's styles and scripts apart from the notebook's.
-        frame = 'sandbox="allow-scripts" style="width: 100%; height: 44rem; border: 0"'
-        return f'<iframe {frame} srcdoc="{html.escape(self._page())}"></iframe>'
-
-    def __repr__(self) -> str:
-        from proxylens.report.terminal import as_text
-
-        return as_text(self.summary())

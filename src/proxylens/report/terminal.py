@@ -3,22 +3,21 @@
 import io
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from rich import box
-from rich.console import Console, RenderableType
-from rich.padding import Padding
+from rich.console import Console, Group, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.styled import Styled
 from rich.table import Table
 from rich.text import Text
 
 from proxylens.errors import readable
 from proxylens.report import parts
-from proxylens.report.views import parts_of
 
-_COLOURS = {"found": "red", "none_found": "green", "inconclusive": "yellow", "neutral": "blue"}
+_COLOURS = {"fails": "red", "passes": "green", "caution": "yellow", "earlier": "", "plain": ""}
 # Line breaks, escape sequences and changes of writing direction could forge what the report says.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -37,42 +36,77 @@ def _hanging(rows: Iterable[tuple[str, RenderableType]]) -> Table:
     return table
 
 
-def _draw(part: parts.Part) -> RenderableType | None:
+def _words(words: parts.Cell) -> Text:
+    if isinstance(words, parts.Status):
+        return text(words.text, _COLOURS[words.tone])
+    if isinstance(words, parts.Lines):
+        return _words(parts.spaced(words.items))
+    if isinstance(words, str | parts.Link | parts.Bar):
+        return text(parts.text_of(words))
+    return Text().join(map(_words, words))
+
+
+def _table(part: parts.Table) -> Iterator[RenderableType]:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for title, is_figure in zip(part.header, part.figures, strict=True):
+        table.add_column(text(title), justify="right" if is_figure else "left", overflow="fold")
+    for row in part.rows:
+        table.add_row(*map(_words, row.cells), style="bold" if len(row.cells) == 1 else None)
+    yield Text()
+    if part.title:
+        yield text(part.title, "bold")
+    yield table
+    if part.note:
+        yield text(part.note, "dim")
+
+
+def _draw(part: parts.Part) -> Iterator[RenderableType]:
+    """Plots, and what is `OnPage`, are left to the page."""
     match part:
-        case parts.Banner():
-            label = text(f"{part.label}: ", f"bold {_COLOURS[part.verdict]}")
-            return label + text(part.text, "bold")
-        case parts.Heading(page_only=False):
-            return Text("\n") + text(part.text, "bold")
+        case parts.Heading():
+            yield Text("\n") + text(part.text, "bold")
         case parts.Paragraph():
-            return Text("\n").join(text(line, "dim" if part.quiet else "") for line in part.lines)
+            yield Styled(_words(part.words), "dim" if part.quiet else "")
         case parts.Bullets():
-            return _hanging(("-", text(item)) for item in part.items)
-        case parts.Finding():
-            opening = text(parts.shorten(part.code), "cyan") + text(f" {part.claim}")
-            body = [opening, text(" ".join(part.sentences)), text(part.figures, "dim")]
-            return Padding(
-                _hanging([(f"{part.number}.", Text("\n").join(body))]),
-                (int(part.number > 1), 0, 0, 0),
-                expand=False,
+            yield _hanging(
+                ("", Group(*_draw(item)))
+                if isinstance(item, parts.Bullets)
+                else ("-", _words(item))
+                for item in part.items
             )
-        case parts.Grid():
-            table = Table(
-                box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True
-            )
-            for i, title in enumerate(part.header):
-                table.add_column(
-                    text(title), justify="left" if i < part.left else "right", overflow="fold"
-                )
-            for row in part.rows:
-                table.add_row(*map(text, row))
-            return table
-    return None
+        case parts.Code():
+            yield text(part.text, "cyan")
+        case parts.Facts():
+            yield from (_words(name) + " " + _words(value) for name, value in part.pairs)
+        case parts.Table():
+            yield from _table(part)
+        case parts.Card():
+            title = text(f"{part.title}. ", "cyan") + _words(["(", part.status, ")"])
+            body = (drawn for one in part.parts for drawn in _draw(one))
+            yield _hanging([(f"{part.number}.", Group(title, *body))])
+        case parts.OnPage(instead=str(words)):
+            yield text(words, "dim")
 
 
-def show(report: Iterable[parts.Part], console: Console) -> None:
+def _draw_report(report: parts.Report) -> Iterator[RenderableType]:
+    banner = report.banner
+    label = text(f"{banner.label}: ", f"bold {_COLOURS[banner.tone] or 'blue'}")
+    yield label + Text("\n").join(map(_words, banner.sentences))
+    yield from (text(line, "dim") for line in (report.notice, report.subject) if line)
+    yield Text()
+    for question, answer in report.answers:
+        yield Text().join([text(question.text, "bold"), text(" "), _words(answer)])
+    answered = [parts.Paragraph(answer) for _, answer in report.answers]
+    for section in report.sections:
+        # A page repeats a short answer in its section, which can be several screens away.
+        drawn = [one for part in section.parts if part not in answered for one in _draw(part)]
+        if drawn and not section.page_only:
+            yield from (Text("\n") + text(f"== {section.title} ==", "bold"), *drawn)
+
+
+def show(shown: parts.Report | parts.Part, console: Console) -> None:
     with console.capture() as captured:
-        for drawn in filter(None, map(_draw, report)):
+        for drawn in _draw_report(shown) if isinstance(shown, parts.Report) else _draw(shown):
             console.print(drawn)
     console.file.write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
 
@@ -89,9 +123,9 @@ def make_console(**options: Any) -> Console:
     return console
 
 
-def as_text(summary: dict[str, Any]) -> str:
+def as_text(report: parts.Report) -> str:
     file = io.StringIO()
-    show(parts_of(summary), make_console(file=file, force_terminal=False, force_jupyter=False))
+    show(report, make_console(file=file, force_terminal=False, force_jupyter=False))
     return file.getvalue().rstrip()
 
 

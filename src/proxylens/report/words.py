@@ -1,8 +1,10 @@
 """Figures, names and lists as a report writes them."""
 
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
+K = TypeVar("K")
 Summary = dict[str, Any]
 """A result, or a part of one, in the plain values of its JSON."""
 
@@ -27,6 +29,15 @@ def amount(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"
+
+
+def alike(values: Iterable[float | None]) -> Callable[[float | None], str]:
+    """As `amount`, with the same decimals for all figures that are compared with these."""
+    largest = max((abs(one) for one in values if one), default=1)
+    if not 1e-4 <= largest < 1e15:
+        return amount
+    digits = max(2 - math.floor(math.log10(largest)), 0)
+    return lambda value: "-" if value is None else f"{round(value, digits) + 0.0:,.{digits}f}"
 
 
 def p_text(p: float | None) -> str:
@@ -67,3 +78,35 @@ def group_name(attribute: str, group: Any) -> str:
     if isinstance(group, bool):
         return f"those with {attribute}" if group else f"those without {attribute}"
     return group if isinstance(group, str) else f"{attribute} {group}"
+
+
+def row_name(row: Summary, key: str = "group") -> str:
+    """The group of a table's row, or with `key` its reference."""
+    return "-" if row[key] is None else group_name(row["protected"], row[key])
+
+
+def count_text(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}"
+
+
+def range_text(low: float | None, high: float | None, text: Callable[[Any], str]) -> str:
+    return "-" if low is None else f"{text(low)} to {text(high)}"
+
+
+def verb(count: int, one: str, several: str) -> str:
+    """The form of a verb that goes with a count."""
+    return one if count == 1 else several
+
+
+def some_of(names: Sequence[str], most: int) -> str:
+    """A list that says how many it leaves out."""
+    shown = names if len(names) <= most + 1 else [*names[:most], f"{len(names) - most:,} more"]
+    return joined(shown)
+
+
+def grouped(rows: Iterable[Summary], key: Callable[[Summary], K]) -> dict[K, list[Summary]]:
+    """In the order in which the keys first occur."""
+    groups: dict[K, list[Summary]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return groups

@@ -51,15 +51,20 @@ class Alternatives(Result):
         return replace(self, chosen=name)
 
     def save(self, path: PathLike) -> None:
-        """Write the chosen model in the format that the name's ending says, once a reload has checked it."""
+        """Write the chosen model in the format that the name's ending says, once a reload has checked it.
+
+        From then on, reports give the file's name and hash.
+        """
         model, writer = self._models[self.chosen]
-        writer.save(model, path)
+        self._remark(written=writer.save(model, path))
 
     def _summary(self) -> dict[str, Any]:
         return {
             "result": "alternatives",
             "verdict": self.verdict,
             "chosen": self.chosen,
+            "written": None,
+            "command": None,
             "settings": self._settings,
             "table": records(self.table),
             "ratios": records(self.ratios),

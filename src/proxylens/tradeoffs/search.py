@@ -17,7 +17,7 @@ from proxylens.edits.writing import written_back
 from proxylens.groups import Membership
 from proxylens.program import Cutoff, Linear, Program, ScoredRun, Scorer
 from proxylens.proxies.auditor import Examination
-from proxylens.proxies.findings import findings
+from proxylens.proxies.conclusion import ranked_findings
 from proxylens.tradeoffs.dials import dials_of
 from proxylens.tradeoffs.judging import Judged, lowest
 from proxylens.tradeoffs.path import PenalisedPath
@@ -156,14 +156,7 @@ class Search:
 
 def _found_columns(examination: Examination) -> Sequence[tuple[str, ...]]:
     """Those of each finding, the one that carries most first."""
-    ranked = [
-        pair
-        for one in examination.detections
-        if one.gaps is not None
-        for pair in findings(one.candidates, one.gaps, "witness")
-    ]
-    ranked.sort(key=lambda pair: pair[0], reverse=True)
-    return list(dict.fromkeys(row["columns"] for _, row in ranked))
+    return list(dict.fromkeys(row["columns"] for row in ranked_findings(examination, "witness")))
 
 
 def _drivers(examination: Examination) -> list[str]:

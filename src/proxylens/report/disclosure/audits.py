@@ -5,6 +5,7 @@ from collections import Counter
 from proxylens.report.disclosure.census import FEWEST_ROWS
 from proxylens.report.disclosure.columns import opened
 from proxylens.report.disclosure.groups import FEWEST_PEOPLE, is_small, shown_impact, shown_rows
+from proxylens.report.disclosure.profiles import shown_profiles
 from proxylens.report.disclosure.texts import Redactor
 from proxylens.report.words import Summary
 
@@ -49,6 +50,7 @@ def shown_audit(whole: Summary) -> Summary:
         summary[table] = [piece(row) for row in summary[table] if piece_key(row) not in unlisted]
     # Whose gap a rare column carries would tell the group of the few who have it.
     summary["gap"] = [r for r in summary["gap"] if r["column"] not in redactor.census.rare_columns]
+    summary["profiles"] = shown_profiles(summary["profiles"], redactor.census)
     summary["unjudged"] = [
         row | {"drivers": redactor.columns(row["drivers"])}
         for row in summary["unjudged"]

@@ -1,0 +1,148 @@
+"""A column's values by group, beside what each does to the score. Pages draw one for each finding."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from proxylens.gaps.panel import Panel, Studied
+from proxylens.measures.context import SearchContext
+from proxylens.program import Blend, Program, Quantity, Scorer
+from proxylens.proxies.detect import Detection
+from proxylens.report.disclosure import FEWEST_ROWS
+from proxylens.searches.wording import between
+from proxylens.tables import is_number, numbers
+
+_MOST_COLUMNS = 3
+"""Of one finding, those that carry most of a gap."""
+_MOST_VALUES = 10
+_QUANTILES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 0.96])
+_LEEWAY = 0.03
+"""How far a cut may move from its quantile, to be a round number."""
+_PEOPLE, _PEOPLE_IF_SLOW = 150, 30
+"""How many rows are tried with each bin's values."""
+Row = dict[str, Any]
+
+
+class _Bin(NamedTuple):
+    label: str
+    members: np.ndarray
+    """Shape (studied rows,)."""
+
+
+def profiles(detection: Detection, findings: Sequence[Row]) -> list[Row]:
+    """One for each leading column of those `findings` that are this search's."""
+    context, gaps = detection.context, detection.gaps
+    assert gaps is not None
+    place = {"protected": context.attribute.name} | context.place
+    effects, names = gaps.study.effects, list[str]()
+    for row in findings:
+        if all(row.get(key) == value for key, value in place.items()):
+            studied = (name for name in row["columns"] if name in effects)
+            names += sorted(studied, key=lambda name: -np.ptp(effects[name].gain))[:_MOST_COLUMNS]
+    if not names:
+        return []
+    found = context.on_sample(_profiles, gaps.panel, list(dict.fromkeys(names)))
+    return [place | one for one in found]
+
+
+def score_unit(context: SearchContext) -> str | None:
+    """The unit of a profile's `effect`. None if the model's score has none that a reader knows."""
+    program: Program = context.program
+    head = program.head if isinstance(program, Scorer) else None
+    if context.task.regression:
+        logged = isinstance(head, Quantity) and head.link == "log"
+        return "the logarithm of the output" if logged else "the output's units"
+    if isinstance(head, Blend):
+        return "log-odds"
+    has_odds = getattr(head, "link", None) in ("logit", "probability", "softmax")
+    return "log-odds" if has_odds and getattr(head, "slope", 1) == 1 else None
+
+
+def _profiles(panel: Panel, names: Sequence[str]) -> list[Row]:
+    """From the rows on which gaps were studied, which are few however large the table is."""
+    studied, population = panel.studied, panel.studied.population
+    random = np.random.default_rng(panel.context.brief.seed)
+    people = random.choice(studied.donors, _PEOPLE_IF_SLOW if panel.program.slow else _PEOPLE)
+    sizes = population.held[:-1].clip(1)
+    groups = [
+        {"group": label, "effective_n": size}
+        for label, size in zip(population.labels, studied.effective.tolist(), strict=False)
+    ]
+    found = []
+    for name in names:
+        bins = [one for one in _bins(studied, name) if one.members.any()]
+        rows: list[Row] = [
+            {
+                "label": one.label,
+                "rows": len(np.unique(studied.own[one.members])),
+                "shares": (population.sum_by_group(one.members)[:-1] / sizes).tolist(),
+                "effect": effect,
+            }
+            for one, effect in zip(bins, _effects(studied, name, bins, people, random), strict=True)
+        ]
+        if not _is_amount(studied.run.frame[name]):
+            rows.sort(key=lambda row: -round(row["effect"], 9))
+        found.append({"column": name, "groups": groups, "bins": rows})
+    return found
+
+
+def _effects(
+    studied: Studied, name: str, bins: list[_Bin], people: np.ndarray, random: np.random.Generator
+) -> list[float]:
+    """The mean score of `people` with values from each bin, less that with values from anyone."""
+    donors = [random.choice(studied.own[one.members], len(people)) for one in bins]
+    scores = studied.swap([name])(np.tile(people, len(bins)), np.concatenate(donors)).scores
+    means = studied.bounded(scores).reshape(len(bins), -1).mean(axis=1)
+    # A small group has more than its share of the studied rows.
+    population = studied.population
+    stands_for = population.for_each_row(population.sizes / population.held.clip(1))
+    return (means - np.average(means, weights=[stands_for @ one.members for one in bins])).tolist()
+
+
+def _is_amount(values: pd.Series) -> bool:
+    return is_number(values) and not isinstance(values.dtype, pd.CategoricalDtype)
+
+
+def _bins(studied: Studied, name: str) -> list[_Bin]:
+    """Every studied row is in one."""
+    values = studied.run.frame[name].iloc[studied.own]
+    many = values.nunique() > _MOST_VALUES
+    bins = _ranges(numbers(values)) if _is_amount(values) and many else _commonest(values, studied)
+    return [*bins, _Bin("(missing)", values.isna().to_numpy())]
+
+
+def _commonest(values: pd.Series, studied: Studied) -> list[_Bin]:
+    """The values that most of some group has, and then all others. A rare value is never named."""
+    codes, distinct = pd.factorize(values)
+    population, once = studied.population, np.unique(studied.own, return_index=True)[1]
+    rows = np.bincount(codes[once] + 1, minlength=len(distinct) + 1)[1:]
+    shares = population.crosstab(codes + 1, len(distinct) + 1)[1:] / population.held.clip(1)
+    order = np.argsort(-shares.max(axis=1), kind="stable")
+    named = [code for code in order.tolist() if rows[code] >= FEWEST_ROWS][:_MOST_VALUES]
+    if _is_amount(values):
+        named.sort(key=lambda code: distinct[code])
+    bins = [_Bin(_value_text(distinct[code]), codes == code) for code in named]
+    return [*bins, _Bin("(other values)", (codes >= 0) & ~np.isin(codes, named))]
+
+
+def _value_text(value: Any) -> str:
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
+
+
+def _ranges(values: np.ndarray) -> list[_Bin]:
+    """Cut at round numbers near some quantiles, so that no cut is one person's amount."""
+    known = values[np.isfinite(values)]
+    lows, highs = (
+        np.quantile(known, _QUANTILES + side, method="nearest").tolist()
+        for side in (-_LEEWAY, _LEEWAY)
+    )
+    cuts = np.array([float(between(low, high)) for low, high in zip(lows, highs, strict=True)])
+    cuts = np.unique(np.floor(cuts) if (known % 1 == 0).all() else cuts)
+    texts = [f"{cut + 0.0:,.15g}" for cut in cuts]
+    inner = (f"over {low}, up to {high}" for low, high in pairwise(texts))
+    labels = [f"up to {texts[0]}", *inner, f"over {texts[-1]}"]
+    codes = np.where(np.isnan(values), -1, np.searchsorted(cuts, values))
+    return [_Bin(label, codes == code) for code, label in enumerate(labels)]

@@ -1,0 +1,38 @@
+"""What may be shown of a column's values by group."""
+
+from proxylens.report.disclosure.census import FEWEST_ROWS, Census
+from proxylens.report.disclosure.groups import FEWEST_PEOPLE
+from proxylens.report.words import Summary
+
+FEWEST_PROFILED = 30
+"""A smaller group has no shares in a profile."""
+
+
+def shown_profiles(profiles: list[Summary], census: Census) -> list[Summary]:
+    """Without rare columns, rare bins and small groups, and with shares rounded to several people."""
+    shown = (_profile(one) for one in profiles if one["column"] not in census.rare_columns)
+    return [one for one in shown if one["groups"] and one["bins"]]
+
+
+def _profile(profile: Summary) -> Summary:
+    sizes = {
+        position: group["effective_n"]
+        for position, group in enumerate(profile["groups"])
+        if group["effective_n"] + 1e-9 >= FEWEST_PROFILED
+    }
+    bins = [
+        {
+            "label": one["label"],
+            "shares": [_rounded(one["shares"][position], size) for position, size in sizes.items()],
+            "effect": float(f"{round(one['effect'], 9):.3g}"),
+        }
+        for one in profile["bins"]
+        if one["rows"] >= FEWEST_ROWS
+    ]
+    return profile | {"groups": [profile["groups"][i]["group"] for i in sizes], "bins": bins}
+
+
+def _rounded(share: float, people: float) -> float:
+    """To a multiple of several people, so that one person cannot be told from none."""
+    step = FEWEST_PEOPLE / people
+    return round(min(round(share / step) * step, 1.0), 3)

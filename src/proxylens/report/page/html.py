@@ -1,0 +1,87 @@
+"""Filling the template. Jinja escapes every text, and the page's policy forbids any request."""
+
+import base64
+from collections.abc import Sequence
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+
+import jinja2
+
+from proxylens.report.page import geometry
+from proxylens.report.parts import Bar, Report, Table, Words, spaced
+from proxylens.report.sections.record import data_name, files_of, model_name
+from proxylens.report.views import report_of
+from proxylens.report.words import Summary, joined
+
+
+def page(summary: Summary) -> str:
+    report = report_of(summary)
+    return _document([("", report)], [summary], [report])
+
+
+def joint_page(overview: Report, summaries: Sequence[Summary], reports: Sequence[Report]) -> str:
+    """The anchors of the first of `reports` start with "r1-", and so on."""
+    chapters = [(f"r{number}-", report) for number, report in enumerate(reports, 1)]
+    return _document([("", overview), *chapters], summaries, reports)
+
+
+def _document(
+    chapters: Sequence[tuple[str, Report]], summaries: Sequence[Summary], reports: Sequence[Report]
+) -> str:
+    """The signature sheet is about `reports`."""
+    script, template = _asset("page.js"), _templates().get_template("page.html")
+    models = dict.fromkeys(filter(None, map(model_name, summaries)))
+    return template.render(
+        chapters=chapters,
+        signed=_signed(summaries, reports),
+        decided=joined(list(models or dict.fromkeys(map(data_name, summaries)))),
+        style=_asset("page.css"),
+        script=script,
+        script_hash=base64.b64encode(sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _signed(summaries: Sequence[Summary], reports: Sequence[Report]) -> list[tuple[str, Words]]:
+    """Each result's verdict and date, and then each model and table once."""
+    facts: list[tuple[str, Words]] = []
+    users: dict[tuple[str, Words], list[str]] = {}
+    for number, (summary, report) in enumerate(zip(summaries, reports, strict=True), 1):
+        said = f"{report.title}, {report.date or 'date not recorded'}: {report.banner.label}."
+        facts.append(
+            (f"Result {number}" if reports[1:] else "Result", spaced([said, report.notice]))
+        )
+        for file in files_of(summary):
+            users.setdefault(file, []).append(str(number))
+    return facts + [
+        (f"{role}, in {joined(numbers)}" if reports[1:] else role, words)
+        for (role, words), numbers in users.items()
+    ]
+
+
+def _column_classes(table: Table) -> list[str]:
+    drawn = {i for row in table.rows for i, cell in enumerate(row.cells) if isinstance(cell, Bar)}
+    return [
+        ("drawn" if i in drawn else "number" if is_figure else "text")
+        + (" more" if i >= table.main else "")
+        for i, is_figure in enumerate(table.figures)
+    ]
+
+
+@cache
+def _asset(name: str) -> str:
+    return (files("proxylens.report.page") / name).read_text(encoding="utf-8")
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    templates.filters["kind"] = lambda part: type(part).__name__
+    templates.globals |= {"geometry": geometry, "column_classes": _column_classes}
+    return templates

@@ -1,0 +1,1 @@
+"""The sections that reports are made of. Each module answers one of a reader's questions."""

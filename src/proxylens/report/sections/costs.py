@@ -1,0 +1,195 @@
+"""What a repair cost, and what other repairs would."""
+
+from collections.abc import Iterator
+
+from proxylens.errors import quote
+from proxylens.report.parts import Axis, Cell, Curves, Paragraph, Part, Plot, Point, Table, rows_of
+from proxylens.report.sections.conditions import condition_words
+from proxylens.report.sections.ratios import ratio_text
+from proxylens.report.words import Summary, amount, figure, percent, plural, row_name
+
+_MOMENTS = ("before", "after", "after_at_equal_volume")
+_MEASURES = {
+    "accuracy": "Accuracy",
+    "agreement": "Agreement with the original",
+    "auc": "AUC (ranking: 0.5 is chance, 1 is perfect)",
+    "r2": "Share of the variation explained",
+}
+
+
+def cost_sentence(repair: Summary) -> str:
+    """For a banner."""
+    first, _, volume = repair["performance"]
+    quality = f"{first['measure']} goes from {_move(repair, first)}"
+    if first["measure"] == "agreement":
+        quality = f"{percent(1 - first['after'])} of decisions change"
+    said = f"The cost: {quality}, and the {_rate_name(repair)} goes from {_move(repair, volume)}."
+    if (lost := repair["lift_lost"]) is None:
+        return said
+    return f"{said} That keeps {max(1 - lost, 0):.0%} of the model's predictive power."
+
+
+def measured_on(repair: Summary) -> str:
+    """The rows that the cost is measured on."""
+    settings = repair["settings"]
+    kind = "test row" if settings["test"] else "held-out row" if settings["holdout"] else "row"
+    return plural(settings["rows_reported"], kind)
+
+
+def cost_parts(repair: Summary) -> Iterator[Part]:
+    settings, (*measures, volume) = repair["settings"], repair["performance"]
+    rate = _rate_name(repair)
+    lines = [
+        [_measure_name(row), *(_figure(repair, row, key) for key in _MOMENTS)] for row in measures
+    ]
+    lines += [
+        [rate[0].upper() + rate[1:]],
+        ["Everyone", *(_level(repair, volume[key]) for key in _MOMENTS)],
+    ]
+    lines += [
+        [f"{row_name(row)} ({row['n']:,} people)", *(_level(repair, row[key]) for key in _MOMENTS)]
+        for row in repair["rates"]
+    ]
+    title = f"Before and after, on {measured_on(repair)}"
+    yield Table(
+        ["", "Before", "After", "After, at equal volume"], rows_of(lines), 4, title, _note(repair)
+    )
+    if settings["keep_volume"] and settings["outcome"] is not None:
+        yield Paragraph(
+            "The new model's scores were shifted so that its own cut-off keeps the volume. Its "
+            "probabilities are no longer calibrated."
+        )
+
+
+def _note(repair: Summary) -> str:
+    settings = repair["settings"]
+    sentences = [
+        f"At equal volume, the cut-off or the level is moved to keep the original {_rate_name(repair)}; "
+        "the saved model keeps its own, and only that was audited. If the original model was trained on "
+        "these rows, its figures flatter it."
+    ]
+    if settings["holdout"] and not settings["test"]:
+        sentences.append("Held-out rows are those that the repair did not learn from.")
+    if repair["lift_lost"] is not None:
+        sentences.append("Predictive power is how much better than chance a model predicts.")
+    if (blank := (settings["rows_rated"] or 0) - settings["rows_reported"]) > 0:
+        sentences.append(f"The rates also count {plural(blank, 'row')} with no label.")
+    return " ".join(sentences)
+
+
+def price_parts(repair: Summary) -> Iterator[Part]:
+    tau = repair["before"]["settings"]["tau"]
+    if repair["prices"]:
+        yield Table(
+            ["Columns removed", "Predictive power lost", "Ratio after", "Ratio before", "Whose"],
+            rows_of(
+                [
+                    ", ".join(row["columns"]),
+                    percent(row["lift_lost"]),
+                    *(ratio_text(row[key], tau) for key in ("ratio", "ratio_before")),
+                    "-"
+                    if row["group"] is None
+                    else f"{row_name(row)}, against {row_name(row, 'reference')}",
+                ]
+                for row in repair["prices"]
+            ),
+            title="What removing each finding alone would cost and gain",
+        )
+
+
+def frontier_parts(repair: Summary) -> Iterator[Part]:
+    """Only the figures of the models that would be saved, each at its own cut-off."""
+    if not repair["frontier"]:
+        return
+    first = repair["performance"][0]
+    key = "loss" if repair["settings"]["outcome"] is None else "accuracy"
+    usable = [one for one in repair["frontier"] if not (one["constant"] or one["too_costly"])]
+
+    def line(point: Summary) -> list[Cell]:
+        if point not in usable:
+            why = "decides alike for all" if point["constant"] else "costs too much"
+            return [_point_name(point), why, str(point["edits"]), "", ""]
+        proxy, measured = point["strongest_proxy"] or "-", _figure(repair, first | point, key)
+        words = condition_words(proxy) or (
+            proxy if len(proxy) < 60 else "a larger part of the model"
+        )
+        return [
+            _point_name(point),
+            measured,
+            str(point["edits"]),
+            words,
+            figure(point["strongest_association"]),
+        ]
+
+    yield Table(
+        [
+            "Least association",
+            _measure_name(first),
+            "Edits",
+            "Strongest proxy left",
+            "Its association",
+        ],
+        rows_of(map(line, repair["frontier"])),
+        title="Frontier: milder and stricter repairs",
+        note="A lower limit on association counts weaker proxies too. To save one of these models, repair "
+        "with its limit as --epsilon, and an --output.",
+    )
+    # Early releases kept each group's rate only at equal volume, which no saved model has.
+    if all("rates" in one for one in usable):
+        yield from _frontier_rates(repair, usable, key)
+
+
+def _frontier_rates(repair: Summary, usable: list[Summary], key: str) -> Iterator[Part]:
+    first, rate = repair["performance"][0], _rate_name(repair)
+
+    def level(point: Summary, row: Summary) -> float:
+        return point["rates"][row["protected"]][str(row["group"])]
+
+    yield Table(
+        ["Group", *map(_point_name, usable)],
+        rows_of(
+            [row_name(r), *(_level(repair, level(one, r)) for one in usable)]
+            for r in repair["rates"]
+        ),
+        title=f"Each group's {rate}, at each limit",
+    )
+    decides = repair["settings"]["outcome"] is not None
+    y = Axis(rate, [level(one, row) for one in usable for row in repair["rates"]], percent=decides)
+    x = Axis(_measure_name(first), percent=decides)
+    plots = [
+        Plot([Point(one[key], level(one, row)) for one in usable], x, y, row_name(row))
+        for row in repair["rates"]
+    ]
+    yield Curves(plots, f"Each group's {rate} under each of these repairs.")
+
+
+def _point_name(point: Summary) -> str:
+    return "original" if point["epsilon"] is None else f"{point['epsilon']:g}"
+
+
+def _measure_name(row: Summary) -> str:
+    return _MEASURES.get(row["measure"], row["measure"].capitalize())
+
+
+def _rate_name(repair: Summary) -> str:
+    if repair["settings"]["outcome"] is None:
+        return "mean output"
+    known = repair["before"]["settings"]["favorable"] is not None
+    return (
+        "approval rate"
+        if known
+        else f"share with the outcome {quote(repair['settings']['outcome'])}"
+    )
+
+
+def _level(repair: Summary, value: float | None) -> str:
+    return amount(value) if repair["settings"]["outcome"] is None else percent(value)
+
+
+def _figure(repair: Summary, row: Summary, key: str) -> str:
+    """Of a row of `performance`."""
+    return figure(row[key]) if row["measure"] in ("auc", "r2") else _level(repair, row[key])
+
+
+def _move(repair: Summary, row: Summary) -> str:
+    return f"{_figure(repair, row, 'before')} to {_figure(repair, row, 'after')}"

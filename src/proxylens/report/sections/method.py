@@ -1,0 +1,151 @@
+"""How an audit was done, and what it covered."""
+
+from collections.abc import Iterator, Sequence
+
+from proxylens.errors import quote
+from proxylens.report.disclosure import FEWEST_ROWS
+from proxylens.report.parts import (
+    Axis,
+    Bullets,
+    Facts,
+    Heading,
+    OnPage,
+    Paragraph,
+    Part,
+    Plot,
+    Point,
+    Section,
+    Words,
+)
+from proxylens.report.sections.columns import whole_columns
+from proxylens.report.sections.conditions import outline
+from proxylens.report.sections.findings import Finding, association_of
+from proxylens.report.words import Summary, figure, joined, percent, place_text, plural
+
+LIMITS = (
+    "This is evidence about one model on one table. It shows neither intent nor lawfulness, and "
+    "a model built to hide a proxy can evade it."
+)
+_MOST_PLOTTED = 20
+_EXTENTS = {"full": "In full", "bound": "Ruled out by a bound", "partial": "In part"}
+_PLAINER = {"guard": "condition", "piece": "part", "influence_error": "each finding"}
+
+
+def method_section(
+    audit: Summary, findings: Sequence[Finding], more: Sequence[Part] = ()
+) -> Section:
+    """`more` says how a repair or a search was done."""
+    on_page: list[Part] = [Heading("What was audited"), Facts(list(_audited(audit)))]
+    parts: list[Part] = [*more, Paragraph(_what_counts(audit)), OnPage(on_page)]
+    parts += [OnPage([*_plot(audit, findings), *_model(audit)])]
+    parts += [
+        Heading("What was searched"),
+        Bullets(_coverage(audit)),
+        Paragraph(LIMITS, quiet=True),
+    ]
+    return Section("method", "How was this checked?", parts)
+
+
+def _what_counts(audit: Summary) -> str:
+    settings = audit["settings"]
+    robust, least = settings["mode"] == "robust", settings["delta_in_force"]
+    change = (
+        "the share of decisions that change" if audit["outcomes"] else "how far the output moves"
+    )
+    lowered = " (lowered because one decision is rare)" if least < settings["delta"] else ""
+    words = (
+        "Each part of the model is measured in two ways. Association says how much it tells about a "
+        f"person's group, from 0 (nothing) to 1 (everything). Influence is {change} when the part "
+        "takes its value from another, random person. A part is a proxy if its association reaches "
+        f"{settings['epsilon']:g} and its influence reaches {100 * least:.2g}%{lowered}"
+    )
+    if not robust:
+        return f"{words}. As in the published method, chance is not tested."
+    words += ", overall or within a group, and chance is ruled out."
+    if settings["gamma"] is None:
+        return words
+    return (
+        f"{words} So is a column, or a set of columns, that reaches that association with the groups "
+        "weighted equally, and carries enough of a group's gap."
+    )
+
+
+def _audited(audit: Summary) -> Iterator[tuple[str, Words]]:
+    model, data, settings = audit["model"], audit["data"], audit["settings"]
+    checked = model["rows_checked"]
+    agrees = f" proxylens's reading of it gives the same predictions on {plural(checked, 'row')}."
+    yield (
+        "Model",
+        f"{model['type']}, with {plural(model['nodes'], 'node')}.{agrees if checked else ''}",
+    )
+    tiers = settings["threshold"]
+    first = place_text({"threshold": tiers[0]}) if isinstance(tiers, list) else ""
+    shares = [
+        f"{quote(one['outcome'])} for {percent(one['rows'] / data['rows'])}"
+        for one in audit["outcomes"]
+    ]
+    yield "It gives", f"{joined(shares) or 'an amount'}{first}"
+    for one in audit["attributes"]:
+        groups = [f"{group['group']} ({group['rows']:,})" for group in one["groups"]]
+        yield f"Groups of {one['name']}", ", ".join(groups)
+    if segments := dict.fromkeys(str(one["segment"]) for one in audit["segments"]):
+        yield f"Segments of {joined(settings['by'])}", ", ".join(segments)
+
+
+def _coverage(audit: Summary) -> list[str]:
+    totals: dict[str, dict[str, int]] = {extent: {} for extent in _EXTENTS}
+    for row in audit["coverage"]:
+        what = f"{row['what']}, {row['how']}" if row["extent"] == "partial" else row["what"]
+        for term, plainer in _PLAINER.items():
+            what = what.replace(term, plainer).replace("`", '"')
+        totals[row["extent"]][what] = totals[row["extent"]].get(what, 0) + row["count"]
+    lines = [
+        f"{_EXTENTS[extent]}: {'; '.join(f'{what} ({count:,})' for what, count in counts.items())}."
+        for extent, counts in totals.items()
+        if counts
+    ]
+    if unlisted := [f"{row['column']} ({row['pieces']:,})" for row in audit["unlisted"]]:
+        lines.append(
+            f"Measured and clear, but not listed, since each part singles out under {FEWEST_ROWS} "
+            f"rows: {'; '.join(unlisted)}."
+        )
+    return lines
+
+
+def _plot(audit: Summary, findings: Sequence[Finding]) -> Iterator[Part]:
+    """One point for each finding, at the figures that its card gives."""
+    if not findings:
+        return
+    settings, named = audit["settings"], {name for one in findings for name in one.row["columns"]}
+    points = [
+        Point(association_of(row, audit), row["influence"], style="faint")
+        for row in whole_columns(audit)
+        if row["columns"][0] not in named
+    ]
+    for one in findings[:_MOST_PLOTTED]:
+        x, y = association_of(one.row, audit), one.row["influence"]
+        said = (
+            f"Finding {one.number}: {one.claim}. Association {figure(x)}, influence {percent(y)}."
+        )
+        points.append(Point(x, y, str(one.number), said, one.anchor, one.status.tone))
+    which = (
+        "a finding"
+        if len(findings) <= _MOST_PLOTTED
+        else f"one of the first {_MOST_PLOTTED} findings"
+    )
+    yield Plot(
+        points,
+        Axis("Association: how much it tells about the group", [0], settings["epsilon"]),
+        Axis("Influence", [0], settings["delta_in_force"], percent=True),
+        "The findings against the two limits",
+        f"Each number is {which}, and leads to it. Grey dots are the other columns. A finding can lie "
+        "short of a dashed limit if it reaches it within one group, or if it carries a group's gap.",
+    )
+
+
+def _model(audit: Summary) -> Iterator[Part]:
+    text = next((row["expression"] for row in audit["candidates"] if row["kind"] == "model"), "")
+    kinds = ("guard", "term", "branch")
+    proxies = [row["expression"] for row in audit["witnesses"] if row["kind"] in kinds]
+    if steps := outline(text, proxies):
+        yield from (Heading("The whole model"), steps)

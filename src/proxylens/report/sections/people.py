@@ -1,0 +1,75 @@
+"""Who is affected by an audited model: by its rates, or by its means if it gives an amount."""
+
+from collections.abc import Iterator
+
+from proxylens.report.parts import Link, Paragraph, Part, Status, Words
+from proxylens.report.sections.means import mean_parts, means_glance, widest_gaps
+from proxylens.report.sections.ratios import Ratios, ratio_text
+from proxylens.report.sections.segments import segment_parts, segment_sentences
+from proxylens.report.words import Summary, place_text, row_name
+
+WHO = Link("Who is affected?", "who")
+
+
+def people_headline(audit: Summary) -> list[Words]:
+    impact = audit["impact"]
+    return [*Ratios.of(impact).headline(), *segment_sentences(impact)] if impact else []
+
+
+def people_answer(audit: Summary) -> Words:
+    if audit["impact"]:
+        return Ratios.of(audit["impact"]).affected()
+    if audit["means"]:
+        return widest_gaps(audit)
+    if not audit["outcomes"]:
+        return "This result does not hold the groups' mean outputs."
+    return (
+        "Nobody said which outcome people want, so no rates are compared. Name it with --favorable."
+    )
+
+
+def people_glance(audit: Summary, title: str = "Each group's ratio") -> list[Part]:
+    if impact := audit["impact"]:
+        return [Ratios.of(impact).glance(favorable_meaning(impact), title)]
+    return [means_glance(audit)] if audit["means"] else []
+
+
+def favorable_meaning(impact: Summary) -> str:
+    return (
+        f"Here the favorable outcome is that {impact['settings']['selected']}, and a group's rate is "
+        "the share of it that gets this outcome."
+    )
+
+
+def people_parts(audit: Summary) -> Iterator[Part]:
+    if impact := audit["impact"]:
+        yield from rate_parts(impact)
+    elif audit["means"]:
+        yield from mean_parts(audit)
+    else:
+        yield Paragraph(people_answer(audit))
+        yield from (_unjudged(row, audit) for row in audit["unjudged"])
+
+
+def rate_parts(impact: Summary) -> Iterator[Part]:
+    yield Paragraph(favorable_meaning(impact))
+    yield from Ratios.of(impact).tables()
+    yield from segment_parts(impact)
+    if impact["rests_on_withheld"] and impact["verdict"] != "none_found":
+        status = (
+            Status("Fails", "fails")
+            if impact["verdict"] == "found"
+            else Status("In doubt", "caution")
+        )
+        yield Paragraph(
+            [status, " A group or segment that is too small for its figures to be shown."]
+        )
+
+
+def _unjudged(row: Summary, audit: Summary) -> Part:
+    ratio = ratio_text(row["ratio"], audit["settings"]["tau"])
+    words = (
+        f" If people want the outcome {row['outcome']}, {row_name(row)} has a ratio of {ratio} against "
+        f"{row_name(row, 'reference')}{place_text(row)}."
+    )
+    return Paragraph([Status("May fail", "caution"), words])

@@ -1,0 +1,46 @@
+"""A finding's picture: who has each value of a column, beside what that value does to the score."""
+
+from collections.abc import Iterator
+
+from proxylens.report.disclosure import FEWEST_PEOPLE
+from proxylens.report.parts import Bar, Row, Scale, Table
+from proxylens.report.sections.ratios import title_of
+from proxylens.report.sections.units import upward
+from proxylens.report.words import Summary, group_name
+
+_MOST_GROUPS = 5
+
+
+def profile_tables(finding: Summary, audit: Summary) -> Iterator[Table]:
+    for profile in audit["profiles"]:
+        if title_of(profile) == title_of(finding) and profile["column"] in finding["columns"]:
+            yield _table(profile, _positions(profile, finding), audit)
+
+
+def _positions(profile: Summary, finding: Summary) -> list[int]:
+    """Of the groups to draw: first those that the finding names."""
+    groups = profile["groups"]
+    named = [finding[key] for key in ("group", "reference", "proxy_for", "helps")]
+    ordered = dict.fromkeys(groups.index(one) for one in [*named, *groups] if one in groups)
+    return list(ordered)[:_MOST_GROUPS]
+
+
+def _table(profile: Summary, positions: list[int], audit: Summary) -> Table:
+    bins, unit = profile["bins"], audit["model"]["score_unit"]
+    shares = Scale(0, max(one["shares"][i] for one in bins for i in positions))
+    widest = max(abs(one["effect"] or 0) for one in bins)
+    effects, digits = Scale(-widest, widest), 0 if widest >= 100 else 1 if widest >= 10 else 2
+    rows = []
+    for one in bins:
+        effect = one["effect"] or 0.0
+        text = f"{round(effect, digits) + 0.0:+,.{digits}f}" if widest >= 0.1 else f"{effect:+.2g}"
+        by_group = [Bar(f"{one['shares'][i]:.0%}", one["shares"][i], shares) for i in positions]
+        rows.append(Row([one["label"], *by_group, Bar(text, effect, effects)]))
+    groups = [group_name(profile["protected"], profile["groups"][i]) for i in positions]
+    header = [profile["column"], *groups, "Effect on the score"]
+    note = (
+        f"Grey bars: the share of each group with that value (sampled, and rounded to {FEWEST_PEOPLE} "
+        f"people). Effect: how far the value moves a person's score{f', in {unit}' if unit else ''}. "
+        f"A bar to the right {upward(audit)}."
+    )
+    return Table(header, rows, len(header), note=note)

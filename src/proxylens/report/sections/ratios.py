@@ -1,0 +1,297 @@
+"""Who is affected: each group's rate of the favorable outcome, against a reference group's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from proxylens.report.disclosure import FEWEST_PEOPLE
+from proxylens.report.parts import (
+    Bar,
+    Cell,
+    Lines,
+    OnPage,
+    Paragraph,
+    Part,
+    Row,
+    Scale,
+    Status,
+    Table,
+    Words,
+    rows_of,
+    spaced,
+)
+from proxylens.report.words import (
+    Summary,
+    count_text,
+    figure,
+    grouped,
+    joined,
+    p_text,
+    percent,
+    place_text,
+    plural,
+    range_text,
+    row_name,
+    some_of,
+    tau_text,
+)
+
+_SOUND_REFERENCE, _LARGE = 100, 30
+"""Headlines give the size of a smaller reference. A group is large enough to be one from the second."""
+_NAMED = 4
+_WIDEST = 2.0
+"""The longest bar."""
+
+
+def two_digits(value: float | None) -> str:
+    return figure(value, 2)
+
+
+def ratio_text(ratio: float | None, tau: float) -> str:
+    """Rounded so that a ratio under tau never prints as tau."""
+    if ratio is None:
+        return "-"
+    return two_digits(min(ratio, tau - 0.01) if is_under(ratio, tau) else ratio)
+
+
+def is_under(ratio: float | None, tau: float) -> bool:
+    return ratio is not None and ratio < tau - 1e-12
+
+
+def ratio_scale(ratios: Sequence[float | None], tau: float) -> Scale:
+    return Scale(0, min(max([1.0, *filter(None, ratios)]) * 1.1, _WIDEST), tau)
+
+
+def judged(row: Summary, tau: float) -> Status:
+    """For any row that has a ratio and its status."""
+    if row["status"] is None:
+        return Status("Too few to show")
+    if row["status"] == "found":
+        return Status("Fails", "fails")
+    if row["status"] == "inconclusive":
+        return Status("May fail" if is_under(row["ratio"], tau) else "In doubt", "caution")
+    if row["group"] == row["reference"]:
+        return Status("Reference")
+    return Status("Passes (uncertain)" if is_under(row["ratio_low"], tau) else "Passes")
+
+
+def title_of(row: Summary) -> str:
+    """Of the table that a row is in."""
+    return row["protected"] + place_text(row)
+
+
+def same_group(row: Summary) -> tuple[str, object]:
+    """What a row has in common with those of its group in other tables."""
+    return title_of(row), row["group"]
+
+
+@dataclass(frozen=True)
+class Ratios:
+    """A table of rates, as an impact's."""
+
+    rows: Sequence[Summary]
+    tau: float
+
+    @classmethod
+    def of(cls, impact: Summary) -> "Ratios":
+        return cls(impact["table"], impact["settings"]["tau"])
+
+    @property
+    def under(self) -> list[Summary]:
+        """The groups under tau, first those in which most people miss out."""
+        rows = [row for row in self.rows if is_under(row["ratio"], self.tau)]
+        return sorted(rows, key=lambda row: (row["status"] != "found", -(row["shortfall"] or 0)))
+
+    def status(self, row: Summary) -> Status:
+        best = self._best_above(row) if row["group"] == row["reference"] else None
+        if best and is_under(row["rate"] / best["rate"], self.tau):
+            return Status("Reference, itself low", "caution")
+        return judged(row, self.tau)
+
+    def text(self, row: Summary) -> str:
+        if row["ratio"] is None and row["status"] is not None:
+            return "withheld" if row["reference"] is None else "undefined"
+        return ratio_text(row["ratio"], self.tau)
+
+    def bar(self, row: Summary, scale: Scale, other: float | None = None) -> Cell:
+        if row["ratio"] is None:
+            return self.text(row)
+        ends = row["ratio_low"], scale.high if row["ratio_high"] is None else row["ratio_high"]
+        sure = row["group"] == row["reference"] or ends[0] is None
+        tone = self.status(row).tone
+        return Bar(self.text(row), row["ratio"], scale, tone, None if sure else ends, other)
+
+    def headline(self) -> list[Words]:
+        """How many groups fail, and whatever could make that count mislead."""
+        limit, under = tau_text(self.tau), self.under
+        if not any(row["ratio"] is not None for row in self.rows):
+            return []
+        said = f"No group's rate is under {limit} of its reference group's."
+        if under:
+            names = {(row["protected"], row["group"]): row_name(row) for row in under}
+            groups = len(names)
+            whom = joined(list(names.values())) if groups <= 2 else plural(groups, "group")
+            tiers = " at some threshold" if any(map(place_text, under)) else ""
+            said = (
+                f"For {whom}, the rate of the favorable outcome is under {limit} "
+                f"of the reference group's{tiers}"
+            )
+            sure = {(row["protected"], row["group"]) for row in under if row["status"] == "found"}
+            which = f"for {groups - len(sure)} of them, that" if sure else "that"
+            said += f"; {which} could be chance." if len(sure) < groups else "."
+        return [said, *self._small_references(), *self._low_references()]
+
+    def affected(self) -> Words:
+        """In each attribute, the group in which most people miss out, and then the others by name."""
+        sentences = []
+        for worst, *others in grouped(self.under, title_of).values():
+            names = [f"{row_name(row)} ({self.text(row)})" for row in others]
+            also = f" Also {some_of(names, _NAMED)}." if names else ""
+            sentences.append(self.compared(worst) + also)
+        doubts = [
+            f"{row_name(row)}{place_text(row)}: {row['reason']}"
+            for row in self.rows
+            if row["status"] == "inconclusive" and row["reason"] and row not in self.under
+        ]
+        if not sentences and not doubts:
+            known = [row for row in self.rows if row["ratio"] is not None]
+            if not known:
+                return "No ratio can be shown."
+            lowest = min(known, key=lambda row: row["ratio"])
+            if lowest["group"] == lowest["reference"]:
+                return "No group has a lower rate than its reference group."
+            return f"No group fails. The lowest ratio: {self.compared(lowest)}"
+        return Lines([*sentences, *doubts[:2]])
+
+    def compared(self, row: Summary) -> str:
+        reference = self._reference(row)
+        return (
+            f"{percent(row['rate'])} of {row_name(row)} get the favorable outcome{place_text(row)}, "
+            f"against {percent(reference['rate'])} of {row_name(reference)}: a "
+            f"ratio of {self.text(row)}."
+        )
+
+    def glance(self, meaning: str, title: str = "Each group's ratio") -> Table:
+        """The chart of the first screen. `meaning` is a sentence on what a rate is."""
+        scale, rows = ratio_scale([row["ratio"] for row in self.rows], self.tau), list[Row]()
+        for own in grouped(self.rows, title_of).values():
+            rows.append(Row([self.heading(own)]))
+            rows += rows_of(
+                [
+                    str(row["group"]),
+                    self.bar(row, scale, row.get("ratio_regressed")),
+                    self.status(row),
+                ]
+                for row in own
+            )
+        ring = " A ring is the ratio by regression." if self._estimated else ""
+        note = f"{self.legend(meaning)} A thin line is the 95% range.{ring}"
+        return Table(["Group", "Ratio", "Result"], rows, title=title, note=note)
+
+    def legend(self, meaning: str) -> str:
+        return (
+            f"{meaning} A group's ratio is that rate divided by the reference group's. It fails "
+            f"under {self.tau:g}, the dashed line."
+        )
+
+    def heading(self, rows: Sequence[Summary]) -> str:
+        """For one attribute's rows."""
+        reference = next((row for row in rows if row["group"] == row["reference"]), None)
+        if reference is None:
+            return title_of(rows[0])
+        people = count_text(reference["n"])
+        return f"{title_of(reference)}, against {reference['group']} ({people} people)"
+
+    def tables(self) -> Iterator[Part]:
+        for own in grouped(self.rows, title_of).values():
+            yield self._table(own)
+        notes = [
+            "The 95% range is where the ratio could lie, allowing for chance. A ratio fails if it is "
+            f"under {self.tau:g} and the gap is unlikely to be chance (p under 0.05); if it could be "
+            'chance, it "may fail". A pass is uncertain if its range reaches under the limit.',
+            "Groups are estimated, so each ratio is given in two ways, and both must agree."
+            if self._estimated
+            else "Shortfall is how many more people would get the outcome at the reference group's "
+            "rate. Odds of refusal are a multiple of the reference group's.",
+        ]
+        if any(row["status"] is None for row in self.rows):
+            notes.append(f"A group of under {FEWEST_PEOPLE} people shows only its size.")
+        yield OnPage([Paragraph(spaced(notes), quiet=True)])
+
+    @property
+    def _estimated(self) -> bool:
+        return any(row.get("ratio_regressed") is not None for row in self.rows)
+
+    def _table(self, rows: Sequence[Summary]) -> Table:
+        header = ["Group", "Ratio", "Result", "Rate", "People", "95% range"]
+        more = (
+            ["By regression", "Its range"] if self._estimated else ["Shortfall", "Odds of refusal"]
+        )
+        lines: list[list[Cell]] = [
+            [
+                str(row["group"]),
+                self.text(row),
+                self.status(row),
+                percent(row["rate"]),
+                count_text(row["n"]),
+                *self._against_reference(row),
+            ]
+            for row in rows
+        ]
+        return Table([*header, *more, "p"], rows_of(lines), title=self.heading(rows))
+
+    def _against_reference(self, row: Summary) -> list[str]:
+        if row["ratio"] is None or row["group"] == row["reference"]:
+            return [""] * 4
+        more = [count_text(row["shortfall"]), two_digits(row["denial_odds_ratio"])]
+        if self._estimated:
+            ends = row.get("ratio_regressed_low"), row.get("ratio_regressed_high")
+            more = [ratio_text(row.get("ratio_regressed"), self.tau), range_text(*ends, two_digits)]
+        interval = range_text(row["ratio_low"], row["ratio_high"], two_digits)
+        return [interval, *more, p_text(row["p_value"])]
+
+    def _reference(self, row: Summary) -> Summary:
+        return next(
+            one for one in self.rows if same_group(one) == (title_of(row), row["reference"])
+        )
+
+    def _best_above(self, reference: Summary) -> Summary | None:
+        """The large group with the highest rate, if that is above the reference's. It was named, then."""
+        above = [
+            row
+            for row in self.rows
+            if title_of(row) == title_of(reference)
+            and None not in (row["rate"], reference["rate"])
+            and row["rate"] > reference["rate"]
+            and (row.get("effective_n") or row["n"]) >= _LARGE
+        ]
+        return max(above, key=lambda row: row["rate"], default=None)
+
+    def _small_references(self) -> Iterator[str]:
+        for row in self.rows:
+            compared = row["group"] == row["reference"] and row["ratio"] is not None
+            if compared and row["n"] < _SOUND_REFERENCE:
+                people = count_text(row["n"])
+                yield f"The reference for {title_of(row)}, {row_name(row)}, has only {people} people."
+
+    def _low_references(self) -> Iterator[str]:
+        """Against a reference that fares badly itself, every ratio looks as if it passed."""
+        for row in self.rows:
+            if row["group"] != row["reference"] or not (best := self._best_above(row)):
+                continue
+            lowest = not any(
+                title_of(one) == title_of(row)
+                and one["rate"] is not None
+                and one["rate"] < row["rate"]
+                for one in self.rows
+            )
+            if lowest or self.status(row).tone != "plain":
+                fault = (
+                    "has the lowest rate, so no ratio to it can fail"
+                    if lowest
+                    else "fares badly itself"
+                )
+                yield (
+                    f"The reference that was named, {row_name(row)}, {fault}{place_text(row)}. Its own "
+                    f"rate is {ratio_text(row['rate'] / best['rate'], self.tau)} of that "
+                    f"for {row_name(best)}."
+                )

@@ -1,0 +1,36 @@
+"""A view for each kind of result. It turns the result's summary into a `Report`."""
+
+from dataclasses import replace
+
+from proxylens.report.parts import Report
+from proxylens.report.sections.record import record_section
+from proxylens.report.tones import settled
+from proxylens.report.views.alternatives import alternatives_view
+from proxylens.report.views.audit import audit_view
+from proxylens.report.views.certificate import certificate_view
+from proxylens.report.views.data_repair import data_repair_view
+from proxylens.report.views.impact import impact_view
+from proxylens.report.views.influence import influence_view
+from proxylens.report.views.repair import repair_view
+from proxylens.report.words import Summary
+
+VIEWS = {
+    "audit": audit_view,
+    "repair": repair_view,
+    "alternatives": alternatives_view,
+    "impact": impact_view,
+    "certificate": certificate_view,
+    "data_repair": data_repair_view,
+    "indirect_influence": influence_view,
+}
+_SYNTHETIC = (
+    "This is a demonstration on synthetic data. No row is a real person, and no real model was "
+    "audited."
+)
+
+
+def report_of(summary: Summary) -> Report:
+    report = VIEWS[summary["result"]](summary)
+    sections = [one for one in [*report.sections, record_section(summary)] if one.parts]
+    notice = _SYNTHETIC if summary.get("synthetic") else None
+    return settled(replace(report, sections=sections, date=summary["created"], notice=notice))

@@ -1,0 +1,114 @@
+"""An audit: is there a problem, for whom, what causes it, what was decided, and what could be done."""
+
+from collections.abc import Iterator, Sequence
+
+from proxylens.report.parts import (
+    Banner,
+    Bullets,
+    Heading,
+    Link,
+    Paragraph,
+    Part,
+    Report,
+    Section,
+    Table,
+    rows_of,
+)
+from proxylens.report.sections.causes import NEXT, causes_answer, decided_answer, next_steps
+from proxylens.report.sections.changes import changes_section
+from proxylens.report.sections.columns import columns_section
+from proxylens.report.sections.conditions import condition_words
+from proxylens.report.sections.findings import (
+    Finding,
+    association_of,
+    cards,
+    numbered,
+    with_status,
+)
+from proxylens.report.sections.gaps import gap_parts
+from proxylens.report.sections.method import method_section
+from proxylens.report.sections.people import (
+    WHO,
+    people_answer,
+    people_glance,
+    people_headline,
+    people_parts,
+)
+from proxylens.report.sections.record import notes_section, subject_line
+from proxylens.report.sections.verdicts import direct_use, verdict_sentences
+from proxylens.report.tones import VERDICTS
+from proxylens.report.words import Summary, figure, percent, some_of
+
+_CAUSES = Link("What causes it?", "causes")
+_DECIDED = Link("What was decided?", "decided")
+_NEAREST = 3
+
+
+def audit_view(audit: Summary, more: Sequence[Section] = ()) -> Report:
+    """`more` go after what was decided, and can have their own advice on what could be done."""
+    findings = numbered(audit, "findings", "unconfirmed", "accepted")
+    accepted, steps = with_status(findings, "accepted"), next_steps(audit)
+    sentences = [*verdict_sentences(audit), *direct_use(findings), *people_headline(audit)]
+    answers = [
+        (WHO, people_answer(audit)),
+        (_CAUSES, causes_answer(audit, findings)),
+        (_DECIDED, decided_answer(audit, findings)),
+        *([(NEXT, steps[0])] if steps else []),
+    ]
+    advice = Section.under(NEXT, [Bullets(steps)] if steps else [])
+    sections = [
+        Section.under(WHO, people_parts(audit)),
+        Section.under(_CAUSES, _causes(audit, findings)),
+        changes_section(audit),
+        Section.under(_DECIDED, [Paragraph(decided_answer(audit, findings)), *cards(accepted)]),
+        *more,
+        *([] if any(one.anchor == NEXT.anchor for one in more) else [advice]),
+        notes_section(audit["notes"]),
+        columns_section(audit, findings),
+        method_section(audit, findings),
+    ]
+    banner = Banner(*VERDICTS[audit["verdict"]], sentences)
+    return Report(
+        "Proxy audit", subject_line(audit), banner, answers, people_glance(audit), sections
+    )
+
+
+def _causes(audit: Summary, findings: Sequence[Finding]) -> Iterator[Part]:
+    yield from gap_parts(audit, findings)
+    for status, title in (("witness", "Findings"), ("unconfirmed", "Not confirmed")):
+        if own := with_status(findings, status):
+            yield from (Heading(title), *cards(own))
+    if not audit["findings"]:
+        yield _nearest(audit)
+
+
+def _nearest(audit: Summary) -> Table:
+    """With nothing found, the reader needs to see how near anything came."""
+    least, needed = audit["settings"]["epsilon"], audit["settings"]["delta_in_force"]
+
+    def nearness(row: Summary) -> float:
+        influence = max(row["influence"], row["group_influence"])
+        return min(association_of(row, audit) / (least or 1), influence / (needed or 1))
+
+    rows: dict[str, Summary] = {}
+    for row in sorted(audit["candidates"], key=nearness, reverse=True):
+        if row["status"] == "clear" and len(rows) < _NEAREST:
+            rows.setdefault(_name(row), row)
+    return Table(
+        ["Part of the model", "Association", "Influence", "Attribute"],
+        rows_of(
+            [name, figure(association_of(row, audit)), percent(row["influence"]), row["protected"]]
+            for name, row in rows.items()
+        ),
+        title="What came nearest to being a proxy",
+        note=f"A proxy needs both an association of {least:g} and an influence of {100 * needed:.2g}%.",
+    )
+
+
+def _name(row: Summary) -> str:
+    columns = some_of(row["columns"], 4)
+    if row["kind"] == "model":
+        return "The whole model"
+    if row["kind"] in ("column", "set"):
+        return f"All use of {columns}"
+    return condition_words(row["expression"]) or f"A part that reads {columns or 'no column'}"

@@ -1,0 +1,206 @@
+"""A data repair: whether the groups can still be told apart, and what it took."""
+
+from collections.abc import Iterator
+
+from proxylens.report.parts import (
+    Axis,
+    Banner,
+    Bar,
+    Cell,
+    Curves,
+    Link,
+    Paragraph,
+    Part,
+    Plot,
+    Point,
+    Report,
+    Section,
+    Status,
+    Table,
+    rows_of,
+)
+from proxylens.report.sections.guessing import GUESSING, guessed, guessing_scale
+from proxylens.report.sections.ratios import is_under, ratio_text, two_digits
+from proxylens.report.sections.record import notes_section, subject_line
+from proxylens.report.words import Summary, amount, grouped, joined, percent, plural, some_of
+
+_GUESSED = Link("Can the groups still be guessed?", "who")
+_DONE = Link("What was done?", "done")
+_COST = Link("What does it cost?", "cost")
+_NOTABLE = 0.02
+"""A difference in how often a guess is right."""
+_TAU = 0.8
+_METHOD = (
+    "Each column is repaired alone, so that its values are spread alike in every group. Combinations of "
+    "columns can still tell the group, which is why boosted trees then try to guess it, on rows that they "
+    "have not seen, for up to five groups against the largest. A model trained on repaired data needs each "
+    "person's group when it scores them, which some laws forbid. Labels are not changed, so a ratio "
+    "computed from them stays the same."
+)
+
+
+def data_repair_view(repair: Summary) -> Report:
+    guesses, curves = repair["guessing"], repair["curves"]
+    answers = [(_GUESSED, _guess_answer(guesses)), (_DONE, _done(repair))]
+    answers += [(_COST, _cost(repair))] if curves else []
+    unmeasured = Paragraph([Status("In doubt", "caution"), " ", _guess_answer(guesses)])
+    sections = [
+        Section.under(_GUESSED, [_guess_table(guesses, bars=False) if guesses else unmeasured]),
+        Section.under(_DONE, [_movement(repair["movement"])]),
+        Section.under(_COST, _curves(repair) if curves else []),
+        notes_section(repair["notes"]),
+        Section("method", "How was this checked?", [Paragraph(_METHOD)]),
+    ]
+    glance = [_guess_table(guesses, bars=True)] if guesses else []
+    return Report("Data repair", subject_line(repair), _banner(repair), answers, glance, sections)
+
+
+def _status(row: Summary) -> Status:
+    if row["ber_after"] < row["ber_before"] - _NOTABLE:
+        return Status("Easier to guess", "fails")
+    return (
+        Status("Can be guessed", "caution")
+        if row["ber_after"] < 0.5 - _NOTABLE
+        else Status("Hidden")
+    )
+
+
+def _banner(repair: Summary) -> Banner:
+    if not any(row["changed"] for row in repair["movement"]):
+        said = f"Nothing was changed {_how(repair)}. The table tells the groups apart as well as it did."
+        return Banner("caution", "UNCHANGED", [said])
+    by_tone = grouped(repair["guessing"], lambda row: _status(row).tone)
+    names = {tone: joined([str(row["group"]) for row in rows]) for tone, rows in by_tone.items()}
+    attribute = joined(_attributes(repair))
+    if "fails" in names:
+        return Banner(
+            "fails",
+            "NOT REPAIRED",
+            [f"The repair makes {names['fails']} easier to guess than before."],
+        )
+    if "caution" in names:
+        said = f"After the repair, {attribute} can still be guessed from the other columns."
+        return Banner("caution", "PARTLY REPAIRED", [said, _guess_answer(by_tone["caution"])])
+    hidden = f"After the repair, {attribute} is guessed no better than by a coin toss."
+    return Banner("passes", "REPAIRED", [hidden if names else _guess_answer([])])
+
+
+def _attributes(repair: Summary) -> list[str]:
+    protected = repair["settings"]["protected"]
+    return [protected] if isinstance(protected, str) else list(map(str, protected))
+
+
+def _how(repair: Summary) -> str:
+    return f"at level {repair['settings']['level']:g}, by the {repair['settings']['method']} method"
+
+
+def _guess_answer(rows: list[Summary]) -> str:
+    if not rows:
+        return "The groups are too small to test whether they can still be guessed."
+    row = min(rows, key=lambda one: one["ber_after"])
+    return (
+        f"{row['group']} is told from {row['reference']} rightly {guessed(row['ber_after'])} of the time, "
+        f"against {guessed(row['ber_before'])} before. A coin toss gets 50%."
+    )
+
+
+def _guess_table(rows: list[Summary], bars: bool) -> Table:
+    lines: list[list[Cell]] = []
+    for row in rows:
+        status, after = _status(row), guessed(row["ber_after"])
+        bar = Bar(
+            after, 1 - row["ber_after"], guessing_scale(), status.tone, other=1 - row["ber_before"]
+        )
+        name = f"{row['group']}, against {row['reference']}"
+        lines.append([name, guessed(row["ber_before"]), bar if bars else after, status])
+    note = GUESSING + (" That is the dashed line. A ring is the figure before." if bars else "")
+    return Table(
+        ["Group", "Before", "After", "Result"],
+        rows_of(lines),
+        4,
+        "How often the group is guessed rightly",
+        note,
+    )
+
+
+def _done(repair: Summary) -> str:
+    moved = sorted(
+        (row for row in repair["movement"] if row["changed"]), key=lambda row: -row["changed"]
+    )
+    names = f": {some_of([str(row['column']) for row in moved], 6)}" if moved else ""
+    return (
+        f"Values were changed in {len(moved):,} of {plural(len(repair['movement']), 'column')}, "
+        f"{_how(repair)}{names}."
+    )
+
+
+def _movement(rows: list[Summary]) -> Table:
+    scale = guessing_scale(None)
+    return Table(
+        ["Column", "Rows changed", "Mean shift", "In standard deviations"],
+        rows_of(
+            [
+                str(row["column"]),
+                Bar(percent(row["changed"]), row["changed"], scale),
+                amount(row["mean_shift"]),
+                two_digits(row["mean_shift_in_deviations"]),
+            ]
+            for row in rows
+        ),
+        title="How far each column moved",
+    )
+
+
+def _applied(repair: Summary) -> float:
+    """The level of the sweep that is nearest to that of the repair."""
+    return min(
+        (row["level"] for row in repair["curves"]),
+        key=lambda level: abs(level - repair["settings"]["level"]),
+    )
+
+
+def _cost(repair: Summary) -> str:
+    name, rows = next(iter(grouped(repair["curves"], lambda row: row["classifier"]).items()))
+    then, now = rows[0], next(row for row in rows if row["level"] == _applied(repair))
+    return (
+        f"For a trial model ({name}), the ratio goes from {ratio_text(then['ratio'], _TAU)} to "
+        f"{ratio_text(now['ratio'], _TAU)}, and accuracy from {percent(then['utility'])} to "
+        f"{percent(now['utility'])}."
+    )
+
+
+def _curves(repair: Summary) -> Iterator[Part]:
+    curves, applied = repair["curves"], _applied(repair)
+    models = grouped(curves, lambda row: row["classifier"])
+
+    def cell(row: Summary) -> Cell:
+        ratio, accuracy = ratio_text(row["ratio"], _TAU), f" at {percent(row['utility'])}"
+        failing = row["level"] == applied and is_under(row["ratio"], _TAU)
+        return [Status(ratio, "caution") if failing else ratio, accuracy]
+
+    levels = grouped(curves, lambda row: row["level"])
+    yield Table(
+        ["Level", *models],
+        rows_of(
+            [f"{level:g}{' (applied)' if level == applied else ''}", *map(cell, rows)]
+            for level, rows in levels.items()
+        ),
+        1 + len(models),
+        "The ratio, at what accuracy, of trial models trained at each level of repair",
+        "Level 0 is no repair, and 1 is full repair. The ratio is the selection rate of the group that fared "
+        "worst, divided by that of the group that fared best. Accuracy counts both outcomes equally.",
+    )
+    for key, title, limit in (("ratio", "Ratio", _TAU), ("utility", "Accuracy", None)):
+        y = Axis(
+            title, [row[key] for row in curves if row[key] is not None], limit, percent=not limit
+        )
+        plots = [
+            Plot(
+                [Point(r["level"], r[key]) for r in rows if r[key] is not None],
+                Axis("Level of repair"),
+                y,
+                name,
+            )
+            for name, rows in models.items()
+        ]
+        yield Curves(plots, f"{title} at each level of repair, on held-out rows.")

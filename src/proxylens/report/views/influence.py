@@ -1,0 +1,117 @@
+"""An indirect influence: which columns a model relies on, itself or through their traces."""
+
+from statistics import fmean
+
+from proxylens.report.parts import (
+    Axis,
+    Banner,
+    Bar,
+    Cell,
+    Curves,
+    Link,
+    Paragraph,
+    Plot,
+    Point,
+    Report,
+    Scale,
+    Section,
+    Status,
+    Table,
+    rows_of,
+)
+from proxylens.report.sections.causes import NEXT
+from proxylens.report.sections.record import notes_section, subject_line
+from proxylens.report.words import Summary, figure, grouped, joined, some_of
+
+_RELIES = Link("What does the model rely on?", "causes")
+_DRAWN = 12
+_STEPS = "This measures reliance, and judges no group. To see who is affected, run proxylens audit."
+_METHOD = (
+    "The fall in all is measured with a column shuffled and its trace removed from every other column. The "
+    "fall alone is measured with only the column shuffled. Noise is what removing the trace of a meaningless "
+    "copy does. Traces are removed one column at a time, so a proxy built from a combination can go unseen, "
+    "and accuracy can stay the same while decisions change."
+)
+
+
+def influence_view(influence: Summary) -> Report:
+    rows, metric = influence["table"], influence["settings"]["metric"].replace("_", " ")
+    # One placebo can land near zero by luck, so the usual floor counts for every column.
+    usual = fmean(row["noise_floor"] for row in rows)
+    clear = [row for row in rows if row["indirect"] > 2 * max(row["noise_floor"], usual)]
+    said = [
+        "No column's influence stands clear of the noise. That does not show that there is none."
+    ]
+    relies = "Nothing can be told from noise."
+    if clear:
+        said = [f"The model relies most on {joined([row['feature'] for row in clear[:3]])}."]
+        relies = (
+            f"Its {metric} is {figure(influence['baseline'])}, and falls by {figure(clear[0]['indirect'])} "
+            f"when {clear[0]['feature']} and every trace of it is hidden."
+        )
+    if unread := [row["feature"] for row in clear if row["direct"] == 0]:
+        said.append(f"It relies on {some_of(unread, 5)} through other columns alone.")
+    sections = [
+        Section.under(_RELIES, [_table(rows, clear, metric), _curves(influence, metric)]),
+        Section.under(NEXT, [Paragraph(_STEPS)]),
+        notes_section(influence["notes"]),
+        Section("method", "How was this checked?", [Paragraph(_METHOD)]),
+    ]
+    answers, glance = [(_RELIES, relies), (NEXT, _STEPS)], [_glance(rows, clear, metric)]
+    banner = Banner("plain", "MEASURED", said)
+    return Report("Indirect influence", subject_line(influence), banner, answers, glance, sections)
+
+
+def _status(row: Summary, clear: list[Summary]) -> Status:
+    if row not in clear:
+        return Status("Within noise")
+    return Status("Through other columns" if row["direct"] == 0 else "Relied on")
+
+
+def _glance(rows: list[Summary], clear: list[Summary], metric: str) -> Table:
+    shown = rows[:_DRAWN]
+    falls = [0.0, *(row[key] for row in shown for key in ("indirect", "direct"))]
+    scale = Scale(min(falls), max(falls) * 1.05)
+    lines: list[list[Cell]] = [
+        [
+            r["feature"],
+            Bar(f"{r['indirect']:.3f}", r["indirect"], scale, other=r["direct"]),
+            _status(r, clear),
+        ]
+        for r in shown
+    ]
+    note = (
+        "A bar is the fall when the column and its traces in other columns are hidden. A ring "
+        "is the fall when it alone is."
+    )
+    title = f"The fall in {metric} when a column is hidden"
+    title += f": the first {len(shown)} of {len(rows):,}" if len(rows) > len(shown) else ""
+    return Table(["Column", "Fall", "Result"], rows_of(lines), title=title, note=note)
+
+
+def _table(rows: list[Summary], clear: list[Summary], metric: str) -> Table:
+    return Table(
+        ["Column", "Fall in all", "Result", "Fall alone", "Noise"],
+        rows_of(
+            [
+                r["feature"],
+                f"{r['indirect']:.3f}",
+                _status(r, clear),
+                f"{r['direct']:.3f}",
+                f"{r['noise_floor']:.3f}",
+            ]
+            for r in rows
+        ),
+        title=f"The fall in {metric} when each column is hidden, with its traces and alone",
+    )
+
+
+def _curves(influence: Summary, metric: str) -> Curves:
+    curves = grouped(influence["curves"], lambda row: row["feature"])
+    names = [row["feature"] for row in influence["table"][:_DRAWN]]
+    x = Axis("How much is hidden", percent=True)
+    y = Axis(metric.capitalize(), [row["score"] for name in names for row in curves[name]])
+    plots = [
+        Plot([Point(r["level"], r["score"]) for r in curves[name]], x, y, name) for name in names
+    ]
+    return Curves(plots, f"The {metric} as each of the leading columns is hidden, step by step.")

@@ -1,0 +1,242 @@
+"""A repair: what it achieved, for whom, what was changed, and at what cost."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from proxylens.report.parts import (
+    Banner,
+    Bullets,
+    Code,
+    Heading,
+    Link,
+    OnPage,
+    Paragraph,
+    Part,
+    Report,
+    Section,
+    Status,
+    Words,
+    spaced,
+)
+from proxylens.report.sections.causes import NEXT, causes_answer, next_steps
+from proxylens.report.sections.columns import columns_section
+from proxylens.report.sections.costs import (
+    cost_parts,
+    cost_sentence,
+    frontier_parts,
+    measured_on,
+    price_parts,
+)
+from proxylens.report.sections.findings import Finding, cards, numbered, with_status
+from proxylens.report.sections.gaps import gap_parts
+from proxylens.report.sections.means import means_glance
+from proxylens.report.sections.method import method_section
+from proxylens.report.sections.moves import Moves
+from proxylens.report.sections.people import (
+    WHO,
+    favorable_meaning,
+    people_answer,
+    people_glance,
+    people_headline,
+    people_parts,
+)
+from proxylens.report.sections.record import notes_section, subject_line, written_sentence
+from proxylens.report.sections.verdicts import direct_use, verdict_sentences
+from proxylens.report.tones import calmed
+from proxylens.report.views.audit import audit_view
+from proxylens.report.words import Summary, plural, some_of
+
+_TITLE = "Model repair"
+_CAUSED = Link("What caused it?", "causes")
+_DONE = Link("What was done?", "done")
+_COST = Link("What did it cost?", "cost")
+_LEFT = Link("What is left?", "left")
+_TRIED = Link("What was tried?", "done")
+_SHOWN_EDITS = 20
+_NAMED = 6
+
+
+def repair_view(repair: Summary) -> Report:
+    if repair["constant"] or repair["too_costly"]:
+        return _refused(repair)
+    return _repaired(repair) if repair["edits"] else _unchanged(repair)
+
+
+def _unchanged(repair: Summary) -> Report:
+    """With no edit, there is only the audit to show."""
+    sections = [
+        Section("cautions", "Cautions", list(_cautions(repair["warnings"]))),
+        Section("frontier", "What would other limits do?", list(frontier_parts(repair))),
+    ]
+    report = audit_view(repair["after"], sections)
+    said = ["Nothing was edited.", *report.banner.sentences]
+    return replace(report, title=_TITLE, banner=Banner(report.banner.tone, "UNCHANGED", said))
+
+
+def _refused(repair: Summary) -> Report:
+    """The original stays in use, so the report is its audit, with what was tried."""
+    accept = "Accept some findings as justified, or allow a higher cost, and repair again."
+    options = [Bullets([accept, *_search(repair)]), *price_parts(repair), *frontier_parts(repair)]
+    tried = Section.under(_TRIED, _attempt(repair) if repair["edits"] else [])
+    report = audit_view(repair["before"], [tried, Section.under(NEXT, options)])
+    answers = [pair for pair in report.answers if pair[0] != NEXT]
+    if repair["edits"]:
+        answers.append(
+            (_TRIED, spaced([_edits_answer(repair, "would remove"), cost_sentence(repair)]))
+        )
+    said = [repair["warnings"][0], *report.banner.sentences]
+    banner = Banner("fails", "NOT REPAIRED", said)
+    return replace(report, title=_TITLE, banner=banner, answers=[*answers, (NEXT, accept)])
+
+
+def _attempt(repair: Summary) -> Iterator[Part]:
+    yield Paragraph("These edits were tried and then discarded. The original model is unchanged.")
+    yield from _edits(repair)
+    if moves := Moves.of(repair["before"], repair["after"]):
+        yield from calmed(list(moves.parts()))
+    yield from (*cost_parts(repair), *_cautions(repair["warnings"][1:]))
+
+
+def _search(repair: Summary) -> list[str]:
+    two_outcomes = len(repair["before"]["outcomes"]) == 2
+    return (
+        ["To search for a model that costs less, run proxylens alternatives."]
+        if two_outcomes
+        else []
+    )
+
+
+def _repaired(repair: Summary) -> Report:
+    before, after = repair["before"], repair["after"]
+    removed = numbered(before, "findings")
+    left = numbered(after, "findings", "unconfirmed", "accepted", after=len(removed))
+    moves = Moves.of(before, after)
+    sentences: list[Words] = [_outcome(repair), *direct_use(left), *people_headline(after)]
+    sentences += [*(moves.headline() if moves else []), cost_sentence(repair)]
+    if after["verdict"] == "inconclusive" and not (after["impact"] and after["unjudged"]):
+        sentences += verdict_sentences(after)
+    glance = people_glance(after)
+    if moves:
+        glance = [moves.glance(favorable_meaning(after["impact"]))]
+    elif after["means"]:
+        glance = [means_glance(after, before)]
+    measured = f"The cost was measured on {measured_on(repair)}."
+    steps = [*next_steps(after), *_volume_step(repair)]
+    further = [*([Bullets(steps)] if steps else []), *frontier_parts(repair)]
+    answers = [
+        (
+            WHO,
+            spaced(["Under the new model:", people_answer(after)])
+            if glance
+            else people_answer(after),
+        ),
+        (_CAUSED, causes_answer(before, removed)),
+        (_DONE, spaced([_edits_answer(repair, "removed"), written_sentence(repair)])),
+        (
+            _COST,
+            spaced([*(repair["warnings"] or ["No group is worse off."]), measured]),
+        ),
+        (_LEFT, causes_answer(after, left)),
+    ]
+    original: list[Part] = [Paragraph("All of this section is about the original model.")]
+    original += [*gap_parts(before, removed), Heading("What its audit found"), *cards(removed)]
+    sections = [
+        Section.under(WHO, [*(moves.parts() if moves else []), *_new_model(people_parts(after))]),
+        Section.under(_CAUSED, calmed(original)),
+        Section.under(_DONE, [*_edits(repair), Paragraph(written_sentence(repair))]),
+        Section.under(_COST, [*_cautions(repair["warnings"]), *cost_parts(repair)]),
+        Section.under(_LEFT, _left(after, left)),
+        Section.under(NEXT, further),
+        notes_section(after["notes"]),
+        columns_section(after, left, before),
+        method_section(after, left, list(_sampling(repair))),
+    ]
+    banner = (
+        Banner("fails", "NOT REPAIRED", sentences)
+        if after["findings"]
+        else Banner("passes", "REPAIRED", sentences)
+    )
+    return Report(_TITLE, subject_line(repair), banner, answers, glance, sections)
+
+
+def _outcome(repair: Summary) -> str:
+    after, edits = repair["after"], plural(len(repair["edits"]), "edit")
+    if after["findings"]:
+        return (
+            f"After {edits}, the new model still has {plural(len(after['findings']), 'finding')}."
+        )
+    but = " but those accepted" if after["accepted"] else ""
+    attributes = some_of([one["name"] for one in after["attributes"]], _NAMED).replace(
+        " and ", " or "
+    )
+    return f"After {edits}, a fresh audit finds no proxy for {attributes}{but}."
+
+
+def _new_model(parts: Iterator[Part]) -> list[Part]:
+    return [Heading("Under the new model, on all rows"), *parts]
+
+
+def _cautions(warnings: Sequence[str]) -> Iterator[Part]:
+    return (Paragraph([Status("Caution", "caution"), " ", one]) for one in warnings)
+
+
+def _edits_answer(repair: Summary, removed: str) -> str:
+    gone = [e for e in repair["edits"] if e["description"].startswith("Removed all use")]
+    columns = list(dict.fromkeys(name for edit in gone for name in edit["columns"]))
+    others = len(repair["edits"]) - len(gone)
+    done = [f"all use of {some_of(columns, _NAMED)}"] if columns else []
+    done += [f"{plural(others, 'smaller part')} of the model"] if others else []
+    return f"The repair {removed} {', and '.join(done)}."
+
+
+def _edits(repair: Summary) -> Iterator[Part]:
+    lines, rules = [], list[Part]()
+    for edit in repair["edits"]:
+        words, reads = edit["description"], some_of(edit["columns"], _NAMED)
+        if "`" in words:
+            rules += [Paragraph(f"Edit {edit['step']}"), Code(words.replace("`", ""))]
+            rules.append(Code(edit["expression"]))
+            words = f"Replaced a part of the model by a constant, to remove a use of {reads}."
+        lines.append(f"Edit {edit['step']}, for {edit['protected']}: {words}")
+    yield Bullets(lines[:_SHOWN_EDITS])
+    if rest := lines[_SHOWN_EDITS:]:
+        yield OnPage(
+            [Bullets(rest)], instead=f"The page (--html) has the other {len(rest):,} edits."
+        )
+    if rules:
+        yield OnPage(rules, fold="What was replaced, and the proxy that called for it")
+    if repair["settings"]["refit"]:
+        yield Paragraph("After each edit, the rest of the model was fitted again.")
+
+
+def _left(after: Summary, left: Sequence[Finding]) -> Iterator[Part]:
+    if after["verdict"] == "inconclusive":
+        yield Paragraph([Status("In doubt", "caution"), " ", spaced(verdict_sentences(after))])
+    else:
+        yield Paragraph(spaced(verdict_sentences(after)))
+    yield from gap_parts(after, left)
+    for status, title in (
+        ("witness", "Found"),
+        ("unconfirmed", "Not confirmed"),
+        ("accepted", "Accepted"),
+    ):
+        if own := with_status(left, status):
+            yield from (Heading(f"{title}, and left in the model"), *cards(own))
+
+
+def _volume_step(repair: Summary) -> list[str]:
+    settings = repair["settings"]
+    if settings["keep_volume"] or not (threshold := settings["threshold_at_equal_volume"]):
+        return []
+    return [
+        f"A threshold of {threshold:.4g} would give the outcome to as many people as before. Audit the "
+        "new model at that threshold before deploying it so."
+    ]
+
+
+def _sampling(repair: Summary) -> Iterator[Part]:
+    if sampled := repair["settings"].get("rows_sampled"):
+        yield Paragraph(
+            f"The edits were chosen, and their cost measured, on a sample of {plural(sampled, 'row')} "
+            f"(seed {repair['after']['settings']['seed']}). The audits before and after are of all rows."
+        )
