@@ -5,30 +5,22 @@ from typing import Any, Literal
 
 import proxylens
 from proxylens.cli.options import (
-    Criteria,
+    Auditing,
     DataFile,
     DataFiles,
-    Deployment,
-    Favorable,
+    Editing,
     Label,
     ModelFile,
-    Output,
-    Population,
-    Protected,
     Reading,
-    Refit,
-    Sample,
     Seed,
-    Streaming,
-    Test,
-    audit_options,
     given,
     names,
 )
 from proxylens.cli.output import STATUSES, Outputs, command_without, say, working
 from proxylens.errors import InputError
 from proxylens.files import check_output
-from proxylens.streams import SAMPLE_ROWS
+
+_AUDITING, _EDITING = Auditing(), Editing()
 
 
 def audit(
@@ -36,16 +28,9 @@ def audit(
     data: DataFiles,
     /,
     *,
-    protected: Protected = None,
-    favorable: Favorable = None,
-    label: Label = None,
+    auditing: Auditing = _AUDITING,
     review: bool = False,
     baseline: Path | None = None,
-    criteria: Criteria = Criteria(),
-    reading: Reading = Reading(),
-    deployment: Deployment = Deployment(),
-    population: Population = Population(),
-    streaming: Streaming = Streaming(),
     outputs: Outputs = Outputs(),
 ) -> int:
     """Find the pieces of a model that stand in for a protected attribute.
@@ -60,28 +45,28 @@ def audit(
     baseline
         The --json of an earlier audit. Shows which findings are new, gone or stronger.
     """
-    outputs.check([model, data, criteria.policy, baseline])
-    options = audit_options(favorable, label, criteria, reading, deployment, population, streaming)
+    policy = auditing.criteria.policy
+    outputs.check([model, data, policy, baseline])
+    options = auditing.options()
 
     def run() -> Any:
-        unwritten = review and criteria.policy and not criteria.policy.exists()
+        unwritten = review and policy and not policy.exists()
         with working():
             return proxylens.audit(
                 model,
                 data,
-                names(protected),
                 baseline=baseline,
                 **options | ({"policy": None} if unwritten else {}),
             )
 
     if not review:
         return outputs.report(run())
-    if criteria.policy is None:
+    if policy is None:
         raise InputError("--review needs --policy FILE to record judgements in. It may be new.")
     from proxylens.cli.review import review as step_through
 
-    check_output(criteria.policy, [model, data])
-    return outputs.report(step_through(run, criteria.policy, [model, data]))
+    check_output(policy, [model, data])
+    return outputs.report(step_through(run, policy, [model, data]))
 
 
 def repair(
@@ -89,22 +74,12 @@ def repair(
     data: DataFiles,
     /,
     *,
-    protected: Protected = None,
-    label: Label = None,
-    favorable: Favorable = None,
-    output: Output = None,
-    refit: Refit = True,
+    auditing: Auditing = _AUDITING,
+    editing: Editing = _EDITING,
     holdout: float = 0.25,
     frontier: bool = False,
-    sample: Sample = SAMPLE_ROWS,
     max_loss: float | None = None,
-    test: Test = None,
     keep_volume: bool = False,
-    criteria: Criteria = Criteria(),
-    reading: Reading = Reading(),
-    deployment: Deployment = Deployment(),
-    population: Population = Population(),
-    streaming: Streaming = Streaming(),
     outputs: Outputs = Outputs(),
 ) -> int:
     """Edit the proxies out of a model, and write it back in its own format.
@@ -124,20 +99,15 @@ def repair(
     keep_volume
         Move the intercept so that the model's own cut-off selects as many people as before.
     """
-    outputs.check([model, data, criteria.policy, test], (output,))
-    _check_ending(model, output)
-    options = audit_options(favorable, label, criteria, reading, deployment, population, streaming)
+    output, options = editing.output, _checked_options(model, data, auditing, editing, outputs)
     with working():
         result = proxylens.repair(
             model,
             data,
-            names(protected),
-            refit=refit,
             holdout=holdout,
             frontier=frontier,
-            sample=sample,
             keep_volume=keep_volume,
-            **given(max_loss=max_loss, test=test),
+            **given(max_loss=max_loss),
             **options,
         )
         usable = result.written_back and not (result.constant or result.too_costly)
@@ -155,12 +125,18 @@ def repair(
     return 0
 
 
-def _check_ending(model: Path, output: Path | None) -> None:
+def _checked_options(
+    model: Path, data: Path, auditing: Auditing, editing: Editing, outputs: Outputs
+) -> dict[str, Any]:
+    """Those of a command that writes a model, once its outputs are known to be allowed."""
     # Imported here, so that --help loads no library.
     from proxylens.formats.storage import FITTED_SUFFIXES
 
+    output = editing.output
+    outputs.check([model, data, auditing.criteria.policy, editing.test], (output,))
     if output and output.suffix.lower() not in (model.suffix.lower(), *FITTED_SUFFIXES):
         raise InputError(f'The repaired model keeps its format. End --output in "{model.suffix}".')
+    return auditing.options() | editing.options()
 
 
 def alternatives(
@@ -168,21 +144,11 @@ def alternatives(
     data: DataFiles,
     /,
     *,
-    protected: Protected = None,
-    label: Label = None,
-    favorable: Favorable = None,
+    auditing: Auditing = _AUDITING,
     ratio: float | None = None,
     max_auc_loss: float | None = None,
-    output: Output = None,
+    editing: Editing = _EDITING,
     choose: str | None = None,
-    test: Test = None,
-    refit: Refit = True,
-    sample: Sample = SAMPLE_ROWS,
-    criteria: Criteria = Criteria(),
-    reading: Reading = Reading(),
-    deployment: Deployment = Deployment(),
-    population: Population = Population(),
-    streaming: Streaming = Streaming(),
     outputs: Outputs = Outputs(),
 ) -> int:
     """Search for a model that is nearly as good and has a smaller gap.
@@ -198,12 +164,10 @@ def alternatives(
     choose
         The name of a model in the report, to be written even if it does not qualify.
     """
-    outputs.check([model, data, criteria.policy, test], (output,))
-    _check_ending(model, output)
-    options = audit_options(favorable, label, criteria, reading, deployment, population, streaming)
-    options |= given(ratio=ratio, max_auc_loss=max_auc_loss, test=test, refit=refit, sample=sample)
+    output, options = editing.output, _checked_options(model, data, auditing, editing, outputs)
+    options |= given(ratio=ratio, max_auc_loss=max_auc_loss)
     with working():
-        result = proxylens.alternatives(model, data, names(protected), **options)
+        result = proxylens.alternatives(model, data, **options)
         result = result.at(choose) if choose else result
         # The page has a command for each model. A cluster's address is no part of the result.
         result._remark(

@@ -1,14 +1,14 @@
 """The options that several commands take. Each is declared here once, with one help text."""
 
 import csv
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from proxylens.errors import InputError, quote
-from proxylens.streams import BLOCK_ROWS
+from proxylens.streams import BLOCK_ROWS, SAMPLE_ROWS
 
 DataFile = Annotated[Path, Parameter(help="A CSV, Parquet or xlsx file. It is left as it is.")]
 DataFiles = Annotated[
@@ -221,22 +221,43 @@ def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def audit_options(
-    favorable: str | None,
-    label: str | None,
-    criteria: Criteria,
-    reading: Reading,
-    deployment: Deployment,
-    population: Population,
-    streaming: Streaming,
-) -> dict[str, Any]:
-    """The Python options that `audit` and `repair` share."""
-    return given(
-        favorable=favorable,
-        label=label,
-        **asdict(criteria),
-        **reading.options(),
-        **deployment.options(),
-        **population.options(),
-        **asdict(streaming),
-    )
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Auditing:
+    """All that `audit`, `repair` and `alternatives` share."""
+
+    protected: Protected = None
+    favorable: Favorable = None
+    label: Label = None
+    criteria: Criteria = field(default_factory=Criteria)
+    reading: Reading = field(default_factory=Reading)
+    deployment: Deployment = field(default_factory=Deployment)
+    population: Population = field(default_factory=Population)
+    streaming: Streaming = field(default_factory=Streaming)
+
+    def options(self) -> dict[str, Any]:
+        """As the Python functions take them."""
+        return given(
+            protected=names(self.protected),
+            favorable=self.favorable,
+            label=self.label,
+            **asdict(self.criteria),
+            **self.reading.options(),
+            **self.deployment.options(),
+            **self.population.options(),
+            **asdict(self.streaming),
+        )
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Editing:
+    """What the commands that write a new model share."""
+
+    output: Output = None
+    refit: Refit = True
+    sample: Sample = SAMPLE_ROWS
+    test: Test = None
+
+    def options(self) -> dict[str, Any]:
+        return given(refit=self.refit, sample=self.sample, test=self.test)

@@ -68,6 +68,8 @@ Cell: TypeAlias = "Words | Bar"
 @dataclass(frozen=True)
 class Paragraph:
     words: Words
+    status: Status | None = None
+    """Goes before the words."""
     quiet: bool = False
 
 

@@ -66,7 +66,9 @@ def _draw(part: parts.Part) -> Iterator[RenderableType]:
         case parts.Heading():
             yield Text("\n") + text(part.text, "bold")
         case parts.Paragraph():
-            yield Styled(_words(part.words), "dim" if part.quiet else "")
+            yield Styled(
+                _words(parts.spaced([part.status, part.words], ": ")), "dim" if part.quiet else ""
+            )
         case parts.Bullets():
             yield _hanging(
                 ("", Group(*_draw(item)))

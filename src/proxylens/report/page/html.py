@@ -31,7 +31,8 @@ def _document(
 ) -> str:
     """The signature sheet is about `reports`."""
     script, template = _asset("page.js"), _templates().get_template("page.html")
-    models = dict.fromkeys(filter(None, map(model_name, summaries)))
+    written = (one["written"]["file"] for one in summaries if one.get("written"))
+    models = dict.fromkeys([*filter(None, map(model_name, summaries)), *written])
     return template.render(
         chapters=chapters,
         signed=_signed(summaries, reports),
@@ -47,7 +48,7 @@ def _signed(summaries: Sequence[Summary], reports: Sequence[Report]) -> list[tup
     facts: list[tuple[str, Words]] = []
     users: dict[tuple[str, Words], list[str]] = {}
     for number, (summary, report) in enumerate(zip(summaries, reports, strict=True), 1):
-        said = f"{report.title}, {report.date or 'date not recorded'}: {report.banner.label}."
+        said = f"{report.title} ({report.date or 'date not recorded'}): {report.banner.label}."
         facts.append(
             (f"Result {number}" if reports[1:] else "Result", spaced([said, report.notice]))
         )
@@ -68,6 +69,12 @@ def _column_classes(table: Table) -> list[str]:
     ]
 
 
+def _longest_bar(table: Table) -> int:
+    """The most letters before a bar. All get as much room, so that bars start in one place."""
+    cells = (cell for row in table.rows for cell in row.cells)
+    return max((len(cell.text) for cell in cells if isinstance(cell, Bar)), default=0)
+
+
 @cache
 def _asset(name: str) -> str:
     return (files("proxylens.report.page") / name).read_text(encoding="utf-8")
@@ -83,5 +90,9 @@ def _templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
     )
     templates.filters["kind"] = lambda part: type(part).__name__
-    templates.globals |= {"geometry": geometry, "column_classes": _column_classes}
+    templates.globals |= {
+        "geometry": geometry,
+        "column_classes": _column_classes,
+        "longest_bar": _longest_bar,
+    }
     return templates

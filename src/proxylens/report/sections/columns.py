@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from proxylens.report.parts import Cell, Link, Row, Section, Status, Table, Words, spaced
 from proxylens.report.sections.findings import Finding, association_of
+from proxylens.report.sections.units import carries_gap
 from proxylens.report.words import Summary, figure, grouped, percent
 
 
@@ -73,7 +74,7 @@ def _result(name: str, findings: Sequence[Finding], gaps: Sequence[Summary]) -> 
     own = [one for one in findings if name in one.row["columns"]]
     if own:
         return [own[0].status, " ", spaced((one.link for one in own), ", ")]
-    drives = any(r["status"] == "driver" and not r["low"] <= 0 <= r["high"] for r in gaps)
+    drives = any(map(carries_gap, gaps))
     accepted = any(row["status"] == "accepted" for row in gaps)
     return Status("Accepted" if accepted else "Carries gap" if drives else "Clear")
 

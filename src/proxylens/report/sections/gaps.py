@@ -18,7 +18,7 @@ from proxylens.report.parts import (
 from proxylens.report.sections.columns import column_link
 from proxylens.report.sections.findings import STATUSES, Finding
 from proxylens.report.sections.ratios import Ratios, same_group, title_of
-from proxylens.report.sections.units import gap_number, gap_subject
+from proxylens.report.sections.units import carries_gap, gap_subject, gap_writer
 from proxylens.report.words import (
     Summary,
     grouped,
@@ -90,10 +90,7 @@ def _table(
     rows: Sequence[Summary], audit: Summary, findings: Sequence[Finding], scale: Scale | None
 ) -> Table:
     """Without a `scale`, it has no bars."""
-
-    def number(value: float | None) -> str:
-        return "-" if value is None else gap_number(value, audit)
-
+    number = gap_writer(audit)
     regressed = any(row.get("carried_regressed") is not None for row in rows)
     lines = []
     for row in rows:
@@ -136,6 +133,5 @@ def _judged(row: Summary, findings: Sequence[Finding]) -> tuple[Status, Words]:
         )
         if row["status"] in (first.row["status"], "clear", "driver"):
             return first.status, spaced([first.status, first.link])
-    measurable = row["status"] == "driver" and _sure_part(row) > 0
-    status = STATUSES.get(row["status"], Status("Carries gap" if measurable else "Clear"))
+    status = STATUSES.get(row["status"], Status("Carries gap" if carries_gap(row) else "Clear"))
     return status, status

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from proxylens.report.parts import Cell, Part, Row, Status, Table, rows_of
-from proxylens.report.sections.ratios import Ratios, is_under, ratio_scale, same_group, title_of
-from proxylens.report.words import Summary, grouped, percent, place_text, row_name, some_of
+from proxylens.report.sections.ratios import Ratios, is_under, ratio_scale, title_of
+from proxylens.report.words import Summary, percent, place_text, row_name, some_of
 
 _NAMED = 3
 
@@ -45,10 +45,10 @@ class Moves:
     def glance(self, meaning: str) -> Table:
         ratios = [row["ratio"] for row in [*self.before.rows, *self.after.rows]]
         scale, rows = ratio_scale(ratios, self.after.tau), list[Row]()
-        for own in grouped(self.after.rows, title_of).values():
+        for own in self.after.tables_by_title.values():
             rows.append(Row([self.after.heading(own)]))
             for row in own:
-                earlier = self._earlier(row)
+                earlier = self.before.row_of(row)
                 was = self.before.text(earlier) if earlier else "-"
                 bar = self.after.bar(row, scale, earlier["ratio"] if earlier else None)
                 rows.append(Row([str(row["group"]), was, bar, self._status(row)]))
@@ -67,17 +67,14 @@ class Moves:
                 percent(row["rate"]),
             ]
             for row in self.after.rows
-            if (earlier := self._earlier(row)) and row["rate"] is not None
+            if (earlier := self.before.row_of(row)) and row["rate"] is not None
         ]
         note = " ".join(self._other_references())
         header = ["Group", "Ratio before", "Ratio after", "Result", "Rate before", "Rate after"]
         yield Table(header, rows_of(lines), 4, "Before and after", note)
 
-    def _earlier(self, row: Summary) -> Summary | None:
-        return next((one for one in self.before.rows if same_group(one) == same_group(row)), None)
-
     def _is_harmed(self, row: Summary) -> bool:
-        earlier, tau = self._earlier(row), self.after.tau
+        earlier, tau = self.before.row_of(row), self.after.tau
         passed = earlier and earlier["ratio"] is not None and not is_under(earlier["ratio"], tau)
         return bool(passed) and is_under(row["ratio"], tau)
 
@@ -91,7 +88,7 @@ class Moves:
         changed = {
             title_of(row): row_name(earlier, "reference")
             for row in self.after.rows
-            if (earlier := self._earlier(row))
+            if (earlier := self.before.row_of(row))
             and None not in (earlier["reference"], row["reference"])
             and earlier["reference"] != row["reference"]
         }

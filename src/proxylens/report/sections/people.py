@@ -61,15 +61,13 @@ def rate_parts(impact: Summary) -> Iterator[Part]:
             if impact["verdict"] == "found"
             else Status("In doubt", "caution")
         )
-        yield Paragraph(
-            [status, " A group or segment that is too small for its figures to be shown."]
-        )
+        yield Paragraph("A group or segment that is too small for its figures to be shown.", status)
 
 
 def _unjudged(row: Summary, audit: Summary) -> Part:
     ratio = ratio_text(row["ratio"], audit["settings"]["tau"])
     words = (
-        f" If people want the outcome {row['outcome']}, {row_name(row)} has a ratio of {ratio} against "
+        f"If people want the outcome {row['outcome']}, {row_name(row)} has a ratio of {ratio} against "
         f"{row_name(row, 'reference')}{place_text(row)}."
     )
-    return Paragraph([Status("May fail", "caution"), words])
+    return Paragraph(words, Status("May fail", "caution"))

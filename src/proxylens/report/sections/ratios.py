@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from proxylens.report.disclosure import FEWEST_PEOPLE
 from proxylens.report.parts import (
@@ -37,6 +38,7 @@ from proxylens.report.words import (
 
 _SOUND_REFERENCE, _LARGE = 100, 30
 """Headlines give the size of a smaller reference. A group is large enough to be one from the second."""
+_ESTIMATED = "Each person's group is only estimated, so these figures are estimates too."
 _NAMED = 4
 _WIDEST = 2.0
 """The longest bar."""
@@ -95,14 +97,14 @@ class Ratios:
     def of(cls, impact: Summary) -> "Ratios":
         return cls(impact["table"], impact["settings"]["tau"])
 
-    @property
+    @cached_property
     def under(self) -> list[Summary]:
         """The groups under tau, first those in which most people miss out."""
         rows = [row for row in self.rows if is_under(row["ratio"], self.tau)]
         return sorted(rows, key=lambda row: (row["status"] != "found", -(row["shortfall"] or 0)))
 
     def status(self, row: Summary) -> Status:
-        best = self._best_above(row) if row["group"] == row["reference"] else None
+        best = self._best_above(row)
         if best and is_under(row["rate"] / best["rate"], self.tau):
             return Status("Reference, itself low", "caution")
         return judged(row, self.tau)
@@ -138,7 +140,8 @@ class Ratios:
             sure = {(row["protected"], row["group"]) for row in under if row["status"] == "found"}
             which = f"for {groups - len(sure)} of them, that" if sure else "that"
             said += f"; {which} could be chance." if len(sure) < groups else "."
-        return [said, *self._small_references(), *self._low_references()]
+        estimated = [_ESTIMATED] if self._estimated else []
+        return [said, *estimated, *self._small_references(), *self.low_references()]
 
     def affected(self) -> Words:
         """In each attribute, the group in which most people miss out, and then the others by name."""
@@ -152,6 +155,7 @@ class Ratios:
             for row in self.rows
             if row["status"] == "inconclusive" and row["reason"] and row not in self.under
         ]
+        doubts = [*self.low_references(), *doubts]
         if not sentences and not doubts:
             known = [row for row in self.rows if row["ratio"] is not None]
             if not known:
@@ -163,17 +167,20 @@ class Ratios:
         return Lines([*sentences, *doubts[:2]])
 
     def compared(self, row: Summary) -> str:
-        reference = self._reference(row)
+        reference = self.row_of(row, "reference")
+        assert reference is not None
+        other = row.get("ratio_regressed")
+        second = "" if other is None else f", or {ratio_text(other, self.tau)} by a second estimate"
         return (
             f"{percent(row['rate'])} of {row_name(row)} get the favorable outcome{place_text(row)}, "
             f"against {percent(reference['rate'])} of {row_name(reference)}: a "
-            f"ratio of {self.text(row)}."
+            f"ratio of {self.text(row)}{second}."
         )
 
     def glance(self, meaning: str, title: str = "Each group's ratio") -> Table:
         """The chart of the first screen. `meaning` is a sentence on what a rate is."""
         scale, rows = ratio_scale([row["ratio"] for row in self.rows], self.tau), list[Row]()
-        for own in grouped(self.rows, title_of).values():
+        for own in self.tables_by_title.values():
             rows.append(Row([self.heading(own)]))
             rows += rows_of(
                 [
@@ -183,7 +190,7 @@ class Ratios:
                 ]
                 for row in own
             )
-        ring = " A ring is the ratio by regression." if self._estimated else ""
+        ring = " A ring is a second estimate, by regression." if self._estimated else ""
         note = f"{self.legend(meaning)} A thin line is the 95% range.{ring}"
         return Table(["Group", "Ratio", "Result"], rows, title=title, note=note)
 
@@ -202,7 +209,7 @@ class Ratios:
         return f"{title_of(reference)}, against {reference['group']} ({people} people)"
 
     def tables(self) -> Iterator[Part]:
-        for own in grouped(self.rows, title_of).values():
+        for own in self.tables_by_title.values():
             yield self._table(own)
         notes = [
             "The 95% range is where the ratio could lie, allowing for chance. A ratio fails if it is "
@@ -217,7 +224,7 @@ class Ratios:
             notes.append(f"A group of under {FEWEST_PEOPLE} people shows only its size.")
         yield OnPage([Paragraph(spaced(notes), quiet=True)])
 
-    @property
+    @cached_property
     def _estimated(self) -> bool:
         return any(row.get("ratio_regressed") is not None for row in self.rows)
 
@@ -249,22 +256,25 @@ class Ratios:
         interval = range_text(row["ratio_low"], row["ratio_high"], two_digits)
         return [interval, *more, p_text(row["p_value"])]
 
-    def _reference(self, row: Summary) -> Summary:
-        return next(
-            one for one in self.rows if same_group(one) == (title_of(row), row["reference"])
-        )
+    @cached_property
+    def tables_by_title(self) -> dict[str, list[Summary]]:
+        return grouped(self.rows, title_of)
 
-    def _best_above(self, reference: Summary) -> Summary | None:
-        """The large group with the highest rate, if that is above the reference's. It was named, then."""
+    def row_of(self, other: Summary, key: str = "group") -> Summary | None:
+        """The row for the group of a row in any table, or with `key` for its reference."""
+        own = self.tables_by_title.get(title_of(other), ())
+        return next((row for row in own if row["group"] == other[key]), None)
+
+    def _best_above(self, row: Summary) -> Summary | None:
+        """For a reference's row: the large group with the highest rate, if that is another."""
+        if row["group"] != row["reference"] or row["rate"] is None:
+            return None
         above = [
-            row
-            for row in self.rows
-            if title_of(row) == title_of(reference)
-            and None not in (row["rate"], reference["rate"])
-            and row["rate"] > reference["rate"]
-            and (row.get("effective_n") or row["n"]) >= _LARGE
+            one
+            for one in self.tables_by_title[title_of(row)]
+            if (one["rate"] or 0) > row["rate"] and (one.get("effective_n") or one["n"]) >= _LARGE
         ]
-        return max(above, key=lambda row: row["rate"], default=None)
+        return max(above, key=lambda one: one["rate"], default=None)
 
     def _small_references(self) -> Iterator[str]:
         for row in self.rows:
@@ -273,25 +283,18 @@ class Ratios:
                 people = count_text(row["n"])
                 yield f"The reference for {title_of(row)}, {row_name(row)}, has only {people} people."
 
-    def _low_references(self) -> Iterator[str]:
-        """Against a reference that fares badly itself, every ratio looks as if it passed."""
+    def low_references(self) -> Iterator[str]:
+        """Against a named reference that fares badly itself, every ratio looks as if it passed."""
         for row in self.rows:
-            if row["group"] != row["reference"] or not (best := self._best_above(row)):
+            if not (best := self._best_above(row)):
                 continue
-            lowest = not any(
-                title_of(one) == title_of(row)
-                and one["rate"] is not None
-                and one["rate"] < row["rate"]
-                for one in self.rows
-            )
+            own = self.tables_by_title[title_of(row)]
+            lowest = all(one["rate"] is None or one["rate"] >= row["rate"] for one in own)
             if lowest or self.status(row).tone != "plain":
-                fault = (
-                    "has the lowest rate, so no ratio to it can fail"
-                    if lowest
-                    else "fares badly itself"
-                )
+                fault = "has a low rate itself, which flatters every ratio"
+                fault = "has the lowest rate, so no ratio to it can fail" if lowest else fault
+                ratio = ratio_text(row["rate"] / best["rate"], self.tau)
                 yield (
-                    f"The reference that was named, {row_name(row)}, {fault}{place_text(row)}. Its own "
-                    f"rate is {ratio_text(row['rate'] / best['rate'], self.tau)} of that "
-                    f"for {row_name(best)}."
+                    f"The reference that was named, {row_name(row)}, {fault}{place_text(row)}. Its "
+                    f"rate of {percent(row['rate'])} is {ratio} of that for {row_name(best)}."
                 )

@@ -8,7 +8,7 @@ from proxylens.report.words import Summary, joined, plural
 
 _SETTINGS = {
     "epsilon": "Least association (--epsilon)",
-    "delta": "Least influence, as given (--delta)",
+    "delta": "Least influence (--delta)",
     "gamma": "Least part of a gap (--gamma)",
     "tau": "Least ratio (--tau)",
     "favorable": "Favorable outcome",
@@ -93,7 +93,13 @@ def record_section(summary: Summary) -> Section:
 
 def _settings(summary: Summary) -> Iterator[tuple[str, str]]:
     audit = examined(summary)
-    for name, value in (audit["settings"] | summary["settings"]).items():
+    settings = audit["settings"] | summary["settings"]
+    if "delta" in settings:
+        lowered = settings["delta_in_force"] < settings["delta"]
+        settings["delta"] = f"{100 * settings['delta']:g}%" + (
+            ", lowered for a rare decision" if lowered else ""
+        )
+    for name, value in (dict.fromkeys(_SETTINGS) | settings).items():
         if name not in _SAID_ELSEWHERE and value not in (None, [], {}):
             yield _SETTINGS.get(name, name.replace("_", " ").capitalize()), _value_text(value)
     for one in audit.get("attributes", ()):
@@ -105,6 +111,8 @@ def _value_text(value: object) -> str:
     match value:
         case bool():
             return "yes" if value else "no"
+        case int():
+            return f"{value:,}"
         case float():
             return f"{value:.6g}"
         case list():

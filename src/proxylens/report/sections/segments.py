@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from proxylens.report.parts import Cell, OnPage, Part, Table, rows_of
-from proxylens.report.sections.ratios import is_under, judged, ratio_text, two_digits
+from proxylens.report.parts import Cell, OnPage, Part, Status, Table, rows_of
+from proxylens.report.sections.ratios import Ratios, is_under, judged, ratio_text, two_digits
 from proxylens.report.words import (
     Summary,
     count_text,
@@ -24,15 +24,17 @@ def segment_sentences(impact: Summary) -> list[str]:
     """For a headline: the ratios that fail within segments, and the worst of them."""
     tau, by = impact["settings"]["tau"], impact["settings"]["by"]
     under = [r for r in [*impact["segments"], *impact["stratified"]] if is_under(r["ratio"], tau)]
+    low = list(Ratios(impact["segments"], tau).low_references())[:1]
     if not under:
-        return []
+        return low
     worst = min(under, key=lambda row: (_ORDER.index(row["status"]), row["ratio"]))
     where = place_text(worst) if "segment" in worst else f" over all segments{place_text(worst)}"
     doubt = "" if worst["status"] == "found" else ", which could be chance"
     return [
         f"Among people with the same {by}, {plural(len(under), 'ratio')} under {tau_text(tau)} "
         f"{'was' if len(under) == 1 else 'were'} found, such as {ratio_text(worst['ratio'], tau)} for "
-        f"{row_name(worst)} against {row_name(worst, 'reference')}{where}{doubt}."
+        f"{row_name(worst)} against {row_name(worst, 'reference')}{where}{doubt}.",
+        *low,
     ]
 
 
@@ -56,25 +58,35 @@ def segment_parts(impact: Summary) -> Iterator[Part]:
         ),
         title=f"Among people with the same {by}, over all segments",
     )
+    ratios = Ratios(impact["segments"], tau)
     rows = [
-        r for r in impact["segments"] if r["group"] != r["reference"] and r["ratio"] is not None
+        row
+        for row in ratios.rows
+        if row["ratio"] is not None
+        and (row["group"] != row["reference"] or ratios.status(row).tone != "plain")
     ]
-    rows.sort(key=lambda row: (_ORDER.index(row["status"]), row["ratio"]))
+    rows.sort(
+        key=lambda row: (
+            _ORDER.index(row["status"]),
+            ratios.status(row).tone == "plain",
+            row["ratio"],
+        )
+    )
     header = ["Segment and group", "Ratio", "Result", "Against", "Rate", "People", "p"]
-    lines = rows_of(_line(row, tau) for row in rows)
+    lines = rows_of(_line(row, ratios.status(row), tau) for row in rows)
     yield Table(header, lines[:_SHOWN], title=f"In each {by}, the worst first")
     if rest := lines[_SHOWN:]:
         words = f"The other {len(rest):,}"
         yield OnPage([Table(header, rest)], words, f"{words} are on the page (--html).")
 
 
-def _line(row: Summary, tau: float) -> list[Cell]:
+def _line(row: Summary, status: Status, tau: float) -> list[Cell]:
     regressed = row.get("ratio_regressed")
     return [
         f"{row['segment']}: {row_name(row)}{place_text(row | {'segment': None})}",
         ratio_text(row["ratio"], tau)
         + ("" if regressed is None else f" ({ratio_text(regressed, tau)} by regression)"),
-        judged(row, tau),
+        status,
         row_name(row, "reference"),
         percent(row["rate"]),
         count_text(row["n"]),

@@ -24,8 +24,8 @@ from proxylens.report.parts import (
 from proxylens.report.sections.columns import whole_columns
 from proxylens.report.sections.findings import STATUSES
 from proxylens.report.sections.ratios import Ratios, same_group, title_of
-from proxylens.report.sections.units import gap_number
-from proxylens.report.words import Summary, grouped, joined, percent
+from proxylens.report.sections.units import gap_writer
+from proxylens.report.words import Summary, grouped, joined, percent, row_name
 
 _LETTERS_ON_AN_AXIS = 30
 _COMPARED = ("favorable", "threshold", "epsilon", "delta", "gamma", "tau", "mode", "by", "weights")
@@ -76,9 +76,9 @@ def _trends(numbered: dict[int, Summary]) -> Iterator[Part]:
         key for key in _COMPARED if len({repr(one["settings"].get(key)) for one in audits}) > 1
     ]:
         words = (
-            f" The audits differ in the options {joined(unlike)}, so a change may be due to that."
+            f"The audits differ in the options {joined(unlike)}, so a change may be due to that."
         )
-        yield Paragraph([Status("Caution", "caution"), words])
+        yield Paragraph(words, Status("Caution", "caution"))
     if ratios := _ratios(audits):
         tau = audits[-1]["settings"]["tau"]
         note = f"The dashed line is the limit of {tau:g}. A red dot fails, and an amber one could be chance."
@@ -187,8 +187,10 @@ def _reading(audit: Summary, first: Summary, by_gap: bool) -> _Reading:
             if same_group(r) == same_group(first) and r["reference"] == first["reference"]
         )
         value = next((row["carried"] for row in alike), None)
-        text = None if value is None else gap_number(value, audit)
-        return _Reading(None if text is None else float(text), status, spaced([text, said]))
+        if value is None:
+            return _Reading(None, status, said)
+        drawn = 100 * value if audit["outcomes"] else value
+        return _Reading(drawn, status, spaced([gap_writer(audit)(value), said]))
     # The part that leads a finding changes from one audit to the next, and all use of its column does not.
     rows = [*(row for row in whole_columns(audit) if tuple(row["columns"]) == columns), *found]
     value = rows[0]["influence"] if rows else None

@@ -1,5 +1,6 @@
 """A view for each kind of result. It turns the result's summary into a `Report`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from proxylens.report.parts import Report
@@ -14,7 +15,7 @@ from proxylens.report.views.influence import influence_view
 from proxylens.report.views.repair import repair_view
 from proxylens.report.words import Summary
 
-VIEWS = {
+_VIEWS: dict[str, Callable[[Summary], Report]] = {
     "audit": audit_view,
     "repair": repair_view,
     "alternatives": alternatives_view,
@@ -30,7 +31,7 @@ _SYNTHETIC = (
 
 
 def report_of(summary: Summary) -> Report:
-    report = VIEWS[summary["result"]](summary)
+    report = _VIEWS[summary["result"]](summary)
     sections = [one for one in [*report.sections, record_section(summary)] if one.parts]
     notice = _SYNTHETIC if summary.get("synthetic") else None
     return settled(replace(report, sections=sections, date=summary["created"], notice=notice))

@@ -140,15 +140,15 @@ def _faults(search: Summary, chosen: Summary) -> Iterator[tuple[Status, str]]:
 
 def _chosen_parts(search: Summary, chosen: Summary) -> Iterator[Part]:
     yield Paragraph(spaced([_described(chosen), written_sentence(search)]))
-    yield from (Paragraph([status, " ", words]) for status, words in _faults(search, chosen))
+    yield from (Paragraph(words, status) for status, words in _faults(search, chosen))
     tau = search["before"]["settings"]["tau"]
     for key, volume in _VOLUMES.items():
         if is_under(chosen[key], tau):
             words = (
-                f" If {volume} people were approved, its lowest ratio would be "
+                f"If {volume} people were approved, its lowest ratio would be "
                 f"{ratio_text(chosen[key], tau)}."
             )
-            yield Paragraph([Status("Caution", "caution"), words])
+            yield Paragraph(words, Status("Caution", "caution"))
 
 
 def _how(row: Summary) -> str:

@@ -52,8 +52,9 @@ def certificate_view(certificate: Summary) -> Report:
     )
     names = some_of([row_name(row) for row in rows if row["status"] == verdict], 6)
     said = {
-        "found": f"The data gives away who is {names}, so some rule on it could have a ratio under "
-        f"{tau:g}. That does not show that these decisions do.",
+        "found": f"The data gives away who is {names}, so some rule on it could treat them worse, "
+        f"selecting them at under {tau:g} of another group's rate. That does not show that "
+        "these decisions do.",
         "none_found": "No method that was tried tells the groups apart well enough to allow a ratio "
         f"under {tau:g}.",
         "inconclusive": f"The data can be neither certified nor shown to give away who is {names}.",
@@ -84,7 +85,7 @@ def certificate_view(certificate: Summary) -> Report:
 
 def _affected(rows: list[Summary], verdict: str) -> str:
     sentences = [
-        f"{row_name(row)} is told from {row_name(row, 'reference')} rightly "
+        f"The other columns tell {row_name(row)} from {row_name(row, 'reference')} "
         f"{guessed(row['ber'])} of the time."
         for row in rows
         if row["status"] == verdict and row["ber"] is not None
@@ -129,10 +130,10 @@ def _group_parts(row: Summary, certificate: Summary) -> Iterator[Part]:
     yield Heading(_pair(row))
     status = _STATUSES[row["status"]]
     if row["beta"] is None:
-        yield Paragraph([status, f" People in the group: {row['n']:,}. {row['reason']}"])
+        yield Paragraph(f"People in the group: {row['n']:,}. {row['reason']}", status)
         return
     words = (
-        f" {row['reason']} Of its {row['n']:,} people, {percent(row['beta'])} are selected. "
+        f"{row['reason']} Of its {row['n']:,} people, {percent(row['beta'])} are selected. "
         "At that rate, the "
         f"limit is to be guessed rightly {guessed(row['ber_threshold'])} of the time, or "
         f"{guessed(row['ber_needed'])} allowing for chance."
@@ -142,7 +143,7 @@ def _group_parts(row: Summary, certificate: Summary) -> Iterator[Part]:
             " Unless a better method exists, a rule that selects as many has a ratio of at least "
             f"{two_digits(row['ratio_bound'])}."
         )
-    yield Paragraph([status, words])
+    yield Paragraph(words, status)
     own = [one for one in certificate["predictors"] if same_group(one) == same_group(row)]
     yield _guesses("Guessed from", [_predictor(one) for one in own], own, row)
 

@@ -34,7 +34,7 @@ _METHOD = (
     "Each column is repaired alone, so that its values are spread alike in every group. Combinations of "
     "columns can still tell the group, which is why boosted trees then try to guess it, on rows that they "
     "have not seen, for up to five groups against the largest. A model trained on repaired data needs each "
-    "person's group when it scores them, which some laws forbid. Labels are not changed, so a ratio "
+    "person's group when it scores them, which may not be allowed. Labels are not changed, so a ratio "
     "computed from them stays the same."
 )
 
@@ -43,7 +43,7 @@ def data_repair_view(repair: Summary) -> Report:
     guesses, curves = repair["guessing"], repair["curves"]
     answers = [(_GUESSED, _guess_answer(guesses)), (_DONE, _done(repair))]
     answers += [(_COST, _cost(repair))] if curves else []
-    unmeasured = Paragraph([Status("In doubt", "caution"), " ", _guess_answer(guesses)])
+    unmeasured = Paragraph(_guess_answer(guesses), Status("In doubt", "caution"))
     sections = [
         Section.under(_GUESSED, [_guess_table(guesses, bars=False) if guesses else unmeasured]),
         Section.under(_DONE, [_movement(repair["movement"])]),
@@ -99,7 +99,7 @@ def _guess_answer(rows: list[Summary]) -> str:
         return "The groups are too small to test whether they can still be guessed."
     row = min(rows, key=lambda one: one["ber_after"])
     return (
-        f"{row['group']} is told from {row['reference']} rightly {guessed(row['ber_after'])} of the time, "
+        f"The columns tell {row['group']} from {row['reference']} {guessed(row['ber_after'])} of the time, "
         f"against {guessed(row['ber_before'])} before. A coin toss gets 50%."
     )
 
@@ -163,7 +163,8 @@ def _cost(repair: Summary) -> str:
     name, rows = next(iter(grouped(repair["curves"], lambda row: row["classifier"]).items()))
     then, now = rows[0], next(row for row in rows if row["level"] == _applied(repair))
     return (
-        f"For a trial model ({name}), the ratio goes from {ratio_text(then['ratio'], _TAU)} to "
+        f"For a trial model ({name}), the ratio of the groups' selection rates "
+        f"goes from {ratio_text(then['ratio'], _TAU)} to "
         f"{ratio_text(now['ratio'], _TAU)}, and accuracy from {percent(then['utility'])} to "
         f"{percent(now['utility'])}."
     )

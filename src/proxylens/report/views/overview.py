@@ -33,7 +33,7 @@ def overview(summaries: Sequence[Summary], reports: Sequence[Report]) -> Report:
     tones = [one.banner.tone for one in reports]
     differences = [*_different(summaries, "model"), *_different(summaries, "data")]
     sentences = [*_counts(tones), *differences]
-    together = [Paragraph([Status("Differ", "caution"), " ", one]) for one in differences]
+    together = [Paragraph(one, Status("Differ", "caution")) for one in differences]
     sections = [
         Section("contents", "What does each result say?", [_contents(reports)]),
         Section(

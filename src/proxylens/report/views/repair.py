@@ -177,7 +177,7 @@ def _new_model(parts: Iterator[Part]) -> list[Part]:
 
 
 def _cautions(warnings: Sequence[str]) -> Iterator[Part]:
-    return (Paragraph([Status("Caution", "caution"), " ", one]) for one in warnings)
+    return (Paragraph(one, Status("Caution", "caution")) for one in warnings)
 
 
 def _edits_answer(repair: Summary, removed: str) -> str:
@@ -211,7 +211,7 @@ def _edits(repair: Summary) -> Iterator[Part]:
 
 def _left(after: Summary, left: Sequence[Finding]) -> Iterator[Part]:
     if after["verdict"] == "inconclusive":
-        yield Paragraph([Status("In doubt", "caution"), " ", spaced(verdict_sentences(after))])
+        yield Paragraph(spaced(verdict_sentences(after)), Status("In doubt", "caution"))
     else:
         yield Paragraph(spaced(verdict_sentences(after)))
     yield from gap_parts(after, left)
