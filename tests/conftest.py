@@ -25,6 +25,14 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_date():
+    """Results that are made on either side of midnight are still alike."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("proxylens.report.result._today", lambda: "2026-03-04")
+        yield
+
+
 @pytest.fixture(scope="session")
 def data_folder():
     if not os.environ.get("PROXYLENS_DATA"):

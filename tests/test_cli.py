@@ -44,10 +44,9 @@ def test_a_finding_reads_as_a_sentence(run, files):
     table = zoo.people()
     g, h = (table["area"].str.startswith("n")[table["group"] == group].mean() for group in "gh")
     said = run("audit area.rule rows.csv --protected group --favorable 1").out
-    assert (
-        f'area in ("n1", "n2") stands in for group: true for {g:.1%} of g and {h:.1%} of h.' in said
-    )
-    assert "of outcomes, in favor of g." in said
+    assert "area stands in for group." in said
+    assert f'area is "n1" or "n2" for {g:.1%} of g and {h:.1%} of h.' in said
+    assert "of outcomes, and helps g most." in said
 
 
 def damaged_files():
@@ -170,7 +169,7 @@ def test_the_demo_says_that_it_is_synthetic_and_finds_the_neighbourhood(run, tmp
     result = run("demo")
     assert result.status == 0
     assert "synthetic" in result.out
-    assert "neighbourhood ==" in result.out
+    assert "neighbourhood stands in for race" in result.out
 
 
 @pytest.mark.parametrize("command", ["audit", "repair"])

@@ -303,7 +303,7 @@ def test_the_command_keeps_what_it_should_and_its_saved_repair_applies_to_anothe
         "note,paid --row-id id --output out.csv --save fit.json"
     )
     assert first.status == 0
-    assert "error before error after" in first.out
+    assert "guessed rightly Group Before After" in first.out
     assert run("repair-data late.csv --load fit.json --output late-out.csv").status == 0
     before, after, late = (
         pd.read_csv(name, dtype=str, keep_default_na=False)

@@ -26,11 +26,6 @@ from proxylens.report.disclosure.texts import Redactor
 SECRET = "Qz"
 
 
-@pytest.fixture(autouse=True)
-def pages_without_the_chart_library(monkeypatch):
-    monkeypatch.setattr("proxylens.report.html._script", str)
-
-
 @pytest.fixture(scope="module")
 def town():
     """Two large places, one of 10 rows, one of 9, and 60 people who each live alone."""
@@ -130,7 +125,7 @@ def test_postcodes_that_are_numbers_are_withheld_too(town, streamed, tmp_path):
     data = write_parts(tmp_path, table, 2) if streamed else table
     result = audit(rule, data, "race", block_rows=400 if streamed else 10_000)
     assert set(re.findall(r"(?<![\w.])77\d{3}\b", everything_shown(result))) == {"77700", "77702"}
-    assert "zip in (77700, 77702, <3 rare values>)" in repr(result)
+    assert "zip is 77700, 77702 or <3 rare values>" in repr(result)
 
 
 @pytest.fixture
@@ -148,10 +143,10 @@ def test_a_rare_witness_is_reported_without_its_name_or_its_group(run, rare_witn
     result = run(f"{rare_witness} --json out.json")
     (finding,) = json.loads(Path("out.json").read_bytes())["findings"]
     assert result.status == 1
-    assert "<rare column 2> > 0 stands in for race." in result.out
+    assert "<rare column 2> stands in for race." in result.out
     assert [finding[key] for key in ("proxy_for", "shares", "helps")] == [None] * 3
     again = run(f"{rare_witness} --baseline out.json")
-    assert "same race <rare column 2>" in again.out
+    assert "<rare column 2> race same" in again.out
     assert SECRET not in result.out + again.out + Path("out.json").read_text()
 
 
@@ -166,7 +161,7 @@ def test_a_small_tree_is_still_drawn(town):
     model, _ = one_hot(DecisionTreeClassifier(max_depth=4, random_state=0), town)
     page = audit(model, town, "race")._page()
     assert "rare value" in page
-    assert 'class="chart tree"' in page
+    assert "<h3>The whole model</h3>" in page
 
 
 @pytest.mark.parametrize(

@@ -99,10 +99,10 @@ def test_a_page_that_fails_leaves_no_new_model(run, earlier_run, monkeypatch, fa
         raise fault
 
     before = contents()
-    monkeypatch.setattr("proxylens.report.html.page", failing)
+    monkeypatch.setattr("proxylens.report.page.html.page", failing)
     result = run(REPAIR)
     assert (result.status, result.out, contents()) == (2, "", before)
-    monkeypatch.setattr("proxylens.report.html.page", lambda summary: "new page")
+    monkeypatch.setattr("proxylens.report.page.html.page", lambda summary: "new page")
     assert run(REPAIR).status == 0
     assert {name for name, now in contents().items() if now != before[name]} == {
         "new.rule",

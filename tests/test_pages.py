@@ -1,24 +1,31 @@
-"""Each result's page, opened from disk in a browser."""
+"""Pages in a browser: offline, on a narrow screen, by keyboard and touch, and in print."""
 
-import csv
 import json
+import re
 import shutil
-from functools import cache
+import subprocess
 
-import numpy as np
 import pytest
-import zoo
 from playwright.sync_api import sync_playwright
+from reports import IMAGE, KINDS, SCRIPT, page_of, rule, summary_of, table
 
-from proxylens import InputError, audit, certify, impact, indirect_influence, parse_rule, repair
+from proxylens import audit, joint_report
 
-HOSTILE = [
-    "</script><script>window.attacked=1</script>",
-    "<img src=x onerror=window.attacked=1>",
-    "[red]x",
-    "=1+1",
-    "\x1b[2J",
+QUICK = ("audit", "repair", "alternatives", "impact")
+EVERY_KIND = [
+    kind if kind in QUICK else pytest.param(kind, marks=pytest.mark.slow)
+    for kind in [*KINDS, "joint"]
 ]
+A4_TEXT_WIDTH = 688
+# The texts of cells and labels that are hidden, cut short, or past an edge of the screen.
+CUT_OFF = """() => [...document.querySelectorAll("td, dd, p, li, code, h4, h5, svg text, .bar b")]
+  .filter((one) => {
+    const box = one.getBoundingClientRect();
+    const spills = !one.closest("svg") && one.clientWidth && one.scrollWidth > one.clientWidth + 6;
+    return one.textContent && (!box.width || box.left < 0 || box.right > innerWidth || spills);
+  })
+  .map((one) => one.textContent)"""
+OPEN_FOLDS = 'document.querySelectorAll("details").forEach((one) => (one.open = true))'
 
 
 @pytest.fixture(scope="module")
@@ -29,141 +36,121 @@ def browser():
         yield playwright.chromium.launch(executable_path=path)
 
 
-@cache
-def hostile():
-    table = zoo.people().assign(secret=lambda rows: 7_654_000 + rows.index)
-    table["group"] = table["group"].map({"g": HOSTILE[3], "h": HOSTILE[1]})
-    table["area"] = table["area"].map(
-        dict(zip(["n1", "n2", "s1", "s2"], [HOSTILE[0], HOSTILE[2], HOSTILE[4], "s2"], strict=True))
-    )
-    return table.rename(columns={"area": HOSTILE[0]})
+@pytest.fixture
+def opened(browser, tmp_path):
+    """Opens a page from disk. Afterwards, it must have asked for nothing else and had no error."""
+    path, requests, errors, pages = tmp_path / "page.html", [], [], []
+
+    def open_page(kind, width=1280, **options):
+        path.write_text(joined(tmp_path) if kind == "joint" else page_of(kind), encoding="utf-8")
+        pages.append(page := browser.new_page(viewport={"width": width, "height": 800}, **options))
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.goto(path.as_uri())
+        return page
+
+    yield open_page
+    for page in pages:
+        assert page.evaluate("window.attacked") is None
+        page.close()
+    assert (set(requests) - {path.as_uri()}, errors) == (set(), [])
 
 
-def rule():
-    return parse_rule(
-        f"(1 if âge > 25 else 0) if col({HOSTILE[0]!r}) in {(HOSTILE[0], HOSTILE[2])!r} "
-        "else 1 if col('net income') > 0.5 else 0"
-    )
+def joined(folder):
+    kinds = ("audit", "streamed", "repair")
+    for kind in kinds:
+        (folder / kind).write_text(json.dumps(summary_of(kind)))
+    return joint_report([folder / kind for kind in kinds])._page()
 
 
-def write_page(kind, path, run):
-    table = hostile()
-    if kind == "data repair":
-        zoo.people(12_000)[["net income", "area", "group", "repaid"]].to_csv(
-            path.with_suffix(".csv"), index=False
+@pytest.mark.parametrize("kind", EVERY_KIND)
+def test_nothing_is_cut_off_on_a_phone_on_a_desk_or_on_paper(opened, kind):
+    page = opened(kind)
+    page.evaluate(OPEN_FOLDS)
+    for width, media in ((1280, "screen"), (390, "screen"), (A4_TEXT_WIDTH, "print")):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(media=media)
+        assert page.evaluate(CUT_OFF) == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+    if kind in QUICK:
+        assert IMAGE in page.inner_text("main")
+
+
+@pytest.mark.parametrize("kind", ["audit", "repair"])
+def test_the_first_screen_has_the_verdict_each_ratio_and_the_leading_cause(opened, kind):
+    page = opened(kind)
+    cause = page.locator(".answers a", has_text=SCRIPT).first
+    shown = [page.locator(".banner"), *page.locator(".glance .bar").all(), cause]
+    assert len(shown) == 4
+    assert all(one.bounding_box()["y"] + one.bounding_box()["height"] < 800 for one in shown)
+
+
+def test_bars_start_in_one_place_and_are_as_long_as_their_figures(opened):
+    page = opened("audit")
+    boxes = [one.bounding_box() for one in page.locator(".glance .fill").all()]
+    ratios = [row["ratio"] for row in summary_of("audit")["impact"]["table"]]
+    assert boxes[0]["x"] == boxes[1]["x"]
+    assert boxes[0]["width"] / boxes[1]["width"] == pytest.approx(ratios[0] / ratios[1], abs=0.01)
+
+
+def tab_to(page, selector):
+    for _ in range(60):
+        page.keyboard.press("Tab")
+        if page.evaluate("selector => document.activeElement.matches(selector)", selector):
+            return
+    raise AssertionError(f"The keyboard does not reach {selector}.")
+
+
+def test_the_keyboard_leads_from_the_charts_to_findings_and_columns(opened):
+    page = opened("audit")
+    tab_to(page, '#causes table a[href^="#finding"]')
+    page.keyboard.press("Enter")
+    assert f"{SCRIPT} stands in for group" in page.inner_text(":target h4")
+    tab_to(page, ":target summary")
+    page.keyboard.press("Enter")
+    assert "Association" in page.inner_text(":target details")
+    tab_to(page, ".plot a")
+    page.keyboard.press("Enter")
+    assert page.get_attribute(":target", "id") == "finding-1"
+    page.locator("#causes table a", has_text="net income").press("Enter")
+    assert re.match(r"net income\s+Clear", page.inner_text(":target"))
+
+
+def test_a_touch_leads_from_each_alternative_s_point_to_its_row(opened):
+    page = opened("alternatives", 390, has_touch=True, is_mobile=True)
+    summary = summary_of("alternatives")
+    points = page.locator(".glance .plot a").all()
+    assert len(points) == len(summary["table"]) > 3
+    for point, row in zip(points, summary["table"], strict=True):
+        assert min(point.bounding_box()[side] for side in ("width", "height")) >= 24
+        point.tap()
+        assert row["name"] in page.inner_text(":target") and f"{row['auc']:.3f}" in page.inner_text(
+            ":target"
         )
-        run(
-            f"repair-data {path.with_suffix('.csv')} --protected group "
-            f"--label repaid --favorable 1 --sweep --html {path}"
-        )
-        return
-    result = {
-        "audit": lambda: audit(rule(), table, "group", favorable=1),
-        "repair": lambda: repair(
-            rule(), table, "group", label="repaid", favorable=1, frontier=[0.5]
-        ),
-        "impact": lambda: impact(table, "repaid", 1, "group", score="worth", by=HOSTILE[0]),
-        "certificate": lambda: certify(table, "repaid", 1, "group"),
-        "influence": lambda: indirect_influence(rule(), table, "repaid", levels=3),
-    }[kind]()
-    result.to_html(path)
-    result.to_json(path.with_suffix(".json"))
-    assert "7654" not in [
-        word[:4] for word in path.with_suffix(".json").read_text(encoding="utf-8").split()
-    ]
-    assert "\x1b" not in repr(result)
-    assert result._repr_html_().startswith("<iframe")
+    assert summary["chosen"] in page.get_attribute(".glance .chosen a", "aria-label")
+    page.locator("button").first.tap()
+    assert page.locator("button").first.inner_text() == "Copied"
+    assert page.evaluate("String(getSelection())").startswith("result.at(")
 
 
-@pytest.mark.parametrize(
-    ("kind", "charts"),
-    [
-        ("audit", 3),
-        ("repair", 4),
-        ("impact", 2),
-        ("certificate", 1),
-        ("influence", 2),
-        ("data repair", 2),
-    ],
-)
-def test_a_page_draws_its_charts_offline_and_keeps_text_as_text(
-    browser, run, tmp_path, kind, charts
-):
-    path = tmp_path / "page.html"
-    write_page(kind, path, run)
-    page, requests, errors = browser.new_page(), [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-    page.goto(path.as_uri())
-    assert page.locator("figure").count() == charts
-    for figure in page.locator("figure").all():
-        mark = figure.locator("svg .mark-symbol.role-mark path").last
-        mark.scroll_into_view_if_needed()
-        mark.hover(force=True)
-        page.locator("#vg-tooltip-element.visible").wait_for(timeout=5000)
-        page.mouse.move(0, 0)
-    assert (requests, errors) == ([path.as_uri()], [])
-    assert page.evaluate("window.attacked") is None
-    assert kind == "data repair" or any(text in page.inner_text("main") for text in HOSTILE[:2])
-    page.set_viewport_size({"width": 375, "height": 700})
-    page.reload()
-    page.locator("figure svg").first.wait_for()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+def test_links_stay_within_a_notebook_s_frame(browser):
+    page = browser.new_page()
+    page.set_content(audit(rule(), table(), "group", favorable=1)._repr_html_())
+    frame = page.frames[1]
+    frame.click("nav a[href='#sign']")
+    assert frame.url == "about:srcdoc" and frame.evaluate("scrollY") > 0
 
 
-def test_hostile_text_stays_text_in_a_terminal_and_a_csv(tmp_path):
-    assert "[red]x" in repr(audit(rule(), hostile(), "group"))
-    impact(hostile(), "repaid", 1, "group").to_csv(tmp_path / "out.csv")
-    with (tmp_path / "out.csv").open(newline="", encoding="utf-8") as file:
-        assert [line["group"] for line in csv.DictReader(file)] == [HOSTILE[1], "'=1+1"]
-
-
-def test_the_page_of_a_300_tree_model_is_small_and_opens_on_ten_findings(tmp_path):
-    random = np.random.default_rng(0)
-    table = zoo.people(8000)
-    x = zoo.pd.DataFrame(
-        random.normal((table["group"] == "g").to_numpy()[:, None], 1, (8000, 14))
-    ).add_prefix("x")
-    model = zoo.lgbm(n_estimators=300, num_leaves=31, learning_rate=0.1).fit(
-        x, x.sum(axis=1) + random.logistic(size=8000) > 7
-    )
-    result = audit(model, x.assign(group=table["group"]), "group", delta=0.004)
-    result.to_html(tmp_path / "page.html")
-    assert len(result.findings) > 10
-    assert (tmp_path / "page.html").read_text(encoding="utf-8").count('class="finding"') <= 20
-    assert (tmp_path / "page.html").read_text(encoding="utf-8").partition("Not confirmed")[0].count(
-        'class="finding"'
-    ) == 10
-    assert (tmp_path / "page.html").stat().st_size < 3_000_000
-
-
-def test_a_baseline_shows_what_is_new_gone_and_stronger(tmp_path):
-    table = zoo.people(3000).assign(
-        **{
-            name: lambda rows, k=k: (rows["group"] == "g") ^ (rows.index % k == 0)
-            for name, k in zip("abcd", (5, 6, 7, 8), strict=True)
-        }
-    )
-
-    def scored(**weights):
-        return parse_rule(
-            "1 if col('net income') + "
-            f"{' + '.join(f'{w} * ({n} - 0.5)' for n, w in weights.items())} > 0 else 0"
-        )
-
-    audit(scored(a=0.4, b=0.4, d=0.4), table, "group").to_json(tmp_path / "old.json")
-    result = audit(
-        scored(a=0.8, c=0.4, d=0.45), table, "group", baseline=tmp_path / "old.json", delta=0.02
-    )
-    assert result.changes[["change", "columns"]].to_numpy().tolist()[:3] == [
-        ["new", ("c",)],
-        ["stronger", ("a",)],
-        ["gone", ("b",)],
-    ]
-    assert "The baseline had delta 0.01" in result.notes[-1]
-    with pytest.raises(InputError, match="overwrite"):
-        result.to_json(tmp_path / "old.json")
-    (tmp_path / "old.json").write_text(json.dumps({"format_version": 1, "result": "impact"}))
-    with pytest.raises(InputError, match="not a whole result"):
-        audit(scored(a=1), table, "group", baseline=tmp_path / "old.json")
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not on the PATH")
+def test_print_has_numbered_a4_pages_open_folds_and_a_sheet_to_sign(opened, tmp_path):
+    pdf = tmp_path / "page.pdf"
+    opened("repair").pdf(path=pdf, prefer_css_page_size=True)
+    box = re.search(rb"/MediaBox \[0 0 ([\d.]+) ([\d.]+)\]", pdf.read_bytes()).groups()
+    assert list(map(float, box)) == pytest.approx([595, 842], abs=1)
+    text = subprocess.run(["pdftotext", pdf, "-"], capture_output=True, check=True).stdout.decode()
+    pages = [" ".join(one.split()) for one in text.split("\f")[:-1]]
+    assert all(f"Page {i} of {len(pages)}" in one for i, one in enumerate(pages, 1))
+    summary = summary_of("repair")["before"]
+    assert summary["findings"][0]["id"] in text
+    assert pages[-1].startswith("Signature sheet") and summary["model"]["sha256"] in pages[-1]

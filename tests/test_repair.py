@@ -265,7 +265,7 @@ def test_the_costs_are_those_that_the_libraries_compute():
     assert fixed.rates["after_at_equal_volume"].tolist() == pytest.approx(
         top.groupby(table["group"]).mean().tolist(), abs=0.002
     )
-    assert repr(fixed).startswith("CAUTION: Worse off, by the rate of 1: g (")
+    assert "What did it cost? Worse off, by the approval rate: g (" in repr(fixed)
 
 
 def test_the_auc_is_that_of_the_calibrators_that_were_fitted_again():
@@ -288,7 +288,8 @@ def test_a_large_move_of_the_approval_rate_leads_the_report():
         label="repaid",
         favorable=1,
     )
-    assert repr(fixed).startswith("CAUTION: The approval rate moves by over a fifth")
+    assert repr(fixed).startswith("REPAIRED, WITH CAUTIONS")
+    assert "What did it cost? The approval rate moves by over a fifth" in repr(fixed)
 
 
 def test_a_refit_keeps_the_cut_off_of_a_model_trained_with_class_weights():

@@ -39,7 +39,7 @@ def test_a_model_that_rests_on_its_proxies_is_not_handed_over(tmp_path):
     model, test = fitted(LogisticRegression()), applicants(2, 20_000)
     refused = repair(model, applicants(), "group", test=test, **OPTIONS)
     assert refused.too_costly and refused.model is None
-    with pytest.raises(InputError, match="max_loss allows 33"):
+    with pytest.raises(InputError, match=r"at most 33\.3% may be lost"):
         refused.save(tmp_path / "fixed.skops")
     assert set(refused.prices["columns"]) == {("score",), ("area",)}
     for price in refused.prices.itertuples():
@@ -72,7 +72,7 @@ def test_the_command_writes_nothing_and_lists_the_prices(run, tmp_path, monkeypa
     line = "repair model.txt rows.csv --protected group --label repaid --favorable 1 --output fixed.txt"
     result = run(f"{line} --json out.json")
     assert (result.status, (tmp_path / "fixed.txt").exists()) == (3, False)
-    assert result.out.startswith("NOT REPAIRED") and "lift lost" in result.out
+    assert result.out.startswith("NOT REPAIRED") and "Predictive power lost" in result.out
     assert len(json.loads((tmp_path / "out.json").read_text())["prices"]) == 2
     applicants(2).to_csv("test.csv", index=False)
     assert run(f"{line} --test test.csv --json test.csv").status == 2

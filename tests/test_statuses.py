@@ -95,7 +95,7 @@ def test_a_baseline_s_findings_for_another_attribute_are_listed(run):
     assert run(f"{AUDIT} --json first.json").status == 1
     result = run("audit model.rule rows.csv --protected coin --baseline first.json")
     assert result.status == 0
-    assert "not audited g area" in result.out
+    assert "area g not audited" in result.out
     assert "Neither audit" not in result.out
 
 

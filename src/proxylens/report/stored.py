@@ -34,7 +34,7 @@ def read_stored(path: PathLike, what: str = "result") -> Summary:
     try:
         stored = json.loads(text, parse_constant=_refuse)
         later = stored["format_version"] > FORMAT_VERSION
-        known = isinstance(stored["result"], str)
+        known = {"result", "verdict", "proxylens_version"} <= stored.keys()
     except (ValueError, LookupError, TypeError, RecursionError):
         later = known = False
     if later:

@@ -127,7 +127,8 @@ class Finding:
         """How it tells the groups apart; with many groups, the most and the least."""
         row = self.row
         if not row["shares"]:
-            return None
+            words = condition_words(row["expression"], _LISTED_VALUES)
+            return words and f"The model asks whether {words}."
         given = [g for g in self._groups() if row["shares"][str(g["group"])] is not None]
         large = [g for g in given if g["rows"] >= _LARGE_GROUP]
         groups = [one["group"] for one in (large if len(large) > 1 else given)]

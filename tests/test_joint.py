@@ -1,0 +1,138 @@
+"""`proxylens report`, and results that earlier releases stored."""
+
+import gzip
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from reports import banner_of, summary_of, words_in
+
+from proxylens import InputError, audit, joint_report, parse_rule, repair
+
+STORED = Path(__file__).with_name("stored")
+AUDIT = (STORED / "audit-1.json").read_text()
+RULE = parse_rule('1 if x + (1 if area == "north" else 0) > 0.5 else 0')
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def period(lean):
+    """The higher `lean` is, the more `area` tracks the group."""
+    random = np.random.default_rng(0)
+    in_a = random.random(2000) < 0.55
+    north = random.random(2000) < 0.5 + np.where(in_a, lean, -lean)
+    columns = {"g": np.where(in_a, "a", "b"), "area": np.where(north, "north", "south")}
+    return pd.DataFrame(columns | {"x": random.normal(size=2000)})
+
+
+def unpacked(name):
+    Path("old.json").write_bytes(gzip.decompress((STORED / "results" / name).read_bytes()))
+    return json.loads(Path("old.json").read_text()), words_in(joint_report(["old.json"])._page())
+
+
+@pytest.mark.parametrize("name", sorted(one.name for one in (STORED / "results").iterdir()))
+def test_a_stored_result_is_drawn_with_what_it_has(name):
+    stored, said = unpacked(name)
+    audited = stored.get("before", stored)
+    assert "date not recorded" in said and audited["data"]["sha256"] in said
+    assert "Effect on the score" not in said and not re.search(r"\bNone\b|\bnan\b", said)
+    assert ("Gap carried" in said) == bool(audited.get("gap"))
+    if "findings" in audited:
+        assert re.search("(area|north) stands in for group", said)
+    if stored["result"] in ("repair", "alternatives"):
+        assert "Model written not recorded" in said
+    if table := (audited if stored["result"] == "impact" else audited.get("impact") or {}).get(
+        "table"
+    ):
+        assert f"h {next(row for row in table if row['group'] == 'h')['ratio']:.2f}" in said
+        # The group "l" has two people.
+        assert re.search(" l (- )+Too few to show", said)
+
+
+def test_results_of_every_release_join_into_one_document_with_one_signature_sheet(run):
+    unpacked("0.2.0-repair.json.gz")
+    Path("new.json").write_text(json.dumps(summary_of("alternatives")))
+    result = run(f"report {STORED / 'audit-1.json'} old.json new.json --html all.html")
+    html = Path("all.html").read_text(encoding="utf-8")
+    assert result.status == 0 and "of different models: model.rule (result 1); m.rule" in result.out
+    assert "of different data" in banner_of(html)[1]
+    titles = ["Joint report", "1. Proxy audit", "2. Model repair", "3. Alternative models"]
+    assert re.findall("<h1>(.*?)</h1>", html) == titles
+    assert html.count("<h2>Signature sheet</h2>") == 1
+    anchors = re.findall(r' id="([^"]*)"', html)
+    assert len(anchors) == len(set(anchors))
+    assert {"r1-top", "r3-top"} <= set(re.findall(r'href="#([^"]*)"', html)) <= set(anchors)
+
+
+def test_a_joint_report_is_green_only_if_all_its_results_are_and_they_belong_together():
+    def tone(*kinds):
+        for kind in kinds:
+            Path(f"{kind}.json").write_text(json.dumps(summary_of(kind)))
+        return banner_of(joint_report([f"{kind}.json" for kind in kinds])._page())[0]
+
+    assert tone("clean audit", "clean audit") == "passes"
+    assert tone("clean audit", "clean impact") == "caution"
+    assert tone("clean audit", "audit") == "fails"
+
+
+def test_it_says_when_one_result_audits_the_model_that_another_wrote():
+    fixed = repair(RULE, period(0.4), "g", favorable=1)
+    fixed.save("fixed.rule")
+    said = repr(joint_report([fixed, audit("fixed.rule", period(0.4), "g", favorable=1)]))
+    assert "fixed.rule, which result 1 wrote (result 2)" in " ".join(said.split())
+    assert "over time" not in said
+
+
+def test_audits_of_several_periods_are_drawn_over_time():
+    tables = [period(lean) for lean in (0, 0.2, 0.4)]
+    html = joint_report([audit(RULE, one, "g", favorable=1) for one in tables])._page()
+    trends = html.partition('id="trends"')[2].partition("</section>")[0]
+    rates = [pd.Series(RULE.predict(one)).groupby(one["g"]).mean() for one in tables]
+    said = words_in(f"<main>{trends}")
+    assert re.search(
+        " (?:against a )?".join(f"{one['b'] / one['a']:.2f}" for one in rates[1:]), said
+    )
+    gaps = re.search(
+        r"area, for g \(b\) (\S+) \(no finding\) (\S+) Proxy (\S+) Proxy", said
+    ).groups()
+    expected = [100 * (one["a"] - one["b"] - rates[0]["a"] + rates[0]["b"]) for one in rates]
+    assert list(map(float, gaps)) == pytest.approx(expected, abs=2)
+    assert trends.count("<circle") == 3 * 3
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a,b\n1,2\n", "not a whole result"),
+        ("[1]", "not a whole result"),
+        ((STORED / "data-repair-1.json").read_text(), "not a whole result"),
+        ('{"format_version": 1, "result": "audit", "verdict": NaN}', "not a whole result"),
+        ('{"format_version": 1, "result": "audit"}', "not a whole result"),
+        (AUDIT.replace('"findings"', '"others"'), "lacks some entries"),
+        (AUDIT.replace('"audit"', '"poem"'), "lacks some entries"),
+        ('{"format_version": 2, "result": "audit"}', "A later proxylens"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_file_that_is_no_result_is_refused(run, content, message):
+    Path("other.json").write_text(content)
+    result = run(f"report {STORED / 'audit-1.json'} other.json --html all.html")
+    assert (result.status, result.out, Path("all.html").exists()) == (2, "", False)
+    assert message in result.err and "other.json" in result.err
+
+
+def test_it_needs_a_result_and_never_overwrites_one(run):
+    Path("a.json").write_bytes((STORED / "audit-1.json").read_bytes())
+    assert "overwrite" in run("report a.json --html a.json").err
+    with pytest.raises(InputError, match="overwrite"):
+        joint_report(["a.json"]).to_html("a.json")
+    with pytest.raises(InputError, match="at least one"):
+        joint_report([])
+    with pytest.raises(InputError, match="A dict is no result"):
+        joint_report([{}])

@@ -1,0 +1,280 @@
+"""What reports say. Their layout is tested in a browser, in test_pages.py."""
+
+import csv
+import hashlib
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import reports
+import skops.io
+import zoo
+from reports import KINDS, banner_of, page_of, summary_of, words_in
+from sklearn.linear_model import LinearRegression
+
+from proxylens import InputError, audit, impact, parse_rule, repair
+from proxylens.report.page.html import page
+from proxylens.report.sections.conditions import condition_words
+from proxylens.report.terminal import as_text
+from proxylens.report.views import report_of
+
+
+def rates(**groups):
+    """A table of decisions, from each group's size and how many of it are selected."""
+    rows = [(name, int(i < hits)) for name, (size, hits) in groups.items() for i in range(size)]
+    return pd.DataFrame(rows, columns=["g", "d"])
+
+
+def failures_in(summary):
+    """Read from the JSON alone: what fails or is in doubt, in the model or table that the user keeps."""
+    if summary["result"] == "repair":
+        refused = summary["too_costly"] or summary["constant"]
+        return [*summary["warnings"], *failures_in(summary["before" if refused else "after"])]
+    rows = [row for key in ("table", "segments", "stratified") for row in summary.get(key, ())]
+    if summary["result"] == "alternatives":
+        rows = [row for row in summary["ratios"] if row["name"] == summary["chosen"]]
+    found = [row for row in rows if row.get("ratio") and not 0.8 <= row["ratio"] <= 1.25]
+    found += [row for row in summary.get("guessing", ()) if row["ber_after"] < 0.48]
+    found += [summary["verdict"]] * (summary["verdict"] in ("found", "inconclusive", "not_reached"))
+    return found + (failures_in(summary["impact"]) if summary.get("impact") else [])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_page_is_green_only_when_nothing_on_it_fails(kind):
+    html = page_of(kind)
+    tone, marks = banner_of(html)[0], set(re.findall(r'class="[^"]*\b(fails|caution)\b', html))
+    if kind.startswith("clean"):
+        assert (tone, marks, failures_in(summary_of(kind))) == ("passes", set(), [])
+    if tone in ("passes", "plain"):
+        assert (marks, failures_in(summary_of(kind))) == (set(), [])
+    assert "fails" not in marks or tone == "fails"
+    assert len(re.findall(r'class="[^"]*\bpasses\b', html)) == (tone == "passes")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_report_uses_plain_words_and_every_link_leads_somewhere(kind):
+    html, printed = page_of(kind), as_text(report_of(summary_of(kind)))
+    jargon = r"witness|(?<!--)epsilon|(?<!--)delta|\bBER\b|deserving|`|[Rr]ates? of [01]\b|\bNone\b|\bnan\b"
+    assert re.findall(jargon, f"{words_in(html)} {printed}") == []
+    anchors = re.findall(r' id="([^"]*)"', html)
+    assert len(anchors) == len(set(anchors))
+    assert set(re.findall(r'href="#([^"]*)"', html)) <= set(anchors)
+    assert "\x1b" not in printed and "7654" not in html.partition("SHA-256")[0].replace(",", "")
+    # The terminal has the page's sections in the page's order, and starts with the same words.
+    titles = re.findall(r"^== (.*) ==$", printed, re.M)
+    on_page = [words_in(f"<main>{one}") for one in re.findall("<h2>(.*?)</h2>", html)]
+    assert titles and titles == [one for one in on_page if one in titles]
+    assert " ".join(printed.split()).replace(":", "", 1).startswith(banner_of(html)[1])
+
+
+def test_accepting_a_proxy_does_not_turn_a_failing_ratio_green():
+    result = audit(reports.rule(), reports.table(), "group", favorable=1, policy=lambda row: True)
+    tone, words = banner_of(result._page())
+    assert (result.verdict, tone) == ("none_found", "fails")
+    assert words.startswith("NONE FOUND, BUT A CHECK FAILS")
+
+
+def test_a_banner_counts_the_groups_of_every_attribute_and_says_that_a_reference_is_small():
+    table = rates(a=(32, 30), b=(400, 100), c=(400, 120), d=(12, 7))
+    table["sex"] = np.where((table["d"] == 0) & (table.index % 2 == 0), "f", "m")
+    words = banner_of(impact(table, "d", 1, ["g", "sex"])._page())[1]
+    assert "For 4 groups" in words and "for 1 of them, that could be chance" in words
+    assert "The reference for g, a, has only 32 people." in words
+
+
+def test_a_banner_names_direct_use_and_the_proxies_beside_it():
+    words = banner_of(page_of("direct"))[1]
+    assert "reads âge >= 50 directly" in words and "also uses proxies for group" in words
+
+
+@pytest.mark.parametrize("by", [None, "shop"])
+def test_a_named_reference_with_the_lowest_rate_is_no_pass(by):
+    table = rates(a=(400, 300), b=(400, 100)).assign(shop=["x", "y"] * 400)
+    result = impact(table, "d", 1, "g", reference="b", by=by)
+    tone, words = banner_of(result._page())
+    assert (result.verdict, tone) == ("none_found", "caution")
+    assert "b, has the lowest rate, so no ratio to it can fail. Its rate of 25.0% is 0.33" in words
+    assert ("in the segment x" in words) == bool(by)
+
+
+def test_a_repair_s_banner_has_its_cost_and_a_group_that_it_took_under_the_limit():
+    random = np.random.default_rng(0)
+    in_b = random.random(4000) < 0.5
+    table = pd.DataFrame({"g": np.where(in_b, "b", "a"), "x": random.normal(-0.45 * in_b)})
+    table["lift"] = (in_b ^ (random.random(4000) < 0.05)) * 1
+    keep_x = lambda row: list(row["columns"]) == ["x"]  # noqa: E731
+    fixed = repair(
+        parse_rule("1 if x + 0.5 * lift > 0.2 else 0"), table, "g", favorable=1, policy=keep_x
+    )
+    before = (table["x"] + 0.5 * table["lift"] > 0.2).groupby(table["g"]).mean()
+    after = pd.Series(fixed.model.predict(table)).groupby(table["g"]).mean()
+    tone, words = banner_of(fixed._page())
+    assert tone == "fails" and "The change itself took b from passing to under the limit." in words
+    assert f"was {before.min() / before.max():.2f}" in words
+    assert f"is now {after['b'] / after['a']:.2f} (b)" in words
+    assert re.search(r"The cost: [\d.]+% of decisions change, and the approval rate goes", words)
+
+
+def test_a_data_repair_that_leaves_the_group_guessable_is_not_called_repaired(run, tmp_path):
+    random = np.random.default_rng(0)
+    x, woman = random.normal(size=600), random.random(600) < 0.5
+    table = pd.DataFrame({"x": x, "y": np.where(woman, x, -x), "sex": np.where(woman, "f", "m")})
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    said = run(f"repair-data {tmp_path}/rows.csv --protected sex").out
+    assert said.startswith("PARTLY REPAIRED: After the repair, sex can still be guessed")
+
+
+def test_a_term_with_a_negative_weight_reads_the_right_way_round():
+    years = np.tile([1, 2, 3, 8, 9, 7, 8, 9], 100) + np.arange(800) / 1000
+    table = pd.DataFrame({"years": years, "g": np.tile(list("bbbbaaaa"), 100)})
+    table["x"] = np.random.default_rng(0).normal(size=800)
+    said = words_in(audit(parse_rule("-0.46 * years + x"), table, "g")._page())
+    assert "years is low for 75.0% of b and 0.0% of a." in said
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('job == "a == b"', 'job is "a == b"'),
+        ("25.0 < âge <= 40.5 or missing(âge)", "âge is over 25 and at most 40.5 or âge is missing"),
+        ('col("net income") >= -1', "net income is at least -1"),
+        ("zip not in (1, <3 rare values>, ...)", "zip is not 1, <3 rare values> or others"),
+        ("a > 1 and (b < 2 or c != 3)", "a is over 1 and (b is under 2 or c is not 3)"),
+        ("a + b > 1", None),
+        ('a in ("x', None),
+    ],
+)
+def test_conditions_in_words(text, words):
+    assert condition_words(text) == words
+
+
+def test_every_finding_and_every_column_is_on_the_page():
+    random = np.random.default_rng(0)
+    in_b = random.random(600) < 0.5
+    x = pd.DataFrame({f"x{i}": (in_b ^ (random.random(600) < 0.2)) * 1 for i in range(12)})
+    x["noise"] = random.normal(size=600)
+    model = LinearRegression().fit(x, x.sum(axis=1))
+    fixed = repair(model, x.assign(g=in_b), "g", refit=False)
+    assert len(fixed.before.findings) == 12
+    for result in (fixed.before, fixed):
+        said = words_in(result._page())
+        assert all(f"x{i} stands in for g" in said for i in range(12))
+        assert "noise Clear" in said
+        assert "The page (--html) and the JSON result have the other 2." in repr(result)
+
+
+def test_a_long_list_of_categories_is_given_in_full():
+    towns = [f"town number {i}" for i in range(60)]
+    table = pd.DataFrame({"town": towns * 10, "g": [i < 30 for i in range(60)] * 10})
+    said = words_in(
+        audit(parse_rule(f"1 if town in {tuple(towns[:30])} else 0"), table, "g")._page()
+    )
+    assert "or one of 25 more" in said and all(f'"{town}"' in said for town in towns[:30])
+
+
+def test_the_chart_of_alternatives_marks_the_chosen_and_those_that_compensate():
+    summary = summary_of("alternatives")
+    rows = [row | {"compensates": number == 2} for number, row in enumerate(summary["table"], 1)]
+    html = page(summary | {"table": rows, "chosen": rows[2]["name"]})
+    marked = re.findall(r'class="(chosen|excluded) \w+"><a href="#model-(\d+)"', html)
+    assert marked == [("excluded", "2"), ("chosen", "3")]
+
+
+def test_the_record_and_the_signature_sheet_name_the_model_that_was_written(tmp_path):
+    (tmp_path / "old.rule").write_text(str(reports.rule()), encoding="utf-8")
+    fixed = repair(tmp_path / "old.rule", reports.table(), "group", favorable=1)
+    assert fixed.summary()["written"] is None
+    fixed.save(tmp_path / "new.rule")
+    sheet = words_in(fixed._page()).rpartition("Signature sheet")[2]
+    for name in ("old.rule", "new.rule"):
+        assert (
+            f"{name} SHA-256 {hashlib.sha256((tmp_path / name).read_bytes()).hexdigest()}" in sheet
+        )
+    assert "2026-03-04" in sheet
+
+
+def test_the_demo_s_page_says_that_it_is_synthetic_at_its_top_and_where_it_is_signed():
+    said = words_in(page_of("demo"))
+    assert "synthetic" in said.partition("REPAIRED")[0]
+    assert "synthetic" in said.rpartition("Signature sheet")[2]
+
+
+def test_the_command_that_a_page_gives_for_an_alternative_writes_it(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    skops.io.dump(reports.linear(), "my model.skops")
+    reports.table().to_csv("rows.csv", index=False)
+    options = "--protected group --label repaid --favorable 1 --output=best.skops --html a.html"
+    run(f"alternatives 'my model.skops' rows.csv {options}")
+    codes = re.findall("<code>(proxylens .*?)</code>", Path("a.html").read_text(encoding="utf-8"))
+    command = shlex.split(
+        words_in("<main>" + next(one for one in codes if "choose repair " in one))
+    )
+    assert "--html" not in command and "--output=best.skops" not in command
+    run(shlex.join(command[1:]))
+    assert skops.io.load("repair.skops").coef_[0, 2] == 0
+
+
+def test_the_unit_of_a_score_comes_from_the_summary():
+    summary = summary_of("segments")
+    assert "score, in log-odds." in words_in(page(summary))
+    in_points = summary | {"model": summary["model"] | {"score_unit": "points"}}
+    assert "score, in points." in words_in(page(in_points))
+
+
+def test_hostile_text_stays_text_in_a_terminal_and_a_csv(tmp_path):
+    assert "[red]x" in as_text(report_of(summary_of("audit")))
+    impact(reports.table(), "repaid", 1, "group").to_csv(tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(newline="", encoding="utf-8") as file:
+        assert [line["group"] for line in csv.DictReader(file)] == [reports.IMAGE, "'=1+1"]
+
+
+@pytest.mark.slow
+def test_the_page_of_a_300_tree_model_is_small_and_has_every_finding(tmp_path):
+    random = np.random.default_rng(0)
+    table = zoo.people(8000)
+    x = pd.DataFrame(
+        random.normal((table["group"] == "g").to_numpy()[:, None], 1, (8000, 14))
+    ).add_prefix("x")
+    model = zoo.lgbm(n_estimators=300, num_leaves=31, learning_rate=0.1).fit(
+        x, x.sum(axis=1) + random.logistic(size=8000) > 7
+    )
+    result = audit(model, x.assign(group=table["group"]), "group", delta=0.004)
+    result.to_html(tmp_path / "page.html")
+    cards = (tmp_path / "page.html").read_text(encoding="utf-8").count('class="finding"')
+    assert cards == len(result.findings) + len(result.unconfirmed) > 10
+    assert (tmp_path / "page.html").stat().st_size < 3_000_000
+
+
+def test_a_baseline_shows_what_is_new_gone_and_stronger(tmp_path):
+    table = zoo.people(3000).assign(
+        **{
+            name: lambda rows, k=k: (rows["group"] == "g") ^ (rows.index % k == 0)
+            for name, k in zip("abcd", (5, 6, 7, 8), strict=True)
+        }
+    )
+
+    def scored(**weights):
+        return parse_rule(
+            "1 if col('net income') + "
+            f"{' + '.join(f'{w} * ({n} - 0.5)' for n, w in weights.items())} > 0 else 0"
+        )
+
+    audit(scored(a=0.4, b=0.4, d=0.4), table, "group").to_json(tmp_path / "old.json")
+    result = audit(
+        scored(a=0.8, c=0.4, d=0.45), table, "group", baseline=tmp_path / "old.json", delta=0.02
+    )
+    assert result.changes[["change", "columns"]].to_numpy().tolist()[:3] == [
+        ["new", ("c",)],
+        ["stronger", ("a",)],
+        ["gone", ("b",)],
+    ]
+    assert "The baseline had delta 0.01" in result.notes[-1]
+    with pytest.raises(InputError, match="overwrite"):
+        result.to_json(tmp_path / "old.json")
+    (tmp_path / "old.json").write_text(json.dumps({"format_version": 1, "result": "impact"}))
+    with pytest.raises(InputError, match="not a whole result"):
+        audit(scored(a=1), table, "group", baseline=tmp_path / "old.json")
