@@ -11,7 +11,7 @@ from reports import IMAGE, KINDS, SCRIPT, page_of, rule, summary_of, table
 
 from proxylens import audit, joint_report
 
-QUICK = ("audit", "repair", "alternatives", "impact")
+QUICK = ("audit", "impact")
 EVERY_KIND = [
     kind if kind in QUICK else pytest.param(kind, marks=pytest.mark.slow)
     for kind in [*KINDS, "joint"]

@@ -144,6 +144,7 @@ def test_a_term_with_a_negative_weight_reads_the_right_way_round():
         ('col("net income") >= -1', "net income is at least -1"),
         ("zip not in (1, <3 rare values>, ...)", "zip is not 1, <3 rare values> or others"),
         ("a > 1 and (b < 2 or c != 3)", "a is over 1 and (b is under 2 or c is not 3)"),
+        ("owner and not a == 1", "owner is true and it is not so that (a is 1)"),
         ("a + b > 1", None),
         ('a in ("x', None),
     ],
@@ -156,7 +157,7 @@ def test_every_finding_and_every_column_is_on_the_page():
     random = np.random.default_rng(0)
     in_b = random.random(600) < 0.5
     x = pd.DataFrame({f"x{i}": (in_b ^ (random.random(600) < 0.2)) * 1 for i in range(12)})
-    x["noise"] = random.normal(size=600)
+    x["noise"] = np.where(in_b, np.cumsum(in_b), np.cumsum(~in_b)) % 2
     model = LinearRegression().fit(x, x.sum(axis=1))
     fixed = repair(model, x.assign(g=in_b), "g", refit=False)
     assert len(fixed.before.findings) == 12

@@ -23,6 +23,10 @@ class Status:
     tone: Tone = "plain"
 
 
+CAUTION, FAILS = Status("Caution", "caution"), Status("Fails", "fails")
+IN_DOUBT = Status("In doubt", "caution")
+
+
 @dataclass(frozen=True)
 class Link:
     text: str

@@ -77,7 +77,7 @@ def _drivers(audit: Summary) -> list[str]:
 
 def _links(findings: Sequence[Finding]) -> Words:
     links: list[Words] = [
-        Link(f"{some_of(one.row['columns'], 2)} for {one.row['protected']}", one.anchor)
+        Link(f"{one.short_name} for {one.row['protected']}", one.anchor)
         for one in findings[:_NAMED]
     ]
     return spaced(

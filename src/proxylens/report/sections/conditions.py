@@ -53,6 +53,9 @@ class _Text:
                 parts = [self._inner(one, most) for one in values]
                 word = " and " if isinstance(op, ast.And) else " or "
                 return word.join(filter(None, parts)) if all(parts) else None
+            case ast.UnaryOp(op=ast.Not(), operand=inner):
+                words = self.condition(inner, most)
+                return words and f"it is not so that ({words})"
             case ast.Call(func=ast.Name(id="missing"), args=[column]):
                 return f"{self.value(column)} is missing"
             case ast.Compare(
@@ -69,6 +72,8 @@ class _Text:
         return None
 
     def _inner(self, node: ast.expr, most: int | None) -> str | None:
+        if name := self.name(node):
+            return f"{name} is true"
         words = self.condition(node, most)
         return f"({words})" if words and isinstance(node, ast.BoolOp) else words
 

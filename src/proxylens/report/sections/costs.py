@@ -3,11 +3,24 @@
 from collections.abc import Iterator
 
 from proxylens.errors import quote
-from proxylens.report.parts import Axis, Cell, Curves, Paragraph, Part, Plot, Point, Table, rows_of
+from proxylens.report.parts import (
+    CAUTION,
+    Axis,
+    Cell,
+    Curves,
+    Paragraph,
+    Part,
+    Plot,
+    Point,
+    Table,
+    rows_of,
+)
 from proxylens.report.sections.conditions import condition_words
 from proxylens.report.sections.ratios import ratio_text
 from proxylens.report.words import Summary, amount, figure, percent, plural, row_name
 
+_HEAVY_LOSS = 1 / 3
+"""What `max_loss` allows by default."""
 _MOMENTS = ("before", "after", "after_at_equal_volume")
 _MEASURES = {
     "accuracy": "Accuracy",
@@ -38,6 +51,8 @@ def measured_on(repair: Summary) -> str:
 
 def cost_parts(repair: Summary) -> Iterator[Part]:
     settings, (*measures, volume) = repair["settings"], repair["performance"]
+    if (repair["lift_lost"] or 0) > _HEAVY_LOSS:
+        yield Paragraph("The repair loses over a third of the model's predictive power.", CAUTION)
     rate = _rate_name(repair)
     lines = [
         [_measure_name(row), *(_figure(repair, row, key) for key in _MOMENTS)] for row in measures

@@ -78,6 +78,15 @@ class Finding:
         return Status("Direct use", "fails")
 
     @property
+    def short_name(self) -> str:
+        columns = self.row["columns"]
+        return (
+            f"{len(columns)} columns together"
+            if len(columns) > 2
+            else joined(columns) or "the model"
+        )
+
+    @property
     def claim(self) -> str:
         row, columns = self.row, self.row["columns"]
         attribute, several = row["protected"], len(columns) > 1
@@ -152,6 +161,8 @@ class Finding:
         if marker == "high":
             # With many classes, a term has a weight for each, and its sign says nothing.
             words = high_term_words(expression) if len(outcomes) <= 2 else None
+        elif marker == "true" and self.row["columns"] == [expression]:
+            words = f"{expression} is true"
         else:
             words = condition_words(expression if marker == "true" else marker, most)
         return f"{words} for" if words else "It splits people in two, and one side holds"
@@ -258,13 +269,13 @@ def leading_causes(findings: Sequence[Finding]) -> Words:
         own: dict[str, Finding] = {}
         for one in findings:
             if one.row["protected"] == attribute:
-                own.setdefault(some_of(one.row["columns"], 2) or "the model", one)
+                own.setdefault(one.short_name, one)
         links: list[Words] = [Link(name, one.anchor) for name, one in own.items()]
         if len(links) > _NAMED_COLUMNS:
-            links[_NAMED_COLUMNS - 1 :] = [f"and {len(links) - _NAMED_COLUMNS + 1} more"]
+            links[_NAMED_COLUMNS - 1 :] = [f"and {len(links) - _NAMED_COLUMNS + 1} others"]
         sentences.append([f"Proxies for {attribute}: ", spaced(links, ", "), "."])
     first = findings[0]
     if first.carried:
         carries = "carry" if len(first.row["columns"]) > 1 else "carries"
-        sentences.append(f"{some_of(first.row['columns'], 2)} {carries} {first.carried}.")
+        sentences.append(f"{first.short_name} {carries} {first.carried}{place_text(first.row)}.")
     return Lines(sentences)

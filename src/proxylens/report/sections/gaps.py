@@ -67,7 +67,7 @@ _NOTE = (
     "To measure this, everyone is given the column's value from another, random person, and the gap "
     "is measured again. Columns overlap, so their figures need not add up to the whole gap. A column "
     'that "carries gap" differs between the groups too loosely to count as a proxy. Share is its part '
-    "of the gap in the mean score. Each group is set against the largest one, unless a reference was named."
+    "of the gap in the mean score."
 )
 
 
@@ -77,7 +77,8 @@ def _legend(audit: Summary) -> str:
     return (
         f"How much of each group's gap in {gap_subject(audit)} each column carries, {unit}. A figure "
         f"above zero {'works against the group' if named else 'lowers it for the group'}, and one "
-        f"below zero {'works for it' if named else 'raises it'}."
+        f"below zero {'works for it' if named else 'raises it'}. Here each group is set against "
+        "the largest, unless a reference was named."
     )
 
 

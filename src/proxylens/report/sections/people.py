@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from proxylens.report.parts import Link, Paragraph, Part, Status, Words
+from proxylens.report.parts import FAILS, IN_DOUBT, Link, Paragraph, Part, Status, Words
 from proxylens.report.sections.means import mean_parts, means_glance, widest_gaps
 from proxylens.report.sections.ratios import Ratios, ratio_text
 from proxylens.report.sections.segments import segment_parts, segment_sentences
@@ -56,11 +56,7 @@ def rate_parts(impact: Summary) -> Iterator[Part]:
     yield from Ratios.of(impact).tables()
     yield from segment_parts(impact)
     if impact["rests_on_withheld"] and impact["verdict"] != "none_found":
-        status = (
-            Status("Fails", "fails")
-            if impact["verdict"] == "found"
-            else Status("In doubt", "caution")
-        )
+        status = FAILS if impact["verdict"] == "found" else IN_DOUBT
         yield Paragraph("A group or segment that is too small for its figures to be shown.", status)
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from proxylens.report.disclosure import FEWEST_PEOPLE
 from proxylens.report.parts import (
+    FAILS,
     Bar,
     Cell,
     Lines,
@@ -68,12 +69,17 @@ def judged(row: Summary, tau: float) -> Status:
     if row["status"] is None:
         return Status("Too few to show")
     if row["status"] == "found":
-        return Status("Fails", "fails")
+        return FAILS
     if row["status"] == "inconclusive":
         return Status("May fail" if is_under(row["ratio"], tau) else "In doubt", "caution")
     if row["group"] == row["reference"]:
         return Status("Reference")
     return Status("Passes (uncertain)" if is_under(row["ratio_low"], tau) else "Passes")
+
+
+def _people(row: Summary) -> float:
+    """With weights, `n` is their sum, and says nothing of how many people there are."""
+    return row.get("effective_n") or row["n"]
 
 
 def title_of(row: Summary) -> str:
@@ -272,15 +278,15 @@ class Ratios:
         above = [
             one
             for one in self.tables_by_title[title_of(row)]
-            if (one["rate"] or 0) > row["rate"] and (one.get("effective_n") or one["n"]) >= _LARGE
+            if (one["rate"] or 0) > row["rate"] and _people(one) >= _LARGE
         ]
         return max(above, key=lambda one: one["rate"], default=None)
 
     def _small_references(self) -> Iterator[str]:
         for row in self.rows:
             compared = row["group"] == row["reference"] and row["ratio"] is not None
-            if compared and row["n"] < _SOUND_REFERENCE:
-                people = count_text(row["n"])
+            if compared and _people(row) < _SOUND_REFERENCE:
+                people = count_text(_people(row))
                 yield f"The reference for {title_of(row)}, {row_name(row)}, has only {people} people."
 
     def low_references(self) -> Iterator[str]:

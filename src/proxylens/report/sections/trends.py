@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from proxylens.report.parts import (
+    CAUTION,
     Axis,
     Curves,
     Heading,
@@ -27,7 +28,7 @@ from proxylens.report.sections.ratios import Ratios, same_group, title_of
 from proxylens.report.sections.units import gap_writer
 from proxylens.report.words import Summary, grouped, joined, percent, row_name
 
-_LETTERS_ON_AN_AXIS = 30
+_LETTERS_ON_AN_AXIS = 16
 _COMPARED = ("favorable", "threshold", "epsilon", "delta", "gamma", "tau", "mode", "by", "weights")
 
 
@@ -64,11 +65,13 @@ def _attributes(audit: Summary) -> list[str]:
 def _trends(numbered: dict[int, Summary]) -> Iterator[Part]:
     audits = list(numbered.values())
     stems = [PurePath(one["data"]["file"] or "").stem for one in audits]
-    header = [f"{number}. {stem}".strip() for number, stem in zip(numbered, stems, strict=True)]
-    short = (
-        all(stems) and len(set(stems)) == len(stems) and sum(map(len, stems)) <= _LETTERS_ON_AN_AXIS
-    )
-    x = Axis("", names=_tails(stems)) if short else Axis("Result", names=list(map(str, numbered)))
+    header = [f"Result {number}" for number in numbered]
+    x = Axis("Result", names=list(map(str, numbered)))
+    if all(stems) and len(set(stems)) == len(stems):
+        if sum(map(len, _tails(stems))) <= _LETTERS_ON_AN_AXIS:
+            header, x = stems, Axis("", names=_tails(stems))
+        else:
+            header = [f"{name}, {stem}" for name, stem in zip(header, stems, strict=True)]
     yield Paragraph(
         "Each audit is taken as one period, in the order in which the results were given."
     )
@@ -78,7 +81,7 @@ def _trends(numbered: dict[int, Summary]) -> Iterator[Part]:
         words = (
             f"The audits differ in the options {joined(unlike)}, so a change may be due to that."
         )
-        yield Paragraph(words, Status("Caution", "caution"))
+        yield Paragraph(words, CAUTION)
     if ratios := _ratios(audits):
         tau = audits[-1]["settings"]["tau"]
         note = f"The dashed line is the limit of {tau:g}. A red dot fails, and an amber one could be chance."
@@ -137,9 +140,8 @@ def _ratios(audits: Sequence[Summary]) -> _Series:
         for row in ratios.rows:
             status, against = ratios.status(row), f"against {row['reference']}"
             steady = all(one["reference"] == row["reference"] for one in by_title[title_of(row)])
-            words: Words = spaced(
-                [Status(ratios.text(row), status.tone), None if steady else against]
-            )
+            alarm = None if status.tone == "plain" else status
+            words: Words = spaced([ratios.text(row), alarm, None if steady else against])
             if row["ratio"] is None or row["group"] == row["reference"]:
                 words = status
             name = f"{title_of(row)}: {row['group']}"

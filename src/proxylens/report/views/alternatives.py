@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from proxylens.report.parts import (
+    CAUTION,
+    FAILS,
     Axis,
     Banner,
     Cell,
@@ -111,29 +113,29 @@ def _headline(search: Summary, chosen: Summary) -> Iterator[str]:
 
 def _faults(search: Summary, chosen: Summary) -> Iterator[tuple[Status, str]]:
     """What a reader could hold against the chosen model."""
-    settings, caution = search["settings"], Status("Caution", "caution")
+    settings = search["settings"]
     if chosen["compensates"]:
         yield (
-            Status("Fails", "fails"),
+            FAILS,
             "It compensates: it gains a proxy that favors a worse-off group.",
         )
     if chosen["harms"]:
-        yield Status("Fails", "fails"), "It harms a group, taking it from passing to failing."
+        yield FAILS, "It harms a group, taking it from passing to failing."
     if not (chosen["allowed"] or chosen["compensates"] or chosen["harms"]):
-        yield caution, f"It loses more AUC than the {settings['max_auc_loss']:g} allowed."
+        yield CAUTION, f"It loses more AUC than the {settings['max_auc_loss']:g} allowed."
     if unmeasured := settings["groups_not_measured"]:
         yield (
-            caution,
+            CAUTION,
             f"The lowest ratio leaves out {joined(unmeasured)}, with too few of these rows.",
         )
     if chosen["findings"]:
         yield (
-            Status("Fails", "fails"),
+            FAILS,
             f"Its audit still has {plural(chosen['findings'], 'finding')}.",
         )
     if chosen["qualifies"] and (chosen["ratio"] or 0) < settings["ratio"]:
         yield (
-            caution,
+            CAUTION,
             f"It met {settings['ratio']:g} on the rows that chose it, and falls short on these.",
         )
 
@@ -148,7 +150,7 @@ def _chosen_parts(search: Summary, chosen: Summary) -> Iterator[Part]:
                 f"If {volume} people were approved, its lowest ratio would be "
                 f"{ratio_text(chosen[key], tau)}."
             )
-            yield Paragraph(words, Status("Caution", "caution"))
+            yield Paragraph(words, CAUTION)
 
 
 def _how(row: Summary) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from proxylens.report.parts import (
+    IN_DOUBT,
     Banner,
     Bar,
     Cell,
@@ -29,7 +30,7 @@ from proxylens.report.words import Summary, percent, row_name, some_of
 _CAUSES = Link("What gives the group away?", "causes")
 _STATUSES = {
     "found": Status("Given away", "fails"),
-    "inconclusive": Status("In doubt", "caution"),
+    "inconclusive": IN_DOUBT,
     "none_found": Status("Hidden"),
 }
 _STEPS = (

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from proxylens.report.parts import (
+    IN_DOUBT,
     Axis,
     Banner,
     Bar,
@@ -43,7 +44,7 @@ def data_repair_view(repair: Summary) -> Report:
     guesses, curves = repair["guessing"], repair["curves"]
     answers = [(_GUESSED, _guess_answer(guesses)), (_DONE, _done(repair))]
     answers += [(_COST, _cost(repair))] if curves else []
-    unmeasured = Paragraph(_guess_answer(guesses), Status("In doubt", "caution"))
+    unmeasured = Paragraph(_guess_answer(guesses), IN_DOUBT)
     sections = [
         Section.under(_GUESSED, [_guess_table(guesses, bars=False) if guesses else unmeasured]),
         Section.under(_DONE, [_movement(repair["movement"])]),

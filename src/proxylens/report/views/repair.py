@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from proxylens.report.parts import (
+    CAUTION,
+    IN_DOUBT,
     Banner,
     Bullets,
     Code,
@@ -14,7 +16,6 @@ from proxylens.report.parts import (
     Part,
     Report,
     Section,
-    Status,
     Words,
     spaced,
 )
@@ -177,7 +178,7 @@ def _new_model(parts: Iterator[Part]) -> list[Part]:
 
 
 def _cautions(warnings: Sequence[str]) -> Iterator[Part]:
-    return (Paragraph(one, Status("Caution", "caution")) for one in warnings)
+    return (Paragraph(one, CAUTION) for one in warnings)
 
 
 def _edits_answer(repair: Summary, removed: str) -> str:
@@ -211,7 +212,7 @@ def _edits(repair: Summary) -> Iterator[Part]:
 
 def _left(after: Summary, left: Sequence[Finding]) -> Iterator[Part]:
     if after["verdict"] == "inconclusive":
-        yield Paragraph(spaced(verdict_sentences(after)), Status("In doubt", "caution"))
+        yield Paragraph(spaced(verdict_sentences(after)), IN_DOUBT)
     else:
         yield Paragraph(spaced(verdict_sentences(after)))
     yield from gap_parts(after, left)
