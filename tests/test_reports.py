@@ -18,7 +18,7 @@ from sklearn.linear_model import LinearRegression
 
 from proxylens import InputError, audit, impact, parse_rule, repair
 from proxylens.report.page.html import page
-from proxylens.report.sections.conditions import condition_words
+from proxylens.report.sections.causes.conditions import condition_words
 from proxylens.report.terminal import as_text
 from proxylens.report.views import report_of
 

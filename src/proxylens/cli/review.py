@@ -11,7 +11,7 @@ from proxylens.errors import InputError, readable
 from proxylens.policy import Entry, append_entry, read_date
 from proxylens.report.disclosure import PLACEHOLDER
 from proxylens.report.parts import Card, Code, Paragraph, Part, Status
-from proxylens.report.sections.findings import Finding
+from proxylens.report.sections.causes.findings import Finding
 from proxylens.report.terminal import make_console, show
 from proxylens.report.words import Summary, joined
 from proxylens.staging import put_in_place

@@ -21,6 +21,8 @@ def percent(share: float | None) -> str:
 def figure(value: float | None, digits: int = 3) -> str:
     if value is None:
         return "-"
+    if 0 < value < 1e-4:
+        return "under 0.0001"
     return f"{value:.1g}" if 0 < abs(value) < 10**-digits else f"{value:.{digits}f}"
 
 
@@ -85,6 +87,11 @@ def row_name(row: Summary, key: str = "group") -> str:
     return "-" if row[key] is None else group_name(row["protected"], row[key])
 
 
+def group_label(row: Summary) -> str:
+    """For a table whose title names the attribute."""
+    return row_name(row) if isinstance(row["group"], bool) else str(row["group"])
+
+
 def count_text(value: float | None) -> str:
     return "-" if value is None else f"{value:,.0f}"
 
@@ -110,3 +117,28 @@ def grouped(rows: Iterable[Summary], key: Callable[[Summary], K]) -> dict[K, lis
     for row in rows:
         groups.setdefault(key(row), []).append(row)
     return groups
+
+
+def two_digits(value: float | None) -> str:
+    return figure(value, 2)
+
+
+def ratio_text(ratio: float | None, tau: float) -> str:
+    """Rounded so that a ratio under tau never prints as tau."""
+    if ratio is None:
+        return "-"
+    return two_digits(min(ratio, tau - 0.01) if is_under(ratio, tau) else ratio)
+
+
+def is_under(ratio: float | None, tau: float) -> bool:
+    return ratio is not None and ratio < tau - 1e-12
+
+
+def title_of(row: Summary) -> str:
+    """Of the table that a row is in."""
+    return row["protected"] + place_text(row)
+
+
+def same_group(row: Summary) -> tuple[str, object]:
+    """What a row has in common with those of its group in other tables."""
+    return title_of(row), row["group"]

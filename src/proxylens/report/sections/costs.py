@@ -15,9 +15,8 @@ from proxylens.report.parts import (
     Table,
     rows_of,
 )
-from proxylens.report.sections.conditions import condition_words
-from proxylens.report.sections.ratios import ratio_text
-from proxylens.report.words import Summary, amount, figure, percent, plural, row_name
+from proxylens.report.sections.causes.conditions import condition_words
+from proxylens.report.words import Summary, amount, figure, percent, plural, ratio_text, row_name
 
 _HEAVY_LOSS = 1 / 3
 """What `max_loss` allows by default."""

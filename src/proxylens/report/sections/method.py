@@ -17,9 +17,9 @@ from proxylens.report.parts import (
     Section,
     Words,
 )
-from proxylens.report.sections.columns import whole_columns
-from proxylens.report.sections.conditions import outline
-from proxylens.report.sections.findings import Finding, association_of
+from proxylens.report.sections.causes.columns import whole_columns
+from proxylens.report.sections.causes.conditions import outline
+from proxylens.report.sections.causes.findings import Finding, association_of
 from proxylens.report.words import Summary, figure, joined, percent, place_text, plural
 
 LIMITS = (

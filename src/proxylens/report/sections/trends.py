@@ -22,11 +22,11 @@ from proxylens.report.parts import (
     rows_of,
     spaced,
 )
-from proxylens.report.sections.columns import whole_columns
-from proxylens.report.sections.findings import STATUSES
-from proxylens.report.sections.ratios import Ratios, same_group, title_of
-from proxylens.report.sections.units import gap_writer
-from proxylens.report.words import Summary, grouped, joined, percent, row_name
+from proxylens.report.sections.causes.columns import whole_columns
+from proxylens.report.sections.causes.findings import STATUSES
+from proxylens.report.sections.causes.units import gap_writer
+from proxylens.report.sections.people.ratios import Ratios
+from proxylens.report.words import Summary, grouped, joined, percent, row_name, same_group, title_of
 
 _LETTERS_ON_AN_AXIS = 16
 _COMPARED = ("favorable", "threshold", "epsilon", "delta", "gamma", "tau", "mode", "by", "weights")

@@ -27,17 +27,26 @@ from proxylens.report.parts import (
     Words,
     spaced,
 )
-from proxylens.report.sections.causes import causes_answer
-from proxylens.report.sections.columns import columns_section
-from proxylens.report.sections.findings import cards, numbered
-from proxylens.report.sections.gaps import gap_parts
+from proxylens.report.sections.causes.answers import causes_answer
+from proxylens.report.sections.causes.columns import columns_section
+from proxylens.report.sections.causes.findings import cards, numbered
+from proxylens.report.sections.causes.gaps import gap_parts
 from proxylens.report.sections.method import method_section
-from proxylens.report.sections.moves import Moves
-from proxylens.report.sections.people import WHO, favorable_meaning
-from proxylens.report.sections.ratios import Ratios, is_under, ratio_text
+from proxylens.report.sections.people.answers import WHO, favorable_meaning
+from proxylens.report.sections.people.moves import Moves
+from proxylens.report.sections.people.ratios import Ratios
 from proxylens.report.sections.record import notes_section, subject_line, written_sentence
 from proxylens.report.tones import calmed
-from proxylens.report.words import Summary, figure, joined, percent, plural, some_of
+from proxylens.report.words import (
+    Summary,
+    figure,
+    is_under,
+    joined,
+    percent,
+    plural,
+    ratio_text,
+    some_of,
+)
 
 _CAUSES = Link("What causes the original's gap?", "causes")
 _CHOSEN = Link("Which model was chosen?", "chosen")

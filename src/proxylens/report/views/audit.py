@@ -14,20 +14,21 @@ from proxylens.report.parts import (
     Table,
     rows_of,
 )
-from proxylens.report.sections.causes import NEXT, causes_answer, decided_answer, next_steps
-from proxylens.report.sections.changes import changes_section
-from proxylens.report.sections.columns import columns_section
-from proxylens.report.sections.conditions import condition_words
-from proxylens.report.sections.findings import (
+from proxylens.report.sections.causes.answers import NEXT, causes_answer, decided_answer, next_steps
+from proxylens.report.sections.causes.columns import columns_section
+from proxylens.report.sections.causes.conditions import condition_words
+from proxylens.report.sections.causes.findings import (
     Finding,
     association_of,
     cards,
     numbered,
     with_status,
 )
-from proxylens.report.sections.gaps import gap_parts
+from proxylens.report.sections.causes.gaps import gap_parts
+from proxylens.report.sections.causes.verdicts import direct_use, verdict_sentences
+from proxylens.report.sections.changes import changes_section
 from proxylens.report.sections.method import method_section
-from proxylens.report.sections.people import (
+from proxylens.report.sections.people.answers import (
     WHO,
     people_answer,
     people_glance,
@@ -35,7 +36,6 @@ from proxylens.report.sections.people import (
     people_parts,
 )
 from proxylens.report.sections.record import notes_section, subject_line
-from proxylens.report.sections.verdicts import direct_use, verdict_sentences
 from proxylens.report.tones import VERDICTS
 from proxylens.report.words import Summary, figure, percent, some_of
 

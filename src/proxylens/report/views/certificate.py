@@ -19,13 +19,12 @@ from proxylens.report.parts import (
     Tone,
     rows_of,
 )
-from proxylens.report.sections.causes import NEXT
-from proxylens.report.sections.guessing import GUESSING, guessed, guessing_scale
-from proxylens.report.sections.people import WHO
-from proxylens.report.sections.ratios import same_group, two_digits
+from proxylens.report.sections.causes.answers import NEXT
+from proxylens.report.sections.people.answers import WHO
+from proxylens.report.sections.people.guessing import GUESSING, guessed, guessing_scale
 from proxylens.report.sections.record import notes_section, subject_line
 from proxylens.report.tones import VERDICTS
-from proxylens.report.words import Summary, percent, row_name, some_of
+from proxylens.report.words import Summary, percent, row_name, same_group, some_of, two_digits
 
 _CAUSES = Link("What gives the group away?", "causes")
 _STATUSES = {

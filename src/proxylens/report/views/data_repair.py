@@ -20,10 +20,20 @@ from proxylens.report.parts import (
     Table,
     rows_of,
 )
-from proxylens.report.sections.guessing import GUESSING, guessed, guessing_scale
-from proxylens.report.sections.ratios import is_under, ratio_text, two_digits
+from proxylens.report.sections.people.guessing import GUESSING, guessed, guessing_scale
 from proxylens.report.sections.record import notes_section, subject_line
-from proxylens.report.words import Summary, amount, grouped, joined, percent, plural, some_of
+from proxylens.report.words import (
+    Summary,
+    amount,
+    grouped,
+    is_under,
+    joined,
+    percent,
+    plural,
+    ratio_text,
+    some_of,
+    two_digits,
+)
 
 _GUESSED = Link("Can the groups still be guessed?", "who")
 _DONE = Link("What was done?", "done")

@@ -15,17 +15,17 @@ from proxylens.report.parts import (
     Words,
     rows_of,
 )
-from proxylens.report.sections.causes import NEXT
-from proxylens.report.sections.people import WHO, favorable_meaning, rate_parts
-from proxylens.report.sections.ratios import Ratios, is_under, two_digits
-from proxylens.report.sections.record import notes_section, subject_line
-from proxylens.report.sections.scores import (
+from proxylens.report.sections.causes.answers import NEXT
+from proxylens.report.sections.people.answers import WHO, favorable_meaning, rate_parts
+from proxylens.report.sections.people.ratios import Ratios
+from proxylens.report.sections.people.scores import (
     by_attribute,
     is_significant,
     score_parts,
     score_sentences,
 )
-from proxylens.report.sections.segments import segment_sentences
+from proxylens.report.sections.people.segments import segment_sentences
+from proxylens.report.sections.record import notes_section, subject_line
 from proxylens.report.tones import VERDICTS
 from proxylens.report.words import (
     Summary,
@@ -33,6 +33,7 @@ from proxylens.report.words import (
     count_text,
     figure,
     grouped,
+    is_under,
     joined,
     p_text,
     percent,
@@ -41,6 +42,7 @@ from proxylens.report.words import (
     row_name,
     some_of,
     tau_text,
+    two_digits,
 )
 
 _CAUSES = Link("What causes it?", "causes")

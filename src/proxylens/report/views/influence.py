@@ -19,7 +19,7 @@ from proxylens.report.parts import (
     Table,
     rows_of,
 )
-from proxylens.report.sections.causes import NEXT
+from proxylens.report.sections.causes.answers import NEXT
 from proxylens.report.sections.record import notes_section, subject_line
 from proxylens.report.words import Summary, figure, grouped, joined, some_of
 

@@ -19,8 +19,11 @@ from proxylens.report.parts import (
     Words,
     spaced,
 )
-from proxylens.report.sections.causes import NEXT, causes_answer, next_steps
-from proxylens.report.sections.columns import columns_section
+from proxylens.report.sections.causes.answers import NEXT, causes_answer, next_steps
+from proxylens.report.sections.causes.columns import columns_section
+from proxylens.report.sections.causes.findings import Finding, cards, numbered, with_status
+from proxylens.report.sections.causes.gaps import gap_parts
+from proxylens.report.sections.causes.verdicts import direct_use, verdict_sentences
 from proxylens.report.sections.costs import (
     cost_parts,
     cost_sentence,
@@ -28,12 +31,8 @@ from proxylens.report.sections.costs import (
     measured_on,
     price_parts,
 )
-from proxylens.report.sections.findings import Finding, cards, numbered, with_status
-from proxylens.report.sections.gaps import gap_parts
-from proxylens.report.sections.means import means_glance
 from proxylens.report.sections.method import method_section
-from proxylens.report.sections.moves import Moves
-from proxylens.report.sections.people import (
+from proxylens.report.sections.people.answers import (
     WHO,
     favorable_meaning,
     people_answer,
@@ -41,8 +40,9 @@ from proxylens.report.sections.people import (
     people_headline,
     people_parts,
 )
+from proxylens.report.sections.people.means import means_glance
+from proxylens.report.sections.people.moves import Moves
 from proxylens.report.sections.record import notes_section, subject_line, written_sentence
-from proxylens.report.sections.verdicts import direct_use, verdict_sentences
 from proxylens.report.tones import calmed
 from proxylens.report.views.audit import audit_view
 from proxylens.report.words import Summary, plural, some_of
@@ -170,7 +170,7 @@ def _outcome(repair: Summary) -> str:
     attributes = some_of([one["name"] for one in after["attributes"]], _NAMED).replace(
         " and ", " or "
     )
-    return f"After {edits}, a fresh audit finds no proxy for {attributes}{but}."
+    return f"After {edits}, a fresh audit finds no proxy, or stand-in, for {attributes}{but}."
 
 
 def _new_model(parts: Iterator[Part]) -> list[Part]:

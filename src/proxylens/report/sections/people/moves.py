@@ -4,8 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from proxylens.report.parts import Cell, Part, Row, Status, Table, rows_of
-from proxylens.report.sections.ratios import Ratios, is_under, ratio_scale, title_of
-from proxylens.report.words import Summary, percent, place_text, row_name, some_of
+from proxylens.report.sections.people.ratios import Ratios, ratio_scale
+from proxylens.report.words import (
+    Summary,
+    group_label,
+    is_under,
+    percent,
+    place_text,
+    row_name,
+    some_of,
+    title_of,
+)
 
 _NAMED = 3
 
@@ -51,7 +60,7 @@ class Moves:
                 earlier = self.before.row_of(row)
                 was = self.before.text(earlier) if earlier else "-"
                 bar = self.after.bar(row, scale, earlier["ratio"] if earlier else None)
-                rows.append(Row([str(row["group"]), was, bar, self._status(row)]))
+                rows.append(Row([group_label(row), was, bar, self._status(row)]))
         note = f"{self.after.legend(meaning)} A ring is the ratio before, and a thin line the 95% range."
         note += "".join(f" {one}" for one in self._other_references())
         return Table(["Group", "Before", "After", "Result"], rows, 4, "Each group's ratio", note)

@@ -3,17 +3,20 @@
 from collections.abc import Iterator
 
 from proxylens.report.parts import Cell, OnPage, Part, Status, Table, rows_of
-from proxylens.report.sections.ratios import Ratios, is_under, judged, ratio_text, two_digits
+from proxylens.report.sections.people.ratios import Ratios, judged
 from proxylens.report.words import (
     Summary,
     count_text,
+    is_under,
     p_text,
     percent,
     place_text,
     plural,
     range_text,
+    ratio_text,
     row_name,
     tau_text,
+    two_digits,
 )
 
 _SHOWN = 25

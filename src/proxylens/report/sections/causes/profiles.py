@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from proxylens.report.disclosure import FEWEST_PEOPLE
 from proxylens.report.parts import Bar, Row, Scale, Table
-from proxylens.report.sections.ratios import title_of
-from proxylens.report.sections.units import upward
-from proxylens.report.words import Summary, group_name
+from proxylens.report.sections.causes.units import upward
+from proxylens.report.words import Summary, group_name, title_of
 
 _MOST_GROUPS = 5
 

@@ -17,9 +17,9 @@ from proxylens.report.parts import (
     Words,
     spaced,
 )
-from proxylens.report.sections.conditions import condition_words, high_term_words
-from proxylens.report.sections.profiles import profile_tables
-from proxylens.report.sections.units import gap_size, gap_subject
+from proxylens.report.sections.causes.conditions import condition_words, high_term_words
+from proxylens.report.sections.causes.profiles import profile_tables
+from proxylens.report.sections.causes.units import gap_size, gap_subject
 from proxylens.report.words import (
     Summary,
     figure,
@@ -269,7 +269,9 @@ def leading_causes(findings: Sequence[Finding]) -> Words:
         own: dict[str, Finding] = {}
         for one in findings:
             if one.row["protected"] == attribute:
-                own.setdefault(one.short_name, one)
+                own.setdefault(
+                    one.short_name + (" (read directly)" if one.row["direct"] else ""), one
+                )
         links: list[Words] = [Link(name, one.anchor) for name, one in own.items()]
         if len(links) > _NAMED_COLUMNS:
             links[_NAMED_COLUMNS - 1 :] = [f"and {len(links) - _NAMED_COLUMNS + 1} others"]
@@ -277,5 +279,7 @@ def leading_causes(findings: Sequence[Finding]) -> Words:
     first = findings[0]
     if first.carried:
         carries = "carry" if len(first.row["columns"]) > 1 else "carries"
-        sentences.append(f"{first.short_name} {carries} {first.carried}{place_text(first.row)}.")
+        sentences.append(
+            f"{some_of(first.row['columns'], _NAMED_COLUMNS)} {carries} {first.carried}{place_text(first.row)}."
+        )
     return Lines(sentences)

@@ -3,8 +3,18 @@
 from collections.abc import Iterator
 
 from proxylens.report.parts import Bar, Cell, Part, Row, Scale, Status, Table, rows_of
-from proxylens.report.sections.ratios import is_under, title_of, two_digits
-from proxylens.report.words import Summary, amount, count_text, grouped, place_text, row_name
+from proxylens.report.words import (
+    Summary,
+    amount,
+    count_text,
+    group_label,
+    grouped,
+    is_under,
+    place_text,
+    row_name,
+    title_of,
+    two_digits,
+)
 
 _FIGURES = {
     "gap": ("Gap", amount),
@@ -41,7 +51,7 @@ def means_glance(audit: Summary, before: Summary | None = None) -> Table:
             bar: Cell = "-"
             if row["mean"] is not None:
                 bar = Bar(amount(row["mean"]), row["mean"], scale, status.tone, other=was)
-            rows.append(Row([str(row["group"]), *([amount(was)] if before else []), bar, status]))
+            rows.append(Row([group_label(row), *([amount(was)] if before else []), bar, status]))
     header = ["Group", *(["Before", "After"] if before else ["Mean"]), "Result"]
     tau = audit["settings"]["tau"]
     note = (
@@ -63,7 +73,7 @@ def mean_parts(audit: Summary) -> Iterator[Part]:
             ["Group", "Mean", "Result", *(_FIGURES[key][0] for key in keys)],
             rows_of(
                 [
-                    str(row["group"]),
+                    group_label(row),
                     amount(row["mean"]),
                     _status(row, audit),
                     *(_FIGURES[key][1](row.get(key)) for key in keys),

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from proxylens.report.parts import Link, Words, spaced
-from proxylens.report.sections.columns import column_link
-from proxylens.report.sections.findings import Finding, leading_causes, with_status
+from proxylens.report.sections.causes.columns import column_link
+from proxylens.report.sections.causes.findings import Finding, leading_causes, with_status
 from proxylens.report.words import Summary, plural, some_of, verb
 
 NEXT = Link("What could be done?", "next")
@@ -29,7 +29,7 @@ def causes_answer(audit: Summary, findings: Sequence[Finding]) -> Words:
         sentences.append(["Not ruled out: ", _links(unconfirmed), "."])
     if accepted := with_status(findings, "accepted"):
         sentences.append(["Accepted, and still at work: ", _links(accepted), "."])
-    return spaced(sentences) or "No proxy was found."
+    return spaced(sentences) or "No proxy was found: no column that stands in for a person's group."
 
 
 def decided_answer(audit: Summary, findings: Sequence[Finding]) -> Words:
@@ -54,8 +54,8 @@ def next_steps(audit: Summary) -> list[str]:
     steps = []
     if audit["findings"]:
         steps += [
-            "Decide of each finding whether it is justified. Then remove the others from the model, or "
-            "look for a model with a smaller gap.",
+            "Decide whether each finding is justified. Remove those that are not from the model, or look "
+            "for a model with a smaller gap.",
             "To accept a finding with a reason, run the audit again with --review and a --policy file.",
             "To remove the others, and see what that costs, run proxylens repair.",
         ]

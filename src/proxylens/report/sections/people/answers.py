@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from proxylens.report.parts import FAILS, IN_DOUBT, Link, Paragraph, Part, Status, Words
-from proxylens.report.sections.means import mean_parts, means_glance, widest_gaps
-from proxylens.report.sections.ratios import Ratios, ratio_text
-from proxylens.report.sections.segments import segment_parts, segment_sentences
-from proxylens.report.words import Summary, place_text, row_name
+from proxylens.report.sections.people.means import mean_parts, means_glance, widest_gaps
+from proxylens.report.sections.people.ratios import Ratios
+from proxylens.report.sections.people.segments import segment_parts, segment_sentences
+from proxylens.report.words import Summary, place_text, ratio_text, row_name
 
 WHO = Link("Who is affected?", "who")
 

@@ -15,16 +15,21 @@ from proxylens.report.parts import (
     Table,
     rows_of,
 )
-from proxylens.report.sections.ratios import is_under, judged, ratio_text, title_of, two_digits
+from proxylens.report.sections.people.ratios import judged
 from proxylens.report.words import (
     Summary,
     alike,
     amount,
+    group_label,
     grouped,
+    is_under,
     p_text,
     percent,
     range_text,
+    ratio_text,
     row_name,
+    title_of,
+    two_digits,
 )
 
 _MOST_CURVES = 24
@@ -38,7 +43,7 @@ def by_attribute(rows: Sequence[Summary], cells: Callable[[Summary], Sequence[Ce
     """Each group's name and `cells`, under the name of its attribute."""
     lines: list[Sequence[Cell]] = []
     for title, own in grouped(rows, title_of).items():
-        lines += [[title], *([str(row["group"]), *cells(row)] for row in own)]
+        lines += [[title], *([group_label(row), *cells(row)] for row in own)]
     return rows_of(lines)
 
 

@@ -15,10 +15,10 @@ from proxylens.report.parts import (
     rows_of,
     spaced,
 )
-from proxylens.report.sections.columns import column_link
-from proxylens.report.sections.findings import STATUSES, Finding
-from proxylens.report.sections.ratios import Ratios, same_group, title_of
-from proxylens.report.sections.units import carries_gap, gap_subject, gap_writer
+from proxylens.report.sections.causes.columns import column_link
+from proxylens.report.sections.causes.findings import STATUSES, Finding
+from proxylens.report.sections.causes.units import carries_gap, gap_subject, gap_writer
+from proxylens.report.sections.people.ratios import Ratios
 from proxylens.report.words import (
     Summary,
     grouped,
@@ -26,7 +26,9 @@ from proxylens.report.words import (
     plural,
     range_text,
     row_name,
+    same_group,
     some_of,
+    title_of,
 )
 
 _OPEN_GROUPS, _OPEN_COLUMNS = 4, 8

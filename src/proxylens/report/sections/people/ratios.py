@@ -24,17 +24,21 @@ from proxylens.report.parts import (
 from proxylens.report.words import (
     Summary,
     count_text,
-    figure,
+    group_label,
     grouped,
+    is_under,
     joined,
     p_text,
     percent,
     place_text,
     plural,
     range_text,
+    ratio_text,
     row_name,
     some_of,
     tau_text,
+    title_of,
+    two_digits,
 )
 
 _SOUND_REFERENCE, _LARGE = 100, 30
@@ -43,21 +47,6 @@ _ESTIMATED = "Each person's group is only estimated, so these figures are estima
 _NAMED = 4
 _WIDEST = 2.0
 """The longest bar."""
-
-
-def two_digits(value: float | None) -> str:
-    return figure(value, 2)
-
-
-def ratio_text(ratio: float | None, tau: float) -> str:
-    """Rounded so that a ratio under tau never prints as tau."""
-    if ratio is None:
-        return "-"
-    return two_digits(min(ratio, tau - 0.01) if is_under(ratio, tau) else ratio)
-
-
-def is_under(ratio: float | None, tau: float) -> bool:
-    return ratio is not None and ratio < tau - 1e-12
 
 
 def ratio_scale(ratios: Sequence[float | None], tau: float) -> Scale:
@@ -80,16 +69,6 @@ def judged(row: Summary, tau: float) -> Status:
 def _people(row: Summary) -> float:
     """With weights, `n` is their sum, and says nothing of how many people there are."""
     return row.get("effective_n") or row["n"]
-
-
-def title_of(row: Summary) -> str:
-    """Of the table that a row is in."""
-    return row["protected"] + place_text(row)
-
-
-def same_group(row: Summary) -> tuple[str, object]:
-    """What a row has in common with those of its group in other tables."""
-    return title_of(row), row["group"]
 
 
 @dataclass(frozen=True)
@@ -190,7 +169,7 @@ class Ratios:
             rows.append(Row([self.heading(own)]))
             rows += rows_of(
                 [
-                    str(row["group"]),
+                    group_label(row),
                     self.bar(row, scale, row.get("ratio_regressed")),
                     self.status(row),
                 ]
@@ -212,7 +191,7 @@ class Ratios:
         if reference is None:
             return title_of(rows[0])
         people = count_text(reference["n"])
-        return f"{title_of(reference)}, against {reference['group']} ({people} people)"
+        return f"{title_of(reference)}, against {group_label(reference)} ({people} people)"
 
     def tables(self) -> Iterator[Part]:
         for own in self.tables_by_title.values():
@@ -241,7 +220,7 @@ class Ratios:
         )
         lines: list[list[Cell]] = [
             [
-                str(row["group"]),
+                group_label(row),
                 self.text(row),
                 self.status(row),
                 percent(row["rate"]),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from proxylens.report.sections.findings import Finding
+from proxylens.report.sections.causes.findings import Finding
 from proxylens.report.words import Summary, joined, plural
 
 _OPAQUE = "proxylens cannot look inside this model, so only its columns were searched."
@@ -14,7 +14,10 @@ def verdict_sentences(audit: Summary) -> list[str]:
     if audit["verdict"] == "found":
         return [*found_sentences(audit), *opaque]
     if audit["impact"] and audit["unjudged"]:
-        return ["No proxy was confirmed, but nobody has judged the columns behind a gap.", *opaque]
+        return [
+            "No proxy, or stand-in for a group, was confirmed. But nobody has judged the columns behind a gap.",
+            *opaque,
+        ]
     return [audit["reason"]]
 
 

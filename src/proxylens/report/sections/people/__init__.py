@@ -1,0 +1,1 @@
+"""Who is affected: rates, means and scores by group."""
