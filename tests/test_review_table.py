@@ -85,7 +85,9 @@ def test_direct_use_is_accepted_only_by_an_entry_that_says_so(table, tmp_path):
     found = audit(rule, table, "âge >= 62", policy=policy, favorable=1)
     assert (found.verdict, found.accepted["direct"].tolist()) == ("none_found", [True])
     assert "reads âge >= 62 directly" in found.reason
-    assert "directly. Accepted:" in " ".join(str(found).partition("Model:")[0].split())
+    assert "directly, through âge. Accepted: It favors the old." in " ".join(
+        str(found).partition("Model:")[0].split()
+    )
     fixed = repair(rule, table, "âge >= 62", policy=policy, favorable=1)
     assert not len(fixed.edits) and "directly" in fixed.warnings[-1]
 

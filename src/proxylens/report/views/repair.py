@@ -16,7 +16,6 @@ from proxylens.report.parts import (
     Part,
     Report,
     Section,
-    Words,
     spaced,
 )
 from proxylens.report.sections.causes.answers import NEXT, causes_answer, next_steps
@@ -36,7 +35,6 @@ from proxylens.report.sections.people.answers import (
     WHO,
     favorable_meaning,
     people_answer,
-    people_glance,
     people_headline,
     people_parts,
 )
@@ -111,70 +109,60 @@ def _repaired(repair: Summary) -> Report:
     before, after = repair["before"], repair["after"]
     removed = numbered(before, "findings")
     left = numbered(after, "findings", "unconfirmed", "accepted", after=len(removed))
-    moves = Moves.of(before, after)
-    sentences: list[Words] = [_outcome(repair), *direct_use(left), *people_headline(after)]
-    sentences += [*(moves.headline() if moves else []), cost_sentence(repair)]
-    if after["verdict"] == "inconclusive" and not (after["impact"] and after["unjudged"]):
-        sentences += verdict_sentences(after)
-    glance = people_glance(after)
-    if moves:
-        glance = [moves.glance(favorable_meaning(after["impact"]))]
-    elif after["means"]:
-        glance = [means_glance(after, before)]
-    measured = f"The cost was measured on {measured_on(repair)}."
-    steps = [*next_steps(after), *_volume_step(repair)]
-    further = [*([Bullets(steps)] if steps else []), *frontier_parts(repair)]
+    moves, steps = Moves.of(before, after), [*next_steps(after), *_volume_step(repair)]
+    glance = _glance(before, after, moves)
+    cost = repair["warnings"] or ["No group is shown to be worse off."]
     answers = [
-        (
-            WHO,
-            spaced(["Under the new model:", people_answer(after)])
-            if glance
-            else people_answer(after),
-        ),
+        (WHO, spaced(["Under the new model:" if glance else None, people_answer(after)])),
         (_CAUSED, causes_answer(before, removed)),
         (_DONE, spaced([_edits_answer(repair, "removed"), written_sentence(repair)])),
-        (
-            _COST,
-            spaced([*(repair["warnings"] or ["No group is worse off."]), measured]),
-        ),
+        (_COST, spaced([*cost, f"The cost was measured on {measured_on(repair)}."])),
         (_LEFT, causes_answer(after, left)),
     ]
     original: list[Part] = [Paragraph("All of this section is about the original model.")]
     original += [*gap_parts(before, removed), Heading("What its audit found"), *cards(removed)]
     sections = [
-        Section.under(WHO, [*(moves.parts() if moves else []), *_new_model(people_parts(after))]),
+        Section.under(WHO, _people(after, moves)),
         Section.under(_CAUSED, calmed(original)),
         Section.under(_DONE, [*_edits(repair), Paragraph(written_sentence(repair))]),
         Section.under(_COST, [*_cautions(repair["warnings"]), *cost_parts(repair)]),
         Section.under(_LEFT, _left(after, left)),
-        Section.under(NEXT, further),
+        Section.under(NEXT, [*([Bullets(steps)] if steps else []), *frontier_parts(repair)]),
         notes_section(after["notes"]),
         columns_section(after, left, before),
         method_section(after, left, list(_sampling(repair))),
     ]
-    banner = (
-        Banner("fails", "NOT REPAIRED", sentences)
-        if after["findings"]
-        else Banner("passes", "REPAIRED", sentences)
-    )
+    banner = _banner(repair, left, moves)
     return Report(_TITLE, subject_line(repair), banner, answers, glance, sections)
 
 
-def _outcome(repair: Summary) -> str:
+def _banner(repair: Summary, left: Sequence[Finding], moves: Moves | None) -> Banner:
     after, edits = repair["after"], plural(len(repair["edits"]), "edit")
+    rest = [*direct_use(left), *people_headline(after), *(moves.headline() if moves else [])]
+    rest.append(cost_sentence(repair))
     if after["findings"]:
-        return (
+        still = (
             f"After {edits}, the new model still has {plural(len(after['findings']), 'finding')}."
         )
+        return Banner("fails", "NOT REPAIRED", [still, *rest])
+    if after["verdict"] == "inconclusive" and not (after["impact"] and after["unjudged"]):
+        rest += verdict_sentences(after)
+    attributes = " or ".join(one["name"] for one in after["attributes"])
     but = " but those accepted" if after["accepted"] else ""
-    attributes = some_of([one["name"] for one in after["attributes"]], _NAMED).replace(
-        " and ", " or "
-    )
-    return f"After {edits}, a fresh audit finds no proxy, or stand-in, for {attributes}{but}."
+    clean = f"After {edits}, a fresh audit finds no proxy, or stand-in, for {attributes}{but}."
+    return Banner("passes", "REPAIRED", [clean, *rest])
 
 
-def _new_model(parts: Iterator[Part]) -> list[Part]:
-    return [Heading("Under the new model, on all rows"), *parts]
+def _glance(before: Summary, after: Summary, moves: Moves | None) -> list[Part]:
+    if moves:
+        return [moves.glance(favorable_meaning(after["impact"]))]
+    return [means_glance(after, before)] if after["means"] else []
+
+
+def _people(after: Summary, moves: Moves | None) -> Iterator[Part]:
+    if moves:
+        yield from moves.parts()
+    yield from (Heading("Under the new model, on all rows"), *people_parts(after))
 
 
 def _cautions(warnings: Sequence[str]) -> Iterator[Part]:

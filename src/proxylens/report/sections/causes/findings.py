@@ -279,7 +279,6 @@ def leading_causes(findings: Sequence[Finding]) -> Words:
     first = findings[0]
     if first.carried:
         carries = "carry" if len(first.row["columns"]) > 1 else "carries"
-        sentences.append(
-            f"{some_of(first.row['columns'], _NAMED_COLUMNS)} {carries} {first.carried}{place_text(first.row)}."
-        )
+        columns = some_of(first.row["columns"], _NAMED_COLUMNS)
+        sentences.append(f"{columns} {carries} {first.carried}{place_text(first.row)}.")
     return Lines(sentences)

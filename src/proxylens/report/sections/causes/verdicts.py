@@ -15,7 +15,8 @@ def verdict_sentences(audit: Summary) -> list[str]:
         return [*found_sentences(audit), *opaque]
     if audit["impact"] and audit["unjudged"]:
         return [
-            "No proxy, or stand-in for a group, was confirmed. But nobody has judged the columns behind a gap.",
+            "No proxy, or stand-in for a group, was confirmed. But nobody has judged the columns "
+            "behind a gap.",
             *opaque,
         ]
     return [audit["reason"]]

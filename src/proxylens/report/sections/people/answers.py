@@ -28,9 +28,9 @@ def people_answer(audit: Summary) -> Words:
     )
 
 
-def people_glance(audit: Summary, title: str = "Each group's ratio") -> list[Part]:
+def people_glance(audit: Summary) -> list[Part]:
     if impact := audit["impact"]:
-        return [Ratios.of(impact).glance(favorable_meaning(impact), title)]
+        return [Ratios.of(impact).glance(favorable_meaning(impact))]
     return [means_glance(audit)] if audit["means"] else []
 
 

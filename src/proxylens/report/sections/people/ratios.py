@@ -162,7 +162,7 @@ class Ratios:
             f"ratio of {self.text(row)}{second}."
         )
 
-    def glance(self, meaning: str, title: str = "Each group's ratio") -> Table:
+    def glance(self, meaning: str) -> Table:
         """The chart of the first screen. `meaning` is a sentence on what a rate is."""
         scale, rows = ratio_scale([row["ratio"] for row in self.rows], self.tau), list[Row]()
         for own in self.tables_by_title.values():
@@ -177,7 +177,7 @@ class Ratios:
             )
         ring = " A ring is a second estimate, by regression." if self._estimated else ""
         note = f"{self.legend(meaning)} A thin line is the 95% range.{ring}"
-        return Table(["Group", "Ratio", "Result"], rows, title=title, note=note)
+        return Table(["Group", "Ratio", "Result"], rows, title="Each group's ratio", note=note)
 
     def legend(self, meaning: str) -> str:
         return (
