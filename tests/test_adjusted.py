@@ -115,7 +115,7 @@ def test_a_price_has_its_gap_in_its_own_units():
         (test.pvalue, b.mean() / a.mean()), 1e-6, 0
     )
     assert found.verdict == "none_found"
-    assert f"The mean rate of b is {row['gap']:.4g} above that of a." in " ".join(
+    assert f"The mean rate of b is {row['gap']:.3g} above that of a." in " ".join(
         str(found).split()
     )
 
@@ -140,7 +140,7 @@ def test_a_regression_has_means_by_exposure_and_actual_against_expected(tmp_path
         assert found.means["actual_to_expected"].tolist() == pytest.approx(
             (sums["claims"] / sums["expected"]).tolist()
         )
-        assert "actual / expected" in str(found)
+        assert "Actual over expected" in str(found)
 
 
 def test_a_group_is_no_control_and_an_unrelated_price_has_no_better_side():

@@ -67,7 +67,7 @@ def test_marital_status_and_relationship_are_found_in_a_handful_of_findings(cens
 
 def test_a_finding_also_names_the_value_that_tracks_the_group_most_closely(census):
     fitted, train, _ = census
-    assert 'relationship == "Husband"' in " ".join(
+    assert 'whether relationship is "Husband"' in " ".join(
         repr(audit(fitted("logistic")[0], train, "sex")).split()
     )
 

@@ -190,6 +190,10 @@ class Finding:
             yield f"{'The columns carry' if several else 'The column carries'} {self.carried}."
         elif row["carried"] is not None:
             yield "It carries no measurable gap between the groups as a whole."
+        if row["closest"] and (
+            words := condition_words(row["closest"]["expression"], _LISTED_VALUES)
+        ):
+            yield f"The model also asks whether {words}, which tells even more about {row['protected']}."
 
     def _details(self) -> Iterator[Part]:
         row = self.row
