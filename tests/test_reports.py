@@ -145,6 +145,7 @@ def test_a_term_with_a_negative_weight_reads_the_right_way_round():
         ("zip not in (1, <3 rare values>, ...)", "zip is not 1, <3 rare values> or others"),
         ("a > 1 and (b < 2 or c != 3)", "a is over 1 and (b is under 2 or c is not 3)"),
         ("owner and not a == 1", "owner is true and it is not so that (a is 1)"),
+        ("-0.5 * (a == 1)", "a is 1"),
         ("a + b > 1", None),
         ('a in ("x', None),
     ],

@@ -92,7 +92,7 @@ def alternatives_view(search: Summary) -> Report:
         Section.under(_CHOSEN, _chosen_parts(search, chosen)),
         Section.under(_OTHERS, [_table(search), OnPage(list(_commands(search)))]),
         notes_section(before["notes"]),
-        calmed(columns_section(before, findings)),
+        replace(calmed(columns_section(before, findings)), title="Every column of the original"),
         calmed(method_section(before, findings, [Paragraph(_method(search))])),
     ]
     glance: list[Part] = [moves.glance(favorable_meaning(before["impact"])), _plot(search)]

@@ -130,7 +130,7 @@ def _repaired(repair: Summary) -> Report:
         Section.under(NEXT, [*([Bullets(steps)] if steps else []), *frontier_parts(repair)]),
         notes_section(after["notes"]),
         columns_section(after, left, before),
-        method_section(after, left, list(_sampling(repair))),
+        method_section(after, left, list(_how_audited(repair))),
     ]
     banner = _banner(repair, left, moves)
     return Report(_TITLE, subject_line(repair), banner, answers, glance, sections)
@@ -223,7 +223,8 @@ def _volume_step(repair: Summary) -> list[str]:
     ]
 
 
-def _sampling(repair: Summary) -> Iterator[Part]:
+def _how_audited(repair: Summary) -> Iterator[Part]:
+    yield Paragraph("The new model was audited afresh. This section describes that audit.")
     if sampled := repair["settings"].get("rows_sampled"):
         yield Paragraph(
             f"The edits were chosen, and their cost measured, on a sample of {plural(sampled, 'row')} "

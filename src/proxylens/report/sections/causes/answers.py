@@ -54,7 +54,7 @@ def next_steps(audit: Summary) -> list[str]:
     steps = []
     if audit["findings"]:
         steps += [
-            "Decide whether each finding is justified. Remove those that are not from the model, or look "
+            "Decide whether each finding is justified. If one is not, remove it from the model, or look "
             "for a model with a smaller gap.",
             "To accept a finding with a reason, run the audit again with --review and a --policy file.",
             "To remove the others, and see what that costs, run proxylens repair.",

@@ -90,9 +90,18 @@ class _Text:
 
 
 def condition_words(text: str, most: int | None = None) -> str | None:
-    """As `age is over 25 and at most 40`, with `most` values of a list. None for any other text."""
+    """As `age is over 25 and at most 40`, with `most` values of a list.
+
+    For a condition, or a term that is a multiple of one. None for any other text.
+    """
     parsed = _Text(text)
-    return parsed.condition(parsed.root, most) if parsed.root else None
+    match parsed.root:
+        case None:
+            return None
+        case ast.BinOp(op=ast.Mult(), left=ast.Constant() | ast.UnaryOp(), right=condition):
+            return parsed.condition(condition, most)
+        case condition:
+            return parsed.condition(condition, most)
 
 
 def high_term_words(text: str) -> str | None:
