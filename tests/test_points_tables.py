@@ -75,6 +75,22 @@ def test_a_table_is_audited_at_the_rates_of_its_sums(card, planted):
     assert result.summary()["model"]["type"] == "table of points"
 
 
+def test_a_finding_speaks_of_the_tables_bins_and_points(card, run):
+    table = TABLE.assign(debt=np.where(TABLE["race"] == "B", 35, TABLE["debt"]))
+    table.loc[:2, "area"] = "Rare Lane"
+    card.write_text(CARD.replace("North End", '"North End%,%Rare Lane"'))
+    table.to_csv(rows := card.with_name("rows.csv"), index=False)
+    page = card.with_name("page.html")
+    out = run(f"audit {card} {rows} --protected race --threshold 500 --html {page}").out
+    assert "21 for North End, (other values); 18 for" in out
+    assert "-35 for Dock" in out
+    assert "20 for [-inf,15.0); 0 for [15.0,30.0); -22 for [30.0,inf)" in out
+    share = (table["area"] == "Dock").groupby(table["race"]).mean()
+    assert f'area is "Dock" for {share["B"]:.1%} of B and {share["A"]:.1%} of A' in out
+    assert "Bin of area" in page.read_text()
+    assert "Rare Lane" not in page.read_text()
+
+
 def test_a_variables_influence_is_that_of_all_pairs(card):
     table = TABLE[:150]
     pairs = table.loc[table.index.repeat(150)].assign(area=np.tile(table["area"], 150))

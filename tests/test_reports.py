@@ -14,7 +14,10 @@ import reports
 import skops.io
 import zoo
 from reports import KINDS, banner_of, page_of, summary_of, words_in
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import TargetEncoder
 
 from proxylens import InputError, audit, impact, parse_rule, repair
 from proxylens.report.page.html import page
@@ -280,3 +283,32 @@ def test_a_baseline_shows_what_is_new_gone_and_stronger(tmp_path):
     (tmp_path / "old.json").write_text(json.dumps({"format_version": 1, "result": "impact"}))
     with pytest.raises(InputError, match="not a whole result"):
         audit(scored(a=1), table, "group", baseline=tmp_path / "old.json")
+
+
+@pytest.mark.parametrize("kind", ["trees", "linear"])
+def test_a_long_list_of_categories_is_given_whole(kind, tmp_path):
+    random, rows = np.random.default_rng(0), 20_000
+    code = random.integers(500, size=rows)
+    marked = code % 2 == 1
+    table = pd.DataFrame({"zip": [f"z{one}" for one in code], "pay": random.normal(size=rows)})
+    table["race"] = np.where(marked ^ (random.random(rows) < 0.1), "B", "A")
+    x, repaid = table[["zip", "pay"]].astype({"zip": "category"}), table["pay"] > 4 * marked - 2
+    if kind == "trees":
+        many = {"max_cat_threshold": 500, "min_data_per_group": 1, "cat_smooth": 1}
+        model = zoo.lgbm(n_estimators=3, num_leaves=2, **many).fit(x, repaid)
+    else:
+        encoder = make_column_transformer((TargetEncoder(), ["zip"]), remainder="passthrough")
+        model = make_pipeline(encoder, zoo.logistic()).fit(x, repaid)
+    audit(model, table, "race").to_html(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    named = [[f"z{one}&" in page for one in range(side, 500, 2)] for side in (0, 1)]
+    assert max(map(sum, named)) >= 245
+
+
+def test_a_data_repair_records_the_table_that_it_wrote(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    zoo.people(200)[["net income", "group"]].to_csv("rows.csv", index=False)
+    run("repair-data rows.csv --protected group --output new.csv --html page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "Table written" in page
+    assert hashlib.sha256((tmp_path / "new.csv").read_bytes()).hexdigest() in page

@@ -252,6 +252,7 @@ def repair_data(
             remover.save(save, [data])
         if output:
             repaired.write(output)
+            result.record_written(output)
     outputs.report(result)
     say(f"Wrote {output}." if output else "No table was written: name one with --output.")
     return 0

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from proxylens.errors import InputError, listing
-from proxylens.formats.fitting import Points
+from proxylens.formats.fitting import Binning, Points
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.options import ModelOptions
 from proxylens.formats.pipeline.preprocessing import sklearn_inputs
@@ -144,6 +144,10 @@ class Adapter(Intake, ABC):
     def points(self) -> Points | None:
         """For a scorecard with two classes, its scale of points."""
         return None
+
+    def binnings(self) -> Sequence[Binning]:
+        """For a table of points, one for each column of X."""
+        return ()
 
     def conditions(self, names: Sequence[str]) -> dict[int, str]:
         """Rule text for features that are conditions, given the names of the columns of X."""

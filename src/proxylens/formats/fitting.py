@@ -1,6 +1,11 @@
 """How a model was fitted, as far as its library shows."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -11,6 +16,21 @@ class Points:
     scale: float
     rounded: bool
     """Whether each bin's points were rounded, so that this holds only roughly."""
+
+
+class Binning(Protocol):
+    """How a table of points scores one variable."""
+
+    @property
+    def points(self) -> np.ndarray:
+        """Shape (bins,)."""
+
+    @property
+    def ranges(self) -> list[str | None]:
+        """The text of each bin that is a range or takes only gaps. None for one that names values."""
+
+    def places(self, values: pd.Series) -> np.ndarray:
+        """Shape (rows,): the bin of each value."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,5 +49,7 @@ class Fitting:
     """For a scorecard whose score is in log-odds, its scale of points."""
     in_points: bool = False
     """Whether its score is itself in points, and gives no decision until a threshold cuts it."""
+    binnings: Mapping[str, Binning] = field(default_factory=dict)
+    """For a table of points, by column."""
     slack: float = 0.0
     """How far writing an edit back can move a score, since its points are rounded."""

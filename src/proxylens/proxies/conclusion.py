@@ -49,8 +49,9 @@ def concluded(auditor: Auditor, examined: Examination) -> Audit:
     gap: list[dict[str, Any]] = []
     profiled: list[dict[str, Any]] = []
     every = [*records(found), *records(accepted), *records(unconfirmed)]
+    binnings = examined.model.fitting.binnings
     for tier in examined.tiers:
-        profiled += tier[0].context.gathered(lambda one: profiles(one, every), tier)
+        profiled += tier[0].context.gathered(lambda one: profiles(one, every, binnings), tier)
         own = tier[0].context.each(lambda one: GapReport(one, auditor.labels), tier)
         reports, gap = reports + own, gap + tier[0].context.gathered(GapReport.rows, own)
     attributes = data.compared.attributes
@@ -224,7 +225,7 @@ def _facts(auditor: Auditor, examined: Examination) -> dict[str, Any]:
             "nodes": program.size,
             "columns": [column.name for column in program.columns],
             "rows_checked": examined.checked,
-            "score_unit": score_unit(context),
+            "score_unit": score_unit(context, auditor.original.fitting),
         },
         "data": auditor.data.summary,
         "outcomes": [{"outcome": outcome, "rows": rows} for outcome, rows in outcomes],

@@ -1,5 +1,6 @@
 """Candidates as rows of a table, and grouped into findings for a person to read."""
 
+import re
 from collections.abc import Sequence
 from math import nan
 from typing import Any, NamedTuple
@@ -7,7 +8,8 @@ from typing import Any, NamedTuple
 from proxylens.gaps.measured import Gaps
 from proxylens.gaps.panel import Estimate
 from proxylens.measures.context import SearchContext
-from proxylens.searches.pieces import Candidate
+from proxylens.searches.pieces import Candidate, Piece
+from proxylens.searches.wording import in_full
 
 CANDIDATE_COLUMNS = (
     "id",
@@ -162,7 +164,8 @@ def findings(
 ) -> list[tuple[tuple[Any, ...], dict[str, Any]]]:
     """A row for each cluster, with its order: direct use first, then by the gap that it carries."""
     context = gaps.context
-    whole = {c.piece.columns: c.influence.overall for c in candidates if c.piece.kind == "column"}
+    column_pieces = {c.piece.columns: c for c in candidates if c.piece.kind == "column"}
+    whole = {columns: one.influence.overall for columns, one in column_pieces.items()}
 
     def finding(cluster: Cluster) -> tuple[tuple[Any, ...], dict[str, Any]]:
         columns = tuple(sorted(cluster.columns))
@@ -173,13 +176,15 @@ def findings(
         # With many classes, one term can move people only between the other outcomes.
         strongest = max(cluster.own, key=lambda c: rank(c, context))
         speaker = strongest if len(context.task.outcomes) > 2 else lead
-        shares = lead.piece.association.shares if lead.piece.marker else None
+        marked = _marking(lead, column_pieces)
+        shares = marked.association.shares if marked.marker else None
         labels, proxy = context.attribute.labels, gaps.proxy(columns)
         group, carried = gaps.most_carried(columns) or (None, Estimate(nan, nan, nan))
         row = record(lead, context) | {
             "columns": columns,
             "witnesses": cluster.related,
-            "marker": lead.piece.marker,
+            "expression": in_full(lead.piece.expression),
+            "marker": in_full(marked.marker),
             "shares": None if shares is None else dict(zip(labels, shares.tolist(), strict=True)),
             "helps": _helped(speaker, context) if context.task.named else None,
             "column_influence": whole.get(lead.piece.columns),
@@ -200,6 +205,21 @@ def findings(
         return (lead.direct, size, rank(strongest, context)), row
 
     return context.each(finding, clusters(candidates, status))
+
+
+def _marking(lead: Candidate[Any], columns: dict[tuple[str, ...], Candidate[Any]]) -> Piece:
+    """The piece whose marker says whom a finding sets apart.
+
+    Of a term that steps from bin to bin, "high" says nothing. If it is all that the model makes of
+    its column, the column's own marker names the values.
+    """
+    piece, column = lead.piece, columns.get(lead.piece.columns)
+    steps = piece.kind == "term" and piece.marker == "high" and not _is_multiple(piece.expression)
+    return column.piece if steps and column and column.places == 1 else piece
+
+
+def _is_multiple(term: str) -> bool:
+    return re.match(r"\S+ \* ", term) is not None
 
 
 def says_more(row: dict[str, Any], others: Sequence[dict[str, Any]]) -> bool:

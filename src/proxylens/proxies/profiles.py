@@ -1,12 +1,13 @@
 """A column's values by group, beside what each does to the score. Pages draw one for each finding."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from proxylens.formats.fitting import Binning, Fitting
 from proxylens.gaps.panel import Panel, Studied
 from proxylens.measures.context import SearchContext
 from proxylens.program import Blend, Program, Quantity, Scorer
@@ -17,7 +18,7 @@ from proxylens.tables import is_number, numbers
 
 _MOST_COLUMNS = 3
 """Of one finding, those that carry most of a gap."""
-_MOST_VALUES = 10
+_MOST_VALUES, _NAMED_IN_BIN = 10, 4
 _QUANTILES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.85, 0.96])
 _LEEWAY = 0.03
 """How far a cut may move from its quantile, to be a round number."""
@@ -30,9 +31,12 @@ class _Bin(NamedTuple):
     label: str
     members: np.ndarray
     """Shape (studied rows,)."""
+    points: float | None = None
 
 
-def profiles(detection: Detection, findings: Sequence[Row]) -> list[Row]:
+def profiles(
+    detection: Detection, findings: Sequence[Row], binnings: Mapping[str, Binning]
+) -> list[Row]:
     """One for each leading column of those `findings` that are this search's."""
     context, gaps = detection.context, detection.gaps
     assert gaps is not None
@@ -44,12 +48,14 @@ def profiles(detection: Detection, findings: Sequence[Row]) -> list[Row]:
             names += sorted(studied, key=lambda name: -np.ptp(effects[name].gain))[:_MOST_COLUMNS]
     if not names:
         return []
-    found = context.on_sample(_profiles, gaps.panel, list(dict.fromkeys(names)))
+    found = context.on_sample(_profiles, gaps.panel, list(dict.fromkeys(names)), binnings)
     return [place | one for one in found]
 
 
-def score_unit(context: SearchContext) -> str | None:
+def score_unit(context: SearchContext, fitting: Fitting) -> str | None:
     """The unit of a profile's `effect`. None if the model's score has none that a reader knows."""
+    if fitting.in_points:
+        return "points"
     program: Program = context.program
     head = program.head if isinstance(program, Scorer) else None
     if context.task.regression:
@@ -61,7 +67,7 @@ def score_unit(context: SearchContext) -> str | None:
     return "log-odds" if has_odds and getattr(head, "slope", 1) == 1 else None
 
 
-def _profiles(panel: Panel, names: Sequence[str]) -> list[Row]:
+def _profiles(panel: Panel, names: Sequence[str], binnings: Mapping[str, Binning]) -> list[Row]:
     """From the rows on which gaps were studied, which are few however large the table is."""
     studied, population = panel.studied, panel.studied.population
     random = np.random.default_rng(panel.context.brief.seed)
@@ -73,7 +79,9 @@ def _profiles(panel: Panel, names: Sequence[str]) -> list[Row]:
     ]
     found = []
     for name in names:
-        bins = [one for one in _bins(studied, name) if one.members.any()]
+        binning = binnings.get(name)
+        bins = _own_bins(studied, name, binning) if binning else _bins(studied, name)
+        bins = [one for one in bins if one.members.any()]
         rows: list[Row] = [
             {
                 "label": one.label,
@@ -81,6 +89,7 @@ def _profiles(panel: Panel, names: Sequence[str]) -> list[Row]:
                 "shares": (population.sum_by_group(one.members)[:-1] / sizes).tolist(),
                 "effect": effect,
             }
+            | ({"points": one.points} if binning else {})
             for one, effect in zip(bins, _effects(studied, name, bins, people, random), strict=True)
         ]
         if not _is_amount(studied.run.frame[name]):
@@ -112,6 +121,22 @@ def _bins(studied: Studied, name: str) -> list[_Bin]:
     many = values.nunique() > _MOST_VALUES
     bins = _ranges(numbers(values)) if _is_amount(values) and many else _commonest(values, studied)
     return [*bins, _Bin("(missing)", values.isna().to_numpy())]
+
+
+def _own_bins(studied: Studied, name: str, binning: Binning) -> list[_Bin]:
+    """Those of a table of points. A bin of categories goes by its commonest, and never by a rare one."""
+    values = studied.run.frame[name].iloc[studied.own]
+    places, once = binning.places(values), np.unique(studied.own, return_index=True)[1]
+    bins = []
+    for index, (text, points) in enumerate(
+        zip(binning.ranges, binning.points.tolist(), strict=True)
+    ):
+        counts = values.iloc[once][places[once] == index].value_counts(dropna=False)
+        common = counts[counts >= FEWEST_ROWS].index[:_NAMED_IN_BIN]
+        named = ["(missing)" if pd.isna(value) else _value_text(value) for value in common]
+        others = ["(other values)"] if (counts > 0).sum() > len(named) else []
+        bins.append(_Bin(text or ", ".join([*named, *others]), places == index, points))
+    return bins
 
 
 def _commonest(values: pd.Series, studied: Studied) -> list[_Bin]:

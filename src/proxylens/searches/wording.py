@@ -1,7 +1,7 @@
 """Putting a fitted model's guards and terms in terms of source columns and their own values."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,16 @@ def between(low: float, high: float, preferred: float = np.nan) -> str:
     middle = low / 2 + high / 2
     rounded = (float(f"{middle:.{digits}g}") for digits in range(1, 18))
     return repr(next((value for value in rounded if low < value < high), low))
+
+
+class CutShort(str):
+    """A list of values that ends in "...". Ids are made from this text, and findings give the `whole`."""
+
+    whole: Callable[[], str]
+
+
+def in_full(text: str | None) -> str | None:
+    return text.whole() if isinstance(text, CutShort) else text
 
 
 class Describer:
@@ -89,17 +99,22 @@ class Describer:
         opposite = chosen > rest or (chosen == rest and not present[-1:].all())
         return self.members(holds ^ opposite), opposite
 
-    def members(self, holds: np.ndarray) -> str:
+    def members(self, holds: np.ndarray, most: int | None = MOST_VALUES) -> str:
         values = self._values[holds & ~self._missing]
-        shown = cut_short(list(map(self._literal, values[: MOST_VALUES + 1])), MOST_VALUES)
+        most = most or len(values)
+        shown = cut_short(list(map(self._literal, values[: most + 1])), most)
         listed = (
             f"{self.name} == {shown[0]}"
             if len(shown) == 1
             else f"{self.name} in ({', '.join(shown)})"
         )
-        if not holds[self._missing].any():
+        if holds[self._missing].any():
+            listed = f"{listed} or missing({self.name})" if shown else f"missing({self.name})"
+        if len(values) <= most:
             return listed
-        return f"{listed} or missing({self.name})" if shown else f"missing({self.name})"
+        text = CutShort(listed)
+        text.whole = partial(self.members, holds, None)
+        return text
 
     def ranges(
         self, starts_true: bool, cuts: list[str], if_missing: list[bool]

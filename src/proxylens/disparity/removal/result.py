@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from proxylens.disparity.rates import Row
+from proxylens.files import file_hash
 from proxylens.report.result import Result, records, table_of
 
 TABLES = {
@@ -25,6 +26,10 @@ class DataRepair(Result):
             name: table_of(tables.get(name, []), columns) for name, columns in TABLES.items()
         }
         self._facts, self._inputs = facts, inputs
+
+    def record_written(self, path: Path) -> None:
+        """Name the repaired table, with its hash, in the record."""
+        self._remark(written={"file": path.name, "sha256": file_hash(path)})
 
     def _summary(self) -> dict[str, Any]:
         tables = {name: records(table) for name, table in self._tables.items()}

@@ -66,6 +66,7 @@ class LibraryModel(FittedModel):
             else 0.0,
             points=adapter.points(),
             in_points=adapter.in_points,
+            binnings=dict(zip(self._names, adapter.binnings(), strict=False)),
             slack=adapter.slack,
             class_weighted=adapter.class_weighted,
             log_link=getattr(adapter.head, "link", None) == "log",

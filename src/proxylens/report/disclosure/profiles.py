@@ -26,6 +26,7 @@ def _profile(profile: Summary) -> Summary:
             "shares": [_rounded(one["shares"][position], size) for position, size in sizes.items()],
             "effect": float(f"{round(one['effect'], 9):.3g}"),
         }
+        | ({"points": one["points"]} if "points" in one else {})
         for one in profile["bins"]
         if one["rows"] >= FEWEST_ROWS
     ]

@@ -56,7 +56,8 @@ def files_of(summary: Summary) -> list[tuple[str, Words]]:
         facts.append(("Model", _fingerprinted(name, audit["model"])))
     facts.append(("Data", _fingerprinted(data_name(summary), audit["data"])))
     if written := summary.get("written"):
-        facts.append(("Model written", _fingerprinted(written["file"], written)))
+        what = "Table" if summary["result"] == "data_repair" else "Model"
+        facts.append((f"{what} written", _fingerprinted(written["file"], written)))
     elif summary["result"] in ("repair", "alternatives"):
         facts.append(("Model written", "none" if "written" in summary else "not recorded"))
     return facts

@@ -116,6 +116,9 @@ class PointsAdapter(Adapter):
                         'If there are none, give --missing "" (missing=[]).'
                     )
 
+    def binnings(self) -> list[Variable]:
+        return self.variables
+
     def monotone(self) -> dict[int, int]:
         return dict.fromkeys(range(self.width), 1)
 

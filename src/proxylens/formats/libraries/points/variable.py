@@ -33,6 +33,14 @@ class Variable:
         return any(one.ranges and part[0] in "[(" for one in self.bins for part in one.values)
 
     @property
+    def ranges(self) -> list[str | None]:
+        """As `Binning.ranges`."""
+        return [
+            one.text if one.ranges or (one.missing and not one.is_list) else None
+            for one in self.bins
+        ]
+
+    @property
     def needed(self) -> Any:
         """As `Intake.expected`."""
         if any(one.ranges for one in self.bins):

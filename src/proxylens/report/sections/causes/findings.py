@@ -18,7 +18,7 @@ from proxylens.report.parts import (
     spaced,
 )
 from proxylens.report.sections.causes.conditions import condition_words, high_term_words
-from proxylens.report.sections.causes.profiles import profile_tables
+from proxylens.report.sections.causes.profiles import points_sentences, profile_tables
 from proxylens.report.sections.causes.units import gap_size, gap_subject
 from proxylens.report.words import (
     Summary,
@@ -117,7 +117,8 @@ class Finding:
 
     def card(self) -> Card:
         row = self.row
-        parts: list[Part] = [Paragraph(spaced([self._spread(), *self._effects()]))]
+        sentences = [*points_sentences(row, self.audit), self._spread(), *self._effects()]
+        parts: list[Part] = [Paragraph(spaced(sentences))]
         if row["reason"]:
             accepted = row["status"] == "accepted"
             parts.append(Paragraph(f"Accepted: {row['reason']}" if accepted else row["reason"]))

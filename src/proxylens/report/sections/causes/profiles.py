@@ -11,9 +11,26 @@ _MOST_GROUPS = 5
 
 
 def profile_tables(finding: Summary, audit: Summary) -> Iterator[Table]:
+    for profile in _profiles_of(finding, audit):
+        yield _table(profile, _positions(profile, finding), audit)
+
+
+def points_sentences(finding: Summary, audit: Summary) -> Iterator[str]:
+    """For a table of points: what each bin of a finding's variables gives."""
+    for profile in _profiles_of(finding, audit):
+        if "points" in profile["bins"][0]:
+            each = "; ".join(f"{_points(one)} for {one['label']}" for one in profile["bins"])
+            yield f"The variable {profile['column']} gives these points, by bin: {each}."
+
+
+def _profiles_of(finding: Summary, audit: Summary) -> Iterator[Summary]:
     for profile in audit["profiles"]:
         if title_of(profile) == title_of(finding) and profile["column"] in finding["columns"]:
-            yield _table(profile, _positions(profile, finding), audit)
+            yield profile
+
+
+def _points(one: Summary) -> str:
+    return f"{round(one['points'], 2) + 0.0:g}"
 
 
 def _positions(profile: Summary, finding: Summary) -> list[int]:
@@ -29,14 +46,16 @@ def _table(profile: Summary, positions: list[int], audit: Summary) -> Table:
     shares = Scale(0, max(one["shares"][i] for one in bins for i in positions))
     widest = max(abs(one["effect"] or 0) for one in bins)
     effects, digits = Scale(-widest, widest), 0 if widest >= 100 else 1 if widest >= 10 else 2
-    rows = []
+    rows, in_points = [], "points" in bins[0]
     for one in bins:
         effect = one["effect"] or 0.0
         text = f"{round(effect, digits) + 0.0:+,.{digits}f}" if widest >= 0.1 else f"{effect:+.2g}"
         by_group = [Bar(f"{one['shares'][i]:.0%}", one["shares"][i], shares) for i in positions]
-        rows.append(Row([one["label"], *by_group, Bar(text, effect, effects)]))
+        points = [_points(one)] if in_points else []
+        rows.append(Row([one["label"], *points, *by_group, Bar(text, effect, effects)]))
     groups = [group_name(profile["protected"], profile["groups"][i]) for i in positions]
-    header = [profile["column"], *groups, "Effect on the score"]
+    first = [f"Bin of {profile['column']}", "Points"] if in_points else [profile["column"]]
+    header = [*first, *groups, "Effect on the score"]
     note = (
         f"Grey bars: the share of each group with that value (sampled, and rounded to {FEWEST_PEOPLE} "
         f"people). Effect: how far the value moves a person's score{f', in {unit}' if unit else ''}. "
