@@ -307,8 +307,9 @@ def test_a_long_list_of_categories_is_given_whole(kind, tmp_path):
 
 def test_a_data_repair_records_the_table_that_it_wrote(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    zoo.people(200)[["net income", "group"]].to_csv("rows.csv", index=False)
-    run("repair-data rows.csv --protected group --output new.csv --html page.html")
+    zoo.people(400)[["net income", "âge", "group"]].round(1).to_csv("rows.csv", index=False)
+    done = run("repair-data rows.csv --protected group --output new.csv --html page.html")
+    assert (done.status, done.err) == (0, "")
     page = (tmp_path / "page.html").read_text()
     assert "Table written" in page
     assert hashlib.sha256((tmp_path / "new.csv").read_bytes()).hexdigest() in page

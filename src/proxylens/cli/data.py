@@ -251,8 +251,7 @@ def repair_data(
         if save:
             remover.save(save, [data])
         if output:
-            repaired.write(output)
-            result.record_written(output)
+            result.record(repaired.write(output))
     outputs.report(result)
     say(f"Wrote {output}." if output else "No table was written: name one with --output.")
     return 0

@@ -1,11 +1,10 @@
 """Putting an edited program back in its library's model, and checking what comes out."""
 
 from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
 
 from proxylens.errors import InputError
-from proxylens.files import PathLike, check_output, write_whole
+from proxylens.files import PathLike, Written, check_output, write_whole
 from proxylens.formats import OpenModel
 from proxylens.formats.storage import round_trip
 from proxylens.program import Program, Run
@@ -30,16 +29,12 @@ class FileWriter:
     run: Run
     """The model's, on the auditor's rows, which are in memory."""
 
-    def save(self, model: object, path: PathLike) -> dict[str, str]:
-        """Write `model` in the format that the name's ending says, and never over an input.
-
-        Returns the file's name and hash, for the result's record.
-        """
+    def save(self, model: object, path: PathLike) -> Written:
+        """Write `model` in the format that the name's ending says, and never over an input."""
         inputs = tuple(self.auditor.paths.values())
         check_output(path, inputs)
         content = self._content(model, Path(path).suffix.lower())
-        write_whole(path, content, inputs)
-        return {"file": Path(path).name, "sha256": sha256(content).hexdigest()}
+        return write_whole(path, content, inputs)
 
     def _content(self, model: object, suffix: str) -> bytes:
         """`model` is the object that the user was handed, and may have changed since."""

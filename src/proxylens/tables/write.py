@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from proxylens.errors import InputError
-from proxylens.files import PathLike, write_whole
+from proxylens.files import PathLike, Written, write_whole
 from proxylens.tables.parquet import PARQUET_SUFFIXES
 
 _SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx", *PARQUET_SUFFIXES)
@@ -25,8 +25,8 @@ def check_table_name(path: PathLike) -> None:
         )
 
 
-def write_table(frame: pd.DataFrame, path: PathLike, inputs: Iterable[PathLike]) -> None:
-    write_whole(path, table_bytes(frame, Path(path).name.lower()), inputs)
+def write_table(frame: pd.DataFrame, path: PathLike, inputs: Iterable[PathLike]) -> Written:
+    return write_whole(path, table_bytes(frame, Path(path).name.lower()), inputs)
 
 
 def table_bytes(frame: pd.DataFrame, name: str) -> bytes:

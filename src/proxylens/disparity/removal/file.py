@@ -14,6 +14,7 @@ from proxylens.disparity.removal.result import DataRepair
 from proxylens.disparity.removal.stored_numbers import for_repair
 from proxylens.disparity.remover import DisparateImpactRemover
 from proxylens.errors import InputError, listing, quote
+from proxylens.files import Written
 from proxylens.folders import is_pattern
 from proxylens.groups import (
     Population,
@@ -95,7 +96,7 @@ class RepairedFile:
     def _load(self, columns: list[Column], **options: Any) -> Table:
         return load_table(self._path, columns, encoding=self._encoding, everything=True, **options)
 
-    def write(self, output: Path) -> None:
+    def write(self, output: Path) -> Written:
         stored, columns = self._stored(), {}
         for name in self._frame:
             title = self._table.matched[name]
@@ -105,7 +106,7 @@ class RepairedFile:
                 columns[title] = stored[title]
             else:
                 columns[title] = _with_gaps_spelt(self._frame[name], stored[title], output)
-        write_table(pd.DataFrame(columns), output, [self._path])
+        return write_table(pd.DataFrame(columns), output, [self._path])
 
     def _stored(self) -> pd.DataFrame:
         """Each column as the file has it, under the file's own title."""

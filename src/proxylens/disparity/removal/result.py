@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from proxylens.disparity.rates import Row
-from proxylens.files import file_hash
+from proxylens.files import Written
 from proxylens.report.result import Result, records, table_of
 
 TABLES = {
@@ -27,9 +27,9 @@ class DataRepair(Result):
         }
         self._facts, self._inputs = facts, inputs
 
-    def record_written(self, path: Path) -> None:
+    def record(self, written: Written) -> None:
         """Name the repaired table, with its hash, in the record."""
-        self._remark(written={"file": path.name, "sha256": file_hash(path)})
+        self._remark(written=written)
 
     def _summary(self) -> dict[str, Any]:
         tables = {name: records(table) for name, table in self._tables.items()}
