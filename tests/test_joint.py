@@ -79,6 +79,7 @@ def test_a_joint_report_is_green_only_if_all_its_results_are_and_they_belong_tog
         return banner_of(joint_report([f"{kind}.json" for kind in kinds])._page())[0]
 
     assert tone("clean audit", "clean audit") == "passes"
+    assert "1 result," in repr(joint_report(["clean audit.json", "./clean audit.json"]))
     assert tone("clean audit", "clean impact") == "caution"
     assert tone("clean audit", "audit") == "fails"
 

@@ -78,3 +78,15 @@ def test_an_amount_is_cut_at_round_numbers_that_are_nobody_s_own(table):
     )
     np.testing.assert_allclose([one["shares"] for one in bins], expected, atol=0.004)
     assert bins[-1]["label"] == "(missing)"
+
+
+@pytest.mark.parametrize("usual", ["flag", "amount"])
+def test_one_extreme_value_does_not_show_in_any_effect(table, usual):
+    claims = (
+        (table["area"] == "north") * 1.0 if usual == "flag" else (table["g"] == "a") + table["x"]
+    )
+    rows = table.assign(claims=claims.mask(table.index == 0, 987_654))
+    bins = profile_of(audit(parse_rule("1 if x + 10 * claims > 5 else 0"), rows, "g"), "claims")[
+        "bins"
+    ]
+    assert bins[0]["effect"] < 0 < bins[-1]["effect"] < 10 * np.ptp(claims)

@@ -313,3 +313,65 @@ def test_a_data_repair_records_the_table_that_it_wrote(run, tmp_path, monkeypatc
     page = (tmp_path / "page.html").read_text()
     assert "Table written" in page
     assert hashlib.sha256((tmp_path / "new.csv").read_bytes()).hexdigest() in page
+
+
+def flags(**columns):
+    """2,000 people, with each pair of sex and race in turn."""
+    row = np.arange(2000)
+    table = pd.DataFrame(
+        {"sex": np.where(row % 2, "F", "M"), "race": np.where(row // 2 % 2, "A", "B")}
+    )
+    return table.assign(**{name: made(table, row) for name, made in columns.items()})
+
+
+FLAGGED = parse_rule("1 if z > 0 else 0")
+
+
+def test_a_ratio_that_could_be_under_the_limit_is_not_green():
+    table = flags(z=lambda rows, row: (row // 2 < np.where(row % 2, 145, 160)) * 1)
+    assert banner_of(audit(FLAGGED, table, "sex", favorable=1)._page())[0] == "caution"
+
+
+def test_a_pair_of_attributes_that_fails_is_shown_and_not_green():
+    def z(rows, row):
+        return (row // 4 < np.where((rows["sex"] == "F") == (rows["race"] == "A"), 216, 300)) * 1
+
+    tone, words = banner_of(audit(FLAGGED, flags(z=z), ["sex", "race"], favorable=1)._page())
+    assert tone == "fails"
+    assert "2 ratios are under four-fifths, such as 0.72" in words
+
+
+def test_the_first_answer_names_segments_that_fail():
+    table = flags(z=lambda rows, row: ((row % 2 == row // 2 % 2) | (row % 5 == 0)) * 1)
+    said = " ".join(str(audit(FLAGGED, table, "sex", favorable=1, by="race")).split())
+    assert re.search(
+        r"Who is affected\? Overall, no group.*?same race, 2 ratios.*?What causes", said
+    )
+
+
+def test_many_people_with_no_group_are_a_caution_beside_the_ratios():
+    table = flags(z=lambda rows, row: (row // 4 % 2) * 1)
+    table["sex"] = table["sex"].mask((table["z"] == 0) & (table.index < 1500))
+    html, unknown = audit(FLAGGED, table, "sex", favorable=1)._page(), table["sex"].isna().sum()
+    assert banner_of(html)[0] == "caution"
+    assert f"{unknown} people ({unknown / 2000:.1%}) have no sex" in words_in(html)
+
+
+def test_the_cause_that_is_quoted_works_against_the_group_that_fails():
+    random = np.random.default_rng(0)
+    table = flags(pay=lambda rows, row: random.normal(50, 10, 2000))
+    table["care"] = (random.random(2000) < np.where(table["sex"] == "F", 0.75, 0.15)) * 1
+    rule = parse_rule('1 if pay + (8 if sex == "F" else 0) - 22 * care > 48 else 0')
+    said = " ".join(str(audit(rule, table, "sex", favorable=1)).split())
+    assert re.search(
+        r"care carries a gap of [\d.]+ percentage points (against F|in favor of M)", said
+    )
+
+
+def test_a_picture_shows_what_a_value_adds_to_an_amount_whichever_way_is_favorable():
+    table = flags(
+        z=lambda rows, row: ((row % 2 == 1) ^ (row % 5 == 0)) * 1, x=lambda rows, row: row / 50
+    )
+    for favorable in ("high", "low"):
+        result = audit(parse_rule("x + 100 * z"), table, "sex", favorable=favorable)
+        assert re.search(r" 0 \d+% \d+% -50\.0 1 \d+% \d+% \+50\.0", words_in(result._page()))

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import proxylens
 from proxylens.cli.output import say
-from proxylens.files import check_output
 from proxylens.report.terminal import make_console, show
 from proxylens.staging import put_in_place
 
@@ -22,7 +21,6 @@ def report(results: list[Path], /, *, html: Path) -> int:
     html
         Write the document to this file.
     """
-    check_output(html, results)
     joint = proxylens.joint_report(results)
     joint.to_html(html)
     put_in_place()

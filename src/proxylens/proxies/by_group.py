@@ -55,6 +55,7 @@ def impact_of(auditor: Auditor, examined: Examination) -> Impact | None:
         for name, rows in own.items():
             tables[name] += [row | tier for row in rows]
     facts = {
+        "pairs": [] if nobody else _pair_rows(examined),
         "data": auditor.data.summary,
         "settings": {
             "selected": f"the model gives {quote(settings.favorable)}",
@@ -64,6 +65,19 @@ def impact_of(auditor: Auditor, examined: Examination) -> Impact | None:
         "attributes": [ungrouped_row(one.name, int(one.people[-1])) for one in compared.attributes],
     }
     return Impact(tables, facts, [], tuple(auditor.paths.values()))
+
+
+def _pair_rows(examined: Examination) -> list[Row]:
+    """The ratios of each pair of attributes, for reports. They count toward no verdict."""
+    rows = []
+    for context in (one.context for one in examined.detections):
+        if context.attribute.parts and context.attribute.segment is None:
+            selection = selection_of(context, examined.task.target)
+            own = compare(
+                groups_of(context), selection.rates, yardstick_of(context), selection.regressed
+            )
+            rows += [row | context.place for row in own]
+    return rows
 
 
 class _Sums(NamedTuple):

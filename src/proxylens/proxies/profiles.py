@@ -81,11 +81,13 @@ def _profiles(panel: Panel, names: Sequence[str], binnings: Mapping[str, Binning
     for name in names:
         binning = binnings.get(name)
         bins = _own_bins(studied, name, binning) if binning else _bins(studied, name)
-        bins = [one for one in bins if one.members.any()]
+        # A rare bin is left out of the baseline too, or its effect could be worked out from the others.
+        bins = [one for one in bins if len(np.unique(studied.own[one.members])) >= FEWEST_ROWS]
+        if not bins:
+            continue
         rows: list[Row] = [
             {
                 "label": one.label,
-                "rows": len(np.unique(studied.own[one.members])),
                 "shares": (population.sum_by_group(one.members)[:-1] / sizes).tolist(),
                 "effect": effect,
             }
@@ -101,14 +103,24 @@ def _profiles(panel: Panel, names: Sequence[str], binnings: Mapping[str, Binning
 def _effects(
     studied: Studied, name: str, bins: list[_Bin], people: np.ndarray, random: np.random.Generator
 ) -> list[float]:
-    """The mean score of `people` with values from each bin, less that with values from anyone."""
-    donors = [random.choice(studied.own[one.members], len(people)) for one in bins]
+    """The mean score of `people` with values from each bin, less that with values from any."""
+    donors = [random.choice(_typical(studied, name, one), len(people)) for one in bins]
     scores = studied.swap([name])(np.tile(people, len(bins)), np.concatenate(donors)).scores
     means = studied.bounded(scores).reshape(len(bins), -1).mean(axis=1)
     # A small group has more than its share of the studied rows.
     population = studied.population
     stands_for = population.for_each_row(population.sizes / population.held.clip(1))
     return (means - np.average(means, weights=[stands_for @ one.members for one in bins])).tolist()
+
+
+def _typical(studied: Studied, name: str, one: _Bin) -> np.ndarray:
+    """A bin's rows, without the few at each end of an amount: one extreme value would show in a mean."""
+    rows, values = studied.own[one.members], studied.run.frame[name]
+    if not _is_amount(values) or values.iloc[rows].isna().all():
+        return rows
+    amounts, cut = numbers(values), FEWEST_ROWS // 2 - 1
+    ordered = np.sort(amounts[np.unique(rows)])
+    return rows[~((amounts[rows] < ordered[cut]) | (amounts[rows] > ordered[-1 - cut]))]
 
 
 def _is_amount(values: pd.Series) -> bool:

@@ -44,7 +44,9 @@ def joint_report(results: Iterable[PathLike | Result]) -> JointReport:
         raise InputError(
             f"A {type(others[0]).__name__} is no result. Give results, or their JSON files."
         )
-    return JointReport(given)
+    # Two patterns can name the same file.
+    once = {one if isinstance(one, Result) else os.path.realpath(one): one for one in given}
+    return JointReport(list(once.values()))
 
 
 def _opened(result: PathLike | Result) -> tuple[Summary, Report]:

@@ -43,6 +43,8 @@ def shown_impact(whole: Summary) -> Summary:
     # Blank scores or labels can leave fewer of a group in one table than in another.
     for table in ("table", "scores", "sweep", "errors"):
         summary[table] = shown_rows(whole[table])
+    if "pairs" in whole:
+        summary["pairs"] = shown_rows(whole["pairs"])
     summary["adjusted"] = [
         row
         for row in whole["adjusted"]

@@ -1,6 +1,6 @@
 """What may be shown of a column's values by group."""
 
-from proxylens.report.disclosure.census import FEWEST_ROWS, Census
+from proxylens.report.disclosure.census import Census
 from proxylens.report.disclosure.groups import FEWEST_PEOPLE
 from proxylens.report.words import Summary
 
@@ -9,7 +9,7 @@ FEWEST_PROFILED = 30
 
 
 def shown_profiles(profiles: list[Summary], census: Census) -> list[Summary]:
-    """Without rare columns, rare bins and small groups, and with shares rounded to several people."""
+    """Without rare columns and small groups, and with shares rounded. No profile has a rare bin."""
     shown = (_profile(one) for one in profiles if one["column"] not in census.rare_columns)
     return [one for one in shown if one["groups"] and one["bins"]]
 
@@ -28,7 +28,6 @@ def _profile(profile: Summary) -> Summary:
         }
         | ({"points": one["points"]} if "points" in one else {})
         for one in profile["bins"]
-        if one["rows"] >= FEWEST_ROWS
     ]
     return profile | {"groups": [profile["groups"][i]["group"] for i in sizes], "bins": bins}
 

@@ -31,7 +31,12 @@ def _document(
 ) -> str:
     """The signature sheet is about `reports`."""
     script, template = _asset("page.js"), _templates().get_template("page.html")
-    written = (one["written"]["file"] for one in summaries if one.get("written"))
+    written = (
+        one["written"]["file"] if one.get("written") else "the new model, which was not yet saved"
+        for one in summaries
+        if one.get("written")
+        or (one["result"] == "repair" and one["edits"] and not one["too_costly"])
+    )
     models = dict.fromkeys([*filter(None, map(model_name, summaries)), *written])
     return template.render(
         chapters=chapters,

@@ -29,7 +29,18 @@ from proxylens.report.sections.people.ratios import Ratios
 from proxylens.report.words import Summary, grouped, joined, percent, row_name, same_group, title_of
 
 _LETTERS_ON_AN_AXIS = 16
-_COMPARED = ("favorable", "threshold", "epsilon", "delta", "gamma", "tau", "mode", "by", "weights")
+_COMPARED = (
+    "reference",
+    "favorable",
+    "threshold",
+    "epsilon",
+    "delta",
+    "gamma",
+    "tau",
+    "mode",
+    "by",
+    "weights",
+)
 
 
 class _Reading(NamedTuple):

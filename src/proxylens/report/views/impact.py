@@ -16,7 +16,12 @@ from proxylens.report.parts import (
     rows_of,
 )
 from proxylens.report.sections.causes.answers import NEXT
-from proxylens.report.sections.people.answers import WHO, favorable_meaning, rate_parts
+from proxylens.report.sections.people.answers import (
+    WHO,
+    favorable_meaning,
+    rate_parts,
+    rates_answer,
+)
 from proxylens.report.sections.people.ratios import Ratios
 from proxylens.report.sections.people.scores import (
     by_attribute,
@@ -69,7 +74,7 @@ def impact_view(impact: Summary) -> Report:
         # The screen of rates says nothing about a price, so a headline that passes must.
         sentences += [*impact["segments_not_judged"], *scores]
     steps = [] if impact["verdict"] == "none_found" else [Paragraph(_AUDIT)]
-    answers: list[tuple[Link, Words]] = [(WHO, ratios.affected()), (_CAUSES, _causes(impact))]
+    answers: list[tuple[Link, Words]] = [(WHO, rates_answer(impact)), (_CAUSES, _causes(impact))]
     if impact["scores"]:
         answers.append(
             (

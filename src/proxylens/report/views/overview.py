@@ -98,7 +98,7 @@ def _contents(reports: Sequence[Report]) -> Facts:
     for number, report in enumerate(reports, 1):
         banner = report.banner
         verdict = Status(banner.label, "plain" if banner.tone == "passes" else banner.tone)
-        said = (one for one in banner.sentences[:2] if isinstance(one, str))
+        said = (one for one in banner.sentences[:4] if isinstance(one, str))
         pairs.append(
             (
                 Link(f"{number}. {report.title}", f"r{number}-top"),

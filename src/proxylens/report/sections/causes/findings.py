@@ -20,6 +20,7 @@ from proxylens.report.parts import (
 from proxylens.report.sections.causes.conditions import condition_words, high_term_words
 from proxylens.report.sections.causes.profiles import points_sentences, profile_tables
 from proxylens.report.sections.causes.units import gap_size, gap_subject
+from proxylens.report.sections.people.ratios import Ratios
 from proxylens.report.words import (
     Summary,
     figure,
@@ -267,6 +268,19 @@ def cards(findings: Sequence[Finding]) -> Iterator[Part]:
         yield OnPage([one.card() for one in rest], instead=instead)
 
 
+def _behind_the_worst_ratio(findings: Sequence[Finding]) -> Finding:
+    """The first that works against a group that fails. Direct use leads the list, and may work for it."""
+    impact = findings[0].audit["impact"]
+    failing = (
+        {(row["protected"], row["group"]) for row in Ratios.of(impact).under} if impact else ()
+    )
+
+    def harms(row: Summary) -> bool:
+        return (row["protected"], row["group" if row["carried"] > 0 else "reference"]) in failing
+
+    return next((one for one in findings if one.carried and harms(one.row)), findings[0])
+
+
 def leading_causes(findings: Sequence[Finding]) -> Words:
     """For each attribute, its first findings by name."""
     sentences: list[Words] = []
@@ -281,7 +295,7 @@ def leading_causes(findings: Sequence[Finding]) -> Words:
         if len(links) > _NAMED_COLUMNS:
             links[_NAMED_COLUMNS - 1 :] = [f"and {len(links) - _NAMED_COLUMNS + 1} others"]
         sentences.append([f"Proxies for {attribute}: ", spaced(links, ", "), "."])
-    first = findings[0]
+    first = _behind_the_worst_ratio(findings)
     if first.carried:
         carries = "carry" if len(first.row["columns"]) > 1 else "carries"
         columns = some_of(first.row["columns"], _NAMED_COLUMNS)

@@ -32,6 +32,7 @@ from proxylens.report.words import (
 )
 
 _OPEN_GROUPS, _OPEN_COLUMNS = 4, 8
+_LARGEST_SHARE = 3
 
 
 def gap_parts(audit: Summary, findings: Sequence[Finding]) -> Iterator[Part]:
@@ -69,7 +70,7 @@ _NOTE = (
     "To measure this, everyone is given the column's value from another, random person, and the gap "
     "is measured again. Columns overlap, so their figures need not add up to the whole gap. A column "
     'that "carries gap" differs between the groups too loosely to count as a proxy. Share is its part '
-    "of the gap in the mean score."
+    "of the gap in the mean score, which need not change as many decisions."
 )
 
 
@@ -95,6 +96,8 @@ def _table(
     """Without a `scale`, it has no bars."""
     number = gap_writer(audit)
     regressed = any(row.get("carried_regressed") is not None for row in rows)
+    # Where the columns' parts nearly cancel, each is a huge share of next to nothing.
+    cancels = any(abs(row["share"] or 0) > _LARGEST_SHARE for row in rows)
     lines = []
     for row in rows:
         status, words = _judged(row, findings)
@@ -108,7 +111,7 @@ def _table(
                 carried,
                 words,
                 range_text(row["low"], row["high"], number),
-                "-" if row["share"] is None else f"{round(100 * row['share']):,}%",
+                "-" if row["share"] is None or cancels else f"{round(100 * row['share']):,}%",
                 *([number(row.get("carried_regressed"))] if regressed else []),
             ]
         )

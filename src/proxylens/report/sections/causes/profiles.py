@@ -46,9 +46,11 @@ def _table(profile: Summary, positions: list[int], audit: Summary) -> Table:
     shares = Scale(0, max(one["shares"][i] for one in bins for i in positions))
     widest = max(abs(one["effect"] or 0) for one in bins)
     effects, digits = Scale(-widest, widest), 0 if widest >= 100 else 1 if widest >= 10 else 2
+    # Effects are stored toward what is favorable, but an amount is read as it stands.
+    sign = -1 if not audit["outcomes"] and audit["settings"]["favorable"] == "low" else 1
     rows, in_points = [], "points" in bins[0]
     for one in bins:
-        effect = one["effect"] or 0.0
+        effect = sign * (one["effect"] or 0.0)
         text = f"{round(effect, digits) + 0.0:+,.{digits}f}" if widest >= 0.1 else f"{effect:+.2g}"
         by_group = [Bar(f"{one['shares'][i]:.0%}", one["shares"][i], shares) for i in positions]
         points = [_points(one)] if in_points else []

@@ -35,13 +35,11 @@ def gap_subject(audit: Summary) -> str:
 
 
 def upward(audit: Summary) -> str:
-    """What a higher score does."""
+    """What an effect above zero does, as a finding's picture shows it."""
     favorable = audit["settings"]["favorable"]
     if audit["outcomes"]:
         last = f"the outcome {quote(audit['outcomes'][-1]['outcome'])}"
         return f"makes {last if favorable is None else 'the favorable outcome'} likelier"
-    return (
-        "raises the output"
-        if favorable is None
-        else f"makes the output {favorable}er, which is favorable"
-    )
+    if favorable is None:
+        return "raises the output"
+    return f"raises the output, which is {'favorable' if favorable == 'high' else 'unfavorable'}"

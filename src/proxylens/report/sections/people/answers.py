@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from proxylens.report.parts import FAILS, IN_DOUBT, Link, Paragraph, Part, Status, Words
+from proxylens.report.parts import FAILS, IN_DOUBT, Lines, Link, Paragraph, Part, Status, Words
+from proxylens.report.sections.people.coverage import left_out_parts, pair_parts, pair_sentences
 from proxylens.report.sections.people.means import mean_parts, means_glance, widest_gaps
 from proxylens.report.sections.people.ratios import Ratios
 from proxylens.report.sections.people.segments import segment_parts, segment_sentences
@@ -13,19 +14,26 @@ WHO = Link("Who is affected?", "who")
 
 def people_headline(audit: Summary) -> list[Words]:
     impact = audit["impact"]
-    return [*Ratios.of(impact).headline(), *segment_sentences(impact)] if impact else []
+    return [*Ratios.of(impact).headline(), *_within(impact)] if impact else []
+
+
+def _within(impact: Summary) -> list[str]:
+    return [*segment_sentences(impact), *pair_sentences(impact)]
+
+
+def rates_answer(impact: Summary) -> Words:
+    overall, within = Ratios.of(impact).affected(), _within(impact)
+    return Lines([overall, *within]) if within else overall
 
 
 def people_answer(audit: Summary) -> Words:
     if audit["impact"]:
-        return Ratios.of(audit["impact"]).affected()
+        return rates_answer(audit["impact"])
     if audit["means"]:
         return widest_gaps(audit)
     if not audit["outcomes"]:
         return "This result does not hold the groups' mean outputs."
-    return (
-        "Nobody said which outcome people want, so no rates are compared. Name it with --favorable."
-    )
+    return "Nobody said which outcome people want, so no ratio can be judged. Name it with --favorable."
 
 
 def people_glance(audit: Summary) -> list[Part]:
@@ -54,6 +62,8 @@ def people_parts(audit: Summary) -> Iterator[Part]:
 def rate_parts(impact: Summary) -> Iterator[Part]:
     yield Paragraph(favorable_meaning(impact))
     yield from Ratios.of(impact).tables()
+    yield from left_out_parts(impact)
+    yield from pair_parts(impact)
     yield from segment_parts(impact)
     if impact["rests_on_withheld"] and impact["verdict"] != "none_found":
         status = FAILS if impact["verdict"] == "found" else IN_DOUBT

@@ -36,6 +36,8 @@ def widest_gaps(audit: Summary) -> str:
         f"{row_name(row, 'reference')}{place_text(row)}."
         for row in widest
     ]
+    if sentences and (favorable := audit["settings"]["favorable"]):
+        sentences.append(f"A {favorable} output is the favorable one.")
     return " ".join(sentences) or "No group's mean output differs from its reference group's."
 
 

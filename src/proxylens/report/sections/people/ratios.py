@@ -63,12 +63,25 @@ def judged(row: Summary, tau: float) -> Status:
         return Status("May fail" if is_under(row["ratio"], tau) else "In doubt", "caution")
     if row["group"] == row["reference"]:
         return Status("Reference")
-    return Status("Passes (uncertain)" if is_under(row["ratio_low"], tau) else "Passes")
+    return (
+        Status("Passes (uncertain)", "caution")
+        if is_under(row["ratio_low"], tau)
+        else Status("Passes")
+    )
 
 
 def _people(row: Summary) -> float:
     """With weights, `n` is their sum, and says nothing of how many people there are."""
     return row.get("effective_n") or row["n"]
+
+
+def _is_weighted(rows: Sequence[Summary]) -> bool:
+    return any(abs(_people(row) - row["n"]) > 1e-6 * row["n"] for row in rows)
+
+
+def size_title(rows: Sequence[Summary]) -> str:
+    """What the rows' `n` is."""
+    return "Weighted size" if _is_weighted(rows) else "People"
 
 
 @dataclass(frozen=True)
@@ -112,7 +125,7 @@ class Ratios:
         limit, under = tau_text(self.tau), self.under
         if not any(row["ratio"] is not None for row in self.rows):
             return []
-        said = f"No group's rate is under {limit} of its reference group's."
+        said = f"Overall, no group's rate is under {limit} of its reference group's."
         if under:
             names = {(row["protected"], row["group"]): row_name(row) for row in under}
             groups = len(names)
@@ -147,8 +160,8 @@ class Ratios:
                 return "No ratio can be shown."
             lowest = min(known, key=lambda row: row["ratio"])
             if lowest["group"] == lowest["reference"]:
-                return "No group has a lower rate than its reference group."
-            return f"No group fails. The lowest ratio: {self.compared(lowest)}"
+                return "Overall, no group has a lower rate than its reference group."
+            return f"Overall, no group fails. The lowest ratio: {self.compared(lowest)}"
         return Lines([*sentences, *doubts[:2]])
 
     def compared(self, row: Summary) -> str:
@@ -190,8 +203,9 @@ class Ratios:
         reference = next((row for row in rows if row["group"] == row["reference"]), None)
         if reference is None:
             return title_of(rows[0])
-        people = count_text(reference["n"])
-        return f"{title_of(reference)}, against {group_label(reference)} ({people} people)"
+        people = count_text(_people(reference))
+        size = f"as good as {people}" if _is_weighted(rows) else people
+        return f"{title_of(reference)}, against {group_label(reference)} ({size} people)"
 
     def tables(self) -> Iterator[Part]:
         for own in self.tables_by_title.values():
@@ -214,7 +228,7 @@ class Ratios:
         return any(row.get("ratio_regressed") is not None for row in self.rows)
 
     def _table(self, rows: Sequence[Summary]) -> Table:
-        header = ["Group", "Ratio", "Result", "Rate", "People", "95% range"]
+        header = ["Group", "Ratio", "Result", "Rate", size_title(rows), "95% range"]
         more = (
             ["By regression", "Its range"] if self._estimated else ["Shortfall", "Odds of refusal"]
         )

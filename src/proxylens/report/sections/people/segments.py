@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from proxylens.report.parts import Cell, OnPage, Part, Status, Table, rows_of
-from proxylens.report.sections.people.ratios import Ratios, judged
+from proxylens.report.sections.people.ratios import Ratios, judged, size_title
 from proxylens.report.words import (
     Summary,
     count_text,
@@ -75,7 +75,15 @@ def segment_parts(impact: Summary) -> Iterator[Part]:
             row["ratio"],
         )
     )
-    header = ["Segment and group", "Ratio", "Result", "Against", "Rate", "People", "p"]
+    header = [
+        "Segment and group",
+        "Ratio",
+        "Result",
+        "Against",
+        "Rate",
+        size_title(ratios.rows),
+        "p",
+    ]
     lines = rows_of(_line(row, ratios.status(row), tau) for row in rows)
     yield Table(header, lines[:_SHOWN], title=f"In each {by}, the worst first")
     if rest := lines[_SHOWN:]:
