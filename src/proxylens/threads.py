@@ -39,7 +39,7 @@ def single_threaded() -> Iterator[None]:
 def ordered_map(
     work: Callable[[T], R],
     items: Iterable[T],
-    task: str,
+    task: str | None,
     *,
     count: int | None = None,
     threads: int | None = None,
@@ -50,7 +50,7 @@ def ordered_map(
     Args:
         items: Those of a list are all handed out at once. Those of an iterator may be large, so
             only one more than there are threads is held at a time.
-        task: What the progress bar calls the work.
+        task: What the progress bar calls the work. With None, no bar is shown.
         count: How many items an iterator has, for the progress bar.
         threads: The default is `thread_count()`.
         quiet: Run `work` outside the caller's context, where nobody listens to its own progress.
@@ -62,7 +62,7 @@ def ordered_map(
         return context.copy().run(work, item)
 
     if threads == 1:
-        yield from map(run, progress.track(items, task, count))
+        yield from map(run, progress.track(items, task, count) if task else items)
         return
     most_ahead = threads
     if isinstance(items, Sized):
@@ -79,6 +79,6 @@ def ordered_map(
             yield running.popleft().result()
 
     try:
-        yield from progress.track(results(), task, count)
+        yield from progress.track(results(), task, count) if task else results()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -89,16 +89,20 @@ def study_gaps(panel: Panel, request: Request) -> Study:
 
 def _study(panel: Panel, request: Request) -> Study:
     names, spread = request.names, panel.context.totals.spread
-    contributions = np.array([panel.contributions(name) for name in names])
     # The search of the pieces knows only the groups that were drawn.
     exact = request.exact if request.whole.certain else {}
-    effects = {name: panel.effect([name], request.whole, name not in exact) for name in names}
+    contributions, effects = np.empty((len(names), len(panel.studied.own))), {}
+    # One column at a time, since the two measures use the same table of its swaps.
+    for i, name in enumerate(names):
+        contributions[i] = panel.studied.contributions(name)
+        effects[name] = panel.effect([name], request.whole, name not in exact)
     for name, influence in exact.items():
         effects[name] = effects[name]._replace(gain=influence.gain * spread, influence=influence)
     pairs = [_Pair(panel, request, contributions, effects, group) for group in request.groups]
     columns = _strongest([one for pair in pairs for one in pair.columns_alone()], request.reference)
     settled = request.settled.union(*(one.columns for one in columns if one.sure))
     sets = _strongest([one for pair in pairs for one in pair.sets(settled)], request.reference)
+    panel.studied.rest()
     return Study(effects, {pair.group: pair.gap() for pair in pairs}, columns + sets)
 
 
@@ -123,10 +127,10 @@ class _Pair:
     ) -> None:
         self._panel, self._request, self._effects, self.group = panel, request, effects, group
         self._names, self._contributions = np.array(request.names, object), contributions
-        population, brief = panel.studied.population, panel.context.brief
+        population, brief = panel.people, panel.context.brief
         self._sides = population.members(group), population.members(request.reference)
         own, others = (contributions[:, side] for side in self._sides)
-        self._counts = panel.studied.effective[[group, request.reference]].tolist()
+        self._counts = panel.effective[[group, request.reference]].tolist()
         self._smaller = min(self._counts)
         self._leads = others.mean(axis=1) - own.mean(axis=1)
         self._z = standard_scores(own, others, self._counts)
@@ -166,7 +170,7 @@ class _Pair:
         sure = carried >= least and association >= self._panel.context.criteria.epsilon
         if not (sure or may_be):
             return None
-        population, under = self._panel.studied.population, total <= cut
+        population, under = self._panel.people, total <= cut
         shares = (population.sum_by_group(under) / population.held.clip(1))[:-1]
         fewer = min(len(np.unique(self._panel.studied.own[side])) for side in (under, ~under))
         columns = tuple(sorted(self._names[members]))

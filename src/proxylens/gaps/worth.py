@@ -7,7 +7,6 @@ import numpy as np
 
 from proxylens.gaps.panel import Panel
 from proxylens.measures.labels import Labels, quantity_of, ranked_pairs
-from proxylens.program.swapping import Swapped
 
 _PAIRS = 20_000
 
@@ -33,19 +32,21 @@ def worth_of(
     alike = np.tile(rows, (turns, 1))
     for members in scale.strata:
         alike[:, members] = random.permuted(alike[:, members], axis=1)
-    own = Swapped(studied.scores[scale.known], studied.run.decisions[rows])
+    own = studied.scores[scale.known]
     before = scale.overall(own), scale.within_groups(own)
 
     def worth(name: str) -> Worth:
-        swap = studied.swap([name])
+        swap = studied.swaps.of([name]).toward_target
         overall = np.mean([scale.overall(swap(rows, donors)) for donors in anyone])
-        if not studied.population.certain:
+        if not panel.people.certain:
             # People who drew one group still differ in their true groups.
             return Worth(before[0] - float(overall), np.nan)
         within = np.mean([scale.within_groups(swap(rows, donors)) for donors in alike])
         return Worth(before[0] - float(overall), before[1] - float(within))
 
-    return {name: worth(name) for name in names}
+    found = {name: worth(name) for name in names}
+    studied.rest()
+    return found
 
 
 class _Scale:
@@ -60,19 +61,19 @@ class _Scale:
         self._truth, self._exposure = truth[self.known], exposure[self.known]
         if self._quantity is None:
             self._truth = self._truth == task.target
-        population = studied.population.among(self.known)
+        population = panel.people.among(self.known)
         self.strata = population.strata()
-        self._weights = population.for_each_row(sizes / studied.population.held.clip(1))
+        self._weights = population.for_each_row(sizes / panel.people.held.clip(1))
         """How many rows of the whole table each stands for."""
 
-    def overall(self, given: Swapped) -> float:
+    def overall(self, given: np.ndarray) -> float:
         return self._pooled(given, [np.arange(len(self.known))])
 
-    def within_groups(self, given: Swapped) -> float:
+    def within_groups(self, given: np.ndarray) -> float:
         return self._pooled(given, self.strata[:-1])
 
-    def _pooled(self, given: Swapped, parts: list[np.ndarray]) -> float:
-        scores = self._studied.bounded(given.scores)
+    def _pooled(self, given: np.ndarray, parts: list[np.ndarray]) -> float:
+        scores = self._studied.bounded(given)
         measure = self._ranking if self._quantity is None else self._explaining
         gained, possible = np.sum(
             [measure(scores, rows) for rows in parts if len(rows)] or [(0, 0)], axis=0

@@ -11,6 +11,7 @@ from proxylens.kernels.rowsets import (
     everyone_if,
     get,
     lowest_bit,
+    mark,
     occupied,
     popcount,
     put,
@@ -113,6 +114,13 @@ def descend(
     return top
 
 
+@helper
+def _add_marked(marks: np.ndarray, marked: np.ndarray, totals: np.ndarray) -> None:
+    for row in range(len(totals)):
+        totals[row] += marked[marks[row]]
+    mark(marks, everyone_if(True), 0)
+
+
 @kernel
 def _add_leaves(
     layout: Layout,
@@ -127,7 +135,8 @@ def _add_leaves(
     cells = np.empty((layout.cell_start[-1], WORDS), np.uint64)
     guards = np.empty((layout.guard_start[-1], WORDS), np.uint64)
     lent = np.empty_like(guards)
-    nodes, index = np.empty(layout.depth + 2, np.int64), np.empty(LISTED, np.uint32)
+    nodes = np.empty(layout.depth + 2, np.int64)
+    marks, marked = np.zeros(BATCH, np.uint8), np.zeros(256, np.int64)
     sets = np.empty((layout.depth + 2, WORDS), np.uint64)
     for first in range(0, len(rows), BATCH):
         batch, out = rows[first : first + BATCH], totals[first : first + BATCH]
@@ -139,12 +148,16 @@ def _add_leaves(
         for start in starts:
             nodes[0] = start
             fill_first(sets, 0, len(batch))
-            top = descend(layout.links, guards, nodes, sets, 0)
+            top, count = descend(layout.links, guards, nodes, sets, 0), 0
             while top >= 0:
-                leaf = value[nodes[top]]
-                for j in range(list_rows(sets, top, index, 0)):
-                    out[index[j]] += leaf
+                # Marking rows with their leaf's number takes no branch, as listing them would.
+                count += 1
+                marked[count] = value[nodes[top]]
+                mark(marks, get(sets, top), count)
                 top = descend(layout.links, guards, nodes, sets, top - 1)
+                if top < 0 or count == len(marked) - 1:
+                    _add_marked(marks, marked, out)
+                    count = 0
     return totals
 
 

@@ -16,7 +16,7 @@ from proxylens.kernels.bitsets import (
     list_rows,
 )
 from proxylens.kernels.compile import kernel
-from proxylens.kernels.routes import count_at_most, new_routes, route
+from proxylens.kernels.routes import count_at_most, find_rows_at, new_routes, route
 from proxylens.kernels.rowsets import BATCH, WORDS, everyone_if, get, occupied, popcount, put
 from proxylens.kernels.structure import Plan
 
@@ -134,11 +134,8 @@ def place_changes(
         batch, adverse, kept = rows[first : first + BATCH], np.zeros(BATCH, np.int64), count
         fill_guards(layout, codes, batch, cells, guards)
         for i in range(len(places)):
-            fill_first(sets, 0, len(batch))
-            reach, step = get(sets, 0), places[i]
-            while parent[step] >= 0 and occupied(reach):
-                step, is_no = parent[step], links[parent[step], NO] == step
-                reach = reach & (get(guards, links[step, GUARD]) ^ everyone_if(is_no))
+            find_rows_at(links, parent, guards, places[i], len(batch), sets)
+            reach = get(sets, 0)
             for case in range(4 if occupied(reach) else 0):
                 answer, child = case & 1, case >> 1
                 put(

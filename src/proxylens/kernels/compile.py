@@ -64,10 +64,15 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
-def helper(function: Callable[..., Any]) -> Any:
+def helper(function: Callable[..., Any], **more: Any) -> Any:
     """A step of a kernel. It cannot allocate, and so pays for no reference counting."""
     options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(function, forceinline=True, **options)
+    return numba.njit(function, forceinline=True, **options, **more)
+
+
+def summing(function: Callable[..., Any]) -> Any:
+    """A helper that may add real numbers in another order, as vector instructions need to."""
+    return helper(function, fastmath={"reassoc"})
 
 
 class _CompileNotice(event.Listener):

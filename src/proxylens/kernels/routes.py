@@ -6,7 +6,7 @@ import numpy as np
 
 from proxylens.kernels.bitsets import GUARD, NO, YES, Layout, fill_first, list_rows
 from proxylens.kernels.compile import helper, kernel
-from proxylens.kernels.rowsets import WORDS, get, occupied, put
+from proxylens.kernels.rowsets import WORDS, everyone_if, get, occupied, put
 
 
 class Routes(NamedTuple):
@@ -65,6 +65,24 @@ def route(
                 put(reach, no, go_no)
                 stamp[no] = now
         node += 1
+
+
+@helper
+def find_rows_at(
+    links: np.ndarray,
+    parent: np.ndarray,
+    guards: np.ndarray,
+    node: int,
+    rows: int,
+    sets: np.ndarray,
+) -> None:
+    """Set `sets[0]` to those of a batch's `rows` that reach one node."""
+    fill_first(sets, 0, rows)
+    reach = get(sets, 0)
+    while parent[node] >= 0 and occupied(reach):
+        node, is_no = parent[node], links[parent[node], NO] == node
+        reach = reach & (get(guards, links[node, GUARD]) ^ everyone_if(is_no))
+    put(sets, 0, reach)
 
 
 @helper

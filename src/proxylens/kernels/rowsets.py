@@ -79,6 +79,27 @@ def occupied(_: Any, rows: Any) -> Any:
 
 
 @intrinsic
+def mark(_: Any, marks: Any, rows: Any, number: Any) -> Any:
+    """Set the bytes of `marks`, of which each row of a batch has one, to `number` for these rows."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        line, flags = ir.VectorType(ir.IntType(8), 64), ir.VectorType(ir.IntType(1), 64)
+        data = context.make_array(signature.args[0])(context, builder, args[0]).data
+        lines, index = builder.bitcast(data, line.as_pointer()), ir.IntType(32)
+        byte = context.cast(builder, args[2], signature.args[2], numba.uint8)
+        first = builder.insert_element(line(None), byte, index(0))
+        same = builder.shuffle_vector(first, first, ir.VectorType(index, 64)([0] * 64))
+        for word in map(index, range(WORDS)):
+            at = builder.gep(lines, [word], source_etype=line)
+            chosen = builder.bitcast(builder.extract_element(args[1], word), flags)
+            old = builder.load(at, align=1, typ=line)
+            builder.store(builder.select(chosen, same, old), at, align=1)
+        return context.get_dummy_value()
+
+    return numba.void(marks, rows, number), emit
+
+
+@intrinsic
 def popcount(_: Any, word: Any) -> Any:
     return numba.int64(word), lambda _, builder, __, args: builder.ctpop(args[0])
 

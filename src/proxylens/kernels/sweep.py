@@ -3,10 +3,6 @@
 All rows of one call have the same group and the same decision. Leaf values are signed so that a
 row's decision changes when its score rises by its `slack` or more, and each batch is in order of slack.
 Every result is a whole number that adds over calls.
-
-At each node, the rows that reach it are sent down the other child. Those that then follow their
-own answers show the effect of flipping the guard. Following both children at every further guard
-on the same column shows the effect of each of that column's cells.
 """
 
 from typing import NamedTuple
@@ -14,19 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from proxylens.kernels.bitsets import (
-    GUARD,
-    LISTED,
-    NO,
     NONE,
-    YES,
     Layout,
     fill_first,
     fill_guards,
     list_rows,
 )
 from proxylens.kernels.compile import helper, kernel
+from proxylens.kernels.detours import Detours, add_to_cells, list_end, new_detours, take_detours
 from proxylens.kernels.routes import Routes, count_at_most, new_routes, route
-from proxylens.kernels.rowsets import WORDS, everyone_if, get, occupied, popcount, put
+from proxylens.kernels.rowsets import WORDS, popcount
 from proxylens.kernels.structure import Plan
 
 EFFECT_SHIFT = 20
@@ -55,9 +48,7 @@ class Counts(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    stack: np.ndarray
-    moved: np.ndarray
-    flipped: np.ndarray
+    detours: Detours
     listed: np.ndarray
     change: np.ndarray
     total: np.ndarray
@@ -70,6 +61,7 @@ class _Scratch(NamedTuple):
 def _count_near(
     plan: Plan, routes: Routes, work: _Scratch, slack: np.ndarray, now: int, near: np.ndarray
 ) -> None:
+    nearest = work.detours.moved
     for branch in range(len(near)):
         first, last, width = (
             plan.copy_start[branch],
@@ -80,9 +72,9 @@ def _count_near(
             continue
         if last - first == 1:
             if routes.stamp[plan.copies[first]] == now:
-                fill_first(work.moved, 0, count_at_most(slack, width))
+                fill_first(nearest, 0, count_at_most(slack, width))
                 for w in range(WORDS):
-                    near[branch] += popcount(work.moved[0, w] & routes.reach[plan.copies[first], w])
+                    near[branch] += popcount(nearest[0, w] & routes.reach[plan.copies[first], w])
             continue
         for node in plan.copies[first:last]:
             if routes.stamp[node] == now:
@@ -95,76 +87,20 @@ def _count_near(
 
 
 @helper
-def _walk(
-    layout: Layout,
+def _add_end(
     plan: Plan,
     value: np.ndarray,
     routes: Routes,
     work: _Scratch,
     slack: np.ndarray,
     node: int,
-    answer: int,
+    end: int,
     detailed: bool,
 ) -> int:
-    """Send the rows that give `answer` at `node` the other way. Returns how many that alone flips.
-
-    `moved` are the rows that some cell of the column brings here, and `flipped` those among them
-    that the flip of the guard does.
-    """
-    links, guards, stack = layout.links, routes.guards, work.stack
-    guard = links[node, GUARD]
-    moved = get(routes.reach, node) & (get(guards, guard) ^ everyone_if(answer == 0))
-    if not occupied(moved):
-        return 0
-    column = layout.guard_column[guard]
-    low, high = layout.guard_start[column], layout.guard_start[column + 1]
-    # `span` is the last node on the way that narrowed the column's cells.
-    here = span = np.uint64(links[node, NO if answer else YES])
-    flipped, top, alone = moved, 0, 0
-    while True:
-        test, no, yes = links[here, GUARD], np.uint64(links[here, NO]), np.uint64(links[here, YES])
-        if test < 0:
-            put(work.flipped, top, flipped)
-            put(work.moved, top, moved ^ flipped)
-            alone += _add_leaf(plan, routes, work, slack, node, top, value[here], span, detailed)
-            if top == 0:
-                return alone
-            top -= 1
-            here, span = stack[top, 0], stack[top, 1]
-            moved, flipped = get(work.moved, top), get(work.flipped, top)
-        elif low <= test < high:
-            go_yes = flipped & (get(guards, test) ^ everyone_if(test == guard))
-            stack[top, 0] = stack[top, 1] = no
-            put(work.moved, top, moved)
-            put(work.flipped, top, flipped ^ go_yes)
-            here, span, flipped, top = yes, yes, go_yes, top + 1
-        elif occupied(moved & get(guards, test)):
-            go_yes = moved & get(guards, test)
-            go_no = moved ^ go_yes
-            stack[top, 0], stack[top, 1] = no, span
-            put(work.moved, top, go_no)
-            put(work.flipped, top, flipped & go_no)
-            here, moved, flipped = yes, go_yes, flipped & go_yes
-            top += occupied(go_no) != 0
-        else:
-            here = no
-
-
-@helper
-def _add_leaf(
-    plan: Plan,
-    routes: Routes,
-    work: _Scratch,
-    slack: np.ndarray,
-    node: int,
-    top: int,
-    leaf: int,
-    span: int,
-    detailed: bool,
-) -> int:
-    index, change, own = work.listed, work.change, routes.own[plan.tree[node]]
-    by_flip = list_rows(work.flipped, top, index, 0)
-    count = list_rows(work.moved, top, index, by_flip)
+    """Add the changes of the rows at one end of a node's detours. Returns how many that alone flips."""
+    index, change, own = work.detours.listed, work.change, routes.own[plan.tree[node]]
+    by_flip, count = list_end(work.detours, end)
+    leaf = value[work.detours.ends[end, 0]]
     for j in range(count):
         change[j] = leaf - own[index[j]]
     if not plan.inner[node]:
@@ -176,18 +112,7 @@ def _add_leaf(
         for j in range(by_flip):
             alone += change[j] >= slack[index[j]]
             work.adverse[index[j]] += max(change[j], 0) * outermost
-    last = plan.span_start[span + np.uint64(1)]
-    for k in range(plan.span_start[span], last, 2):
-        opens = work.steps[plan.spans[k]]
-        if k + 1 < last:
-            closes = work.steps[plan.spans[k + 1]]
-            for j in range(count):
-                row, amount = index[j], change[j]
-                opens[row] += amount
-                closes[row] -= amount
-        else:
-            for j in range(count):
-                opens[index[j]] += change[j]
+    add_to_cells(plan, work.detours.ends[end, 1], index, change, count, work.steps)
     return alone
 
 
@@ -241,12 +166,10 @@ def sweep(
     counts: Counts,
 ) -> None:
     """Add to `counts`. `best` is the largest signed leaf under each node; `steps` is all zeros."""
-    routes = new_routes(layout, batch)
+    routes, detours = new_routes(layout, batch), new_detours(layout)
     work = _Scratch(
-        np.empty((layout.depth + 2, 2), np.uint64),
-        np.empty((layout.depth + 2, WORDS), np.uint64),
-        np.empty((layout.depth + 2, WORDS), np.uint64),
-        np.empty(LISTED, np.uint32),
+        detours,
+        detours.listed,
         np.empty(batch, np.int64),
         np.zeros(batch, np.int64),
         np.zeros(batch, np.int64),
@@ -299,9 +222,10 @@ def _flip(
             continue
         reached = True
         for answer in range(2):
-            counts.single[k, answer] += _walk(
-                layout, plan, value, routes, work, slack, node, answer, detailed
-            )
+            for end in range(take_detours(layout, routes, work.detours, node, answer)):
+                counts.single[k, answer] += _add_end(
+                    plan, value, routes, work, slack, node, end, detailed
+                )
         if detailed and plan.nested[node] and not plan.inner[node]:
             # Some subset of the places below could lead to any leaf, so assume the worst one.
             for j in range(list_rows(routes.reach, node, work.listed, 0)):

@@ -107,7 +107,7 @@ class SearchContext:
 
     def deciding(self, decisions: np.ndarray) -> "SearchContext":
         """For a table in memory: this context, after an edit that leads to these decisions."""
-        rows = replace(self.examples, run=replace(self.examples.run, decisions=decisions))
+        rows = HeldRows(replace(self.examples.run, decisions=decisions), self.examples.population)
         return self.brief.context(self.program, rows, Totals.of(rows, self.totals.cell_counts))
 
     @property

@@ -10,8 +10,12 @@ import pandas as pd
 from proxylens.groups.population import EVERY_ROW, Rows
 from proxylens.measures.context import SearchContext
 from proxylens.program import Program, Run, ScoredRun, Scorer
+from proxylens.program.swapping.swaps import Swaps
 from proxylens.tables import numbers
 from proxylens.tables.codes import positions
+
+LEAST_MOVE = 1e-9
+"""A regression's output that moves by less of its spread has only been rounded otherwise."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,13 @@ class Reader:
         # Rounding merges values that differ only by the order of a sum.
         return np.round(made @ self.program.views[:, recipe.view[0]], recipe.view[1])
 
+    @property
+    def swaps(self) -> Swaps:
+        """Those of the columns of these rows."""
+        return self.rows.shared.once(
+            "swaps", lambda: Swaps(self.program, self.run, self.context.task)
+        )
+
     def _shuffled(self, names: tuple[str, ...]) -> Run:
         if names not in self._shuffled_runs:
             frame, lent = self.run.frame, self.rows.lenders
@@ -105,7 +116,7 @@ class Reader:
         # A swap can take a rule to a division by zero, which counts as the largest change there is.
         widest = np.ptp(totals.span)
         move = np.nan_to_num(new - old, nan=widest, posinf=widest, neginf=-widest) / totals.spread
-        move[np.abs(move) < 1e-9] = 0
+        move[np.abs(move) < LEAST_MOVE] = 0
         return np.abs(move), move if task.target else -move
 
     # What recipes can read. Each gives an array with an entry for each row.

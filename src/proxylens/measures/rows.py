@@ -1,7 +1,7 @@
 """Where the rows are: at hand, or in blocks that are read again for each pass."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from proxylens.groups import Population
 from proxylens.measures.distribution import Distribution
+from proxylens.measures.shared import Shared
 from proxylens.program import Run, TreeRun
 from proxylens.progress import track
 
@@ -28,6 +29,16 @@ class HeldRows(Generic[RunT]):
     """For a block, a random row of the whole table beside each of its own."""
     even: np.ndarray | None = None
     """For a sample in which small groups are topped up, the rows that were drawn evenly."""
+    shared: Shared = field(default_factory=Shared)
+    """The same for every population of this run."""
+
+    @staticmethod
+    def of_each(
+        run: Run, populations: Sequence[Population], lenders: pd.DataFrame | None = None
+    ) -> list["HeldRows[Run]"]:
+        """One for each population, which share their work. The first has all rows that count."""
+        shared = Shared(populations)
+        return [HeldRows(run, one, lenders, shared=shared) for one in populations]
 
     @cached_property
     def even_rows(self) -> np.ndarray:

@@ -71,9 +71,10 @@ class Cells:
         )
         return cls(columns, _layout(trees, columns), _side_by_side(columns, len(frame)))
 
-    def without_rows(self) -> "Cells":
-        columns = [replace(column, codes=column.codes[:0]) for column in self.columns]
-        return Cells(columns, self.layout, self.codes[:0])
+    def among(self, rows: np.ndarray | slice) -> "Cells":
+        """The same cells, for some of the rows."""
+        columns = [replace(column, codes=column.codes[rows]) for column in self.columns]
+        return Cells(columns, self.layout, self.codes[rows])
 
     def of_block(self, features: Features, frame: pd.DataFrame) -> "Cells":
         """The same cells, for other rows, each of which falls in one of them."""

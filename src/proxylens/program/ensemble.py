@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,15 @@ class Tree:
     """What each leaf adds to the score, or nodes by scores if there are several."""
     categories: Mapping[int, np.ndarray] = field(default_factory=dict)
     """For each node that tests membership instead of a threshold, the codes in its set."""
+
+
+class Leaves(NamedTuple):
+    """Leaf values as whole numbers, which add up the same in any order, whatever the threads and blocks."""
+
+    numbers: np.ndarray
+    """Scores by nodes."""
+    quantum: np.ndarray
+    """Shape (scores,): the value of 1."""
 
 
 @dataclass(frozen=True)
@@ -123,26 +132,31 @@ class Ensemble:
             last = further
         return last + 1
 
-    @property
+    @cached_property
     def used(self) -> np.ndarray:
         """The features that some split reads."""
         return np.unique(self.feature[self.feature >= 0])
 
-    def scores(self, cells: Any, trees: np.ndarray | None = None, *pairs: Any) -> np.ndarray:
-        """Rows by scores, without `base`, for all trees or some. `pairs` are as for `add_leaves`."""
+    def whole_leaves(self, bits: int = 60, beside: float = 0.0) -> Leaves:
+        """Any sum of one leaf of each tree, with `beside` added, has at most this many bits."""
+        value = self.value.reshape(len(self.value), -1).T
+        spans = [np.maximum.reduceat(np.abs(one), self.roots[:-1]).sum() + beside for one in value]
+        quantum = np.array([2.0 ** (math.frexp(max(span, 1e-200))[1] - bits) for span in spans])
+        return Leaves(np.rint(value / quantum[:, None]).astype(np.int64, order="C"), quantum)
+
+    def totals(
+        self, leaves: np.ndarray, cells: Any, trees: np.ndarray | None = None, *pairs: Any
+    ) -> np.ndarray:
+        """Rows by scores, from `Leaves.numbers`, in all trees or some. `pairs` are as for `add_leaves`."""
         chosen = np.arange(self.tree_count) if trees is None else trees
-        totals = []
-        for value, feeds in zip(
-            self.value.reshape(len(self.value), -1).T, self.feeds.T, strict=True
-        ):
-            span = np.maximum.reduceat(np.abs(value), self.roots[:-1]).sum()
-            quantum = 2.0 ** (math.frexp(max(span, 1e-200))[1] - 60)
-            leaves, starts = (
-                np.rint(value / quantum).astype(np.int64),
-                self.roots[chosen[feeds[chosen]]],
-            )
-            totals.append(add_leaves(cells.layout, leaves, starts, cells.codes, *pairs) * quantum)
-        return np.column_stack(totals)
+        return np.column_stack(
+            [
+                add_leaves(
+                    cells.layout, own, self.roots[chosen[feeds[chosen]]], cells.codes, *pairs
+                )
+                for own, feeds in zip(leaves, self.feeds.T, strict=True)
+            ]
+        )
 
     def edited(self, keep: Mapping[int, int], leaves: Mapping[int, Any]) -> "Ensemble":
         """Replace each node of `keep` by the given child, and each of `leaves` by a leaf."""

@@ -130,8 +130,11 @@ class Choice:
         return softmax(scores, axis=1) if self.link == "softmax" else scores
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
-        # The order of a sum must not decide a tie.
-        return (scores - 1e-12 * np.arange(scores.shape[1])).argmax(axis=1)
+        return self.untied(scores).argmax(axis=1)
+
+    def untied(self, scores: np.ndarray) -> np.ndarray:
+        """With earlier classes a little ahead, since the order of a sum must not decide a tie."""
+        return scores - 1e-12 * np.arange(scores.shape[1])
 
     def views(self, count: int) -> np.ndarray:
         """Scores by the contrasts that matter: each class against all, and against each other."""

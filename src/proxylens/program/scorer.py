@@ -1,6 +1,5 @@
 """A fitted model as a program: its inputs, a body that gives scores, and a head that decides."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
-from proxylens.kernels.bitsets import add_leaves
 from proxylens.program.cells import Cells
 from proxylens.program.digest import digest_of
-from proxylens.program.ensemble import Ensemble
+from proxylens.program.ensemble import Ensemble, Leaves
 from proxylens.program.features import Features, Inputs, Offset
 from proxylens.program.heads import Cutoff, Head, Quantity
 from proxylens.program.model import MANY_USES, Program, Run, Use
@@ -64,13 +62,12 @@ class TreeRun(ScoredRun):
     """With `margins`, shape (nodes,): each leaf's value as a whole number, on the same scale."""
 
 
-class TreeOutput(NamedTuple):
-    """The fields of a `TreeRun` that come from the trees."""
+class Output(NamedTuple):
+    """The fields of a `ScoredRun` that a swap changes."""
 
     raw: np.ndarray
     decisions: np.ndarray
-    margins: np.ndarray | None
-    leaves: np.ndarray | None
+    margins: np.ndarray | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -171,7 +168,7 @@ class Scorer(Program, Generic[BodyT]):
             return 0.0
         return _finite(numbers(frame[offset.column]), frame, [offset.column]) - offset.base
 
-    def _in_views(self, raw: np.ndarray) -> np.ndarray:
+    def in_views(self, raw: np.ndarray) -> np.ndarray:
         """From `ScoredRun.raw` to `Run.scores`."""
         scores = raw if raw.shape[1] == 1 else raw @ self.views
         return scores[:, 0] if scores.shape[1] == 1 else scores
@@ -180,37 +177,40 @@ class Scorer(Program, Generic[BodyT]):
         """`own` are the body's scores."""
         offset, names = self._offsets(frame), [column.name for column in self.columns]
         raw = _finite(own, frame, names).reshape(len(frame), -1) + np.reshape(offset, (-1, 1))
-        decisions, scores = self.head.decide(raw), self._in_views(raw)
+        decisions, scores = self.head.decide(raw), self.in_views(raw)
         return ScoredRun(frame, self.head.classes, decisions, scores, features, raw, offset, None)
 
     def _run_trees(
         self, trees: Ensemble, frame: pd.DataFrame, features: Features, cells: Cells
     ) -> TreeRun:
         offset = self._offsets(frame)
-        raw, decisions, margins, leaves = self.through_trees(trees, cells, offset)
-        scored = self._in_views(raw), features, raw, offset, margins
+        raw, decisions, margins = self.of_totals(trees.totals(self.leaves.numbers, cells), offset)
+        leaves = None if margins is None else self.leaves.numbers[0]
+        scored = self.in_views(raw), features, raw, offset, margins
         return TreeRun(frame, self.head.classes, decisions, *scored, cells, leaves)
 
-    def through_trees(
-        self, trees: Ensemble, cells: Cells, offset: np.ndarray | float
-    ) -> TreeOutput:
-        """For rows that are known only by their cells and offsets."""
-        cutoff = self.head
+    @cached_property
+    def leaves(self) -> Leaves:
+        """For trees. Under a cut-off, room is left for the cut-off itself and for an offset."""
+        trees = self.body
+        assert isinstance(trees, Ensemble)
+        if isinstance(self.head, Cutoff):
+            return trees.whole_leaves(50, abs(self.head.score - trees.base))
+        return trees.whole_leaves()
+
+    def of_totals(self, totals: np.ndarray, offset: np.ndarray | float) -> Output:
+        """For trees, from `Ensemble.totals` of the `leaves`, and the rows' offsets."""
+        trees, cutoff = self.body, self.head
+        assert isinstance(trees, Ensemble)
+        raw = totals * self.leaves.quantum + trees.base + np.reshape(offset, (-1, 1))
         if not isinstance(cutoff, Cutoff):
-            raw = trees.scores(cells) + trees.base + np.reshape(offset, (-1, 1))
-            return TreeOutput(raw, cutoff.decide(raw), None, None)
-        # Whole numbers add up the same in any order, whatever the threads and blocks.
-        gap = cutoff.score - trees.base
-        span = np.maximum.reduceat(np.abs(trees.value), trees.roots[:-1]).sum() + abs(gap)
-        quantum = 2.0 ** (math.frexp(max(span, 1e-200))[1] - 50)
-        leaves = np.rint(trees.value / quantum).astype(np.int64)
-        totals = add_leaves(cells.layout, leaves, trees.roots[:-1], cells.codes)
-        tie = trees.tree_count + 1
-        margins = totals - round(gap / quantum) + (tie if cutoff.inclusive else -tie)
+            return Output(raw, cutoff.decide(raw))
+        quantum, tie = float(self.leaves.quantum[0]), trees.tree_count + 1
+        gap = round((cutoff.score - trees.base) / quantum) - (tie if cutoff.inclusive else -tie)
         # No leaves can outweigh an offset past these limits, so cutting it changes no decision.
-        margins += np.clip(np.rint(offset / quantum), -(2**52), 2**52).astype(np.int64)
-        scores = totals * quantum + trees.base + offset
-        return TreeOutput(scores[:, None], (margins > 0).astype(int), margins, leaves)
+        shift = np.clip(np.rint(offset / quantum), -(2**52), 2**52).astype(np.int64)
+        margins = totals[:, 0] + (shift - gap)
+        return Output(raw, (margins > 0).astype(int), margins)
 
 
 def _finite(scores: np.ndarray, frame: pd.DataFrame, columns: list[str]) -> np.ndarray:

@@ -142,7 +142,11 @@ class Auditor:
 
     def _search(self, tiers: list[list[SearchContext]], gaps: bool = True) -> list[Detection]:
         searched = ([one for one in tier if not self._is_idle(one)] for tier in tiers)
-        return [one for tier in searched if tier for one in self._search_tier(tier, gaps)]
+        found = []
+        for tier in filter(None, searched):
+            found += self._search_tier(tier, gaps)
+            tier[0].examples.shared.forget()
+        return found
 
     def _search_tier(self, contexts: list[SearchContext], gaps: bool) -> list[Detection]:
         each, pairs = contexts[0].each, [one for one in contexts if one.attribute.parts]

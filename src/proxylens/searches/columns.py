@@ -17,11 +17,10 @@ from proxylens.measures.sampling import MAX_PAIRS, Swap
 from proxylens.measures.swaps import swap_influence
 from proxylens.program import Run
 from proxylens.program.rules.text import name_text
-from proxylens.program.swapping import run_mixed, swap_of
 from proxylens.searches.pieces import Candidate, Piece, identify, piece_of
 from proxylens.searches.wording import Describer
 from proxylens.tables import is_number, numbers
-from proxylens.tables.codes import distinct, value_codes
+from proxylens.tables.codes import representatives, value_codes
 
 _MOST_EFFECTS = 10_000
 _EFFECT_PAIRS = 50_000
@@ -93,10 +92,11 @@ def cell_column(
     """
     orders = [np.unique(view, return_inverse=True) for view in effect.reshape(len(effect), -1).T]
     tallies = [Tally(merged(counts, level), False, True) for _, level in orders]
-    best = context.strongest(tallies)[0]
-    levels, level = orders[best]
-    cells, cut = context.associate(Tally(counts, True, False), tallies[best])
-    association, marker = stronger(cells, cut, context.criteria.epsilon) if whole else cut, None
+    cuts = context.associate(*tallies, *([Tally(counts, True, False)] if whole else []))
+    cells = cuts.pop() if whole else None
+    best = max(range(len(cuts)), key=lambda view: context.criteria.level(cuts[view]))
+    (levels, level), cut = orders[best], cuts[best]
+    association, marker = stronger(cells, cut, context.criteria.epsilon) if cells else cut, None
     if len(levels) > 1:
         marker, opposite = describe(level > (cut.cut or 0))
         association = flipped(association, opposite)
@@ -105,8 +105,12 @@ def cell_column(
 
 
 def _coarse(reader: Reader, name: str) -> tuple[Values, pd.Series]:
-    """A code for each value, or for each quantile of a number that has very many; and one value of each."""
-    examples = distinct(reader.run.frame[name])
+    """A code for each value, or for each quantile of a number that has very many; and one value of each.
+
+    The index of those values is the number of an example row that has each.
+    """
+    values = reader.run.frame[name].reset_index(drop=True)
+    examples = values.iloc[representatives(*value_codes(values))]
     number = is_number(examples)
     examples = examples.iloc[
         np.argsort(numbers(examples) if number else examples.astype(str).to_numpy(str))
@@ -128,35 +132,39 @@ def _coarse(reader: Reader, name: str) -> tuple[Values, pd.Series]:
     return coded(examples), examples
 
 
-def _swapped(reader: Reader, name: str, rows: np.ndarray, lent: pd.Series) -> Run:
-    """The run of some rows, each with the value of a column that `lent` has for it."""
-    mixed = reader.run.frame.iloc[rows].reset_index(drop=True)
-    mixed[name] = lent.reset_index(drop=True)
-    return run_mixed(reader.program, mixed).with_outcomes(reader.run.outcomes)
-
-
 def _raw_effects(reader: Reader, name: str, values: pd.Series, share: float) -> np.ndarray:
     """Shape (values, views): the mean score of a sample of rows when they are given each value."""
     count = round(share * min(max(_EFFECT_PAIRS // len(values), 20), 500))
     random = np.random.default_rng(reader.context.brief.seed)
     rows = random.permutation(reader.rows.even_rows)[:count]
-    scores = _swapped(reader, name, np.tile(rows, len(values)), values.repeat(len(rows))).scores
+    own, donors = reader.run.frame[name], values.index.to_numpy()
+    # A stream's examples are other rows than its sample.
+    if donors.max() < len(own) and own.iloc[donors].set_axis(donors).equals(values):
+        swap = reader.swaps.of([name])
+    else:
+        swap, donors = reader.swaps.of([name], values.to_frame(name)), np.arange(len(values))
+    scores = swap.scores(np.tile(rows, len(values)), donors.repeat(len(rows)))
     return np.nan_to_num(scores).reshape(len(values), len(rows), -1).mean(axis=1)
 
 
 def _column_swap(reader: Reader, name: str, run: Run) -> Swap:
-    values = run.frame[name]
-    swap = cache(lambda: swap_of(reader.program, run, reader.context.task, [name]))
+    values, between_rows = run.frame[name], cache(lambda: reader.swaps.of([name]))
+
+    def decide(rows: np.ndarray, lent: pd.Series) -> np.ndarray:
+        donors, count = value_codes(lent)
+        lenders = lent.iloc[representatives(donors, count)].to_frame(name)
+        return reader.swaps.of([name], lenders).decisions(rows, donors)
+
     return Swap(
         values.take,
-        lambda rows, lent: _swapped(reader, name, rows, lent).decisions,
+        decide,
         lambda: value_codes(values)[0],
-        between_rows=lambda rows, donors: swap()(rows, donors).decisions,
+        between_rows=lambda rows, donors: between_rows().decisions(rows, donors),
     )
 
 
 def _raw_influence(reader: Reader, name: str, most: int) -> Influence:
-    """Replace a source column and run the whole program again, preprocessing included."""
+    """That of replacing a source column before any preprocessing."""
     # Any influence at all makes direct use a witness, and sampling could miss a small one.
     per_row = 100 if reader.context.is_direct([name]) else 0
     return swap_influence(reader, Recipe(_column_swap, (name,)), per_row=per_row, most=most)

@@ -116,10 +116,13 @@ def answer_on_block(
         even = setting.table(sample[sample.index < sampling.rate]).frame
         lenders = even.iloc[(block.draws(sampling.seed, 1) * len(even)).astype(int)]
         lenders = lenders.reset_index(drop=True)
-    contexts = {}
-    for index in {index for index, _ in asked}:
-        rows = HeldRows(run, setting.populations[index].of_block(table), lenders)
-        contexts[index] = setting.brief.context(setting.program, rows, totals[index])
+    # The first population has all the rows, which those that share a pass must start with.
+    indices = sorted({0, *(index for index, _ in asked)})
+    held = HeldRows.of_each(run, [setting.populations[i].of_block(table) for i in indices], lenders)
+    contexts = {
+        index: setting.brief.context(setting.program, rows, totals[index])
+        for index, rows in zip(indices, held, strict=True)
+    }
     return _answers(contexts, asked)
 
 

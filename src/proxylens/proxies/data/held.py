@@ -91,7 +91,7 @@ class HeldData:
         return self.contexts_of_run(program, run, brief), checked
 
     def contexts_of_run(self, program: Program, run: Run, brief: Brief) -> list[SearchContext]:
-        return [brief.context(program, HeldRows(run, one)) for one in self.compared.all]
+        return [brief.context(program, one) for one in HeldRows.of_each(run, self.compared.all)]
 
     def at_hand(self, rows: int, context: SearchContext) -> "HeldData":
         return self

@@ -145,7 +145,7 @@ class StreamedData:
         summarised = [c.name for c in program.columns if matched.get(c.name) in self.summarised]
         total = partial(stream.of_tables, self.columns)
         program, run = specimen_run(program, self.table.frame, summarised, total)
-        cells = run.cells.without_rows() if isinstance(run, TreeRun) else None
+        cells = run.cells.among(slice(0)) if isinstance(run, TreeRun) else None
         setting = stream.share(
             BlockSetting(
                 program,
@@ -167,10 +167,11 @@ class StreamedData:
         self, program: Program, run: Run, brief: Brief, setting: Any, totals: list[Totals]
     ) -> list[SearchContext]:
         passes = Passes(partial(self._answer, setting, totals))
+        examples = HeldRows.of_each(run, self.compared.all)
 
         def context(index: int) -> SearchContext:
-            examples = HeldRows(run, self.compared.all[index])
-            return brief.context(program, examples, totals[index], _StreamedRows(passes, index))
+            rows = _StreamedRows(passes, index)
+            return brief.context(program, examples[index], totals[index], rows)
 
         if not run.outcomes:
             # Each segment has a spread of its own. All other populations have the first one's rows.

@@ -1,9 +1,7 @@
 """Influences in trees that give one score and cut it. One sweep of the rows gives nearly all of them."""
 
-import queue
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -15,37 +13,20 @@ from proxylens.kernels.rowsets import BATCH
 from proxylens.kernels.sweep import Counts, sweep
 from proxylens.measures.association import Association
 from proxylens.measures.context import SearchContext
-from proxylens.measures.influence import Influence, influences, shares
+from proxylens.measures.influence import Influence, influences
 from proxylens.program import TreeRun
 from proxylens.searches.places import strongest_subset
 from proxylens.searches.subsets import EVERY_SUBSET, Subset, all_subsets
-from proxylens.searches.trees.engine import Branch, Part, TreeEngine, at_subset
+from proxylens.searches.trees.engine import Branch, Part, at_subset
 from proxylens.searches.trees.place_changes import PlaceChanges
+from proxylens.searches.trees.swept_engine import Sweeper, SweptEngine
 from proxylens.searches.wording import number_text
-from proxylens.threads import thread_count
 
 _ONE_CLASS = 1 << 40
 """A lone tree hands on only its class. This stands for the second, and 0 for the first."""
 
 
-class Swept(NamedTuple):
-    """Expected rows changed. The first four have shape (groups + 1, decisions, things measured)."""
-
-    everywhere: np.ndarray
-    bound: np.ndarray
-    single: np.ndarray
-    """Only for the places of detailed guards, which `single_slot` numbers by node."""
-    column: np.ndarray
-    single_slot: np.ndarray
-    near: np.ndarray
-    """Shape (groups + 1, distinct branches): the rows that a branch could change."""
-    effect: np.ndarray
-    """Shape (cells,): the sum of the changes of score when every row is put in a cell."""
-
-
-class CutoffEngine(TreeEngine):
-    swept: Swept
-
+class CutoffEngine(SweptEngine):
     def __init__(self, context: SearchContext, batch: int = BATCH) -> None:
         super().__init__(context, batch)
         run, self.lone = self.run, self.trees.tree_count == 1
@@ -79,90 +60,31 @@ class CutoffEngine(TreeEngine):
     def _by_stratum(self, *shape: int) -> np.ndarray:
         return np.zeros((len(self.population.sizes), 2, *shape), np.int64)
 
-    def _guard_of_places(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.layout.guard_column)), np.diff(self.plan.place_start))
-
-    def count_sweep(self, detailed: np.ndarray) -> list[np.ndarray]:
-        """The fields of `Counts` but `near` and `effect` by group and decision, and then those two."""
+    def _sweeper(self, detailed: np.ndarray) -> tuple[Sweeper, Callable[[], np.ndarray]]:
         layout, plan, codes = self.layout, self.plan, self.cells.codes
-        guards, cells, branches = len(detailed), layout.cell_start[-1], len(plan.copy_start) - 1
-        shapes = (guards, 2), (guards, 2), (len(plan.places), 2), cells, cells, branches
-        kept = np.flatnonzero(detailed[self._guard_of_places()])
-        spare: queue.SimpleQueue[np.ndarray] = queue.SimpleQueue()
-        for _ in range(thread_count()):
-            spare.put(np.zeros((self._widest, self._batch), np.int64))
+        guards, cells = (2, len(detailed), 2), layout.cell_start[-1]
+        shapes = guards, guards, (2, len(plan.places), 2), (2, cells)
+        best = plan.high, -plan.low
 
-        def work(part: Part) -> Counts:
-            counts, steps = Counts(*(np.zeros(shape, np.int64) for shape in shapes)), spare.get()
-            model = (
-                layout,
-                plan,
-                self._signed[part.decision],
-                -plan.low if part.decision else plan.high,
-            )
-            try:
-                sweep(
-                    *model,
-                    detailed,
-                    codes,
-                    part.rows,
-                    self.slack[part.rows],
-                    self._batch,
-                    steps,
-                    counts,
-                )
-            finally:
-                spare.put(steps)
-            return counts._replace(single=counts.single[kept])
+        def work(part: Part, steps: np.ndarray) -> list[np.ndarray]:
+            side, rows = part.decision, part.rows
+            flips = [np.zeros(shape, np.int64) for shape in shapes]
+            near, effect = np.zeros(len(plan.width), np.int64), np.zeros(cells, np.int64)
+            counts = Counts._make([*(one[side] for one in flips), effect, near])
+            model = layout, plan, self._signed[side], best[side]
+            sweep(*model, detailed, codes, rows, self.slack[rows], self._batch, steps, counts)
+            return [*flips, near, -effect if side else effect]
 
-        totals = [
-            self._by_stratum(*s) for s in ((guards, 2), (guards, 2), (len(kept), 2), (cells,))
-        ]
-        near = np.zeros((len(self.population.sizes), branches), np.int32)
-        effect = np.zeros(cells, np.int64)
-        for part, counts in self._each_part(work, "Measuring guards and columns"):
-            for total, addition in zip(totals, counts, strict=False):
-                total[part.group, part.decision] += part.weight * addition
-            near[part.group] += part.weight * counts.near
-            effect += part.weight * (-counts.effect if part.decision else counts.effect)
-        return [*totals, near, effect]
+        return work, lambda: np.zeros((self._widest, self._batch), np.int64)
 
-    def prepare(self, detailed: np.ndarray) -> None:
-        context, layout, plan, rows = (
-            self.context,
-            self.layout,
-            self.plan,
-            self.context.attribute.total,
-        )
-        counted = context.total(CutoffEngine.count_sweep, self, detailed)
-        everywhere, bound, single, by_cell, near, effect = counted
-        guard_of = self._guard_of_places()
-        kept = np.flatnonzero(detailed[guard_of])
-        # A row's guard flips when the donor gives the other answer.
-        holds = self.guard_counts.sum(axis=1) / rows
-        chance = np.column_stack([holds, 1 - holds])
-        slot = np.full(len(layout.links), -1)
-        slot[plan.places[kept]] = np.arange(len(kept))
-        in_cell = (
-            np.concatenate([[], *(one.sum(axis=1) for one in context.totals.cell_counts)]) / rows
-        )
-        if len(in_cell):
-            by_cell = np.add.reduceat(by_cell * in_cell, layout.cell_start[:-1], axis=-1)
-        self.swept = Swept(
-            everywhere=(everywhere * chance).sum(axis=-1),
-            bound=(bound * chance).sum(axis=-1),
-            single=(single * chance[guard_of[kept]]).sum(axis=-1),
-            column=by_cell,
-            single_slot=slot,
-            near=near,
-            effect=effect,
-        )
-        self._in_reach = context.small | context.criteria.reaches(*shares(context.attribute, near))
-        self._node_in_reach = np.zeros(len(plan.end), bool)
-        self._node_in_reach[plan.copies] = np.repeat(self._in_reach, np.diff(plan.copy_start))
+    @cached_property
+    def _node_in_reach(self) -> np.ndarray:
+        in_reach = np.zeros(len(self.plan.end), bool)
+        in_reach[self.plan.copies] = np.repeat(self._in_reach, np.diff(self.plan.copy_start))
+        return in_reach
 
-    def at_all_places(self) -> list[Influence]:
-        return self.influences(self.swept.everywhere)
+    def _places_to_try(self, guard: int, bound: Influence) -> np.ndarray:
+        return self.places[guard][self._node_in_reach[self.places[guard]]]
 
     def at_places(self, guard: int, nodes: np.ndarray) -> Influence:
         return self.context.influence(
@@ -181,19 +103,6 @@ class CutoffEngine(TreeEngine):
         )
         changed = (self.margins[rows] + after - before > 0) != (self.margins[rows] > 0)
         return self.flips_by_group(changed * self.flip_chance(guard, rows), rows)
-
-    def at_each_place(self, guard: int, bound: Influence) -> tuple[np.ndarray, list[Influence]]:
-        nodes = self.places[guard][self._node_in_reach[self.places[guard]]]
-        singles = self.influences(self.swept.single[..., self.swept.single_slot[nodes]])
-        # The sweep cannot flip a place alone if the same guard stands below it.
-        nested = np.flatnonzero(self.plan.nested[nodes]).tolist()
-        again = self.context.each(lambda i: self.at_places(guard, nodes[i : i + 1]), nested)
-        for i, influence in zip(nested, again, strict=True):
-            singles[i] = influence
-        return nodes, singles
-
-    def subset_bound(self, guard: int) -> Influence:
-        return self.influences(self.swept.bound[..., guard : guard + 1])[0]
 
     def strongest_subset(self, guard: int) -> Subset:
         context, nodes = self.context, self.places[guard]
@@ -229,9 +138,6 @@ class CutoffEngine(TreeEngine):
         rows, position = np.unique(row, return_inverse=True)
         changes = sparse.csr_array((change, (place, position)), shape=(len(nodes), len(rows)))
         return PlaceChanges(self, changes, rows, self.slack[rows], self.flip_chance(guard, rows))
-
-    def branches_in_reach(self, numbers: np.ndarray) -> np.ndarray:
-        return numbers[self._in_reach[numbers]]
 
     def branch_values(self, nodes: np.ndarray, run: TreeRun) -> np.ndarray:
         return self.values(nodes, run)
@@ -297,10 +203,10 @@ class CutoffEngine(TreeEngine):
         }
         return np.asarray(sum(self._outputs[i] for i in subset))
 
-    def column(self, index: int, cell: np.ndarray) -> tuple[np.ndarray, Influence]:
+    def column_effect(self, index: int, cell: np.ndarray) -> np.ndarray:
         effect = np.zeros(cell.max() + 1, np.int64)
         effect[cell] = self.swept.effect[slice(*self.layout.cell_start[index : index + 2])]
-        return effect, self.influences(self.swept.column[..., index : index + 1])[0]
+        return effect
 
     def borrowing(self, guards: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         using = np.isin(self.layout.links[:, GUARD], guards)

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from proxylens.groups.population import Rows
+from proxylens.groups.population import Population, Rows
 from proxylens.kernels import branches as kernels
 from proxylens.kernels.bitsets import GUARD, YES, add_leaves
 from proxylens.measures.association import FEW_VALUES, Association, Tally
@@ -19,13 +19,15 @@ from proxylens.measures.sampling import Swap
 from proxylens.measures.swaps import swap_influence
 from proxylens.program import Ensemble, Scorer, TreeRun
 from proxylens.program.cells import partition
+from proxylens.program.plan import make_plan
 from proxylens.searches.subsets import Subset
-from proxylens.searches.trees.plan import make_plan
 from proxylens.tables.codes import representatives
-from proxylens.threads import ordered_map, thread_count
+from proxylens.threads import ordered_map
 
 T = TypeVar("T")
 _STEP_BYTES = 2**27
+_PARTS = 32
+"""It does not depend on the threads, so that neither does the order in which real numbers are added."""
 _EXACT_NODE_VISITS = 500_000_000
 
 
@@ -71,12 +73,16 @@ class TreeEngine(ScoreReader, ABC):
             self.run.cells.layout,
         )
         self.leaves = self._leaf_numbers()
-        self.plan = make_plan(self.trees, self.layout, self.leaves)
-        self.places = np.split(self.plan.places, self.plan.place_start[1:-1])
+        once = self.rows.shared.once
+        self.plan = once("plan", lambda: make_plan(self.trees, self.layout, self.leaves))
+        self.places = once(
+            "places", lambda: np.split(self.plan.places, self.plan.place_start[1:-1])
+        )
         """The nodes of each guard."""
         self.slack = self._sides = np.zeros(len(self.run.frame), np.int64)
         self._widest = int(np.diff(self.layout.cell_start).max(initial=1))
-        self._batch = min(batch, max(_STEP_BYTES // (8 * self._widest) // 64, 1) * 64)
+        room = _STEP_BYTES // (8 * self._widest * self.trees.score_count)
+        self._batch = min(batch, max(room // 64, 1) * 64)
         self._parts: list[Part] = []
 
     @abstractmethod
@@ -127,8 +133,11 @@ class TreeEngine(ScoreReader, ABC):
         """Shape (rows,) or (rows, scores), up to a constant."""
 
     @abstractmethod
-    def column(self, index: int, cell: np.ndarray) -> tuple[np.ndarray, Influence]:
-        """The mean effect of each part of a column's `partition`, `cell`; and the column's influence."""
+    def column_effect(self, index: int, cell: np.ndarray) -> np.ndarray:
+        """The mean effect of each part of a column's `partition`, `cell`."""
+
+    @abstractmethod
+    def column_influence(self, index: int) -> Influence: ...
 
     @abstractmethod
     def borrowing(self, guards: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
@@ -174,15 +183,17 @@ class TreeEngine(ScoreReader, ABC):
 
         return Swap(lend, self.borrowing(guards), patterns)
 
-    def _make_parts(self) -> list[Part]:
-        # Rows that share leaves share work, so alike rows go into the same batch.
-        numbers, codes = np.arange(len(self.leaves)), self.cells.codes
-        roots = self.trees.roots[:-1][:2, None]
-        firsts = [add_leaves(self.layout, numbers, root, codes) for root in roots]
-        likeness = firsts[0] * len(numbers) + firsts[-1]
-        size = self._batch * min(-(-len(codes) // (self._batch * 8 * thread_count())), 16)
+    def _likeness(self) -> np.ndarray:
+        """Shape (rows,). Rows that share leaves share work, so alike rows go into the same batch."""
+        numbers, roots = np.arange(len(self.leaves)), self.trees.roots[:-1][:2, None]
+        firsts = [add_leaves(self.layout, numbers, root, self.cells.codes) for root in roots]
+        return firsts[0] * len(numbers) + firsts[-1]
+
+    def _make_parts(self, population: Population) -> list[Part]:
+        likeness = self.rows.shared.once("likeness", self._likeness)
+        size = self._batch * min(-(-len(likeness) // (self._batch * _PARTS)), 16)
         parts = []
-        for group, members in enumerate(self.population.strata()):
+        for group, members in enumerate(population.strata()):
             for side in (0, 1):
                 own = members[self._sides[members] == side]
                 parts += [
@@ -192,7 +203,7 @@ class TreeEngine(ScoreReader, ABC):
                         self._nearest_first(rows[first : first + size], self._batch),
                         weight,
                     )
-                    for weight, rows in self.population.layers(own[np.argsort(likeness[own])])
+                    for weight, rows in population.layers(own[np.argsort(likeness[own])])
                     for first in range(0, len(rows), size)
                 ]
         return parts
@@ -200,9 +211,15 @@ class TreeEngine(ScoreReader, ABC):
     def _nearest_first(self, rows: np.ndarray, batch: int) -> np.ndarray:
         return rows[np.lexsort((self.slack[rows], np.arange(len(rows)) // batch))]
 
-    def _each_part(self, work: Callable[[Part], T], task: str) -> Iterator[tuple[Part, T]]:
-        self._parts = self._parts or self._make_parts()
-        return zip(self._parts, ordered_map(work, self._parts, task), strict=True)
+    def _each_part(
+        self, work: Callable[[Part], T], task: str, strata: Population | None = None
+    ) -> Iterator[tuple[Part, T]]:
+        """The parts are those of the engine's own population, unless other `strata` are given."""
+        if strata is None or strata is self.population:
+            parts = self._parts = self._parts or self._make_parts(self.population)
+        else:
+            parts = self._make_parts(strata)
+        return zip(parts, ordered_map(work, parts, task), strict=True)
 
     @cached_property
     def guard_counts(self) -> np.ndarray:

@@ -1,11 +1,11 @@
-"""Influences in trees that give several scores, or a quantity.
+"""Influences in trees under any head, such as a calibration, which no kernel can apply.
 
-The sweep needs one score and a cut-off. Here a guard's changes are added up row by row and handed
-to the model's head, which is exact but slower.
+A guard's changes are added up row by row and handed to the head, which is exact but slow.
 """
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,8 @@ from proxylens.measures.reader import Recipe
 from proxylens.measures.sampling import Swap
 from proxylens.measures.swaps import swap_influence
 from proxylens.program import Choice, TreeRun
+from proxylens.program.cells import Cells
+from proxylens.program.swapping.trees import mean_table
 from proxylens.searches.places import strongest_subset
 from proxylens.searches.subsets import Subset
 from proxylens.searches.trees.engine import Branch, TreeEngine, at_subset
@@ -31,6 +33,8 @@ from proxylens.threads import ordered_map
 
 _EFFECT_PAIRS = 100_000
 _SEARCHED_PLACES = 60
+FEW_LEAVES = 64
+"""The influence of a branch with no more values is exact, however many rows there are."""
 
 
 class _Routes(NamedTuple):
@@ -66,7 +70,8 @@ class HeadEngine(TreeEngine):
         return trees.value.reshape(len(trees.value), -1)
 
     def _leaf_numbers(self) -> np.ndarray:
-        self._levels, level = np.unique(self._value, axis=0, return_inverse=True)
+        distinct = partial(np.unique, self._value, axis=0, return_inverse=True)
+        self._levels, level = self.rows.shared.once("levels", distinct)
         return level.ravel()
 
     def leaf_text(self, node: int) -> str:
@@ -189,21 +194,28 @@ class HeadEngine(TreeEngine):
         return self._levels[self.values(nodes, run)]
 
     def branch_associations(self, branches: list[Branch]) -> list[Association]:
-        def strongest(branch: Branch) -> Association:
-            views = (self._levels[branch.values] @ self.program.views).T
-            return self.context.strongest([_in_order(branch.tally.counts, one) for one in views])[1]
-
-        return list(map(strongest, branches))
+        """Each in the view in which it tells most."""
+        by_level, level = self._levels @ self.program.views, self.context.criteria.level
+        tallies = [_in_each_order(one.tally.counts, by_level[one.values]) for one in branches]
+        found = iter(self.context.associate(*chain(*tallies)))
+        return [max(islice(found, len(own)), key=level) for own in tallies]
 
     def branch_influences(self, branches: list[Branch]) -> list[list[Influence]]:
-        def at(nodes: np.ndarray) -> Influence:
-            return swap_influence(self, Recipe.of(self._branch_swap, nodes), per_row=64)
+        places = [
+            [one.nodes, *one.nodes[:, None]] if len(one.nodes) > 1 else [one.nodes]
+            for one in branches
+        ]
+        each = zip(branches, places, strict=True)
+        found = iter(self.at_sites([(branch, nodes) for branch, own in each for nodes in own]))
+        return [list(islice(found, len(own))) for own in places]
 
-        def of(branch: Branch) -> list[Influence]:
-            alone = list(branch.nodes[:, None]) if len(branch.nodes) > 1 else []
-            return self.context.each(at, [branch.nodes, *alone])
+    def at_sites(self, sites: list[tuple[Branch, np.ndarray]]) -> list[Influence]:
+        """The influence of each branch at the given nodes."""
 
-        return self.context.each(of, branches, "Measuring branches")
+        def at(site: tuple[Branch, np.ndarray]) -> Influence:
+            return swap_influence(self, Recipe.of(self._branch_swap, site[1]), per_row=FEW_LEAVES)
+
+        return self.context.each(at, sites, "Measuring branches")
 
     def _branch_swap(self, nodes: np.ndarray, run: TreeRun) -> Swap:
         rows, counts = self._reaching(nodes)
@@ -217,38 +229,46 @@ class HeadEngine(TreeEngine):
             level.__getitem__, decide, lambda: np.unique(level, return_inverse=True)[1], rows
         )
 
-    def sum_of_trees(self, subset: Subset, run: TreeRun) -> np.ndarray:
-        return self.trees.scores(run.cells, np.array(subset))
+    def _scores(self, cells: Cells, trees: np.ndarray, *pairs: np.ndarray) -> np.ndarray:
+        """Rows by scores, from some trees. `pairs` are as for `add_leaves`."""
+        leaves = self.program.leaves
+        return self.trees.totals(leaves.numbers, cells, trees, *pairs) * leaves.quantum
 
-    def column(self, index: int, cell: np.ndarray) -> tuple[np.ndarray, Influence]:
+    def sum_of_trees(self, subset: Subset, run: TreeRun) -> np.ndarray:
+        return self._scores(run.cells, np.array(subset))
+
+    def column_effect(self, index: int, cell: np.ndarray) -> np.ndarray:
         examples = representatives(cell, int(cell.max()) + 1)
         effect = self.context.on_sample(HeadEngine.cell_effects, self, index, examples)
-        guards = np.arange(*self.layout.guard_start[index : index + 2])
-        return effect @ self.program.views, self.together(guards)
+        return effect @ self.program.views
 
-    def _borrowed(self, guards: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        """The scores of some rows when these guards are answered from other cells."""
-        trees = np.unique(self.plan.tree[np.isin(self.layout.links[:, GUARD], guards)])
-        scores = partial(self.trees.scores, self.cells, trees)
-        rest = self.run.raw - scores()
-        return lambda rows, lent: rest[rows] + scores(rows, lent, guards)
+    def column_influence(self, index: int) -> Influence:
+        return self.together(np.arange(*self.layout.guard_start[index : index + 2]))
 
     def borrowing(self, guards: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        scores = self._borrowed(guards)
-        return lambda rows, lent: self._head.decide(scores(rows, lent))
+        trees = np.unique(self.plan.tree[np.isin(self.layout.links[:, GUARD], guards)])
+        scores = partial(self._scores, self.cells, trees)
+        rest = self.run.raw - scores()
+        return lambda rows, lent: self._head.decide(rest[rows] + scores(rows, lent, guards))
+
+    @cached_property
+    def _effect_rows(self) -> np.ndarray:
+        return np.random.default_rng(self.context.brief.seed).permutation(self.rows.even_rows)
 
     def cell_effects(self, index: int, cells: np.ndarray) -> np.ndarray:
-        """Shape (cells, scores): the mean scores of a sample of rows when they are put in each cell."""
-        rows = np.random.default_rng(self.context.brief.seed).permutation(self.rows.even_rows)
-        rows = rows[: max(_EFFECT_PAIRS // len(cells), 20)]
-        lent = np.zeros((len(cells) * len(rows), len(self.cells.columns)), np.uint32)
-        lent[:, index] = cells.repeat(len(rows))
-        scores = self._borrowed(np.arange(*self.layout.guard_start[index : index + 2]))
+        """Shape (cells, scores): how the scores of a sample of rows differ, on average, in each cell."""
+        rows = self._effect_rows[: max(_EFFECT_PAIRS // len(cells), 20)]
+        leaves, codes = self.program.leaves, self.cells.codes[rows]
         return (
-            scores(np.tile(rows, len(cells)), lent).reshape(len(cells), len(rows), -1).mean(axis=1)
+            mean_table(self.layout, self.plan, leaves.numbers, index, codes)[cells] * leaves.quantum
         )
 
 
-def _in_order(counts: np.ndarray, values: np.ndarray) -> Tally:
-    distinct, level = np.unique(values, return_inverse=True)
-    return Tally(merged(counts, level), len(distinct) <= FEW_VALUES, True, distinct)
+def _in_each_order(counts: np.ndarray, views: np.ndarray) -> list[Tally]:
+    """One tally for each way in which the `views`, values by views, order a branch's values."""
+    tallies = {}
+    for values in views.T:
+        distinct, level = np.unique(values, return_inverse=True)
+        if (key := level.tobytes()) not in tallies:
+            tallies[key] = Tally(merged(counts, level), len(distinct) <= FEW_VALUES, True, distinct)
+    return list(tallies.values())

@@ -12,8 +12,9 @@ from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
 from proxylens.measures.piece_values import Values
 from proxylens.measures.terms import term_influence
-from proxylens.program import TreeRun
+from proxylens.program import Blend, Cutoff, Scorer, TreeRun
 from proxylens.program.cells import partition
+from proxylens.program.plan import fingerprints
 from proxylens.searches.base import ScoreSearch
 from proxylens.searches.columns import cell_column, raw_column
 from proxylens.searches.pieces import Candidate, Piece, columns_of, measurer, piece_of
@@ -22,7 +23,7 @@ from proxylens.searches.subsets import EVERY_SUBSET, Subset, all_subsets, rivals
 from proxylens.searches.trees.cutoff_engine import CutoffEngine
 from proxylens.searches.trees.engine import TreeEngine
 from proxylens.searches.trees.head_engine import HeadEngine
-from proxylens.searches.trees.plan import fingerprints
+from proxylens.searches.trees.output_engine import OutputEngine
 from proxylens.searches.trees.text import TreeText
 
 Nodes = np.ndarray
@@ -31,6 +32,14 @@ _OUT_OF_REACH = "too few rows reach them near enough to the cut-off"
 _ONE_PLACE = "guards at one place"
 _SHOWN_PLACES = 10
 _FEW_SUMS = 60
+
+
+def _engine_for(context: SearchContext) -> type[CutoffEngine | OutputEngine | HeadEngine]:
+    assert isinstance(context.program, Scorer)
+    head = context.program.head
+    if isinstance(head, Cutoff):
+        return CutoffEngine
+    return HeadEngine if isinstance(head, Blend) else OutputEngine
 
 
 def _at(engine: TreeEngine, piece: Piece, influence: Influence, nodes: Nodes) -> Candidate[Nodes]:
@@ -71,8 +80,8 @@ class TreeSearch(ScoreSearch[Nodes]):
         run = context.examples.run
         assert isinstance(run, TreeRun)
         self._has_cutoff = run.margins is not None
-        self.reader = engine = (CutoffEngine if self._has_cutoff else HeadEngine)(context, batch)
-        self.text = TreeText(engine.program, run)
+        self.reader = engine = _engine_for(context)(context, batch)
+        self.text = context.examples.shared.once("text", lambda: TreeText(engine.program, run))
         self._trees, self._plan, self._layout = engine.trees, engine.plan, engine.layout
         self._columns = run.cells.columns
         self._column_of = np.append(self._layout.guard_column, -1)[self._layout.links[:, GUARD]]
@@ -214,7 +223,10 @@ class TreeSearch(ScoreSearch[Nodes]):
     def _plain_column(self, index: int) -> Candidate[Nodes]:
         column, describer = self._columns[index], self.text.describers[index]
         cell = partition(column)
-        effect, influence = self.reader.column(index, cell)
+        effect, influence = (
+            self.reader.column_effect(index, cell),
+            self.reader.column_influence(index),
+        )
         piece = cell_column(
             self.context,
             column.sources[0],

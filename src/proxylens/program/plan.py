@@ -5,8 +5,8 @@ import pandas as pd
 
 from proxylens.kernels.bitsets import GUARD, Layout
 from proxylens.kernels.structure import Plan, downward, upward
-from proxylens.program import Ensemble
 from proxylens.program.cells import random_hashes
+from proxylens.program.ensemble import Ensemble
 
 
 def fingerprints(layout: Layout, leaves: np.ndarray, hashes: np.ndarray) -> np.ndarray:

@@ -1,0 +1,135 @@
+"""What the trees give each row in each cell of one column, from one walk of that column's nodes."""
+
+import numpy as np
+
+from proxylens.kernels.bitsets import GUARD, LISTED, NO, YES, Layout, fill_guards, list_rows
+from proxylens.kernels.compile import helper, kernel
+from proxylens.kernels.detours import add_to_cells
+from proxylens.kernels.routes import find_rows_at
+from proxylens.kernels.rowsets import BATCH, WORDS, get, occupied, put
+from proxylens.kernels.structure import Plan
+
+
+@kernel
+def answers_of(layout: Layout, codes: np.ndarray) -> np.ndarray:
+    """Batches by guards: the set of the rows for which each holds."""
+    answers = np.empty((-(-len(codes) // BATCH), layout.guard_start[-1], WORDS), np.uint64)
+    cells = np.empty((layout.cell_start[-1], WORDS), np.uint64)
+    for batch in range(len(answers)):
+        rows = np.arange(batch * BATCH, min((batch + 1) * BATCH, len(codes)))
+        fill_guards(layout, codes, rows, cells, answers[batch])
+    return answers
+
+
+@helper
+def _is_outermost(layout: Layout, parent: np.ndarray, node: int, column: int) -> bool:
+    while parent[node] >= 0:
+        node = parent[node]
+        if layout.guard_column[layout.links[node, GUARD]] == column:
+            return False
+    return True
+
+
+@kernel
+def fill_table(
+    layout: Layout,
+    plan: Plan,
+    value: np.ndarray,
+    column: int,
+    answers: np.ndarray,
+    rows: int,
+    table: np.ndarray,
+) -> None:
+    """Set `table`, of shape (batches, scores, cells, BATCH), to the sums of the leaves under a column.
+
+    `value` is scores by nodes, in whole numbers. Trees in which a row meets no guard on the column
+    are left out of its sums, so only the differences between a row's cells mean anything.
+    """
+    links, low, high = layout.links, layout.guard_start[column], layout.guard_start[column + 1]
+    places = plan.places[plan.place_start[low] : plan.place_start[high]]
+    starts = [node for node in places if _is_outermost(layout, plan.parent, node, column)]
+    stack, sets = (
+        np.empty((layout.depth + 2, 2), np.uint64),
+        np.empty((layout.depth + 2, WORDS), np.uint64),
+    )
+    index, change = np.empty(LISTED, np.uint32), np.empty(BATCH, np.int64)
+    for batch in range(len(answers)):
+        guards, steps = answers[batch], table[batch]
+        steps.reshape(-1)[:] = 0
+        for start in starts:
+            find_rows_at(links, plan.parent, guards, start, rows - batch * BATCH, sets)
+            # Beside each node stands the last one on the way that narrowed the column's cells.
+            stack[0, 0], stack[0, 1], top = start, start, 0 if occupied(get(sets, 0)) else -1
+            while top >= 0:
+                node, span, here = stack[top, 0], stack[top, 1], get(sets, top)
+                test, no, yes = links[node, GUARD], links[node, NO], links[node, YES]
+                if test < 0:
+                    _add_leaf(
+                        plan,
+                        value,
+                        node,
+                        span,
+                        list_rows(sets, top, index, 0),
+                        index,
+                        change,
+                        steps,
+                    )
+                    top -= 1
+                elif low <= test < high:
+                    stack[top, 0] = stack[top, 1] = no
+                    stack[top + 1, 0] = stack[top + 1, 1] = yes
+                    put(sets, top + 1, here)
+                    top += 1
+                else:
+                    go_yes = here & get(guards, test)
+                    stack[top, 0] = no
+                    put(sets, top, here ^ go_yes)
+                    top += occupied(here ^ go_yes) != 0
+                    stack[top, 0], stack[top, 1] = yes, span
+                    put(sets, top, go_yes)
+                    top -= occupied(go_yes) == 0
+        _accumulate(steps)
+
+
+@helper
+def _add_leaf(
+    plan: Plan,
+    value: np.ndarray,
+    leaf: int,
+    span: int,
+    count: int,
+    index: np.ndarray,
+    change: np.ndarray,
+    steps: np.ndarray,
+) -> None:
+    for score in range(len(value)):
+        amount = value[score, leaf]
+        if amount:
+            for j in range(count):
+                change[j] = amount
+            add_to_cells(plan, span, index, change, count, steps[score])
+
+
+@helper
+def _accumulate(steps: np.ndarray) -> None:
+    for score in range(len(steps)):
+        for cell in range(1, steps.shape[1]):
+            before, line = steps[score, cell - 1], steps[score, cell]
+            for row in range(len(line)):
+                line[row] += before[row]
+
+
+@kernel
+def look_up(
+    table: np.ndarray, totals: np.ndarray, own: np.ndarray, rows: np.ndarray, cells: np.ndarray
+) -> np.ndarray:
+    """Pairs by scores: the `totals` of `rows` when they leave their `own` cells for `cells`."""
+    found = np.empty((len(rows), totals.shape[1]), np.int64)
+    for score in range(totals.shape[1]):
+        rest = np.empty(len(own), np.int64)
+        for row in range(len(own)):
+            rest[row] = totals[row, score] - table[row // BATCH, score, own[row], row % BATCH]
+        for i in range(len(rows)):
+            row = rows[i]
+            found[i, score] = rest[row] + table[row // BATCH, score, cells[i], row % BATCH]
+    return found

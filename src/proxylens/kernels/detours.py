@@ -1,0 +1,116 @@
+"""Sending the rows at a node down the child that they do not take. Both sweeps are built on this.
+
+Those that then follow their own answers show the effect of flipping the guard. Following both
+children at every further guard on the same column shows the effect of each of that column's cells.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from proxylens.kernels.bitsets import GUARD, LISTED, NO, YES, Layout, list_rows
+from proxylens.kernels.compile import helper, kernel
+from proxylens.kernels.routes import Routes
+from proxylens.kernels.rowsets import WORDS, everyone_if, get, occupied, put
+from proxylens.kernels.structure import Plan
+
+
+class Detours(NamedTuple):
+    """Where the rows of one node end up, and the room to find that out."""
+
+    ends: np.ndarray
+    """For each end: its leaf, and the last node on the way that narrowed the column's cells."""
+    rows: np.ndarray
+    """Two sets for each end: the rows that the flip brings there, and those that only some cell does."""
+    listed: np.ndarray
+    stack: np.ndarray
+    moved: np.ndarray
+    flipped: np.ndarray
+
+
+@kernel
+def new_detours(layout: Layout) -> Detours:
+    leaves = np.diff(layout.roots).max() // 2 + 1
+    return Detours(
+        np.empty((leaves, 2), np.uint64),
+        np.empty((2 * leaves, WORDS), np.uint64),
+        np.empty(LISTED, np.uint32),
+        np.empty((layout.depth + 2, 2), np.uint64),
+        np.empty((layout.depth + 2, WORDS), np.uint64),
+        np.empty((layout.depth + 2, WORDS), np.uint64),
+    )
+
+
+@helper
+def take_detours(layout: Layout, routes: Routes, work: Detours, node: int, answer: int) -> int:
+    """Send the rows that give `answer` at `node` the other way. Returns how many ends they reach.
+
+    `moved` are the rows that some cell of the column brings here, and `flipped` those among them
+    that the flip of the guard does.
+    """
+    links, guards, stack = layout.links, routes.guards, work.stack
+    guard = links[node, GUARD]
+    moved = get(routes.reach, node) & (get(guards, guard) ^ everyone_if(answer == 0))
+    if not occupied(moved):
+        return 0
+    column = layout.guard_column[guard]
+    low, high = layout.guard_start[column], layout.guard_start[column + 1]
+    here = span = np.uint64(links[node, NO if answer else YES])
+    flipped, top, count = moved, 0, 0
+    while True:
+        test, no, yes = links[here, GUARD], np.uint64(links[here, NO]), np.uint64(links[here, YES])
+        if test < 0:
+            work.ends[count, 0], work.ends[count, 1] = here, span
+            put(work.rows, 2 * count, flipped)
+            put(work.rows, 2 * count + 1, moved ^ flipped)
+            count += 1
+            if top == 0:
+                return count
+            top -= 1
+            here, span = stack[top, 0], stack[top, 1]
+            moved, flipped = get(work.moved, top), get(work.flipped, top)
+        elif low <= test < high:
+            go_yes = flipped & (get(guards, test) ^ everyone_if(test == guard))
+            stack[top, 0] = stack[top, 1] = no
+            put(work.moved, top, moved)
+            put(work.flipped, top, flipped ^ go_yes)
+            here, span, flipped, top = yes, yes, go_yes, top + 1
+        elif occupied(moved & get(guards, test)):
+            go_yes = moved & get(guards, test)
+            go_no = moved ^ go_yes
+            stack[top, 0], stack[top, 1] = no, span
+            put(work.moved, top, go_no)
+            put(work.flipped, top, flipped & go_no)
+            here, moved, flipped = yes, go_yes, flipped & go_yes
+            top += occupied(go_no) != 0
+        else:
+            here = no
+
+
+@helper
+def list_end(work: Detours, end: int) -> tuple[np.uint64, np.uint64]:
+    """List the rows at one end. Returns how many the flip brings, which come first, and how many in all."""
+    by_flip = list_rows(work.rows, 2 * end, work.listed, 0)
+    return by_flip, list_rows(work.rows, 2 * end + 1, work.listed, by_flip)
+
+
+@helper
+def add_to_cells(
+    plan: Plan, span: int, index: np.ndarray, change: np.ndarray, count: int, steps: np.ndarray
+) -> None:
+    """Give the first `count` rows of `index` their `change` in the cells that lead to node `span`.
+
+    `steps` is cells by rows: how a row's change differs from that in the cell before.
+    """
+    last = plan.span_start[span + np.uint64(1)]
+    for k in range(plan.span_start[span], last, 2):
+        opens = steps[plan.spans[k]]
+        if k + 1 < last:
+            closes = steps[plan.spans[k + 1]]
+            for j in range(count):
+                row, amount = index[j], change[j]
+                opens[row] += amount
+                closes[row] -= amount
+        else:
+            for j in range(count):
+                opens[index[j]] += change[j]

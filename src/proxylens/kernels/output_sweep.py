@@ -1,0 +1,314 @@
+"""As `sweep`, for a regression or many classes: every guard and column in one pass over the rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from proxylens.kernels.bitsets import LISTED, Layout, descend, fill_guards, list_rows
+from proxylens.kernels.compile import helper, kernel
+from proxylens.kernels.detours import Detours, add_to_cells, list_end, new_detours, take_detours
+from proxylens.kernels.outputs import (
+    CHOICE,
+    LOG,
+    Batch,
+    Outputs,
+    clear,
+    furthest,
+    growth,
+    load,
+    new_batch,
+    settle,
+)
+from proxylens.kernels.routes import Routes, find_rows_at, new_routes, route
+from proxylens.kernels.rowsets import BATCH, WORDS, everyone_if, get, put
+from proxylens.kernels.structure import Plan
+
+
+class Sums(NamedTuple):
+    """As `Counts`, but all except `near` have a first axis for the two figures of `settle`."""
+
+    everywhere: np.ndarray
+    bound: np.ndarray
+    single: np.ndarray
+    cell: np.ndarray
+    near: np.ndarray
+
+
+class Limits(NamedTuple):
+    """How far scores can move, for the bounds. Each has a last axis of scores."""
+
+    widths: np.ndarray
+    """For each distinct branch, the range of its leaves."""
+    loose: np.ndarray
+    """For each guard, what to allow beyond its places' own changes, if one lies under another."""
+
+
+class _Scratch(NamedTuple):
+    """All but the first three are scores by rows, and are zeros between uses."""
+
+    batch: Batch
+    change: np.ndarray
+    reached: np.ndarray
+    total: np.ndarray
+    alone: np.ndarray
+    down: np.ndarray
+    up: np.ndarray
+    steps: np.ndarray
+    """Scores by cells by rows."""
+
+
+@kernel
+def sweep_outputs(
+    layout: Layout,
+    plan: Plan,
+    outputs: Outputs,
+    limits: Limits,
+    detailed: np.ndarray,
+    codes: np.ndarray,
+    rows: np.ndarray,
+    steps: np.ndarray,
+    sums: Sums,
+) -> None:
+    """Add to `sums`. `steps` is all zeros, and its last axis gives the size of a batch."""
+    shape = len(steps), steps.shape[2]
+    routes, detours = new_routes(layout, shape[1]), new_detours(layout)
+    work = _Scratch(
+        new_batch(outputs, shape[1]),
+        np.empty(shape[1]),
+        np.empty((1, WORDS), np.uint64),
+        np.zeros(shape),
+        np.zeros(shape),
+        np.zeros(shape),
+        np.zeros(shape),
+        steps,
+    )
+    numbers = np.arange(len(layout.links))
+    for now in range(0, len(rows), shape[1]):
+        these = rows[now : now + shape[1]]
+        count = len(these)
+        load(outputs, work.batch, these)
+        fill_guards(layout, codes, these, routes.cells, routes.guards)
+        for tree in range(len(layout.roots) - 1):
+            route(layout, plan.end, numbers, routes, detours.listed, tree, count, now)
+        for branch in range(len(sums.near)):
+            sums.near[branch] += _bound_branch(
+                plan, outputs, limits.widths[branch], routes, detours, work, count, now, branch
+            )
+        for column in range(len(layout.guard_start) - 1):
+            for case in range(2 * layout.guard_start[column], 2 * layout.guard_start[column + 1]):
+                guard, answer = case >> 1, case & 1
+                if _flip(
+                    layout, plan, outputs, routes, detours, work, count, now, case, detailed, sums
+                ):
+                    if detailed[guard]:
+                        sums.bound[0, guard, answer] += _bound_guard(
+                            outputs, limits.loose[guard], detours, work, count
+                        )
+                    changed, gained = settle(outputs, work.batch, count, work.total, False)
+                    sums.everywhere[0, guard, answer] += changed
+                    sums.everywhere[1, guard, answer] += gained
+            _settle_column(layout, outputs, work, count, column, sums.cell)
+
+
+@helper
+def _bound_branch(
+    plan: Plan,
+    outputs: Outputs,
+    width: np.ndarray,
+    routes: Routes,
+    detours: Detours,
+    work: _Scratch,
+    count: int,
+    now: int,
+    branch: int,
+) -> float:
+    """The most that any value of a branch can change, summed over the rows."""
+    copies, index = (
+        plan.copies[plan.copy_start[branch] : plan.copy_start[branch + 1]],
+        detours.listed,
+    )
+    reached = False
+    for node in copies:
+        if routes.stamp[node] != now:
+            continue
+        listed, reached = list_rows(routes.reach, node, index, 0), True
+        if len(copies) == 1 and outputs.link != CHOICE:
+            return _bound_moves(outputs, work.batch.scores[0], index, listed, width[0])
+        for k in range(outputs.feeds[plan.tree[node], 0], outputs.feeds[plan.tree[node], 1]):
+            for j in range(listed):
+                work.down[k, index[j]] -= width[k]
+                work.up[k, index[j]] += width[k]
+    return furthest(outputs, work.batch, count, work.down, work.up) if reached else 0.0
+
+
+@helper
+def _bound_moves(
+    outputs: Outputs, own: np.ndarray, index: np.ndarray, listed: int, width: float
+) -> float:
+    """As `furthest`, for a regression in which the listed rows can all move equally far."""
+    if outputs.link != LOG:
+        return listed * width
+    total = 0.0
+    for j in range(listed):
+        total += own[index[j]]
+    return total * growth(width)
+
+
+@helper
+def _flip(
+    layout: Layout,
+    plan: Plan,
+    outputs: Outputs,
+    routes: Routes,
+    detours: Detours,
+    work: _Scratch,
+    count: int,
+    now: int,
+    case: int,
+    detailed: np.ndarray,
+    sums: Sums,
+) -> bool:
+    """Flip guard `case >> 1` for the rows that answer `case & 1`. Returns whether any reaches it."""
+    guard, answer, reached = case >> 1, case & 1, False
+    put(work.reached, 0, everyone_if(False))
+    for place in range(plan.place_start[guard], plan.place_start[guard + 1]):
+        node = plan.places[place]
+        ends = (
+            take_detours(layout, routes, detours, node, answer) if routes.stamp[node] == now else 0
+        )
+        for end in range(ends):
+            _add_end(plan, outputs, routes, detours, work, node, end, detailed[guard])
+            put(work.reached, 0, get(work.reached, 0) | get(detours.rows, 2 * end))
+        if ends and detailed[guard] and not plan.nested[node]:
+            changed, gained = settle(outputs, work.batch, count, work.alone, False)
+            sums.single[0, place, answer] += changed
+            sums.single[1, place, answer] += gained
+        reached |= ends > 0
+    return reached
+
+
+@helper
+def _add_end(
+    plan: Plan,
+    outputs: Outputs,
+    routes: Routes,
+    detours: Detours,
+    work: _Scratch,
+    node: int,
+    end: int,
+    detailed: bool,
+) -> None:
+    by_flip, listed = list_end(detours, end)
+    tree, index, change = plan.tree[node], detours.listed, work.change
+    own = routes.own[tree]
+    for k in range(outputs.feeds[tree, 0], outputs.feeds[tree, 1]):
+        value, total, up, alone = outputs.value[k], work.total[k], work.up[k], work.alone[k]
+        leaf = value[detours.ends[end, 0]]
+        for j in range(listed):
+            change[j] = leaf - value[np.uint64(own[index[j]])]
+        if not plan.inner[node]:
+            for j in range(by_flip):
+                total[index[j]] += change[j]
+        if detailed and not plan.inner[node]:
+            for j in range(by_flip):
+                up[index[j]] += max(change[j], 0.0)
+        if detailed and not plan.nested[node]:
+            for j in range(by_flip):
+                alone[index[j]] = change[j]
+        add_to_cells(plan, detours.ends[end, 1], index, change, listed, work.steps[k])
+
+
+@helper
+def _bound_guard(
+    outputs: Outputs, loose: np.ndarray, detours: Detours, work: _Scratch, count: int
+) -> float:
+    """The most that any subset of the places just flipped can change, summed over the rows."""
+    for k in range(len(loose)):
+        down, up, total = work.down[k], work.up[k], work.total[k]
+        for row in range(count):
+            down[row] = total[row] - up[row]
+        for j in range(list_rows(work.reached, 0, detours.listed, 0) if loose[k] else np.uint64(0)):
+            down[detours.listed[j]] -= loose[k]
+            up[detours.listed[j]] += loose[k]
+    return furthest(outputs, work.batch, count, work.down, work.up)
+
+
+@helper
+def _settle_column(
+    layout: Layout, outputs: Outputs, work: _Scratch, count: int, column: int, sums: np.ndarray
+) -> None:
+    first = layout.cell_start[column]
+    for cell in range(first, layout.cell_start[column + 1]):
+        for k in range(len(work.total)):
+            running, line = work.total[k], work.steps[k, cell - first]
+            for row in range(count):
+                running[row], line[row] = running[row] + line[row], 0.0
+        changed, gained = settle(outputs, work.batch, count, work.total, True)
+        sums[0, cell] += changed
+        sums[1, cell] += gained
+    clear(work.total, count)
+
+
+class Sites(NamedTuple):
+    """Branches, each at some of its places, with the values that it takes over all rows."""
+
+    node_start: np.ndarray
+    nodes: np.ndarray
+    value_start: np.ndarray
+    values: np.ndarray
+    """Shape (values, scores)."""
+    shares: np.ndarray
+    """The share of all rows in which the branch takes each."""
+
+
+@kernel
+def swap_branches(
+    layout: Layout,
+    parent: np.ndarray,
+    outputs: Outputs,
+    sites: Sites,
+    codes: np.ndarray,
+    rows: np.ndarray,
+) -> np.ndarray:
+    """Shape (2, sites): the figures of `settle` when each takes its value from a random row."""
+    sums, scores = np.zeros((2, len(sites.node_start) - 1)), len(outputs.value)
+    cells = np.empty((layout.cell_start[-1], WORDS), np.uint64)
+    guards = np.empty((layout.guard_start[-1], WORDS), np.uint64)
+    stack, index = np.empty(layout.depth + 2, np.int64), np.empty(LISTED, np.uint32)
+    sets, reached = np.empty((layout.depth + 2, WORDS), np.uint64), np.empty(BATCH, np.int64)
+    batch, change, own = (
+        new_batch(outputs, BATCH),
+        np.empty((scores, BATCH)),
+        np.empty((scores, BATCH)),
+    )
+    visits, times = np.zeros(BATCH), np.empty(BATCH)
+    for first in range(0, len(rows), BATCH):
+        these = rows[first : first + BATCH]
+        fill_guards(layout, codes, these, cells, guards)
+        for site in range(sums.shape[1]):
+            anywhere = everyone_if(False)
+            for node in sites.nodes[sites.node_start[site] : sites.node_start[site + 1]]:
+                find_rows_at(layout.links, parent, guards, node, len(these), sets)
+                anywhere, stack[0] = anywhere | get(sets, 0), node
+                for j in range(list_rows(sets, 0, index, 0)):
+                    visits[index[j]] += 1
+            put(sets, 0, anywhere)
+            count, top = 0, descend(layout.links, guards, stack, sets, 0)
+            while top >= 0:
+                for j in range(list_rows(sets, top, index, 0)):
+                    reached[count], times[count] = these[index[j]], visits[index[j]]
+                    visits[index[j]] = 0
+                    for k in range(scores):
+                        own[k, count] = outputs.value[k, stack[top]]
+                    count += 1
+                top = descend(layout.links, guards, stack, sets, top - 1)
+            load(outputs, batch, reached[:count])
+            for lent in range(sites.value_start[site], sites.value_start[site + 1]):
+                for k in range(scores):
+                    line, old, new = change[k], own[k], sites.values[lent, k]
+                    for row in range(count):
+                        line[row] = times[row] * (new - old[row])
+                changed, gained = settle(outputs, batch, count, change, True)
+                sums[0, site] += sites.shares[lent] * changed
+                sums[1, site] += sites.shares[lent] * gained
+    return sums

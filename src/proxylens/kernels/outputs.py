@@ -1,0 +1,139 @@
+"""What a change of scores does to the output of a regression, or of a model with many classes.
+
+A change is an array of scores by the rows of a batch, and each function here leaves it all zeros.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from proxylens.kernels.compile import helper, kernel, summing
+
+IDENTITY, LOG, CHOICE = range(3)
+_HALVINGS, _TERMS = 10, 9
+
+
+class Outputs(NamedTuple):
+    """A model's head and leaves, and what it gives each row of a table."""
+
+    link: int
+    target: int
+    """For a CHOICE, the class whose gains are counted."""
+    least: float
+    """For a regression, a smaller move of the output counts as none."""
+    value: np.ndarray
+    """Scores by nodes."""
+    feeds: np.ndarray
+    """For each tree, the first score that it adds to, and the one after the last."""
+    scores: np.ndarray
+    """Rows by scores, of which the first highest is chosen. A regression has its output here."""
+
+
+class Batch(NamedTuple):
+    """`Outputs.scores` for some rows, as scores by rows; the class of each; and room to work."""
+
+    scores: np.ndarray
+    decisions: np.ndarray
+    best: np.ndarray
+    chosen: np.ndarray
+
+
+@kernel
+def new_batch(outputs: Outputs, size: int) -> Batch:
+    scores = np.empty((len(outputs.value), size))
+    return Batch(scores, np.empty(size, np.int64), np.empty(size), np.empty(size, np.int64))
+
+
+@helper
+def load(outputs: Outputs, batch: Batch, rows: np.ndarray) -> None:
+    for i in range(len(rows)):
+        own, top = outputs.scores[rows[i]], 0
+        for k in range(len(own)):
+            batch.scores[k, i] = own[k]
+            top = k if own[k] > own[top] else top
+        batch.decisions[i] = top
+
+
+@helper
+def growth(x: float) -> float:
+    """exp(x) - 1. A call to the library's would keep a loop from using vector instructions."""
+    small, series = min(max(x, -700.0), 700.0) * 0.5**_HALVINGS, 1.0
+    for term in range(_TERMS, 1, -1):
+        series = 1 + series * (small * (1 / term))
+    grown = series * small
+    for _ in range(_HALVINGS):
+        grown *= grown + 2
+    return grown
+
+
+@summing
+def settle(
+    outputs: Outputs, batch: Batch, count: int, change: np.ndarray, keep: bool
+) -> tuple[float, float]:
+    """Over the first `count` rows: the decisions changed and the targets gained.
+
+    For a regression, the sums of the moves' sizes and of the moves. With `keep`, `change` stays.
+    """
+    changed, gained, least = 0.0, 0.0, outputs.least
+    own, line = batch.scores[0], change[0]
+    if outputs.link == CHOICE:
+        changed, gained = _choose(outputs.target, batch, count, change)
+    elif outputs.link == LOG:
+        for row in range(count):
+            move = own[row] * growth(line[row])
+            move = 0.0 if abs(move) < least else move
+            changed, gained = changed + abs(move), gained + move
+    else:
+        for row in range(count):
+            move = 0.0 if abs(line[row]) < least else line[row]
+            changed, gained = changed + abs(move), gained + move
+    if not keep:
+        clear(change, count)
+    return changed, gained
+
+
+@helper
+def _choose(target: int, batch: Batch, count: int, change: np.ndarray) -> tuple[float, float]:
+    best, chosen, decisions = batch.best, batch.chosen, batch.decisions
+    for row in range(count):
+        best[row], chosen[row] = batch.scores[0, row] + change[0, row], 0
+    for k in range(1, len(change)):
+        own, line = batch.scores[k], change[k]
+        for row in range(count):
+            score, top, leader = own[row] + line[row], best[row], chosen[row]
+            best[row], chosen[row] = max(score, top), leader + (k - leader) * (score > top)
+    changed, gained = 0, 0
+    for row in range(count):
+        changed += chosen[row] != decisions[row]
+        gained += int(chosen[row] == target) - int(decisions[row] == target)
+    return float(changed), float(gained)
+
+
+@summing
+def furthest(outputs: Outputs, batch: Batch, count: int, down: np.ndarray, up: np.ndarray) -> float:
+    """As the first figure of `settle`, at the worst for each row between these two changes."""
+    most, least = 0.0, outputs.least
+    own, falls, rises = batch.scores[0], down[0], up[0]
+    if outputs.link == CHOICE:
+        for row in range(count):
+            up[batch.decisions[row], row] = down[batch.decisions[row], row]
+        most = _choose(outputs.target, batch, count, up)[0]
+    elif outputs.link == LOG:
+        for row in range(count):
+            move = own[row] * max(-growth(falls[row]), growth(rises[row]))
+            most += 0.0 if move < least else move
+    else:
+        for row in range(count):
+            move = max(-falls[row], rises[row])
+            most += 0.0 if move < least else move
+    clear(down, count)
+    clear(up, count)
+    return most
+
+
+@helper
+def clear(change: np.ndarray, count: int) -> None:
+    for k in range(len(change)):
+        line = change[k]
+        for row in range(count):
+            line[row] = 0

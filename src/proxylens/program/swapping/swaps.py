@@ -1,0 +1,156 @@
+"""Swaps of any model's columns.
+
+Any model can be run again on a table that is put together from rows and their donors. Sums, networks
+and trees have quicker ways, which give the same results.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from proxylens.errors import InputError, MixedRowsError
+from proxylens.program import Linear, Program, Run, ScoredRun, Scorer, Task, TreeRun
+from proxylens.program.scores import head_scores, toward_target
+from proxylens.program.swapping.sums import in_network, in_sum
+from proxylens.program.swapping.trees import TreeSwaps
+
+_CHUNK_VALUES = 4_000_000
+
+
+@dataclass(frozen=True)
+class Swap:
+    """Each method takes the numbers of some rows and of a donor for each, and answers for those pairs."""
+
+    program: Program
+    task: Task
+    mix: Callable[[np.ndarray, np.ndarray], Any]
+    """The `Run` of the pairs. For a `Scorer`, an `Output` will do."""
+    width: int
+    """How many numbers `mix` needs for each pair."""
+
+    def decisions(self, rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
+        return self._in_chunks(lambda mixed: mixed.decisions, rows, donors)
+
+    def scores(self, rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
+        """As `Run.scores`."""
+        program = self.program
+        if isinstance(program, Scorer):
+            return self._in_chunks(lambda mixed: program.in_views(mixed.raw), rows, donors)
+        return self._in_chunks(lambda mixed: mixed.scores, rows, donors)
+
+    def toward_target(self, rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
+        """As the function of that name."""
+        program, task = self.program, self.task
+        if isinstance(program, Scorer):
+            head = program.head
+            return self._in_chunks(lambda mixed: head_scores(head, mixed.raw, task), rows, donors)
+        return self._in_chunks(lambda mixed: toward_target(program, mixed, task), rows, donors)
+
+    def _in_chunks(
+        self, read: Callable[[Any], np.ndarray], rows: np.ndarray, donors: np.ndarray
+    ) -> np.ndarray:
+        size = max(_CHUNK_VALUES // self.width, 1)
+        spans = [slice(first, first + size) for first in range(0, len(rows) or 1, size)]
+        return np.concatenate([read(self.mix(rows[span], donors[span])) for span in spans])
+
+
+class Swaps:
+    """Makes the swaps of one run, and keeps what they have in common.
+
+    With `again`, each column will be swapped many times over, so more is kept.
+    """
+
+    def __init__(self, program: Program, run: Run, task: Task, again: bool = False) -> None:
+        self._program, self._run, self._task, self._again = program, run, task, again
+
+    def of(self, names: Sequence[str], lent: pd.DataFrame | None = None) -> Swap:
+        """These columns come from the donors, which are rows of the run, or else of `lent`."""
+        program, run = self._program, self._run
+        features = self._features_made_of(names)
+        if features is None or (lent is not None and isinstance(run, TreeRun)):
+            mix = self._by_running_again(names, run.frame if lent is None else lent)
+            return Swap(program, self._task, mix, max(len(program.columns), self._widest))
+        assert isinstance(program, Scorer) and isinstance(run, ScoredRun)
+        if isinstance(run, TreeRun):
+            return Swap(program, self._task, *self.trees.mixer(features))
+        lenders = run.features
+        if lent is not None:
+            mixed = self._put_together(np.zeros(len(lent), int), lent[list(names)])
+            with _blaming_the_mix():
+                lenders = program.inputs.encode(mixed)
+        if isinstance(program.body, Linear):
+            mix = in_sum(program, run, features, lenders)
+        else:
+            mix = in_network(program, run, self._first_layer, features, lenders)
+        return Swap(program, self._task, mix, program.body.score_count)
+
+    @cached_property
+    def trees(self) -> TreeSwaps:
+        assert isinstance(self._program, Scorer) and isinstance(self._run, TreeRun)
+        return TreeSwaps(self._program, self._run.cells, self._run.offset, self._again)
+
+    @cached_property
+    def _first_layer(self) -> np.ndarray:
+        """For a network, rows by units: the sums that its first hidden layer takes."""
+        assert isinstance(self._program, Scorer) and isinstance(self._run, ScoredRun)
+        return self._program.body.layers[0].scores(self._run.features)
+
+    @property
+    def _widest(self) -> int:
+        layers = getattr(getattr(self._program, "body", None), "layers", ())
+        return max((layer.score_count for layer in layers), default=1)
+
+    @cached_property
+    def _frame(self) -> pd.DataFrame:
+        return self._run.frame[[column.name for column in self._program.columns]]
+
+    def _put_together(self, rows: np.ndarray, lent: pd.DataFrame) -> pd.DataFrame:
+        mixed = self._frame.iloc[rows].reset_index(drop=True)
+        for name in lent:
+            mixed[name] = lent[name].reset_index(drop=True)
+        return mixed
+
+    def _by_running_again(
+        self, names: Sequence[str], lenders: pd.DataFrame
+    ) -> Callable[[np.ndarray, np.ndarray], Any]:
+        def mix(rows: np.ndarray, donors: np.ndarray) -> Run:
+            mixed = self._put_together(rows, lenders[list(names)].iloc[donors])
+            with _blaming_the_mix():
+                return self._program.run(mixed).with_outcomes(self._task.outcomes)
+
+        return mix
+
+    @cached_property
+    def _features_of(self) -> dict[str, list[int]]:
+        """For each column, the used features that read it."""
+        assert isinstance(self._program, Scorer)
+        found: dict[str, list[int]] = {}
+        for feature in self._program.body.used.tolist():
+            for name in self._program.inputs.sources[feature]:
+                found.setdefault(name, []).append(feature)
+        return found
+
+    def _features_made_of(self, names: Sequence[str]) -> np.ndarray | None:
+        """The used features that read these columns. None if one of those also reads another column."""
+        if not isinstance(self._program, Scorer):
+            return None
+        inputs, swapped = self._program.inputs, set(names)
+        if inputs.offset is not None and inputs.offset.column in swapped:
+            return None
+        features = sorted({one for name in names for one in self._features_of.get(name, ())})
+        whole = all(swapped.issuperset(inputs.sources[feature]) for feature in features)
+        return np.array(features, int) if whole else None
+
+
+@contextmanager
+def _blaming_the_mix() -> Iterator[None]:
+    """For work on rows that were put together from several people's values."""
+    try:
+        yield
+    except InputError as error:
+        raise MixedRowsError.caused_by(error) from error

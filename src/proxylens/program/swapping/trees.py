@@ -1,0 +1,122 @@
+"""Swaps in trees. Those of one column are looked up in a table of every row in every cell."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from proxylens.kernels.bitsets import Layout
+from proxylens.kernels.cell_tables import answers_of, fill_table, look_up
+from proxylens.kernels.rowsets import BATCH
+from proxylens.kernels.structure import Plan
+from proxylens.program import Ensemble, Scorer
+from proxylens.program.cells import Cells
+from proxylens.program.plan import make_plan
+from proxylens.program.scorer import Output
+from proxylens.program.swapping.sums import Mix
+from proxylens.threads import ordered_map, thread_count
+
+_LARGEST_TABLE = 2**24
+_KEPT_NUMBERS = 2**25
+_THREADED_TABLE = 2**20
+
+
+class TreeSwaps:
+    """For the rows of `cells`. With `again`, tables are kept while they are not too many."""
+
+    def __init__(
+        self, program: Scorer[Ensemble], cells: Cells, offset: np.ndarray | float, again: bool
+    ) -> None:
+        self._program, self._cells = program, cells
+        self._offset = np.broadcast_to(offset, len(cells.codes)) if np.ndim(offset) else None
+        self._leaves = program.leaves.numbers
+        self._room = _KEPT_NUMBERS if again else 0
+        self._kept: dict[int, np.ndarray] = {}
+        self._last: tuple[int, np.ndarray] = -1, np.empty(0, np.int64)
+
+    def mixer(self, features: np.ndarray) -> tuple[Mix, int]:
+        """The swap of these features' columns, and how many numbers it needs for each pair."""
+        codes = self._cells.codes
+        moved = np.flatnonzero(np.isin(self._features, features))
+        if len(moved) == 1 and np.prod(self._shape(moved[0])) <= _LARGEST_TABLE:
+            own = self._cells.columns[moved[0]].codes.astype(np.uint32)
+
+            def looked_up(rows: np.ndarray, donors: np.ndarray) -> Output:
+                table = self._table(int(moved[0]))
+                return self._output(look_up(table, self._totals, own, rows, own[donors]), rows)
+
+            return looked_up, len(self._leaves)
+
+        def scored(rows: np.ndarray, donors: np.ndarray) -> Output:
+            mixed = codes.take(rows, axis=0)
+            mixed[:, moved] = codes[:, moved].take(donors, axis=0)
+            cells = replace(self._cells, codes=mixed)
+            return self._output(self._program.body.totals(self._leaves, cells), rows)
+
+        return scored, max(codes.shape[1], len(self._leaves))
+
+    def _output(self, totals: np.ndarray, rows: np.ndarray) -> Output:
+        return self._program.of_totals(totals, 0.0 if self._offset is None else self._offset[rows])
+
+    @cached_property
+    def _features(self) -> np.ndarray:
+        return np.array([column.feature for column in self._cells.columns], int)
+
+    @cached_property
+    def _totals(self) -> np.ndarray:
+        return self._program.body.totals(self._leaves, self._cells)
+
+    @cached_property
+    def _answers(self) -> np.ndarray:
+        return answers_of(self._cells.layout, self._cells.codes)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return make_plan(self._program.body, self._cells.layout, self._leaves[0])
+
+    def _shape(self, column: int) -> tuple[int, int, int, int]:
+        batches = -(-len(self._cells.codes) // BATCH)
+        return batches, len(self._leaves), self._cells.columns[column].cells, BATCH
+
+    def _table(self, column: int) -> np.ndarray:
+        """As `fill_table` makes it."""
+        shape, (last, spare) = self._shape(column), self._last
+        size = int(np.prod(shape))
+        if column in self._kept:
+            return self._kept[column]
+        if size <= self._room:
+            self._room -= size
+            self._kept[column] = self._filled(np.empty(shape, np.int64), column)
+            return self._kept[column]
+        if column != last:
+            # Memory that is used again is much quicker than new memory.
+            spare = spare if len(spare) >= size else np.empty(size, np.int64)
+            self._filled(spare[:size].reshape(shape), column)
+            self._last = column, spare
+        return spare[:size].reshape(shape)
+
+    def _filled(self, table: np.ndarray, column: int) -> np.ndarray:
+        model, answers = (self._cells.layout, self._plan, self._leaves, column), self._answers
+        threads = thread_count() if table.size > _THREADED_TABLE else 1
+        size = -(-len(table) // threads)
+
+        def fill(first: int) -> None:
+            span, rows = slice(first, first + size), len(self._cells.codes) - first * BATCH
+            fill_table(*model, answers[span], rows, table[span])
+
+        list(ordered_map(fill, range(0, len(table), size), None, threads=threads))
+        return table
+
+
+def mean_table(
+    layout: Layout, plan: Plan, leaves: np.ndarray, column: int, codes: np.ndarray
+) -> np.ndarray:
+    """Cells by scores: the mean of `fill_table` over some rows, less that in the first cell."""
+    cells = layout.cell_start[column + 1] - layout.cell_start[column]
+    size = int(np.clip(_LARGEST_TABLE // (len(leaves) * cells), 1, min(len(codes), BATCH)))
+    table, sums = np.empty((1, len(leaves), cells, size), np.int64), np.zeros((len(leaves), cells))
+    for first in range(0, len(codes), size):
+        these = codes[first : first + size]
+        fill_table(layout, plan, leaves, column, answers_of(layout, these), len(these), table)
+        sums += (table[0] - table[0, :, :1]).sum(axis=-1, dtype=float)
+    return sums.T / len(codes)

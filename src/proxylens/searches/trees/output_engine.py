@@ -1,0 +1,99 @@
+"""Influences in trees that give a quantity, or one of many classes. One sweep gives nearly all."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from proxylens.kernels.output_sweep import Limits, Sites, Sums, swap_branches, sweep_outputs
+from proxylens.kernels.outputs import CHOICE, IDENTITY, LOG, Outputs
+from proxylens.kernels.structure import upward
+from proxylens.measures.influence import Influence, influences
+from proxylens.measures.reader import LEAST_MOVE
+from proxylens.measures.sampling import sample_size
+from proxylens.program import Choice, Quantity
+from proxylens.searches.trees.engine import Branch, Part
+from proxylens.searches.trees.head_engine import FEW_LEAVES, HeadEngine
+from proxylens.searches.trees.swept_engine import Sweeper, SweptEngine
+
+
+class OutputEngine(SweptEngine, HeadEngine):
+    """What the kernels leave, such as a guard at some subset of its places, goes through the head."""
+
+    @cached_property
+    def _outputs(self) -> Outputs:
+        head, value = self._head, np.ascontiguousarray(self._value.T)
+        if isinstance(head, Choice):
+            link, scores = CHOICE, head.untied(self._raw)
+        else:
+            assert isinstance(head, Quantity)
+            link, scores = LOG if head.link == "log" else IDENTITY, self.run.decisions[:, None]
+        feeds = np.logical_or.reduceat(self._value != 0, self.trees.roots[:-1])
+        spans = np.column_stack([feeds.argmax(axis=1), len(value) - feeds[:, ::-1].argmax(axis=1)])
+        least = LEAST_MOVE * self.context.totals.spread
+        return Outputs(link, self.context.task.target, least, value, spans, scores.copy())
+
+    def influences(self, changed: np.ndarray) -> list[Influence]:
+        """The second axis has the two figures of `settle`."""
+        context = self.context
+        changed, sign = changed / context.totals.spread, 1
+        if context.task.regression and not context.task.target:
+            sign = -1
+        return influences(context.attribute, changed[:, 0], sign * changed[:, 1])
+
+    def _limits(self) -> Limits:
+        plan, links = self.plan, self.layout.links
+        firsts, widths = plan.copies[plan.copy_start[:-1]], []
+        unhashed = np.zeros(len(self.layout.guard_column), np.uint64)
+        for value in self._value.T:
+            levels, level = np.unique(value, return_inverse=True)
+            _, low, high, _ = upward(links, level, unhashed)
+            widths.append(levels[high[firsts]] - levels[low[firsts]])
+        nested = np.bincount(self._guard_of_places(), plan.nested[plan.places], len(unhashed)) > 0
+        loose = np.outer(nested * np.diff(plan.place_start), np.ptp(self._value, axis=0))
+        return Limits(np.column_stack(widths), loose)
+
+    def _sweeper(self, detailed: np.ndarray) -> tuple[Sweeper, Callable[[], np.ndarray]]:
+        layout, plan, limits, outputs = self.layout, self.plan, self._limits(), self._outputs
+        guards, cells = (2, len(detailed), 2), (2, layout.cell_start[-1])
+        shapes = guards, guards, (2, len(plan.places), 2), cells, len(limits.widths)
+
+        def work(part: Part, steps: np.ndarray) -> list[np.ndarray]:
+            sums = Sums._make(np.zeros(shape) for shape in shapes)
+            model = layout, plan, outputs, limits
+            sweep_outputs(*model, detailed, self.cells.codes, part.rows, steps, sums)
+            return [*sums, np.zeros(0)]
+
+        return work, lambda: np.zeros((len(outputs.value), self._widest, self._batch))
+
+    def _places_to_try(self, guard: int, bound: Influence) -> np.ndarray:
+        context, nodes = self.context, self.places[guard]
+        return nodes if context.small or context.criteria.influential(bound) else nodes[:0]
+
+    def at_sites(self, sites: list[tuple[Branch, np.ndarray]]) -> list[Influence]:
+        context = self.context
+        most = max(FEW_LEAVES, sample_size(context.criteria) // context.attribute.rows)
+        few = [site for site in sites if len(site[0].values) <= most]
+        others = iter(super().at_sites([site for site in sites if len(site[0].values) > most]))
+        exact = iter(self._exactly(few) if few else ())
+        return [next(exact if len(branch.values) <= most else others) for branch, _ in sites]
+
+    def _exactly(self, sites: list[tuple[Branch, np.ndarray]]) -> list[Influence]:
+        branches, nodes = zip(*sites, strict=True)
+        listed = Sites(
+            np.cumsum([0, *map(len, nodes)]),
+            np.concatenate(nodes),
+            np.cumsum([0, *(len(one.values) for one in branches)]),
+            self._levels[np.concatenate([one.values for one in branches])],
+            np.concatenate([one.rows for one in branches]) / self.context.attribute.total,
+        )
+        return self.influences(self.context.total(OutputEngine.count_branch_swaps, self, listed))
+
+    def count_branch_swaps(self, sites: Sites) -> np.ndarray:
+        """Shape (groups + 1, 2, sites), as `swap_branches` gives it for each group."""
+        model = self.layout, self.plan.parent, self._outputs, sites, self.cells.codes
+        sums = np.zeros((len(self.population.sizes), 2, len(sites.node_start) - 1))
+        task = "Measuring the influence of branches"
+        for part, addition in self._each_part(lambda one: swap_branches(*model, one.rows), task):
+            sums[part.group] += part.weight * addition
+        return sums

@@ -1,0 +1,161 @@
+"""What the engines that measure nearly everything in one sweep of the rows have in common."""
+
+import queue
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from proxylens.groups.crossing import Crossing
+from proxylens.measures.influence import Influence, shares
+from proxylens.searches.trees.engine import Part, TreeEngine
+
+_SHARED_NUMBERS = 2**26
+Sweeper = Callable[[Part, np.ndarray], Sequence[np.ndarray]]
+"""From some rows, and room to work that is all zeros, to the fields of `Counted` for one group."""
+
+
+class Counted(NamedTuple):
+    """What a sweep adds up. The first axis is of groups + 1, and a last one of two is of a guard's answers.
+
+    The first four have a second axis of two, which an engine's `influences` reads.
+    """
+
+    everywhere: np.ndarray
+    """For each guard at all its places."""
+    bound: np.ndarray
+    """For each detailed guard, at the worst subset of its places."""
+    single: np.ndarray
+    """For each place of a detailed guard."""
+    cell: np.ndarray
+    """For each cell, when every row is put in it."""
+    near: np.ndarray
+    """For each distinct branch, the most that it could change."""
+    effect: np.ndarray
+    """Under a cut-off, for each cell, the sum of the changes of score."""
+
+
+class Swept(NamedTuple):
+    """As in `Counted`, but expected over the donors. `column` has the place of `cell`."""
+
+    everywhere: np.ndarray
+    bound: np.ndarray
+    single: np.ndarray
+    column: np.ndarray
+    single_slot: np.ndarray
+    """For each node of a detailed guard, its place in `single`."""
+    effect: np.ndarray
+    """Over all groups."""
+
+
+class SweptEngine(TreeEngine):
+    swept: Swept
+
+    @abstractmethod
+    def influences(self, changed: np.ndarray) -> list[Influence]:
+        """From shape (groups + 1, 2, pieces), as in `Swept`."""
+
+    @abstractmethod
+    def _sweeper(self, detailed: np.ndarray) -> tuple[Sweeper, Callable[[], np.ndarray]]:
+        """The work on one part, and what makes its room. `single` is for all places."""
+
+    @abstractmethod
+    def _places_to_try(self, guard: int, bound: Influence) -> np.ndarray:
+        """Those of a guard's nodes that are not ruled out."""
+
+    def _guard_of_places(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.layout.guard_column)), np.diff(self.plan.place_start))
+
+    def count_sweep(self, detailed: np.ndarray) -> list[np.ndarray]:
+        """The fields of `Counted`. The first attribute to ask sweeps for all of them."""
+        shared = self.rows.shared
+        own = [one for one in shared.populations if not one.parts]
+        together = shared.once("sweep", self._sweep_for_all) if len(own) > 1 else None
+        if together is None:
+            widths = [len(self.population.sizes)]
+            return list(self._sweep(detailed, Crossing.alone(self.population), widths)[0])
+        counted = together[[one is self.population for one in own].index(True)]
+        return list(
+            counted._replace(single=counted.single[:, :, detailed[self._guard_of_places()]])
+        )
+
+    def _sweep_for_all(self) -> list[Counted] | None:
+        """None if that would take longer than a sweep for each, or too much memory."""
+        own = [one for one in self.rows.shared.populations if not one.parts]
+        widths, guards = [len(one.sizes) for one in own], len(self.layout.guard_column)
+        numbers = sum(widths) * (5 * len(self.plan.places) + 12 * guards)
+        if numbers > _SHARED_NUMBERS or (crossing := Crossing.of(own)) is None:
+            return None
+        return self._sweep(np.ones(guards, bool), crossing, widths)
+
+    def _sweep(self, detailed: np.ndarray, crossing: Crossing, widths: list[int]) -> list[Counted]:
+        """For each population of the crossing, which has that many groups + 1."""
+        (sweeper, new_room), kept = self._sweeper(detailed), detailed[self._guard_of_places()]
+        spare: queue.SimpleQueue[np.ndarray] = queue.SimpleQueue()
+
+        def work(part: Part) -> Counted:
+            try:
+                room = spare.get_nowait()
+            except queue.Empty:
+                room = new_room()
+            counted = Counted(*sweeper(part, room))
+            spare.put(room)
+            return counted._replace(single=counted.single[:, kept])
+
+        # A block can have no row that counts, and its sums must still have their shapes.
+        blank = work(Part(0, 0, np.empty(0, np.int64), 0))
+        totals = [Counted(*(np.zeros((n, *x.shape), x.dtype) for x in blank)) for n in widths]
+        for part, counted in self._each_part(work, "Measuring guards and columns", crossing.strata):
+            weighted = [part.weight * one for one in counted]
+            for own, group in zip(totals, crossing.groups[:, part.group], strict=True):
+                for total, addition in zip(own, weighted if group >= 0 else (), strict=False):
+                    total[group] += addition
+        return totals
+
+    def prepare(self, detailed: np.ndarray) -> None:
+        context, layout, plan = self.context, self.layout, self.plan
+        counted = Counted(*context.total(SweptEngine.count_sweep, self, detailed))
+        guard_of, rows = self._guard_of_places(), context.attribute.total
+        kept = np.flatnonzero(detailed[guard_of])
+        # A row's guard flips when the donor gives the other answer.
+        holds = self.guard_counts.sum(axis=1) / rows
+        chance = np.column_stack([holds, 1 - holds])
+        slot = np.full(len(layout.links), -1)
+        slot[plan.places[kept]] = np.arange(len(kept))
+        by_column = counted.cell
+        if cell_counts := context.totals.cell_counts:
+            in_cell = np.concatenate([one.sum(axis=1) for one in cell_counts]) / rows
+            by_column = np.add.reduceat(counted.cell * in_cell, layout.cell_start[:-1], axis=-1)
+        self.swept = Swept(
+            everywhere=(counted.everywhere * chance).sum(axis=-1),
+            bound=(counted.bound * chance).sum(axis=-1),
+            single=(counted.single * chance[guard_of[kept]]).sum(axis=-1),
+            column=by_column,
+            single_slot=slot,
+            effect=counted.effect.sum(axis=0),
+        )
+        near = shares(context.attribute, counted.near / context.totals.spread)
+        self._in_reach = context.small | context.criteria.reaches(*near)
+
+    def at_all_places(self) -> list[Influence]:
+        return self.influences(self.swept.everywhere)
+
+    def at_each_place(self, guard: int, bound: Influence) -> tuple[np.ndarray, list[Influence]]:
+        nodes = self._places_to_try(guard, bound)
+        singles = self.influences(self.swept.single[..., self.swept.single_slot[nodes]])
+        # The sweep cannot flip a place alone if the same guard stands below it.
+        nested = np.flatnonzero(self.plan.nested[nodes]).tolist()
+        again = self.context.each(lambda i: self.at_places(guard, nodes[i : i + 1]), nested)
+        for i, influence in zip(nested, again, strict=True):
+            singles[i] = influence
+        return nodes, singles
+
+    def subset_bound(self, guard: int) -> Influence:
+        return self.influences(self.swept.bound[..., guard : guard + 1])[0]
+
+    def branches_in_reach(self, numbers: np.ndarray) -> np.ndarray:
+        return numbers[self._in_reach[numbers]]
+
+    def column_influence(self, index: int) -> Influence:
+        return self.influences(self.swept.column[..., index : index + 1])[0]
