@@ -7,13 +7,16 @@ import numpy as np
 from proxylens.kernels.compile import helper, kernel
 from proxylens.kernels.rowsets import (
     BATCH,
-    WORDS,
     everyone_if,
+    first_rows,
     get,
     lowest_bit,
     mark,
+    new_marks,
+    new_sets,
     occupied,
     popcount,
+    prefetch,
     put,
 )
 from proxylens.threads import ordered_map
@@ -47,9 +50,10 @@ def fill_guards(
     for cell in range(len(cells)):
         put(cells, cell, everyone_if(False))
     for i in range(len(rows)):
-        for column in range(codes.shape[1]):
-            cell = layout.cell_start[column] + codes[rows[i], column]
-            cells[cell, i >> 6] |= ONE << np.uint64(i & 63)
+        prefetch(codes, rows[min(i + 8, len(rows) - 1)], 2)
+        own, word, bit = codes[rows[i]], np.uint64(i >> 6), ONE << np.uint64(i & 63)
+        for column in range(len(own)):
+            cells[np.uint64(layout.cell_start[column] + own[column]), word] |= bit
     for column in range(codes.shape[1]):
         first, onward = layout.cell_start[column], everyone_if(False)
         for cell in range(layout.cell_start[column + 1] - 1, first - 1, -1):
@@ -60,14 +64,6 @@ def fill_guards(
             for k in range(layout.toggle_start[guard], layout.toggle_start[guard + 1]):
                 holds = holds ^ get(cells, first + layout.toggles[k])
             put(guards, guard, holds)
-
-
-@helper
-def fill_first(sets: np.ndarray, index: int, count: int) -> None:
-    """Set `sets[index]` to the first `count` rows of the batch."""
-    for w in range(WORDS):
-        bits = min(max(count - 64 * w, 0), 64)
-        sets[index, w] = ~NONE if bits == 64 else (ONE << np.uint64(bits)) - ONE
 
 
 @helper
@@ -132,12 +128,12 @@ def _add_leaves(
     borrowed: np.ndarray,
 ) -> np.ndarray:
     totals = np.zeros(len(rows), np.int64)
-    cells = np.empty((layout.cell_start[-1], WORDS), np.uint64)
-    guards = np.empty((layout.guard_start[-1], WORDS), np.uint64)
-    lent = np.empty_like(guards)
+    cells = new_sets(layout.cell_start[-1])
+    guards = new_sets(layout.guard_start[-1])
+    lent = new_sets(len(guards))
     nodes = np.empty(layout.depth + 2, np.int64)
-    marks, marked = np.zeros(BATCH, np.uint8), np.zeros(256, np.int64)
-    sets = np.empty((layout.depth + 2, WORDS), np.uint64)
+    marks, marked = new_marks(), np.zeros(256, np.int64)
+    sets = new_sets(layout.depth + 2)
     for first in range(0, len(rows), BATCH):
         batch, out = rows[first : first + BATCH], totals[first : first + BATCH]
         fill_guards(layout, codes, batch, cells, guards)
@@ -147,7 +143,7 @@ def _add_leaves(
                 put(guards, guard, get(lent, guard))
         for start in starts:
             nodes[0] = start
-            fill_first(sets, 0, len(batch))
+            put(sets, 0, first_rows(len(batch)))
             top, count = descend(layout.links, guards, nodes, sets, 0), 0
             while top >= 0:
                 # Marking rows with their leaf's number takes no branch, as listing them would.

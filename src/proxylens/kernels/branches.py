@@ -11,13 +11,22 @@ from proxylens.kernels.bitsets import (
     YES,
     Layout,
     descend,
-    fill_first,
     fill_guards,
     list_rows,
 )
 from proxylens.kernels.compile import kernel
-from proxylens.kernels.routes import count_at_most, find_rows_at, new_routes, route
-from proxylens.kernels.rowsets import BATCH, WORDS, everyone_if, get, occupied, popcount, put
+from proxylens.kernels.routes import count_at_most, find_rows_at, new_routes, own_leaf, route
+from proxylens.kernels.rowsets import (
+    BATCH,
+    WORDS,
+    everyone_if,
+    first_rows,
+    get,
+    new_sets,
+    occupied,
+    popcount,
+    put,
+)
 from proxylens.kernels.structure import Plan
 
 
@@ -43,16 +52,16 @@ def count_leaves(
     counts: np.ndarray,
 ) -> None:
     """Run all rows from each of `starts`, and count them at `slots[offsets[i] + leaf]`."""
-    cells = np.empty((layout.cell_start[-1], WORDS), np.uint64)
-    guards = np.empty((layout.guard_start[-1], WORDS), np.uint64)
+    cells = new_sets(layout.cell_start[-1])
+    guards = new_sets(layout.guard_start[-1])
     nodes = np.empty(layout.depth + 2, np.int64)
-    sets = np.empty((layout.depth + 2, WORDS), np.uint64)
+    sets = new_sets(layout.depth + 2)
     for first in range(0, len(rows), BATCH):
         batch = rows[first : first + BATCH]
         fill_guards(layout, codes, batch, cells, guards)
         for i in range(len(starts)):
             nodes[0] = starts[i]
-            fill_first(sets, 0, len(batch))
+            put(sets, 0, first_rows(len(batch)))
             top = descend(layout.links, guards, nodes, sets, 0)
             while top >= 0:
                 here = 0
@@ -99,7 +108,7 @@ def count_branch_flips(
                     continue
                 for j in range(list_rows(routes.reach, node, index, 0)):
                     row = index[j]
-                    own[row] = routes.own[plan.tree[node], row]
+                    own[row] = own_leaf(routes, plan.tree[node], row)
                     times[row] += 1
                     if own[row] + slack[row] <= values[-1]:
                         single[slot] += above[count_at_most(values, own[row] + slack[row] - 1)]
@@ -126,10 +135,10 @@ def place_changes(
     """
     links = layout.links
     found, count = np.empty((4 * BATCH, 3), np.int64), 0
-    cells = np.empty((layout.cell_start[-1], WORDS), np.uint64)
-    guards = np.empty((layout.guard_start[-1], WORDS), np.uint64)
+    cells = new_sets(layout.cell_start[-1])
+    guards = new_sets(layout.guard_start[-1])
     nodes, index = np.empty(layout.depth + 2, np.int64), np.empty(LISTED, np.uint32)
-    sets, change = np.empty((layout.depth + 2, WORDS), np.uint64), np.zeros(BATCH, np.int64)
+    sets, change = new_sets(layout.depth + 2), np.zeros(BATCH, np.int64)
     for first in range(0, len(rows), BATCH):
         batch, adverse, kept = rows[first : first + BATCH], np.zeros(BATCH, np.int64), count
         fill_guards(layout, codes, batch, cells, guards)

@@ -6,15 +6,16 @@ from proxylens.kernels.bitsets import GUARD, LISTED, NO, YES, Layout, fill_guard
 from proxylens.kernels.compile import helper, kernel
 from proxylens.kernels.detours import add_to_cells
 from proxylens.kernels.routes import find_rows_at
-from proxylens.kernels.rowsets import BATCH, WORDS, get, occupied, put
+from proxylens.kernels.rowsets import BATCH, WORDS, get, new_sets, occupied, put
 from proxylens.kernels.structure import Plan
 
 
 @kernel
 def answers_of(layout: Layout, codes: np.ndarray) -> np.ndarray:
     """Batches by guards: the set of the rows for which each holds."""
-    answers = np.empty((-(-len(codes) // BATCH), layout.guard_start[-1], WORDS), np.uint64)
-    cells = np.empty((layout.cell_start[-1], WORDS), np.uint64)
+    batches, guards = -(-len(codes) // BATCH), layout.guard_start[-1]
+    answers = new_sets(batches * guards).reshape(batches, guards, WORDS)
+    cells = new_sets(layout.cell_start[-1])
     for batch in range(len(answers)):
         rows = np.arange(batch * BATCH, min((batch + 1) * BATCH, len(codes)))
         fill_guards(layout, codes, rows, cells, answers[batch])
@@ -50,7 +51,7 @@ def fill_table(
     starts = [node for node in places if _is_outermost(layout, plan.parent, node, column)]
     stack, sets = (
         np.empty((layout.depth + 2, 2), np.uint64),
-        np.empty((layout.depth + 2, WORDS), np.uint64),
+        new_sets(layout.depth + 2),
     )
     index, change = np.empty(LISTED, np.uint32), np.empty(BATCH, np.int64)
     for batch in range(len(answers)):

@@ -11,8 +11,20 @@ import numpy as np
 from proxylens.kernels.bitsets import GUARD, LISTED, NO, YES, Layout, list_rows
 from proxylens.kernels.compile import helper, kernel
 from proxylens.kernels.routes import Routes
-from proxylens.kernels.rowsets import WORDS, everyone_if, get, occupied, put
+from proxylens.kernels.rowsets import (
+    everyone_if,
+    get,
+    mark,
+    new_marks,
+    new_sets,
+    occupied,
+    prefetch,
+    put,
+)
 from proxylens.kernels.structure import Plan
+
+MARKS = 256
+"""The most ends that are listed together."""
 
 
 class Detours(NamedTuple):
@@ -23,6 +35,8 @@ class Detours(NamedTuple):
     rows: np.ndarray
     """Two sets for each end: the rows that the flip brings there, and those that only some cell does."""
     listed: np.ndarray
+    marks: np.ndarray
+    """For each row that is listed, which of the listed ends it is at."""
     stack: np.ndarray
     moved: np.ndarray
     flipped: np.ndarray
@@ -33,12 +47,33 @@ def new_detours(layout: Layout) -> Detours:
     leaves = np.diff(layout.roots).max() // 2 + 1
     return Detours(
         np.empty((leaves, 2), np.uint64),
-        np.empty((2 * leaves, WORDS), np.uint64),
+        new_sets(2 * leaves),
         np.empty(LISTED, np.uint32),
+        new_marks(),
         np.empty((layout.depth + 2, 2), np.uint64),
-        np.empty((layout.depth + 2, WORDS), np.uint64),
-        np.empty((layout.depth + 2, WORDS), np.uint64),
+        new_sets(layout.depth + 2),
+        new_sets(layout.depth + 2),
     )
+
+
+@helper
+def look_ahead(layout: Layout, plan: Plan, value: np.ndarray, routes: Routes, place: int) -> None:
+    """Fetch what the next places will read. They lie in other trees, which no cache could foresee."""
+    node = plan.places[min(place + 4, len(plan.places) - 1)]
+    prefetch(routes.stamp, node, 1)
+    prefetch(routes.reach, node, 2)
+    prefetch(layout.links, node, 4)
+    prefetch(value, node, 3)
+    prefetch(plan.span_start, node, 3)
+    prefetch(plan.tree, node, 1)
+    prefetch(plan.end, node, 1)
+    prefetch(plan.inner, node, 1)
+    node = plan.places[min(place + 1, len(plan.places) - 1)]
+    prefetch(routes.own, plan.tree[node], 32)
+    prefetch(routes.leaves, plan.tree[node], 4)
+    prefetch(plan.spans, plan.span_start[node], 3)
+    for below in range(node + 1, min(plan.end[node], node + 32)):
+        prefetch(routes.guards, layout.links[below, GUARD], 2)
 
 
 @helper
@@ -88,10 +123,20 @@ def take_detours(layout: Layout, routes: Routes, work: Detours, node: int, answe
 
 
 @helper
-def list_end(work: Detours, end: int) -> tuple[np.uint64, np.uint64]:
-    """List the rows at one end. Returns how many the flip brings, which come first, and how many in all."""
-    by_flip = list_rows(work.rows, 2 * end, work.listed, 0)
-    return by_flip, list_rows(work.rows, 2 * end + 1, work.listed, by_flip)
+def list_ends(work: Detours, first: int, ends: int) -> tuple[int, np.uint64, np.uint64]:
+    """List the rows at the ends from `first` on to which the same cells lead. No row is at two.
+
+    Returns the next end, how many rows the flip brings, which come first, and how many in all.
+    """
+    end, flipped, others = first, everyone_if(False), everyone_if(False)
+    while end < min(ends, first + MARKS) and work.ends[end, 1] == work.ends[first, 1]:
+        mark(work.marks, get(work.rows, 2 * end) | get(work.rows, 2 * end + 1), end - first)
+        flipped, others = flipped | get(work.rows, 2 * end), others | get(work.rows, 2 * end + 1)
+        end += 1
+    put(work.flipped, 0, flipped)
+    put(work.moved, 0, others)
+    by_flip = list_rows(work.flipped, 0, work.listed, 0)
+    return end, by_flip, list_rows(work.moved, 0, work.listed, by_flip)
 
 
 @helper

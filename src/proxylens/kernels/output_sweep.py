@@ -4,9 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.kernels.bitsets import LISTED, Layout, descend, fill_guards, list_rows
+from proxylens.kernels.bitsets import Layout, fill_guards, list_rows
 from proxylens.kernels.compile import helper, kernel
-from proxylens.kernels.detours import Detours, add_to_cells, list_end, new_detours, take_detours
+from proxylens.kernels.detours import (
+    MARKS,
+    Detours,
+    add_to_cells,
+    list_ends,
+    look_ahead,
+    new_detours,
+    take_detours,
+)
 from proxylens.kernels.outputs import (
     CHOICE,
     LOG,
@@ -17,10 +25,11 @@ from proxylens.kernels.outputs import (
     growth,
     load,
     new_batch,
+    new_change,
     settle,
 )
-from proxylens.kernels.routes import Routes, find_rows_at, new_routes, route
-from proxylens.kernels.rowsets import BATCH, WORDS, everyone_if, get, put
+from proxylens.kernels.routes import Routes, new_routes, route
+from proxylens.kernels.rowsets import everyone_if, get, new_sets, put
 from proxylens.kernels.structure import Plan
 
 
@@ -44,9 +53,10 @@ class Limits(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    """All but the first three are scores by rows, and are zeros between uses."""
+    """All but the first four are scores by rows, and are zeros between uses."""
 
     batch: Batch
+    lent: np.ndarray
     change: np.ndarray
     reached: np.ndarray
     total: np.ndarray
@@ -74,12 +84,13 @@ def sweep_outputs(
     routes, detours = new_routes(layout, shape[1]), new_detours(layout)
     work = _Scratch(
         new_batch(outputs, shape[1]),
+        np.empty(MARKS),
         np.empty(shape[1]),
-        np.empty((1, WORDS), np.uint64),
-        np.zeros(shape),
-        np.zeros(shape),
-        np.zeros(shape),
-        np.zeros(shape),
+        new_sets(1),
+        new_change(*shape),
+        new_change(*shape),
+        new_change(*shape),
+        new_change(*shape),
         steps,
     )
     numbers = np.arange(len(layout.links))
@@ -173,11 +184,16 @@ def _flip(
     put(work.reached, 0, everyone_if(False))
     for place in range(plan.place_start[guard], plan.place_start[guard + 1]):
         node = plan.places[place]
+        look_ahead(layout, plan, outputs.value[0], routes, place)
         ends = (
             take_detours(layout, routes, detours, node, answer) if routes.stamp[node] == now else 0
         )
-        for end in range(ends):
-            _add_end(plan, outputs, routes, detours, work, node, end, detailed[guard])
+        first = 0
+        while first < ends:
+            first = _add_ends(
+                plan, outputs, routes, detours, work, node, first, ends, detailed[guard]
+            )
+        for end in range(ends if detailed[guard] else 0):
             put(work.reached, 0, get(work.reached, 0) | get(detours.rows, 2 * end))
         if ends and detailed[guard] and not plan.nested[node]:
             changed, gained = settle(outputs, work.batch, count, work.alone, False)
@@ -188,24 +204,27 @@ def _flip(
 
 
 @helper
-def _add_end(
+def _add_ends(
     plan: Plan,
     outputs: Outputs,
     routes: Routes,
     detours: Detours,
     work: _Scratch,
     node: int,
-    end: int,
+    first: int,
+    ends: int,
     detailed: bool,
-) -> None:
-    by_flip, listed = list_end(detours, end)
-    tree, index, change = plan.tree[node], detours.listed, work.change
-    own = routes.own[tree]
+) -> int:
+    """Add the changes of the rows that `list_ends` gives. Returns the next end."""
+    last, by_flip, listed = list_ends(detours, first, ends)
+    tree, index, marks = plan.tree[node], detours.listed, detours.marks
+    own, leaves, lent, change = routes.own[tree], routes.leaves[tree], work.lent, work.change
     for k in range(outputs.feeds[tree, 0], outputs.feeds[tree, 1]):
         value, total, up, alone = outputs.value[k], work.total[k], work.up[k], work.alone[k]
-        leaf = value[detours.ends[end, 0]]
+        for end in range(first, last):
+            lent[end - first] = value[detours.ends[end, 0]]
         for j in range(listed):
-            change[j] = leaf - value[np.uint64(own[index[j]])]
+            change[j] = lent[marks[index[j]]] - value[np.uint64(leaves[own[index[j]]])]
         if not plan.inner[node]:
             for j in range(by_flip):
                 total[index[j]] += change[j]
@@ -215,7 +234,8 @@ def _add_end(
         if detailed and not plan.nested[node]:
             for j in range(by_flip):
                 alone[index[j]] = change[j]
-        add_to_cells(plan, detours.ends[end, 1], index, change, listed, work.steps[k])
+        add_to_cells(plan, detours.ends[first, 1], index, change, listed, work.steps[k])
+    return last
 
 
 @helper
@@ -247,68 +267,3 @@ def _settle_column(
         sums[0, cell] += changed
         sums[1, cell] += gained
     clear(work.total, count)
-
-
-class Sites(NamedTuple):
-    """Branches, each at some of its places, with the values that it takes over all rows."""
-
-    node_start: np.ndarray
-    nodes: np.ndarray
-    value_start: np.ndarray
-    values: np.ndarray
-    """Shape (values, scores)."""
-    shares: np.ndarray
-    """The share of all rows in which the branch takes each."""
-
-
-@kernel
-def swap_branches(
-    layout: Layout,
-    parent: np.ndarray,
-    outputs: Outputs,
-    sites: Sites,
-    codes: np.ndarray,
-    rows: np.ndarray,
-) -> np.ndarray:
-    """Shape (2, sites): the figures of `settle` when each takes its value from a random row."""
-    sums, scores = np.zeros((2, len(sites.node_start) - 1)), len(outputs.value)
-    cells = np.empty((layout.cell_start[-1], WORDS), np.uint64)
-    guards = np.empty((layout.guard_start[-1], WORDS), np.uint64)
-    stack, index = np.empty(layout.depth + 2, np.int64), np.empty(LISTED, np.uint32)
-    sets, reached = np.empty((layout.depth + 2, WORDS), np.uint64), np.empty(BATCH, np.int64)
-    batch, change, own = (
-        new_batch(outputs, BATCH),
-        np.empty((scores, BATCH)),
-        np.empty((scores, BATCH)),
-    )
-    visits, times = np.zeros(BATCH), np.empty(BATCH)
-    for first in range(0, len(rows), BATCH):
-        these = rows[first : first + BATCH]
-        fill_guards(layout, codes, these, cells, guards)
-        for site in range(sums.shape[1]):
-            anywhere = everyone_if(False)
-            for node in sites.nodes[sites.node_start[site] : sites.node_start[site + 1]]:
-                find_rows_at(layout.links, parent, guards, node, len(these), sets)
-                anywhere, stack[0] = anywhere | get(sets, 0), node
-                for j in range(list_rows(sets, 0, index, 0)):
-                    visits[index[j]] += 1
-            put(sets, 0, anywhere)
-            count, top = 0, descend(layout.links, guards, stack, sets, 0)
-            while top >= 0:
-                for j in range(list_rows(sets, top, index, 0)):
-                    reached[count], times[count] = these[index[j]], visits[index[j]]
-                    visits[index[j]] = 0
-                    for k in range(scores):
-                        own[k, count] = outputs.value[k, stack[top]]
-                    count += 1
-                top = descend(layout.links, guards, stack, sets, top - 1)
-            load(outputs, batch, reached[:count])
-            for lent in range(sites.value_start[site], sites.value_start[site + 1]):
-                for k in range(scores):
-                    line, old, new = change[k], own[k], sites.values[lent, k]
-                    for row in range(count):
-                        line[row] = times[row] * (new - old[row])
-                changed, gained = settle(outputs, batch, count, change, True)
-                sums[0, site] += sites.shares[lent] * changed
-                sums[1, site] += sites.shares[lent] * gained
-    return sums

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from proxylens.kernels.compile import helper, kernel, summing
+from proxylens.kernels.rowsets import SPARE, aligned
 
 IDENTITY, LOG, CHOICE = range(3)
 _HALVINGS, _TERMS = 10, 9
@@ -39,9 +40,14 @@ class Batch(NamedTuple):
 
 
 @kernel
+def new_change(scores: int, size: int) -> np.ndarray:
+    return aligned(np.zeros(scores * size + SPARE), scores, size)
+
+
+@kernel
 def new_batch(outputs: Outputs, size: int) -> Batch:
-    scores = np.empty((len(outputs.value), size))
-    return Batch(scores, np.empty(size, np.int64), np.empty(size), np.empty(size, np.int64))
+    whole = aligned(np.empty(2 * size + SPARE, np.int64), 2, size)
+    return Batch(new_change(len(outputs.value), size), whole[0], new_change(1, size)[0], whole[1])
 
 
 @helper

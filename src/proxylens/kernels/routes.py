@@ -4,9 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.kernels.bitsets import GUARD, NO, YES, Layout, fill_first, list_rows
+from proxylens.kernels.bitsets import GUARD, NO, YES, Layout, list_rows
 from proxylens.kernels.compile import helper, kernel
-from proxylens.kernels.rowsets import WORDS, everyone_if, get, occupied, put
+from proxylens.kernels.rowsets import (
+    everyone_if,
+    first_rows,
+    get,
+    new_sets,
+    occupied,
+    prefetch,
+    put,
+)
 
 
 class Routes(NamedTuple):
@@ -16,17 +24,21 @@ class Routes(NamedTuple):
     stamp: np.ndarray
     """A node's `reach` holds rows only if its stamp is the current batch's."""
     own: np.ndarray
-    """The value of each row's leaf in each tree."""
+    """Trees by rows: the place of each row's leaf in `leaves`. Small numbers stay in the cache."""
+    leaves: np.ndarray
+    """For each tree, the values of the leaves that the batch reaches."""
 
 
 @kernel
 def new_routes(layout: Layout, batch: int) -> Routes:
+    trees, leaves = len(layout.roots) - 1, np.diff(layout.roots).max() // 2 + 1
     return Routes(
-        np.empty((layout.cell_start[-1], WORDS), np.uint64),
-        np.empty((layout.guard_start[-1], WORDS), np.uint64),
-        np.empty((len(layout.links), WORDS), np.uint64),
+        new_sets(layout.cell_start[-1]),
+        new_sets(layout.guard_start[-1]),
+        new_sets(len(layout.links)),
         np.full(len(layout.links), -1, np.int32),
-        np.empty((len(layout.roots) - 1, batch), np.int64),
+        np.empty((trees, batch), np.uint16),
+        np.empty((trees, min(leaves, batch)), np.int64),
     )
 
 
@@ -43,18 +55,20 @@ def route(
 ) -> None:
     """Send the batch through one tree. `routes.guards` must be filled."""
     links, reach, stamp, own = layout.links, routes.reach, routes.stamp, routes.own[tree]
-    node = layout.roots[tree]
-    fill_first(reach, node, rows)
+    node, reached = layout.roots[tree], 0
+    put(reach, node, first_rows(rows))
     stamp[node] = now
     while node < layout.roots[tree + 1]:
         if stamp[node] != now:
             node = end[node]
             continue
+        prefetch(routes.guards, links[min(node + 12, len(links) - 1), GUARD], 2)
         guard, no, yes = links[node, GUARD], links[node, NO], links[node, YES]
         if guard < 0:
-            leaf = value[node]
+            routes.leaves[tree, reached] = value[node]
             for j in range(list_rows(reach, node, index, 0)):
-                own[index[j]] = leaf
+                own[index[j]] = reached
+            reached += 1
         else:
             go_yes = get(reach, node) & get(routes.guards, guard)
             go_no = get(reach, node) ^ go_yes
@@ -68,6 +82,12 @@ def route(
 
 
 @helper
+def own_leaf(routes: Routes, tree: int, row: int) -> int:
+    """The value of a row's leaf in one tree."""
+    return routes.leaves[tree, routes.own[tree, row]]
+
+
+@helper
 def find_rows_at(
     links: np.ndarray,
     parent: np.ndarray,
@@ -77,8 +97,7 @@ def find_rows_at(
     sets: np.ndarray,
 ) -> None:
     """Set `sets[0]` to those of a batch's `rows` that reach one node."""
-    fill_first(sets, 0, rows)
-    reach = get(sets, 0)
+    reach = first_rows(rows)
     while parent[node] >= 0 and occupied(reach):
         node, is_no = parent[node], links[parent[node], NO] == node
         reach = reach & (get(guards, links[node, GUARD]) ^ everyone_if(is_no))

@@ -8,16 +8,42 @@ import operator
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
+
+from proxylens.kernels.compile import kernel
 
 WORDS = 16
 BATCH = 64 * WORDS
 """The most rows that a set can hold."""
+SPARE = 8
 
 # Kernels call an intrinsic without its first argument, which its declared type cannot express.
 intrinsic: Any = numba.extending.intrinsic
 _VECTOR = ir.VectorType(ir.IntType(64), WORDS)
+
+
+@kernel
+def aligned(room: np.ndarray, lines: int, width: int) -> np.ndarray:
+    """A table that starts on a cache line, since a vector across two is slow.
+
+    `room` is flat, of a type with eight bytes, and has `SPARE` entries more than the table.
+    """
+    skip = -np.int64(room.ctypes.data) % 64 // 8
+    return room[skip : skip + lines * width].reshape(lines, width)
+
+
+@kernel
+def new_sets(count: int) -> np.ndarray:
+    return aligned(np.empty(count * WORDS + SPARE, np.uint64), count, WORDS)
+
+
+@kernel
+def new_marks() -> np.ndarray:
+    """A byte for each row of a batch, all 0."""
+    return aligned(np.zeros(BATCH // 8 + SPARE, np.uint64), 1, BATCH // 8)[0].view(np.uint8)
 
 
 class _RowSet(numba.types.Type):
@@ -37,6 +63,12 @@ def _line(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     index = context.cast(builder, args[1], signature.args[1], numba.intp)
     return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [index], source_etype=_VECTOR)
+
+
+def _repeated(builder: Any, value: Any, count: int) -> Any:
+    index = ir.IntType(32)
+    first = builder.insert_element(ir.VectorType(value.type, count)(None), value, index(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(index, count)([0] * count))
 
 
 @intrinsic
@@ -68,6 +100,21 @@ def everyone_if(_: Any, condition: Any) -> Any:
 
 
 @intrinsic
+def first_rows(_: Any, count: Any) -> Any:
+    """The first `count` rows of a batch."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        count = context.cast(builder, args[0], signature.args[0], numba.int64)
+        left = builder.sub(_repeated(builder, count, WORDS), _VECTOR(list(range(0, BATCH, 64))))
+        none, every = _VECTOR([0] * WORDS), _VECTOR([-1] * WORDS)
+        some = builder.not_(builder.shl(every, builder.and_(left, _VECTOR([63] * WORDS))))
+        some = builder.select(builder.icmp_signed("<", left, none), none, some)
+        return builder.select(builder.icmp_signed(">", left, _VECTOR([63] * WORDS)), every, some)
+
+    return _ROWS(count), emit
+
+
+@intrinsic
 def occupied(_: Any, rows: Any) -> Any:
     """One bit for each word of the set that holds a row; so zero for an empty set."""
 
@@ -87,8 +134,7 @@ def mark(_: Any, marks: Any, rows: Any, number: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
         lines, index = builder.bitcast(data, line.as_pointer()), ir.IntType(32)
         byte = context.cast(builder, args[2], signature.args[2], numba.uint8)
-        first = builder.insert_element(line(None), byte, index(0))
-        same = builder.shuffle_vector(first, first, ir.VectorType(index, 64)([0] * 64))
+        same = _repeated(builder, byte, 64)
         for word in map(index, range(WORDS)):
             at = builder.gep(lines, [word], source_etype=line)
             chosen = builder.bitcast(builder.extract_element(args[1], word), flags)
@@ -97,6 +143,26 @@ def mark(_: Any, marks: Any, rows: Any, number: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.void(marks, rows, number), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any, lines: Any) -> Any:
+    """Start to load a constant number of cache lines, from `array[index]` on. Any index is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        given = context.make_array(signature.args[0])(context, builder, args[0])
+        index = context.cast(builder, args[1], signature.args[1], numba.intp)
+        offset = builder.mul(index, builder.extract_value(given.strides, 0))
+        start = builder.add(builder.ptrtoint(given.data, offset.type), offset)
+        number, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for line in range(lines.literal_value):
+            address = builder.inttoptr(builder.add(start, offset.type(64 * line)), pointer)
+            builder.call(function, [address, number(0), number(3), number(1)])
+        return context.get_dummy_value()
+
+    return (numba.void(array, index, lines), emit) if hasattr(lines, "literal_value") else None
 
 
 @intrinsic

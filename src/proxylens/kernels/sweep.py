@@ -12,14 +12,21 @@ import numpy as np
 from proxylens.kernels.bitsets import (
     NONE,
     Layout,
-    fill_first,
     fill_guards,
     list_rows,
 )
 from proxylens.kernels.compile import helper, kernel
-from proxylens.kernels.detours import Detours, add_to_cells, list_end, new_detours, take_detours
-from proxylens.kernels.routes import Routes, count_at_most, new_routes, route
-from proxylens.kernels.rowsets import WORDS, popcount
+from proxylens.kernels.detours import (
+    MARKS,
+    Detours,
+    add_to_cells,
+    list_ends,
+    look_ahead,
+    new_detours,
+    take_detours,
+)
+from proxylens.kernels.routes import Routes, count_at_most, new_routes, own_leaf, route
+from proxylens.kernels.rowsets import SPARE, WORDS, aligned, first_rows, popcount, put
 from proxylens.kernels.structure import Plan
 
 EFFECT_SHIFT = 20
@@ -50,6 +57,7 @@ class Counts(NamedTuple):
 class _Scratch(NamedTuple):
     detours: Detours
     listed: np.ndarray
+    lent: np.ndarray
     change: np.ndarray
     total: np.ndarray
     adverse: np.ndarray
@@ -72,7 +80,7 @@ def _count_near(
             continue
         if last - first == 1:
             if routes.stamp[plan.copies[first]] == now:
-                fill_first(nearest, 0, count_at_most(slack, width))
+                put(nearest, 0, first_rows(count_at_most(slack, width)))
                 for w in range(WORDS):
                     near[branch] += popcount(nearest[0, w] & routes.reach[plan.copies[first], w])
             continue
@@ -87,32 +95,39 @@ def _count_near(
 
 
 @helper
-def _add_end(
+def _add_ends(
     plan: Plan,
     value: np.ndarray,
     routes: Routes,
     work: _Scratch,
     slack: np.ndarray,
     node: int,
-    end: int,
+    ends: int,
     detailed: bool,
 ) -> int:
-    """Add the changes of the rows at one end of a node's detours. Returns how many that alone flips."""
-    index, change, own = work.detours.listed, work.change, routes.own[plan.tree[node]]
-    by_flip, count = list_end(work.detours, end)
-    leaf = value[work.detours.ends[end, 0]]
-    for j in range(count):
-        change[j] = leaf - own[index[j]]
-    if not plan.inner[node]:
-        for j in range(by_flip):
-            work.total[index[j]] += change[j]
-    alone = 0
-    if detailed and not plan.nested[node]:
-        outermost = not plan.inner[node]
-        for j in range(by_flip):
-            alone += change[j] >= slack[index[j]]
-            work.adverse[index[j]] += max(change[j], 0) * outermost
-    add_to_cells(plan, work.detours.ends[end, 1], index, change, count, work.steps)
+    """Add the changes of the rows on a node's detours. Returns how many its flip alone changes."""
+    detours, lent, change, total = work.detours, work.lent, work.change, work.total
+    index, marks, own = detours.listed, detours.marks, routes.own[plan.tree[node]]
+    leaves = routes.leaves[plan.tree[node]]
+    first, alone, outermost = 0, 0, not plan.inner[node]
+    while first < ends:
+        last, by_flip, count = list_ends(detours, first, ends)
+        for end in range(first, last):
+            lent[end - first] = value[detours.ends[end, 0]]
+        counted = by_flip if outermost else np.uint64(0)
+        for j in range(counted):
+            row = index[j]
+            amount = lent[marks[row]] - leaves[own[row]]
+            change[j] = amount
+            total[row] += amount
+        for j in range(counted, count):
+            change[j] = lent[marks[index[j]]] - leaves[own[index[j]]]
+        if detailed and not plan.nested[node]:
+            for j in range(by_flip):
+                alone += change[j] >= slack[index[j]]
+                work.adverse[index[j]] += max(change[j], 0) * outermost
+        add_to_cells(plan, detours.ends[first, 1], index, change, count, work.steps)
+        first = last
     return alone
 
 
@@ -167,16 +182,20 @@ def sweep(
 ) -> None:
     """Add to `counts`. `best` is the largest signed leaf under each node; `steps` is all zeros."""
     routes, detours = new_routes(layout, batch), new_detours(layout)
+    lines = aligned(np.zeros(4 * batch + SPARE, np.int64), 4, batch)
     work = _Scratch(
         detours,
         detours.listed,
-        np.empty(batch, np.int64),
-        np.zeros(batch, np.int64),
-        np.zeros(batch, np.int64),
+        np.empty(MARKS, np.int64),
+        lines[0],
+        lines[1],
+        lines[2],
         steps,
     )
     for now in range(0, len(rows), batch):
-        slack = slacks[now : now + batch]
+        slack = lines[3, : min(batch, len(rows) - now)]
+        for row in range(len(slack)):
+            slack[row] = slacks[now + row]
         fill_guards(layout, codes, rows[now : now + batch], routes.cells, routes.guards)
         for tree in range(len(layout.roots) - 1):
             route(layout, plan.end, value, routes, work.listed, tree, len(slack), now)
@@ -218,19 +237,20 @@ def _flip(
     reached = False
     for k in range(plan.place_start[guard], plan.place_start[guard + 1]):
         node = plan.places[k]
+        look_ahead(layout, plan, value, routes, k)
         if routes.stamp[node] != now:
             continue
         reached = True
         for answer in range(2):
-            for end in range(take_detours(layout, routes, work.detours, node, answer)):
-                counts.single[k, answer] += _add_end(
-                    plan, value, routes, work, slack, node, end, detailed
-                )
+            ends = take_detours(layout, routes, work.detours, node, answer)
+            counts.single[k, answer] += _add_ends(
+                plan, value, routes, work, slack, node, ends, detailed
+            )
         if detailed and plan.nested[node] and not plan.inner[node]:
             # Some subset of the places below could lead to any leaf, so assume the worst one.
             for j in range(list_rows(routes.reach, node, work.listed, 0)):
-                work.adverse[work.listed[j]] += (
-                    best[node] - routes.own[plan.tree[node], work.listed[j]]
+                work.adverse[work.listed[j]] += best[node] - own_leaf(
+                    routes, plan.tree[node], work.listed[j]
                 )
     if reached:
         _settle(work.total, slack, routes.guards[guard], counts.everywhere[guard])

@@ -14,8 +14,8 @@ from proxylens.searches.pieces import Candidate, Site
 from proxylens.searches.subsets import EVERY_SUBSET, Subset, all_subsets
 
 UNASSOCIATED = "association under epsilon"
-Measure = Callable[[Any, Subset], Influence]
-"""From a reader and some of a piece's places to its influence there."""
+Measure = Callable[[Any, Sequence[Subset]], list[Influence]]
+"""From a reader and some subsets of a piece's places to its influence at each."""
 
 
 class Places(ABC, Generic[Site]):
@@ -62,37 +62,46 @@ class Places(ABC, Generic[Site]):
         return []
 
 
-def strongest_subset(reader: Reader, count: int, measure: Measure) -> Subset:
-    """The most influential of all subsets if the places are few, else the best that climbing finds."""
-    context = reader.context
+def strongest_subset(reader: Reader, count: int, measure: Measure, at_once: bool = False) -> Subset:
+    """The most influential of all subsets if the places are few, else the best that climbing finds.
+
+    With `at_once`, measuring many subsets costs little more than measuring one.
+    """
     if count > EVERY_SUBSET:
-        return context.on_sample(_climbed, reader, count, measure)
+        return reader.context.on_sample(_climbed, reader, count, measure, count if at_once else 1)
     subsets = list(all_subsets(count))
-    return subsets[int(np.argmax(context.each(partial(_figure, reader, measure), subsets)))]
+    return subsets[int(np.argmax(_figures(reader, measure, subsets)))]
 
 
-def _figure(reader: Reader, measure: Measure, subset: Subset) -> float:
-    influence = measure(reader, subset)
-    return float(reader.context.criteria.larger(influence.overall, influence.in_group))
+def _figures(reader: Reader, measure: Measure, subsets: Sequence[Subset]) -> list[float]:
+    larger = reader.context.criteria.larger
+    return [float(larger(one.overall, one.in_group)) for one in measure(reader, subsets)]
 
 
-def _climbed(reader: Reader, count: int, measure: Measure) -> Subset:
-    figure = partial(_figure, reader, measure)
-    best = _climb(set(range(count)), count, figure)
-    if reader.context.criteria.influential(measure(reader, best)):
+def _climbed(reader: Reader, count: int, measure: Measure, ahead: int) -> Subset:
+    figures = partial(_figures, reader, measure)
+    best = _climb(tuple(range(count)), count, figures, ahead)
+    if reader.context.criteria.influential(measure(reader, [best])[0]):
         return best
-    start = max(range(count), key=lambda place: figure((place,)))
-    return max(best, _climb({start}, count, figure), key=figure)
+    start = int(np.argmax(figures([(place,) for place in range(count)])))
+    ends = [best, _climb((start,), count, figures, ahead)]
+    return ends[int(np.argmax(figures(ends)))]
 
 
-def _climb(chosen: set[int], count: int, figure: Callable[[Subset], float]) -> Subset:
-    """Add or drop one place at a time while that helps."""
-    best = figure(tuple(sorted(chosen)))
+def _climb(
+    chosen: Subset, count: int, figures: Callable[[list[Subset]], list[float]], ahead: int
+) -> Subset:
+    """Add or drop one place at a time while that helps. That many steps are measured `ahead`."""
+    (best,) = figures([chosen])
     for _ in range(4):
-        before = best
+        before, known = best, dict[Subset, float]()
         for place in range(count):
-            if (trial := chosen ^ {place}) and (gain := figure(tuple(sorted(trial)))) > best:
-                chosen, best = trial, gain
+            steps = [tuple(sorted({*chosen} ^ {one})) for one in range(place, count)[:ahead]]
+            if steps[0] and steps[0] not in known:
+                wanted = [step for step in steps if step]
+                known = dict(zip(wanted, figures(wanted), strict=True))
+            if steps[0] and known[steps[0]] > best:
+                chosen, best = steps[0], known[steps[0]]
         if best == before:
             break
-    return tuple(sorted(chosen))
+    return chosen

@@ -44,7 +44,7 @@ class _RulePlaces(Places[Holes]):
         )
 
     def strongest(self) -> Subset:
-        return strongest_subset(self._reader, len(self._holes), partial(_at_subset, self._holes))
+        return strongest_subset(self._reader, len(self._holes), partial(_at_subsets, self._holes))
 
     def at(self, subset: Subset) -> Candidate[Holes]:
         count, listed = len(self._holes), ", ".join(str(i + 1) for i in subset)
@@ -184,8 +184,10 @@ class RuleSearch(Search[Holes]):
         return self.reader.influence(outermost([hole for one in members for hole in one.located]))
 
 
-def _at_subset(holes: list[Hole], reader: RuleReader, subset: Subset) -> Influence:
-    return reader.influence([holes[i] for i in subset])
+def _at_subsets(
+    holes: list[Hole], reader: RuleReader, subsets: Sequence[Subset]
+) -> list[Influence]:
+    return reader.context.each(lambda one: reader.influence([holes[i] for i in one]), subsets)
 
 
 def _parts(node: Node) -> tuple[str, ...]:

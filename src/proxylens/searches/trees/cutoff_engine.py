@@ -8,8 +8,8 @@ from scipy import sparse
 
 from proxylens.errors import quote
 from proxylens.kernels import branches as kernels
-from proxylens.kernels.bitsets import GUARD, NO, YES, add_leaves
-from proxylens.kernels.rowsets import BATCH
+from proxylens.kernels.bitsets import GUARD, add_leaves
+from proxylens.kernels.rowsets import BATCH, SPARE, aligned
 from proxylens.kernels.sweep import Counts, sweep
 from proxylens.measures.association import Association
 from proxylens.measures.context import SearchContext
@@ -17,7 +17,7 @@ from proxylens.measures.influence import Influence, influences
 from proxylens.program import TreeRun
 from proxylens.searches.places import strongest_subset
 from proxylens.searches.subsets import EVERY_SUBSET, Subset, all_subsets
-from proxylens.searches.trees.engine import Branch, Part, at_subset
+from proxylens.searches.trees.engine import Branch, Part, at_subsets
 from proxylens.searches.trees.place_changes import PlaceChanges
 from proxylens.searches.trees.swept_engine import Sweeper, SweptEngine
 from proxylens.searches.wording import number_text
@@ -75,7 +75,8 @@ class CutoffEngine(SweptEngine):
             sweep(*model, detailed, codes, rows, self.slack[rows], self._batch, steps, counts)
             return [*flips, near, -effect if side else effect]
 
-        return work, lambda: np.zeros((self._widest, self._batch), np.int64)
+        shape = self._widest, self._batch
+        return work, lambda: aligned(np.zeros(np.prod(shape) + SPARE, np.int64), *shape)
 
     @cached_property
     def _node_in_reach(self) -> np.ndarray:
@@ -91,12 +92,17 @@ class CutoffEngine(SweptEngine):
             self.context.total(CutoffEngine.count_flips, self, guard, nodes)
         )
 
+    def _farthest(self, nodes: np.ndarray) -> int:
+        """The most that the subtrees at these nodes can move a score."""
+        return sum((self.plan.high[nodes] - self.plan.low[nodes]).tolist())
+
     def count_flips(self, guard: int, nodes: np.ndarray) -> np.ndarray:
         """As `changes_by_group`, by scoring the trees again."""
-        links = self.layout.links.copy()
-        links[nodes, NO], links[nodes, YES] = links[nodes, YES], links[nodes, NO]
-        starts = self.trees.roots[np.unique(self.plan.tree[nodes])]
-        rows = np.flatnonzero(self.slack <= (self.plan.high - self.plan.low)[starts].sum())
+        links, starts = (
+            self.flipped_links(nodes),
+            self.trees.roots[np.unique(self.plan.tree[nodes])],
+        )
+        rows = np.flatnonzero(self.slack <= self._farthest(nodes))
         before, after = (
             add_leaves(layout, self.leaves, starts, self.cells.codes, rows)
             for layout in (self.layout, self.layout._replace(links=links))
@@ -109,7 +115,7 @@ class CutoffEngine(SweptEngine):
         if len(nodes) > EVERY_SUBSET:
             return context.on_sample(CutoffEngine.climbed, self, guard, nodes)
         if self.plan.nested[nodes].any():
-            return strongest_subset(self, len(nodes), partial(at_subset, guard))
+            return strongest_subset(self, len(nodes), partial(at_subsets, guard))
         figures = context.total(CutoffEngine.count_subsets, self, guard, nodes)
         return list(all_subsets(len(nodes)))[figures.max(axis=1).argmax()]
 
@@ -124,11 +130,12 @@ class CutoffEngine(SweptEngine):
     def place_changes(self, guard: int, nodes: np.ndarray) -> PlaceChanges:
         """What flipping a guard at each of `nodes` alone does to the rows at risk."""
 
+        farthest = self._farthest(nodes)
+
         def work(part: Part) -> np.ndarray:
             model = self.layout, self.plan.parent, self._signed[part.decision]
-            return kernels.place_changes(
-                *model, nodes, self.cells.codes, part.rows, self.slack[part.rows]
-            )
+            near = part.rows[self.slack[part.rows] <= farthest]
+            return kernels.place_changes(*model, nodes, self.cells.codes, near, self.slack[near])
 
         found = [triples for _, triples in self._each_part(work, "Searching subsets of places")]
         place, row, change = np.concatenate([np.empty((0, 3), np.int64), *found]).T

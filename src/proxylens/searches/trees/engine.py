@@ -1,7 +1,7 @@
 """What the tree search asks of an engine, and the counts that both engines share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from proxylens.groups.population import Population, Rows
 from proxylens.kernels import branches as kernels
-from proxylens.kernels.bitsets import GUARD, YES, add_leaves
+from proxylens.kernels.bitsets import GUARD, NO, YES, add_leaves
 from proxylens.measures.association import FEW_VALUES, Association, Tally
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
@@ -143,6 +143,21 @@ class TreeEngine(ScoreReader, ABC):
     def borrowing(self, guards: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """The decisions of some rows when these guards are answered from other cells."""
 
+    def at_subsets(self, guard: int, subsets: Sequence[Subset]) -> list[Influence]:
+        """A guard's influence at each of these subsets of its places."""
+        nodes = self.places[guard]
+        return self.context.each(lambda one: self.at_places(guard, nodes[list(one)]), subsets)
+
+    def flipped_links(self, nodes: np.ndarray) -> np.ndarray:
+        """`Layout.links`, with the children of these nodes exchanged."""
+        links = self.layout.links.copy()
+        links[nodes, NO], links[nodes, YES] = links[nodes, YES], links[nodes, NO]
+        return links
+
+    def outermost(self, nodes: np.ndarray) -> np.ndarray:
+        """Those of these rising nodes that lie under no other."""
+        return nodes[nodes >= np.append(0, np.maximum.accumulate(self.plan.end[nodes])[:-1])]
+
     def copies(self, number: int) -> np.ndarray:
         """The nodes at which a distinct branch stands."""
         return self.plan.copies[slice(*self.plan.copy_start[number : number + 2])]
@@ -171,14 +186,16 @@ class TreeEngine(ScoreReader, ABC):
 
         def lend(rows: np.ndarray) -> np.ndarray:
             lent = np.zeros((len(rows), codes.shape[1]), np.uint32)
-            for index, example in examples.items():
-                lent[:, index] = example[codes[rows, index]]
+            own = [example[self.cells.columns[i].codes[rows]] for i, example in examples.items()]
+            lent[:, list(examples)] = np.transpose(own)
             return lent
 
         def patterns() -> np.ndarray:
             found = np.zeros(len(codes), np.int64)
             for index, example in examples.items():
-                found = pd.factorize(found * len(example) + example[codes[:, index]])[0]
+                found = pd.factorize(
+                    found * len(example) + example[self.cells.columns[index].codes]
+                )[0]
             return found
 
         return Swap(lend, self.borrowing(guards), patterns)
@@ -292,5 +309,6 @@ class TreeEngine(ScoreReader, ABC):
         ]
 
 
-def at_subset(guard: int, engine: TreeEngine, subset: Subset) -> Influence:
-    return engine.at_places(guard, engine.places[guard][list(subset)])
+def at_subsets(guard: int, engine: TreeEngine, subsets: Sequence[Subset]) -> list[Influence]:
+    """As a `Measure`."""
+    return engine.at_subsets(guard, subsets)

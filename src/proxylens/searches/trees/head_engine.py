@@ -26,7 +26,7 @@ from proxylens.program.cells import Cells
 from proxylens.program.swapping.trees import mean_table
 from proxylens.searches.places import strongest_subset
 from proxylens.searches.subsets import Subset
-from proxylens.searches.trees.engine import Branch, TreeEngine, at_subset
+from proxylens.searches.trees.engine import Branch, TreeEngine, at_subsets
 from proxylens.searches.wording import number_text
 from proxylens.tables.codes import representatives
 from proxylens.threads import ordered_map
@@ -125,12 +125,15 @@ class HeadEngine(TreeEngine):
     def strongest_subset(self, guard: int) -> Subset | None:
         if (count := len(self.places[guard])) > _SEARCHED_PLACES:
             return None
-        return strongest_subset(self, count, partial(at_subset, guard))
+        return strongest_subset(self, count, partial(at_subsets, guard), self._at_once(guard))
+
+    def _at_once(self, guard: int) -> bool:
+        """Whether `at_subsets` measures all of them in one pass."""
+        return False
 
     def _flipped(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """As `flip_sums`, for a guard that is flipped at these places."""
-        covered = np.append(0, np.maximum.accumulate(self.plan.end[nodes])[:-1])
-        model, outermost = (self.layout, self._value, self.plan.tree), nodes[nodes >= covered]
+        model, outermost = (self.layout, self._value, self.plan.tree), self.outermost(nodes)
         self._swapped[nodes] = True
         sums = flip_sums(
             *model, *self._routes(), outermost, self._swapped, self.cells.codes, self._slot

@@ -1,24 +1,27 @@
 """Influences in trees that give a quantity, or one of many classes. One sweep gives nearly all."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
 import numpy as np
 
-from proxylens.kernels.output_sweep import Limits, Sites, Sums, swap_branches, sweep_outputs
-from proxylens.kernels.outputs import CHOICE, IDENTITY, LOG, Outputs
+from proxylens.kernels.bitsets import add_leaves
+from proxylens.kernels.output_places import Sites, flip_subsets, swap_branches
+from proxylens.kernels.output_sweep import Limits, Sums, sweep_outputs
+from proxylens.kernels.outputs import CHOICE, IDENTITY, LOG, Outputs, new_change
 from proxylens.kernels.structure import upward
 from proxylens.measures.influence import Influence, influences
 from proxylens.measures.reader import LEAST_MOVE
 from proxylens.measures.sampling import sample_size
 from proxylens.program import Choice, Quantity
+from proxylens.searches.subsets import Subset
 from proxylens.searches.trees.engine import Branch, Part
 from proxylens.searches.trees.head_engine import FEW_LEAVES, HeadEngine
 from proxylens.searches.trees.swept_engine import Sweeper, SweptEngine
 
 
 class OutputEngine(SweptEngine, HeadEngine):
-    """What the kernels leave, such as a guard at some subset of its places, goes through the head."""
+    """Only joints, and branches with very many values, go through the head."""
 
     @cached_property
     def _outputs(self) -> Outputs:
@@ -64,11 +67,55 @@ class OutputEngine(SweptEngine, HeadEngine):
             sweep_outputs(*model, detailed, self.cells.codes, part.rows, steps, sums)
             return [*sums, np.zeros(0)]
 
-        return work, lambda: np.zeros((len(outputs.value), self._widest, self._batch))
+        shape = len(outputs.value), self._widest, self._batch
+        return work, lambda: new_change(shape[0] * shape[1], shape[2]).reshape(shape)
 
     def _places_to_try(self, guard: int, bound: Influence) -> np.ndarray:
         context, nodes = self.context, self.places[guard]
         return nodes if context.small or context.criteria.influential(bound) else nodes[:0]
+
+    def _at_once(self, guard: int) -> bool:
+        return not self.plan.nested[self.places[guard]].any()
+
+    def at_places(self, guard: int, nodes: np.ndarray) -> Influence:
+        return self._flipped_at(guard, nodes, np.ones((1, len(self.outermost(nodes))), bool))[0]
+
+    def at_subsets(self, guard: int, subsets: Sequence[Subset]) -> list[Influence]:
+        if not self._at_once(guard):
+            return super().at_subsets(guard, subsets)
+        chosen = np.zeros((len(subsets), len(self.places[guard])), bool)
+        for line, subset in zip(chosen, subsets, strict=True):
+            line[list(subset)] = True
+        return self._flipped_at(guard, self.places[guard], chosen)
+
+    def _flipped_at(self, guard: int, nodes: np.ndarray, chosen: np.ndarray) -> list[Influence]:
+        """`chosen` is subsets by the `outermost` of the nodes. Those under a chosen one flip too."""
+        sums = self.context.total(OutputEngine.count_subsets, self, nodes, chosen)
+        holds = self.guard_counts[guard].sum() / self.context.attribute.total
+        return self.influences(sums @ np.array([holds, 1 - holds]))
+
+    def count_subsets(self, nodes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Shape (groups + 1, 2, subsets, 2), as `flip_subsets` gives it for each group."""
+        trees = self.layout, self.flipped_links(nodes), self.plan.parent, self._outputs
+        work = partial(flip_subsets, *trees, self.outermost(nodes), chosen, self.cells.codes)
+        return self._by_group(work, (2, len(chosen), 2), "Searching subsets of places")
+
+    def _by_group(
+        self, work: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...], task: str
+    ) -> np.ndarray:
+        """The sums for each group of what `work` makes of some rows."""
+        sums = np.zeros((len(self.population.sizes), *shape))
+        for part, addition in self._each_part(lambda part: work(part.rows), task):
+            sums[part.group] += part.weight * addition
+        return sums
+
+    def _reaching(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        inside = np.zeros(self.trees.size, np.int64)
+        for node in nodes:
+            inside[node : self.plan.end[node]] = 1
+        roots = self.trees.roots[np.unique(self.plan.tree[nodes])]
+        times = add_leaves(self.layout, inside, roots, self.cells.codes)
+        return np.flatnonzero(times), times[times > 0]
 
     def at_sites(self, sites: list[tuple[Branch, np.ndarray]]) -> list[Influence]:
         context = self.context
@@ -92,8 +139,7 @@ class OutputEngine(SweptEngine, HeadEngine):
     def count_branch_swaps(self, sites: Sites) -> np.ndarray:
         """Shape (groups + 1, 2, sites), as `swap_branches` gives it for each group."""
         model = self.layout, self.plan.parent, self._outputs, sites, self.cells.codes
-        sums = np.zeros((len(self.population.sizes), 2, len(sites.node_start) - 1))
-        task = "Measuring the influence of branches"
-        for part, addition in self._each_part(lambda one: swap_branches(*model, one.rows), task):
-            sums[part.group] += part.weight * addition
-        return sums
+        shape = 2, len(sites.node_start) - 1
+        return self._by_group(
+            partial(swap_branches, *model), shape, "Measuring the influence of branches"
+        )
