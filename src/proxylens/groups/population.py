@@ -120,6 +120,13 @@ class Population(Attribute):
             values = np.where(weights > 0, values, 0.0) * weights
         return np.bincount(self._codes[rows], values, len(self.sizes))
 
+    def sum_by_code(self, values: Any, codes: np.ndarray, count: int, rows: Rows) -> np.ndarray:
+        """Shape (count, groups + 1): as `sum_by_group`, for each of the `codes` that the rows have."""
+        width, weights = len(self.sizes), self.weights(rows)
+        values = values if weights is None else values * weights
+        cells = codes * width + self._codes[rows]
+        return np.bincount(cells, values, count * width).reshape(count, width)
+
     def crosstab(self, codes: np.ndarray, count: int, rows: Rows = EVERY_ROW) -> np.ndarray:
         """Shape (count, groups + 1): rows by code and group. `codes` has one for each of `rows`."""
         width = len(self.sizes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import xlogy
@@ -13,6 +14,7 @@ from proxylens.streams.counts import cut_points
 FEW_VALUES = 32
 """A number with at most this many values is also taken as it is, and not only cut in two."""
 QUANTILES = 256
+_CHUNK_COUNTS = 200_000
 
 
 @dataclass(frozen=True)
@@ -95,8 +97,13 @@ def _ratio(piece: np.ndarray, joint: np.ndarray, sizes: np.ndarray) -> np.ndarra
 
 def associate(tallies: Sequence[Tally], attribute: Attribute, epsilon: float) -> list[Association]:
     """Measure many pieces at once."""
-    if not tallies:
-        return []
+    ends = np.cumsum([one.counts.size for one in tallies]) // _CHUNK_COUNTS
+    starts = np.flatnonzero(np.diff(ends, prepend=-1, append=-1)).tolist()
+    chunks = (tallies[first:last] for first, last in pairwise(starts))
+    return [one for chunk in chunks for one in _associate(chunk, attribute, epsilon)]
+
+
+def _associate(tallies: Sequence[Tally], attribute: Attribute, epsilon: float) -> list[Association]:
     counts = np.concatenate([one.counts for one in tallies]).astype(np.float64)
     entries = np.array([len(one.counts) for one in tallies])
     starts = np.cumsum(entries) - entries

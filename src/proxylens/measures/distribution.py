@@ -1,11 +1,24 @@
 """The values that a piece can be lent, exactly or by quantiles."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from proxylens.groups import Population
 from proxylens.streams.counts import entries_among
+
+_FEW_POINTS = 64
+
+
+def _positions(
+    rising: np.ndarray, values: np.ndarray, side: Literal["left", "right"]
+) -> np.ndarray:
+    """As `np.searchsorted`, which is several times quicker for values that are in order."""
+    if len(rising) <= _FEW_POINTS:
+        return np.searchsorted(rising, values, side)
+    order, found = np.argsort(values), np.empty(len(values), np.int64)
+    found[order] = np.searchsorted(rising, values[order], side)
+    return found
 
 
 class Distribution(NamedTuple):
@@ -42,7 +55,7 @@ class Distribution(NamedTuple):
     def not_above(self, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
         """The share of rows that is at most each limit, and by how much that can be wrong."""
         running = np.append(0, np.cumsum(self.at + self.between))
-        passed = np.searchsorted(self.points, limits, side="right")
+        passed = _positions(self.points, limits, "right")
         if not self.between.any():
             return running[passed] / running[-1], None
         unsure = np.append(0, self.between / 2)[passed]
@@ -53,7 +66,7 @@ class Distribution(NamedTuple):
         centre, rows = self.mean, self.at.sum() + self.between.sum()
         atoms = np.column_stack([self.points, self.means]).ravel() - centre
         shares = np.column_stack([self.at, self.between]).ravel() / rows
-        under = np.searchsorted(atoms, values - centre)
+        under = _positions(atoms, values - centre, "left")
         share, amount = (np.append(0, np.cumsum(one))[under] for one in (shares, shares * atoms))
         distance = ((values - centre) * (2 * share - 1) - 2 * amount).clip(0)
         if not self.between.any():

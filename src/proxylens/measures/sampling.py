@@ -105,7 +105,7 @@ class _Pairs:
         """Draw this many more pairs in each group, and estimate from all so far."""
         reader, swap, random = self._reader, self._swap, self._random
         wanted = zip(self._members, counts, strict=True)
-        rows = np.concatenate([np.sort(random.choice(own, int(count))) for own, count in wanted])
+        rows = np.concatenate([_sorted_choice(random, own, int(count)) for own, count in wanted])
         donors = self._donors[random.integers(len(self._donors), size=len(rows))]
         for first in range(0, len(rows), CHUNK):
             these, lending = rows[first : first + CHUNK], donors[first : first + CHUNK]
@@ -114,6 +114,8 @@ class _Pairs:
             else:
                 new = swap.decide(these, swap.lend(lending))
             change, gain = reader.compare(these, new)
+            moved = np.flatnonzero(change)
+            these, change, gain = these[moved], change[moved], gain[moved]
             self._sums += [
                 self._once.sum_by_group(x, these)
                 for x in (change, gain, np.square(change, dtype=float))
@@ -143,6 +145,13 @@ class _Pairs:
         weights = shares**2 * (1 / drawn + self._from_rows) + shares * self._from_donors
         margin = NORMAL * math.sqrt((self._squares / drawn) @ weights)
         return max(error, margin), overall + margin
+
+
+def _sorted_choice(random: np.random.Generator, rising: np.ndarray, count: int) -> np.ndarray:
+    """`count` of these, drawn with replacement, in order."""
+    if not count:
+        return rising[:0]
+    return rising.repeat(np.bincount(random.choice(len(rising), count), minlength=len(rising)))
 
 
 def _upper_limit(share: np.ndarray, trials: np.ndarray) -> np.ndarray:

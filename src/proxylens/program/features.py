@@ -46,6 +46,28 @@ class Features:
             total += weight * self.column(index)
         return total
 
+    def usual(self, indices: np.ndarray) -> np.ndarray:
+        """For each of these columns, the value that most rows have, if there is one."""
+        if self._sparse is not None:
+            return np.zeros(len(indices))
+        return np.array([np.quantile(self.column(i), 0.5, method="lower") for i in indices])
+
+    def unusual(
+        self, indices: np.ndarray, usual: np.ndarray
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each of these columns, the rows that lack its `usual` value, and what they have instead."""
+        found, stored = [], self._sparse
+        for index, value in zip(indices.tolist(), usual.tolist(), strict=True):
+            if stored is None or value:
+                values = self.column(index)
+                rows = np.flatnonzero(values != value)
+                found.append((rows, values[rows]))
+            else:
+                span = slice(stored.indptr[index], stored.indptr[index + 1])
+                kept = stored.data[span] != 0
+                found.append((stored.indices[span][kept], stored.data[span][kept].astype(float)))
+        return found
+
     def dense(self, indices: np.ndarray) -> np.ndarray:
         return np.array([self.column(index) for index in indices]).T
 

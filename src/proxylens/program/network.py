@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ class Linear:
     intercept: Any
     """A number, or shape (scores,)."""
 
-    @property
+    @cached_property
     def used(self) -> np.ndarray:
         """The features that have a weight."""
         return np.flatnonzero(self.weights.reshape(len(self.weights), -1).any(axis=1))

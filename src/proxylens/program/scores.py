@@ -1,7 +1,7 @@
 """One score for any model, which rises toward the target outcome: log-odds where it has them."""
 
 import numpy as np
-from scipy.special import logit, logsumexp
+from scipy.special import logit
 
 from proxylens.program import (
     Blend,
@@ -46,7 +46,10 @@ def head_scores(head: Head, raw: np.ndarray, task: Task) -> np.ndarray:
 
 def _lead(scores: np.ndarray, target: int) -> np.ndarray:
     """From shape (rows, classes): the target's log-odds against all other classes."""
-    return scores[:, target] - logsumexp(np.delete(scores, target, axis=1), axis=1)
+    others = np.delete(scores.T, target, axis=0).astype(float, order="C", copy=False)
+    top = np.nan_to_num(others.max(axis=0), posinf=0, neginf=0)
+    with np.errstate(divide="ignore"):
+        return scores[:, target] - (np.log(np.exp(others - top).sum(axis=0)) + top)
 
 
 def _rule_scores(rule: Rule, run: RuleRun, task: Task) -> np.ndarray:

@@ -15,7 +15,16 @@ from proxylens.program import Linear, ScoredRun, Scorer
 from proxylens.program.rules.text import name_text
 from proxylens.searches.base import ScoreSearch
 from proxylens.searches.columns import describer_of, raw_column
-from proxylens.searches.pieces import Candidate, Kind, columns_of, piece_of
+from proxylens.searches.indicators import Indicator, indicators_among
+from proxylens.searches.pieces import (
+    Candidate,
+    Kind,
+    Piece,
+    columns_of,
+    identify,
+    measurer,
+    piece_of,
+)
 from proxylens.searches.subsets import Subset, rivals, term_subsets
 from proxylens.searches.wording import feature_text, number_text
 
@@ -65,10 +74,15 @@ class LinearSearch(ScoreSearch[Summed]):
 
     def _inside(self) -> list[Candidate[Summed]]:
         context, reader, with_columns = self.context, self.reader, self.criteria.beyond_syntax
-        used = [feature for part in reader.parts for feature in part]
-        sites = [np.array([feature]) for feature in used] + [p for p in reader.parts if len(p) > 1]
-        singles = context.each(self._single, sites, "Measuring terms")
-        terms, by_site = singles[: len(used)], {tuple(one.located): one for one in singles}
+        used = [feature for part in reader.parts for feature in part.tolist()]
+        several = [part for part in reader.parts if len(part) > 1]
+        known = {
+            f: one for own in context.each(self._indicators, several) for f, one in own.items()
+        }
+        sites = [np.array([feature]) for feature in used if feature not in known] + several
+        singles = [*known.values(), *context.each(self._single, sites, "Measuring terms")]
+        by_site = {tuple(one.located.tolist()): one for one in singles}
+        terms = [by_site[feature,] for feature in used]
         self.coverage.record("terms", "full", "measured", len(terms))
         parts = [by_site[tuple(part)] for part in reader.parts]
         alone = {part.piece.columns: part for part in parts}
@@ -96,9 +110,23 @@ class LinearSearch(ScoreSearch[Summed]):
     def _candidate(
         self, kind: Kind, expression: str, features: Summed, values: Values, meaning: object = None
     ) -> Candidate[Summed]:
-        columns = columns_of(self._sources[feature] for feature in features)
+        columns = columns_of({self._sources[feature] for feature in features.tolist()})
         piece = piece_of(values, kind, expression, columns, len(features), meaning)
         return Candidate(piece, term_influence(values), features)
+
+    def _indicators(self, part: Summed) -> dict[int, Candidate[Summed]]:
+        """As `_single`, for each of one column's features that has only two values."""
+        sources = self._sources[part[0]]
+
+        def candidate(feature: int, one: Indicator) -> Candidate[Summed]:
+            text, site = one.expression, np.array([feature])
+            name = identify(False, text if self._weights.ndim == 1 else (text, [feature]))
+            measure = measurer(self.context, Values.of(self.reader.values, site).counter)
+            piece = Piece(name, "term", text, sources, 1, one.association, measure, one.condition)
+            return Candidate(piece, one.influence, site)
+
+        found = indicators_among(self.reader, part, self._describers[sources[0]])
+        return {feature: candidate(feature, one) for feature, one in found.items()}
 
     def _single(self, features: Summed) -> Candidate[Summed]:
         """Terms that all come from the same source columns."""

@@ -10,10 +10,10 @@ from proxylens.edits.editors.remeasure import Remeasured
 from proxylens.edits.editors.wording import columns_removed, made_constant
 from proxylens.measures.terms import decision_influence
 from proxylens.program import Rule, RuleRun
+from proxylens.program.rules.holes import Hole, OpenRule, outermost
 from proxylens.program.rules.nodes import Node, Place, build, const, path_to, substitute, walk
 from proxylens.program.rules.text import rule_text
 from proxylens.searches.pieces import Candidate
-from proxylens.searches.rules.holes import Hole, OpenRule, outermost
 from proxylens.searches.rules.reader import RuleReader
 from proxylens.searches.rules.search import Holes, RuleSearch
 

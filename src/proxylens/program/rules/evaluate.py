@@ -57,6 +57,7 @@ class Evaluator:
             name: numbers(text[name].map(self._ranks) if name in text else frame[name])
             for name in root.columns
         }
+        self._texts: dict[bytes, bool] = {}
         self.is_text(root)
 
     def values(self, root: Node) -> np.ndarray:
@@ -90,7 +91,9 @@ class Evaluator:
 
     def is_text(self, root: Node) -> bool:
         """Whether a piece gives text. Refuses one that mixes text with numbers."""
-        return bool(fold(root, self._is_text))
+        if root.key not in self._texts:
+            self._texts[root.key] = bool(fold(root, self._is_text))
+        return self._texts[root.key]
 
     def _is_text(self, node: Node, args: list[bool | None]) -> bool | None:
         if node.op == "column":

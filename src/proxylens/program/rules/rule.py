@@ -91,9 +91,12 @@ class Rule(Program):
         return replace(self, threshold=threshold)
 
     def run(self, frame: pd.DataFrame) -> RuleRun:
-        known = self.vocabulary
-        evaluator = Evaluator(self.root, frame, known.words if known else self.kept_words)
-        values = evaluator.values(self.root)
+        words = self.vocabulary.words if self.vocabulary else self.kept_words
+        return self.run_with(Evaluator(self.root, frame, words), frame)
+
+    def run_with(self, evaluator: Evaluator, frame: pd.DataFrame) -> RuleRun:
+        """`evaluator` was made for this rule and these rows."""
+        known, values = self.vocabulary, evaluator.values(self.root)
         if self.threshold is not None:
             if evaluator.is_text(self.root):
                 raise InputError("A threshold needs a number, but this rule gives text.")

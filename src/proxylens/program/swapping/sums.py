@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from proxylens.kernels.layers import add_pairs
 from proxylens.program import Features, Linear, Network, ScoredRun, Scorer
 from proxylens.program.network import ACTIVATIONS
 from proxylens.program.scorer import Output
@@ -17,7 +18,7 @@ _CACHED_VALUES = 50_000
 def _terms(layer: Linear, features: np.ndarray, given: Features) -> np.ndarray:
     """Rows by scores: the part of a sum that comes from these features."""
     terms = given.weighted_sum(features, layer.weights[features])
-    return terms.reshape(len(terms), -1)
+    return np.ascontiguousarray(terms.reshape(len(terms), -1), float)
 
 
 def in_sum(program: Scorer[Linear], run: ScoredRun, features: np.ndarray, lenders: Features) -> Mix:
@@ -47,18 +48,18 @@ def in_network(
     (first, *later), activation = program.body.layers, ACTIVATIONS[program.body.activation]
     own = _terms(first, features, run.features)
     lent = own if lenders is run.features else _terms(first, features, lenders)
-    others = first_layer - own
+    others, relu = np.ascontiguousarray(first_layer - own), program.body.activation == "relu"
     size = max(_CACHED_VALUES // max(layer.score_count for layer in (first, *later)), 256)
 
     def mix(rows: np.ndarray, donors: np.ndarray) -> Output:
         raw = np.empty((len(rows), program.body.score_count))
         for start in range(0, len(rows), size):
             span = slice(start, start + size)
-            sums = others.take(rows[span], axis=0)
-            sums += lent.take(donors[span], axis=0)
-            for layer in later:
-                sums = activation(sums) @ layer.weights + layer.intercept
-            raw[span] = sums
+            values = add_pairs(others, lent, rows[span], donors[span], 0.0 if relu else -np.inf)
+            values = values if relu else activation(values)
+            for layer in later[:-1]:
+                values = activation(values @ layer.weights + layer.intercept)
+            raw[span] = values @ later[-1].weights + later[-1].intercept
         return Output(raw, program.head.decide(raw))
 
     return mix

@@ -1,7 +1,7 @@
 """Swaps of any model's columns.
 
-Any model can be run again on a table that is put together from rows and their donors. Sums, networks
-and trees have quicker ways, which give the same results.
+Any model can be run again on a table that is put together from rows and their donors. Rules, sums,
+networks and trees have quicker ways, which give the same results.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -14,12 +14,15 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, MixedRowsError
-from proxylens.program import Linear, Program, Run, ScoredRun, Scorer, Task, TreeRun
+from proxylens.program import Linear, Program, Rule, RuleRun, Run, ScoredRun, Scorer, Task, TreeRun
+from proxylens.program.rules.holes import OpenRule
 from proxylens.program.scores import head_scores, toward_target
+from proxylens.program.swapping.rules import in_rule, open_rule
 from proxylens.program.swapping.sums import in_network, in_sum
 from proxylens.program.swapping.trees import TreeSwaps
 
 _CHUNK_VALUES = 4_000_000
+_RULE_WIDTH = 100
 
 
 @dataclass(frozen=True)
@@ -71,13 +74,15 @@ class Swaps:
     def of(self, names: Sequence[str], lent: pd.DataFrame | None = None) -> Swap:
         """These columns come from the donors, which are rows of the run, or else of `lent`."""
         program, run = self._program, self._run
+        if isinstance(program, Rule) and isinstance(run, RuleRun) and lent is None:
+            return Swap(program, self._task, in_rule(program, run, self._rule, names), _RULE_WIDTH)
         features = self._features_made_of(names)
         if features is None or (lent is not None and isinstance(run, TreeRun)):
             mix = self._by_running_again(names, run.frame if lent is None else lent)
             return Swap(program, self._task, mix, max(len(program.columns), self._widest))
         assert isinstance(program, Scorer) and isinstance(run, ScoredRun)
         if isinstance(run, TreeRun):
-            return Swap(program, self._task, *self.trees.mixer(features))
+            return Swap(program, self._task, *self._trees.mixer(features))
         lenders = run.features
         if lent is not None:
             mixed = self._put_together(np.zeros(len(lent), int), lent[list(names)])
@@ -90,9 +95,14 @@ class Swaps:
         return Swap(program, self._task, mix, program.body.score_count)
 
     @cached_property
-    def trees(self) -> TreeSwaps:
+    def _trees(self) -> TreeSwaps:
         assert isinstance(self._program, Scorer) and isinstance(self._run, TreeRun)
         return TreeSwaps(self._program, self._run.cells, self._run.offset, self._again)
+
+    @cached_property
+    def _rule(self) -> OpenRule:
+        assert isinstance(self._program, Rule) and isinstance(self._run, RuleRun)
+        return open_rule(self._program, self._run)
 
     @cached_property
     def _first_layer(self) -> np.ndarray:

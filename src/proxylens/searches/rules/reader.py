@@ -12,8 +12,8 @@ from proxylens.measures.reader import Reader, Recipe
 from proxylens.measures.sampling import Swap
 from proxylens.measures.swaps import swap_influence
 from proxylens.program import Rule, RuleRun
+from proxylens.program.rules.holes import Hole, OpenRule
 from proxylens.program.rules.nodes import ORDERINGS, Node, const, path_to
-from proxylens.searches.rules.holes import Hole, OpenRule
 
 _EXACT_PAIRS = 20_000_000
 _EFFECT_PAIRS = 20_000_000

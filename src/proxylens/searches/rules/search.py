@@ -11,13 +11,13 @@ from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
 from proxylens.measures.reader import Recipe
 from proxylens.measures.swaps import count_donors
+from proxylens.program.rules.holes import Hole, outermost
 from proxylens.program.rules.nodes import ASSOCIATIVE, Node, Place, column, path_to, walk
 from proxylens.program.rules.text import rule_text
 from proxylens.searches.base import Search
 from proxylens.searches.columns import cell_column, describer_of, raw_column
 from proxylens.searches.pieces import EVERYWHERE, Candidate, Kind, Piece, identify, piece_of
 from proxylens.searches.places import Places, strongest_subset
-from proxylens.searches.rules.holes import Hole, outermost
 from proxylens.searches.rules.reader import RuleReader
 from proxylens.searches.subsets import EVERY_SUBSET, Subset, all_subsets, rivals, term_subsets
 from proxylens.streams.blocks import MAX_ROWS

@@ -15,7 +15,7 @@ from proxylens.kernels.bitsets import GUARD
 from proxylens.kernels.flips import flip_sums
 from proxylens.kernels.routes import leaves_reached
 from proxylens.kernels.rowsets import BATCH
-from proxylens.measures.association import FEW_VALUES, Association, Tally, merged
+from proxylens.measures.association import FEW_VALUES, Association, Tally
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
 from proxylens.measures.reader import Recipe
@@ -269,9 +269,14 @@ class HeadEngine(TreeEngine):
 
 def _in_each_order(counts: np.ndarray, views: np.ndarray) -> list[Tally]:
     """One tally for each way in which the `views`, values by views, order a branch's values."""
+    order = views.argsort(axis=0, kind="stable")
+    values = np.take_along_axis(views, order, axis=0)
+    starts = np.ones(values.shape, bool)
+    starts[1:] = values[1:] != values[:-1]
     tallies = {}
-    for values in views.T:
-        distinct, level = np.unique(values, return_inverse=True)
-        if (key := level.tobytes()) not in tallies:
-            tallies[key] = Tally(merged(counts, level), len(distinct) <= FEW_VALUES, True, distinct)
+    for own, first, rising in zip(order.T, starts.T, values.T, strict=True):
+        if (key := own.tobytes() + first.tobytes()) not in tallies:
+            at = first.nonzero()[0]
+            summed = np.add.reduceat(counts[own], at)
+            tallies[key] = Tally(summed, len(at) <= FEW_VALUES, True, rising[at])
     return list(tallies.values())

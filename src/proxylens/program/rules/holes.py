@@ -1,13 +1,15 @@
 """A rule with holes in it: what it decides when pieces are given other values."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from proxylens.program.rules.evaluate import Evaluator
-from proxylens.program.rules.nodes import ASSOCIATIVE, Node, Place, path_to
+from proxylens.program.rules.filling import Filler, largest
+from proxylens.program.rules.nodes import Node, Place, path_to
 
 _CACHED_VALUES = 40_000_000
 
@@ -25,38 +27,44 @@ class OpenRule:
 
     def __init__(self, root: Node, evaluator: Evaluator, levels: np.ndarray) -> None:
         """`levels` are the evaluator's values for the outcomes, of which a regression has none."""
-        self.root, self._evaluator, self._levels = root, evaluator, levels
+        self.root, self.evaluator, self.levels = root, evaluator, levels
         self._cache: OrderedDict[bytes, Any] = OrderedDict()
+        self._sizes: dict[bytes, float] = {}
 
     def edited(self, root: Node) -> "OpenRule":
         """Another rule over the same table, which shares this one's results."""
-        other = OpenRule(root, self._evaluator, self._levels)
-        other._cache = self._cache
+        other = OpenRule(root, self.evaluator, self.levels)
+        other._cache, other._sizes = self._cache, self._sizes
         return other
 
     def values(self, root: Node) -> np.ndarray:
         """A piece's value in every row. Recent results are kept, within a bound on memory."""
+        return np.broadcast_to(self._of(root), self.evaluator.rows)
+
+    def _of(self, root: Node) -> Any:
+        """As `values`, but a constant is one number."""
+        if root.key in self._cache:
+            self._cache.move_to_end(root.key)
+            return self._cache[root.key]
         results: list[Any] = []
         stack = [(root, False)]
         while stack:
             node, ready = stack.pop()
             if ready:
                 first = len(results) - len(node.args)
-                results[first:] = [self._evaluator.apply(node, results[first:])]
-                self._cache[node.key] = results[-1]
-                if len(self._cache) * self._evaluator.rows > _CACHED_VALUES:
-                    self._cache.popitem(last=False)
+                results[first:] = [self.evaluator.apply(node, results[first:])]
+                self._keep(node.key, results[-1])
             elif node.key in self._cache:
                 self._cache.move_to_end(node.key)
                 results.append(self._cache[node.key])
             else:
                 stack.append((node, True))
                 stack.extend((arg, False) for arg in reversed(node.args))
-        return np.broadcast_to(results[0], self._evaluator.rows)
+        return results[0]
 
     def reaching(self, places: Sequence[Place]) -> np.ndarray:
         """The rows for which the rule comes to any of these places."""
-        anywhere = np.zeros(self._evaluator.rows, bool)
+        anywhere = np.zeros(self.evaluator.rows, bool)
         for place in places:
             here = np.ones_like(anywhere)
             for node, step in zip(path_to(self.root, place), place, strict=False):
@@ -65,45 +73,29 @@ class OpenRule:
             anywhere |= here
         return np.flatnonzero(anywhere)
 
-    def filler(self, holes: Sequence[Hole], rows: np.ndarray) -> Callable[..., np.ndarray]:
-        """A function from a value for each hole to the rule's value, both for `rows`."""
-        spine: dict[Place, Node] = {}
-        for hole in holes:
-            spine.update((hole.place[:i], n) for i, n in enumerate(path_to(self.root, hole.place)))
-        whole = {hole.place: i for i, hole in enumerate(holes) if hole.args is None}
-        steps = []
-        for place in sorted(spine, key=len, reverse=True):
-            node = spine[place]
-            parts = {i: h.args for i, h in enumerate(holes) if h.place == place and h.args}
-            taken = {arg for args in parts.values() for arg in args}
-            args: list[Any] = [
-                (*place, i) if (*place, i) in spine else self.values(arg)[rows]
-                for i, arg in enumerate(node.args)
-                if i not in taken and place not in whole
-            ]
-            fixed = [arg for arg in args if not isinstance(arg, tuple)]
-            if parts and node.op in ASSOCIATIVE and fixed:
-                args = [
-                    self._evaluator.apply(node, fixed),
-                    *(a for a in args if isinstance(a, tuple)),
-                ]
-            steps.append((place, node, args, list(parts)))
+    def filler(self, holes: Sequence[Hole], rows: np.ndarray) -> Filler:
+        return Filler(self, holes, rows)
 
-        def fill(*given: np.ndarray) -> np.ndarray:
-            done: dict[Place, Any] = {}
-            for place, node, args, parts in steps:
-                if place in whole:
-                    done[place] = given[whole[place]]
-                else:
-                    known = [done.pop(arg) if isinstance(arg, tuple) else arg for arg in args]
-                    done[place] = self._evaluator.apply(node, known + [given[i] for i in parts])
-            return done[()]
+    def of_arguments(self, node: Node, chosen: tuple[int, ...]) -> tuple[np.ndarray, float]:
+        """A sum or a connective of just some of its arguments; and for a sum, a bound on their sizes."""
+        key = node.key + b"".join(node.args[i].key for i in chosen)
+        key = blake2b(key, digest_size=16).digest()
+        if key not in self._cache:
+            values = [self._of(node.args[i]) for i in chosen]
+            self._keep(key, self.evaluator.apply(node, values))
+        whole = np.broadcast_to(self._cache[key], self.evaluator.rows)
+        if node.op == "+" and node.key not in self._sizes:
+            self._sizes[node.key] = sum(largest(self._of(arg)) for arg in node.args) + 1e-300
+        return whole, self._sizes.get(node.key, 0.0)
 
-        return fill
+    def _keep(self, key: bytes, values: Any) -> None:
+        while len(self._cache) * self.evaluator.rows > _CACHED_VALUES:
+            self._cache.popitem(last=False)
+        self._cache[key] = values
 
     def patterns(self, nodes: Sequence[Node]) -> np.ndarray:
         """A number for each row, the same where all these pieces have the same values."""
-        codes = np.zeros(self._evaluator.rows, np.int64)
+        codes = np.zeros(self.evaluator.rows, np.int64)
         for node in {node.key: node for node in nodes}.values():
             distinct, own = np.unique(self.values(node), return_inverse=True)
             codes = (
@@ -115,11 +107,14 @@ class OpenRule:
 
     def decisions(self, values: np.ndarray) -> np.ndarray:
         """Values of the rule as indices into the run's outcomes; one more for any other value."""
-        known = self._levels
+        known = self.levels
         if not len(known):
             return values.astype(float)
         if known.dtype == np.bool_ and len(known) == 2:
             return values.astype(np.int64)
+        if len(known) == 2 and not np.isnan(known).any():
+            first, second = values == known[0], values == known[1]
+            return (2 - 2 * first.view(np.int8) - second.view(np.int8)).astype(np.int64)
         at = np.searchsorted(known, values).clip(max=len(known) - 1)
         return np.where(
             (known[at] == values) | (np.isnan(known[at]) & np.isnan(values)), at, len(known)
