@@ -1,5 +1,7 @@
 """The command line. Heavy imports wait until a command runs, so that --help is quick."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -39,6 +41,9 @@ for command in (
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. Status 0 and 1 mean that it reached its end, and that its report was printed."""
+    # Searching the libraries' own objects for garbage, again and again, is a fifth of a small audit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     if sys.stdout is None:
         complain("Standard output is closed. To discard the report, send it to /dev/null.")
         status = ERROR
