@@ -115,9 +115,10 @@ class Panel(Reader):
         position, donors, weights = every_pair or self._some_pairs
         rows = studied.own[position]
         new = studied.swaps.of(names).decisions(rows, donors)
+        moved = np.flatnonzero(new != self.run.decisions[studied.numbers][rows])
         changed, gained = (
-            np.bincount(position, weights * moves, len(studied.own))
-            for moves in self.compare(studied.numbers[rows], new)
+            np.bincount(position[moved], weights[moved] * moves, len(studied.own))
+            for moves in self.compare(studied.numbers[rows[moved]], new[moved])
         )
         population = self.people
         people = population.held.clip(1)

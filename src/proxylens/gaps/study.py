@@ -128,8 +128,8 @@ class _Pair:
         self._panel, self._request, self._effects, self.group = panel, request, effects, group
         self._names, self._contributions = np.array(request.names, object), contributions
         population, brief = panel.people, panel.context.brief
-        self._sides = population.members(group), population.members(request.reference)
-        own, others = (contributions[:, side] for side in self._sides)
+        self._sides = [np.flatnonzero(population.members(i)) for i in (group, request.reference)]
+        own, others = (contributions.take(side, axis=1) for side in self._sides)
         self._counts = panel.effective[[group, request.reference]].tolist()
         self._smaller = min(self._counts)
         self._leads = others.mean(axis=1) - own.mean(axis=1)

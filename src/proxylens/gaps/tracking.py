@@ -1,10 +1,11 @@
 """Whether a contribution tracks one group against its reference, and whether that could be chance."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr, fdtrc, stdtr
+from scipy.special import fdtrc, stdtr
 
 
 class Balanced(NamedTuple):
@@ -13,15 +14,29 @@ class Balanced(NamedTuple):
     """The largest contribution under the best cut."""
 
 
+def _entropies(shares: np.ndarray) -> np.ndarray:
+    """Those of choices between two, with these chances of the first."""
+    first, second = shares.clip(1e-300), (1 - shares).clip(1e-300)
+    return -(first * np.log(first) + second * np.log(second))
+
+
+@lru_cache(maxsize=64)
+def _half_entropies(size: int) -> np.ndarray:
+    """For each number of a group's rows under a cut, the group's part of the joint entropy."""
+    return (_entropies(np.arange(size + 1) / size) + np.log(2)) / 2
+
+
 def balanced_association(group: np.ndarray, reference: np.ndarray) -> Balanced:
     """I(X; Z) / H(X, Z) at the best cut X of two groups' values, with the groups weighted equally."""
-    cuts = np.unique(np.concatenate([group, reference]))
-    under = np.array(
-        [np.searchsorted(np.sort(x), cuts, "right") / len(x) for x in (group, reference)]
-    )
-    joint = np.array([under, 1 - under]) / 2
-    entropy = entr(joint).sum(axis=(0, 1))
-    information = entr(joint.sum(axis=1)).sum(axis=0) + np.log(2) - entropy
+    both = np.concatenate([group, reference])
+    order = np.argsort(both)
+    rising = both[order]
+    ends = np.flatnonzero(np.append(rising[1:] != rising[:-1], True))
+    cuts, own = rising[ends], np.cumsum(order < len(group))[ends]
+    others = ends + 1 - own
+    entropy = _half_entropies(len(group))[own] + _half_entropies(len(reference))[others]
+    low = (own / len(group) + others / len(reference)) / 2
+    information = _entropies(low) + np.log(2) - entropy
     best = int((information / entropy).argmax())
     return Balanced(max(float(information[best] / entropy[best]), 0.0), float(cuts[best]))
 

@@ -121,16 +121,21 @@ def _accumulate(steps: np.ndarray) -> None:
 
 
 @kernel
-def look_up(
-    table: np.ndarray, totals: np.ndarray, own: np.ndarray, rows: np.ndarray, cells: np.ndarray
-) -> np.ndarray:
-    """Pairs by scores: the `totals` of `rows` when they leave their `own` cells for `cells`."""
-    found = np.empty((len(rows), totals.shape[1]), np.int64)
-    for score in range(totals.shape[1]):
-        rest = np.empty(len(own), np.int64)
-        for row in range(len(own)):
-            rest[row] = totals[row, score] - table[row // BATCH, score, own[row], row % BATCH]
+def outside_table(table: np.ndarray, totals: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """The part of each row's `totals`, rows by scores, that the table lacks in its `own` cell."""
+    rest = totals.copy()
+    for row in range(len(own)):
+        for score in range(rest.shape[1]):
+            rest[row, score] -= table[row // BATCH, score, own[row], row % BATCH]
+    return rest
+
+
+@kernel
+def look_up(table: np.ndarray, rest: np.ndarray, rows: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Pairs by scores: the totals of `rows` in `cells`. `rest` is from `outside_table`."""
+    found = np.empty((len(rows), rest.shape[1]), np.int64)
+    for score in range(rest.shape[1]):
         for i in range(len(rows)):
             row = rows[i]
-            found[i, score] = rest[row] + table[row // BATCH, score, cells[i], row % BATCH]
+            found[i, score] = rest[row, score] + table[row // BATCH, score, cells[i], row % BATCH]
     return found

@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, event, serialize
+from numba.core.runtime import rtsys
 
 from proxylens import progress
 
@@ -42,7 +43,10 @@ class _Cache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # The inherited method first imports all of numba's compiler, which stored code does not
+            # need, and which takes longer than a small audit. Only the allocator must be ready.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # Unpickling a damaged file can raise anything.
             try:
                 self.flush()

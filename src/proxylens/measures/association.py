@@ -231,4 +231,8 @@ def flipped(association: Association, opposite: bool) -> Association:
     """The same association, with its shares counted on the other side if `opposite`."""
     if not opposite or association.shares is None:
         return association
-    return replace(association, shares=1 - association.shares)
+    one = association
+    shares = 1 - association.shares
+    return Association(
+        one.nmi, one.strength, one.p_value, one.group, one.cut, shares, one.singled_out
+    )

@@ -17,7 +17,15 @@ from proxylens.measures.reader import Reader, ScoreReader
 from proxylens.measures.terms import decision_influence
 from proxylens.program import Cutoff
 from proxylens.searches.columns import raw_column
-from proxylens.searches.pieces import Candidate, Piece, Site, columns_of, counted_piece, piece_of
+from proxylens.searches.pieces import (
+    Candidate,
+    Counted,
+    Piece,
+    Site,
+    columns_of,
+    counted_piece,
+    piece_of,
+)
 from proxylens.searches.wording import number_text
 
 
@@ -43,9 +51,8 @@ class Search(ABC, Generic[Site]):
         """The whole model, as a candidate."""
         context, count, outcomes = self.context, self._decision_tally, self.context.task.outcomes
         size = context.program.size + 1
-        piece = counted_piece(
-            context, "model", expression, columns, size, count(()), count, meaning
-        )
+        (counted,) = Counted.of(context, [(count(()), count)])
+        piece = counted_piece(context, "model", expression, columns, size, counted, meaning)
         if len(outcomes) == 2:
             piece = replace(piece, marker=quote(outcomes[1]))
         elif outcomes:

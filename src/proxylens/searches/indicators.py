@@ -16,7 +16,8 @@ from proxylens.searches.wording import Describer, number_text
 
 class Indicator(NamedTuple):
     expression: str
-    condition: str
+    condition: str | None
+    """None for a term that is 0 in every row, as that of a category which the table lacks is."""
     association: Association
     """With its shares counted where the condition holds."""
     influence: Influence
@@ -48,7 +49,13 @@ def indicators_among(
     position[describer.examples] = np.arange(len(describer.examples))
     found = {}
     for i, (usual, on, association) in enumerate(_in_best_view(reader, levels, counts)):
-        if usual != on and not strays[i]:
+        if strays[i]:
+            continue
+        if not len(examples[i]):
+            found[int(levels.features[i])] = Indicator(
+                number_text(0), None, association, measured[i]
+            )
+        elif usual != on:
             holds = position[examples[i]]
             text, opposite = _condition(describer, holds[holds >= 0], on > usual)
             step = number_text(abs(on - usual) * (-1 if opposite else 1))
@@ -58,12 +65,14 @@ def indicators_among(
 
 
 def _find(reader: ScoreReader, features: np.ndarray) -> tuple[_Levels, list[np.ndarray]]:
-    """The features that have two values in the example rows, and for each the rows where it is on."""
+    """The features with two values in the example rows, or only 0; and for each the rows where it is on."""
     usual = reader.run.features.usual(features)
     found = reader.run.features.unusual(features, usual)
-    kept = [i for i, (_, values) in enumerate(found) if len(values) and (values == values[0]).all()]
-    kept = [i for i in kept if len(found[i][0]) < len(reader.run.frame)]
-    on = np.array([found[i][1][0] for i in kept])
+    rows, kept = len(reader.run.frame), []
+    for i, (_, values) in enumerate(found):
+        if (len(values) < rows and (values == values[0]).all()) if len(values) else usual[i] == 0:
+            kept.append(i)
+    on = np.array([found[i][1][0] if len(found[i][1]) else 0.0 for i in kept])
     return _Levels(features[kept], usual[kept], on), [found[i][0] for i in kept]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,10 +19,13 @@ from proxylens.searches.columns import describer_of, raw_column
 from proxylens.searches.indicators import Indicator, indicators_among
 from proxylens.searches.pieces import (
     Candidate,
+    Counted,
     Kind,
     Piece,
     columns_of,
+    counted_piece,
     identify,
+    measured_together,
     measurer,
     piece_of,
 )
@@ -120,9 +124,10 @@ class LinearSearch(ScoreSearch[Summed]):
 
         def candidate(feature: int, one: Indicator) -> Candidate[Summed]:
             text, site = one.expression, np.array([feature])
-            name = identify(False, text if self._weights.ndim == 1 else (text, [feature]))
+            plain, marker = self._weights.ndim == 1 and one.condition, one.condition or "high"
+            name = identify(False, text if plain else (text, [feature]))
             measure = measurer(self.context, Values.of(self.reader.values, site).counter)
-            piece = Piece(name, "term", text, sources, 1, one.association, measure, one.condition)
+            piece = Piece(name, "term", text, sources, 1, one.association, measure, marker)
             return Candidate(piece, one.influence, site)
 
         found = indicators_among(self.reader, part, self._describers[sources[0]])
@@ -168,17 +173,20 @@ class LinearSearch(ScoreSearch[Summed]):
             for part in parts
         ]
 
-        def measured(subset: Subset) -> Candidate[Summed]:
+        def candidate(subset: Subset, counted: Counted, influence: Influence) -> Candidate[Summed]:
             text = " + ".join(texts[i] for i in subset).replace("+ -", "- ")
             features = np.concatenate([reader.parts[i] for i in subset])
-            found = self._candidate("sum", text, features, Values.of(reader.sum_of_parts, subset))
+            columns = columns_of(parts[i].piece.columns for i in subset)
+            piece = counted_piece(self.context, "sum", text, columns, len(features), counted)
             ids = tuple(parts[i].piece.id for i in subset) if len(subset) in (2, len(parts)) else ()
-            found.piece = replace(found.piece, rivals=rivals(len(parts), len(subset)), parts=ids)
-            return found
+            piece = replace(piece, rivals=rivals(len(parts), len(subset)), parts=ids)
+            return Candidate(piece, influence, features)
 
         values = [Values.of(reader.values, part) for part in reader.parts]
         subsets = term_subsets(reader, values, associated, "sums of terms")
-        return self.context.each(measured, subsets, "Measuring sums of terms")
+        summed, task = partial(Values.of, reader.sum_of_parts), "Measuring sums of terms"
+        measured = measured_together(self.context, subsets, summed, term_influence, task)
+        return [candidate(subset, *one) for subset, one in zip(subsets, measured, strict=True)]
 
     def joint(self, members: Sequence[Candidate[Summed]]) -> Influence:
         features = np.concatenate([member.located for member in members])

@@ -1,9 +1,9 @@
 """What a search produces: pieces, and candidates with their measures."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 from proxylens.measures.association import Association, Tally
 from proxylens.measures.context import SearchContext
@@ -14,6 +14,7 @@ Kind = Literal["guard", "branch", "term", "sum", "model", "column", "joint", "se
 Status = Literal["clear", "witness", "unconfirmed", "accepted"]
 Site = TypeVar("Site")
 """Where a piece is cut out, in the terms of the search that found it."""
+T = TypeVar("T")
 EVERYWHERE = "all places"
 
 
@@ -70,6 +71,41 @@ def columns_of(parts: Iterable[Iterable[str]]) -> tuple[str, ...]:
     return tuple(sorted({name for part in parts for name in part}))
 
 
+class Counted(NamedTuple):
+    """What is known of a piece's values once they are counted."""
+
+    association: Association
+    condition: bool
+    counter: Counter
+
+    @classmethod
+    def of(
+        cls, context: SearchContext, tallies: Sequence[tuple[Tally, Counter]]
+    ) -> list["Counted"]:
+        """Many at once take little longer than one."""
+        associations = context.associate(*(tally for tally, _ in tallies))
+        each = zip(associations, tallies, strict=True)
+        return [cls(one, tally.tops is None, counter) for one, (tally, counter) in each]
+
+
+def measured_together(
+    context: SearchContext,
+    items: Sequence[T],
+    values_of: Callable[[T], Values],
+    influence_of: Callable[[Values], Influence],
+    task: str,
+) -> list[tuple[Counted, Influence]]:
+    """Both measures of the piece that each item stands for."""
+
+    def measure(item: T) -> tuple[tuple[Tally, Counter], Influence]:
+        values = values_of(item)
+        return (values.tally(), values.counter), influence_of(values)
+
+    found = context.each(measure, items, task)
+    counted = Counted.of(context, [one for one, _ in found])
+    return [(one, influence) for one, (_, influence) in zip(counted, found, strict=True)]
+
+
 def piece_of(
     values: Values,
     kind: Kind,
@@ -79,8 +115,8 @@ def piece_of(
     meaning: object = None,
 ) -> Piece:
     """The piece that has these values. Its id comes from `meaning`, or else from its text."""
-    counted, counter = values.tally(), values.counter
-    return counted_piece(values.context, kind, expression, columns, size, counted, counter, meaning)
+    (counted,) = Counted.of(values.context, [(values.tally(), values.counter)])
+    return counted_piece(values.context, kind, expression, columns, size, counted, meaning)
 
 
 def counted_piece(
@@ -89,22 +125,20 @@ def counted_piece(
     expression: str,
     columns: tuple[str, ...],
     size: int,
-    counted: Tally,
-    counter: Counter,
-    meaning: object,
+    counted: Counted,
+    meaning: object = None,
 ) -> Piece:
     """As `piece_of`, for values that are counted already."""
-    (association,) = context.associate(counted)
-    marker = "true" if counted.tops is None else "high"
+    marker = "true" if counted.condition else "high"
     return Piece(
         identify(kind == "column", meaning or expression),
         kind,
         expression,
         columns,
         size,
-        association,
-        measurer(context, counter),
-        None if association.cut is None else marker,
+        counted.association,
+        measurer(context, counted.counter),
+        None if counted.association.cut is None else marker,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -46,15 +47,19 @@ def added_up(results: Iterable[Any], combine: Callable[[Any, Any], Any] = add) -
     return total
 
 
+@lru_cache(maxsize=16)
+def _ranks(rows: float, quantiles: int) -> np.ndarray:
+    tail = np.geomspace(1, max(rows / quantiles, 1), 24)
+    return np.concatenate([np.linspace(0, rows, quantiles + 1), tail, rows - tail])
+
+
 def cut_points(sizes: np.ndarray, ends_missing: bool, quantiles: int) -> np.ndarray:
     """Quantiles, on both sides of a tie, and finer steps in the tails, where small groups sit.
 
     `sizes`, of shape (values,), has the rows with each value in order. Gives indices into it.
     """
     below = np.cumsum(sizes)
-    tail = np.geomspace(1, max(below[-1] / quantiles, 1), 24)
-    ranks = np.concatenate([np.linspace(0, below[-1], quantiles + 1), tail, below[-1] - tail])
-    at = np.searchsorted(below, ranks).clip(max=len(sizes) - 1)
+    at = np.searchsorted(below, _ranks(below[-1].item(), quantiles)).clip(max=len(sizes) - 1)
     return np.unique(
         np.concatenate([at, at[sizes[at] > 1] - 1, [len(sizes) - 1 - ends_missing]]).clip(0)
     )

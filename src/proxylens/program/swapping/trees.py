@@ -1,12 +1,13 @@
 """Swaps in trees. Those of one column are looked up in a table of every row in every cell."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from proxylens.kernels.bitsets import Layout
-from proxylens.kernels.cell_tables import answers_of, fill_table, look_up
+from proxylens.kernels.cell_tables import answers_of, fill_table, look_up, outside_table
 from proxylens.kernels.rowsets import BATCH
 from proxylens.kernels.structure import Plan
 from proxylens.program import Ensemble, Scorer
@@ -19,6 +20,8 @@ from proxylens.threads import ordered_map, thread_count
 _LARGEST_TABLE = 2**24
 _KEPT_NUMBERS = 2**25
 _THREADED_TABLE = 2**20
+_Table = tuple[np.ndarray, np.ndarray]
+"""As `fill_table` and `outside_table` make them."""
 
 
 class TreeSwaps:
@@ -31,19 +34,19 @@ class TreeSwaps:
         self._offset = np.broadcast_to(offset, len(cells.codes)) if np.ndim(offset) else None
         self._leaves = program.leaves.numbers
         self._room = _KEPT_NUMBERS if again else 0
-        self._kept: dict[int, np.ndarray] = {}
-        self._last: tuple[int, np.ndarray] = -1, np.empty(0, np.int64)
+        self._kept: dict[int, _Table] = {}
+        self._last: dict[int, _Table] = {}
+        self._spare = np.empty(0, np.int64)
 
     def mixer(self, features: np.ndarray) -> tuple[Mix, int]:
         """The swap of these features' columns, and how many numbers it needs for each pair."""
         codes = self._cells.codes
-        moved = np.flatnonzero(np.isin(self._features, features))
-        if len(moved) == 1 and np.prod(self._shape(moved[0])) <= _LARGEST_TABLE:
+        moved = [self._column_of[one] for one in features.tolist() if one in self._column_of]
+        if len(moved) == 1 and math.prod(self._shape(moved[0])) <= _LARGEST_TABLE:
             own = self._cells.columns[moved[0]].codes.astype(np.uint32)
 
             def looked_up(rows: np.ndarray, donors: np.ndarray) -> Output:
-                table = self._table(int(moved[0]))
-                return self._output(look_up(table, self._totals, own, rows, own[donors]), rows)
+                return self._output(look_up(*self._table(moved[0]), rows, own[donors]), rows)
 
             return looked_up, len(self._leaves)
 
@@ -59,8 +62,9 @@ class TreeSwaps:
         return self._program.of_totals(totals, 0.0 if self._offset is None else self._offset[rows])
 
     @cached_property
-    def _features(self) -> np.ndarray:
-        return np.array([column.feature for column in self._cells.columns], int)
+    def _column_of(self) -> dict[int, int]:
+        """By the feature that orders its cells."""
+        return {column.feature: i for i, column in enumerate(self._cells.columns)}
 
     @cached_property
     def _totals(self) -> np.ndarray:
@@ -78,24 +82,22 @@ class TreeSwaps:
         batches = -(-len(self._cells.codes) // BATCH)
         return batches, len(self._leaves), self._cells.columns[column].cells, BATCH
 
-    def _table(self, column: int) -> np.ndarray:
-        """As `fill_table` makes it."""
-        shape, (last, spare) = self._shape(column), self._last
-        size = int(np.prod(shape))
-        if column in self._kept:
-            return self._kept[column]
-        if size <= self._room:
+    def _table(self, column: int) -> _Table:
+        if known := self._kept.get(column) or self._last.get(column):
+            return known
+        shape = self._shape(column)
+        if (size := math.prod(shape)) <= self._room:
             self._room -= size
             self._kept[column] = self._filled(np.empty(shape, np.int64), column)
             return self._kept[column]
-        if column != last:
-            # Memory that is used again is much quicker than new memory.
-            spare = spare if len(spare) >= size else np.empty(size, np.int64)
-            self._filled(spare[:size].reshape(shape), column)
-            self._last = column, spare
-        return spare[:size].reshape(shape)
+        # Memory that is used again is much quicker than new memory.
+        self._last = {}
+        if len(self._spare) < size:
+            self._spare = np.empty(size, np.int64)
+        self._last[column] = self._filled(self._spare[:size].reshape(shape), column)
+        return self._last[column]
 
-    def _filled(self, table: np.ndarray, column: int) -> np.ndarray:
+    def _filled(self, table: np.ndarray, column: int) -> _Table:
         model, answers = (self._cells.layout, self._plan, self._leaves, column), self._answers
         threads = thread_count() if table.size > _THREADED_TABLE else 1
         size = -(-len(table) // threads)
@@ -105,7 +107,8 @@ class TreeSwaps:
             fill_table(*model, answers[span], rows, table[span])
 
         list(ordered_map(fill, range(0, len(table), size), None, threads=threads))
-        return table
+        own = self._cells.columns[column].codes.astype(np.uint32)
+        return table, outside_table(table, self._totals, own)
 
 
 def mean_table(

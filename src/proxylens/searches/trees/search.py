@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +18,15 @@ from proxylens.program.cells import partition
 from proxylens.program.plan import fingerprints
 from proxylens.searches.base import ScoreSearch
 from proxylens.searches.columns import cell_column, raw_column
-from proxylens.searches.pieces import Candidate, Piece, columns_of, measurer, piece_of
+from proxylens.searches.pieces import (
+    Candidate,
+    Counted,
+    Piece,
+    columns_of,
+    counted_piece,
+    measured_together,
+    measurer,
+)
 from proxylens.searches.places import UNASSOCIATED, Places
 from proxylens.searches.subsets import EVERY_SUBSET, Subset, all_subsets, rivals
 from proxylens.searches.trees.cutoff_engine import CutoffEngine
@@ -171,7 +180,8 @@ class TreeSearch(ScoreSearch[Nodes]):
         return found
 
     def branch_text(self, node: int) -> str:
-        return self.text.branch(node, self.reader.leaf_text)
+        write = partial(self.text.branch, node, self.reader.leaf_text)
+        return self.context.examples.shared.once(("branch", node), write)
 
     def _columns_under(self, nodes: Iterable[int]) -> tuple[str, ...]:
         under = {i for node in nodes for i in self._column_of[node : self._plan.end[node]].tolist()}
@@ -255,14 +265,17 @@ class TreeSearch(ScoreSearch[Nodes]):
             how = "only each tree alone and all trees together"
             self.coverage.record("sums of trees", "partial", how)
 
-        def measured(subset: Subset) -> Candidate[Nodes]:
-            nodes, values = roots[list(subset)], Values.of(self.reader.sum_of_trees, subset)
-            text = " + ".join(f"tree({i})" for i in subset)
-            piece = self._sum_piece(values, text, self._columns_under(nodes), nodes)
-            piece = replace(piece, rivals=rivals(count, len(subset)))
-            return Candidate(piece, term_influence(values, len(subsets) > _FEW_SUMS), nodes)
+        def candidate(subset: Subset, counted: Counted, influence: Influence) -> Candidate[Nodes]:
+            nodes, text = roots[list(subset)], " + ".join(f"tree({i})" for i in subset)
+            piece = self._sum_piece(counted, text, columns_of(under[i] for i in subset), nodes)
+            return Candidate(replace(piece, rivals=rivals(count, len(subset))), influence, nodes)
 
-        found = self.context.each(measured, subsets[:-1], "Measuring sums of trees")
+        under = [self._columns_under([root]) for root in roots] if subsets else []
+        summed = partial(Values.of, self.reader.sum_of_trees)
+        influence = partial(term_influence, one_of_many=len(subsets) > _FEW_SUMS)
+        some, task = subsets[:-1], "Measuring sums of trees"
+        measured = measured_together(self.context, some, summed, influence, task)
+        found = [candidate(subset, *one) for subset, one in zip(some, measured, strict=True)]
         if score := self._score_piece(decision):
             score = replace(score, rivals=rivals(count, count) if subsets else 1.0)
             found.append(Candidate(score, decision.influence, roots))
@@ -273,16 +286,18 @@ class TreeSearch(ScoreSearch[Nodes]):
         columns, roots = decision.piece.columns, self._trees.roots[:-1]
         if self._has_cutoff:
             values = Values.of(self.reader.sum_of_trees, tuple(range(len(roots))))
-            return self._sum_piece(values, "score", columns, roots)
+            (counted,) = Counted.of(self.context, [(values.tally(), values.counter)])
+            return self._sum_piece(counted, "score", columns, roots)
         if self.context.task.regression or not columns:
             return None
         return self.whole_score(decision, len(self._trees.value))
 
     def _sum_piece(
-        self, values: Values, text: str, columns: tuple[str, ...], roots: Nodes
+        self, counted: Counted, text: str, columns: tuple[str, ...], roots: Nodes
     ) -> Piece:
         size = int((self._plan.end[roots] - roots).sum())
-        return piece_of(values, "sum", text, columns, size, self.prints[roots].tolist())
+        meaning = self.prints[roots].tolist()
+        return counted_piece(self.context, "sum", text, columns, size, counted, meaning)
 
     def joint(self, members: Sequence[Candidate[Nodes]]) -> Influence:
         links = self._layout.links
