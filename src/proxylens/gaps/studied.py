@@ -26,10 +26,15 @@ class Studied:
         self, reader: Reader, rows: np.ndarray, donors: np.ndarray, shared: bool = False
     ) -> None:
         self._program, self._task, self._shared = reader.program, reader.context.task, shared
-        self.numbers = np.union1d(rows, donors)
-        """For each row of `run`, its number among the reader's."""
+        own = np.unique(rows)
+        self._first = len(own)
+        self.numbers = np.append(own, np.setdiff1d(donors, own))
+        """For each row of `run`, its number among the reader's. Those that are only donors are last."""
         self.run = _run_on(reader, self.numbers)
-        self.own, self.donors = (np.searchsorted(self.numbers, some) for some in (rows, donors))
+        order = np.argsort(self.numbers)
+        self.own, self.donors = (
+            order[np.searchsorted(self.numbers, some, sorter=order)] for some in (rows, donors)
+        )
         """As numbers of rows of `run`."""
         scores = toward_target(self._program, self.run, self._task)
         finite = scores[np.isfinite(scores)]
@@ -43,7 +48,7 @@ class Studied:
 
     @cached_property
     def swaps(self) -> Swaps:
-        return Swaps(self._program, self.run, self._task, again=self._shared)
+        return Swaps(self._program, self.run, self._task, self._shared, self._first)
 
     def forget(self) -> None:
         """Free the memory of what can be worked out again."""
@@ -100,7 +105,7 @@ class Studied:
 
 def _run_on(reader: Reader, rows: np.ndarray) -> Run:
     program, run = reader.program, reader.run
-    if len(rows) == len(run.frame):
+    if len(rows) == len(run.frame) and (np.diff(rows) > 0).all():
         return run
     frame = run.frame.iloc[rows].reset_index(drop=True)
     if isinstance(program, Scorer) and isinstance(run, TreeRun):

@@ -26,6 +26,8 @@ NONE = np.uint64(0)
 GUARD, NO, YES = range(3)
 LISTED = BATCH + 8
 """The room that `list_rows` needs."""
+_COLUMNS = 24
+"""The cells of this many columns stay in the cache."""
 
 
 class Layout(NamedTuple):
@@ -47,22 +49,40 @@ def fill_guards(
     layout: Layout, codes: np.ndarray, rows: np.ndarray, cells: np.ndarray, guards: np.ndarray
 ) -> None:
     """Set `guards[g]` to those of `rows` for which guard g holds. `cells` is scratch space."""
-    for cell in range(len(cells)):
+    for first in range(0, codes.shape[1], _COLUMNS):
+        last = min(first + _COLUMNS, codes.shape[1])
+        _fill_columns(layout, codes[:, first:last], rows, first, cells, guards)
+
+
+@helper
+def _fill_columns(
+    layout: Layout,
+    codes: np.ndarray,
+    rows: np.ndarray,
+    first: int,
+    cells: np.ndarray,
+    guards: np.ndarray,
+) -> None:
+    """As `fill_guards`, for the columns from `first` on, which are those of `codes`."""
+    starts, width = layout.cell_start[first:], codes.shape[1]
+    for cell in range(starts[width] - starts[0]):
         put(cells, cell, everyone_if(False))
     for i in range(len(rows)):
-        prefetch(codes, rows[min(i + 8, len(rows) - 1)], 2)
+        prefetch(codes, rows[min(i + 16, len(rows) - 1)], 2)
         own, word, bit = codes[rows[i]], np.uint64(i >> 6), ONE << np.uint64(i & 63)
-        for column in range(len(own)):
-            cells[np.uint64(layout.cell_start[column] + own[column]), word] |= bit
-    for column in range(codes.shape[1]):
-        first, onward = layout.cell_start[column], everyone_if(False)
-        for cell in range(layout.cell_start[column + 1] - 1, first - 1, -1):
+        for column in range(width):
+            cells[np.uint64(starts[column] - starts[0] + own[column]), word] |= bit
+    for column in range(width):
+        low, onward = starts[column] - starts[0], everyone_if(False)
+        for cell in range(starts[column + 1] - starts[0] - 1, low - 1, -1):
             onward = onward | get(cells, cell)
             put(cells, cell, onward)
-        for guard in range(layout.guard_start[column], layout.guard_start[column + 1]):
+        for guard in range(
+            layout.guard_start[first + column], layout.guard_start[first + column + 1]
+        ):
             holds = everyone_if(False)
             for k in range(layout.toggle_start[guard], layout.toggle_start[guard + 1]):
-                holds = holds ^ get(cells, first + layout.toggles[k])
+                holds = holds ^ get(cells, low + layout.toggles[k])
             put(guards, guard, holds)
 
 
@@ -126,6 +146,7 @@ def _add_leaves(
     rows: np.ndarray,
     donors: np.ndarray,
     borrowed: np.ndarray,
+    lending: np.ndarray,
 ) -> np.ndarray:
     totals = np.zeros(len(rows), np.int64)
     cells = new_sets(layout.cell_start[-1])
@@ -137,10 +158,11 @@ def _add_leaves(
     for first in range(0, len(rows), BATCH):
         batch, out = rows[first : first + BATCH], totals[first : first + BATCH]
         fill_guards(layout, codes, batch, cells, guards)
-        if len(borrowed):
-            fill_guards(layout, donors, np.arange(first, first + len(batch)), cells, lent)
-            for guard in borrowed:
-                put(guards, guard, get(lent, guard))
+        for j in range(len(lending)):
+            lenders = np.arange(first, first + len(batch))
+            _fill_columns(layout, donors[:, j : j + 1], lenders, lending[j], cells, lent)
+        for guard in borrowed:
+            put(guards, guard, get(lent, guard))
         for start in starts:
             nodes[0] = start
             put(sets, 0, first_rows(len(batch)))
@@ -168,15 +190,16 @@ def add_leaves(
 ) -> np.ndarray:
     """For each of `rows`, the sum of the whole-number `value` of its leaf under each of `starts`.
 
-    The guards listed in `borrowed` are answered by the matching row of `donors`, which is like `codes`.
+    The guards listed in `borrowed` are answered by the matching row of `donors`. That is like
+    `codes`, but has only the columns of those guards.
     """
     own = np.arange(len(codes)) if rows is None else np.ascontiguousarray(rows, np.int64)
     other = codes[:0] if donors is None else donors
     lent = np.array(() if borrowed is None else borrowed, np.int64)
-    starts = np.array(starts, np.int64)
+    starts, lending = np.array(starts, np.int64), np.unique(layout.guard_column[lent])
 
     def part(span: slice) -> np.ndarray:
-        return _add_leaves(layout, value, starts, codes, own[span], other[span], lent)
+        return _add_leaves(layout, value, starts, codes, own[span], other[span], lent, lending)
 
     if len(own) * len(starts) < 500_000:
         return part(slice(None))

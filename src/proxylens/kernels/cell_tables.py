@@ -6,8 +6,10 @@ from proxylens.kernels.bitsets import GUARD, LISTED, NO, YES, Layout, fill_guard
 from proxylens.kernels.compile import helper, kernel
 from proxylens.kernels.detours import add_to_cells
 from proxylens.kernels.routes import find_rows_at
-from proxylens.kernels.rowsets import BATCH, WORDS, get, new_sets, occupied, put
+from proxylens.kernels.rowsets import BATCH, WORDS, get, new_sets, occupied, prefetch, put
 from proxylens.kernels.structure import Plan
+
+_AHEAD = 64
 
 
 @kernel
@@ -32,6 +34,23 @@ def _is_outermost(layout: Layout, parent: np.ndarray, node: int, column: int) ->
 
 
 @kernel
+def _guards_asked(layout: Layout, plan: Plan, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The guards over each of `starts`, and the first ones under it; and where each one's begin."""
+    asked = np.empty(len(starts) * (layout.depth + _AHEAD), np.int64)
+    ends, count = np.zeros(len(starts) + 1, np.int64), 0
+    for i, start in enumerate(starts):
+        for node in range(start, min(plan.end[start], start + _AHEAD)):
+            asked[count] = layout.links[node, GUARD]
+            count += asked[count] >= 0
+        node = plan.parent[start]
+        while node >= 0:
+            asked[count], node = layout.links[node, GUARD], plan.parent[node]
+            count += 1
+        ends[i + 1] = count
+    return asked, ends
+
+
+@kernel
 def fill_table(
     layout: Layout,
     plan: Plan,
@@ -48,16 +67,19 @@ def fill_table(
     """
     links, low, high = layout.links, layout.guard_start[column], layout.guard_start[column + 1]
     places = plan.places[plan.place_start[low] : plan.place_start[high]]
-    starts = [node for node in places if _is_outermost(layout, plan.parent, node, column)]
+    starts = np.array([node for node in places if _is_outermost(layout, plan.parent, node, column)])
     stack, sets = (
         np.empty((layout.depth + 2, 2), np.uint64),
         new_sets(layout.depth + 2),
     )
     index, change = np.empty(LISTED, np.uint32), np.empty(BATCH, np.int64)
+    asked, ends = _guards_asked(layout, plan, starts)
     for batch in range(len(answers)):
         guards, steps = answers[batch], table[batch]
         steps.reshape(-1)[:] = 0
-        for start in starts:
+        for i, start in enumerate(starts):
+            for k in range(ends[min(i + 2, len(starts))], ends[min(i + 3, len(starts))]):
+                prefetch(guards, asked[k], 2)
             find_rows_at(links, plan.parent, guards, start, rows - batch * BATCH, sets)
             # Beside each node stands the last one on the way that narrowed the column's cells.
             stack[0, 0], stack[0, 1], top = start, start, 0 if occupied(get(sets, 0)) else -1

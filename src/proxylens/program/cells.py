@@ -20,6 +20,8 @@ from proxylens.program.features import Features
 from proxylens.tables.codes import representatives, value_codes
 from proxylens.threads import ordered_map
 
+_TURNED_ROWS = 4096
+
 
 class Step(NamedTuple):
     """How one feature divides the cells that the features before it have made."""
@@ -108,8 +110,13 @@ def column_nodes(
 
 
 def _side_by_side(columns: list[ColumnCells], rows: int) -> np.ndarray:
-    codes = [column.codes for column in columns] or np.empty((0, rows))
-    return np.array(np.transpose(codes), np.uint32, order="C")
+    # Kernels are compiled for each type, so there are only two.
+    small = all(column.cells <= 2**16 for column in columns)
+    codes = np.empty((rows, len(columns)), np.uint16 if small else np.uint32)
+    for first in range(0, rows if columns else 0, _TURNED_ROWS):
+        span = slice(first, first + _TURNED_ROWS)
+        codes[span] = np.array([column.codes[span] for column in columns]).T
+    return codes
 
 
 def partition(column: ColumnCells, among: np.ndarray | bool = True) -> np.ndarray:
@@ -195,9 +202,17 @@ def _cell_codes(
     for feature, nodes in nodes_of.items():
         values = features.column(feature, rows)
         edges = np.unique(values if _on_sets(trees, nodes) else trees.threshold[nodes])
-        codes, keys = pd.factorize(_keys(codes, edges, values), sort=True)
+        codes, keys = _numbered(_keys(codes, edges, values))
         steps.append(Step(feature, edges, keys))
     return codes[spread], steps
+
+
+def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each key's place among the distinct ones, and those in order."""
+    if keys.max(initial=0) >= len(keys):
+        return pd.factorize(keys, sort=True)
+    taken = np.bincount(keys) > 0
+    return (np.cumsum(taken) - 1)[keys], np.flatnonzero(taken)
 
 
 def _on_sets(trees: Ensemble, nodes: np.ndarray) -> bool:

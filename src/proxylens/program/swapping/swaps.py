@@ -65,11 +65,15 @@ class Swap:
 class Swaps:
     """Makes the swaps of one run, and keeps what they have in common.
 
-    With `again`, each column will be swapped many times over, so more is kept.
+    With `again`, each column will be swapped many times over, so more is kept. With `first`, only
+    that many rows will be given other values, and the rest are only donors.
     """
 
-    def __init__(self, program: Program, run: Run, task: Task, again: bool = False) -> None:
+    def __init__(
+        self, program: Program, run: Run, task: Task, again: bool = False, first: int | None = None
+    ) -> None:
         self._program, self._run, self._task, self._again = program, run, task, again
+        self._first = len(run.frame) if first is None else first
 
     def of(self, names: Sequence[str], lent: pd.DataFrame | None = None) -> Swap:
         """These columns come from the donors, which are rows of the run, or else of `lent`."""
@@ -97,7 +101,7 @@ class Swaps:
     @cached_property
     def _trees(self) -> TreeSwaps:
         assert isinstance(self._program, Scorer) and isinstance(self._run, TreeRun)
-        return TreeSwaps(self._program, self._run.cells, self._run.offset, self._again)
+        return TreeSwaps(self._program, self._run.cells, self._run.offset, self._first, self._again)
 
     @cached_property
     def _rule(self) -> OpenRule:

@@ -25,12 +25,17 @@ _Table = tuple[np.ndarray, np.ndarray]
 
 
 class TreeSwaps:
-    """For the rows of `cells`. With `again`, tables are kept while they are not too many."""
+    """For the `first` rows of `cells`, with any as donors. `again` is as for `Swaps`."""
 
     def __init__(
-        self, program: Scorer[Ensemble], cells: Cells, offset: np.ndarray | float, again: bool
+        self,
+        program: Scorer[Ensemble],
+        cells: Cells,
+        offset: np.ndarray | float,
+        first: int,
+        again: bool,
     ) -> None:
-        self._program, self._cells = program, cells
+        self._program, self._all, self._cells = program, cells, cells.among(slice(first))
         self._offset = np.broadcast_to(offset, len(cells.codes)) if np.ndim(offset) else None
         self._leaves = program.leaves.numbers
         self._room = _KEPT_NUMBERS if again else 0
@@ -40,10 +45,10 @@ class TreeSwaps:
 
     def mixer(self, features: np.ndarray) -> tuple[Mix, int]:
         """The swap of these features' columns, and how many numbers it needs for each pair."""
-        codes = self._cells.codes
+        codes = self._all.codes
         moved = [self._column_of[one] for one in features.tolist() if one in self._column_of]
         if len(moved) == 1 and math.prod(self._shape(moved[0])) <= _LARGEST_TABLE:
-            own = self._cells.columns[moved[0]].codes.astype(np.uint32)
+            own = self._all.columns[moved[0]].codes.astype(np.uint32)
 
             def looked_up(rows: np.ndarray, donors: np.ndarray) -> Output:
                 return self._output(look_up(*self._table(moved[0]), rows, own[donors]), rows)
@@ -52,7 +57,7 @@ class TreeSwaps:
 
         def scored(rows: np.ndarray, donors: np.ndarray) -> Output:
             mixed = codes.take(rows, axis=0)
-            mixed[:, moved] = codes[:, moved].take(donors, axis=0)
+            mixed[:, moved] = codes[donors[:, None], np.array(moved, int)]
             cells = replace(self._cells, codes=mixed)
             return self._output(self._program.body.totals(self._leaves, cells), rows)
 

@@ -10,6 +10,7 @@ from proxylens.proxies.data.held import Data
 from proxylens.report.disclosure import Census
 from proxylens.streams.counts import ValueCounts
 from proxylens.tables import is_number
+from proxylens.threads import ordered_map
 
 
 def take_census(data: Data, context: SearchContext) -> Census:
@@ -21,7 +22,7 @@ def _counts(context: SearchContext) -> Iterator[tuple[str, pd.Series]]:
     frame, names = context.examples.run.frame, [column.name for column in context.program.columns]
     counted: Iterable[ValueCounts]
     if not context.rows.streamed:
-        counted = (ValueCounts.of(frame[name]) for name in names)
+        counted = ordered_map(ValueCounts.of, (frame[name] for name in names), None)
     else:
         # A number can have as many values as rows. Those that the specimen lacks count as rare.
         known = {name: frame[name].unique() if is_number(frame[name]) else None for name in names}

@@ -185,10 +185,8 @@ class TreeEngine(ScoreReader, ABC):
             examples[index] = representatives(cell, cell.max() + 1)[cell]
 
         def lend(rows: np.ndarray) -> np.ndarray:
-            lent = np.zeros((len(rows), codes.shape[1]), np.uint32)
             own = [example[self.cells.columns[i].codes[rows]] for i, example in examples.items()]
-            lent[:, list(examples)] = np.transpose(own)
-            return lent
+            return np.column_stack(own).astype(codes.dtype)
 
         def patterns() -> np.ndarray:
             found = np.zeros(len(codes), np.int64)
