@@ -207,21 +207,18 @@ class TreeEngine(ScoreReader, ABC):
     def _make_parts(self, population: Population) -> list[Part]:
         likeness = self.rows.shared.once("likeness", self._likeness)
         size = self._batch * min(-(-len(likeness) // (self._batch * _PARTS)), 16)
-        parts = []
-        for group, members in enumerate(population.strata()):
-            for side in (0, 1):
-                own = members[self._sides[members] == side]
-                parts += [
-                    Part(
-                        group,
-                        side,
-                        self._nearest_first(rows[first : first + size], self._batch),
-                        weight,
-                    )
-                    for weight, rows in population.layers(own[np.argsort(likeness[own])])
-                    for first in range(0, len(rows), size)
-                ]
-        return parts
+
+        def in_parts(stratum: tuple[int, int, np.ndarray]) -> list[Part]:
+            group, side, members = stratum
+            own = members[self._sides[members] == side]
+            return [
+                Part(group, side, self._nearest_first(rows[at : at + size], self._batch), weight)
+                for weight, rows in population.layers(own[np.argsort(likeness[own])])
+                for at in range(0, len(rows), size)
+            ]
+
+        strata = [(i, side, rows) for i, rows in enumerate(population.strata()) for side in (0, 1)]
+        return [part for parts in ordered_map(in_parts, strata, None) for part in parts]
 
     def _nearest_first(self, rows: np.ndarray, batch: int) -> np.ndarray:
         return rows[np.lexsort((self.slack[rows], np.arange(len(rows)) // batch))]
