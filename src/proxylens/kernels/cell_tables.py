@@ -158,6 +158,7 @@ def look_up(table: np.ndarray, rest: np.ndarray, rows: np.ndarray, cells: np.nda
     found = np.empty((len(rows), rest.shape[1]), np.int64)
     for score in range(rest.shape[1]):
         for i in range(len(rows)):
-            row = rows[i]
+            row, later = rows[i], min(i + 16, len(rows) - 1)
+            prefetch(table[rows[later] // BATCH, score, cells[later]], rows[later] % BATCH, 1)
             found[i, score] = rest[row, score] + table[row // BATCH, score, cells[i], row % BATCH]
     return found

@@ -19,6 +19,8 @@ class Features:
     before they compare.
     """
 
+    _sparse: Any = None
+
     def __init__(self, matrix: Any, *, absent: float = 0.0, single: bool = False) -> None:
         self._absent, self._single = absent, single
         self._sparse = sparse.csc_array(matrix) if sparse.issparse(matrix) else None

@@ -55,6 +55,7 @@ class HeadEngine(TreeEngine):
         self._raw = np.eye(len(run.outcomes))[run.decisions] if self._lone else run.raw
         self._slot, self._swapped = np.full(len(self._raw), -1), np.zeros(len(self._value), bool)
         self._routed: _Routes | None = None
+        self._tree_totals: dict[int, np.ndarray] = {}
 
     @property
     def _lone(self) -> bool:
@@ -238,7 +239,12 @@ class HeadEngine(TreeEngine):
         return self.trees.totals(leaves.numbers, cells, trees, *pairs) * leaves.quantum
 
     def sum_of_trees(self, subset: Subset, run: TreeRun) -> np.ndarray:
-        return self._scores(run.cells, np.array(subset))
+        if run is not self.run:
+            return self._scores(run.cells, np.array(subset))
+        leaves, known = self.program.leaves, self._tree_totals
+        for tree in set(subset) - known.keys():
+            known[tree] = self.trees.totals(leaves.numbers, self.cells, np.array([tree]))
+        return np.asarray(sum(known[tree] for tree in subset)) * leaves.quantum
 
     def column_effect(self, index: int, cell: np.ndarray) -> np.ndarray:
         examples = representatives(cell, int(cell.max()) + 1)

@@ -60,6 +60,11 @@ def _at(engine: TreeEngine, piece: Piece, influence: Influence, nodes: Nodes) ->
     return Candidate(piece, influence, nodes, len(nodes), where)
 
 
+def _guard_association(engine: TreeEngine, node: int, shuffled: tuple[str, ...]) -> Association:
+    """As `Piece.measure`. A forest has too many guards to make their `Values` beforehand."""
+    return measurer(engine.context, Values.of(engine.goes_left, node).counter)(shuffled)
+
+
 class _GuardPlaces(Places[Nodes]):
     what = "subsets of a guard's places"
     influential_already = "the guard is influential already"
@@ -126,7 +131,7 @@ class TreeSearch(ScoreSearch[Nodes]):
                 sources[column],
                 1,
                 flipped(associations[guard], text.opposite[guard]),
-                measurer(context, Values.of(engine.goes_left, nodes[guard]).counter),
+                partial(_guard_association, engine, nodes[guard]),
                 "true",
             )
             for guard, column in enumerate(self._layout.guard_column.tolist())
