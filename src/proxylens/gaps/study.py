@@ -1,7 +1,8 @@
 """Each column's part in each group's gap, and the columns and sets that are proxies by that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,8 @@ class Request(NamedTuple):
     """The influences of columns, where they are known without error."""
     settled: frozenset[str]
     """Columns that are witnesses or accepted already, and so join no set."""
+    known: frozenset[str] | None = None
+    """If given, the study is only wanted if it finds a proxy that has none of these columns."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +81,7 @@ class Study:
 
 
 def study_gaps(panel: Panel, request: Request) -> Study:
-    """It is empty for a model that reads nothing, and in the paper's mode where it cannot be made."""
+    """It is empty if the model reads nothing, if it is not wanted, or in the paper's mode if it fails."""
     try:
         return _study(panel, request) if request.names else Study({}, {}, [])
     except MixedRowsError:
@@ -91,19 +94,30 @@ def _study(panel: Panel, request: Request) -> Study:
     names, spread = request.names, panel.context.totals.spread
     # The search of the pieces knows only the groups that were drawn.
     exact = request.exact if request.whole.certain else {}
-    contributions, effects = np.empty((len(names), len(panel.studied.own))), {}
-    # One column at a time, since the two measures use the same table of its swaps.
+
+    @cache
+    def effect_of(name: str) -> Effect:
+        effect = panel.effect([name], request.whole, name not in exact)
+        if name not in exact:
+            return effect
+        return effect._replace(gain=exact[name].gain * spread, influence=exact[name])
+
+    contributions = np.empty((len(names), len(panel.studied.own)))
     for i, name in enumerate(names):
         contributions[i] = panel.studied.contributions(name)
-        effects[name] = panel.effect([name], request.whole, name not in exact)
-    for name, influence in exact.items():
-        effects[name] = effects[name]._replace(gain=influence.gain * spread, influence=influence)
-    pairs = [_Pair(panel, request, contributions, effects, group) for group in request.groups]
+        if request.known is None:
+            # Now, while the table of this column's swaps is at hand.
+            effect_of(name)
+    pairs = [_Pair(panel, request, contributions, effect_of, group) for group in request.groups]
     columns = _strongest([one for pair in pairs for one in pair.columns_alone()], request.reference)
     settled = request.settled.union(*(one.columns for one in columns if one.sure))
     sets = _strongest([one for pair in pairs for one in pair.sets(settled)], request.reference)
+    study, known = Study({}, {}, []), request.known
+    if known is None or any(known.isdisjoint(one.columns) for one in columns + sets):
+        effects = {name: effect_of(name) for name in names}
+        study = Study(effects, {pair.group: pair.gap() for pair in pairs}, columns + sets)
     panel.studied.rest()
-    return Study(effects, {pair.group: pair.gap() for pair in pairs}, columns + sets)
+    return study
 
 
 def _strongest(proxies: list[Proxy], reference: int) -> list[Proxy]:
@@ -122,10 +136,10 @@ class _Pair:
         panel: Panel,
         request: Request,
         contributions: np.ndarray,
-        effects: Mapping[str, Effect],
+        effect_of: Callable[[str], Effect],
         group: int,
     ) -> None:
-        self._panel, self._request, self._effects, self.group = panel, request, effects, group
+        self._panel, self._request, self._effect_of, self.group = panel, request, effect_of, group
         self._names, self._contributions = np.array(request.names, object), contributions
         population, brief = panel.people, panel.context.brief
         self._sides = [np.flatnonzero(population.members(i)) for i in (group, request.reference)]
@@ -149,7 +163,7 @@ class _Pair:
     def _carried(self, members: np.ndarray) -> tuple[Effect, float]:
         names = self._names[members].tolist()
         if len(names) == 1:
-            effect = self._effects[names[0]]
+            effect = self._effect_of(names[0])
         else:
             effect = self._panel.effect(names, self._request.whole)
         return effect, abs(effect.carried(self.group, self._request.reference).value)

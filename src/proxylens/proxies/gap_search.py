@@ -71,6 +71,8 @@ def _search_gaps(
         reference=reference,
         exact={name: one.influence for name, one in columns.items() if not one.influence.error},
         settled=ignored | judge.accepted_columns | frozenset(alone),
+        # A pair of attributes is reported only if it has a finding.
+        known=ignored if attribute.parts else None,
     )
     panel = Panel(context)
     study = context.on_sample(study_gaps, panel, request)
@@ -85,7 +87,8 @@ def _search_gaps(
             candidate.status = "accepted" if candidate.reason else "witness"
             if not (candidate.reason or proxy.sure):
                 candidate.status, candidate.reason = "unconfirmed", _ONE_BOUND
-    _record_coverage(context, len(study.effects), len(study.gaps))
+    if study.effects or (attribute.parts and request.names):
+        _record_coverage(context, len(request.names), len(request.groups))
     return Gaps(context, panel, study)
 
 
