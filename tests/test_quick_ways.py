@@ -80,7 +80,7 @@ def test_the_sweep_of_outputs_gives_what_the_head_does(head, monkeypatch):
 
 
 def test_growth_is_the_exponential_less_one():
-    points = [0.0, 1e-14, -1e-9, 0.3, -2.5, 17.0, -60.0, 60.0]
+    points = [0.0, 1e-14, -1e-9, 0.3, -2.5, 17.0, -900.0, 30.0]
     np.testing.assert_allclose(list(map(growth.py_func, points)), np.expm1(points), rtol=1e-13)
 
 

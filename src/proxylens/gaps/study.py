@@ -42,7 +42,7 @@ class Request(NamedTuple):
     settled: frozenset[str]
     """Columns that are witnesses or accepted already, and so join no set."""
     known: frozenset[str] | None = None
-    """If given, the study is only wanted if it finds a proxy that has none of these columns."""
+    """If given, only the drivers are described, unless some proxy has none of these columns."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Study:
 
 
 def study_gaps(panel: Panel, request: Request) -> Study:
-    """It is empty if the model reads nothing, if it is not wanted, or in the paper's mode if it fails."""
+    """It is empty for a model that reads nothing, and in the paper's mode where it cannot be made."""
     try:
         return _study(panel, request) if request.names else Study({}, {}, [])
     except MixedRowsError:
@@ -112,12 +112,12 @@ def _study(panel: Panel, request: Request) -> Study:
     columns = _strongest([one for pair in pairs for one in pair.columns_alone()], request.reference)
     settled = request.settled.union(*(one.columns for one in columns if one.sure))
     sets = _strongest([one for pair in pairs for one in pair.sets(settled)], request.reference)
-    study, known = Study({}, {}, []), request.known
-    if known is None or any(known.isdisjoint(one.columns) for one in columns + sets):
-        effects = {name: effect_of(name) for name in names}
-        study = Study(effects, {pair.group: pair.gap() for pair in pairs}, columns + sets)
+    kept, known = list(range(len(names))), request.known
+    if known is not None and not any(known.isdisjoint(one.columns) for one in columns + sets):
+        kept = [i for i in kept if any(names[i] in pair.drivers for pair in pairs)]
+    effects = {names[i]: effect_of(names[i]) for i in kept}
     panel.studied.rest()
-    return study
+    return Study(effects, {pair.group: pair.gap(kept) for pair in pairs}, columns + sets)
 
 
 def _strongest(proxies: list[Proxy], reference: int) -> list[Proxy]:
@@ -151,7 +151,7 @@ class _Pair:
         self._rivals = _TESTS * len(request.groups) * brief.gap_searches
         self._p_values = column_p_values(self._z, self._smaller) * self._rivals
         self._needed = self._least_carried()
-        self._drivers: set[str] = set()
+        self.drivers: set[str] = set()
 
     def _least_carried(self) -> float:
         context, studied = self._panel.context, self._panel.studied
@@ -174,7 +174,7 @@ class _Pair:
             return None
         effect, carried = self._carried(members)
         if carried >= self._needed / 2:
-            self._drivers.update(self._names[members])
+            self.drivers.update(self._names[members])
         least = max(self._needed * (1 - 1e-9), 1e-12)
         may_be = abs(effect.carried_regressed(self.group, self._request.reference)) >= least
         if not (carried >= least or may_be):
@@ -228,19 +228,19 @@ class _Pair:
         still_matters = without >= self._needed or whole < self._needed
         return large if without >= (1 - _LITTLE) * whole and still_matters else members
 
-    def gap(self) -> GroupGap:
-        """Call this after the searches, which find the drivers."""
+    def gap(self, columns: list[int]) -> GroupGap:
+        """For some of the columns. Call this after the searches, which find the drivers."""
         studied = self._panel.studied
         own, others = (studied.scores[side].mean() for side in self._sides)
         associations = [
             balanced_association(*(values[side] for side in self._sides)).association
-            for values in self._contributions
+            for values in (self._contributions[i] for i in columns)
         ]
         return GroupGap(
-            _shares(self._leads, float(others - own) / studied.score_scale),
+            _shares(self._leads, float(others - own) / studied.score_scale)[columns],
             np.array(associations),
-            np.where(self._p_values < ALPHA, self._leads, 0.0),
-            frozenset(self._drivers),
+            np.where(self._p_values < ALPHA, self._leads, 0.0)[columns],
+            frozenset(self.drivers),
         )
 
 

@@ -75,8 +75,8 @@ def helper(function: Callable[..., Any], **more: Any) -> Any:
 
 
 def summing(function: Callable[..., Any]) -> Any:
-    """A helper that may add real numbers in another order, as vector instructions need to."""
-    return helper(function, fastmath={"reassoc"})
+    """A helper that may reorder and fuse its real arithmetic, as vector instructions need to."""
+    return helper(function, fastmath={"reassoc", "contract"})
 
 
 class _CompileNotice(event.Listener):

@@ -3,6 +3,7 @@
 A change is an array of scores by the rows of a batch, and each function here leaves it all zeros.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from proxylens.kernels.compile import helper, kernel, summing
 from proxylens.kernels.rowsets import SPARE, aligned
 
 IDENTITY, LOG, CHOICE = range(3)
-_HALVINGS, _TERMS = 10, 9
+_HALVINGS = 7
+_SERIES = tuple(1 / math.factorial(power) for power in range(12, 0, -1))
 
 
 class Outputs(NamedTuple):
@@ -60,12 +62,12 @@ def load(outputs: Outputs, batch: Batch, rows: np.ndarray) -> None:
         batch.decisions[i] = top
 
 
-@helper
+@summing
 def growth(x: float) -> float:
     """exp(x) - 1. A call to the library's would keep a loop from using vector instructions."""
-    small, series = min(max(x, -700.0), 700.0) * 0.5**_HALVINGS, 1.0
-    for term in range(_TERMS, 1, -1):
-        series = 1 + series * (small * (1 / term))
+    small, series = min(max(x, -60.0), 700.0) * 0.5**_HALVINGS, 0.0
+    for term in _SERIES:
+        series = series * small + term
     grown = series * small
     for _ in range(_HALVINGS):
         grown *= grown + 2

@@ -87,7 +87,7 @@ def _search_gaps(
             candidate.status = "accepted" if candidate.reason else "witness"
             if not (candidate.reason or proxy.sure):
                 candidate.status, candidate.reason = "unconfirmed", _ONE_BOUND
-    if study.effects or (attribute.parts and request.names):
+    if study.effects or study.gaps:
         _record_coverage(context, len(request.names), len(request.groups))
     return Gaps(context, panel, study)
 
