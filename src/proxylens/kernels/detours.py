@@ -57,7 +57,9 @@ def new_detours(layout: Layout) -> Detours:
 
 
 @helper
-def look_ahead(layout: Layout, plan: Plan, value: np.ndarray, routes: Routes, place: int) -> None:
+def look_ahead(
+    layout: Layout, plan: Plan, value: np.ndarray, routes: Routes, place: int, now: int
+) -> None:
     """Fetch what the next places will read. They lie in other trees, which no cache could foresee."""
     node = plan.places[min(place + 4, len(plan.places) - 1)]
     prefetch(routes.stamp, node, 1)
@@ -69,6 +71,8 @@ def look_ahead(layout: Layout, plan: Plan, value: np.ndarray, routes: Routes, pl
     prefetch(plan.end, node, 1)
     prefetch(plan.inner, node, 1)
     node = plan.places[min(place + 1, len(plan.places) - 1)]
+    if routes.stamp[node] != now:
+        return
     prefetch(routes.own, plan.tree[node], 32)
     prefetch(routes.leaves, plan.tree[node], 4)
     prefetch(plan.spans, plan.span_start[node], 3)

@@ -184,7 +184,7 @@ def _flip(
     put(work.reached, 0, everyone_if(False))
     for place in range(plan.place_start[guard], plan.place_start[guard + 1]):
         node = plan.places[place]
-        look_ahead(layout, plan, outputs.value[0], routes, place)
+        look_ahead(layout, plan, outputs.value[0], routes, place, now)
         ends = (
             take_detours(layout, routes, detours, node, answer) if routes.stamp[node] == now else 0
         )

@@ -237,7 +237,7 @@ def _flip(
     reached = False
     for k in range(plan.place_start[guard], plan.place_start[guard + 1]):
         node = plan.places[k]
-        look_ahead(layout, plan, value, routes, k)
+        look_ahead(layout, plan, value, routes, k, now)
         if routes.stamp[node] != now:
             continue
         reached = True

@@ -26,7 +26,7 @@ from proxylens.threads import ordered_map
 
 T = TypeVar("T")
 _STEP_BYTES = 2**27
-_PARTS = 32
+_PARTS = 16
 """It does not depend on the threads, so that neither does the order in which real numbers are added."""
 _EXACT_NODE_VISITS = 500_000_000
 
