@@ -1,7 +1,8 @@
 """Each column's part in each group's gap, and the columns and sets that are proxies by that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,8 @@ class Request(NamedTuple):
     """The influences of columns, where they are known without error."""
     settled: frozenset[str]
     """Columns that are witnesses or accepted already, and so join no set."""
+    known: frozenset[str] | None = None
+    """If given, only the drivers are described, unless some proxy has none of these columns."""
 
 
 @dataclass(frozen=True)
@@ -89,17 +92,32 @@ def study_gaps(panel: Panel, request: Request) -> Study:
 
 def _study(panel: Panel, request: Request) -> Study:
     names, spread = request.names, panel.context.totals.spread
-    contributions = np.array([panel.contributions(name) for name in names])
     # The search of the pieces knows only the groups that were drawn.
     exact = request.exact if request.whole.certain else {}
-    effects = {name: panel.effect([name], request.whole, name not in exact) for name in names}
-    for name, influence in exact.items():
-        effects[name] = effects[name]._replace(gain=influence.gain * spread, influence=influence)
-    pairs = [_Pair(panel, request, contributions, effects, group) for group in request.groups]
+
+    @cache
+    def effect_of(name: str) -> Effect:
+        effect = panel.effect([name], request.whole, name not in exact)
+        if name not in exact:
+            return effect
+        return effect._replace(gain=exact[name].gain * spread, influence=exact[name])
+
+    contributions = np.empty((len(names), len(panel.studied.own)))
+    for i, name in enumerate(names):
+        contributions[i] = panel.studied.contributions(name)
+        if request.known is None:
+            # Now, while the table of this column's swaps is at hand.
+            effect_of(name)
+    pairs = [_Pair(panel, request, contributions, effect_of, group) for group in request.groups]
     columns = _strongest([one for pair in pairs for one in pair.columns_alone()], request.reference)
     settled = request.settled.union(*(one.columns for one in columns if one.sure))
     sets = _strongest([one for pair in pairs for one in pair.sets(settled)], request.reference)
-    return Study(effects, {pair.group: pair.gap() for pair in pairs}, columns + sets)
+    kept, known = list(range(len(names))), request.known
+    if known is not None and not any(known.isdisjoint(one.columns) for one in columns + sets):
+        kept = [i for i in kept if any(names[i] in pair.drivers for pair in pairs)]
+    effects = {names[i]: effect_of(names[i]) for i in kept}
+    panel.studied.rest()
+    return Study(effects, {pair.group: pair.gap(kept) for pair in pairs}, columns + sets)
 
 
 def _strongest(proxies: list[Proxy], reference: int) -> list[Proxy]:
@@ -118,22 +136,22 @@ class _Pair:
         panel: Panel,
         request: Request,
         contributions: np.ndarray,
-        effects: Mapping[str, Effect],
+        effect_of: Callable[[str], Effect],
         group: int,
     ) -> None:
-        self._panel, self._request, self._effects, self.group = panel, request, effects, group
+        self._panel, self._request, self._effect_of, self.group = panel, request, effect_of, group
         self._names, self._contributions = np.array(request.names, object), contributions
-        population, brief = panel.studied.population, panel.context.brief
-        self._sides = population.members(group), population.members(request.reference)
-        own, others = (contributions[:, side] for side in self._sides)
-        self._counts = panel.studied.effective[[group, request.reference]].tolist()
+        population, brief = panel.people, panel.context.brief
+        self._sides = [np.flatnonzero(population.members(i)) for i in (group, request.reference)]
+        own, others = (contributions.take(side, axis=1) for side in self._sides)
+        self._counts = panel.effective[[group, request.reference]].tolist()
         self._smaller = min(self._counts)
         self._leads = others.mean(axis=1) - own.mean(axis=1)
         self._z = standard_scores(own, others, self._counts)
         self._rivals = _TESTS * len(request.groups) * brief.gap_searches
         self._p_values = column_p_values(self._z, self._smaller) * self._rivals
         self._needed = self._least_carried()
-        self._drivers: set[str] = set()
+        self.drivers: set[str] = set()
 
     def _least_carried(self) -> float:
         context, studied = self._panel.context, self._panel.studied
@@ -145,7 +163,7 @@ class _Pair:
     def _carried(self, members: np.ndarray) -> tuple[Effect, float]:
         names = self._names[members].tolist()
         if len(names) == 1:
-            effect = self._effects[names[0]]
+            effect = self._effect_of(names[0])
         else:
             effect = self._panel.effect(names, self._request.whole)
         return effect, abs(effect.carried(self.group, self._request.reference).value)
@@ -156,7 +174,7 @@ class _Pair:
             return None
         effect, carried = self._carried(members)
         if carried >= self._needed / 2:
-            self._drivers.update(self._names[members])
+            self.drivers.update(self._names[members])
         least = max(self._needed * (1 - 1e-9), 1e-12)
         may_be = abs(effect.carried_regressed(self.group, self._request.reference)) >= least
         if not (carried >= least or may_be):
@@ -166,7 +184,7 @@ class _Pair:
         sure = carried >= least and association >= self._panel.context.criteria.epsilon
         if not (sure or may_be):
             return None
-        population, under = self._panel.studied.population, total <= cut
+        population, under = self._panel.people, total <= cut
         shares = (population.sum_by_group(under) / population.held.clip(1))[:-1]
         fewer = min(len(np.unique(self._panel.studied.own[side])) for side in (under, ~under))
         columns = tuple(sorted(self._names[members]))
@@ -210,19 +228,19 @@ class _Pair:
         still_matters = without >= self._needed or whole < self._needed
         return large if without >= (1 - _LITTLE) * whole and still_matters else members
 
-    def gap(self) -> GroupGap:
-        """Call this after the searches, which find the drivers."""
+    def gap(self, columns: list[int]) -> GroupGap:
+        """For some of the columns. Call this after the searches, which find the drivers."""
         studied = self._panel.studied
         own, others = (studied.scores[side].mean() for side in self._sides)
         associations = [
             balanced_association(*(values[side] for side in self._sides)).association
-            for values in self._contributions
+            for values in (self._contributions[i] for i in columns)
         ]
         return GroupGap(
-            _shares(self._leads, float(others - own) / studied.score_scale),
+            _shares(self._leads, float(others - own) / studied.score_scale)[columns],
             np.array(associations),
-            np.where(self._p_values < ALPHA, self._leads, 0.0),
-            frozenset(self._drivers),
+            np.where(self._p_values < ALPHA, self._leads, 0.0)[columns],
+            frozenset(self.drivers),
         )
 
 

@@ -7,12 +7,16 @@ import numpy as np
 from proxylens.kernels.compile import helper, kernel
 from proxylens.kernels.rowsets import (
     BATCH,
-    WORDS,
     everyone_if,
+    first_rows,
     get,
     lowest_bit,
+    mark,
+    new_marks,
+    new_sets,
     occupied,
     popcount,
+    prefetch,
     put,
 )
 from proxylens.threads import ordered_map
@@ -22,6 +26,8 @@ NONE = np.uint64(0)
 GUARD, NO, YES = range(3)
 LISTED = BATCH + 8
 """The room that `list_rows` needs."""
+_COLUMNS = 24
+"""The cells of this many columns stay in the cache."""
 
 
 class Layout(NamedTuple):
@@ -43,30 +49,41 @@ def fill_guards(
     layout: Layout, codes: np.ndarray, rows: np.ndarray, cells: np.ndarray, guards: np.ndarray
 ) -> None:
     """Set `guards[g]` to those of `rows` for which guard g holds. `cells` is scratch space."""
-    for cell in range(len(cells)):
-        put(cells, cell, everyone_if(False))
-    for i in range(len(rows)):
-        for column in range(codes.shape[1]):
-            cell = layout.cell_start[column] + codes[rows[i], column]
-            cells[cell, i >> 6] |= ONE << np.uint64(i & 63)
-    for column in range(codes.shape[1]):
-        first, onward = layout.cell_start[column], everyone_if(False)
-        for cell in range(layout.cell_start[column + 1] - 1, first - 1, -1):
-            onward = onward | get(cells, cell)
-            put(cells, cell, onward)
-        for guard in range(layout.guard_start[column], layout.guard_start[column + 1]):
-            holds = everyone_if(False)
-            for k in range(layout.toggle_start[guard], layout.toggle_start[guard + 1]):
-                holds = holds ^ get(cells, first + layout.toggles[k])
-            put(guards, guard, holds)
+    for first in range(0, codes.shape[1], _COLUMNS):
+        last = min(first + _COLUMNS, codes.shape[1])
+        _fill_columns(layout, codes[:, first:last], rows, first, cells, guards)
 
 
 @helper
-def fill_first(sets: np.ndarray, index: int, count: int) -> None:
-    """Set `sets[index]` to the first `count` rows of the batch."""
-    for w in range(WORDS):
-        bits = min(max(count - 64 * w, 0), 64)
-        sets[index, w] = ~NONE if bits == 64 else (ONE << np.uint64(bits)) - ONE
+def _fill_columns(
+    layout: Layout,
+    codes: np.ndarray,
+    rows: np.ndarray,
+    first: int,
+    cells: np.ndarray,
+    guards: np.ndarray,
+) -> None:
+    """As `fill_guards`, for the columns from `first` on, which are those of `codes`."""
+    starts, width = layout.cell_start[first:], codes.shape[1]
+    for cell in range(starts[width] - starts[0]):
+        put(cells, cell, everyone_if(False))
+    for i in range(len(rows)):
+        prefetch(codes, rows[min(i + 16, len(rows) - 1)], 2)
+        own, word, bit = codes[rows[i]], np.uint64(i >> 6), ONE << np.uint64(i & 63)
+        for column in range(width):
+            cells[np.uint64(starts[column] - starts[0] + own[column]), word] |= bit
+    for column in range(width):
+        low, onward = starts[column] - starts[0], everyone_if(False)
+        for cell in range(starts[column + 1] - starts[0] - 1, low - 1, -1):
+            onward = onward | get(cells, cell)
+            put(cells, cell, onward)
+        for guard in range(
+            layout.guard_start[first + column], layout.guard_start[first + column + 1]
+        ):
+            holds = everyone_if(False)
+            for k in range(layout.toggle_start[guard], layout.toggle_start[guard + 1]):
+                holds = holds ^ get(cells, low + layout.toggles[k])
+            put(guards, guard, holds)
 
 
 @helper
@@ -113,6 +130,13 @@ def descend(
     return top
 
 
+@helper
+def _add_marked(marks: np.ndarray, marked: np.ndarray, totals: np.ndarray) -> None:
+    for row in range(len(totals)):
+        totals[row] += marked[marks[row]]
+    mark(marks, everyone_if(True), 0)
+
+
 @kernel
 def _add_leaves(
     layout: Layout,
@@ -122,29 +146,36 @@ def _add_leaves(
     rows: np.ndarray,
     donors: np.ndarray,
     borrowed: np.ndarray,
+    lending: np.ndarray,
 ) -> np.ndarray:
     totals = np.zeros(len(rows), np.int64)
-    cells = np.empty((layout.cell_start[-1], WORDS), np.uint64)
-    guards = np.empty((layout.guard_start[-1], WORDS), np.uint64)
-    lent = np.empty_like(guards)
-    nodes, index = np.empty(layout.depth + 2, np.int64), np.empty(LISTED, np.uint32)
-    sets = np.empty((layout.depth + 2, WORDS), np.uint64)
+    cells = new_sets(layout.cell_start[-1])
+    guards = new_sets(layout.guard_start[-1])
+    lent = new_sets(len(guards))
+    nodes = np.empty(layout.depth + 2, np.int64)
+    marks, marked = new_marks(), np.zeros(256, np.int64)
+    sets = new_sets(layout.depth + 2)
     for first in range(0, len(rows), BATCH):
         batch, out = rows[first : first + BATCH], totals[first : first + BATCH]
         fill_guards(layout, codes, batch, cells, guards)
-        if len(borrowed):
-            fill_guards(layout, donors, np.arange(first, first + len(batch)), cells, lent)
-            for guard in borrowed:
-                put(guards, guard, get(lent, guard))
+        for j in range(len(lending)):
+            lenders = np.arange(first, first + len(batch))
+            _fill_columns(layout, donors[:, j : j + 1], lenders, lending[j], cells, lent)
+        for guard in borrowed:
+            put(guards, guard, get(lent, guard))
         for start in starts:
             nodes[0] = start
-            fill_first(sets, 0, len(batch))
-            top = descend(layout.links, guards, nodes, sets, 0)
+            put(sets, 0, first_rows(len(batch)))
+            top, count = descend(layout.links, guards, nodes, sets, 0), 0
             while top >= 0:
-                leaf = value[nodes[top]]
-                for j in range(list_rows(sets, top, index, 0)):
-                    out[index[j]] += leaf
+                # Marking rows with their leaf's number takes no branch, as listing them would.
+                count += 1
+                marked[count] = value[nodes[top]]
+                mark(marks, get(sets, top), count)
                 top = descend(layout.links, guards, nodes, sets, top - 1)
+                if top < 0 or count == len(marked) - 1:
+                    _add_marked(marks, marked, out)
+                    count = 0
     return totals
 
 
@@ -159,15 +190,16 @@ def add_leaves(
 ) -> np.ndarray:
     """For each of `rows`, the sum of the whole-number `value` of its leaf under each of `starts`.
 
-    The guards listed in `borrowed` are answered by the matching row of `donors`, which is like `codes`.
+    The guards listed in `borrowed` are answered by the matching row of `donors`. That is like
+    `codes`, but has only the columns of those guards.
     """
     own = np.arange(len(codes)) if rows is None else np.ascontiguousarray(rows, np.int64)
     other = codes[:0] if donors is None else donors
     lent = np.array(() if borrowed is None else borrowed, np.int64)
-    starts = np.array(starts, np.int64)
+    starts, lending = np.array(starts, np.int64), np.unique(layout.guard_column[lent])
 
     def part(span: slice) -> np.ndarray:
-        return _add_leaves(layout, value, starts, codes, own[span], other[span], lent)
+        return _add_leaves(layout, value, starts, codes, own[span], other[span], lent, lending)
 
     if len(own) * len(starts) < 500_000:
         return part(slice(None))

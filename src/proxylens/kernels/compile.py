@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, event, serialize
+from numba.core.runtime import rtsys
 
 from proxylens import progress
 
@@ -42,7 +43,10 @@ class _Cache(caching.FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # The inherited method first imports all of numba's compiler, which stored code does not
+            # need, and which takes longer than a small audit. Only the allocator must be ready.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # Unpickling a damaged file can raise anything.
             try:
                 self.flush()
@@ -64,10 +68,15 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
-def helper(function: Callable[..., Any]) -> Any:
+def helper(function: Callable[..., Any], **more: Any) -> Any:
     """A step of a kernel. It cannot allocate, and so pays for no reference counting."""
     options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(function, forceinline=True, **options)
+    return numba.njit(function, forceinline=True, **options, **more)
+
+
+def summing(function: Callable[..., Any]) -> Any:
+    """A helper that may reorder and fuse its real arithmetic, as vector instructions need to."""
+    return helper(function, fastmath={"reassoc", "contract"})
 
 
 class _CompileNotice(event.Listener):

@@ -3,10 +3,6 @@
 All rows of one call have the same group and the same decision. Leaf values are signed so that a
 row's decision changes when its score rises by its `slack` or more, and each batch is in order of slack.
 Every result is a whole number that adds over calls.
-
-At each node, the rows that reach it are sent down the other child. Those that then follow their
-own answers show the effect of flipping the guard. Following both children at every further guard
-on the same column shows the effect of each of that column's cells.
 """
 
 from typing import NamedTuple
@@ -14,19 +10,23 @@ from typing import NamedTuple
 import numpy as np
 
 from proxylens.kernels.bitsets import (
-    GUARD,
-    LISTED,
-    NO,
     NONE,
-    YES,
     Layout,
-    fill_first,
     fill_guards,
     list_rows,
 )
 from proxylens.kernels.compile import helper, kernel
-from proxylens.kernels.routes import Routes, count_at_most, new_routes, route
-from proxylens.kernels.rowsets import WORDS, everyone_if, get, occupied, popcount, put
+from proxylens.kernels.detours import (
+    MARKS,
+    Detours,
+    add_to_cells,
+    list_ends,
+    look_ahead,
+    new_detours,
+    take_detours,
+)
+from proxylens.kernels.routes import Routes, count_at_most, new_routes, own_leaf, route
+from proxylens.kernels.rowsets import SPARE, WORDS, aligned, first_rows, popcount, put
 from proxylens.kernels.structure import Plan
 
 EFFECT_SHIFT = 20
@@ -55,10 +55,9 @@ class Counts(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    stack: np.ndarray
-    moved: np.ndarray
-    flipped: np.ndarray
+    detours: Detours
     listed: np.ndarray
+    lent: np.ndarray
     change: np.ndarray
     total: np.ndarray
     adverse: np.ndarray
@@ -70,6 +69,7 @@ class _Scratch(NamedTuple):
 def _count_near(
     plan: Plan, routes: Routes, work: _Scratch, slack: np.ndarray, now: int, near: np.ndarray
 ) -> None:
+    nearest = work.detours.moved
     for branch in range(len(near)):
         first, last, width = (
             plan.copy_start[branch],
@@ -80,9 +80,9 @@ def _count_near(
             continue
         if last - first == 1:
             if routes.stamp[plan.copies[first]] == now:
-                fill_first(work.moved, 0, count_at_most(slack, width))
+                put(nearest, 0, first_rows(count_at_most(slack, width)))
                 for w in range(WORDS):
-                    near[branch] += popcount(work.moved[0, w] & routes.reach[plan.copies[first], w])
+                    near[branch] += popcount(nearest[0, w] & routes.reach[plan.copies[first], w])
             continue
         for node in plan.copies[first:last]:
             if routes.stamp[node] == now:
@@ -95,99 +95,39 @@ def _count_near(
 
 
 @helper
-def _walk(
-    layout: Layout,
+def _add_ends(
     plan: Plan,
     value: np.ndarray,
     routes: Routes,
     work: _Scratch,
     slack: np.ndarray,
     node: int,
-    answer: int,
+    ends: int,
     detailed: bool,
 ) -> int:
-    """Send the rows that give `answer` at `node` the other way. Returns how many that alone flips.
-
-    `moved` are the rows that some cell of the column brings here, and `flipped` those among them
-    that the flip of the guard does.
-    """
-    links, guards, stack = layout.links, routes.guards, work.stack
-    guard = links[node, GUARD]
-    moved = get(routes.reach, node) & (get(guards, guard) ^ everyone_if(answer == 0))
-    if not occupied(moved):
-        return 0
-    column = layout.guard_column[guard]
-    low, high = layout.guard_start[column], layout.guard_start[column + 1]
-    # `span` is the last node on the way that narrowed the column's cells.
-    here = span = np.uint64(links[node, NO if answer else YES])
-    flipped, top, alone = moved, 0, 0
-    while True:
-        test, no, yes = links[here, GUARD], np.uint64(links[here, NO]), np.uint64(links[here, YES])
-        if test < 0:
-            put(work.flipped, top, flipped)
-            put(work.moved, top, moved ^ flipped)
-            alone += _add_leaf(plan, routes, work, slack, node, top, value[here], span, detailed)
-            if top == 0:
-                return alone
-            top -= 1
-            here, span = stack[top, 0], stack[top, 1]
-            moved, flipped = get(work.moved, top), get(work.flipped, top)
-        elif low <= test < high:
-            go_yes = flipped & (get(guards, test) ^ everyone_if(test == guard))
-            stack[top, 0] = stack[top, 1] = no
-            put(work.moved, top, moved)
-            put(work.flipped, top, flipped ^ go_yes)
-            here, span, flipped, top = yes, yes, go_yes, top + 1
-        elif occupied(moved & get(guards, test)):
-            go_yes = moved & get(guards, test)
-            go_no = moved ^ go_yes
-            stack[top, 0], stack[top, 1] = no, span
-            put(work.moved, top, go_no)
-            put(work.flipped, top, flipped & go_no)
-            here, moved, flipped = yes, go_yes, flipped & go_yes
-            top += occupied(go_no) != 0
-        else:
-            here = no
-
-
-@helper
-def _add_leaf(
-    plan: Plan,
-    routes: Routes,
-    work: _Scratch,
-    slack: np.ndarray,
-    node: int,
-    top: int,
-    leaf: int,
-    span: int,
-    detailed: bool,
-) -> int:
-    index, change, own = work.listed, work.change, routes.own[plan.tree[node]]
-    by_flip = list_rows(work.flipped, top, index, 0)
-    count = list_rows(work.moved, top, index, by_flip)
-    for j in range(count):
-        change[j] = leaf - own[index[j]]
-    if not plan.inner[node]:
-        for j in range(by_flip):
-            work.total[index[j]] += change[j]
-    alone = 0
-    if detailed and not plan.nested[node]:
-        outermost = not plan.inner[node]
-        for j in range(by_flip):
-            alone += change[j] >= slack[index[j]]
-            work.adverse[index[j]] += max(change[j], 0) * outermost
-    last = plan.span_start[span + np.uint64(1)]
-    for k in range(plan.span_start[span], last, 2):
-        opens = work.steps[plan.spans[k]]
-        if k + 1 < last:
-            closes = work.steps[plan.spans[k + 1]]
-            for j in range(count):
-                row, amount = index[j], change[j]
-                opens[row] += amount
-                closes[row] -= amount
-        else:
-            for j in range(count):
-                opens[index[j]] += change[j]
+    """Add the changes of the rows on a node's detours. Returns how many its flip alone changes."""
+    detours, lent, change, total = work.detours, work.lent, work.change, work.total
+    index, marks, own = detours.listed, detours.marks, routes.own[plan.tree[node]]
+    leaves = routes.leaves[plan.tree[node]]
+    first, alone, outermost = 0, 0, not plan.inner[node]
+    while first < ends:
+        last, by_flip, count = list_ends(detours, first, ends)
+        for end in range(first, last):
+            lent[end - first] = value[detours.ends[end, 0]]
+        counted = by_flip if outermost else np.uint64(0)
+        for j in range(counted):
+            row = index[j]
+            amount = lent[marks[row]] - leaves[own[row]]
+            change[j] = amount
+            total[row] += amount
+        for j in range(counted, count):
+            change[j] = lent[marks[index[j]]] - leaves[own[index[j]]]
+        if detailed and not plan.nested[node]:
+            for j in range(by_flip):
+                alone += change[j] >= slack[index[j]]
+                work.adverse[index[j]] += max(change[j], 0) * outermost
+        add_to_cells(plan, detours.ends[first, 1], index, change, count, work.steps)
+        first = last
     return alone
 
 
@@ -241,19 +181,21 @@ def sweep(
     counts: Counts,
 ) -> None:
     """Add to `counts`. `best` is the largest signed leaf under each node; `steps` is all zeros."""
-    routes = new_routes(layout, batch)
+    routes, detours = new_routes(layout, batch), new_detours(layout)
+    lines = aligned(np.zeros(4 * batch + SPARE, np.int64), 4, batch)
     work = _Scratch(
-        np.empty((layout.depth + 2, 2), np.uint64),
-        np.empty((layout.depth + 2, WORDS), np.uint64),
-        np.empty((layout.depth + 2, WORDS), np.uint64),
-        np.empty(LISTED, np.uint32),
-        np.empty(batch, np.int64),
-        np.zeros(batch, np.int64),
-        np.zeros(batch, np.int64),
+        detours,
+        detours.listed,
+        np.empty(MARKS, np.int64),
+        lines[0],
+        lines[1],
+        lines[2],
         steps,
     )
     for now in range(0, len(rows), batch):
-        slack = slacks[now : now + batch]
+        slack = lines[3, : min(batch, len(rows) - now)]
+        for row in range(len(slack)):
+            slack[row] = slacks[now + row]
         fill_guards(layout, codes, rows[now : now + batch], routes.cells, routes.guards)
         for tree in range(len(layout.roots) - 1):
             route(layout, plan.end, value, routes, work.listed, tree, len(slack), now)
@@ -295,18 +237,20 @@ def _flip(
     reached = False
     for k in range(plan.place_start[guard], plan.place_start[guard + 1]):
         node = plan.places[k]
+        look_ahead(layout, plan, value, routes, k, now)
         if routes.stamp[node] != now:
             continue
         reached = True
         for answer in range(2):
-            counts.single[k, answer] += _walk(
-                layout, plan, value, routes, work, slack, node, answer, detailed
+            ends = take_detours(layout, routes, work.detours, node, answer)
+            counts.single[k, answer] += _add_ends(
+                plan, value, routes, work, slack, node, ends, detailed
             )
         if detailed and plan.nested[node] and not plan.inner[node]:
             # Some subset of the places below could lead to any leaf, so assume the worst one.
             for j in range(list_rows(routes.reach, node, work.listed, 0)):
-                work.adverse[work.listed[j]] += (
-                    best[node] - routes.own[plan.tree[node], work.listed[j]]
+                work.adverse[work.listed[j]] += best[node] - own_leaf(
+                    routes, plan.tree[node], work.listed[j]
                 )
     if reached:
         _settle(work.total, slack, routes.guards[guard], counts.everywhere[guard])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -15,7 +16,19 @@ from proxylens.program import Linear, ScoredRun, Scorer
 from proxylens.program.rules.text import name_text
 from proxylens.searches.base import ScoreSearch
 from proxylens.searches.columns import describer_of, raw_column
-from proxylens.searches.pieces import Candidate, Kind, columns_of, piece_of
+from proxylens.searches.indicators import Indicator, indicators_among
+from proxylens.searches.pieces import (
+    Candidate,
+    Counted,
+    Kind,
+    Piece,
+    columns_of,
+    counted_piece,
+    identify,
+    measured_together,
+    measurer,
+    piece_of,
+)
 from proxylens.searches.subsets import Subset, rivals, term_subsets
 from proxylens.searches.wording import feature_text, number_text
 
@@ -65,10 +78,15 @@ class LinearSearch(ScoreSearch[Summed]):
 
     def _inside(self) -> list[Candidate[Summed]]:
         context, reader, with_columns = self.context, self.reader, self.criteria.beyond_syntax
-        used = [feature for part in reader.parts for feature in part]
-        sites = [np.array([feature]) for feature in used] + [p for p in reader.parts if len(p) > 1]
-        singles = context.each(self._single, sites, "Measuring terms")
-        terms, by_site = singles[: len(used)], {tuple(one.located): one for one in singles}
+        used = [feature for part in reader.parts for feature in part.tolist()]
+        several = [part for part in reader.parts if len(part) > 1]
+        known = {
+            f: one for own in context.each(self._indicators, several) for f, one in own.items()
+        }
+        sites = [np.array([feature]) for feature in used if feature not in known] + several
+        singles = [*known.values(), *context.each(self._single, sites, "Measuring terms")]
+        by_site = {tuple(one.located.tolist()): one for one in singles}
+        terms = [by_site[feature,] for feature in used]
         self.coverage.record("terms", "full", "measured", len(terms))
         parts = [by_site[tuple(part)] for part in reader.parts]
         alone = {part.piece.columns: part for part in parts}
@@ -96,9 +114,24 @@ class LinearSearch(ScoreSearch[Summed]):
     def _candidate(
         self, kind: Kind, expression: str, features: Summed, values: Values, meaning: object = None
     ) -> Candidate[Summed]:
-        columns = columns_of(self._sources[feature] for feature in features)
+        columns = columns_of({self._sources[feature] for feature in features.tolist()})
         piece = piece_of(values, kind, expression, columns, len(features), meaning)
         return Candidate(piece, term_influence(values), features)
+
+    def _indicators(self, part: Summed) -> dict[int, Candidate[Summed]]:
+        """As `_single`, for each of one column's features that has only two values."""
+        sources = self._sources[part[0]]
+
+        def candidate(feature: int, one: Indicator) -> Candidate[Summed]:
+            text, site = one.expression, np.array([feature])
+            plain, marker = self._weights.ndim == 1 and one.condition, one.condition or "high"
+            name = identify(False, text if plain else (text, [feature]))
+            measure = measurer(self.context, Values.of(self.reader.values, site).counter)
+            piece = Piece(name, "term", text, sources, 1, one.association, measure, marker)
+            return Candidate(piece, one.influence, site)
+
+        found = indicators_among(self.reader, part, self._describers[sources[0]])
+        return {feature: candidate(feature, one) for feature, one in found.items()}
 
     def _single(self, features: Summed) -> Candidate[Summed]:
         """Terms that all come from the same source columns."""
@@ -140,17 +173,20 @@ class LinearSearch(ScoreSearch[Summed]):
             for part in parts
         ]
 
-        def measured(subset: Subset) -> Candidate[Summed]:
+        def candidate(subset: Subset, counted: Counted, influence: Influence) -> Candidate[Summed]:
             text = " + ".join(texts[i] for i in subset).replace("+ -", "- ")
             features = np.concatenate([reader.parts[i] for i in subset])
-            found = self._candidate("sum", text, features, Values.of(reader.sum_of_parts, subset))
+            columns = columns_of(parts[i].piece.columns for i in subset)
+            piece = counted_piece(self.context, "sum", text, columns, len(features), counted)
             ids = tuple(parts[i].piece.id for i in subset) if len(subset) in (2, len(parts)) else ()
-            found.piece = replace(found.piece, rivals=rivals(len(parts), len(subset)), parts=ids)
-            return found
+            piece = replace(piece, rivals=rivals(len(parts), len(subset)), parts=ids)
+            return Candidate(piece, influence, features)
 
         values = [Values.of(reader.values, part) for part in reader.parts]
         subsets = term_subsets(reader, values, associated, "sums of terms")
-        return self.context.each(measured, subsets, "Measuring sums of terms")
+        summed, task = partial(Values.of, reader.sum_of_parts), "Measuring sums of terms"
+        measured = measured_together(self.context, subsets, summed, term_influence, task)
+        return [candidate(subset, *one) for subset, one in zip(subsets, measured, strict=True)]
 
     def joint(self, members: Sequence[Candidate[Summed]]) -> Influence:
         features = np.concatenate([member.located for member in members])

@@ -11,13 +11,13 @@ from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
 from proxylens.measures.reader import Recipe
 from proxylens.measures.swaps import count_donors
+from proxylens.program.rules.holes import Hole, outermost
 from proxylens.program.rules.nodes import ASSOCIATIVE, Node, Place, column, path_to, walk
 from proxylens.program.rules.text import rule_text
 from proxylens.searches.base import Search
 from proxylens.searches.columns import cell_column, describer_of, raw_column
 from proxylens.searches.pieces import EVERYWHERE, Candidate, Kind, Piece, identify, piece_of
 from proxylens.searches.places import Places, strongest_subset
-from proxylens.searches.rules.holes import Hole, outermost
 from proxylens.searches.rules.reader import RuleReader
 from proxylens.searches.subsets import EVERY_SUBSET, Subset, all_subsets, rivals, term_subsets
 from proxylens.streams.blocks import MAX_ROWS
@@ -44,7 +44,7 @@ class _RulePlaces(Places[Holes]):
         )
 
     def strongest(self) -> Subset:
-        return strongest_subset(self._reader, len(self._holes), partial(_at_subset, self._holes))
+        return strongest_subset(self._reader, len(self._holes), partial(_at_subsets, self._holes))
 
     def at(self, subset: Subset) -> Candidate[Holes]:
         count, listed = len(self._holes), ", ".join(str(i + 1) for i in subset)
@@ -184,8 +184,10 @@ class RuleSearch(Search[Holes]):
         return self.reader.influence(outermost([hole for one in members for hole in one.located]))
 
 
-def _at_subset(holes: list[Hole], reader: RuleReader, subset: Subset) -> Influence:
-    return reader.influence([holes[i] for i in subset])
+def _at_subsets(
+    holes: list[Hole], reader: RuleReader, subsets: Sequence[Subset]
+) -> list[Influence]:
+    return reader.context.each(lambda one: reader.influence([holes[i] for i in one]), subsets)
 
 
 def _parts(node: Node) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,17 +13,26 @@ from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
 from proxylens.measures.piece_values import Values
 from proxylens.measures.terms import term_influence
-from proxylens.program import TreeRun
+from proxylens.program import Blend, Cutoff, Scorer, TreeRun
 from proxylens.program.cells import partition
+from proxylens.program.plan import fingerprints
 from proxylens.searches.base import ScoreSearch
 from proxylens.searches.columns import cell_column, raw_column
-from proxylens.searches.pieces import Candidate, Piece, columns_of, measurer, piece_of
+from proxylens.searches.pieces import (
+    Candidate,
+    Counted,
+    Piece,
+    columns_of,
+    counted_piece,
+    measured_together,
+    measurer,
+)
 from proxylens.searches.places import UNASSOCIATED, Places
 from proxylens.searches.subsets import EVERY_SUBSET, Subset, all_subsets, rivals
 from proxylens.searches.trees.cutoff_engine import CutoffEngine
 from proxylens.searches.trees.engine import TreeEngine
 from proxylens.searches.trees.head_engine import HeadEngine
-from proxylens.searches.trees.plan import fingerprints
+from proxylens.searches.trees.output_engine import OutputEngine
 from proxylens.searches.trees.text import TreeText
 
 Nodes = np.ndarray
@@ -33,6 +43,14 @@ _SHOWN_PLACES = 10
 _FEW_SUMS = 60
 
 
+def _engine_for(context: SearchContext) -> type[CutoffEngine | OutputEngine | HeadEngine]:
+    assert isinstance(context.program, Scorer)
+    head = context.program.head
+    if isinstance(head, Cutoff):
+        return CutoffEngine
+    return HeadEngine if isinstance(head, Blend) else OutputEngine
+
+
 def _at(engine: TreeEngine, piece: Piece, influence: Influence, nodes: Nodes) -> Candidate[Nodes]:
     """A piece at only some of its places."""
     tree, origin = engine.plan.tree, engine.trees.origin
@@ -40,6 +58,11 @@ def _at(engine: TreeEngine, piece: Piece, influence: Influence, nodes: Nodes) ->
     if len(nodes) > _SHOWN_PLACES:
         where += f" and {len(nodes) - _SHOWN_PLACES:,} more"
     return Candidate(piece, influence, nodes, len(nodes), where)
+
+
+def _guard_association(engine: TreeEngine, node: int, shuffled: tuple[str, ...]) -> Association:
+    """As `Piece.measure`. A forest has too many guards to make their `Values` beforehand."""
+    return measurer(engine.context, Values.of(engine.goes_left, node).counter)(shuffled)
 
 
 class _GuardPlaces(Places[Nodes]):
@@ -71,8 +94,8 @@ class TreeSearch(ScoreSearch[Nodes]):
         run = context.examples.run
         assert isinstance(run, TreeRun)
         self._has_cutoff = run.margins is not None
-        self.reader = engine = (CutoffEngine if self._has_cutoff else HeadEngine)(context, batch)
-        self.text = TreeText(engine.program, run)
+        self.reader = engine = _engine_for(context)(context, batch)
+        self.text = context.examples.shared.once("text", lambda: TreeText(engine.program, run))
         self._trees, self._plan, self._layout = engine.trees, engine.plan, engine.layout
         self._columns = run.cells.columns
         self._column_of = np.append(self._layout.guard_column, -1)[self._layout.links[:, GUARD]]
@@ -108,7 +131,7 @@ class TreeSearch(ScoreSearch[Nodes]):
                 sources[column],
                 1,
                 flipped(associations[guard], text.opposite[guard]),
-                measurer(context, Values.of(engine.goes_left, nodes[guard]).counter),
+                partial(_guard_association, engine, nodes[guard]),
                 "true",
             )
             for guard, column in enumerate(self._layout.guard_column.tolist())
@@ -162,7 +185,8 @@ class TreeSearch(ScoreSearch[Nodes]):
         return found
 
     def branch_text(self, node: int) -> str:
-        return self.text.branch(node, self.reader.leaf_text)
+        write = partial(self.text.branch, node, self.reader.leaf_text)
+        return self.context.examples.shared.once(("branch", node), write)
 
     def _columns_under(self, nodes: Iterable[int]) -> tuple[str, ...]:
         under = {i for node in nodes for i in self._column_of[node : self._plan.end[node]].tolist()}
@@ -214,7 +238,10 @@ class TreeSearch(ScoreSearch[Nodes]):
     def _plain_column(self, index: int) -> Candidate[Nodes]:
         column, describer = self._columns[index], self.text.describers[index]
         cell = partition(column)
-        effect, influence = self.reader.column(index, cell)
+        effect, influence = (
+            self.reader.column_effect(index, cell),
+            self.reader.column_influence(index),
+        )
         piece = cell_column(
             self.context,
             column.sources[0],
@@ -243,14 +270,17 @@ class TreeSearch(ScoreSearch[Nodes]):
             how = "only each tree alone and all trees together"
             self.coverage.record("sums of trees", "partial", how)
 
-        def measured(subset: Subset) -> Candidate[Nodes]:
-            nodes, values = roots[list(subset)], Values.of(self.reader.sum_of_trees, subset)
-            text = " + ".join(f"tree({i})" for i in subset)
-            piece = self._sum_piece(values, text, self._columns_under(nodes), nodes)
-            piece = replace(piece, rivals=rivals(count, len(subset)))
-            return Candidate(piece, term_influence(values, len(subsets) > _FEW_SUMS), nodes)
+        def candidate(subset: Subset, counted: Counted, influence: Influence) -> Candidate[Nodes]:
+            nodes, text = roots[list(subset)], " + ".join(f"tree({i})" for i in subset)
+            piece = self._sum_piece(counted, text, columns_of(under[i] for i in subset), nodes)
+            return Candidate(replace(piece, rivals=rivals(count, len(subset))), influence, nodes)
 
-        found = self.context.each(measured, subsets[:-1], "Measuring sums of trees")
+        under = [self._columns_under([root]) for root in roots] if subsets else []
+        summed = partial(Values.of, self.reader.sum_of_trees)
+        influence = partial(term_influence, one_of_many=len(subsets) > _FEW_SUMS)
+        some, task = subsets[:-1], "Measuring sums of trees"
+        measured = measured_together(self.context, some, summed, influence, task)
+        found = [candidate(subset, *one) for subset, one in zip(some, measured, strict=True)]
         if score := self._score_piece(decision):
             score = replace(score, rivals=rivals(count, count) if subsets else 1.0)
             found.append(Candidate(score, decision.influence, roots))
@@ -261,16 +291,18 @@ class TreeSearch(ScoreSearch[Nodes]):
         columns, roots = decision.piece.columns, self._trees.roots[:-1]
         if self._has_cutoff:
             values = Values.of(self.reader.sum_of_trees, tuple(range(len(roots))))
-            return self._sum_piece(values, "score", columns, roots)
+            (counted,) = Counted.of(self.context, [(values.tally(), values.counter)])
+            return self._sum_piece(counted, "score", columns, roots)
         if self.context.task.regression or not columns:
             return None
         return self.whole_score(decision, len(self._trees.value))
 
     def _sum_piece(
-        self, values: Values, text: str, columns: tuple[str, ...], roots: Nodes
+        self, counted: Counted, text: str, columns: tuple[str, ...], roots: Nodes
     ) -> Piece:
         size = int((self._plan.end[roots] - roots).sum())
-        return piece_of(values, "sum", text, columns, size, self.prints[roots].tolist())
+        meaning = self.prints[roots].tolist()
+        return counted_piece(self.context, "sum", text, columns, size, counted, meaning)
 
     def joint(self, members: Sequence[Candidate[Nodes]]) -> Influence:
         links = self._layout.links
