@@ -14,6 +14,7 @@ test-slow: .venv/installed-dev
 	$(PYTEST) -m slow
 
 # The oldest releases of the libraries that pyproject.toml allows, in an environment of their own.
+test-floors: export NUMBA_CACHE_DIR = $(CURDIR)/.venv-floors/kernels
 test-floors: .venv-floors/installed
 	.venv-floors/bin/proxylens demo >/dev/null
 	OMP_NUM_THREADS=1 .venv-floors/bin/pytest -q tests/test_conformance.py tests/test_deployed_models.py \

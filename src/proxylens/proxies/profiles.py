@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from proxylens.formats.fitting import Binning, Fitting
-from proxylens.gaps.panel import Panel, Studied
+from proxylens.gaps.panel import Panel
+from proxylens.gaps.studied import Studied
 from proxylens.measures.context import SearchContext
 from proxylens.program import Blend, Program, Quantity, Scorer
 from proxylens.proxies.detect import Detection
@@ -69,18 +70,21 @@ def score_unit(context: SearchContext, fitting: Fitting) -> str | None:
 
 def _profiles(panel: Panel, names: Sequence[str], binnings: Mapping[str, Binning]) -> list[Row]:
     """From the rows on which gaps were studied, which are few however large the table is."""
-    studied, population = panel.studied, panel.studied.population
+    studied, population = panel.studied, panel.people
     random = np.random.default_rng(panel.context.brief.seed)
-    people = random.choice(studied.donors, _PEOPLE_IF_SLOW if panel.program.slow else _PEOPLE)
+    # A small group has more than its share of the studied rows.
+    stands_for = population.for_each_row(population.sizes / population.held.clip(1))
+    count = _PEOPLE_IF_SLOW if panel.program.slow else _PEOPLE
+    people = random.choice(studied.own, count, p=stands_for / stands_for.sum())
     sizes = population.held[:-1].clip(1)
     groups = [
         {"group": label, "effective_n": size}
-        for label, size in zip(population.labels, studied.effective.tolist(), strict=False)
+        for label, size in zip(population.labels, panel.effective.tolist(), strict=False)
     ]
     found = []
     for name in names:
         binning = binnings.get(name)
-        bins = _own_bins(studied, name, binning) if binning else _bins(studied, name)
+        bins = _own_bins(studied, name, binning) if binning else _bins(panel, name)
         # A rare bin is left out of the baseline too, or its effect could be worked out from the others.
         bins = [one for one in bins if len(np.unique(studied.own[one.members])) >= FEWEST_ROWS]
         if not bins:
@@ -92,24 +96,34 @@ def _profiles(panel: Panel, names: Sequence[str], binnings: Mapping[str, Binning
                 "effect": effect,
             }
             | ({"points": one.points} if binning else {})
-            for one, effect in zip(bins, _effects(studied, name, bins, people, random), strict=True)
+            for one, effect in zip(
+                bins, _effects(studied, name, bins, people, stands_for, random), strict=True
+            )
         ]
         if not _is_amount(studied.run.frame[name]):
             rows.sort(key=lambda row: -round(row["effect"], 9))
         found.append({"column": name, "groups": groups, "bins": rows})
+    studied.rest()
     return found
 
 
 def _effects(
-    studied: Studied, name: str, bins: list[_Bin], people: np.ndarray, random: np.random.Generator
+    studied: Studied,
+    name: str,
+    bins: list[_Bin],
+    people: np.ndarray,
+    stands_for: np.ndarray,
+    random: np.random.Generator,
 ) -> list[float]:
-    """The mean score of `people` with values from each bin, less that with values from any."""
+    """The mean score of `people` with values from each bin, less that with values from any.
+
+    `stands_for` has, for each studied row, how many of the table's it stands for.
+    """
     donors = [random.choice(_typical(studied, name, one), len(people)) for one in bins]
-    scores = studied.swap([name])(np.tile(people, len(bins)), np.concatenate(donors)).scores
+    scores = studied.swaps.of([name]).toward_target(
+        np.tile(people, len(bins)), np.concatenate(donors)
+    )
     means = studied.bounded(scores).reshape(len(bins), -1).mean(axis=1)
-    # A small group has more than its share of the studied rows.
-    population = studied.population
-    stands_for = population.for_each_row(population.sizes / population.held.clip(1))
     return (means - np.average(means, weights=[stands_for @ one.members for one in bins])).tolist()
 
 
@@ -127,11 +141,11 @@ def _is_amount(values: pd.Series) -> bool:
     return is_number(values) and not isinstance(values.dtype, pd.CategoricalDtype)
 
 
-def _bins(studied: Studied, name: str) -> list[_Bin]:
+def _bins(panel: Panel, name: str) -> list[_Bin]:
     """Every studied row is in one."""
-    values = studied.run.frame[name].iloc[studied.own]
+    values = panel.studied.run.frame[name].iloc[panel.studied.own]
     many = values.nunique() > _MOST_VALUES
-    bins = _ranges(numbers(values)) if _is_amount(values) and many else _commonest(values, studied)
+    bins = _ranges(numbers(values)) if _is_amount(values) and many else _commonest(values, panel)
     return [*bins, _Bin("(missing)", values.isna().to_numpy())]
 
 
@@ -151,10 +165,10 @@ def _own_bins(studied: Studied, name: str, binning: Binning) -> list[_Bin]:
     return bins
 
 
-def _commonest(values: pd.Series, studied: Studied) -> list[_Bin]:
+def _commonest(values: pd.Series, panel: Panel) -> list[_Bin]:
     """The values that most of some group has, and then all others. A rare value is never named."""
     codes, distinct = pd.factorize(values)
-    population, once = studied.population, np.unique(studied.own, return_index=True)[1]
+    population, once = panel.people, np.unique(panel.studied.own, return_index=True)[1]
     rows = np.bincount(codes[once] + 1, minlength=len(distinct) + 1)[1:]
     shares = population.crosstab(codes + 1, len(distinct) + 1)[1:] / population.held.clip(1)
     order = np.argsort(-shares.max(axis=1), kind="stable")
