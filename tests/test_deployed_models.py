@@ -132,6 +132,17 @@ def test_a_file_alone_is_audited_at_its_own_scorers_rates(name, planted, tmp_pat
     assert ("Only its predictions" in " ".join(result.notes)) == (name in BY_COLUMNS)
 
 
+def test_a_column_that_catboost_combines_with_others_has_the_influence_of_all_pairs():
+    table = zoo.people(120, seed=3)
+    model, x = zoo.fitted("catboost, target statistics"), zoo.plain(table)
+    assert any("area" in one and len(one) > 1 for one in to_program(model, table).inputs.sources)
+    pairs = x.loc[x.index.repeat(120)].assign(area=np.tile(x["area"], 120))
+    (area,) = audit(model, table, "group").candidates.query("expression == 'area'").itertuples()
+    assert area.influence == pytest.approx(
+        (model.predict(pairs) != model.predict(x).repeat(120)).mean()
+    )
+
+
 def test_what_catboost_trains_without_an_estimator_is_audited_and_repaired_as_itself():
     table = applicants()
     rows = catboost.Pool(table[INPUTS], table["repaid"], cat_features=["area"])

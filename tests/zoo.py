@@ -321,7 +321,7 @@ ON_FILLED = {
     "catboost": cat,
     "catboost, depthwise": lambda: cat(grow_policy="Depthwise"),
     "catboost, target statistics": lambda: cat(
-        one_hot_max_size=2, max_ctr_complexity=4, iterations=30, learning_rate=0.3
+        one_hot_max_size=2, max_ctr_complexity=4, model_size_reg=0, depth=5, learning_rate=0.3
     ),
     "statsmodels logit": lambda: Formula(smf.logit),
     "statsmodels GLM": lambda: Formula(smf.glm, family=sm.families.Binomial()),

@@ -1,7 +1,7 @@
 """What each library's module provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, NoReturn
 
@@ -173,6 +173,10 @@ class Adapter(Intake, ABC):
 
     @abstractmethod
     def features(self, x: Any) -> Features: ...
+
+    def quicker_scores(self) -> Callable[[Any], np.ndarray] | None:
+        """The library's way from X to the body's scores, if `features` is much slower than that."""
+        return None
 
     def outputs(self, x: Any) -> np.ndarray:
         """The estimator's own figures for what the head's `shown` computes."""

@@ -87,6 +87,13 @@ class Offset(NamedTuple):
     base: float = 0.0
 
 
+class OwnScores(NamedTuple):
+    """The library's way from a frame to its scores, of shape (rows, scores). No edit of `body` has one."""
+
+    body: Any
+    of: Callable[[pd.DataFrame], np.ndarray]
+
+
 @dataclass(frozen=True)
 class Inputs:
     columns: tuple[Column, ...]
@@ -100,3 +107,5 @@ class Inputs:
     offset: Offset | None = None
     preprocessing: Any = ()
     """The fitted steps behind `encode`. They are only hashed."""
+    own_scores: OwnScores | None = None
+    """Where making the features takes longer than the library takes to score."""

@@ -33,6 +33,7 @@ from proxylens.program import (
     ScoredRun,
     Scorer,
 )
+from proxylens.program.features import OwnScores
 from proxylens.program.heads import with_own_cutoff
 from proxylens.program.names import class_names
 
@@ -120,10 +121,18 @@ class LibraryModel(FittedModel):
         inputs = Inputs(
             self.columns, lineage, self._encode, conditions, None, self._preprocessing.steps
         )
+        if self._adapter.quicker_scores():
+            inputs = replace(inputs, own_scores=OwnScores(self._adapter.body, self._own_scores))
         head = replace(self._own, classes=self._classes)
         return Scorer(
             inputs, self._adapter.body, head, self._adapter.freedom, self._adapter.monotone()
         )
+
+    def _own_scores(self, frame: pd.DataFrame) -> np.ndarray:
+        score = self._adapter.quicker_scores()
+        assert score is not None
+        with library_code():
+            return score(self._preprocessing.transform(self._given(frame))).reshape(len(frame), -1)
 
     def check(self, run: Run, *, all_scores: bool = False, singly: int = 0) -> int:
         assert isinstance(run, ScoredRun)

@@ -16,6 +16,7 @@ import pandas as pd
 from proxylens.errors import InputError, MixedRowsError
 from proxylens.program import Linear, Program, Rule, RuleRun, Run, ScoredRun, Scorer, Task, TreeRun
 from proxylens.program.rules.holes import OpenRule
+from proxylens.program.scorer import Output
 from proxylens.program.scores import head_scores, toward_target
 from proxylens.program.swapping.rules import in_rule, open_rule
 from proxylens.program.swapping.sums import in_network, in_sum
@@ -132,12 +133,21 @@ class Swaps:
     def _by_running_again(
         self, names: Sequence[str], lenders: pd.DataFrame
     ) -> Callable[[np.ndarray, np.ndarray], Any]:
-        def mix(rows: np.ndarray, donors: np.ndarray) -> Run:
+        def mix(rows: np.ndarray, donors: np.ndarray) -> Run | Output:
             mixed = self._put_together(rows, lenders[list(names)].iloc[donors])
             with _blaming_the_mix():
-                return self._program.run(mixed).with_outcomes(self._task.outcomes)
+                return self._ran(mixed)
 
         return mix
+
+    def _ran(self, mixed: pd.DataFrame) -> Run | Output:
+        program = self._program
+        if isinstance(program, Scorer) and program.inputs.offset is None:
+            own = program.inputs.own_scores
+            if own and own.body is program.body:
+                raw = own.of(mixed)
+                return Output(raw, program.head.decide(raw), None)
+        return program.run(mixed).with_outcomes(self._task.outcomes)
 
     @cached_property
     def _features_of(self) -> dict[str, list[int]]:

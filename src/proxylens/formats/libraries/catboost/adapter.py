@@ -1,6 +1,8 @@
 """CatBoost, through its JSON model. Its symmetric trees are unfolded into ordinary ones."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -195,6 +197,11 @@ class CatBoostAdapter(Adapter):
                 "cat_features_hash"
             ]:
                 self._hashes[entry["value"]] = (entry["hash"] + 2**31) % 2**32 - 2**31
+
+    def quicker_scores(self) -> Callable[[Any], np.ndarray] | None:
+        if not self._statistics.reads:
+            return None
+        return partial(self.estimator.predict, prediction_type="RawFormulaVal")
 
     def decisions(self, model: Any, x: Any) -> np.ndarray:
         return np.ravel((self.estimator if self._bare else model).predict(x))

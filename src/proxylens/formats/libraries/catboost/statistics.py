@@ -7,6 +7,7 @@ the same model with other trees, which test every border, and is asked which lea
 import json
 from functools import cached_property
 from importlib import import_module
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,7 @@ class Statistics:
         for start in range(0, len(x) if self._statistics else 0, _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
             leaves = self._probe.calc_leaf_indexes(x.iloc[rows]).T.astype(np.uint8, order="C")
-            passed = np.unpackbits(leaves, axis=0, count=self._starts[-1], bitorder="little")
-            found[:, rows] = np.add.reduceat(passed, self._starts[:-1], dtype=np.uint8)
+            for statistic, span in enumerate(pairwise(self._starts.tolist())):
+                passed = (leaves[one // _DEPTH] >> one % _DEPTH & 1 for one in range(*span))
+                found[statistic, rows] = sum(passed)
         return found
