@@ -196,7 +196,7 @@ def test_categories_that_catboost_does_not_know_are_never_clean():
     respelt = TABLE.assign(area="area " + TABLE["area"])
     result = audit(fitted("catboost"), respelt, "group")
     assert result.verdict == "inconclusive"
-    assert '"area"' in result.reason
+    assert '"area"' in result.notes[0]
 
 
 def test_boosters_with_an_unreadable_setting_keep_their_categories(tmp_path):
