@@ -64,9 +64,7 @@ def judged(row: Summary, tau: float) -> Status:
     if row["group"] == row["reference"]:
         return Status("Reference")
     return (
-        Status("Passes (uncertain)", "caution")
-        if is_under(row["ratio_low"], tau)
-        else Status("Passes")
+        Status("Likely passes", "caution") if is_under(row["ratio_low"], tau) else Status("Passes")
     )
 
 
@@ -213,7 +211,7 @@ class Ratios:
         notes = [
             "The 95% range is where the ratio could lie, allowing for chance. A ratio fails if it is "
             f"under {self.tau:g} and the gap is unlikely to be chance (p under 0.05); if it could be "
-            'chance, it "may fail". A pass is uncertain if its range reaches under the limit.',
+            'chance, it "may fail". It "likely passes" if only its range reaches under the limit.',
             "Groups are estimated, so each ratio is given in two ways, and both must agree."
             if self._estimated
             else "Shortfall is how many more people would get the outcome at the reference group's "
