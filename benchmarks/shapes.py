@@ -92,7 +92,7 @@ def prepared(shape):
     rows = max(shape.rows, shape.postcodes)
     inputs, groups, label = people(replace(shape, rows=rows))
     model = fitted(shape, inputs[:TRAINING_ROWS], label[:TRAINING_ROWS])
-    table = inputs.assign(**groups)
+    table = pd.concat([inputs, pd.DataFrame(groups)], axis=1)
     if rows > shape.rows:
         table = table.sample(shape.rows, random_state=0)
     return lambda: proxylens.audit(model, table, list(groups)), lambda: model.predict(inputs)
