@@ -375,3 +375,11 @@ def test_a_picture_shows_what_a_value_adds_to_an_amount_whichever_way_is_favorab
     for favorable in ("high", "low"):
         result = audit(parse_rule("x + 100 * z"), table, "sex", favorable=favorable)
         assert re.search(r" 0 \d+% \d+% -50\.0 1 \d+% \d+% \+50\.0", words_in(result._page()))
+
+
+def test_a_pair_with_a_rule_for_an_attribute_is_named_by_that_rule():
+    table = flags(
+        z=lambda rows, row: (row % 4 > 0) * 1, age=lambda rows, row: 30 + row // 2 % 2 * 20
+    )
+    words = banner_of(audit(FLAGGED, table, ["sex", "age > 40"], favorable=1)._page())[1]
+    assert "for M & without age > 40 against" in words

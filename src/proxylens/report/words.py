@@ -79,7 +79,14 @@ def group_name(attribute: str, group: Any) -> str:
     """A group as people say it. A number or a truth means nothing without its attribute."""
     if isinstance(group, bool):
         return f"those with {attribute}" if group else f"those without {attribute}"
-    return group if isinstance(group, str) else f"{attribute} {group}"
+    if not isinstance(group, str):
+        return f"{attribute} {group}"
+    names, labels = attribute.split(" & "), group.split(" & ")
+    if not 1 < len(names) == len(labels):
+        return group
+    truths = {"True": "with", "False": "without"}
+    parts = zip(names, labels, strict=True)
+    return " & ".join(f"{truths[one]} {name}" if one in truths else one for name, one in parts)
 
 
 def row_name(row: Summary, key: str = "group") -> str:
