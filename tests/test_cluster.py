@@ -52,6 +52,7 @@ class Ender:
 
 
 # The steps share a cluster, which takes longer to start than any of them takes to run.
+@pytest.mark.slow
 def test_a_cluster_gives_the_result_that_memory_does(
     model, table, folder, expected, run, tmp_path, monkeypatch
 ):

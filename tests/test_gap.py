@@ -123,6 +123,7 @@ def test_in_a_sum_share_and_association_follow_from_the_terms():
     assert best <= gap["association"]["p0"] + 1e-9 < best + 0.001
 
 
+@pytest.mark.slow
 def test_shares_of_trees_are_near_those_of_treeshap():
     case = planted.CASES["masked2"]
     model, table = case.trial("lightgbm")
@@ -223,7 +224,7 @@ def test_a_proxy_for_an_intersection_is_found_once(policy):
     assert result.findings[["protected", "group", "columns"]].to_numpy().tolist() == [
         [pair, "F & True", ("career_gap",)]
     ]
-    assert "F & True" in str(result)
+    assert "F & with age >= 50" in " ".join(str(result).split())
     assert audit(model, table, protected, intersections=False).findings.empty
     for name in (pair, "age >= 50 & sex", "sex"):
         assert audit(model, table, protected, policy=policy(["career_gap"], name)).findings.empty
@@ -360,6 +361,7 @@ def test_a_streamed_table_has_the_same_gaps(name, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_large_table_is_sampled_with_all_of_a_small_group(tmp_path):
     table, rule = weak_table(230_000, share=0.002), weak_rule()
     table.to_parquet(tmp_path / "rows.parquet")

@@ -63,6 +63,7 @@ def test_accepting_one_member_does_not_excuse_a_joint(policy):
     assert set(joint) == {f"p{i}" for i in range(1, 12)}
 
 
+@pytest.mark.slow
 def test_an_acceptance_of_hours_survives_retraining_with_another_seed(adult, policy):
     path = policy('columns = ["hours_per_week"]\nprotected = "sex"\nreason = "Ability to repay."')
     inputs = ["hours_per_week", "education_num", "capital_gain"]

@@ -286,6 +286,7 @@ def test_a_baseline_shows_what_is_new_gone_and_stronger(tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["trees", "linear"])
+@pytest.mark.slow
 def test_a_long_list_of_categories_is_given_whole(kind, tmp_path):
     random, rows = np.random.default_rng(0), 20_000
     code = random.integers(500, size=rows)

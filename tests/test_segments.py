@@ -33,6 +33,7 @@ def two_products(rows=6000, seed=0):
 @pytest.mark.parametrize(
     "model", [LogisticRegression(), LGBMClassifier(n_estimators=30, verbose=-1)]
 )
+@pytest.mark.slow
 def test_a_proxy_with_opposite_signs_in_two_products_is_found_and_removed(model, tmp_path):
     table = two_products()
     model.fit(table[COLUMNS], table["repaid"])
@@ -127,6 +128,7 @@ def tiered(rows=6000):
     return table.assign(group=np.where(b, "b", "a"), score=score)
 
 
+@pytest.mark.slow
 def test_a_proxy_that_acts_only_at_the_second_of_three_tiers(tmp_path):
     table = tiered()
     rule = parse_rule("merit - 14 * area if merit >= 45 and merit <= 65 else merit")

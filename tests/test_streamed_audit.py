@@ -84,6 +84,7 @@ def test_a_policy_shuffles_across_blocks(tmp_path):
     assert "model" in set(found.candidates.query("status == 'accepted'")["kind"])
 
 
+@pytest.mark.slow
 def test_trees_stay_exact_on_numbers_of_which_only_quantiles_are_kept(many, tmp_path):
     train = many[::8]
     model = zoo.encoded(zoo.lgbm(n_estimators=12)).fit(zoo.plain(train), train["repaid"])
@@ -164,6 +165,7 @@ def test_an_influence_from_a_sample_of_rows_has_a_wider_error_and_keeps_small_gr
     assert any("seeded sample of about 1,500" in note for note in found.notes)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(streamed, "SAMPLE_ROWS", 2000)
     model, peaks = zoo.fitted("lightgbm"), []
