@@ -27,10 +27,9 @@ _SHARED_SUFFIXES = (".txt", ".json", ".model", ".csv", ".xlsx")
 
 def load_model(model: Any, options: ModelOptions) -> ModelFile:
     """Read a model's file. A model that is in memory already is passed through."""
-    if isinstance(model, str) or hasattr(model, "__fspath__"):
-        file = _read(Path(model), options)
-    else:
-        file = ModelFile(format_of(model).adopt(model))
+    given = isinstance(model, str) or hasattr(model, "__fspath__")
+    file = _read(Path(model), options) if given else ModelFile(model)
+    file = replace(file, model=format_of(file.model).adopt(file.model))
     if not isinstance(file.model, Program):
         for part in estimators_in(file.model):
             require_same_algorithm(part, file.notes)
@@ -63,8 +62,7 @@ def _read(path: Path, options: ModelOptions) -> ModelFile:
             f"Cannot read the model file {path} as {files.name}. It may be truncated or damaged "
             f"({reason})."
         ) from error
-    adopted = format_of(file.model).adopt(file.model)
-    return replace(file, model=adopted, suffix=path.suffix.lower(), stored_as=files.suffixes[0])
+    return replace(file, suffix=path.suffix.lower(), stored_as=files.suffixes[0])
 
 
 def _kind_of(path: Path, content: bytes) -> Files:

@@ -41,15 +41,16 @@ def impact_of(auditor: Auditor, examined: Examination) -> Impact | None:
     tables: dict[str, list[Row]] = {"table": [], "segments": [], "stratified": []}
     segments = compared.weighting.segments
     for context in (one.context for one in examined.detections if not one.context.is_part):
-        groups, yardstick = groups_of(context), yardstick_of(context)
         selection = selection_of(context, task.target)
         if nobody:
             selection = Selection(selection.sums * [[1], [0], [1]])
-        own = {"table": compare(groups, selection.rates, yardstick, selection.regressed)}
+        own = {"table": _ratio_rows(context, selection)}
         if segments and not nobody:
             counted = context.total(count_selected, Reader(context), task.target, segments)
             own |= segment_tables(
-                groups, dict(zip(segments.labels, counted, strict=True)), yardstick
+                groups_of(context),
+                dict(zip(segments.labels, counted, strict=True)),
+                yardstick_of(context),
             )
         tier = {key: value for key, value in context.place.items() if key != "segment"}
         for name, rows in own.items():
@@ -67,15 +68,16 @@ def impact_of(auditor: Auditor, examined: Examination) -> Impact | None:
     return Impact(tables, facts, [], tuple(auditor.paths.values()))
 
 
+def _ratio_rows(context: SearchContext, selection: Selection) -> list[Row]:
+    return compare(groups_of(context), selection.rates, yardstick_of(context), selection.regressed)
+
+
 def _pair_rows(examined: Examination) -> list[Row]:
     """The ratios of each pair of attributes, for reports. They count toward no verdict."""
     rows = []
     for context in (one.context for one in examined.detections):
         if context.attribute.parts and context.attribute.segment is None:
-            selection = selection_of(context, examined.task.target)
-            own = compare(
-                groups_of(context), selection.rates, yardstick_of(context), selection.regressed
-            )
+            own = _ratio_rows(context, selection_of(context, examined.task.target))
             rows += [row | context.place for row in own]
     return rows
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
@@ -121,12 +121,17 @@ def reassigned(dummies: list[Dummies], names: Sequence[str], frame: pd.DataFrame
     return [Dummies(source, own) for source, own in levels.items() if own]
 
 
-def dummies_among(candidates: Mapping[int, str], header: Sequence[str]) -> list[Dummies]:
-    """Of a model's inputs, by position, those that the header lacks but has the start of."""
+def dummies_among(
+    names: Sequence[str], header: Sequence[str], could_be_dummy: Callable[[int], bool]
+) -> list[Dummies]:
+    """Of a model's inputs, those that the header lacks but has the start of.
+
+    `could_be_dummy` takes an input's position. It may read every split, so it is asked last.
+    """
     titles = {fold_name(title): title for title in header}
     by_source: dict[str, dict[str, int]] = {}
-    for position, name in candidates.items():
-        if fold_name(name) in titles:
+    for position, name in enumerate(names):
+        if fold_name(name) in titles or not could_be_dummy(position):
             continue
         # Where the table has both job and job_title, job_title_cook is made from the second.
         for joint in reversed(list(_JOINT.finditer(name))):

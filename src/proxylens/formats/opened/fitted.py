@@ -115,13 +115,13 @@ class FittedModel(OpenModel, ABC):
     def meet(self, header: Sequence[str]) -> None:
         if not self._matched:
             self._names = uncleaned(self._names, header)
-            candidates = {
-                position: name
-                for position, name in enumerate(self._names)
-                if self._expected(position) in ("number", "any")
-                and (self._preprocessing or self._intake.could_be_dummy(position))
-            }
-            self._dummies, self._matched = dummies_among(candidates, header), True
+            self._dummies = dummies_among(self._names, header, self._could_be_dummy)
+            self._matched = True
+
+    def _could_be_dummy(self, position: int) -> bool:
+        if self._expected(position) not in ("number", "any"):
+            return False
+        return bool(self._preprocessing) or self._intake.could_be_dummy(position)
 
     def load(self, data: Any, others: Sequence[Column] = (), **options: Any) -> Table:
         encoding = options.get("encoding", "utf-8")
