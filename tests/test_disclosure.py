@@ -18,8 +18,8 @@ from sklearn.tree import DecisionTreeClassifier
 from streaming import write_parts
 
 from proxylens import audit, certify, impact, indirect_influence, repair
+from proxylens.privacy import Census
 from proxylens.program import parse_rule
-from proxylens.report.disclosure import Census
 from proxylens.report.disclosure.texts import Redactor
 
 # Every rare place has this in its name, and nothing else in a report does.

@@ -13,8 +13,9 @@ from proxylens.report.disclosure import PLACEHOLDER
 from proxylens.report.parts import Card, Code, Paragraph, Part, Status
 from proxylens.report.sections.causes.findings import Finding
 from proxylens.report.terminal import make_console, show
-from proxylens.report.words import Summary, joined
 from proxylens.staging import put_in_place
+from proxylens.text import joined
+from proxylens.words import Summary
 
 
 class _Question(NamedTuple):

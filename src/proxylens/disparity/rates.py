@@ -13,7 +13,7 @@ from proxylens.groups import Groups, Membership, is_large
 from proxylens.groups.estimated import Regressed
 from proxylens.groups.options import TAU
 from proxylens.measures.criteria import NORMAL
-from proxylens.report.words import tau_text
+from proxylens.words import tau_text
 
 Row = dict[str, Any]
 _FAR_UNDER = 0.1

@@ -12,7 +12,8 @@ from proxylens.measures.context import SearchContext
 from proxylens.measures.labels import auc_of
 from proxylens.program import Program, Quantity, Run, ScoredRun, Scorer
 from proxylens.report.disclosure import is_small
-from proxylens.report.words import group_name, joined, percent
+from proxylens.text import joined
+from proxylens.words import group_name, percent
 
 PERFORMANCE_COLUMNS = ("measure", "before", "after", "after_at_equal_volume")
 RATE_COLUMNS = ("protected", "group", "n", "before", "after", "after_at_equal_volume")

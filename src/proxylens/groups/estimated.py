@@ -9,7 +9,7 @@ import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
 from proxylens.groups.population import Population
-from proxylens.report.disclosure import FEWEST_PEOPLE
+from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.tables import Table, numbers
 
 ESTIMATED = "estimated group"

@@ -9,7 +9,7 @@ import pandas as pd
 
 from proxylens.errors import InputError, listing
 from proxylens.groups.attribute import MAX_GROUPS, how_many
-from proxylens.report.disclosure import FEWEST_ROWS
+from proxylens.privacy import FEWEST_ROWS
 from proxylens.streams.blocks import Total
 from proxylens.streams.counts import ValueCounts
 from proxylens.tables import Table

@@ -8,8 +8,8 @@ from typing import Any
 
 from proxylens.errors import InputError
 from proxylens.files import PathLike
+from proxylens.privacy import Census
 from proxylens.proxies.result import Audit
-from proxylens.report.disclosure import Census
 from proxylens.report.result import records, table_of
 from proxylens.report.stored import read_stored
 from proxylens.tables.spellings import listed

@@ -28,7 +28,8 @@ from proxylens.proxies.profiles import profiles, score_unit
 from proxylens.proxies.result import Audit
 from proxylens.report.disclosure.audits import piece_key
 from proxylens.report.result import records, table_of
-from proxylens.report.words import joined, place_text
+from proxylens.text import joined
+from proxylens.words import place_text
 
 _COVERAGE_COLUMNS = ("protected", "what", "extent", "count", "how")
 _ESTIMATED = (

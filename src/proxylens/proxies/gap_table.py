@@ -9,10 +9,11 @@ from proxylens.gaps.measured import Gaps
 from proxylens.gaps.screen import Failure, groups_of, screened, selection_of, yardstick_of
 from proxylens.gaps.worth import Worth, worth_of
 from proxylens.measures.labels import Labels
+from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.proxies.detect import Detection
 from proxylens.proxies.findings import clusters
-from proxylens.report.disclosure import FEWEST_PEOPLE
-from proxylens.report.words import group_name, joined, place_text, tau_text
+from proxylens.text import joined
+from proxylens.words import group_name, place_text, tau_text
 
 GAP_COLUMNS = (
     "protected",

@@ -11,9 +11,9 @@ from proxylens.formats.fitting import Binning, Fitting
 from proxylens.gaps.panel import Panel
 from proxylens.gaps.studied import Studied
 from proxylens.measures.context import SearchContext
+from proxylens.privacy import FEWEST_ROWS
 from proxylens.program import Blend, Program, Quantity, Scorer
 from proxylens.proxies.detect import Detection
-from proxylens.report.disclosure import FEWEST_ROWS
 from proxylens.searches.wording import between
 from proxylens.tables import is_number, numbers
 

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from proxylens.disparity.impact.result import Impact
-from proxylens.report.disclosure import Census
+from proxylens.privacy import Census
 from proxylens.report.result import Result, records
 
 

@@ -10,7 +10,7 @@ from proxylens.report.result import Document, Result
 from proxylens.report.stored import read_stored, upgraded
 from proxylens.report.views import report_of
 from proxylens.report.views.overview import overview
-from proxylens.report.words import Summary
+from proxylens.words import Summary
 
 
 class JointReport(Document):

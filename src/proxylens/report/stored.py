@@ -7,7 +7,7 @@ from proxylens.errors import InputError
 from proxylens.files import PathLike, read_text
 from proxylens.report.disclosure.groups import is_small, shown_rows
 from proxylens.report.result import FORMAT_VERSION
-from proxylens.report.words import Summary, grouped
+from proxylens.words import Summary, grouped
 
 _TAU = 0.8
 """Before it was an option."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from proxylens.errors import listing, quote
-from proxylens.report.disclosure import FEWEST_ROWS
+from proxylens.privacy import FEWEST_ROWS
 from proxylens.tables.spellings import as_text, fold_text
 
 FEWEST_NAMED = FEWEST_ROWS

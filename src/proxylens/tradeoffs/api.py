@@ -22,11 +22,11 @@ from proxylens.proxies.conclusion import concluded
 from proxylens.proxies.findings import clusters
 from proxylens.proxies.settings import Settings, requested
 from proxylens.report.result import table_of
-from proxylens.report.words import group_name
 from proxylens.streams import SAMPLE_ROWS
 from proxylens.tradeoffs.judging import Figures, Judged, by_group, compensates
 from proxylens.tradeoffs.result import Alternatives
 from proxylens.tradeoffs.search import Search, Tried
+from proxylens.words import group_name
 
 _SAME_VOLUME = 0.1
 _SHORTFALL = 0.05

@@ -29,8 +29,8 @@ from proxylens.groups import (
     read_population,
 )
 from proxylens.options import takes
+from proxylens.privacy import Census
 from proxylens.progress import track
-from proxylens.report.disclosure import Census
 from proxylens.tables import Column, Table, load_table
 from proxylens.tables.spellings import listed_text
 

@@ -14,10 +14,10 @@ from proxylens.disparity.impact.counts import Plan
 from proxylens.disparity.rates import Row
 from proxylens.errors import InputError, listing, quote
 from proxylens.groups import Groups
-from proxylens.report.disclosure import FEWEST_PEOPLE
-from proxylens.report.words import group_name
+from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.streams.blocks import Total
 from proxylens.tables import Table
+from proxylens.words import group_name
 
 MAX_ROWS = 5_000_000
 """A regression holds its rows in memory."""

@@ -19,11 +19,12 @@ from proxylens.errors import InputError, quote
 from proxylens.files import paths_among
 from proxylens.groups import SMALL_GROUP, Groups, attribute_columns, is_large, named_references
 from proxylens.options import takes
-from proxylens.report.words import group_name, joined
 from proxylens.streams.blocks import Total
 from proxylens.streams.rows import OpenRows, open_rows
 from proxylens.tables import Column, load_table, with_missing
 from proxylens.tables.spellings import listed
+from proxylens.text import joined
+from proxylens.words import group_name
 
 Tallies = Sequence[tuple[Groups, Counts]]
 

@@ -13,7 +13,8 @@ from proxylens.disparity.rates import STRATIFIED_COLUMNS, TABLE_COLUMNS, Row
 from proxylens.files import PathLike
 from proxylens.report.disclosure import is_small
 from proxylens.report.result import Result, records, table_of, write_csv
-from proxylens.report.words import group_name, joined, place_text, tau_text
+from proxylens.text import joined
+from proxylens.words import group_name, place_text, tau_text
 
 _MOST_NAMED = 12
 _BOUNDS = (

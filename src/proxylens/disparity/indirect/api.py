@@ -16,7 +16,7 @@ from proxylens.files import file_hash, paths_among
 from proxylens.formats import ModelOptions
 from proxylens.formats.black_box import BlackBox
 from proxylens.options import takes
-from proxylens.report.disclosure import Census
+from proxylens.privacy import Census
 from proxylens.tables import Column
 from proxylens.tables.labels import without_undecided
 from proxylens.threads import ordered_map

@@ -23,7 +23,7 @@ from proxylens.groups import (
     intersection,
     read_population,
 )
-from proxylens.report.disclosure import Census
+from proxylens.privacy import Census
 from proxylens.tables import Column, Table, is_number, load_table, numbers
 from proxylens.tables.numerals import CELL_ERRORS
 from proxylens.tables.parquet import PARQUET_SUFFIXES

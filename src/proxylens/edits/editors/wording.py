@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from proxylens.report.words import joined, plural, shorten
+from proxylens.text import joined
+from proxylens.words import plural, shorten
 
 
 def made_constant(expression: str, places: int = 1, value: str | None = None) -> str:

@@ -6,8 +6,8 @@ import pandas as pd
 
 from proxylens.measures.context import SearchContext
 from proxylens.measures.reader import Reader
+from proxylens.privacy import Census
 from proxylens.proxies.data.held import Data
-from proxylens.report.disclosure import Census
 from proxylens.streams.counts import ValueCounts
 from proxylens.tables import is_number
 from proxylens.threads import ordered_map

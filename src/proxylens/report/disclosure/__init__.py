@@ -7,18 +7,12 @@ says under "singled_out" how many rows each piece tells from the rest. Neither i
 from collections.abc import Callable
 
 from proxylens.report.disclosure.audits import shown_alternatives, shown_audit, shown_repair
-from proxylens.report.disclosure.census import FEWEST_ROWS, Census
 from proxylens.report.disclosure.columns import shown_data_repair, shown_influence
-from proxylens.report.disclosure.groups import (
-    FEWEST_PEOPLE,
-    is_small,
-    shown_certificate,
-    shown_impact,
-)
+from proxylens.report.disclosure.groups import is_small, shown_certificate, shown_impact
 from proxylens.report.disclosure.texts import PLACEHOLDER
-from proxylens.report.words import Summary
+from proxylens.words import Summary
 
-__all__ = ["FEWEST_PEOPLE", "FEWEST_ROWS", "PLACEHOLDER", "Census", "is_small", "shown"]
+__all__ = ["PLACEHOLDER", "is_small", "shown"]
 
 _RULES: dict[str, Callable[[Summary], Summary]] = {
     "audit": shown_audit,

@@ -1,8 +1,8 @@
 """What may be shown of the results that have a row for each column."""
 
-from proxylens.report.disclosure.census import Census
+from proxylens.privacy import Census
 from proxylens.report.disclosure.texts import Redactor
-from proxylens.report.words import Summary
+from proxylens.words import Summary
 
 
 def opened(summary: Summary) -> tuple[Summary, Redactor]:

@@ -3,12 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from proxylens.report.disclosure.census import FEWEST_ROWS
+from proxylens.privacy import FEWEST_PEOPLE, FEWEST_ROWS
 from proxylens.report.disclosure.columns import opened
-from proxylens.report.words import Summary
-
-FEWEST_PEOPLE = 5
-"""A group with fewer people shows only its size."""
+from proxylens.words import Summary
 
 _SIZE = ("name", "protected", "group", "segment", "cutoff", "threshold", "n", "effective_n")
 _COMPARED = (

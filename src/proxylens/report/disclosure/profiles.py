@@ -1,8 +1,7 @@
 """What may be shown of a column's values by group."""
 
-from proxylens.report.disclosure.census import Census
-from proxylens.report.disclosure.groups import FEWEST_PEOPLE
-from proxylens.report.words import Summary
+from proxylens.privacy import FEWEST_PEOPLE, Census
+from proxylens.words import Summary
 
 FEWEST_PROFILED = 30
 """A smaller group has no shares in a profile."""

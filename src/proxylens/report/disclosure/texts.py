@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from proxylens.report.disclosure.census import FEWEST_ROWS, Census
-from proxylens.report.words import plural
+from proxylens.privacy import FEWEST_ROWS, Census
+from proxylens.words import plural
 
 PLACEHOLDER = re.compile(r"<(?:rare column \d+|rare value|[\d,]+ rare values)>")
 

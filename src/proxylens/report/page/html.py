@@ -12,7 +12,8 @@ from proxylens.report.page import geometry
 from proxylens.report.parts import Bar, Report, Table, Words, spaced
 from proxylens.report.sections.record import data_name, files_of, model_name
 from proxylens.report.views import report_of
-from proxylens.report.words import Summary, joined
+from proxylens.text import joined
+from proxylens.words import Summary
 
 
 def page(summary: Summary) -> str:

@@ -1,15 +1,7 @@
 """What has changed since a baseline audit."""
 
 from proxylens.report.parts import Paragraph, Part, Section, Status, Table, rows_of
-from proxylens.report.words import (
-    Summary,
-    figure,
-    group_name,
-    percent,
-    place_text,
-    ratio_text,
-    row_name,
-)
+from proxylens.words import Summary, figure, group_name, percent, place_text, ratio_text, row_name
 
 _GRAVE = ("new", "stronger", "helps another", "not audited")
 

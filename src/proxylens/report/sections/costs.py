@@ -16,7 +16,7 @@ from proxylens.report.parts import (
     rows_of,
 )
 from proxylens.report.sections.causes.conditions import condition_words
-from proxylens.report.words import Summary, amount, figure, percent, plural, ratio_text, row_name
+from proxylens.words import Summary, amount, figure, percent, plural, ratio_text, row_name
 
 _HEAVY_LOSS = 1 / 3
 """What `max_loss` allows by default."""

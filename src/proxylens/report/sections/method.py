@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from proxylens.errors import quote
-from proxylens.report.disclosure import FEWEST_ROWS
+from proxylens.privacy import FEWEST_ROWS
 from proxylens.report.parts import (
     Axis,
     Bullets,
@@ -20,7 +20,8 @@ from proxylens.report.parts import (
 from proxylens.report.sections.causes.columns import whole_columns
 from proxylens.report.sections.causes.conditions import outline
 from proxylens.report.sections.causes.findings import Finding, association_of
-from proxylens.report.words import Summary, figure, joined, percent, place_text, plural
+from proxylens.text import joined
+from proxylens.words import Summary, figure, percent, place_text, plural
 
 LIMITS = (
     "This is evidence about one model on one table. It shows neither intent nor lawfulness, and "

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 
 from proxylens.report.parts import Bullets, Facts, Lines, Section, Words
-from proxylens.report.words import Summary, joined, plural
+from proxylens.text import joined
+from proxylens.words import Summary, plural
 
 _SETTINGS = {
     "epsilon": "Least association (--epsilon)",

@@ -26,7 +26,8 @@ from proxylens.report.sections.causes.columns import whole_columns
 from proxylens.report.sections.causes.findings import STATUSES
 from proxylens.report.sections.causes.units import gap_writer
 from proxylens.report.sections.people.ratios import Ratios
-from proxylens.report.words import Summary, grouped, joined, percent, row_name, same_group, title_of
+from proxylens.text import joined
+from proxylens.words import Summary, grouped, percent, row_name, same_group, title_of
 
 _LETTERS_ON_AN_AXIS = 16
 _COMPARED = (

@@ -13,7 +13,7 @@ from proxylens.report.views.data_repair import data_repair_view
 from proxylens.report.views.impact import impact_view
 from proxylens.report.views.influence import influence_view
 from proxylens.report.views.repair import repair_view
-from proxylens.report.words import Summary
+from proxylens.words import Summary
 
 _VIEWS: dict[str, Callable[[Summary], Report]] = {
     "audit": audit_view,

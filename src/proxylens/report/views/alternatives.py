@@ -37,16 +37,8 @@ from proxylens.report.sections.people.moves import Moves
 from proxylens.report.sections.people.ratios import Ratios
 from proxylens.report.sections.record import notes_section, subject_line, written_sentence
 from proxylens.report.tones import calmed
-from proxylens.report.words import (
-    Summary,
-    figure,
-    is_under,
-    joined,
-    percent,
-    plural,
-    ratio_text,
-    some_of,
-)
+from proxylens.text import joined
+from proxylens.words import Summary, figure, is_under, percent, plural, ratio_text, some_of
 
 _CAUSES = Link("What causes the original's gap?", "causes")
 _CHOSEN = Link("Which model was chosen?", "chosen")

@@ -37,7 +37,7 @@ from proxylens.report.sections.people.answers import (
 )
 from proxylens.report.sections.record import notes_section, subject_line
 from proxylens.report.tones import VERDICTS
-from proxylens.report.words import Summary, figure, percent, some_of
+from proxylens.words import Summary, figure, percent, some_of
 
 _CAUSES = Link("What causes it?", "causes")
 _DECIDED = Link("What was decided?", "decided")

@@ -24,7 +24,7 @@ from proxylens.report.sections.people.answers import WHO
 from proxylens.report.sections.people.guessing import GUESSING, guessed, guessing_scale
 from proxylens.report.sections.record import notes_section, subject_line
 from proxylens.report.tones import VERDICTS
-from proxylens.report.words import Summary, percent, row_name, same_group, some_of, two_digits
+from proxylens.words import Summary, percent, row_name, same_group, some_of, two_digits
 
 _CAUSES = Link("What gives the group away?", "causes")
 _STATUSES = {

@@ -22,12 +22,12 @@ from proxylens.report.parts import (
 )
 from proxylens.report.sections.people.guessing import GUESSING, guessed, guessing_scale
 from proxylens.report.sections.record import notes_section, subject_line
-from proxylens.report.words import (
+from proxylens.text import joined
+from proxylens.words import (
     Summary,
     amount,
     grouped,
     is_under,
-    joined,
     percent,
     plural,
     ratio_text,

@@ -32,14 +32,14 @@ from proxylens.report.sections.people.scores import (
 from proxylens.report.sections.people.segments import segment_sentences
 from proxylens.report.sections.record import notes_section, subject_line
 from proxylens.report.tones import VERDICTS
-from proxylens.report.words import (
+from proxylens.text import joined
+from proxylens.words import (
     Summary,
     amount,
     count_text,
     figure,
     grouped,
     is_under,
-    joined,
     p_text,
     percent,
     place_text,

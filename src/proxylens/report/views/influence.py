@@ -21,7 +21,8 @@ from proxylens.report.parts import (
 )
 from proxylens.report.sections.causes.answers import NEXT
 from proxylens.report.sections.record import notes_section, subject_line
-from proxylens.report.words import Summary, figure, grouped, joined, some_of
+from proxylens.text import joined
+from proxylens.words import Summary, figure, grouped, some_of
 
 _RELIES = Link("What does the model rely on?", "causes")
 _DRAWN = 12

@@ -19,7 +19,8 @@ from proxylens.report.parts import (
 from proxylens.report.sections.record import data_name, examined, model_name
 from proxylens.report.sections.trends import trends_section
 from proxylens.report.tones import gravest, settled
-from proxylens.report.words import Summary, joined, plural, verb
+from proxylens.text import joined
+from proxylens.words import Summary, plural, verb
 
 _LABELS = {
     "fails": "A CHECK FAILS",

@@ -43,7 +43,7 @@ from proxylens.report.sections.people.moves import Moves
 from proxylens.report.sections.record import notes_section, subject_line, written_sentence
 from proxylens.report.tones import calmed
 from proxylens.report.views.audit import audit_view
-from proxylens.report.words import Summary, plural, some_of
+from proxylens.words import Summary, plural, some_of
 
 _TITLE = "Model repair"
 _CAUSED = Link("What caused it?", "causes")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from proxylens.report.parts import Link, Words, spaced
 from proxylens.report.sections.causes.columns import column_link
 from proxylens.report.sections.causes.findings import Finding, leading_causes, with_status
-from proxylens.report.words import Summary, plural, some_of, verb
+from proxylens.words import Summary, plural, some_of, verb
 
 NEXT = Link("What could be done?", "next")
 _NAMED = 4

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from proxylens.report.parts import Cell, Link, Row, Section, Status, Table, Words, spaced
 from proxylens.report.sections.causes.findings import Finding, association_of
 from proxylens.report.sections.causes.units import carries_gap
-from proxylens.report.words import Summary, figure, grouped, percent
+from proxylens.words import Summary, figure, grouped, percent
 
 
 def column_anchor(name: str, audit: Summary) -> str | None:

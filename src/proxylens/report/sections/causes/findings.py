@@ -21,11 +21,11 @@ from proxylens.report.sections.causes.conditions import condition_words, high_te
 from proxylens.report.sections.causes.profiles import points_sentences, profile_tables
 from proxylens.report.sections.causes.units import gap_size, gap_subject
 from proxylens.report.sections.people.ratios import Ratios
-from proxylens.report.words import (
+from proxylens.text import joined
+from proxylens.words import (
     Summary,
     figure,
     group_name,
-    joined,
     p_text,
     percent,
     place_text,

@@ -19,7 +19,7 @@ from proxylens.report.sections.causes.columns import column_link
 from proxylens.report.sections.causes.findings import STATUSES, Finding
 from proxylens.report.sections.causes.units import carries_gap, gap_subject, gap_writer
 from proxylens.report.sections.people.ratios import Ratios
-from proxylens.report.words import (
+from proxylens.words import (
     Summary,
     grouped,
     place_text,

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from proxylens.report.disclosure import FEWEST_PEOPLE
+from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.report.parts import Bar, Row, Scale, Table
 from proxylens.report.sections.causes.units import upward
-from proxylens.report.words import Summary, group_name, title_of
+from proxylens.words import Summary, group_name, title_of
 
 _MOST_GROUPS = 5
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from proxylens.errors import quote
-from proxylens.report.words import Summary, alike
+from proxylens.words import Summary, alike
 
 _NOTABLE_SHARE = 0.1
 

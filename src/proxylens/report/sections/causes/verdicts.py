@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from proxylens.report.sections.causes.findings import Finding
-from proxylens.report.words import Summary, joined, plural
+from proxylens.text import joined
+from proxylens.words import Summary, plural
 
 _OPAQUE = "proxylens cannot look inside this model, so only its columns were searched."
 

@@ -7,7 +7,7 @@ from proxylens.report.sections.people.coverage import left_out_parts, pair_parts
 from proxylens.report.sections.people.means import mean_parts, means_glance, widest_gaps
 from proxylens.report.sections.people.ratios import Ratios
 from proxylens.report.sections.people.segments import segment_parts, segment_sentences
-from proxylens.report.words import Summary, place_text, ratio_text, row_name
+from proxylens.words import Summary, place_text, ratio_text, row_name
 
 WHO = Link("Who is affected?", "who")
 

@@ -4,15 +4,7 @@ from collections.abc import Iterator
 
 from proxylens.report.parts import CAUTION, OnPage, Paragraph, Part, Table, rows_of
 from proxylens.report.sections.people.ratios import Ratios, size_title
-from proxylens.report.words import (
-    Summary,
-    count_text,
-    percent,
-    place_text,
-    plural,
-    row_name,
-    tau_text,
-)
+from proxylens.words import Summary, count_text, percent, place_text, plural, row_name, tau_text
 
 _MANY_LEFT_OUT = 0.2
 

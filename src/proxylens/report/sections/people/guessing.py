@@ -1,7 +1,7 @@
 """How well a group can be guessed. Summaries hold the balanced error, and reports its complement."""
 
 from proxylens.report.parts import Scale
-from proxylens.report.words import percent
+from proxylens.words import percent
 
 GUESSING = (
     "Guesses are counted as if both groups were the same size, so a coin toss is right 50% of "

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from proxylens.report.parts import Bar, Cell, Part, Row, Scale, Status, Table, rows_of
-from proxylens.report.words import (
+from proxylens.words import (
     Summary,
     amount,
     count_text,

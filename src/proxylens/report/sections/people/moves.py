@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from proxylens.report.parts import Cell, Part, Row, Status, Table, rows_of
 from proxylens.report.sections.people.ratios import Ratios, ratio_scale
-from proxylens.report.words import (
+from proxylens.words import (
     Summary,
     group_label,
     is_under,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from proxylens.report.disclosure import FEWEST_PEOPLE
+from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.report.parts import (
     FAILS,
     Bar,
@@ -21,13 +21,13 @@ from proxylens.report.parts import (
     rows_of,
     spaced,
 )
-from proxylens.report.words import (
+from proxylens.text import joined
+from proxylens.words import (
     Summary,
     count_text,
     group_label,
     grouped,
     is_under,
-    joined,
     p_text,
     percent,
     place_text,

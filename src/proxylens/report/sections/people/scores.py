@@ -16,7 +16,7 @@ from proxylens.report.parts import (
     rows_of,
 )
 from proxylens.report.sections.people.ratios import judged
-from proxylens.report.words import (
+from proxylens.words import (
     Summary,
     alike,
     amount,

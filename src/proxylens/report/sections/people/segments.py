@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from proxylens.report.parts import Cell, OnPage, Part, Status, Table, rows_of
 from proxylens.report.sections.people.ratios import Ratios, judged, size_title
-from proxylens.report.words import (
+from proxylens.words import (
     Summary,
     count_text,
     is_under,

@@ -1,16 +1,48 @@
-"""Which values and columns of a table are too rare to be named."""
+"""How many people must stand behind what a report shows, and which values are too rare to be named."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from enum import Enum
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 if TYPE_CHECKING:  # The command line imports the views even for --help.
     import pandas as pd
 
 FEWEST_ROWS = 10
 """A value that fewer rows hold is rare, and so is a piece that singles out fewer."""
+FEWEST_PEOPLE = 5
+"""A group with fewer people shows only its size."""
+
+
+class Need(Enum):
+    """What must hold before a report shows a field of a result. A field with no mark is withheld.
+
+    On a field that holds a table, the mark says which of its rows are listed at all.
+    """
+
+    NOTHING = "It is no one's own. Texts and rows inside it are still judged by their own marks."
+    GROUP = "The row's group has enough people."
+    BOTH_GROUPS = "The row's group and its reference both have enough people."
+    ROWS = "The row's piece singles out enough rows."
+    COLUMN = "The column is not rare. A rare one goes by its position in the data."
+    NEVER = "Only the program reads it."
+
+
+T = TypeVar("T")
+Public = Annotated[T, Need.NOTHING]
+OfGroup = Annotated[T, Need.GROUP]
+OfBothGroups = Annotated[T, Need.BOTH_GROUPS]
+OfRows = Annotated[T, Need.ROWS]
+OfColumn = Annotated[T, Need.COLUMN]
+Private = Annotated[T, Need.NEVER]
+
+
+def too_few(people: float) -> bool:
+    """Whether figures about so many people are withheld. With weights, give the effective size."""
+    # The slack keeps rounding from deciding.
+    return people + 1e-9 < FEWEST_PEOPLE
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
+from proxylens.text import joined
+
 K = TypeVar("K")
 Summary = dict[str, Any]
 """A result, or a part of one, in the plain values of its JSON."""
@@ -65,10 +67,6 @@ def plural(count: int, noun: str) -> str:
         return f"1 {noun}"
     ending = "es" if noun.endswith(("s", "h")) else "s"
     return f"{count:,} {noun}{ending}"
-
-
-def joined(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def shorten(text: str, most: int = 160) -> str:

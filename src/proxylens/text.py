@@ -1,0 +1,114 @@
+"""Sentences and rule text that know which of their words come from people's rows.
+
+A `Text` is a string, and prints whole. It also keeps its parts, so that a report can withhold a rare
+value or column without reading the sentence. Any string operation on it gives a plain string, which
+no report shows in a text's place.
+"""
+
+import string
+from collections.abc import Iterable, Sequence
+from typing import Literal, Self, overload
+
+from proxylens.errors import quote
+
+Label = str | int | float | bool
+"""A group, a segment or an outcome, as the data spells it."""
+
+
+class Text(str):
+    """Parts that run on. A part that is a plain string is the program's own words.
+
+    Write sentences with `say`, which takes no plain string for a blank.
+    """
+
+    parts: tuple[str, ...]
+
+    def __new__(cls, *parts: str) -> Self:
+        text = super().__new__(cls, "".join(parts))
+        text.parts = parts
+        return text
+
+
+class ColumnName(Text):
+    """A column of the data. The name of a yes-or-no column can be a person's, as `name_Aaberg` is."""
+
+    name: str
+
+
+class ColumnValue(Text):
+    """A value that a column has, or that a model knows of it."""
+
+    column: str | None
+    """None if it is not known whose value it is."""
+    value: object
+
+
+class Unmarked(Text):
+    """A string of unknown origin, which reports withhold."""
+
+
+Form = Literal[
+    "==", "!=", "<", "<=", ">", ">=", "range", "in", "not in", "missing",
+    "and", "or", "not", "*", "if", "other",
+]  # fmt: skip
+
+
+class Expression(Text):
+    """Rule text. Its operands are those of its parts that are texts themselves."""
+
+    form: Form = "other"
+
+    @property
+    def operands(self) -> list[Text]:
+        return [part for part in self.parts if isinstance(part, Text)]
+
+
+def say(template: str, *blanks: Text | float, **named: Text | float) -> Text:
+    """Fill in a template as `str.format` does. The template must be written out in the source."""
+    parts: list[str] = []
+    unnamed = iter(blanks)
+    for words, name, spec, _ in string.Formatter().parse(template):
+        parts.append(words)
+        if name is not None:
+            blank = named[name] if name else next(unnamed)
+            is_number = hasattr(blank, "real")
+            parts.append(format(blank, spec or "") if is_number else _marked(blank))
+    return Text(*parts)
+
+
+def _marked(blank: object) -> Text:
+    return blank if isinstance(blank, Text) else Unmarked(str(blank))
+
+
+def public(words: object) -> Text:
+    """Words that are no row's own: an option, an attribute, a group, an outcome, a file or a library."""
+    return Text(str(words))
+
+
+def column_name(name: str, written: str | None = None) -> ColumnName:
+    """A column's name, in quotes unless it is `written` otherwise."""
+    text = ColumnName(quote(name) if written is None else written)
+    text.name = name
+    return text
+
+
+def column_value(column: str | None, value: object, written: str | None = None) -> ColumnValue:
+    """A column's value, in quotes if it is text, unless it is `written` otherwise."""
+    text = ColumnValue(quote(value) if written is None else written)
+    text.column, text.value = column, value
+    return text
+
+
+def run_on(texts: Iterable[Text], between: str = " ") -> Text:
+    """Sentences or items, one after another."""
+    return Text(*[part for text in texts for part in (between, _marked(text))][1:])
+
+
+@overload
+def joined(words: Sequence[Text]) -> Text: ...
+@overload
+def joined(words: Sequence[str]) -> str: ...
+def joined(words: Sequence[str]) -> str:
+    """As "a, b and c"."""
+    items = [_marked(word) for word in words]
+    return run_on([run_on(items[:-1], ", "), items[-1]] if items[1:] else items, " and ")
