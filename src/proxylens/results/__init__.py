@@ -1,0 +1,29 @@
+"""What each command finds, as typed and frozen rows. Every field says what a report needs to show it.
+
+A figure that is unknown or withheld is NaN here, and null in JSON. The names of the fields are those
+of the JSON's entries and of the DataFrames' columns, so stored files depend on them.
+"""
+
+from proxylens.results.audit import AuditSummary
+from proxylens.results.data import CertificateSummary, DataRepairSummary, InfluenceSummary
+from proxylens.results.impact import ImpactSummary
+from proxylens.results.repair import AlternativesSummary, RepairSummary
+
+AnySummary = (
+    AuditSummary
+    | RepairSummary
+    | AlternativesSummary
+    | ImpactSummary
+    | CertificateSummary
+    | DataRepairSummary
+    | InfluenceSummary
+)
+KINDS: dict[str, type[AnySummary]] = {
+    "audit": AuditSummary,
+    "repair": RepairSummary,
+    "alternatives": AlternativesSummary,
+    "impact": ImpactSummary,
+    "certificate": CertificateSummary,
+    "data_repair": DataRepairSummary,
+    "indirect_influence": InfluenceSummary,
+}

@@ -1,0 +1,280 @@
+"""What an audit finds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from proxylens.privacy import OfBothGroups, OfColumn, OfGroup, OfRows, Private, Public
+from proxylens.results.impact import GroupRow, ImpactSummary
+from proxylens.results.record import DataRecord, Inline, Occasional, Scope, Summary, Verdict
+from proxylens.text import Expression, Label, Text
+
+Kind = Literal["guard", "branch", "term", "sum", "model", "column", "joint", "set"]
+Status = Literal["clear", "witness", "unconfirmed", "accepted"]
+Extent = Literal["full", "bound", "partial"]
+Mode = Literal["robust", "paper"]
+Movement = Literal["new", "helps another", "stronger", "not audited", "gone", "weaker", "same"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CandidateRow:
+    """A piece of the model at some of its places, as one search measured it."""
+
+    id: Public[str]
+    kind: Public[Kind]
+    expression: Public[Expression]
+    columns: OfColumn[tuple[str, ...]]
+    places: Public[int]
+    protected: Public[str]
+    proxy_for: OfRows[Label | None]
+    nmi: Public[float]
+    association: Public[float]
+    p_value: Public[float]
+    influence: Public[float]
+    group_influence: Public[float]
+    influence_error: Public[float]
+    status: Public[Status]
+    where: Public[str]
+    size: Public[int]
+    direct: Public[bool]
+    reason: Public[str | None]
+    """Why it is not confirmed, or the policy's words for why it is accepted."""
+    parts: Public[tuple[str, ...]]
+    scope: Public[Inline[Scope]]
+    singled_out: Private[int | None] = None
+    """How many rows it tells from the rest. A stored result does not say."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Closest:
+    """A piece on a finding's columns that tracks the group far more closely than its lead does."""
+
+    expression: Public[Expression]
+    association: Public[float]
+    influence: Public[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding(CandidateRow):
+    """The candidates on one set of columns, under the one that reads best."""
+
+    witnesses: Public[int]
+    marker: Public[Expression | None]
+    """The rows that `shares` counts: a condition, an outcome, "true", "high" or "unfavorable"."""
+    shares: OfRows[Mapping[Label, float] | None]
+    """By group. Once disclosed or stored, by the group's label as text."""
+    helps: OfRows[Label | None]
+    column_influence: Public[float]
+    closest: Public[Closest | None]
+    group: OfRows[Label | None]
+    reference: Public[Label | None]
+    carried: OfRows[float]
+    low: OfRows[float]
+    high: OfRows[float]
+    balanced_association: Public[float]
+    gap_p_value: Public[float]
+    carried_regressed: OfRows[Occasional[float | None]] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GapRow(GroupRow):
+    """A column's part in one group's gap."""
+
+    reference: Public[Label]
+    column: OfColumn[str]
+    share: Public[float]
+    carried: Public[float]
+    low: Public[float]
+    high: Public[float]
+    association: Public[float]
+    status: Public[Literal["witness", "accepted", "driver", "clear"]]
+    worth: Public[float]
+    worth_within_groups: Public[float]
+    carried_regressed: Public[Occasional[float | None]] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnjudgedRatio(GroupRow):
+    """A failing ratio that no accepted column accounts for."""
+
+    reference: Public[Label]
+    outcome: Public[Label]
+    ratio: OfBothGroups[float]
+    drivers: OfColumn[tuple[str, ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupMean(GroupRow):
+    """A regression's mean output for a group, and with a label its actual against expected."""
+
+    reference: OfBothGroups[Label | None]
+    n: Public[float]
+    effective_n: Public[float]
+    exposure: OfGroup[float]
+    mean: OfGroup[float]
+    gap: OfBothGroups[float]
+    mean_ratio: OfBothGroups[float]
+    actual: OfGroup[float]
+    expected: OfGroup[float]
+    actual_to_expected: OfGroup[float]
+    mean_regressed: OfGroup[Occasional[float | None]] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoverageRow:
+    """What was searched, how far, and in what way."""
+
+    protected: Public[str]
+    what: Public[str]
+    extent: Public[Extent]
+    count: Public[int]
+    how: Public[str]
+    scope: Public[Inline[Scope]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProfileBin:
+    label: Public[str]
+    """No bin is made for a rare value, so none names one."""
+    shares: OfGroup[tuple[float, ...]]
+    """Of each of the profile's groups."""
+    effect: Public[float]
+    points: Public[Occasional[float | None]] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """A column's values by group, beside what each does to the score."""
+
+    protected: Public[str]
+    scope: Public[Inline[Scope]]
+    column: OfColumn[str]
+    groups: Public[tuple[Label, ...]]
+    people: Private[tuple[float, ...]] = ()
+    """Each group's effective size among the rows that were studied."""
+    bins: Public[tuple[ProfileBin, ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FindingChange:
+    """A finding of this audit or of its baseline."""
+
+    change: Public[Movement]
+    protected: Public[str]
+    columns: OfColumn[tuple[str, ...]]
+    expression: Public[Expression]
+    association_before: Public[float]
+    association: Public[float]
+    influence_before: Public[float]
+    influence: Public[float]
+    helps_before: Public[Label | None]
+    helps: OfRows[Label | None]
+    singled_out: Private[int | None] = None
+    """As for this audit's finding, if it has one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RatioChange(GroupRow):
+    reference_before: Public[Label | None]
+    reference: Public[Label | None]
+    ratio_before: OfBothGroups[float]
+    ratio: OfBothGroups[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unlisted:
+    """How many pieces of a column single out too few rows to be listed."""
+
+    column: Public[str]
+    pieces: Public[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelRecord:
+    file: Public[str | None]
+    sha256: Public[str | None]
+    type: Public[str]
+    columns: OfColumn[tuple[str, ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditedModel(ModelRecord):
+    nodes: Public[int]
+    rows_checked: Public[int]
+    score_unit: Public[str | None]
+    by_columns: Public[Occasional[bool | None]] = None
+    """True if nothing inside it could be searched."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutcomeCount:
+    outcome: Public[Label]
+    rows: Public[int | None]
+    """None if a person's decision would follow from it and the groups' counts."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupSize:
+    group: Public[Label]
+    rows: Public[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttributeRecord:
+    """The groups of an attribute, of a pair of them, or of an attribute in one segment."""
+
+    name: Public[str]
+    groups: Public[tuple[GroupSize, ...]]
+    rows_without_group: Public[int]
+    segment: Public[Occasional[Label | None]] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditSettings:
+    favorable: Public[Label | None]
+    threshold: Public[float | tuple[float, ...] | None]
+    epsilon: Public[float]
+    delta: Public[float]
+    delta_in_force: Public[float]
+    gamma: Public[float | None]
+    tau: Public[float]
+    probabilities: Public[tuple[str, ...] | None] = None
+    weights: Public[str | None] = None
+    by: Public[tuple[str, ...] | None]
+    reference: Public[Mapping[str, Label] | None] = None
+    mode: Public[Mode]
+    policy: Public[str | None]
+    seed: Public[int]
+    label: Public[str | None]
+    offset: Public[str | int | None] = None
+    exposure: Public[str | None] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditSummary(Summary):
+    result: Public[Literal["audit"]] = "audit"
+    verdict: Public[Verdict]
+    reason: Public[Text]
+    model: Public[AuditedModel]
+    data: Public[DataRecord]
+    outcomes: Public[tuple[OutcomeCount, ...]]
+    attributes: Public[tuple[AttributeRecord, ...]]
+    intersections: Public[tuple[AttributeRecord, ...]]
+    segments: Public[tuple[AttributeRecord, ...]]
+    settings: Public[AuditSettings]
+    profiles: OfColumn[tuple[Profile, ...]]
+    notes: Public[tuple[Text, ...]]
+    changes: Public[tuple[FindingChange, ...] | None] = None
+    ratio_changes: OfBothGroups[tuple[RatioChange, ...] | None] = None
+    impact: Public[ImpactSummary | None]
+    findings: Public[tuple[Finding, ...]]
+    accepted: Public[tuple[Finding, ...]]
+    unconfirmed: Public[tuple[Finding, ...]]
+    gap: OfColumn[tuple[GapRow, ...]]
+    """Whose gap a rare column carries would tell the group of the few who have it."""
+    unjudged: OfBothGroups[tuple[UnjudgedRatio, ...]]
+    means: Public[tuple[GroupMean, ...]]
+    coverage: Public[tuple[CoverageRow, ...]]
+    witnesses: Public[tuple[CandidateRow, ...]]
+    candidates: Public[tuple[CandidateRow, ...]]
+    unlisted: Public[tuple[Unlisted, ...]] = ()

@@ -1,0 +1,173 @@
+"""What the commands that study a table's columns find: `certify`, `repair-data` and `influence`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from proxylens.privacy import OfBothGroups, OfColumn, Public
+from proxylens.results.audit import ModelRecord
+from proxylens.results.impact import GroupRow
+from proxylens.results.record import (
+    DataRecord,
+    Json,
+    Occasional,
+    RowAccount,
+    Summary,
+    Verdict,
+    WritingSummary,
+)
+from proxylens.text import Label, Text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictability(GroupRow):
+    """How well a group can be told from its reference, against what disparate impact needs."""
+
+    reference: Public[Label]
+    n: Public[int]
+    beta: OfBothGroups[float]
+    beta_low: OfBothGroups[float]
+    beta_high: OfBothGroups[float]
+    ber: OfBothGroups[float]
+    ber_low: OfBothGroups[float]
+    ber_high: OfBothGroups[float]
+    predictor: OfBothGroups[str | None]
+    ber_threshold: OfBothGroups[float]
+    ber_needed: OfBothGroups[float]
+    ratio_bound: OfBothGroups[float]
+    status: Public[Verdict]
+    reason: OfBothGroups[Text | None]
+    reference_n: OfBothGroups[int | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictorError(GroupRow):
+    """The balanced error with which one predictor guesses the group."""
+
+    reference: Public[Label]
+    predictor: Public[str]
+    ber: OfBothGroups[float]
+    ber_low: OfBothGroups[float]
+    ber_high: OfBothGroups[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Leak(GroupRow):
+    """The balanced error with which one column alone guesses the group."""
+
+    reference: Public[Label]
+    column: OfColumn[str]
+    ber: OfBothGroups[float]
+    ber_low: OfBothGroups[float]
+    ber_high: OfBothGroups[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CertificateSettings:
+    decision: Public[str]
+    favorable: Public[Json]
+    tau: Public[float]
+    features: OfColumn[tuple[str, ...] | None]
+    seed: Public[int]
+    unknown: Public[tuple[str, ...] | None] = None
+    missing: Public[tuple[str, ...] | None] = None
+    unfavorable: Public[tuple[Label, ...] | None] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CertificateSummary(Summary):
+    """Its own four figures are those of the group that stands worst."""
+
+    result: Public[Literal["certificate"]] = "certificate"
+    verdict: Public[Verdict]
+    ber: OfBothGroups[float]
+    beta: OfBothGroups[float]
+    ber_threshold: OfBothGroups[float]
+    ratio_bound: OfBothGroups[float]
+    data: Public[DataRecord]
+    rows: Public[Occasional[RowAccount | None]] = None
+    settings: Public[CertificateSettings]
+    notes: Public[tuple[Text, ...]]
+    table: Public[tuple[Predictability, ...]]
+    predictors: OfBothGroups[tuple[PredictorError, ...]]
+    leaks: OfColumn[tuple[Leak, ...]]
+    """How well a rare column guesses the group would tell the group of its few rows."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnMovement:
+    column: OfColumn[str]
+    changed: Public[float]
+    mean_shift: Public[float]
+    mean_shift_in_deviations: Public[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guessing:
+    """The balanced error with which a group is guessed, before and after the repair."""
+
+    group: Public[Label]
+    reference: Public[Label]
+    ber_before: Public[float]
+    ber_after: Public[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepairCurvePoint:
+    classifier: Public[str]
+    level: Public[float]
+    ratio: Public[float]
+    utility: Public[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataRepairSummary(WritingSummary):
+    result: Public[Literal["data_repair"]] = "data_repair"
+    verdict: Public[None] = None
+    changed: Public[bool]
+    data: Public[DataRecord]
+    rows: Public[Occasional[RowAccount | None]] = None
+    settings: Public[Mapping[str, Json]]
+    """The remover's parameters, as they were given."""
+    notes: Public[tuple[Text, ...]]
+    movement: Public[tuple[ColumnMovement, ...]]
+    guessing: Public[tuple[Guessing, ...]]
+    curves: Public[tuple[RepairCurvePoint, ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureInfluence:
+    feature: OfColumn[str]
+    indirect: Public[float]
+    direct: Public[float]
+    noise_floor: Public[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class InfluenceCurvePoint:
+    feature: OfColumn[str]
+    level: Public[float]
+    score: Public[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class InfluenceSettings:
+    label: Public[str | None]
+    metric: Public[str]
+    levels: Public[int]
+    bins: Public[str | int]
+    seed: Public[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class InfluenceSummary(Summary):
+    result: Public[Literal["indirect_influence"]] = "indirect_influence"
+    verdict: Public[None] = None
+    baseline: Public[float]
+    model: Public[ModelRecord]
+    data: Public[DataRecord]
+    rows: Public[Occasional[RowAccount | None]] = None
+    settings: Public[InfluenceSettings]
+    notes: Public[tuple[Text, ...]]
+    table: Public[tuple[FeatureInfluence, ...]]
+    curves: Public[tuple[InfluenceCurvePoint, ...]]

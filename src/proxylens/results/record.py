@@ -1,0 +1,97 @@
+"""What all kinds of result have in common: what they were made from, and when."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Annotated, Literal, TypeVar
+
+from proxylens.privacy import Census, Private, Public
+from proxylens.text import Label, Text
+
+FORMAT_VERSION = 1
+Verdict = Literal["found", "inconclusive", "none_found"]
+Json = None | bool | int | float | str | list["Json"] | dict[str, "Json"]
+
+
+class Stored(Enum):
+    """How a field stands in JSON and in a DataFrame, if not simply under its name."""
+
+    INLINE = "Its own fields stand among those of its row."
+    OCCASIONAL = "It is left out if it is None; in a table, if it is None in every row."
+
+
+T = TypeVar("T")
+Inline = Annotated[T, Stored.INLINE]
+Occasional = Annotated[T, Stored.OCCASIONAL]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The rows and the decision that a figure is about: by default all rows, at the one threshold."""
+
+    segment: Public[Label | None] = None
+    threshold: Public[float | None] = None
+    """Only where there are several."""
+    segmented: Public[bool] = False
+    """Whether its table has a column `segment`, which is then blank for all rows together."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataRecord:
+    file: Public[str | None]
+    rows: Public[int]
+    sha256: Public[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileRecord:
+    """A file that was written."""
+
+    file: Public[str]
+    sha256: Public[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeftOut:
+    reason: Public[Text]
+    rows: Public[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowAccount:
+    """What became of every row."""
+
+    read: Public[int]
+    used: Public[int]
+    left_out: Public[tuple[LeftOut, ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stamp:
+    """When a result was made, and with what."""
+
+    format_version: Public[int]
+    proxylens_version: Public[str]
+    versions: Public[Mapping[str, str]]
+    created: Public[str | None]
+    """None in a file from before 0.4.0."""
+    synthetic: Public[Occasional[bool | None]] = None
+    """True for the demonstration."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary:
+    """All that one result holds. `report.disclosure` gives the copy that may be shown."""
+
+    stamp: Public[Inline[Stamp | None]] = None
+    """None in a result that is a part of another."""
+    census: Private[Census] = Census()
+
+
+@dataclass(frozen=True, kw_only=True)
+class WritingSummary(Summary):
+    """That of a command which can write a new model or table."""
+
+    written: Public[FileRecord | None] = None
+    writing_known: Private[bool] = True
+    """False for a stored result that does not say whether a file was written."""

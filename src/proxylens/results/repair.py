@@ -1,0 +1,180 @@
+"""What a repair and a search for alternatives find."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from proxylens.privacy import OfBothGroups, OfColumn, OfGroup, Public
+from proxylens.results.audit import AuditSummary, Kind
+from proxylens.results.impact import GroupRow, Ratio
+from proxylens.results.record import Inline, Verdict, WritingSummary
+from proxylens.text import Expression, Label, Text
+
+
+@dataclass(frozen=True, kw_only=True)
+class EditRow:
+    """One change, and then the witness that called for it."""
+
+    step: Public[int]
+    description: Public[Text]
+    protected: Public[str]
+    kind: Public[Kind]
+    expression: Public[Expression]
+    columns: OfColumn[tuple[str, ...]]
+    association: Public[float]
+    influence: Public[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Performance:
+    """One measure of the model on the held-out rows."""
+
+    measure: Public[str]
+    before: Public[float]
+    after: Public[float]
+    after_at_equal_volume: Public[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RateChange(GroupRow):
+    """A group's rate, or its mean output, on the held-out rows."""
+
+    n: Public[int]
+    before: OfGroup[float]
+    after: OfGroup[float]
+    after_at_equal_volume: OfGroup[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Price:
+    """What removing one finding's columns alone would cost and gain."""
+
+    protected: Public[str]
+    columns: OfColumn[tuple[str, ...]]
+    lift_lost: Public[float]
+    group: OfBothGroups[Label | None]
+    reference: OfBothGroups[Label | None]
+    ratio_before: OfBothGroups[float]
+    ratio: OfBothGroups[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifierFigures:
+    accuracy: Public[float]
+    auc: Public[float]
+    approval_rate: Public[float]
+    accuracy_at_equal_volume: Public[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegressionFigures:
+    loss: Public[float]
+    r2: Public[float]
+    mean_output: Public[float]
+    loss_at_equal_volume: Public[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrontierPoint:
+    """The repair at one epsilon. The original has none."""
+
+    epsilon: Public[float | None]
+    edits: Public[int]
+    constant: Public[bool]
+    too_costly: Public[bool]
+    classifier: Public[Inline[ClassifierFigures | None]] = None
+    regression: Public[Inline[RegressionFigures | None]] = None
+    rates: OfGroup[Mapping[str, Mapping[Label, float]]]
+    """By attribute, and then by group."""
+    rates_at_equal_volume: OfGroup[Mapping[str, Mapping[Label, float]]]
+    strongest_proxy: Public[Expression | None]
+    strongest_association: Public[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepairSettings:
+    label: Public[str | None]
+    refit: Public[bool]
+    holdout: Public[float]
+    outcome: Public[Label | None]
+    rows_sampled: Public[int | None] = None
+    rows_fitted: Public[int]
+    max_loss: Public[float | None] = None
+    keep_volume: Public[bool | None]
+    test: Public[bool | None]
+    rows_reported: Public[int]
+    rows_rated: Public[int | None]
+    threshold_at_equal_volume: Public[float | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepairSummary(WritingSummary):
+    result: Public[Literal["repair"]] = "repair"
+    verdict: Public[Verdict]
+    constant: Public[bool]
+    too_costly: Public[bool]
+    lift_lost: Public[float]
+    prices: Public[tuple[Price, ...]]
+    written_back: Public[bool]
+    warnings: Public[tuple[Text, ...]]
+    settings: Public[RepairSettings]
+    edits: Public[tuple[EditRow, ...]]
+    performance: Public[tuple[Performance, ...]]
+    rates: OfGroup[tuple[RateChange, ...]]
+    frontier: Public[tuple[FrontierPoint, ...] | None] = None
+    before: Public[AuditSummary]
+    after: Public[AuditSummary]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TriedModel:
+    """A model of a search for alternatives, with its figures on rows that fitted and chose nothing."""
+
+    name: Public[str]
+    columns_removed: OfColumn[tuple[str, ...]]
+    auc: Public[float]
+    approval_rate: Public[float]
+    bad_rate: Public[float]
+    ratio: Public[float]
+    ratio_at_lower_volume: Public[float]
+    ratio_at_higher_volume: Public[float]
+    findings: Public[int]
+    compensates: Public[bool]
+    harms: Public[bool]
+    choice_auc: Public[float]
+    choice_ratio: Public[float]
+    allowed: Public[bool]
+    qualifies: Public[bool]
+    confirmed: Public[bool]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelRatio(Ratio):
+    """A group's ratio under the model that is called `name`."""
+
+    name: Public[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlternativesSettings:
+    ratio: Public[float]
+    max_auc_loss: Public[float]
+    test: Public[bool]
+    groups_not_measured: Public[tuple[str, ...]]
+    rows_audited: Public[int]
+    rows_fitted: Public[int]
+    rows_choosing: Public[int]
+    rows_reported: Public[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AlternativesSummary(WritingSummary):
+    result: Public[Literal["alternatives"]] = "alternatives"
+    verdict: Public[Literal["reached", "not_reached"]]
+    chosen: Public[str]
+    command: Public[tuple[str, ...] | None] = None
+    """What was typed, without the options that choose a model or name an output."""
+    settings: Public[AlternativesSettings]
+    table: Public[tuple[TriedModel, ...]]
+    ratios: Public[tuple[ModelRatio, ...]]
+    before: Public[AuditSummary]
