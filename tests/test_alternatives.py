@@ -178,11 +178,15 @@ def test_a_test_table_that_cannot_show_the_result_is_no_success():
         str(alternatives(model, table, "group", test=test, **OPTIONS)).split()
     )
     flipped = test.assign(repaid=1 - test["repaid"])
+    for command in (alternatives, repair):
+        with pytest.raises(InputError, match=r"test table: The label .* runs against"):
+            command(model, table, "group", test=flipped, **OPTIONS)
+    all_repaid = test.assign(repaid=1)
     with pytest.raises(InputError, match="better than chance"):
-        alternatives(model, table, "group", test=flipped, **OPTIONS)
+        alternatives(model, table, "group", test=all_repaid, **OPTIONS)
     assert (
         "could not be checked"
-        in repair(model, table, "group", test=flipped, **OPTIONS).warnings[-1]
+        in repair(model, table, "group", test=all_repaid, **OPTIONS).warnings[-1]
     )
     shifted = applicants(2, income=-1.0)
     assert (

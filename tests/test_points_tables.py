@@ -130,7 +130,7 @@ def test_a_repaired_table_added_up_by_hand_gives_the_reported_decisions(card, ru
 
 def test_a_label_that_marks_defaults_is_never_fitted_in_reverse(card):
     table, options = TABLE.assign(default=1 - TABLE["repaid"]), {"threshold": 500, "max_loss": 1}
-    with pytest.raises(InputError, match="--classes 1,0"):
+    with pytest.raises(InputError, match="--label-favorable"):
         repair(card, table, "race", label="default", favorable=1, **options)
     turned = repair(card, table, "race", label="default", classes=[1, 0], favorable=0, **options)
     assert turned.model.equals(

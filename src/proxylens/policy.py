@@ -76,7 +76,18 @@ def reviewed(given: Mapping[str, Any], taken: Iterable[str]) -> dict[str, Any]:
     files, names = paths_among(given.get("policy")), set(taken)
     stored = read_policy(files[0]).review if files else {}
     own = {name: value for name, value in stored.items() if name in names}
+    if "label" in own and given.get("label") not in (None, own["label"]):
+        # It tells the direction of another column.
+        own.pop("label_favorable", None)
     return own | {name: value for name, value in given.items() if value is not None}
+
+
+def unused_notes(policy: object, unused: Iterable[str]) -> list[str]:
+    """A note on those of the `unused` options that a policy file sets under [review]."""
+    names = [
+        key for file in paths_among(policy) for key in unused if key in read_policy(file).review
+    ]
+    return [f"This result makes no use of the policy's {listing(names)}."] if names else []
 
 
 def _parse(text: str, where: str) -> Policy:

@@ -17,6 +17,7 @@ from proxylens.cli.options import (
     Favorables,
     Intersections,
     Label,
+    LabelFavorable,
     Missing,
     OptionalDecision,
     OptionalFavorables,
@@ -56,7 +57,7 @@ def impact(
     threshold: Annotated[Threshold, Parameter(name=["--threshold", "--cutoff"])] = None,
     controls: list[str] | None = None,
     label: Label = None,
-    label_favorable: str | None = None,
+    label_favorable: LabelFavorable = None,
     nyc: bool = False,
     csv: Path | None = None,
     policy: PolicyFile = None,
@@ -83,8 +84,6 @@ def impact(
         count as selected.
     controls
         Columns of legitimate factors to adjust the gaps for, separated by commas.
-    label_favorable
-        The label that deserves the favorable decision, if it is spelt otherwise.
     nyc
         Add New York City's bias-audit tables. Give sex and race/ethnicity as --protected.
     csv
@@ -182,7 +181,7 @@ def repair_data(
     save: Path | None = None,
     load: Path | None = None,
     sweep: bool = False,
-    favorable: Favorable = None,
+    favorable: Annotated[Favorable, Parameter(name=["--favorable", "--label-favorable"])] = None,
     unfavorable: Unfavorable = None,
     encoding: Encoding = "utf-8",
     outputs: Outputs = Outputs(),

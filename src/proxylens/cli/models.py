@@ -9,8 +9,11 @@ from proxylens.cli.options import (
     DataFile,
     DataFiles,
     Editing,
+    Favorable,
     Label,
+    LabelFavorable,
     ModelFile,
+    PolicyFile,
     Reading,
     Seed,
     given,
@@ -191,6 +194,9 @@ def influence(
     /,
     *,
     label: Label = None,
+    favorable: Favorable = None,
+    label_favorable: LabelFavorable = None,
+    policy: PolicyFile = None,
     columns: list[str] | None = None,
     metric: Literal["accuracy", "balanced_accuracy"] = "accuracy",
     levels: int = 10,
@@ -220,8 +226,9 @@ def influence(
     jobs
         How many columns to audit at once. The default is one for each core.
     """
-    outputs.check([model, data])
+    outputs.check([model, data, policy])
     options = given(metric=metric, levels=levels, bins=bins, seed=seed, **reading.options())
+    options |= given(favorable=favorable, label_favorable=label_favorable, policy=policy)
     with working():
         result = proxylens.indirect_influence(
             model, data, label, columns=names(columns), jobs=jobs, **options

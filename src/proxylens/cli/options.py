@@ -33,6 +33,9 @@ _DECISION = Parameter(help="The column of decisions.")
 Decision = Annotated[str, _DECISION]
 OptionalDecision = Annotated[str | None, _DECISION]
 Label = Annotated[str | None, Parameter(help="The column of true outcomes.")]
+LabelFavorable = Annotated[
+    str | None, Parameter(help="The label's value that deserves the favorable outcome.")
+]
 _FAVORABLE = Parameter(help="The outcome that people want.")
 Favorable = Annotated[str | None, _FAVORABLE]
 Favorables = Annotated[list[str], _FAVORABLE]
@@ -229,6 +232,7 @@ class Auditing:
     protected: Protected = None
     favorable: Favorable = None
     label: Label = None
+    label_favorable: LabelFavorable = None
     criteria: Criteria = field(default_factory=Criteria)
     reading: Reading = field(default_factory=Reading)
     deployment: Deployment = field(default_factory=Deployment)
@@ -241,6 +245,7 @@ class Auditing:
             protected=names(self.protected),
             favorable=self.favorable,
             label=self.label,
+            label_favorable=self.label_favorable,
             **asdict(self.criteria),
             **self.reading.options(),
             **self.deployment.options(),

@@ -36,6 +36,8 @@ def result_of(
     before = concluded(start.auditor, start.on_all)
     after = concluded(start.auditor, end.on_all) if end.edits else before
     warnings += filter(None, [accepted_directly(after.accepted)])
+    if goal.misleading and end.refitted and end.edits:
+        warnings.append("The label leans against the model, so the refit kept to its own scores.")
     limited = goal.labelled and settings.max_loss < 1 and bool(end.edits) and not sole
     too_costly, prices = limited and bool(costs.lost > settings.max_loss), []
     if too_costly:
@@ -46,8 +48,7 @@ def result_of(
     elif limited and np.isnan(costs.lost):
         warnings.append(
             "The limit on the cost (--max-loss) could not be checked: on these rows the "
-            "original does no better than chance. "
-            "See that the label has both outcomes, and is not coded in reverse."
+            "original does no better than chance. See that the label has both outcomes."
         )
     edits = [{"step": step} | edit._asdict() for step, edit in enumerate(end.edits, 1)]
     return Repair(

@@ -7,7 +7,7 @@ import numpy as np
 
 from proxylens.errors import InputError
 from proxylens.measures.context import SearchContext
-from proxylens.measures.labels import Labels, quantity_of
+from proxylens.measures.labels import Labels, agreement, quantity_of
 from proxylens.program import Cutoff, Quantity, Run, Scorer
 
 MAX_FIT_ROWS = 200_000
@@ -79,6 +79,15 @@ class Goal:
             return run.labels.astype(float)
         known = {outcome: i for i, outcome in enumerate(self.original.outcomes)}
         return np.array([known.get(outcome, -2) for outcome in run.outcomes])[run.decisions]
+
+    @cached_property
+    def misleading(self) -> bool:
+        """Whether the label leans against the model, if only by luck. A refit to it would invert that."""
+        if not self.labelled or self.original.scores.ndim > 1 or len(self.original.outcomes) > 2:
+            return False
+        rows, exposure = self.fit, self.exposure[self.fit]
+        truth = (self.truth if self.amounts is None else self.amounts)[rows] / exposure
+        return agreement(self.original.scores[rows], truth, exposure, exposure**2) < 0
 
     @cached_property
     def levelled(self) -> np.ndarray:

@@ -39,6 +39,7 @@ class CostRows:
         try:
             auditor = replace(auditor, data=auditor.other_table(test))
             contexts = auditor.read(auditor.original)[0]
+            auditor.check_label(contexts[0])
             goal = Goal.of(contexts[0], auditor.labels, holdout=0)
             _require_groups(
                 start.hand_auditor.data.compared.attributes, auditor.data.compared.attributes

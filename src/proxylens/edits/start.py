@@ -19,7 +19,7 @@ class Start:
     @classmethod
     def of(cls, auditor: Auditor, sample: int) -> "Start":
         """`sample` is about how many rows of a streamed table are to be at hand."""
-        model = auditor.original
+        model, auditor = auditor.original, replace(auditor, editing=True)
         require_editor(model.program(auditor.data.lineage(model)))
         on_all = auditor.examine(model)
         auditor = auditor.for_edits(on_all)

@@ -21,7 +21,7 @@ from proxylens.groups import (
 from proxylens.groups.compared import Compared, Who, compared_in
 from proxylens.groups.population import intersection_name
 from proxylens.measures.context import Brief, SearchContext
-from proxylens.measures.labels import Labels, Level, count_level
+from proxylens.measures.labels import Labels, Level, count_level, label_opposes, quantity_of
 from proxylens.measures.reader import Reader
 from proxylens.policy import Policy
 from proxylens.program import Program, Rule, Run, Task
@@ -51,6 +51,7 @@ class Examination:
     """On how many rows the program was compared with the model."""
     level: Level | None
     """With a label, what the model expects beside what happened."""
+    label_notes: Sequence[str] = ()
 
     @property
     def context(self) -> SearchContext:
@@ -93,6 +94,8 @@ class Auditor:
     """Reads another table with the same columns and groups, whole."""
     kept: tuple[Any, ...] = ()
     """The favorable outcome of the original rule, which its edits must go on having."""
+    editing: bool = False
+    """Whether the label is to choose or judge edits."""
 
     @property
     def deployment(self) -> Deployment:
@@ -110,13 +113,25 @@ class Auditor:
 
     def examine(self, model: OpenModel, singly: int = 0) -> Examination:
         first, checked = self.read(model, singly)
+        notes = self.check_label(first[0]) if model is self.original else []
         check = Check(None)
         tiers = [
             first,
             *(self.data.contexts(*tier, check)[0] for tier in self._later_tiers(first[0].program)),
         ]
         unsearched = [one for tier in tiers for one in tier if self._is_idle(one)]
-        return Examination(model, self._search(tiers), unsearched, checked, self._level(first[0]))
+        detections = self._search(tiers)
+        return Examination(model, detections, unsearched, checked, self._level(first[0]), notes)
+
+    def check_label(self, context: SearchContext) -> list[str]:
+        """`Labels.direction_notes`, for the original model's context."""
+        program, run = context.program, context.examples.run
+        if self.labels.column is None or len(run.outcomes) == 1:
+            return []
+        self.labels.require_favorable(() if quantity_of(program, run) else run.outcomes, run.frame)
+        sizes = context.attribute.sizes
+        against = context.on_sample(label_opposes, Reader(context), self.labels, sizes)
+        return self.labels.direction_notes(against, self.editing)
 
     def detect(self, program: Program, run: Run, gaps: bool = True) -> list[Detection]:
         """For data in memory: search an edited program that is in no library's model yet.
@@ -191,7 +206,8 @@ def open_auditor(
     )
     who = Who(names, settings.unknown, options, crossed, settings.seed)
     original = open_model(model, settings)
-    labels = Labels(None if settings.label is None else str(settings.label), settings.exposure)
+    label = None if settings.label is None else str(settings.label)
+    labels = Labels(label, settings.exposure, settings.label_favorable, settings.favorable)
     grouping = [*attribute_columns(names, data, settings.encoding), *options.population_columns()]
     offsets = [Column(settings.offset, "number")] if settings.offset else []
     others = with_missing([*grouping, *labels.columns, *offsets], settings.missing_elsewhere)

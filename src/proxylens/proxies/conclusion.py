@@ -8,6 +8,7 @@ import pandas as pd
 from proxylens.errors import quote
 from proxylens.files import file_hash
 from proxylens.groups import SMALL_GROUP
+from proxylens.policy import unused_notes
 from proxylens.program.opaque import Opaque
 from proxylens.proxies.auditor import Auditor, Examination
 from proxylens.proxies.blind_spots import blind_spots
@@ -175,7 +176,8 @@ def _coverage(detections: list[Detection]) -> pd.DataFrame:
 def _notes(auditor: Auditor, examined: Examination) -> list[str]:
     detections, compared = examined.detections, auditor.data.compared
     notes = [*auditor.original.notes, *auditor.data.notes, *auditor.deployment.notes]
-    notes += detections[0].context.program.notes
+    notes += [*detections[0].context.program.notes, *examined.label_notes]
+    notes += unused_notes(auditor.settings.policy, ["unfavorable", "controls"])
     notes += [*auditor.deployment.points_notes(examined.task.outcomes), *compared.notes]
     if idle := dict.fromkeys(
         place_text(one.place) for one in examined.unsearched if one.attribute.segment is not None
@@ -248,6 +250,7 @@ def _facts(auditor: Auditor, examined: Examination) -> dict[str, Any]:
             "policy": "function" if callable(auditor.policy) else policy_file,
             "seed": settings.seed,
             "label": auditor.labels.column,
+            "label_favorable": settings.label_favorable,
             "offset": settings.offset,
             "exposure": settings.exposure,
         },

@@ -25,6 +25,8 @@ class Settings(ModelOptions, GroupOptions, PopulationOptions, StreamOptions):
     Args:
         favorable: The outcome that people want. With it, findings say whom they help.
         label: The column of true outcomes. With it, the gap table says what each column is worth.
+        label_favorable: The label's value that deserves the favorable outcome, if the label is spelt
+            or coded otherwise than the model's outcomes. For an amount, "high" or "low".
         threshold: Decide for the second class when its probability is at least this. For a scorecard,
             it can be in points. With a list, as for price tiers, the decision at each is audited.
         epsilon: The least association that counts: the policy's, or else 0.02.
@@ -41,6 +43,7 @@ class Settings(ModelOptions, GroupOptions, PopulationOptions, StreamOptions):
 
     favorable: Any = None
     label: str | None = None
+    label_favorable: Any = None
     threshold: float | Sequence[float] | None = None
     epsilon: float | None = None
     delta: float | None = None

@@ -19,6 +19,7 @@ from proxylens.errors import InputError, quote
 from proxylens.files import paths_among
 from proxylens.groups import SMALL_GROUP, Groups, attribute_columns, is_large, named_references
 from proxylens.options import takes
+from proxylens.policy import unused_notes
 from proxylens.report.words import group_name, joined
 from proxylens.streams.blocks import Total
 from proxylens.streams.rows import OpenRows, open_rows
@@ -66,6 +67,8 @@ def impact(
     accounted = account(summary["rows"], left_out | {"no group": gaps.group})
     notes = [*table.notes, *left_out_notes(left_out), *_notes(plan, tallies, gaps)]
     notes += [*dict.fromkeys(counter.notes), *total_notes(accounted)]
+    unused = ["weights", "probabilities", "label", "threshold"] if given.totals else []
+    notes += unused_notes(given.policy, [*unused, "offset", "exposure"])
     settings = {
         "selected": f"a person is counted in {given.selected}"
         if given.totals

@@ -14,6 +14,7 @@ from proxylens.groups import (
     counted_population,
 )
 from proxylens.groups.segments import Segments
+from proxylens.measures.labels import Labels, agreement, beyond_luck
 from proxylens.streams.blocks import Total
 from proxylens.streams.quantiles import at_ranks
 from proxylens.tables import Table
@@ -60,6 +61,10 @@ def make_plan(request: Request, table: Table, total: Total) -> Plan:
         Segments.of(request.by, total) if request.by else None,
         sign=1 if decision or request.favorable.lower() == "high" else -1,
     )
+    if request.label and request.label_favorable is None:
+        weights, squares = total(_decisions_by_label, plan)
+        found = agreement(np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1]), weights, squares)
+        Labels(request.label).direction_notes(beyond_luck([found]))
     sizes = range(2, len(populations) + 1) if request.crossed else ()
     sets = [some for size in sizes for some in combinations(range(len(populations)), size)]
     if not (sets or request.score):
@@ -69,6 +74,15 @@ def make_plan(request: Request, table: Table, total: Total) -> Plan:
         plan, crossings={some: one.values.to_numpy() for some, one in zip(sets, cells, strict=True)}
     )
     return _with_scores(plan, sums, total) if request.score else plan
+
+
+def _decisions_by_label(table: Table, plan: Plan) -> np.ndarray:
+    """Shape (2, 4): the sums of the weights and of their squares, by decision and then by label."""
+    assert plan.label is not None
+    (selected, known), (deserved, judged) = plan.decided(table), plan.label.rows(table.frame)
+    amounts, cells = plan.request.amounts(table), 2 * selected + deserved
+    people, weights = (known & judged) * amounts.get("counts", 1.0), amounts.get("weights", 1.0)
+    return np.array([np.bincount(cells, people * weights**power, 4) for power in (1, 2)])
 
 
 def _weight(table: Table, plan: Plan) -> float:

@@ -7,18 +7,19 @@ from typing import Any
 import pandas as pd
 
 from proxylens.disparity.accounting import account, left_out_notes
-from proxylens.disparity.indirect.metrics import MOST_CLASSES, Metric, scorer
+from proxylens.disparity.indirect.metrics import Metric, read_label, scorer
 from proxylens.disparity.indirect.obscuring import Bins, Obscurer
 from proxylens.disparity.indirect.result import CURVE_COLUMNS, TABLE_COLUMNS, IndirectInfluence
 from proxylens.disparity.orders import ordered_columns
 from proxylens.errors import InputError, check_seed, quote
-from proxylens.files import file_hash, paths_among
+from proxylens.files import PathLike, file_hash, paths_among
 from proxylens.formats import ModelOptions
 from proxylens.formats.black_box import BlackBox
+from proxylens.measures.labels import Labels
 from proxylens.options import takes
+from proxylens.policy import reviewed, unused_notes
 from proxylens.report.disclosure import Census
 from proxylens.tables import Column
-from proxylens.tables.labels import without_undecided
 from proxylens.threads import ordered_map
 
 
@@ -28,6 +29,9 @@ def indirect_influence(
     data: Any,
     label: str | None = None,
     *,
+    favorable: Any = None,
+    label_favorable: Any = None,
+    policy: PathLike | None = None,
     columns: Sequence[str] | None = None,
     metric: str | Metric = "accuracy",
     levels: int = 10,
@@ -42,6 +46,8 @@ def indirect_influence(
         model: Anything with `predict`, a function from a DataFrame to decisions, or a model file.
         data: A pandas, polars or Arrow table, or the path of a CSV, Parquet or xlsx file.
         label: The column of true outcomes. Without one, the score is agreement with the model.
+        favorable, label_favorable: As for `audit`. Together they say how to read the label.
+        policy: A policy file, whose [review] table can give those three options, and `missing`.
         columns: The columns to audit, read by the model or not. The default is all but the label.
         metric: "accuracy", "balanced_accuracy", or a function of the truth and the predictions
             for which higher is better.
@@ -58,7 +64,10 @@ def indirect_influence(
     if not (isinstance(levels, int) and 1 <= levels <= 100) or (jobs is not None and jobs < 1):
         raise InputError("levels must be a whole number from 1 to 100, and jobs at least 1.")
     chosen = [columns] if isinstance(columns, str) else list(columns or ())
-    given = ModelOptions(**options)
+    named = {"label": label, "label_favorable": label_favorable, "favorable": favorable}
+    merged = reviewed(named | options | {"policy": policy}, [*named, "missing"])
+    label, label_favorable, favorable, _ = (merged.pop(key, None) for key in (*named, "policy"))
+    given, labels = ModelOptions(**merged), Labels(label, None, label_favorable, favorable)
     box = BlackBox(model, given)
     table = box.load(data, [Column(name) for name in (*chosen, label) if name], label)
     frame, own = table.frame, box.predict(table.frame)
@@ -66,8 +75,7 @@ def indirect_influence(
         raise InputError(
             "The model gives every row the same decision, so no column can show influence."
         )
-    outcomes = pd.unique(own)[:MOST_CLASSES].tolist() if own.ndim == 1 else []
-    truth = without_undecided(frame[label], outcomes) if label else pd.Series(list(own))
+    truth, label_notes = read_label(labels, frame, own) if label else (pd.Series(list(own)), [])
     score = scorer(metric, truth, own, label)
     baseline, steps = score(own), [step / levels for step in range(1, levels + 1)]
     obscurer = Obscurer(box, frame, score, bins, seed)
@@ -77,6 +85,9 @@ def indirect_influence(
     ordered, notes = ordered_columns(table, audited, given.missing_elsewhere)
     left_out = {"no label": int(truth.isna().sum())}
     notes += [*table.doubts_about(box.inputs), *left_out_notes(left_out, "left out of the score")]
+    notes += label_notes + unused_notes(
+        policy, ["weights", "threshold", "offset", "exposure", "by"]
+    )
     rows, curves = [], []
     results = ordered_map(
         lambda name: obscurer.scores(ordered[name], steps),
@@ -108,6 +119,7 @@ def indirect_influence(
         "rows": account(len(frame), left_out),
         "settings": {
             "label": label,
+            "label_favorable": label_favorable,
             "metric": measure,
             "levels": levels,
             "bins": bins,
@@ -115,4 +127,4 @@ def indirect_influence(
         },
         "notes": [*table.notes, *notes],
     }
-    return IndirectInfluence(rows, curves, facts, paths_among(model, data))
+    return IndirectInfluence(rows, curves, facts, paths_among(model, data, policy))

@@ -6,13 +6,33 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
-from proxylens.tables import Spellings
+from proxylens.measures.labels import Labels, runs_against
+from proxylens.program.task import DIRECTIONS
+from proxylens.tables import Spellings, is_number, numbers
 from proxylens.tables.naming import common_listing
 
 Metric = Callable[[np.ndarray, np.ndarray], float]
 
 
 MOST_CLASSES = 50
+
+
+def read_label(labels: Labels, frame: pd.DataFrame, own: np.ndarray) -> tuple[pd.Series, list[str]]:
+    """The label in the spelling of the model's `own` predictions, and `Labels.direction_notes`."""
+    decisions, distinct = pd.factorize(own.argmax(axis=1) if own.ndim > 1 else own)
+    by_amount = len(distinct) > MOST_CLASSES or Spellings(DIRECTIONS).find(labels.favorable)
+    outcomes = () if by_amount and own.dtype.kind in "fiu" else tuple(distinct.tolist())
+    labels.require_favorable(outcomes, frame)
+    values, spellings = labels.spelt_as(outcomes, frame), Spellings(outcomes)
+    if outcomes:
+        indices = {outcome: i for i, outcome in enumerate(outcomes[:MOST_CLASSES])}
+        found = {value: indices.get(spellings.find(value)) for value in values.dropna().unique()}
+        truth = values.astype(object).map(found).to_numpy(float)
+        scores = [(decisions == i) * 1.0 for i in indices.values()]
+    else:
+        truth = numbers(values) if is_number(values) else np.full(len(own), np.nan)
+        scores = [distinct[decisions]]
+    return values, labels.direction_notes(runs_against(scores, truth, np.ones(len(own))))
 
 
 def scorer(
@@ -41,8 +61,8 @@ def scorer(
     if any(spellings.find(value) is None for value in outputs.tolist()):
         raise InputError(
             f"The model predicts {listing(outputs.tolist())}, but the label {quote(label)} has the values "
-            f"{common_listing(classes.tolist(), np.bincount(codes))}. If the model stores no "
-            "class names, give them with --classes."
+            f"{common_listing(classes.tolist(), np.bincount(codes))}. Give --favorable and "
+            "--label-favorable; or, if the model stores no class names, give them with --classes."
         )
     sizes = np.bincount(codes)
     weights = 1 / sizes[codes] if metric == "balanced_accuracy" else None

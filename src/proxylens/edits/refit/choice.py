@@ -13,23 +13,19 @@ from proxylens.edits.refit.losses import (
     SquaredError,
     Tweedie,
 )
-from proxylens.errors import InputError
 from proxylens.program import Cutoff, Head, Quantity, ScoredRun
-
-_REVERSED = -0.3
-"""Log-odds for each standard deviation of the score, under which a label plainly runs against it."""
 
 
 def loss_for(head: Head, goal: Goal) -> Loss:
     """The loss on the goal's fitting rows, for the original model's head."""
     original = goal.original
     assert isinstance(original, ScoredRun)
-    scores = original.raw[goal.fit]
+    scores, to_label = original.raw[goal.fit], goal.labelled and not goal.misleading
     if goal.quantity:
-        return _own_loss(goal.quantity, goal) if goal.labelled else ScoreDistance(scores)
+        return _own_loss(goal.quantity, goal) if to_label else ScoreDistance(scores)
     if not isinstance(head, Cutoff) or original.margins is None:
         return ScoreDistance(scores)
-    if goal.labelled:
+    if to_label:
         return _against_labels(head, scores, goal.truth[goal.fit, None].astype(float))
     if head.link == "margin":
         slope = 4 / (scores.std() or 1)
@@ -63,11 +59,5 @@ def _of_margins(scores: np.ndarray, labels: np.ndarray) -> LogLoss:
     (slope,), level = to_minimum(
         (scores - mean) / spread, np.zeros_like(scores), 0, LogLoss(labels)
     )
-    if slope < _REVERSED:
-        raise InputError(
-            "The label runs against the model: the higher the score, the rarer the second outcome. "
-            "If it marks defaults and high scores are good, name the outcomes from low scores to "
-            "high with --classes 1,0 (classes=[1, 0]), and give --favorable 0."
-        )
     slope = max(float(slope), 1e-3) / spread
     return LogLoss(labels, slope, level - slope * mean)
