@@ -1,7 +1,9 @@
 """A file loses no row in silence, names no person in an error, and cannot fill the memory."""
 
 import gzip
+import re
 import tracemalloc
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -84,6 +86,17 @@ def test_a_last_row_that_equals_the_sum_of_a_sparse_column_is_a_person(tmp_path)
     assert read(tmp_path, rows, score="gain").table["n"].sum() == 100
 
 
+@pytest.mark.parametrize("employer", ["Total Foods", "Total", "Sum Ting Ltd"])
+def test_a_last_row_is_a_total_only_if_it_is_unlike_the_others(employer, tmp_path):
+    rows = [",".join(line.split(",")[::-1]) for line in lines()]
+    result = read(tmp_path, [*rows, f"{employer},1,a"])
+    assert result.table["n"].sum() == 101
+    assert "line 102" in result.notes[0]
+    for rest in ("33,all", "1,"):
+        with pytest.raises(InputError, match="move it up if it is a person"):
+            read(tmp_path, [*rows, f"{employer},{rest}"])
+
+
 def workbook(folder, **cells):
     book = openpyxl.Workbook()
     for row in [("g", "d", "s"), *(("ab"[i % 2], i % 3 % 2, i) for i in range(100))]:
@@ -106,6 +119,21 @@ def workbook(folder, **cells):
 def test_a_cell_that_cannot_be_read_is_named(cells, message, tmp_path):
     with pytest.raises(InputError, match=message):
         impact(workbook(tmp_path, **cells), "d", 1, "g", score="s")
+
+
+@pytest.mark.parametrize("computed", [True, False])
+def test_a_formula_stored_as_zero_counts_only_once_it_was_computed(computed, tmp_path):
+    path = tmp_path / "zero.xlsx"
+    with zipfile.ZipFile(workbook(tmp_path, C7="=1-1")) as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            part = re.sub(r"<v ?/>|<v></v>", "<v>0</v>", old.read(name).decode())
+            new.writestr(name, part.replace('fullCalcOnLoad="1"', "") if computed else part)
+    assert load_table(path, [Column("d")]).frame["d"].sum() == 33
+    if computed:
+        assert load_table(path, [Column("s")]).frame["s"][4:7].tolist() == [4, 0, 6]
+    else:
+        with pytest.raises(InputError, match="C7 has a formula that was never computed"):
+            load_table(path, [Column("s")])
 
 
 def test_a_failed_formula_can_be_declared_missing(tmp_path):

@@ -3,7 +3,7 @@
 import re
 from array import array
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from proxylens.errors import InputError, listing, quote
 from proxylens.tables.columns import fold_name, locate
-from proxylens.tables.numerals import is_numeral
+from proxylens.tables.numerals import BLANKS, is_numeral
 
 HEADER_WITHIN = 50
 MAX_UNPACKED_BYTES = 2 * 10**9
@@ -41,6 +41,11 @@ class Raw:
     typed_by_hand: bool = False
     """Whether the source can hold titles, totals and stray spaces."""
     notes: tuple[str, ...] = ()
+    lines: Sequence[int] = ()
+    """For each row, the line of the text or the row of the sheet where it starts, from 1."""
+    sheet: str = ""
+    passed_over: Sequence[list[str]] = ()
+    """The rows above the header, and the first rows of a workbook's other sheets."""
 
 
 class Opening(NamedTuple):
@@ -107,7 +112,7 @@ def check_unpacked(path: Path, unpacked: int, packed: int) -> None:
         )
 
 
-def as_columns(
+def _as_columns(
     records: Iterable[Record], width: int
 ) -> tuple[list[pa.ChunkedArray], Sequence[int]]:
     """Trimmed columns of text from records of `width` cells, and the number of each record."""
@@ -126,28 +131,44 @@ def as_columns(
             own.append(trimmed.take(np.arange(i, len(cells), width)))
 
 
-def refuse_non_records(
-    header: list[str],
-    positions: dict[str, int],
-    columns: list[pa.ChunkedArray],
-    where: Callable[[int], str],
-) -> None:
-    """Refuse a repeated header, and a last row that is a total or a footnote."""
-    repeats = np.logical_and.reduce(
-        [pc.equal(columns[i], header[i]).to_numpy() for i in positions.values()]
-    )
-    if positions and repeats.any():
+def typed_raw(
+    opening: Opening, names: Sequence[str], records: Iterable[Record], width: int, unit: str
+) -> tuple[Raw, list[pa.ChunkedArray]]:
+    """The table below an opening, and its columns. `unit` is "line" or "row"."""
+    positions = opening.positions(names, unit)
+    header = opening.header + [""] * (width - len(opening.header))
+    columns, numbers = _as_columns(records, width)
+
+    def where(row: int) -> str:
+        return f"{unit} {numbers[row]:,}"
+
+    raw = Raw(header, positions, lambda i: columns[i].to_pandas(), where, typed_by_hand=True)
+    notes = (*opening.notes(unit), *_check_records(raw, columns))
+    above = opening.rows[: opening.skip]
+    return replace(raw, notes=notes, lines=numbers, passed_over=above), columns
+
+
+def _check_records(raw: Raw, columns: list[pa.ChunkedArray]) -> list[str]:
+    """Refuse a repeated header, and a last row that is a total or a footnote. Returns notes."""
+    titled = [pc.equal(columns[i], raw.header[i]).to_numpy() for i in raw.positions.values()]
+    repeats, where = np.logical_and.reduce(titled), raw.where
+    if titled and repeats.any():
         raise InputError(f"The header is repeated at {where(int(repeats.argmax()))}. Remove it.")
     if not (count := len(columns[0])):
-        return
+        return []
     last = [values[count - 1].as_py() for values in columns]
-    said = [(cell, values) for cell, values in zip(last, columns, strict=True) if cell]
-    if not said:
-        return
-    cell, values = said[0]
-    total, alone = _TOTAL.fullmatch(cell), len(said) == 1 and len(columns) > 2 and " " in cell
-    if (alone or total) and pc.sum(pc.equal(values, cell)).as_py() == 1:
-        raise InputError(
-            f"The data ends at {where(count - 1)} with {quote(total[1]) if total else 'one cell'}, "
-            "which looks like a total or a footnote and not a person. Remove that row."
-        )
+    said = [i for i, cell in enumerate(last) if cell] or [0]
+    total = _TOTAL.fullmatch(first := last[said[0]])
+    alone = len(said) == 1 and len(columns) > 2 and " " in first
+    if not (total or alone) or pc.sum(pc.equal(columns[said[0]], first)).as_py() > 1:
+        return []
+    shared = [pc.sum(pc.equal(values, values[count - 1])).as_py() > 1 for values in columns]
+    ending = f"The data ends at {where(count - 1)} with {quote(total[1]) if total else 'one cell'}"
+    # Someone who works at "Total Foods" has values that others have, and only gaps that others have.
+    usual_gaps = all(shared[i] for i, cell in enumerate(last) if not cell)
+    if usual_gaps and any(shared[i] for i in said if last[i].lower() not in BLANKS):
+        return [f"{ending}. That row is otherwise like the rest, and was read as one of them."]
+    raise InputError(
+        f"{ending}, which looks like a total or a footnote and not a person. Remove that row, or "
+        "move it up if it is a person."
+    )

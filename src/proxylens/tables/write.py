@@ -2,7 +2,9 @@
 
 import gzip
 import io
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
+from itertools import accumulate
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +12,8 @@ import pandas as pd
 from proxylens.errors import InputError
 from proxylens.files import PathLike, Written, write_whole
 from proxylens.tables.parquet import PARQUET_SUFFIXES
+from proxylens.tables.raw import Raw
+from proxylens.tables.spellings import as_text
 
 _SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx", *PARQUET_SUFFIXES)
 
@@ -53,4 +57,37 @@ def _workbook(frame: pd.DataFrame) -> bytes:
                     cell.data_type = "s" if cell.data_type == "f" else cell.data_type
     except Exception as error:  # A missing openpyxl, too many rows, or a character that Excel bars.
         raise InputError(f"Cannot write this table as .xlsx: {error}") from error
+    return file.getvalue()
+
+
+def edited_text(text: str, raw: Raw, cells: Mapping[tuple[int, int], float], mark: str) -> str:
+    """The text that `raw` was read from, with new numbers by row and column, and this decimal mark."""
+    starts = [0, *accumulate(map(len, io.StringIO(text, newline="")))]
+    separator = re.escape(raw.separator or ",")
+    field = rf'(?:"(?:[^"]|"")*"|[^{separator}\r\n]*)'
+    # From the end, so that the lines before it stay where they start.
+    for (row, position), value in sorted(cells.items(), reverse=True):
+        pattern = re.compile(rf"(?: *{field}{separator}){{{position}}} *({field})")
+        old = pattern.match(text, starts[raw.lines[row] - 1])
+        assert old is not None
+        new = as_text(value).replace(".", mark)
+        new = f'"{new}"' if old[1].startswith('"') or mark == raw.separator else new
+        text = text[: old.start(1)] + new + text[old.end(1) :]
+    return text
+
+
+def edited_workbook(content: bytes, raw: Raw, cells: Mapping[tuple[int, int], float]) -> bytes:
+    """The workbook that `raw` was read from, with new numbers by row and column."""
+    import openpyxl
+
+    book = openpyxl.load_workbook(io.BytesIO(content))
+    sheet = book[raw.sheet]
+    # openpyxl keeps a formula or its result, and the table cannot be read without the results.
+    for results in openpyxl.load_workbook(io.BytesIO(content), data_only=True)[raw.sheet].rows:
+        for result in results:
+            if (cell := sheet[result.coordinate]).data_type == "f":
+                cell.value, cell.data_type = result.value, result.data_type
+    for (row, position), value in cells.items():
+        sheet.cell(raw.lines[row], position + 1, value)
+    book.save(file := io.BytesIO())
     return file.getvalue()

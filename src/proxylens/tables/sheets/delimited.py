@@ -3,6 +3,7 @@
 import csv
 import gzip
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -16,10 +17,9 @@ from proxylens.tables.raw import (
     Opening,
     Raw,
     Record,
-    as_columns,
     check_unpacked,
     is_blank,
-    refuse_non_records,
+    typed_raw,
 )
 
 _SEPARATORS = ",;\t|"
@@ -33,26 +33,18 @@ def text_header(path: Path, names: Sequence[str], encoding: str) -> list[str]:
 
 def read_delimited(path: Path, names: Sequence[str], encoding: str) -> Raw:
     opening, separator = _opening(path, names, encoding)
-    header, positions = opening.header, opening.positions(names, "line")
-    lines = islice(_lines(path, encoding), opening.skip, None)
-    records = islice(_records(lines, opening.skip, separator, len(header)), 1, None)
-    columns, numbers = as_columns(records, len(header))
-
-    def where(row: int) -> str:
-        return f"line {numbers[row]:,}"
-
-    notes = opening.notes("line")
+    width, lines = len(opening.header), islice(_lines(path, encoding), opening.skip, None)
+    records = islice(_records(lines, opening.skip, separator, width), 1, None)
+    raw, columns = typed_raw(opening, names, records, width, "line")
+    where, notes = raw.where, list(raw.notes)
     for row, breaks in _values_like_rows(columns, separator):
         if breaks > 1:
             raise InputError(
                 f"A quote that opens at {where(row)} takes in the next {breaks:,} lines, which look "
-                f"like rows of their own. {_QUOTE_ADVICE}"
+                f"like rows of their own. {_QUOTE_ADVICE} If they are one value, save as .xlsx."
             )
         notes.append(f"A value in quotes at {where(row)} takes in the next line. Is that a row?")
-    refuse_non_records(header, positions, columns, where)
-    return Raw(
-        header, positions, lambda i: columns[i].to_pandas(), where, separator, True, tuple(notes)
-    )
+    return replace(raw, separator=separator, notes=tuple(notes))
 
 
 def _is_packed(path: Path) -> bool:

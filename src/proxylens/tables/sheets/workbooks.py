@@ -1,11 +1,15 @@
 """Reading the sheet of an Excel workbook that holds the wanted columns."""
 
+import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from proxylens.errors import InputError, listing
 from proxylens.tables.raw import (
@@ -13,10 +17,9 @@ from proxylens.tables.raw import (
     Opening,
     Raw,
     Record,
-    as_columns,
     check_unpacked,
     is_blank,
-    refuse_non_records,
+    typed_raw,
 )
 
 MAX_CELLS = 50_000_000
@@ -29,27 +32,31 @@ def workbook_header(path: Path, names: Sequence[str]) -> list[str]:
 
 
 def read_workbook(path: Path, names: Sequence[str]) -> Raw:
+    """A formula that was never computed is an error once its column is asked for."""
     with _opened(path) as book:
         openings = _openings(book, names)
         title = max(openings, key=lambda title: (openings[title].fit, -openings[title].skip))
         opening = openings[title]
-        positions = opening.positions(names, "row")
+        opening.positions(names, "row")  # An absent column is the first thing to say.
         rivals = [other for other, one in openings.items() if one.fit[0] == opening.fit[0]]
         if len(rivals) > 1:
             raise InputError(f"The sheets {listing(rivals)} all hold these columns. Keep only one.")
-        records, valueless = _records(book[title], opening.skip + 1)
-    if valueless:
-        _refuse_uncomputed(path, title, valueless)
+        records, suspects = _records(book[title], opening.skip + 1, _awaits_computing(path))
+    uncomputed = _formulas_among(path, title, suspects) if suspects else {}
     width = max([len(opening.header), *(len(row) for _, row in records)])
-    header = _padded(opening.header, width)
-    columns, numbers = as_columns(((at, _padded(row, width)) for at, row in records), width)
+    padded = ((number, row + [""] * (width - len(row))) for number, row in records)
+    raw, _ = typed_raw(opening, names, padded, width, "row")
 
-    def where(row: int) -> str:
-        return f"row {numbers[row]:,}"
+    def column(position: int) -> pd.Series:
+        if position in uncomputed:
+            raise InputError(
+                f"Cell {uncomputed[position]} has a formula that was never computed. Open the "
+                "workbook in a spreadsheet program, recalculate it and save it."
+            )
+        return raw.column(position)
 
-    refuse_non_records(header, positions, columns, where)
-    notes = tuple(opening.notes("row"))
-    return Raw(header, positions, lambda i: columns[i].to_pandas(), where, None, True, notes)
+    elsewhere = [row for other in openings if other != title for row in openings[other].rows]
+    return replace(raw, column=column, sheet=title, passed_over=[*raw.passed_over, *elsewhere])
 
 
 @contextmanager
@@ -88,10 +95,12 @@ def _openings(book: Any, names: Sequence[str]) -> dict[str, Opening]:
     return openings
 
 
-def _records(sheet: Any, skipped: int) -> tuple[list[Record], set[tuple[int, int]]]:
-    """The rows that are not blank; and the row and column of each cell that is stored with no value."""
+def _records(sheet: Any, skipped: int, stale: bool) -> tuple[list[Record], set[tuple[int, int]]]:
+    """The rows that are not blank; and the row and column of each cell that may lack its result."""
+    # For the result of a formula, openpyxl stores nothing and XlsxWriter stores 0.
+    stand_ins = (None, 0) if stale else (None,)
     records: list[Record] = []
-    valueless: set[tuple[int, int]] = set()
+    suspects: set[tuple[int, int]] = set()
     width = seen = 0
     for number, cells in enumerate(islice(sheet.rows, skipped, None), skipped + 1):
         if not cells:
@@ -105,24 +114,31 @@ def _records(sheet: Any, skipped: int) -> tuple[list[Record], set[tuple[int, int
             )
         if not is_blank("".join(row)):
             records.append((number, row))
-        valueless.update(
+        suspects.update(
             (number, cell.column)
             for cell in cells
-            if cell.value is None and cell.data_type == "n" and hasattr(cell, "column")
+            if cell.value in stand_ins and cell.data_type == "n" and hasattr(cell, "column")
         )
-    return records, valueless
+    return records, suspects
 
 
-def _refuse_uncomputed(path: Path, title: str, valueless: set[tuple[int, int]]) -> None:
-    """A program that writes a formula stores no result with it, and the cell would pass for blank."""
+def _awaits_computing(path: Path) -> bool:
+    """Whether it has formulas, and asks the program that opens it to compute them all."""
+    with zipfile.ZipFile(path) as archive:
+        parts = (archive.read(name) for name in archive.namelist() if "worksheets/" in name)
+        asks = re.search(rb'fullCalcOnLoad="(1|true)"', archive.read("xl/workbook.xml"))
+        return bool(asks) and any(re.search(rb"<(\w+:)?f[ >]", part) for part in parts)
+
+
+def _formulas_among(path: Path, title: str, suspects: set[tuple[int, int]]) -> dict[int, str]:
+    """By the position of its column, the first of these cells that has a formula."""
+    found: dict[int, str] = {}
     with _opened(path, formulas=True) as book:
-        for cells in islice(book[title].rows, max(valueless)[0]):
+        for cells in islice(book[title].rows, max(suspects)[0]):
             for cell in cells:
-                if cell.data_type == "f" and (cell.row, cell.column) in valueless:
-                    raise InputError(
-                        f"Cell {cell.coordinate} has a formula that was never computed. Open the "
-                        "workbook in a spreadsheet program and save it."
-                    )
+                if cell.data_type == "f" and (cell.row, cell.column) in suspects:
+                    found.setdefault(cell.column - 1, cell.coordinate)
+    return found
 
 
 def _texts(cells: Sequence[Any]) -> list[str]:
@@ -140,7 +156,3 @@ def _text(value: Any) -> str:
         return str(int(value))
     # With an exponent, a number that Excel holds as such cannot pass for 1.234 thousand.
     return repr(value) if "e" in repr(value) else f"{value!r}e0"
-
-
-def _padded(row: list[str], width: int) -> list[str]:
-    return row + [""] * (width - len(row))
