@@ -64,7 +64,8 @@ _SIGNS: tuple[tuple[bytes, str, str], ...] = (
     (
         rb"[^\n{\[\x00]*[,;\t][^\n\x00]*\n[^\n\x00]*[,;\t]",
         "a table, but not one of points",
-        f"Such a table has the columns variable, bin and points. {_NO_MODEL}",
+        "Such a table has the columns variable, bin and points, with a whole range such as "
+        f"[25, 35) in one cell. If yours has other titles, rename them. {_NO_MODEL}",
     ),
 )
 _START = 100_000

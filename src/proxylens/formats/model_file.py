@@ -16,7 +16,8 @@ class ModelFile:
     classes: Sequence[Any] | None = None
     """The labels of the classes 0, 1, ..., if the file has them and the model does not."""
     document: Any = None
-    """The parsed content of a booster's file, in the layout of the version that wrote it."""
+    """The parsed content of the file, so that a repaired model can be written in its layout."""
+    encoding: str = "utf-8"
     suffix: str | None = None
     """That of the file's name."""
     stored_as: str | None = None

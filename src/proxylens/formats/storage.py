@@ -106,7 +106,10 @@ def round_trip(model: Any, suffix: str, original: ModelFile | None = None) -> tu
         content = to_bytes(model, suffix, original)
         # We wrote this content ourselves, so whatever it holds is the user's own model.
         load = ways[suffix].load_own or ways[suffix].load
-        return content, load(content, ModelOptions(trust_pickle=True)).model
+        options = ModelOptions(
+            trust_pickle=True, encoding=original.encoding if original else "utf-8"
+        )
+        return content, load(content, options).model
     except InputError:
         raise
     except Exception as error:  # Serialisers fail in many ways on a custom step, such as a lambda.

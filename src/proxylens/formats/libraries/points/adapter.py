@@ -11,7 +11,7 @@ import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
 from proxylens.formats.adapter import Adapter, UnsettledError
-from proxylens.formats.libraries.points.bins import bin_text, read_bins
+from proxylens.formats.libraries.points.bins import is_missing_word, read_bins
 from proxylens.formats.libraries.points.files import read_points, titles_in
 from proxylens.formats.libraries.points.variable import Variable
 from proxylens.formats.model_file import ModelFile
@@ -20,15 +20,6 @@ from proxylens.program import Features, Linear, Quantity
 from proxylens.tables import fold_name, numbers
 from proxylens.tables.numerals import is_numeral
 
-_BASE_NAMES = (
-    "basepoints",
-    "base_points",
-    "base",
-    "base_score",
-    "intercept",
-    "(intercept)",
-    "constant",
-)
 _MOST_DECIMALS = 4
 _NINES = [10.0**digits - 1 for digits in range(2, 10)]
 
@@ -41,18 +32,18 @@ class PointsAdapter(Adapter):
     def __init__(self, estimator: pd.DataFrame) -> None:
         super().__init__(estimator)
         table = read_points(estimator)
-        self._points, texts = numbers(table["points"]), list(map(bin_text, table["bin"]))
-        # A spreadsheet often names a variable only in its first row.
-        names = table["variable"].ffill().map(bin_text)
-        if not (np.isfinite(self._points).all() and names.iloc[0]):
-            raise InputError("Every row of the table of points needs a variable and its points.")
-        names = names.groupby(names.map(fold_name)).transform("first")
-        is_base = names.map(fold_name).isin(_BASE_NAMES) & ~names.duplicated(keep=False)
+        names, texts, is_base = table["variable"], table["bin"].tolist(), table["is_base"]
+        # MATLAB lists a bin for missing values even where it gives them no points.
+        self._unscored = (table["points"].isna() & table["bin"].map(is_missing_word)).to_numpy()
+        self._points = np.where(self._unscored, 0, numbers(table["points"]))
+        if len(bad := np.flatnonzero(~np.isfinite(self._points) | (names == ""))):
+            row = listing([names[bad[0]], texts[bad[0]]])
+            raise InputError(f"The table's row for {row} needs a variable and its points.")
         self._base_rows = np.flatnonzero(is_base)
         self.variables = [
             Variable(name, read_bins(name, [texts[i] for i in rows]), rows, self._points[rows])
-            for name in names[~is_base].unique()
-            for rows in [np.flatnonzero(names == name)]
+            for name in names[~is_base & ~self._unscored].unique()
+            for rows in [np.flatnonzero((names == name) & ~self._unscored)]
         ]
         if not self.variables:
             raise InputError("The table of points has only base points, and no variable.")
@@ -66,10 +57,14 @@ class PointsAdapter(Adapter):
         self.slack = 10.0**-self._decimals * (self.width + 1) / 2
         self._asks = True
         self._require_base()
+        self.notes += [note for variable in self.variables for note in variable.notes]
 
     def _require_base(self) -> None:
-        from_zero = all(not one.points.min() and self._unlisted(one) for one in self.variables)
-        if from_zero and not len(self._base_rows):
+        from_zero = not any(variable.points.min() for variable in self.variables)
+        as_optbinning = any(map(self._unlisted, self.variables)) or all(
+            variable.bins[-1].text == "Missing" for variable in self.variables
+        )
+        if from_zero and as_optbinning and not len(self._base_rows):
             raise InputError(
                 "The lowest points of every variable are 0, as when optbinning keeps the rest apart "
                 '(intercept_based). Add a row "basepoints" with the scorecard\'s intercept_, or 0.'
@@ -151,7 +146,9 @@ class PointsAdapter(Adapter):
         for rows, share in zip(takers, shares, strict=True):
             points[rows] += share
         points = points.round(self._decimals)
-        copy[titles_in(copy)["points"]] = points if self._decimals else points.astype(int)
+        points[self._unscored] = np.nan
+        whole = not (self._decimals or self._unscored.any())
+        copy[titles_in(copy)["points"]] = points.astype(int) if whole else points
         for title in copy:
             if fold_name(str(title)) == "coefficient":
                 copy[title] = copy[title] * factors

@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
-from proxylens.formats.libraries.points.bins import Bin
+from proxylens.formats.libraries.points.bins import Bin, is_marker
 from proxylens.formats.options import typed_values
 from proxylens.formats.pipeline.lineage import Tested
 from proxylens.tables import Spellings, fold_text, is_number, numbers
 from proxylens.tables.naming import common_listing
 from proxylens.tables.numerals import BLANKS, is_numeral, read_number
 from proxylens.tables.spellings import as_text
+
+_IN_TWO_BINS = -2
 
 
 @dataclass(frozen=True)
@@ -43,34 +45,44 @@ class Variable:
     @property
     def needed(self) -> Any:
         """As `Intake.expected`."""
-        if any(one.ranges for one in self.bins):
+        if self._has_ranges:
             return "number" if self.is_number else "any"
-        named = [value for value in self._named if not self._is_marker(value)]
-        if self._first("rest") >= 0:
-            return Tested(value for value in named if not re.search("[,;] ", value))
+        listed = {v for one in self.bins if one.is_list and not one.missing for v in one.values}
+        named = [value for value in self._named if value in listed or not is_marker(value)]
+        if any(one.rest for one in self.bins):
+            return Tested(value for value in named if not re.search("[,;|]", value))
         return typed_values(named) if all(map(is_numeral, named)) else list(self._named)
 
-    def _is_marker(self, value: str) -> bool:
-        """Whether it is a word such as "Missing", which says what a bin is for."""
-        own = self.bins[self._named[value]]
-        return (
-            own.rest
-            or own.is_unlisted_special
-            or (own.missing and fold_text(value) in ("missing", *BLANKS))
-        )
+    @property
+    def notes(self) -> list[str]:
+        """What was taken for granted in reading its bins."""
+        gaps = self.bins[self.missing_bin]
+        if self.is_number or not gaps.missing or "NA" not in re.split(r"\W+", gaps.text):
+            return []
+        return [f'A missing value of {quote(self.name)} gets the points of the bin "NA".']
+
+    def _items(self, one: Bin) -> list[str]:
+        """The values that a text such as "a, b" names. toad leaves out the space."""
+        if self._has_ranges:
+            return re.split(r" ?[,;|] +", one.text)
+        return [*re.split(r" ?[,;|] *", one.text), *re.split(r",(?! )", one.text)]
 
     @cached_property
     def _named(self) -> dict[str, int]:
         """The bin of each value that is named. "a, b" stands for itself, and for "a" and "b"."""
         named: dict[str, int] = {}
+        items: dict[str, int] = {}
+        in_lists = {value for one in self.bins if one.is_list for value in one.values}
         for index, one in enumerate(self.bins):
+            # optbinning's own row "Missing" is not the category of that name in one of its lists.
+            if not one.is_list and is_marker(one.text) and one.text in in_lists:
+                continue
             for value in one.values:
                 if named.setdefault(value, index) != index:
                     raise InputError(f"Two bins of {quote(self.name)} hold {quote(value)}.")
-        for index, one in enumerate(self.bins):
-            if not (one.is_list or one.ranges):
-                named = dict.fromkeys(re.split(r"[,;] +", one.text), index) | named
-        return named
+            for item in () if one.is_list or one.ranges else filter(None, self._items(one)):
+                items[item] = index if items.get(item, index) == index else _IN_TWO_BINS
+        return items | named
 
     @cached_property
     def _spellings(self) -> Spellings:
@@ -78,21 +90,27 @@ class Variable:
 
     @cached_property
     def missing_bin(self) -> int:
-        return self._first("missing")
+        """The bin that says most plainly that it is for them: "NA" can also be North America."""
+        able = [index for index, one in enumerate(self.bins) if one.missing]
+        texts = [fold_text(one.text) for one in self.bins]
+        return max(able, key=lambda i: ("missing" in texts[i], -len(texts[i])), default=-1)
 
-    def _first(self, flag: str) -> int:
-        return next((i for i, one in enumerate(self.bins) if getattr(one, flag)), -1)
+    @cached_property
+    def _has_ranges(self) -> bool:
+        return any(one.ranges for one in self.bins)
 
     def places(self, values: pd.Series) -> np.ndarray:
         """Shape (rows,): the bin of each value. One that has none is an error."""
-        if is_number(values) and any(one.ranges for one in self.bins):
+        if is_number(values) and self._has_ranges:
             found = self._of_numbers(numbers(values))
         else:
             codes, distinct = pd.factorize(values)
             found = np.array([*map(self._of_value, distinct), self.missing_bin])[codes]
+        if len(twice := values[found == _IN_TWO_BINS]):
+            raise InputError(f"Two bins of {quote(self.name)} hold {quote(twice.iloc[0])}.")
         if (found < 0).any():
             self._require_readable(values[found < 0].dropna())
-        found[found < 0] = self._first("rest")
+        found[found < 0] = next((i for i, one in enumerate(self.bins) if one.rest), -1)
         if (found < 0).any():
             raise self._no_bin(values[found < 0])
         return found
@@ -102,7 +120,8 @@ class Variable:
         if not (len(strays) and all(is_numeral(as_text(one)) for one in strays.unique()[:100])):
             return
         for one in self.bins:
-            unread = not (one.ranges or all(map(is_numeral, re.split("[,;] ", one.text))))
+            codes = (is_numeral(item) or is_marker(item) for item in self._items(one))
+            unread = not (one.ranges or all(codes))
             if unread and re.search(r"\d", one.text) and not one.is_list:
                 raise InputError(
                     f"The bin {quote(one.text)} of {quote(self.name)} cannot be read as a range. "
