@@ -112,3 +112,14 @@ def joined(words: Sequence[str]) -> str:
     """As "a, b and c"."""
     items = [_marked(word) for word in words]
     return run_on([run_on(items[:-1], ", "), items[-1]] if items[1:] else items, " and ")
+
+
+def at_most(items: Sequence[Text], most: int = 12) -> Text:
+    """As `joined`, but the items after the first `most` are only counted."""
+    rest = [say("{:,} more", len(items) - most)] if len(items) > most else []
+    return joined([*items[:most], *rest])
+
+
+def column_names(names: Iterable[str], most: int = 12) -> Text:
+    """Columns in quotes, as prose."""
+    return at_most([column_name(name) for name in names], most)

@@ -10,6 +10,7 @@ import numpy as np
 from proxylens.groups import Attribute
 from proxylens.measures.association import Association, Tally, associate
 from proxylens.measures.coverage import Coverage
+from proxylens.results.record import Scope
 from proxylens.measures.criteria import Criteria
 from proxylens.measures.influence import Influence, influences, shares
 from proxylens.measures.rows import HeldRows, InMemory, Question, Rows, Totals
@@ -122,12 +123,9 @@ class SearchContext:
         return int(self.attribute.sizes[:-1].argmax()) if named is None else named
 
     @property
-    def place(self) -> dict[str, Any]:
+    def scope(self) -> Scope:
         """What tells its rows in a result from those of other searches for the same attribute."""
-        place = {"segment": self.attribute.segment} if self.brief.segments else {}
-        return (
-            place if self.brief.threshold is None else place | {"threshold": self.brief.threshold}
-        )
+        return Scope(self.attribute.segment, self.brief.threshold, bool(self.brief.segments))
 
     @property
     def is_part(self) -> bool:

@@ -1,9 +1,8 @@
 """What a search measured, what it ruled out, and what it tried only in part."""
 
 from collections import Counter
-from typing import Literal
 
-Extent = Literal["full", "bound", "partial"]
+from proxylens.results.audit import Extent
 
 
 class Coverage:

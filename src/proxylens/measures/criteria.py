@@ -1,7 +1,7 @@
-"""What counts as a proxy. The two modes differ only here."""
+"""The thresholds by which `proxies/decide.py` rules. The two modes differ only here."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +9,8 @@ from proxylens.groups import Attribute
 from proxylens.groups.options import TAU
 from proxylens.measures.association import Association
 from proxylens.measures.influence import Influence
+from proxylens.results.audit import Mode
 
-Mode = Literal["robust", "paper"]
 ALPHA = 0.05
 """The chance of a false finding that a whole audit may have."""
 NORMAL = 1.96

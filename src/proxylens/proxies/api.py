@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from proxylens.files import PathLike
+from proxylens.files import PathLike, paths_among
 from proxylens.options import takes
 from proxylens.proxies.auditor import open_auditor
 from proxylens.proxies.baseline import compared, read_baseline
@@ -33,5 +33,6 @@ def audit(
     names, settings = requested(protected, options)
     earlier = None if baseline is None else read_baseline(baseline)
     with open_auditor(model, data, names, settings) as auditor:
-        result = concluded(auditor, auditor.examine(auditor.original))
-    return result if earlier is None else compared(result, earlier)
+        found = concluded(auditor, auditor.examine(auditor.original))
+    found = found if earlier is None else compared(found, earlier)
+    return Audit(found, (*auditor.paths.values(), *paths_among(baseline)))

@@ -1,258 +1,306 @@
-"""From what the searches found to an `Audit`: its tables, its verdict and its notes."""
+"""From what the searches found to an audit's summary: its tables, its verdict and its notes."""
 
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from proxylens.errors import quote
 from proxylens.files import file_hash
-from proxylens.groups import SMALL_GROUP
+from proxylens.groups import SMALL_GROUP, Attribute
 from proxylens.policy import unused_notes
 from proxylens.program.opaque import Opaque
+from proxylens.proxies import decide
 from proxylens.proxies.auditor import Auditor, Examination
-from proxylens.proxies.blind_spots import blind_spots
-from proxylens.proxies.by_group import MEAN_COLUMNS, impact_of, mean_rows
+from proxylens.proxies.blind_spots import blind_spots, column_remarks
+from proxylens.proxies.by_group import impact_of, mean_rows
 from proxylens.proxies.data.census import take_census
+from proxylens.proxies.decide import Cause, Objection
 from proxylens.proxies.detect import Detection
-from proxylens.proxies.findings import (
-    CANDIDATE_COLUMNS,
-    FINDING_COLUMNS,
-    findings,
-    rank,
-    record,
-    says_more,
-)
-from proxylens.proxies.gap_table import GAP_COLUMNS, UNJUDGED_COLUMNS, GapReport, too_small_sentence
+from proxylens.proxies.findings import Ranked, candidate_row, findings, rank, says_more
+from proxylens.proxies.gap_table import GapReport, too_small_sentences
 from proxylens.proxies.judge import policy_notes
 from proxylens.proxies.profiles import profiles, score_unit
-from proxylens.proxies.result import Audit
-from proxylens.report.disclosure.audits import piece_key
-from proxylens.report.result import records, table_of
-from proxylens.text import joined
-from proxylens.words import place_text
+from proxylens.results.audit import (
+    AuditedModel,
+    AuditSettings,
+    AuditSummary,
+    CandidateRow,
+    CoverageRow,
+    Finding,
+    GapRow,
+    OutcomeCount,
+    Profile,
+    Status,
+)
+from proxylens.results.record import Verdict, scope_text
+from proxylens.text import Text, joined, public, run_on, say
 
-_COVERAGE_COLUMNS = ("protected", "what", "extent", "count", "how")
-_ESTIMATED = (
+_ESTIMATED = say(
     "Groups are known only as probabilities. Rates and gaps are given twice: weighted by them, which "
     "understates a gap, and regressed on them, which can overstate it. Association is with one "
     "seeded draw of each row's group, and is lower than with the true groups."
 )
+_BY_COLUMNS = say("proxylens cannot look inside this model, so only its columns were searched.")
 
 
-def concluded(auditor: Auditor, examined: Examination) -> Audit:
-    detections, data = examined.detections, auditor.data
-    ranked = [(candidate, one.context) for one in detections for candidate in one.candidates]
-    ranked.sort(key=lambda pair: rank(*pair), reverse=True)
-    found, accepted, unconfirmed = (
-        _findings(examined, status) for status in ("witness", "accepted", "unconfirmed")
-    )
-    reports: list[GapReport] = []
-    gap: list[dict[str, Any]] = []
-    profiled: list[dict[str, Any]] = []
-    every = [*records(found), *records(accepted), *records(unconfirmed)]
-    binnings = examined.model.fitting.binnings
-    for tier in examined.tiers:
-        profiled += tier[0].context.gathered(lambda one: profiles(one, every, binnings), tier)
-        own = tier[0].context.each(lambda one: GapReport(one, auditor.labels), tier)
-        reports, gap = reports + own, gap + tier[0].context.gathered(GapReport.rows, own)
-    attributes = data.compared.attributes
-    doubts, notes = blind_spots([one.context for one in detections[: len(attributes)]])
-    read = [*examined.program.used_columns(examined.run)]
-    read += [name for one in attributes for name in one.columns]
-    doubts += [*data.table.doubts_about(read), *auditor.deployment.doubts(examined.level)]
-    doubts += [*data.compared.doubts, *_idle_thresholds(examined)]
-    notes += dict.fromkeys(note for report in reports for note in report.notes())
-    verdict, reason = _verdict(examined, found, accepted, unconfirmed, doubts, reports)
-    if direct := accepted_directly(accepted):
-        reason += f" {direct}"
-    if examined.program.kind is Opaque:
-        reason += " proxylens cannot look inside this model, so only its columns were searched."
-    return Audit(
+def concluded(auditor: Auditor, examined: Examination) -> AuditSummary:
+    """All that an audit says of an examined model."""
+    data, compared = auditor.data, auditor.data.compared
+    found = _findings(examined, "witness")
+    accepted, unconfirmed = _findings(examined, "accepted"), _findings(examined, "unconfirmed")
+    pictures = _profiles(examined, [*found, *accepted, *unconfirmed])
+    reports, gap = _gaps(auditor, examined)
+    doubts, remarks = _doubts_and_remarks(auditor, examined)
+    remarks += dict.fromkeys(note for report in reports for note in report.notes())
+    objections = _objections(examined, found, unconfirmed, reports, doubts)
+    verdict, reason = _verdict(examined, list(objections), accepted, reports)
+    candidates = _candidates(examined.detections)
+    return AuditSummary(
         verdict=verdict,
         reason=reason,
-        candidates=table_of([record(*pair) for pair in ranked], CANDIDATE_COLUMNS),
+        model=_model_record(auditor, examined),
+        data=data.record,
+        outcomes=_outcomes(auditor, examined),
+        attributes=tuple(attribute.record() for attribute in compared.attributes),
+        intersections=tuple(pair.record() for pair in compared.pairs),
+        segments=tuple(attribute.record() for attribute in compared.in_segments),
+        settings=_settings(auditor, examined),
         findings=found,
         accepted=accepted,
         unconfirmed=unconfirmed,
-        gap=table_of(gap, GAP_COLUMNS),
-        unjudged=table_of(
-            [row for one in reports for row in one.unjudged_rows()], UNJUDGED_COLUMNS
-        ),
-        coverage=_coverage(detections),
+        witnesses=tuple(row for row in candidates if row.status == "witness"),
+        candidates=candidates,
+        profiles=pictures,
+        gap=gap,
+        unjudged=tuple(row for report in reports for row in report.unjudged_rows()),
+        coverage=_coverage(examined.detections),
         impact=impact_of(auditor, examined),
-        means=table_of(mean_rows(auditor, examined), MEAN_COLUMNS),
-        notes=[*doubts, *notes, *_notes(auditor, examined)],
-        _facts=_facts(auditor, examined),
-        _profiles=profiled,
-        _census=take_census(data, examined.context),
-        _singled_out={
-            piece_key({"protected": context.attribute.name, "id": one.piece.id} | context.place): (
-                one.piece.association.singled_out
-            )
-            for one, context in ranked
-        },
-        _inputs=tuple(auditor.paths.values()),
+        means=tuple(mean_rows(auditor, examined)),
+        notes=(*doubts, *remarks, *_notes(auditor, examined)),
+        census=take_census(data, examined.context),
     )
+
+
+def _objections(
+    examined: Examination,
+    found: Sequence[Finding],
+    unconfirmed: Sequence[Finding],
+    reports: Sequence[GapReport],
+    doubts: Sequence[Text],
+) -> Iterator[Objection]:
+    """Everything that stands in the way of `none_found`."""
+    if sole := examined.context.sole_decision:
+        constant = say(
+            "The model gives every row the same decision, {}{}, so this data cannot show what its "
+            "decisions rest on.",
+            public(quote(sole[0])),
+            scope_text(examined.context.scope),
+        )
+        yield Objection(Cause.CONSTANT, run_on([constant, *doubts[:1]]))
+    if found:
+        reason = say("Part of the model tracks a protected attribute and changes decisions.")
+        yield Objection(Cause.WITNESS, reason)
+    unjudged = [(ratio, report) for report in reports for ratio in report.unjudged]
+    for ratio, report in sorted(unjudged, key=lambda pair: pair[0].failure.ratio):
+        yield Objection(Cause.UNJUDGED, report.reason(ratio))
+    if unconfirmed:
+        reason = say("No proxy was confirmed, but some parts of the model could not be ruled out.")
+        yield Objection(Cause.UNCONFIRMED, reason)
+    yield from (Objection(Cause.DOUBT, doubt) for doubt in doubts)
 
 
 def _verdict(
     examined: Examination,
-    found: pd.DataFrame,
-    accepted: pd.DataFrame,
-    unconfirmed: pd.DataFrame,
-    doubts: list[str],
+    objections: Sequence[Objection],
+    accepted: Sequence[Finding],
     reports: list[GapReport],
-) -> tuple[str, str]:
-    if sole := examined.context.sole_decision:
-        return "inconclusive", (
-            f"The model gives every row the same decision, {quote(sole[0])}"
-            f"{place_text(examined.context.place)}, "
-            "so this data cannot show what its decisions rest on."
-        )
-    if len(found):
-        return "found", "Part of the model tracks a protected attribute and changes decisions."
-    if unjudged := [(report, one) for report in reports for one in report.unjudged]:
-        report, worst = min(unjudged, key=lambda pair: pair[1].failure.ratio)
-        return "inconclusive", report.reason(worst)
-    if len(unconfirmed):
-        return (
-            "inconclusive",
-            "No proxy was confirmed, but some parts of the model could not be ruled out.",
-        )
-    if doubts:
-        return "inconclusive", doubts[0]
-    but = " other than those accepted" if len(accepted) else ""
-    small = too_small_sentence(reports, examined.context.criteria.tau)
-    return (
-        "none_found",
-        f"No part of the model, column or set of columns{but} is a proxy on this data.{small}",
-    )
+) -> tuple[Verdict, Text]:
+    """The verdict, and its reason in words."""
+    verdict, objection = decide.verdict(objections)
+    if objection:
+        sentences = [objection.reason]
+    else:
+        but = say(" other than those accepted") if accepted else say("")
+        sentences = [
+            say("No part of the model, column or set of columns{} is a proxy on this data.", but),
+            *too_small_sentences(reports, examined.context.criteria.tau),
+        ]
+    sentences += accepted_directly(accepted)
+    if examined.program.kind is Opaque:
+        sentences.append(_BY_COLUMNS)
+    return verdict, run_on(sentences)
 
 
-def accepted_directly(accepted: pd.DataFrame) -> str | None:
+def accepted_directly(accepted: Sequence[Finding]) -> list[Text]:
     """A sentence for the first lines of a report, if the policy accepts any direct use."""
-    names = list(dict.fromkeys(row["protected"] for row in records(accepted) if row["direct"]))
-    return f"The model reads {joined(names)} directly, which the policy accepts." if names else None
+    names = list(dict.fromkeys(public(finding.protected) for finding in accepted if finding.direct))
+    if not names:
+        return []
+    return [say("The model reads {} directly, which the policy accepts.", joined(names))]
 
 
-def _idle_thresholds(examined: Examination) -> list[str]:
-    idle = dict.fromkeys(place_text(one.place) for one in examined.unsearched if not one.is_part)
-    return [f"The model gives every row the same decision{place}." for place in idle]
+def _doubts_and_remarks(auditor: Auditor, examined: Examination) -> tuple[list[Text], list[Text]]:
+    """Why finding nothing would prove little; and what else is odd about the model's columns."""
+    data, attributes = auditor.data, auditor.data.compared.attributes
+    remarks = column_remarks(examined.model, data, examined.context)
+    idle = (scope_text(context.scope) for context in examined.unsearched if not context.is_part)
+    doubts = [
+        *(remark.text for remark in remarks if remark.is_doubt),
+        *blind_spots([found.context for found in examined.detections[: len(attributes)]]),
+        *data.table.doubts_about(name for attribute in attributes for name in attribute.columns),
+        *auditor.deployment.doubts(examined.level),
+        *data.compared.doubts,
+        *(say("The model gives every row the same decision{}.", scope) for scope in idle),
+    ]
+    return list(dict.fromkeys(doubts)), [remark.text for remark in remarks if not remark.is_doubt]
 
 
-def ranked_findings(examined: Examination, status: str) -> list[dict[str, Any]]:
+def ranked_findings(examined: Examination, status: Status) -> list[Finding]:
     """Those of all searches: direct use first, then by the gap that each carries."""
 
-    def rows(detection: Detection) -> list[tuple[tuple[Any, ...], dict[str, Any]]]:
+    def of_search(detection: Detection) -> list[Ranked]:
         assert detection.gaps is not None
         return findings(detection.candidates, detection.gaps, status)
 
-    ranked = [pair for tier in examined.tiers for pair in tier[0].context.gathered(rows, tier)]
-    ranked.sort(key=lambda pair: pair[0], reverse=True)
-    return [row for _, row in ranked]
+    ranked = [item for tier in examined.tiers for item in tier[0].context.gathered(of_search, tier)]
+    return [item.finding for item in sorted(ranked, key=lambda item: item.order, reverse=True)]
 
 
-def _findings(examined: Examination, status: str) -> pd.DataFrame:
+def _findings(examined: Examination, status: Status) -> tuple[Finding, ...]:
     every = ranked_findings(examined, status)
-    return table_of([row for row in every if says_more(row, every)], FINDING_COLUMNS)
+    return tuple(finding for finding in every if says_more(finding, every))
 
 
-def _coverage(detections: list[Detection]) -> pd.DataFrame:
-    rows = [
-        {
-            "protected": context.attribute.name,
-            "what": what,
-            "extent": extent,
-            "count": n,
-            "how": how,
-        }
-        | context.place
-        for context in (one.context for one in detections)
-        for (what, extent, how), n in sorted(context.coverage.counts.items())
-    ]
-    return table_of(rows, _COVERAGE_COLUMNS)
+def _candidates(detections: Sequence[Detection]) -> tuple[CandidateRow, ...]:
+    pairs = [(candidate, found.context) for found in detections for candidate in found.candidates]
+    pairs.sort(key=lambda pair: rank(*pair), reverse=True)
+    return tuple(candidate_row(*pair) for pair in pairs)
 
 
-def _notes(auditor: Auditor, examined: Examination) -> list[str]:
+def _profiles(examined: Examination, every: Sequence[Finding]) -> tuple[Profile, ...]:
+    of_search = partial(profiles, findings=every, binnings=examined.model.fitting.binnings)
+    return tuple(
+        profile for tier in examined.tiers for profile in tier[0].context.gathered(of_search, tier)
+    )
+
+
+def _gaps(auditor: Auditor, examined: Examination) -> tuple[list[GapReport], tuple[GapRow, ...]]:
+    """A report for each search, and the rows of the gap table."""
+    reports, rows = list[GapReport](), list[GapRow]()
+    for tier in examined.tiers:
+        context = tier[0].context
+        of_tier = context.each(partial(GapReport, labels=auditor.labels), tier)
+        reports += of_tier
+        rows += context.gathered(GapReport.rows, of_tier)
+    return reports, tuple(rows)
+
+
+def _coverage(detections: Sequence[Detection]) -> tuple[CoverageRow, ...]:
+    return tuple(
+        CoverageRow(
+            protected=context.attribute.name,
+            what=what,
+            extent=extent,
+            count=count,
+            how=how,
+            scope=context.scope,
+        )
+        for context in (detection.context for detection in detections)
+        for (what, extent, how), count in sorted(context.coverage.counts.items())
+    )
+
+
+def _notes(auditor: Auditor, examined: Examination) -> list[Text]:
+    """On the model, the data, the groups and the policy."""
     detections, compared = examined.detections, auditor.data.compared
     notes = [*auditor.original.notes, *auditor.data.notes, *auditor.deployment.notes]
-    notes += [*detections[0].context.program.notes, *examined.label_notes]
+    notes += [*examined.program.notes, *examined.label_notes]
     notes += unused_notes(auditor.settings.policy, ["unfavorable", "controls"])
     notes += [*auditor.deployment.points_notes(examined.task.outcomes), *compared.notes]
-    if idle := dict.fromkeys(
-        place_text(one.place) for one in examined.unsearched if one.attribute.segment is not None
-    ):
+    scopes = (context.scope for context in examined.unsearched)
+    if idle := [scope_text(scope) for scope in dict.fromkeys(scopes) if scope.segment is not None]:
         notes.append(
-            f"Every row gets the same decision{joined(list(idle))}, so nothing was searched there."
+            say("Every row gets the same decision{}, so nothing was searched there.", joined(idle))
         )
-    if weightless := auditor.data.summary["rows"] - compared.attributes[0].rows:
-        notes.append(f"Rows with a weight of 0, left out: {weightless:,}.")
-    for attribute in compared.attributes:
-        notes += attribute.notes
-        if not attribute.certain:
-            notes.append(_ESTIMATED)
-        if missing := attribute.people[-1]:
-            notes.append(
-                f"Rows with no value for {attribute.name}: {missing:,}. They count toward "
-                "influence but not toward association."
-            )
-        weighted = ", by their effective size under the weights" if attribute.real else ""
-        if small := len(attribute.labels) - len(attribute.large):
-            notes.append(
-                f"Groups of {attribute.name} with under {SMALL_GROUP} rows{weighted}: {small}. A proxy for "
-                "such a group alone could go unseen."
-            )
+    if weightless := auditor.data.record.rows - compared.attributes[0].rows:
+        notes.append(say("Rows with a weight of 0, left out: {:,}.", weightless))
+    notes += [note for attribute in compared.attributes for note in _group_notes(attribute)]
     used = {entry for detection in detections for entry in detection.judge.used}
-    return notes + policy_notes(
-        auditor.policy, used, list(dict.fromkeys(one.context.attribute.name for one in detections))
+    searched = dict.fromkeys(detection.context.attribute.name for detection in detections)
+    return notes + policy_notes(auditor.policy, used, list(searched))
+
+
+def _group_notes(attribute: Attribute) -> Iterator[Text]:
+    """How its groups were read, and whom the audit cannot speak for."""
+    name = public(attribute.name)
+    yield from attribute.notes
+    if not attribute.certain:
+        yield _ESTIMATED
+    if missing := attribute.people[-1]:
+        yield say(
+            "Rows with no value for {}: {:,}. They count toward influence but not toward association.",
+            name,
+            missing,
+        )
+    if small := len(attribute.labels) - len(attribute.large):
+        yield say(
+            "Groups of {} with under {} rows{}: {}. A proxy for such a group alone could go unseen.",
+            name,
+            SMALL_GROUP,
+            say(", by their effective size under the weights") if attribute.real else say(""),
+            small,
+        )
+
+
+def _model_record(auditor: Auditor, examined: Examination) -> AuditedModel:
+    program = examined.program
+    file = auditor.paths.get("model") if examined.model is auditor.original else None
+    return AuditedModel(
+        file=file.name if file else None,
+        sha256=file_hash(file) if file else program.digest(),
+        type=auditor.original.kind,
+        nodes=program.size,
+        columns=tuple(column.name for column in program.columns),
+        rows_checked=examined.checked,
+        score_unit=score_unit(examined.context, auditor.original.fitting),
+        by_columns=program.kind is Opaque or None,
     )
 
 
-def _facts(auditor: Auditor, examined: Examination) -> dict[str, Any]:
-    context, settings, paths = examined.context, auditor.settings, auditor.paths
-    program, criteria, thresholds = context.program, context.criteria, settings.thresholds
-    file = paths.get("model") if examined.model is auditor.original else None
-    compared, rows_for_each = (
-        auditor.data.compared,
-        auditor.data.summary["rows"] / context.attribute.total,
+def _outcomes(auditor: Auditor, examined: Examination) -> tuple[OutcomeCount, ...]:
+    """With weights, each outcome's weighted share of the rows."""
+    context = examined.context
+    rows_for_each = auditor.data.record.rows / context.attribute.total
+    counts = np.rint(context.totals.decided.sum(axis=0) * rows_for_each).astype(int).tolist()
+    return tuple(
+        OutcomeCount(outcome=outcome, rows=rows)
+        for outcome, rows in zip(context.task.outcomes, counts, strict=True)
     )
-    counts = np.rint(context.totals.decided.sum(axis=0) * rows_for_each).astype(int)
-    outcomes = zip(context.task.outcomes, counts.tolist(), strict=True)
-    policy_file = paths["policy"].name if "policy" in paths else None
-    return {
-        "model": {
-            "file": file and file.name,
-            "sha256": file_hash(file) if file else program.digest(),
-            "type": auditor.original.kind,
-            "nodes": program.size,
-            "columns": [column.name for column in program.columns],
-            "rows_checked": examined.checked,
-            "score_unit": score_unit(context, auditor.original.fitting),
-        },
-        "data": auditor.data.summary,
-        "outcomes": [{"outcome": outcome, "rows": rows} for outcome, rows in outcomes],
-        "attributes": [attribute.summary() for attribute in compared.attributes],
-        "intersections": [pair.summary() for pair in compared.pairs],
-        "segments": [one.summary() | {"segment": one.segment} for one in compared.in_segments],
-        "settings": {
-            "favorable": context.task.favorable,
-            "threshold": thresholds if len(thresholds) > 1 else next(iter(thresholds), None),
-            "epsilon": criteria.epsilon,
-            "delta": criteria.delta,
-            "delta_in_force": criteria.least_influence,
-            "gamma": criteria.gamma,
-            "tau": criteria.tau,
-            "probabilities": settings.probability_columns or None,
-            "weights": settings.weights,
-            "by": settings.segment_columns or None,
-            "reference": dict(auditor.brief.references),
-            "mode": criteria.mode,
-            "policy": "function" if callable(auditor.policy) else policy_file,
-            "seed": settings.seed,
-            "label": auditor.labels.column,
-            "label_favorable": settings.label_favorable,
-            "offset": settings.offset,
-            "exposure": settings.exposure,
-        },
-    }
+
+
+def _settings(auditor: Auditor, examined: Examination) -> AuditSettings:
+    """The options as they were in force, whether from an argument, the policy or a default."""
+    settings, criteria = auditor.settings, examined.context.criteria
+    thresholds = tuple(settings.thresholds)
+    policy_file = auditor.paths["policy"].name if "policy" in auditor.paths else None
+    return AuditSettings(
+        favorable=examined.task.favorable,
+        threshold=thresholds if len(thresholds) > 1 else next(iter(thresholds), None),
+        epsilon=criteria.epsilon,
+        delta=criteria.delta,
+        delta_in_force=criteria.least_influence,
+        gamma=criteria.gamma,
+        tau=criteria.tau,
+        probabilities=tuple(settings.probability_columns) or None,
+        weights=settings.weights,
+        by=tuple(settings.segment_columns) or None,
+        reference=dict(auditor.brief.references),
+        mode=criteria.mode,
+        policy="function" if callable(auditor.policy) else policy_file,
+        seed=settings.seed,
+        label=auditor.labels.column,
+        label_favorable=settings.label_favorable,
+        offset=settings.offset,
+        exposure=settings.exposure,
+    )

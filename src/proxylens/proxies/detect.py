@@ -50,11 +50,13 @@ def detect(context: SearchContext, policy: Policy | Oracle) -> Detection:
     candidates = search.candidates()
     _correct(context, candidates)
     judge = Judge(policy, search.reader, candidates)
-    context.each(partial(_assign_status, context, judge), candidates)
+    for candidate in candidates:
+        candidate.direct = _is_direct(context, candidate)
+    context.each(judge.rule, candidates)
     if context.criteria.beyond_syntax:
-        _clear_idle_sums(context, candidates)
+        _clear_idle_sums(context, judge, candidates)
         for joint in _joints(search, judge, candidates):
-            _assign_status(context, judge, joint)
+            judge.rule(joint)
             candidates.append(joint)
     how = "sampled or summarised" if context.rows.streamed else "sampled"
     estimated = sum(one.influence.error > 0 for one in candidates)
@@ -89,35 +91,13 @@ def _is_direct(context: SearchContext, candidate: Candidate[Any]) -> bool:
     return alone and piece.kind in ("guard", "term") and candidate.where == EVERYWHERE
 
 
-def _assign_status(context: SearchContext, judge: Judge, candidate: Candidate[Any]) -> None:
-    criteria = context.criteria
-    candidate.direct = _is_direct(context, candidate)
-    if not (candidate.direct or criteria.associated(candidate.piece.association)):
-        return
-    influential = criteria.influential(candidate.influence)
-    if candidate.direct or (influential and criteria.significant(candidate.p_value)):
-        candidate.status = "witness"
-    elif influential:
-        candidate.status, candidate.reason = "unconfirmed", "Its association could be chance."
-    elif candidate.open:
-        candidate.status = "unconfirmed"
-        candidate.reason = "Some subset of its places may be influential; a search found none."
-    elif candidate.influence.error and criteria.reaches(candidate.influence.ceiling):
-        candidate.status = "unconfirmed"
-        candidate.reason = "Its estimated influence is too near delta to call."
-    else:
-        return
-    if excuse := judge.excuse(candidate):
-        candidate.status, candidate.reason = "accepted", excuse
-
-
-def _clear_idle_sums(context: SearchContext, candidates: list[Candidate[Any]]) -> None:
+def _clear_idle_sums(context: SearchContext, judge: Judge, candidates: list[Candidate[Any]]) -> None:
     """A sum is no witness if its association comes only from columns that change no decision."""
     criteria = context.criteria
     moved = {c.piece.columns[0]: c.influence.most for c in candidates if c.piece.kind == "column"}
     slight = {name for name, figure in moved.items() if figure <= criteria.least_influence / 10}
 
-    def judge(candidate: Candidate[Any]) -> None:
+    def check(candidate: Candidate[Any]) -> None:
         piece = candidate.piece
         idle = tuple(name for name in piece.columns if name in slight)
         if not (piece.measure and 0 < len(idle) < len(piece.columns)):
@@ -125,14 +105,13 @@ def _clear_idle_sums(context: SearchContext, candidates: list[Candidate[Any]]) -
         # Many columns that each change little can change much together.
         if criteria.reaches(sum(moved[name] for name in idle)):
             return
-        if not criteria.associated(piece.measure(idle)):
-            candidate.status = "clear"
-            candidate.reason = "Its association comes only from columns that change no decision."
+        candidate.idle = not criteria.associated(piece.measure(idle))
+        judge.rule(candidate)
 
     sums = [
         c for c in candidates if c.piece.kind == "sum" and c.status in ("witness", "unconfirmed")
     ]
-    context.each(judge, sums)
+    context.each(check, sums)
 
 
 def _joints(

@@ -2,81 +2,50 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from math import nan
 from typing import Any, NamedTuple
 
 from proxylens.gaps.measured import Gaps
 from proxylens.gaps.panel import Estimate
 from proxylens.measures.context import SearchContext
+from proxylens.results.audit import CandidateRow, Closest, Finding
+from proxylens.text import Label
 from proxylens.searches.pieces import Candidate, Piece
 from proxylens.searches.wording import in_full
 
-CANDIDATE_COLUMNS = (
-    "id",
-    "kind",
-    "expression",
-    "columns",
-    "places",
-    "protected",
-    "proxy_for",
-    "nmi",
-    "association",
-    "p_value",
-    "influence",
-    "group_influence",
-    "influence_error",
-    "status",
-    "where",
-    "size",
-    "direct",
-    "reason",
-    "parts",
-)
-FINDING_COLUMNS = (
-    *CANDIDATE_COLUMNS,
-    "witnesses",
-    "marker",
-    "shares",
-    "helps",
-    "column_influence",
-    "closest",
-    "group",
-    "reference",
-    "carried",
-    "low",
-    "high",
-    "balanced_association",
-    "gap_p_value",
-)
 _READABLE_COLUMNS = 3
 """A guard or term over more columns, such as a hidden unit, says little about any of them."""
 
 
-def record(candidate: Candidate[Any], context: SearchContext) -> dict[str, Any]:
+def candidate_row(candidate: Candidate[Any], context: SearchContext) -> CandidateRow:
+    """The candidate as a result lists it."""
     piece, influence = candidate.piece, candidate.influence
     group = piece.association.group
-    values = (
-        piece.id,
-        piece.kind,
-        piece.expression,
-        piece.columns,
-        candidate.places,
-        context.attribute.name,
-        None if group is None else context.attribute.labels[group],
-        piece.association.nmi,
-        piece.association.strength,
-        candidate.p_value,
-        influence.overall,
-        influence.in_group,
-        influence.error,
-        candidate.status,
-        candidate.where,
-        piece.size,
-        candidate.direct,
-        candidate.reason,
-        piece.parts,
+    return CandidateRow(
+        id=piece.id,
+        kind=piece.kind,
+        expression=piece.expression,
+        columns=piece.columns,
+        places=candidate.places,
+        protected=context.attribute.name,
+        proxy_for=None if group is None else context.attribute.labels[group],
+        nmi=piece.association.nmi,
+        association=piece.association.strength,
+        p_value=candidate.p_value,
+        influence=influence.overall,
+        group_influence=influence.in_group,
+        influence_error=influence.error,
+        status=candidate.status,
+        where=candidate.where,
+        size=piece.size,
+        direct=candidate.direct,
+        reason=candidate.reason,
+        parts=piece.parts,
+        scope=context.scope,
+        singled_out=piece.association.singled_out,
     )
-    return dict(zip(CANDIDATE_COLUMNS, values, strict=True)) | context.place
 
 
 def rank(candidate: Candidate[Any], context: SearchContext) -> tuple[bool, float, int]:
@@ -90,7 +59,7 @@ class Cluster(NamedTuple):
     """The candidates behind one finding."""
 
     columns: frozenset[str]
-    own: list[Candidate[Any]]
+    leaders: list[Candidate[Any]]
     """Those that can lead it."""
     related: int
     """How many candidates it speaks for, these included."""
@@ -159,52 +128,64 @@ def _overlapping(
     return alone + gathered
 
 
-def findings(
-    candidates: Sequence[Candidate[Any]], gaps: Gaps, status: str
-) -> list[tuple[tuple[Any, ...], dict[str, Any]]]:
-    """A row for each cluster, with its order: direct use first, then by the gap that it carries."""
-    context = gaps.context
-    column_pieces = {c.piece.columns: c for c in candidates if c.piece.kind == "column"}
-    whole = {columns: one.influence.overall for columns, one in column_pieces.items()}
+class Ranked(NamedTuple):
+    """A finding, with its order: direct use first, then by the gap that it carries."""
 
-    def finding(cluster: Cluster) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        columns = tuple(sorted(cluster.columns))
-        lead = max(
-            cluster.own,
-            key=lambda c: (c.direct, _readability(c), -c.piece.size, rank(c, context)),
-        )
-        # With many classes, one term can move people only between the other outcomes.
-        strongest = max(cluster.own, key=lambda c: rank(c, context))
-        speaker = strongest if len(context.task.outcomes) > 2 else lead
-        marked = _marking(lead, column_pieces)
-        shares = marked.association.shares if marked.marker else None
-        labels, proxy = context.attribute.labels, gaps.proxy(columns)
-        group, carried = gaps.most_carried(columns) or (None, Estimate(nan, nan, nan))
-        row = record(lead, context) | {
-            "columns": columns,
-            "witnesses": cluster.related,
-            "expression": in_full(lead.piece.expression),
-            "marker": in_full(marked.marker),
-            "shares": None if shares is None else dict(zip(labels, shares.tolist(), strict=True)),
-            "helps": _helped(speaker, context) if context.task.named else None,
-            "column_influence": whole.get(lead.piece.columns),
-            "closest": _closest(lead, candidates),
-            "group": None if group is None else labels[group],
-            "reference": labels[context.reference],
-            "carried": carried.value,
-            "low": carried.low,
-            "high": carried.high,
-            "balanced_association": proxy.association if proxy else nan,
-            "gap_p_value": proxy.p_value if proxy else nan,
-        }
-        if group is not None and not context.attribute.certain:
-            row["carried_regressed"] = gaps.effect(columns).carried_regressed(
-                group, context.reference
-            )
-        size = 0.0 if group is None else round(abs(carried.value), 12)
-        return (lead.direct, size, rank(strongest, context)), row
+    order: tuple[bool, float, tuple[bool, float, int]]
+    finding: Finding
 
-    return context.each(finding, clusters(candidates, status))
+
+def findings(candidates: Sequence[Candidate[Any]], gaps: Gaps, status: str) -> list[Ranked]:
+    """One for each cluster of the candidates that have this status."""
+    whole_columns = {c.piece.columns: c for c in candidates if c.piece.kind == "column"}
+    describe = partial(_finding, candidates, whole_columns, gaps)
+    return gaps.context.each(describe, clusters(candidates, status))
+
+
+def _finding(
+    candidates: Sequence[Candidate[Any]],
+    whole_columns: dict[tuple[str, ...], Candidate[Any]],
+    gaps: Gaps,
+    cluster: Cluster,
+) -> Ranked:
+    """The cluster's most readable candidate, with what its columns carry of the gap."""
+    context, columns = gaps.context, tuple(sorted(cluster.columns))
+    lead = max(
+        cluster.leaders,
+        key=lambda c: (c.direct, _readability(c), -c.piece.size, rank(c, context)),
+    )
+    # With many classes, one term can move people only between the other outcomes.
+    strongest = max(cluster.leaders, key=lambda c: rank(c, context))
+    speaker = strongest if len(context.task.outcomes) > 2 else lead
+    marked, whole_column = _marking(lead, whole_columns), whole_columns.get(lead.piece.columns)
+    shares = marked.association.shares if marked.marker else None
+    labels, proxy = context.attribute.labels, gaps.proxy(columns)
+    group, carried = gaps.most_carried(columns) or (None, Estimate(nan, nan, nan))
+    regressed = None
+    if group is not None and not context.attribute.certain:
+        regressed = gaps.effect(columns).carried_regressed(group, context.reference)
+    row = replace(
+        candidate_row(lead, context), columns=columns, expression=in_full(lead.piece.expression)
+    )
+    finding = Finding(
+        **vars(row),
+        witnesses=cluster.related,
+        marker=in_full(marked.marker),
+        shares=None if shares is None else dict(zip(labels, shares.tolist(), strict=True)),
+        helps=_helped(speaker, context) if context.task.named else None,
+        column_influence=whole_column.influence.overall if whole_column else nan,
+        closest=_closest(lead, candidates),
+        group=None if group is None else labels[group],
+        reference=labels[context.reference],
+        carried=carried.value,
+        low=carried.low,
+        high=carried.high,
+        balanced_association=proxy.association if proxy else nan,
+        gap_p_value=proxy.p_value if proxy else nan,
+        carried_regressed=regressed,
+    )
+    size = 0.0 if group is None else round(abs(carried.value), 12)
+    return Ranked((lead.direct, size, rank(strongest, context)), finding)
 
 
 def _marking(lead: Candidate[Any], columns: dict[tuple[str, ...], Candidate[Any]]) -> Piece:
@@ -222,22 +203,32 @@ def _is_multiple(term: str) -> bool:
     return re.match(r"\S+ \* ", term) is not None
 
 
-def says_more(row: dict[str, Any], others: Sequence[dict[str, Any]]) -> bool:
+def says_more(finding: Finding, others: Sequence[Finding]) -> bool:
     """False for a finding in a segment that one of the whole table has already, the same way round."""
-
-    def covers(whole: dict[str, Any]) -> bool:
-        same = all(whole.get(key) == row.get(key) for key in ("protected", "threshold"))
-        if not (same and whole["segment"] is None and set(row["columns"]) <= set(whole["columns"])):
-            return False
-        way, own = ((one["low"] > 0) - (one["high"] < 0) for one in (whole, row))
-        if (whole["group"], whole["reference"]) == (row["reference"], row["group"]):
-            way = -way
-        return row["direct"] or own in (0, way)
-
-    return row.get("segment") is None or not any(map(covers, others))
+    if finding.scope.segment is None:
+        return True
+    everyone = replace(finding.scope, segment=None)
+    return not any(
+        _points_the_same_way(overall, finding)
+        for overall in others
+        if (overall.protected, overall.scope) == (finding.protected, everyone)
+        and set(finding.columns) <= set(overall.columns)
+    )
 
 
-def _closest(lead: Candidate[Any], candidates: Sequence[Candidate[Any]]) -> dict[str, Any] | None:
+def _points_the_same_way(overall: Finding, in_segment: Finding) -> bool:
+    expected = _direction(overall)
+    if (overall.group, overall.reference) == (in_segment.reference, in_segment.group):
+        expected = -expected
+    return in_segment.direct or _direction(in_segment) in (0, expected)
+
+
+def _direction(finding: Finding) -> int:
+    """1 if it works against its group, -1 if for it, and 0 if that could be chance."""
+    return int(finding.low > 0) - int(finding.high < 0)
+
+
+def _closest(lead: Candidate[Any], candidates: Sequence[Candidate[Any]]) -> Closest | None:
     """A guard or term on the same columns that tracks the group far more closely, if there is one."""
     alike = (
         c
@@ -248,14 +239,10 @@ def _closest(lead: Candidate[Any], candidates: Sequence[Candidate[Any]]) -> dict
     level = best.piece.association.strength
     if level <= 1.5 * lead.piece.association.strength:
         return None
-    return {
-        "expression": best.piece.expression,
-        "association": level,
-        "influence": best.influence.overall,
-    }
+    return Closest(expression=best.piece.expression, association=level, influence=best.influence.overall)
 
 
-def _helped(candidate: Candidate[Any], context: SearchContext) -> Any:
+def _helped(candidate: Candidate[Any], context: SearchContext) -> Label | None:
     """The group that would lose most, against the others, if the piece told nothing about anyone."""
     attribute = context.attribute
     groups = attribute.large if len(attribute.large) > 1 else range(len(attribute.labels))

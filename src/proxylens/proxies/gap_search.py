@@ -19,7 +19,6 @@ from proxylens.searches.pieces import Candidate, Piece, identify
 from proxylens.searches.wording import cut_short
 
 _SHOWN_COLUMNS = 8
-_ONE_BOUND = "It carries enough of a gap by regressing on the probabilities, but not by weighting."
 
 
 def with_gaps(detection: Detection) -> Detection:
@@ -82,11 +81,8 @@ def _search_gaps(
         candidate = columns.get(proxy.columns[0]) if len(proxy.columns) == 1 else None
         if candidate is None:
             candidates.append(candidate := _candidate(proxy))
-        if candidate.status != "witness":
-            candidate.reason = judge.excuse(candidate)
-            candidate.status = "accepted" if candidate.reason else "witness"
-            if not (candidate.reason or proxy.sure):
-                candidate.status, candidate.reason = "unconfirmed", _ONE_BOUND
+        candidate.carries = "surely" if proxy.sure else "by one bound"
+        judge.rule(candidate)
     if study.effects or study.gaps:
         _record_coverage(context, len(request.names), len(request.groups))
     return Gaps(context, panel, study)

@@ -13,23 +13,11 @@ from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.proxies.detect import Detection
 from proxylens.proxies.findings import clusters
 from proxylens.text import joined
-from proxylens.words import group_name, place_text, tau_text
+from proxylens.words import group_name, tau_text
+from proxylens.results.audit import GapRow, GapStatus, UnjudgedRatio
+from proxylens.results.record import scope_text
+from proxylens.text import Label, Text, column_names, public, run_on, say
 
-GAP_COLUMNS = (
-    "protected",
-    "group",
-    "reference",
-    "column",
-    "share",
-    "carried",
-    "low",
-    "high",
-    "association",
-    "status",
-    "worth",
-    "worth_within_groups",
-)
-UNJUDGED_COLUMNS = ("protected", "group", "reference", "outcome", "ratio", "drivers")
 _NEGLIGIBLE = 0.02
 """A column that carries less of a failing gap is not named as a driver."""
 _FAR_APART = 0.15
@@ -42,7 +30,7 @@ class Unjudged:
     """A failing ratio that accepted columns do not account for."""
 
     failure: Failure
-    outcome: Any
+    outcome: Label
     drivers: list[str]
 
 
@@ -59,7 +47,7 @@ class GapReport:
         )
         self._accepted |= detection.judge.accepted_columns & self._gaps.study.effects.keys()
         self._is_pair = bool(self._context.attribute.parts)
-        self.too_small: list[str] = []
+        self.too_small: list[Text] = []
         """The groups whose ratio passes, but which have too few rows to show that it does not fail."""
         self.unjudged = [
             one for outcome in self._screened_outcomes() for one in self._screen(outcome)
@@ -73,12 +61,13 @@ class GapReport:
         return [1, 0] if len(task.outcomes) == 2 and not task.named else [task.target]
 
     def _screen(self, outcome: int) -> list[Unjudged]:
+        """The ratios of this outcome that still fail once the accepted columns are taken out."""
         context, attribute = self._context, self._context.attribute
         selection, yardstick = selection_of(context, outcome), yardstick_of(context)
         sign = 1 if outcome == context.task.target else -1
         screen = screened(groups_of(context), selection, yardstick)
         self.too_small += [
-            group_name(attribute.name, attribute.labels[group]) + place_text(context.place)
+            Text(group_name(attribute.name, attribute.labels[group]), scope_text(context.scope))
             for group in screen.too_small
         ]
         failures = screen.failures
@@ -111,41 +100,52 @@ class GapReport:
             if asked and self._detection.judge.excuse(candidate):
                 self._accepted.add(piece.columns[0])
 
-    def reason(self, unjudged: Unjudged) -> str:
-        failure, attribute = unjudged.failure, self._context.attribute
-        group, reference = (
-            group_name(attribute.name, attribute.labels[i])
-            for i in (failure.group, failure.reference)
-        )
-        tau, place = tau_text(self._context.criteria.tau), place_text(self._context.place)
-        said = (
-            f"No proxy was confirmed, but the rate of {quote(unjudged.outcome)} for {group} "
-            f"{'may be' if failure.doubt else 'is'} under {tau} of that for {reference}{place}."
-        )
+    def reason(self, unjudged: Unjudged) -> Text:
+        """Why the audit is inconclusive, and what to do about it."""
+        failure, context, attribute = unjudged.failure, self._context, self._context.attribute
+        tau = tau_text(context.criteria.tau)
         if attribute.people[[failure.group, failure.reference]].min() < FEWEST_PEOPLE:
-            said = f"No proxy was confirmed, but a ratio with a group too small to name is under {tau}."
-        elif failure.doubt:
-            said += f" {failure.doubt}"
+            sentences = [say("a ratio with a group too small to name is under {}.", tau)]
+        else:
+            claim = say(
+                "the rate of {outcome} for {group} {verb} under {tau} of that for {reference}{scope}.",
+                outcome=public(quote(unjudged.outcome)),
+                group=group_name(attribute.name, attribute.labels[failure.group]),
+                verb=say("may be") if failure.doubt else say("is"),
+                tau=tau,
+                reference=group_name(attribute.name, attribute.labels[failure.reference]),
+                scope=scope_text(context.scope),
+            )
+            sentences = [claim, failure.doubt] if failure.doubt else [claim]
         if unjudged.drivers:
-            said += (
-                f" The gap is carried by {listing(unjudged.drivers, _NAMED)}. Accept in the policy "
-                "those that are justified."
+            sentences.append(
+                say(
+                    "The gap is carried by {}. Accept in the policy those that are justified.",
+                    column_names(unjudged.drivers, _NAMED),
+                )
             )
         else:
-            said += " No one column carries it."
-        if not self._context.task.named:
-            said += " If that outcome is not the favorable one, say which is."
-        return said
+            sentences.append(say("No one column carries it."))
+        if not context.task.named:
+            sentences.append(say("If that outcome is not the favorable one, say which is."))
+        return say("No proxy was confirmed, but {}", run_on(sentences))
 
-    def unjudged_rows(self) -> list[dict[str, Any]]:
-        name, labels, rows = self._context.attribute.name, self._context.attribute.labels, []
-        for one in self.unjudged:
-            group, reference, ratio, *_ = one.failure
-            values = name, labels[group], labels[reference], one.outcome, ratio, tuple(one.drivers)
-            rows.append(dict(zip(UNJUDGED_COLUMNS, values, strict=True)) | self._context.place)
-        return rows
+    def unjudged_rows(self) -> list[UnjudgedRatio]:
+        attribute = self._context.attribute
+        return [
+            UnjudgedRatio(
+                protected=attribute.name,
+                group=attribute.labels[unjudged.failure.group],
+                reference=attribute.labels[unjudged.failure.reference],
+                outcome=unjudged.outcome,
+                ratio=unjudged.failure.ratio,
+                drivers=tuple(unjudged.drivers),
+                scope=self._context.scope,
+            )
+            for unjudged in self.unjudged
+        ]
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Text]:
         """On columns that set a group's scores apart although they change few decisions at this cut-off."""
         context, study = self._context, self._gaps.study
         apart = {
@@ -165,36 +165,56 @@ class GapReport:
         ):
             return []
         return [
-            f"The scores of the groups of {context.attribute.name} differ through {listing(names, _NAMED)}, "
-            "though few decisions do at this cut-off. If the score sets a price or meets another "
-            "threshold, audit that too."
+            say(
+                "The scores of the groups of {} differ through {}, though few decisions do at this "
+                "cut-off. If the score sets a price or meets another threshold, audit that too.",
+                public(context.attribute.name),
+                column_names(names, _NAMED),
+            )
         ]
 
-    def rows(self) -> list[dict[str, Any]]:
+    def rows(self) -> list[GapRow]:
         """The larger groups first, and in each the columns that carry most. A pair needs a finding."""
-        context, study, labels = self._context, self._gaps.study, self._context.attribute.labels
+        context, study = self._context, self._gaps.study
         if self._is_pair and not self._detection.candidates:
             return []
         worth: dict[str, Worth] = dict.fromkeys(study.effects, Worth(nan, nan))
         if self._labels.column is not None and study.gaps:
             arguments = list(study.effects), self._labels, context.attribute.sizes
             worth = context.on_sample(worth_of, self._gaps.panel, *arguments)
-        rows = []
-        for group in sorted(study.gaps, key=lambda one: -context.attribute.sizes[one]):
-            gap, own = study.gaps[group], list[dict[str, Any]]()
-            for i, (name, effect) in enumerate(study.effects.items()):
-                carried = effect.carried(group, context.reference)
-                compared = context.attribute.name, labels[group], labels[context.reference], name
-                figures = gap.shares[i], *carried, gap.associations[i]
-                values = *compared, *figures, self._status(name, group), *worth[name]
-                row = dict(zip(GAP_COLUMNS, values, strict=True)) | context.place
-                if effect.regressed is not None:
-                    row["carried_regressed"] = effect.carried_regressed(group, context.reference)
-                own.append(row)
-            rows += sorted(own, key=lambda row: -abs(row["carried"]))
-        return rows
+        largest_first = sorted(study.gaps, key=lambda group: -context.attribute.sizes[group])
+        return [row for group in largest_first for row in self._rows_of(group, worth)]
 
-    def _status(self, name: str, group: int) -> str:
+    def _rows_of(self, group: int, worth: dict[str, Worth]) -> list[GapRow]:
+        """A row for each column, in one group's gap."""
+        context, study, labels = self._context, self._gaps.study, self._context.attribute.labels
+        gap, rows = study.gaps[group], []
+        for position, (name, effect) in enumerate(study.effects.items()):
+            carried = effect.carried(group, context.reference)
+            overall, within_groups = worth[name]
+            estimated = effect.regressed is not None
+            rows.append(
+                GapRow(
+                    protected=context.attribute.name,
+                    group=labels[group],
+                    reference=labels[context.reference],
+                    column=name,
+                    share=gap.shares[position],
+                    carried=carried.value,
+                    low=carried.low,
+                    high=carried.high,
+                    association=gap.associations[position],
+                    status=self._status(name, group),
+                    worth=overall,
+                    worth_within_groups=within_groups,
+                    scope=context.scope,
+                    carried_regressed=effect.carried_regressed(group, context.reference) if estimated else None,
+                )
+            )
+        return sorted(rows, key=lambda row: -abs(row.carried))
+
+    def _status(self, name: str, group: int) -> GapStatus:
+        """That of the finding which the column is in. Else, whether it drives this group's gap."""
         if name in self._witnesses:
             return "witness"
         if name in self._accepted:
@@ -207,12 +227,13 @@ class GapReport:
         return "driver" if name in self._gaps.study.gaps[group].drivers.union(*failing) else "clear"
 
 
-def too_small_sentence(reports: list[GapReport], tau: float) -> str:
+def too_small_sentences(reports: list[GapReport], tau: float) -> list[Text]:
     """For a verdict of `none_found`."""
     groups = list(dict.fromkeys(name for report in reports for name in report.too_small))
     if not groups:
-        return ""
-    shown = (
-        groups if len(groups) <= 2 * _NAMED else [*groups[:_NAMED], f"{len(groups) - _NAMED} more"]
-    )
-    return f" There are too few rows to rule out a ratio under {tau_text(tau)} for {joined(shown)}."
+        return []
+    if len(groups) > 2 * _NAMED:
+        groups = [*groups[:_NAMED], say("{} more", len(groups) - _NAMED)]
+    return [
+        say("There are too few rows to rule out a ratio under {} for {}.", tau_text(tau), joined(groups))
+    ]

@@ -13,7 +13,10 @@ from proxylens.measures.piece_values import Values
 from proxylens.measures.reader import Reader
 from proxylens.policy import Entry, Policy
 from proxylens.program import parse_rule
-from proxylens.proxies.findings import record
+from proxylens.proxies import decide
+from proxylens.proxies.findings import candidate_row
+from proxylens.results.entries import cells_of
+from proxylens.text import Text, public, say
 from proxylens.searches.pieces import Candidate
 from proxylens.tables import Table, fold_name
 
@@ -84,6 +87,11 @@ class Judge:
         self._levels: dict[frozenset[str], float] = {}
         self.used: set[Entry] = set()
 
+    def rule(self, candidate: Candidate[Any]) -> None:
+        """Give a candidate the status that follows from all that is known of it."""
+        ruling = decide.status(candidate, self._context.criteria, self.excuse)
+        candidate.status, candidate.reason = ruling
+
     def excuse(self, candidate: Candidate[Any]) -> str | None:
         """Why a candidate is acceptable, if it is. One answer covers all the places of a piece."""
         if candidate.direct and not self._accepts_direct(candidate.piece.columns):
@@ -101,7 +109,8 @@ class Judge:
 
     def _ask(self, candidate: Candidate[Any]) -> str | None:
         assert self._oracle is not None
-        answer = self._oracle(pd.Series({**record(candidate, self._context), "status": "witness"}))
+        row = replace(candidate_row(candidate, self._context), status="witness")
+        answer = self._oracle(pd.Series(cells_of(row)))
         if not isinstance(answer, bool | np.bool_):
             raise InputError(f"The policy function must return True or False, not {answer!r}.")
         return "Accepted by the policy function." if answer else None
@@ -140,14 +149,18 @@ class Judge:
         return self._levels[columns]
 
 
-def policy_notes(policy: Policy | Oracle, used: set[Entry], attributes: Sequence[str]) -> list[str]:
+def policy_notes(policy: Policy | Oracle, used: set[Entry], attributes: Sequence[str]) -> list[Text]:
+    """On the entries that had no effect."""
     notes = []
     for entry in policy.entries if isinstance(policy, Policy) else ():
-        subject = f"The policy's entry for {entry.subject} as a proxy for {entry.protected}"
         if entry.expired:
-            notes.append(f"{subject} expired on {entry.expires} and was not applied.")
+            fate = say("expired on {} and was not applied", public(entry.expires))
         elif entry.protected not in attributes:
-            notes.append(f"{subject} was unused: this audit is of {listing(attributes)}.")
+            fate = say("was unused: this audit is of {}", public(listing(attributes)))
         elif entry not in used:
-            notes.append(f"{subject} was unused: it excuses nothing in this model.")
+            fate = say("was unused: it excuses nothing in this model")
+        else:
+            continue
+        subject, attribute = entry.subject, public(entry.protected)
+        notes.append(say("The policy's entry for {} as a proxy for {} {}.", subject, attribute, fate))
     return notes

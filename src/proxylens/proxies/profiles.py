@@ -1,6 +1,7 @@
 """A column's values by group, beside what each does to the score. Pages draw one for each finding."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from proxylens.measures.context import SearchContext
 from proxylens.privacy import FEWEST_ROWS
 from proxylens.program import Blend, Program, Quantity, Scorer
 from proxylens.proxies.detect import Detection
+from proxylens.results.audit import Finding, Profile, ProfileBin
 from proxylens.searches.wording import between
 from proxylens.tables import is_number, numbers
 
@@ -25,7 +27,6 @@ _LEEWAY = 0.03
 """How far a cut may move from its quantile, to be a round number."""
 _PEOPLE, _PEOPLE_IF_SLOW = 150, 30
 """How many rows are tried with each bin's values."""
-Row = dict[str, Any]
 
 
 class _Bin(NamedTuple):
@@ -36,21 +37,20 @@ class _Bin(NamedTuple):
 
 
 def profiles(
-    detection: Detection, findings: Sequence[Row], binnings: Mapping[str, Binning]
-) -> list[Row]:
+    detection: Detection, findings: Sequence[Finding], binnings: Mapping[str, Binning]
+) -> list[Profile]:
     """One for each leading column of those `findings` that are this search's."""
     context, gaps = detection.context, detection.gaps
     assert gaps is not None
-    place = {"protected": context.attribute.name} | context.place
     effects, names = gaps.study.effects, list[str]()
-    for row in findings:
-        if all(row.get(key) == value for key, value in place.items()):
-            studied = (name for name in row["columns"] if name in effects)
+    for finding in findings:
+        if (finding.protected, finding.scope) == (context.attribute.name, context.scope):
+            studied = (name for name in finding.columns if name in effects)
             names += sorted(studied, key=lambda name: -np.ptp(effects[name].gain))[:_MOST_COLUMNS]
     if not names:
         return []
     found = context.on_sample(_profiles, gaps.panel, list(dict.fromkeys(names)), binnings)
-    return [place | one for one in found]
+    return [replace(profile, scope=context.scope) for profile in found]
 
 
 def score_unit(context: SearchContext, fitting: Fitting) -> str | None:
@@ -68,7 +68,7 @@ def score_unit(context: SearchContext, fitting: Fitting) -> str | None:
     return "log-odds" if has_odds and getattr(head, "slope", 1) == 1 else None
 
 
-def _profiles(panel: Panel, names: Sequence[str], binnings: Mapping[str, Binning]) -> list[Row]:
+def _profiles(panel: Panel, names: Sequence[str], binnings: Mapping[str, Binning]) -> list[Profile]:
     """From the rows on which gaps were studied, which are few however large the table is."""
     studied, population = panel.studied, panel.people
     random = np.random.default_rng(panel.context.brief.seed)
@@ -77,10 +77,6 @@ def _profiles(panel: Panel, names: Sequence[str], binnings: Mapping[str, Binning
     count = _PEOPLE_IF_SLOW if panel.program.slow else _PEOPLE
     people = random.choice(studied.own, count, p=stands_for / stands_for.sum())
     sizes = population.held[:-1].clip(1)
-    groups = [
-        {"group": label, "effective_n": size}
-        for label, size in zip(population.labels, panel.effective.tolist(), strict=False)
-    ]
     found = []
     for name in names:
         binning = binnings.get(name)
@@ -89,20 +85,28 @@ def _profiles(panel: Panel, names: Sequence[str], binnings: Mapping[str, Binning
         bins = [one for one in bins if len(np.unique(studied.own[one.members])) >= FEWEST_ROWS]
         if not bins:
             continue
-        rows: list[Row] = [
-            {
-                "label": one.label,
-                "shares": (population.sum_by_group(one.members)[:-1] / sizes).tolist(),
-                "effect": effect,
-            }
-            | ({"points": one.points} if binning else {})
-            for one, effect in zip(
-                bins, _effects(studied, name, bins, people, stands_for, random), strict=True
+        effects = _effects(studied, name, bins, people, stands_for, random)
+        rows = [
+            ProfileBin(
+                label=one.label,
+                shares=tuple((population.sum_by_group(one.members)[:-1] / sizes).tolist()),
+                effect=effect,
+                points=one.points,
             )
+            for one, effect in zip(bins, effects, strict=True)
         ]
         if not _is_amount(studied.run.frame[name]):
-            rows.sort(key=lambda row: -round(row["effect"], 9))
-        found.append({"column": name, "groups": groups, "bins": rows})
+            rows.sort(key=lambda row: -round(row.effect, 9))
+        found.append(
+            Profile(
+                protected=population.name,
+                scope=panel.context.scope,
+                column=name,
+                groups=tuple(population.labels),
+                people=tuple(panel.effective.tolist()[: len(population.labels)]),
+                bins=tuple(rows),
+            )
+        )
     studied.rest()
     return found
 

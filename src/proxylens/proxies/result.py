@@ -1,19 +1,16 @@
 """The result of an audit."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from proxylens.disparity.impact.result import Impact
-from proxylens.privacy import Census
-from proxylens.report.result import Result, records
+from proxylens.results.audit import AuditSummary
+from proxylens.results.record import Verdict
+from proxylens.results.result import Frame, Result
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class Audit(Result):
+class Audit(Result[AuditSummary]):
     """What an audit found.
 
     verdict: "found", "none_found" or "inconclusive", with the `reason`.
@@ -32,56 +29,33 @@ class Audit(Result):
     These tables are whole. The summary, and so every report, withholds what could point to a person.
     """
 
-    verdict: str
-    reason: str
-    candidates: pd.DataFrame
-    findings: pd.DataFrame
-    accepted: pd.DataFrame
-    unconfirmed: pd.DataFrame
-    gap: pd.DataFrame
-    unjudged: pd.DataFrame
-    coverage: pd.DataFrame
-    impact: Impact | None
-    means: pd.DataFrame
-    notes: list[str]
-    changes: pd.DataFrame | None = None
-    ratio_changes: pd.DataFrame | None = None
-    _facts: dict[str, Any]
-    """The summary's entries on the model, the data, the attributes and the settings."""
-    _profiles: list[dict[str, Any]]
-    """For the columns of findings, their values by group and their effect on the score."""
-    _census: Census
-    _singled_out: dict[tuple[Any, ...], int]
-    """By `piece_key`, as `Association.singled_out`."""
-    _inputs: tuple[Path, ...] = ()
+    candidates = Frame[pd.DataFrame]()
+    findings = Frame[pd.DataFrame]()
+    accepted = Frame[pd.DataFrame]()
+    unconfirmed = Frame[pd.DataFrame]()
+    gap = Frame[pd.DataFrame]()
+    unjudged = Frame[pd.DataFrame]()
+    coverage = Frame[pd.DataFrame]()
+    means = Frame[pd.DataFrame]()
+    changes = Frame[pd.DataFrame | None]()
+    ratio_changes = Frame[pd.DataFrame | None]()
+
+    @property
+    def verdict(self) -> Verdict:
+        return self._whole.verdict
+
+    @property
+    def reason(self) -> str:
+        return str(self._whole.reason)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(map(str, self._whole.notes))
 
     @cached_property
     def witnesses(self) -> pd.DataFrame:
         return self.candidates[self.candidates["status"] == "witness"].reset_index(drop=True)
 
-    def _summary(self) -> dict[str, Any]:
-        tables = (
-            "findings",
-            "accepted",
-            "unconfirmed",
-            "gap",
-            "unjudged",
-            "means",
-            "coverage",
-            "witnesses",
-            "candidates",
-        )
-        return {
-            "result": "audit",
-            "verdict": self.verdict,
-            "reason": self.reason,
-            **self._facts,
-            "census": self._census,
-            "singled_out": self._singled_out,
-            "profiles": self._profiles,
-            "notes": self.notes,
-            "changes": None if self.changes is None else records(self.changes),
-            "ratio_changes": None if self.ratio_changes is None else records(self.ratio_changes),
-            "impact": self.impact and self.impact._summary(),
-            **{name: records(getattr(self, name)) for name in tables},
-        }
+    @cached_property
+    def impact(self) -> Impact | None:
+        return self._whole.impact and Impact(self._whole.impact, self._inputs)

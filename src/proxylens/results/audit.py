@@ -6,11 +6,12 @@ from typing import Literal
 
 from proxylens.privacy import OfBothGroups, OfColumn, OfGroup, OfRows, Private, Public
 from proxylens.results.impact import GroupRow, ImpactSummary
-from proxylens.results.record import DataRecord, Inline, Occasional, Scope, Summary, Verdict
+from proxylens.results.record import DataRecord, Inline, Json, Occasional, Scope, Summary, Verdict
 from proxylens.text import Expression, Label, Text
 
 Kind = Literal["guard", "branch", "term", "sum", "model", "column", "joint", "set"]
 Status = Literal["clear", "witness", "unconfirmed", "accepted"]
+GapStatus = Literal["witness", "accepted", "driver", "clear"]
 Extent = Literal["full", "bound", "partial"]
 Mode = Literal["robust", "paper"]
 Movement = Literal["new", "helps another", "stronger", "not audited", "gone", "weaker", "same"]
@@ -87,7 +88,7 @@ class GapRow(GroupRow):
     low: Public[float]
     high: Public[float]
     association: Public[float]
-    status: Public[Literal["witness", "accepted", "driver", "clear"]]
+    status: Public[GapStatus]
     worth: Public[float]
     worth_within_groups: Public[float]
     carried_regressed: Public[Occasional[float | None]] = None
@@ -246,6 +247,7 @@ class AuditSettings:
     policy: Public[str | None]
     seed: Public[int]
     label: Public[str | None]
+    label_favorable: Public[Json] = None
     offset: Public[str | int | None] = None
     exposure: Public[str | None] = None
 

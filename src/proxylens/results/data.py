@@ -153,6 +153,7 @@ class InfluenceCurvePoint:
 @dataclass(frozen=True, kw_only=True)
 class InfluenceSettings:
     label: Public[str | None]
+    label_favorable: Public[Json] = None
     metric: Public[str]
     levels: Public[int]
     bins: Public[str | int]

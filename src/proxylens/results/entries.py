@@ -121,9 +121,12 @@ def frame_of(rows: Sequence[Row], row_type: type[Row], first: Sequence[str] = ()
 def _cell(value: object) -> object:
     if isinstance(value, Text):
         return str.__str__(value)
-    if is_dataclass(value):
-        return {name: _cell(entry) for name, entry in entries_of(value).items()}
-    return value
+    return cells_of(value) if is_dataclass(value) else value
+
+
+def cells_of(row: object) -> Entries:
+    """A row as a DataFrame holds it."""
+    return {name: _cell(entry) for name, entry in entries_of(row).items()}
 
 
 class Reading:

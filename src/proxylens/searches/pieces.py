@@ -3,15 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from proxylens.measures.association import Association, Tally
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
 from proxylens.measures.piece_values import Counter, Values
+from proxylens.results.audit import Kind, Status
 
-Kind = Literal["guard", "branch", "term", "sum", "model", "column", "joint", "set"]
-Status = Literal["clear", "witness", "unconfirmed", "accepted"]
 Site = TypeVar("Site")
 """Where a piece is cut out, in the terms of the search that found it."""
 T = TypeVar("T")
@@ -52,7 +51,13 @@ class Candidate(Generic[Site]):
     """Those of a joint."""
     p_value: float = 1.0
     direct: bool = False
+    """Whether it reads the protected attribute itself."""
+    carries: Literal["surely", "by one bound"] | None = None
+    """For a column or a set: whether it tracks a group and carries enough of its gap."""
+    idle: bool = False
+    """For a sum: whether its association comes only from columns that change no decision."""
     status: Status = "clear"
+    """As `decide.status` rules on the fields above."""
     reason: str | None = None
 
     @property
@@ -60,6 +65,10 @@ class Candidate(Generic[Site]):
         """The site of a candidate that is known to have one."""
         assert self.site is not None
         return self.site
+
+
+AnyCandidate = Candidate[Any]
+"""A candidate of any search, for code that does not look at its site."""
 
 
 def identify(*meaning: object) -> str:
