@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypedDict
 
+from proxylens.results.record import FileRecord
 from proxylens.errors import InputError
 from proxylens.folders import files_at, is_pattern, root_of
 from proxylens.staging import Output, submit
@@ -97,20 +98,13 @@ def _check_not_input(target: Path, given: list[Path]) -> None:
             )
 
 
-class Written(TypedDict):
-    """A file's name and hash, for a result's record."""
-
-    file: str
-    sha256: str
-
-
 def write_whole(
     path: PathLike, content: bytes, inputs: Iterable[PathLike] = (), private: bool = False
-) -> Written:
+) -> FileRecord:
     """Put `content` at `path` in one step, so that an interruption leaves no partial file.
 
     Only its owner can read a `private` file. Within `staging.staged`, the file waits for the others.
     """
     check_output(path, inputs)
     submit(Output(Path(path).resolve(), content, private))
-    return Written(file=Path(path).name, sha256=hashlib.sha256(content).hexdigest())
+    return FileRecord(file=Path(path).name, sha256=hashlib.sha256(content).hexdigest())

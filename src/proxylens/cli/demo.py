@@ -71,7 +71,7 @@ def demo(*, outputs: Outputs = Outputs()) -> int:
         table = lending_table()
         model = lending_model(table)
         audited = proxylens.audit(model, table, "race", favorable="approved")
-    audited._remark(synthetic=True)
+    audited._synthetic = True
     Outputs().report(audited)
     say("", "STEP 2: JUDGEMENT", "")
     say("A policy accepts one finding, and not the other:", "", *_POLICY.splitlines(), "")
@@ -81,7 +81,7 @@ def demo(*, outputs: Outputs = Outputs()) -> int:
         fixed = proxylens.repair(
             model, table, "race", label="decision", favorable="approved", policy=policy
         )
-    fixed._remark(synthetic=True)
+    fixed._synthetic = True
     say("STEP 3: REPAIR", "")
     page = outputs.html or Path(tempfile.mkdtemp(prefix="proxylens-")) / "demo.html"
     replace(outputs, html=page).report(fixed)

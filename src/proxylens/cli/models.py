@@ -1,5 +1,6 @@
 """The commands that look inside a model."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -173,9 +174,8 @@ def alternatives(
         result = proxylens.alternatives(model, data, **options)
         result = result.at(choose) if choose else result
         # The page has a command for each model. A cluster's address is no part of the result.
-        result._remark(
-            command=command_without("--choose", "--output", "--json", "--html", "--scheduler")
-        )
+        command = command_without("--choose", "--output", "--json", "--html", "--scheduler")
+        result._whole = replace(result._whole, command=tuple(command))
         reached = result.verdict == "reached"
         if written := output if reached or choose else None:
             result.save(written)

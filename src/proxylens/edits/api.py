@@ -10,7 +10,7 @@ from proxylens.edits.loop import repaired
 from proxylens.edits.pricing import CostRows
 from proxylens.edits.promises import require_movable_level
 from proxylens.edits.result import Repair
-from proxylens.edits.settings import MAX_LOSS, RepairSettings
+from proxylens.edits.settings import MAX_LOSS, RepairOptions
 from proxylens.edits.start import Start
 from proxylens.options import takes
 from proxylens.proxies.auditor import open_auditor
@@ -48,7 +48,7 @@ def repair(
         keep_volume: Move the intercept so that the model's own cut-off selects as many as before.
     """
     names, settings = requested(protected, options)
-    own = RepairSettings(
+    own = RepairOptions(
         refit=bool(refit),
         holdout=holdout if test is None else 0,
         sample=sample,

@@ -11,12 +11,11 @@ from proxylens.groups import Membership, Population
 from proxylens.measures.context import SearchContext
 from proxylens.measures.labels import auc_of
 from proxylens.program import Program, Quantity, Run, ScoredRun, Scorer
-from proxylens.report.disclosure import is_small
-from proxylens.text import joined
+from proxylens.privacy import too_few
+from proxylens.results.repair import Performance, RateChange
+from proxylens.text import Text, at_most, group_figure, public, say
 from proxylens.words import group_name, percent
 
-PERFORMANCE_COLUMNS = ("measure", "before", "after", "after_at_equal_volume")
-RATE_COLUMNS = ("protected", "group", "n", "before", "after", "after_at_equal_volume")
 _NAMED_GROUPS = 6
 _LEAST_LIFT = 0.02
 
@@ -72,8 +71,8 @@ class Costs:
             "approval_rate": [np.average(one, weights=self._weights) for one in chosen],
         }
         self._tabulate(measures, chosen, attributes, rows)
-        outcome = quote(original.outcomes[target])
-        self._subject = "approval rate" if given.task.named else f"share with the outcome {outcome}"
+        share = say("share with the outcome {}", public(quote(original.outcomes[target])))
+        self._subject = say("approval rate") if given.task.named else share
 
     @property
     def lost(self) -> float:
@@ -112,7 +111,7 @@ class Costs:
         )
         self.lift = [1 - one / (unexplained or np.nan) for one in left]
         self._tabulate(measures, outputs, attributes, goal.rated)
-        self._subject = "mean output"
+        self._subject = say("mean output")
 
     def _levelled(self, quantity: Quantity, expected: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """At the labels' level. A price may be loaded over its label, which is no loss of skill."""
@@ -129,57 +128,73 @@ class Costs:
         attributes: Sequence[Population],
         rows: np.ndarray,
     ) -> None:
+        """Each of the `measures`, and `chosen`, has three entries: before, after, at equal volume."""
         self.performance = [
-            _row(PERFORMANCE_COLUMNS, name, *map(float, v)) for name, v in measures.items()
+            Performance(
+                measure=name,
+                before=float(before),
+                after=float(after),
+                after_at_equal_volume=float(equal),
+            )
+            for name, (before, after, equal) in measures.items()
         ]
-        self.rates, exposed = [], self._exposure * self._weights
+        self.rates: list[RateChange] = []
+        exposed = self._exposure * self._weights
         for attribute in attributes:
             membership = Membership.of(attribute.among(rows))
             people = membership.totals(np.ones(len(rows), bool))
-            sizes, *sums = (membership.totals(exposed * one) for one in (1, *chosen))
+            sizes, before, after, equal = (membership.totals(exposed * x) for x in (1, *chosen))
             self.rates += [
-                _row(
-                    RATE_COLUMNS,
-                    attribute.name,
-                    label,
-                    round(people[i].item()),
-                    *(float(one[i] / sizes[i]) for one in sums),
+                RateChange(
+                    protected=attribute.name,
+                    group=label,
+                    n=round(people[i].item()),
+                    before=float(before[i] / sizes[i]),
+                    after=float(after[i] / sizes[i]),
+                    after_at_equal_volume=float(equal[i] / sizes[i]),
                 )
                 for i, label in enumerate(attribute.labels)
                 if sizes[i]
             ]
 
-    def _move(self, row: dict[str, Any]) -> str:
-        shown = "{:.4g}".format if self._regression else percent
-        return f"{shown(row['before'])} to {shown(row['after'])}"
+    def _move(self, row: Performance | RateChange) -> Text:
+        if self._regression:
+            return say("{:.4g} to {:.4g}", row.before, row.after)
+        return say("{} to {}", percent(row.before), percent(row.after))
 
-    def warnings(self, knows_favorable: bool) -> list[str]:
-        found, overall = [], self.performance[2]
-        if abs(overall["after"] - overall["before"]) > abs(overall["before"]) / 5:
-            found.append(f"The {self._subject} moves by over a fifth, from {self._move(overall)}.")
+    def warnings(self, knows_favorable: bool) -> list[Text]:
+        """On a large change of volume, and on the groups that are or may be worse off."""
+        found, overall, subject = [], self.performance[2], self._subject
+        if abs(overall.after - overall.before) > abs(overall.before) / 5:
+            found.append(say("The {} moves by over a fifth, from {}.", subject, self._move(overall)))
         sign = -1 if self._regression and not self._target else 1
-        rates = [row for row in self.rates if not is_small(row)]
-        losses = [(sign * (row["before"] - row["after"]) * row["n"], row) for row in rates]
-        losses = [(loss if knows_favorable else abs(loss), row) for loss, row in losses]
-        moved = [row for loss, row in sorted(losses, key=lambda pair: -pair[0]) if loss > 0]
+
+        def loss(row: RateChange) -> float:
+            lost = sign * (row.before - row.after) * row.n
+            return lost if knows_favorable else abs(lost)
+
+        moved = (row for row in self.rates if loss(row) > 0 and not too_few(row.n))
         changes = [
-            f"{group_name(row['protected'], row['group'])} ({self._move(row)})"
-            for row in moved[:_NAMED_GROUPS]
+            say(
+                "{} ({})",
+                group_name(row.protected, row.group),
+                group_figure(row.protected, row.group, self._move(row)),
+            )
+            for row in sorted(moved, key=loss, reverse=True)
         ]
-        if len(moved) > _NAMED_GROUPS:
-            changes.append(f"{len(moved) - _NAMED_GROUPS} more")
-        if moved and knows_favorable:
-            found.append(f"Worse off, by the {self._subject}: {joined(changes)}.")
-        elif moved:
+        listed = at_most(changes, _NAMED_GROUPS)
+        if changes and knows_favorable:
+            found.append(say("Worse off, by the {}: {}.", subject, listed))
+        elif changes:
             found.append(
-                f"A group may be worse off: the {self._subject} moves for {joined(changes)}. "
-                "Name the favorable outcome to be told which."
+                say(
+                    "A group may be worse off: the {} moves for {}. Name the favorable outcome to be "
+                    "told which.",
+                    subject,
+                    listed,
+                )
             )
         return found
-
-
-def _row(columns: tuple[str, ...], *values: Any) -> dict[str, Any]:
-    return dict(zip(columns, values, strict=True))
 
 
 def _least_probability(program: Program, run: Run, rows: np.ndarray) -> float | None:

@@ -2,27 +2,36 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from math import nan
+from typing import NamedTuple
 
 from proxylens.edits.conclusion import result_of
 from proxylens.edits.goal import Goal
 from proxylens.edits.loop import repaired
 from proxylens.edits.pricing import CostRows
 from proxylens.edits.result import Repair
-from proxylens.edits.settings import RepairSettings
+from proxylens.edits.settings import RepairOptions
 from proxylens.edits.start import Start
 from proxylens.errors import check_share
 from proxylens.progress import track
 from proxylens.proxies.auditor import Examination
-from proxylens.report.result import records, table_of
+from proxylens.results.repair import ClassifierFigures, FrontierPoint, RegressionFigures, RepairSummary
+from proxylens.text import Expression, Label
 
 USUAL_EPSILONS = (0.2, 0.1, 0.05, 0.03, 0.02, 0.01)
 
 
+class _Strongest(NamedTuple):
+    """The most associated piece that is influential, could not be chance and is not accepted."""
+
+    expression: Expression | None
+    association: float
+
+
 class _Point(NamedTuple):
     repair: Repair
-    strongest: dict[str, Any]
-    """As `_strongest` gives it. Only this is kept of the last search, which is large."""
+    strongest: _Strongest
+    """Only this is kept of the last search, which is large."""
 
 
 def epsilons_of(frontier: bool | Sequence[float]) -> Sequence[float]:
@@ -33,49 +42,71 @@ def epsilons_of(frontier: bool | Sequence[float]) -> Sequence[float]:
 
 
 def swept(
-    start: Start, goal: Goal, costed: CostRows, settings: RepairSettings, epsilons: Sequence[float]
+    start: Start, goal: Goal, costed: CostRows, settings: RepairOptions, epsilons: Sequence[float]
 ) -> Repair:
     """The repair at the start's own epsilon, with a frontier over that and the others."""
-    own, others = _point(start, goal, costed, settings), {}
+    points = {start.epsilon: _point(start, goal, costed, settings)}
     for epsilon in track(sorted(set(epsilons) - {start.epsilon}), "Sweeping epsilon"):
-        others[epsilon] = _point(start.at_epsilon(epsilon), goal, costed, settings)
-    regression = start.at_hand.task.regression
-    original = _figures(own.repair, "before", "before", regression) | _strongest(start.on_all)
-    rows = [{"epsilon": None, "edits": 0, "constant": False, "too_costly": False} | original]
-    for epsilon in sorted([*others, start.epsilon], reverse=True):
-        repair, strongest = others.get(epsilon, own)
-        facts = {
-            "epsilon": epsilon,
-            "edits": len(repair.edits),
-            "constant": repair.constant,
-            "too_costly": repair.too_costly,
-        }
-        figures = _figures(repair, "after", "after_at_equal_volume", regression)
-        rows.append(facts | figures | strongest)
-    repairs = {epsilon: point.repair for epsilon, point in others.items()}
-    return replace(own.repair, frontier=table_of(rows, list(rows[0])), _others=repairs)
+        points[epsilon] = _point(start.at_epsilon(epsilon), goal, costed, settings)
+    repair = points[start.epsilon].repair
+    rows = [_row(_as_if_unrepaired(repair._whole), None, _strongest(start.on_all))]
+    rows += [
+        _row(points[epsilon].repair._whole, epsilon, points[epsilon].strongest)
+        for epsilon in sorted(points, reverse=True)
+    ]
+    repair._whole = replace(repair._whole, frontier=tuple(rows))
+    repair._others = {key: point.repair for key, point in points.items() if key != start.epsilon}
+    return repair
 
 
-def _point(start: Start, goal: Goal, costed: CostRows, settings: RepairSettings) -> _Point:
+def _point(start: Start, goal: Goal, costed: CostRows, settings: RepairOptions) -> _Point:
     end = repaired(start, goal, settings)
     return _Point(result_of(start, end, goal, costed, settings), _strongest(end.on_all))
 
 
-def _figures(repair: Repair, own: str, equal: str, regression: bool) -> dict[str, Any]:
-    """`own` and `equal` name the columns of the costs at the model's own and at equal volume."""
-    rates: dict[str, dict[str, dict[Any, float]]] = {"rates": {}, "rates_at_equal_volume": {}}
-    for row in records(repair.rates):
-        for by_attribute, column in zip(rates.values(), (own, equal), strict=True):
-            by_attribute.setdefault(row["protected"], {})[row["group"]] = row[column]
-    names = ("loss", "r2", "mean_output") if regression else ("accuracy", "auc", "approval_rate")
-    return dict(zip(names, repair.performance[own], strict=True)) | {
-        f"{names[0]}_at_equal_volume": repair.performance[equal][0],
-        **rates,
-    }
+def _as_if_unrepaired(repair: RepairSummary) -> RepairSummary:
+    """With the original's figures in place of the repaired model's."""
+    performance = (replace(row, after=row.before, after_at_equal_volume=row.before) for row in repair.performance)
+    rates = (replace(row, after=row.before, after_at_equal_volume=row.before) for row in repair.rates)
+    return replace(
+        repair,
+        edits=(),
+        constant=False,
+        too_costly=False,
+        performance=tuple(performance),
+        rates=tuple(rates),
+    )
 
 
-def _strongest(examination: Examination) -> dict[str, Any]:
-    """The most associated piece that is influential, could not be chance and is not accepted."""
+def _row(repair: RepairSummary, epsilon: float | None, strongest: _Strongest) -> FrontierPoint:
+    """A repair's figures, at its own volume and at the original's."""
+    rates: dict[str, dict[Label, float]] = {}
+    at_equal_volume: dict[str, dict[Label, float]] = {}
+    for row in repair.rates:
+        rates.setdefault(row.protected, {})[row.group] = row.after
+        at_equal_volume.setdefault(row.protected, {})[row.group] = row.after_at_equal_volume
+    point = FrontierPoint(
+        epsilon=epsilon,
+        edits=len(repair.edits),
+        constant=repair.constant,
+        too_costly=repair.too_costly,
+        rates=rates,
+        rates_at_equal_volume=at_equal_volume,
+        strongest_proxy=strongest.expression,
+        strongest_association=strongest.association,
+    )
+    fit, ranking, volume = (measure.after for measure in repair.performance)
+    equal = repair.performance[0].after_at_equal_volume
+    if repair.before.outcomes:
+        figures = ClassifierFigures(
+            accuracy=fit, auc=ranking, approval_rate=volume, accuracy_at_equal_volume=equal
+        )
+        return replace(point, classifier=figures)
+    amounts = RegressionFigures(loss=fit, r2=ranking, mean_output=volume, loss_at_equal_volume=equal)
+    return replace(point, regression=amounts)
+
+
+def _strongest(examination: Examination) -> _Strongest:
     ranked = []
     for detection in examination.detections:
         criteria = detection.context.criteria
@@ -86,5 +117,5 @@ def _strongest(examination: Examination) -> dict[str, Any]:
             and criteria.influential(one.influence)
             and criteria.significant(one.p_value)
         ]
-    level, _, expression = max(ranked, default=(None, None, None))
-    return {"strongest_proxy": expression, "strongest_association": level}
+    level, _, expression = max(ranked, default=(nan, 0, None))
+    return _Strongest(expression, level)

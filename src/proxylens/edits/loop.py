@@ -6,33 +6,22 @@ from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple
 
+from proxylens.results.repair import EditRow
 from proxylens.edits.editors.base import WHOLE_COLUMNS
 from proxylens.edits.goal import Goal
 from proxylens.edits.kinds import EDITORS, fitter_of
 from proxylens.edits.promises import Promises
 from proxylens.edits.refit.choice import loss_for
 from proxylens.edits.refit.losses import Loss
-from proxylens.edits.settings import RepairSettings
+from proxylens.edits.settings import RepairOptions
 from proxylens.edits.start import Start
 from proxylens.edits.writing import written_back
 from proxylens.program import Program, Rule, Run, ScoredRun, Scorer
 from proxylens.progress import track
 from proxylens.proxies.auditor import Examination
 from proxylens.proxies.detect import Detection
-from proxylens.proxies.findings import rank, record
+from proxylens.proxies.findings import rank
 from proxylens.searches.pieces import Candidate
-
-
-class Edit(NamedTuple):
-    """One change, and then the witness that called for it."""
-
-    description: str
-    protected: str
-    kind: str
-    expression: str
-    columns: tuple[str, ...]
-    association: float
-    influence: float
 
 
 @dataclass(frozen=True)
@@ -41,7 +30,7 @@ class Repaired:
 
     on_all: Examination
     at_hand: Examination
-    edits: list[Edit]
+    edits: list[EditRow]
     refitted: bool
     """Whether a refit follows each edit."""
 
@@ -63,9 +52,9 @@ class _Draft(NamedTuple):
         return cls(examination.program, examination.run, examination.detections)
 
 
-def repaired(start: Start, goal: Goal, settings: RepairSettings) -> Repaired:
-    """Edit until the model, as its library holds it, has no witness on all rows."""
-    reviser, edits = Reviser(start, goal, settings), list[Edit]()
+def repaired(start: Start, goal: Goal, settings: RepairOptions) -> Repaired:
+    """EditRow until the model, as its library holds it, has no witness on all rows."""
+    reviser, edits = Reviser(start, goal, settings), list[EditRow]()
     at_hand, draft = start.at_hand, _Draft.of(start.at_hand)
     # This is None from an edit until all rows have been examined again.
     on_all: Examination | None = start.on_all
@@ -111,7 +100,7 @@ def _turn(witness: Witness) -> tuple[int, int, float]:
 class Reviser:
     """One turn of the loop: an edit, a refit, the promises and a new search."""
 
-    def __init__(self, start: Start, goal: Goal, settings: RepairSettings) -> None:
+    def __init__(self, start: Start, goal: Goal, settings: RepairOptions) -> None:
         self._auditor, self._original, self._goal = start.hand_auditor, start.at_hand.program, goal
         pieces = (one for detection in start.on_all.detections for one in detection.candidates)
         # A refit would hand the work of a removed proxy to the attribute itself.
@@ -129,7 +118,7 @@ class Reviser:
         assert isinstance(self._original, Scorer)
         return Promises(self._original, self._goal, self._keep_volume)
 
-    def edited(self, draft: _Draft, witness: Witness, missed: bool) -> tuple[_Draft, Edit]:
+    def edited(self, draft: _Draft, witness: Witness, missed: bool) -> tuple[_Draft, EditRow]:
         """A `missed` witness is one on all rows that the rows at hand, a sample, do not show."""
         candidate, detection = witness
         # The draft is the program at the first threshold.
@@ -141,8 +130,16 @@ class Reviser:
         editor = EDITORS[draft.program.kind].editor(own, self._goal, refit)
         option = editor.edit_missed(candidate, detection) if missed else editor.edit(candidate)
         program, run = self._settled(option.program(), draft.run)
-        facts = record(candidate, detection.context)
-        edit = Edit(option.words, *(facts[name] for name in Edit._fields[1:]))
+        edit = EditRow(
+            step=0,
+            description=option.words,
+            protected=name,
+            kind=candidate.piece.kind,
+            expression=candidate.piece.expression,
+            columns=candidate.piece.columns,
+            association=candidate.piece.association.strength,
+            influence=candidate.influence.overall,
+        )
         # Columns and sets go first, so once it is a small piece's turn their search can wait.
         gaps = candidate.piece.kind in WHOLE_COLUMNS
         return _Draft(program, run, self._auditor.detect(program, run, gaps)), edit

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from math import nan
 from typing import Any
 
-import pandas as pd
-
 from proxylens.edits.costs import Costs
 from proxylens.edits.goal import Goal
 from proxylens.edits.loop import Reviser
@@ -16,9 +14,9 @@ from proxylens.groups import Population
 from proxylens.measures.context import SearchContext
 from proxylens.program import Program, Run
 from proxylens.proxies.detect import Detection
-from proxylens.report.result import records
+from proxylens.results.audit import Finding
+from proxylens.results.repair import Price
 
-PRICE_COLUMNS = ("protected", "columns", "lift_lost", "group", "reference", "ratio_before", "ratio")
 _MOST_PRICED = 10
 
 
@@ -56,25 +54,31 @@ class CostRows:
         return Costs(self.goal, self.contexts[0], program, run, attributes)
 
     def prices(
-        self, findings: pd.DataFrame, reviser: Reviser, original: Detection
-    ) -> list[dict[str, Any]]:
+        self, findings: Sequence[Finding], reviser: Reviser, original: Detection
+    ) -> list[Price]:
         """For the first findings: the original with all use of their columns removed, and refitted."""
-        rows: dict[tuple[str, ...], dict[str, Any]] = {}
-        for finding in records(findings):
-            columns = finding["columns"]
-            if columns in rows or len(rows) == _MOST_PRICED:
+        rows: dict[tuple[str, ...], Price] = {}
+        for finding in findings:
+            if finding.columns in rows or len(rows) == _MOST_PRICED:
                 continue
-            if (program := reviser.without(original, columns)) is None:
-                continue
-            costs, row = self.costs(program), {name: finding.get(name) for name in PRICE_COLUMNS}
-            rates = {
-                one["group"]: one for one in costs.rates if one["protected"] == row["protected"]
-            }
-            own, other = (rates.get(row[side]) for side in ("group", "reference"))
-            for name, when in (("ratio_before", "before"), ("ratio", "after")):
-                row[name] = own[when] / other[when] if own and other and other[when] else nan
-            rows[columns] = row | {"lift_lost": costs.lost}
+            if (program := reviser.without(original, finding.columns)) is not None:
+                rows[finding.columns] = _price(finding, self.costs(program))
         return list(rows.values())
+
+
+def _price(finding: Finding, costs: Costs) -> Price:
+    rates = [row for row in costs.rates if row.protected == finding.protected]
+    group = next((row for row in rates if row.group == finding.group), None)
+    reference = next((row for row in rates if row.group == finding.reference), None)
+    return Price(
+        protected=finding.protected,
+        columns=finding.columns,
+        lift_lost=costs.lost,
+        group=finding.group,
+        reference=finding.reference,
+        ratio_before=group.before / (reference.before or nan) if group and reference else nan,
+        ratio=group.after / (reference.after or nan) if group and reference else nan,
+    )
 
 
 def _require_groups(known: Sequence[Population], tested: Sequence[Population]) -> None:

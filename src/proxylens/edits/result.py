@@ -1,6 +1,8 @@
 """The result of a repair."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,12 @@ from proxylens.edits.writing import FileWriter
 from proxylens.errors import InputError, listing
 from proxylens.files import PathLike
 from proxylens.proxies.result import Audit
-from proxylens.report.result import Result, records
+from proxylens.results.record import Verdict
+from proxylens.results.repair import RepairSummary
+from proxylens.results.result import Entry, Frame, Result, Sentences
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class Repair(Result):
+class Repair(Result[RepairSummary]):
     """A repaired model, and what the repair cost.
 
     model: the repaired model, of the same type as the one that was given. None if `too_costly`.
@@ -31,29 +34,33 @@ class Repair(Result):
     frontier: with `frontier=True`, a row for each epsilon; `at(epsilon)` is that repair.
     """
 
-    model: Any
-    edits: pd.DataFrame
-    before: Audit
-    after: Audit
-    performance: pd.DataFrame
-    rates: pd.DataFrame
-    warnings: list[str]
-    constant: bool
-    too_costly: bool
-    lift_lost: float
-    prices: pd.DataFrame
-    written_back: bool
-    frontier: pd.DataFrame | None = None
-    _epsilon: float
-    _others: dict[float, "Repair"] = field(default_factory=dict)
-    """The frontier's repairs at other values of epsilon."""
-    _settings: dict[str, Any]
-    _writer: FileWriter
-    _inputs: tuple[Path, ...] = ()
+    verdict = Entry[Verdict]()
+    constant = Entry[bool]()
+    too_costly = Entry[bool]()
+    lift_lost = Entry[float]()
+    written_back = Entry[bool]()
+    warnings = Sentences()
+    edits = Frame[pd.DataFrame]()
+    performance = Frame[pd.DataFrame]()
+    rates = Frame[pd.DataFrame]()
+    prices = Frame[pd.DataFrame]()
+    frontier = Frame[pd.DataFrame | None]()
 
-    @property
-    def verdict(self) -> str:
-        return self.after.verdict
+    def __init__(
+        self, whole: RepairSummary, model: Any, writer: FileWriter, inputs: Sequence[Path]
+    ) -> None:
+        super().__init__(whole, inputs)
+        self.model, self._writer = model, writer
+        self._others: Mapping[float, Repair] = {}
+        """The frontier's repairs at other values of epsilon."""
+
+    @cached_property
+    def before(self) -> Audit:
+        return Audit(self._whole.before, self._inputs)
+
+    @cached_property
+    def after(self) -> Audit:
+        return Audit(self._whole.after, self._inputs)
 
     @property
     def impact(self) -> Impact | None:
@@ -61,7 +68,7 @@ class Repair(Result):
 
     def at(self, epsilon: float) -> "Repair":
         """The repair at one point of the frontier."""
-        points = self._others | {self._epsilon: self}
+        points = {**self._others, self._whole.before.settings.epsilon: self}
         if epsilon not in points:
             raise InputError(f"The frontier has epsilon {listing(sorted(points))}, not {epsilon}.")
         return points[epsilon]
@@ -73,24 +80,4 @@ class Repair(Result):
         """
         if self.too_costly:
             raise InputError(self.warnings[0])
-        self._remark(written=self._writer.save(self.model, path))
-
-    def _summary(self) -> dict[str, Any]:
-        return {
-            "result": "repair",
-            "verdict": self.verdict,
-            "constant": self.constant,
-            "too_costly": self.too_costly,
-            "lift_lost": self.lift_lost,
-            "prices": records(self.prices),
-            "written_back": self.written_back,
-            "written": None,
-            "warnings": self.warnings,
-            "settings": self._settings,
-            "edits": records(self.edits),
-            "performance": records(self.performance),
-            "rates": records(self.rates),
-            "frontier": None if self.frontier is None else records(self.frontier),
-            "before": self.before._summary(),
-            "after": self.after._summary(),
-        }
+        self._whole = replace(self._whole, written=self._writer.save(self.model, path))

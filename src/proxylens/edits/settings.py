@@ -8,7 +8,7 @@ MAX_LOSS = 1 / 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class RepairSettings:
+class RepairOptions:
     """`repair` says what each means."""
 
     refit: bool

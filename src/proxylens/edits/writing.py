@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from proxylens.results.record import FileRecord
 from proxylens.errors import InputError
-from proxylens.files import PathLike, Written, check_output, write_whole
+from proxylens.files import PathLike, check_output, write_whole
 from proxylens.formats import OpenModel
 from proxylens.formats.storage import round_trip
 from proxylens.program import Program, Run
@@ -29,7 +30,7 @@ class FileWriter:
     run: Run
     """The model's, on the auditor's rows, which are in memory."""
 
-    def save(self, model: object, path: PathLike) -> Written:
+    def save(self, model: object, path: PathLike) -> FileRecord:
         """Write `model` in the format that the name's ending says, and never over an input."""
         inputs = tuple(self.auditor.paths.values())
         check_output(path, inputs)

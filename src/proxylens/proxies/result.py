@@ -7,7 +7,7 @@ import pandas as pd
 from proxylens.disparity.impact.result import Impact
 from proxylens.results.audit import AuditSummary
 from proxylens.results.record import Verdict
-from proxylens.results.result import Frame, Result
+from proxylens.results.result import Entry, Frame, Result, Sentences
 
 
 class Audit(Result[AuditSummary]):
@@ -29,6 +29,9 @@ class Audit(Result[AuditSummary]):
     These tables are whole. The summary, and so every report, withholds what could point to a person.
     """
 
+    verdict = Entry[Verdict]()
+    reason = Entry[str]()
+    notes = Sentences()
     candidates = Frame[pd.DataFrame]()
     findings = Frame[pd.DataFrame]()
     accepted = Frame[pd.DataFrame]()
@@ -39,18 +42,6 @@ class Audit(Result[AuditSummary]):
     means = Frame[pd.DataFrame]()
     changes = Frame[pd.DataFrame | None]()
     ratio_changes = Frame[pd.DataFrame | None]()
-
-    @property
-    def verdict(self) -> Verdict:
-        return self._whole.verdict
-
-    @property
-    def reason(self) -> str:
-        return str(self._whole.reason)
-
-    @property
-    def notes(self) -> list[str]:
-        return list(map(str, self._whole.notes))
 
     @cached_property
     def witnesses(self) -> pd.DataFrame:

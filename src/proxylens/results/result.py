@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from proxylens.report.parts import Report
 
 S = TypeVar("S", bound=AnySummary)
-F = TypeVar("F", bound=pd.DataFrame | None)
+T = TypeVar("T")
 _LIBRARIES = ("numpy", "pandas", "sklearn", "lightgbm", "xgboost", "catboost")
 
 
@@ -97,23 +97,39 @@ class Result(Document, Generic[S]):
         return page(self._shown())
 
 
-class Frame(Generic[F]):
-    """An attribute of a result: the rows of the same name, as a DataFrame that is made on first use."""
-
-    def __init__(self, first: Sequence[str] = ()) -> None:
-        """The columns `first` come before the others."""
-        self._first = first
+class Entry(Generic[T]):
+    """An attribute of a result, which is the field of the same name in its summary."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, result: Result[Any], owner: type) -> F:
+    def __get__(self, result: Result[Any], owner: type) -> T:
         if result is None:
             return self
-        rows = getattr(result._whole, self._name)
-        (field,) = (field for field in fields_of(type(result._whole)) if field.name == self._name)
-        frame = None if rows is None else frame_of(rows, get_args(field.kinds[0])[0], self._first)
-        return vars(result).setdefault(self._name, frame)
+        return vars(result).setdefault(self._name, self._of(result._whole))
+
+    def _of(self, whole: AnySummary) -> Any:
+        value = getattr(whole, self._name)
+        return str(value) if isinstance(value, str) else value
+
+
+class Sentences(Entry[list[str]]):
+    """Texts as plain strings, with nothing withheld."""
+
+    def _of(self, whole: AnySummary) -> list[str]:
+        return list(map(str, getattr(whole, self._name)))
+
+
+class Frame(Entry[T]):
+    """Rows as a DataFrame, which is made on first use. The columns `first` come before the others."""
+
+    def __init__(self, first: Sequence[str] = ()) -> None:
+        self._first = first
+
+    def _of(self, whole: AnySummary) -> pd.DataFrame | None:
+        rows = getattr(whole, self._name)
+        (field,) = (field for field in fields_of(type(whole)) if field.name == self._name)
+        return None if rows is None else frame_of(rows, get_args(field.kinds[0])[0], self._first)
 
 
 def _today() -> str:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from proxylens.results.record import FileRecord
 from proxylens.errors import InputError
-from proxylens.files import PathLike, Written, write_whole
+from proxylens.files import PathLike, write_whole
 from proxylens.tables.parquet import PARQUET_SUFFIXES
 from proxylens.tables.raw import Raw
 from proxylens.tables.spellings import as_text
@@ -29,7 +30,7 @@ def check_table_name(path: PathLike) -> None:
         )
 
 
-def write_table(frame: pd.DataFrame, path: PathLike, inputs: Iterable[PathLike]) -> Written:
+def write_table(frame: pd.DataFrame, path: PathLike, inputs: Iterable[PathLike]) -> FileRecord:
     return write_whole(path, table_bytes(frame, Path(path).name.lower()), inputs)
 
 

@@ -9,7 +9,7 @@ from proxylens.disparity.rates import TABLE_COLUMNS
 from proxylens.edits.goal import Goal
 from proxylens.edits.pricing import CostRows
 from proxylens.edits.promises import require_movable_level
-from proxylens.edits.settings import RepairSettings
+from proxylens.edits.settings import RepairOptions
 from proxylens.edits.start import Start
 from proxylens.edits.writing import FileWriter
 from proxylens.errors import InputError, check_share
@@ -66,7 +66,7 @@ def alternatives(
     ratio = settings.tau if ratio is None else check_share("ratio", ratio)
     check_share("max_auc_loss", max_auc_loss)
     holdout = 1 / 2 if test is None else 1 / 3
-    own = RepairSettings(refit=refit, holdout=holdout, sample=sample, max_loss=1, keep_volume=True)
+    own = RepairOptions(refit=refit, holdout=holdout, sample=sample, max_loss=1, keep_volume=True)
     with open_auditor(model, data, names, settings, test) as auditor:
         start = Start.of(auditor, own.sample)
         if start.at_hand.task.regression or start.at_hand.context.sole_decision:

@@ -1,8 +1,10 @@
 """The result of a search for alternatives."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
@@ -10,11 +12,22 @@ from proxylens.edits.writing import FileWriter
 from proxylens.errors import InputError, listing, quote
 from proxylens.files import PathLike
 from proxylens.proxies.result import Audit
-from proxylens.report.result import Result, records
+from proxylens.results.repair import AlternativesSummary, TriedModel
+from proxylens.results.result import Entry, Frame, Result
+
+Outcome = Literal["reached", "not_reached"]
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class Alternatives(Result):
+class KeptModel(NamedTuple):
+    model: Any
+    writer: FileWriter
+
+
+def outcome_with(chosen: TriedModel) -> Outcome:
+    return "reached" if chosen.qualifies and chosen.confirmed else "not_reached"
+
+
+class Alternatives(Result[AlternativesSummary]):
     """The models that were tried, each of the original's type and at its volume.
 
     verdict: "reached" if the chosen model met the ratio on the rows that chose it, and came near
@@ -25,22 +38,24 @@ class Alternatives(Result):
     before: the audit of the original.
     """
 
-    chosen: str
-    table: pd.DataFrame
-    ratios: pd.DataFrame
-    before: Audit
-    _models: dict[str, tuple[Any, FileWriter]]
-    _settings: dict[str, Any]
-    _inputs: tuple[Path, ...] = ()
+    verdict = Entry[Outcome]()
+    chosen = Entry[str]()
+    table = Frame[pd.DataFrame]()
+    ratios = Frame[pd.DataFrame](first=["name"])
 
-    @property
-    def verdict(self) -> str:
-        row = self.table.set_index("name").loc[self.chosen]
-        return "reached" if row["qualifies"] and row["confirmed"] else "not_reached"
+    def __init__(
+        self, whole: AlternativesSummary, models: Mapping[str, KeptModel], inputs: Sequence[Path]
+    ) -> None:
+        super().__init__(whole, inputs)
+        self._models = models
+
+    @cached_property
+    def before(self) -> Audit:
+        return Audit(self._whole.before, self._inputs)
 
     @property
     def model(self) -> Any:
-        return self._models[self.chosen][0]
+        return self._models[self.chosen].model
 
     def at(self, name: str) -> "Alternatives":
         """The same search, with another of its models as the chosen one."""
@@ -48,7 +63,9 @@ class Alternatives(Result):
             raise InputError(
                 f"No model is called {quote(name)}. They are {listing(self._models, 20)}."
             )
-        return replace(self, chosen=name)
+        (row,) = (row for row in self._whole.table if row.name == name)
+        whole = replace(self._whole, chosen=name, verdict=outcome_with(row), written=None)
+        return Alternatives(whole, self._models, self._inputs)
 
     def save(self, path: PathLike) -> None:
         """Write the chosen model in the format that the name's ending says, once a reload has checked it.
@@ -56,17 +73,4 @@ class Alternatives(Result):
         From then on, reports give the file's name and hash.
         """
         model, writer = self._models[self.chosen]
-        self._remark(written=writer.save(model, path))
-
-    def _summary(self) -> dict[str, Any]:
-        return {
-            "result": "alternatives",
-            "verdict": self.verdict,
-            "chosen": self.chosen,
-            "written": None,
-            "command": None,
-            "settings": self._settings,
-            "table": records(self.table),
-            "ratios": records(self.ratios),
-            "before": self.before._summary(),
-        }
+        self._whole = replace(self._whole, written=writer.save(model, path))

@@ -11,7 +11,7 @@ from proxylens.edits.goal import Goal
 from proxylens.edits.loop import Reviser, repaired
 from proxylens.edits.refit.choice import loss_for
 from proxylens.edits.refit.linear import to_minimum
-from proxylens.edits.settings import RepairSettings
+from proxylens.edits.settings import RepairOptions
 from proxylens.edits.start import Start
 from proxylens.edits.writing import written_back
 from proxylens.groups import Membership
@@ -40,7 +40,7 @@ class Search:
     """All on the rows at hand. Numbers are fitted on the goal's rows, and a path ends by `choosing`."""
 
     def __init__(
-        self, start: Start, goal: Goal, choosing: Judged, settings: RepairSettings, ratio: float
+        self, start: Start, goal: Goal, choosing: Judged, settings: RepairOptions, ratio: float
     ) -> None:
         self._start = replace(start, auditor=start.hand_auditor, on_all=start.at_hand)
         self._goal, self._choosing, self._settings, self._ratio = goal, choosing, settings, ratio
@@ -156,7 +156,7 @@ class Search:
 
 def _found_columns(examination: Examination) -> Sequence[tuple[str, ...]]:
     """Those of each finding, the one that carries most first."""
-    return list(dict.fromkeys(row["columns"] for row in ranked_findings(examination, "witness")))
+    return list(dict.fromkeys(finding.columns for finding in ranked_findings(examination, "witness")))
 
 
 def _drivers(examination: Examination) -> list[str]:

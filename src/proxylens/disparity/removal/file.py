@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet
 
+from proxylens.results.record import FileRecord
 from proxylens.disparity.accounting import account, left_out_notes
 from proxylens.disparity.outcomes import outcome_in
 from proxylens.disparity.removal import evaluation
@@ -14,7 +15,6 @@ from proxylens.disparity.removal.result import DataRepair
 from proxylens.disparity.removal.stored_numbers import for_repair
 from proxylens.disparity.remover import DisparateImpactRemover
 from proxylens.errors import InputError, listing, quote
-from proxylens.files import Written
 from proxylens.folders import is_pattern
 from proxylens.groups import (
     Population,
@@ -96,7 +96,7 @@ class RepairedFile:
     def _load(self, columns: list[Column], **options: Any) -> Table:
         return load_table(self._path, columns, encoding=self._encoding, everything=True, **options)
 
-    def write(self, output: Path) -> Written:
+    def write(self, output: Path) -> FileRecord:
         stored, columns = self._stored(), {}
         for name in self._frame:
             title = self._table.matched[name]
