@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from proxylens import alternatives, audit, certify, impact, indirect_influence, parse_rule, repair
 from proxylens.cli import main
 from proxylens.report.page.html import page
+from proxylens.report.stored import summary_from
 
 SCRIPT = "</script><script>window.attacked=1</script>"
 IMAGE = "<img src=x onerror=window.attacked=1>"
@@ -113,7 +114,7 @@ def summary_of(kind):
 
 @cache
 def page_of(kind):
-    return page(summary_of(kind))
+    return page(summary_from(summary_of(kind)))
 
 
 def words_in(html):

@@ -5,6 +5,7 @@ import json
 import re
 from pathlib import Path
 
+import drawn
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,9 +37,14 @@ def unpacked(name):
     return json.loads(Path("old.json").read_text()), words_in(joint_report(["old.json"])._page())
 
 
-@pytest.mark.parametrize("name", sorted(one.name for one in (STORED / "results").iterdir()))
-def test_a_stored_result_is_drawn_with_what_it_has(name):
-    stored, said = unpacked(name)
+@pytest.mark.parametrize("name", drawn.NAMES)
+def test_a_stored_result_says_what_it_said(name):
+    assert drawn.drawn(name) == drawn.path_of(name).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", [name for name in drawn.NAMES if name < "0.4"])
+def test_an_early_result_is_drawn_with_what_it_has(name):
+    stored, said = unpacked(f"{name}.json.gz")
     audited = stored.get("before", stored)
     assert "date not recorded" in said and audited["data"]["sha256"] in said
     assert "Effect on the score" not in said and not re.search(r"\bNone\b|\bnan\b", said)
@@ -119,6 +125,7 @@ def test_audits_of_several_periods_are_drawn_over_time():
         ('{"format_version": 1, "result": "audit"}', "not a whole result"),
         (AUDIT.replace('"findings"', '"others"'), "lacks some entries"),
         (AUDIT.replace('"audit"', '"poem"'), "lacks some entries"),
+        (json.dumps(json.loads(AUDIT) | {"notes": [5]}), "lacks some entries"),
         ('{"format_version": 2, "result": "audit"}', "A later proxylens"),
     ],
     ids=lambda text: text[:20],

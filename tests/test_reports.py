@@ -22,6 +22,7 @@ from sklearn.preprocessing import TargetEncoder
 from proxylens import InputError, audit, impact, parse_rule, repair
 from proxylens.report.page.html import page
 from proxylens.report.sections.causes.conditions import condition_words
+from proxylens.report.stored import summary_from
 from proxylens.report.terminal import as_text
 from proxylens.report.views import report_of
 
@@ -60,7 +61,7 @@ def test_a_page_is_green_only_when_nothing_on_it_fails(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_report_uses_plain_words_and_every_link_leads_somewhere(kind):
-    html, printed = page_of(kind), as_text(report_of(summary_of(kind)))
+    html, printed = page_of(kind), as_text(report_of(summary_from(summary_of(kind))))
     jargon = r"witness|(?<!--)epsilon|(?<!--)delta|\bBER\b|deserving|`|[Rr]ates? of [01]\b|\bNone\b|\bnan\b"
     assert re.findall(jargon, f"{words_in(html)} {printed}") == []
     anchors = re.findall(r' id="([^"]*)"', html)
@@ -184,7 +185,7 @@ def test_a_long_list_of_categories_is_given_in_full():
 def test_the_chart_of_alternatives_marks_the_chosen_and_those_that_compensate():
     summary = summary_of("alternatives")
     rows = [row | {"compensates": number == 2} for number, row in enumerate(summary["table"], 1)]
-    html = page(summary | {"table": rows, "chosen": rows[2]["name"]})
+    html = page(summary_from(summary | {"table": rows, "chosen": rows[2]["name"]}))
     marked = re.findall(r'class="(chosen|excluded) \w+"><a href="#model-(\d+)"', html)
     assert marked == [("excluded", "2"), ("chosen", "3")]
 
@@ -225,13 +226,13 @@ def test_the_command_that_a_page_gives_for_an_alternative_writes_it(run, tmp_pat
 
 def test_the_unit_of_a_score_comes_from_the_summary():
     summary = summary_of("segments")
-    assert "score, in log-odds." in words_in(page(summary))
+    assert "score, in log-odds." in words_in(page(summary_from(summary)))
     in_points = summary | {"model": summary["model"] | {"score_unit": "points"}}
-    assert "score, in points." in words_in(page(in_points))
+    assert "score, in points." in words_in(page(summary_from(in_points)))
 
 
 def test_hostile_text_stays_text_in_a_terminal_and_a_csv(tmp_path):
-    assert "[red]x" in as_text(report_of(summary_of("audit")))
+    assert "[red]x" in as_text(report_of(summary_from(summary_of("audit"))))
     impact(reports.table(), "repaid", 1, "group").to_csv(tmp_path / "out.csv")
     with (tmp_path / "out.csv").open(newline="", encoding="utf-8") as file:
         assert [line["group"] for line in csv.DictReader(file)] == [reports.IMAGE, "'=1+1"]

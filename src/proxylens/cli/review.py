@@ -4,18 +4,21 @@ import datetime
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from proxylens.cli.output import say
 from proxylens.errors import InputError, readable
 from proxylens.policy import Entry, append_entry, read_date
 from proxylens.report.disclosure import PLACEHOLDER
 from proxylens.report.parts import Card, Code, Paragraph, Part, Status
-from proxylens.report.sections.causes.findings import Finding
+from proxylens.report.sections.causes.findings import NumberedFinding
 from proxylens.report.terminal import make_console, show
+from proxylens.results.audit import AuditSummary
 from proxylens.staging import put_in_place
 from proxylens.text import joined
-from proxylens.words import Summary
+
+if TYPE_CHECKING:  # --help must not import pandas.
+    from proxylens.proxies.result import Audit
 
 
 class _Question(NamedTuple):
@@ -26,13 +29,13 @@ class _Question(NamedTuple):
     shown: Part
 
 
-def review(audit: Callable[[], Any], policy: Path, inputs: list[Path]) -> Any:
+def review(audit: Callable[[], "Audit"], policy: Path, inputs: list[Path]) -> "Audit":
     """Returns the audit under the policy as it stands at the end."""
     result, reviewer = audit(), None
-    asked: set[tuple[Any, ...]] = set()
+    asked: set[tuple[object, ...]] = set()
     while True:
-        questions = _questions(result.summary(), len(asked) + 1)
-        question = next((one for one in questions if one[:3] not in asked), None)
+        questions = _questions(result._shown(), len(asked) + 1)
+        question = next((waiting for waiting in questions if waiting[:3] not in asked), None)
         if question is None:
             return result
         asked.add(question[:3])
@@ -59,31 +62,33 @@ def review(audit: Callable[[], Any], policy: Path, inputs: list[Path]) -> Any:
         result = audit()
 
 
-def _questions(summary: Summary, number: int) -> Iterator[_Question]:
+def _questions(summary: AuditSummary, number: int) -> Iterator[_Question]:
     """The findings, and once none is left the columns that drive a failing ratio."""
-    for row in summary["findings"]:
+    for row in summary.findings:
         # Accepting the columns of a wide piece would also accept every other use of each of them.
         # A rare column's name must not reach the policy file, so its piece goes by id too.
-        whole = len(row["columns"]) == 1 or row["kind"] == "set"
-        if not row["direct"]:
-            by_columns = whole and not any(map(PLACEHOLDER.fullmatch, row["columns"]))
-            columns, piece = (tuple(row["columns"]), None) if by_columns else ((), row["id"])
+        whole = len(row.columns) == 1 or row.kind == "set"
+        if not row.direct:
+            by_columns = whole and not any(map(PLACEHOLDER.fullmatch, row.columns))
+            columns, piece = (row.columns, None) if by_columns else ((), row.id)
             yield _Question(
-                row["protected"], columns, piece, _with_its_rule(Finding(number, row, summary))
+                row.protected, columns, piece, _with_its_rule(NumberedFinding(number, row, summary))
             )
-    for row in summary["gap"] if summary["unjudged"] and not summary["findings"] else ():
-        failing = (one for one in summary["unjudged"] if one["protected"] == row["protected"])
-        if any(row["column"] in one["drivers"] for one in failing):
-            claim = f"{row['column']} drives a failing ratio of {row['protected']}"
-            loosely = f"It tracks the groups only loosely (association {row['association']:.3f})."
+    if summary.findings:
+        return
+    for gap in summary.gap:
+        failing = (ratio for ratio in summary.unjudged if ratio.protected == gap.protected)
+        if any(gap.column in ratio.drivers for ratio in failing):
+            claim = f"{gap.column} drives a failing ratio of {gap.protected}"
+            loosely = f"It tracks the groups only loosely (association {gap.association:.3f})."
             shown = Card(number, "", claim, Status("Carries gap"), [Paragraph(loosely)])
-            yield _Question(row["protected"], (row["column"],), None, shown)
+            yield _Question(gap.protected, (gap.column,), None, shown)
 
 
-def _with_its_rule(finding: Finding) -> Card:
+def _with_its_rule(finding: NumberedFinding) -> Card:
     """Whoever accepts a part of the model must see which it is."""
     card = finding.card()
-    return replace(card, parts=[Code(finding.row["expression"]), *card.parts])
+    return replace(card, parts=[Code(finding.row.expression), *card.parts])
 
 
 def _read(prompt: str) -> str:

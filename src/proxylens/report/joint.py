@@ -1,16 +1,50 @@
-"""Several results as one document."""
+"""Several results as one document, which opens with an overview of them."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from proxylens.errors import InputError
 from proxylens.files import PathLike, paths_among
-from proxylens.report.parts import Report
-from proxylens.report.result import Document, Result
-from proxylens.report.stored import read_stored, upgraded
+from proxylens.report.parts import (
+    Banner,
+    Cell,
+    Facts,
+    Link,
+    Paragraph,
+    Report,
+    Section,
+    Status,
+    Table,
+    Words,
+    gravest,
+    rows_of,
+    settled,
+    spaced,
+)
+from proxylens.report.sections.changes import trends_section
+from proxylens.report.sections.record import (
+    data_name,
+    examined,
+    model_name,
+    model_of,
+    stamp_of,
+    written_by,
+)
+from proxylens.report.stored import blaming, read_stored
 from proxylens.report.views import report_of
-from proxylens.report.views.overview import overview
-from proxylens.words import Summary
+from proxylens.report.wording import verb
+from proxylens.results import AnySummary
+from proxylens.results.result import Document, Result
+from proxylens.text import joined
+from proxylens.words import plural
+
+_LABELS = {
+    "fails": "A CHECK FAILS",
+    "caution": "CAUTIONS",
+    "plain": "NOTHING FAILS",
+    "passes": "NOTHING FAILS",
+}
 
 
 class JointReport(Document):
@@ -18,11 +52,13 @@ class JointReport(Document):
 
     def __init__(self, results: Sequence[PathLike | Result]) -> None:
         self._summaries, self._reports = zip(*map(_opened, results), strict=True)
-        made_from = (path for one in results if isinstance(one, Result) for path in one._inputs)
+        made_from = (
+            path for result in results if isinstance(result, Result) for path in result._inputs
+        )
         self._inputs = (*paths_among(*results), *made_from)
 
     def _report(self) -> Report:
-        return overview(self._summaries, self._reports)
+        return _overview(self._summaries, self._reports)
 
     def _page(self) -> str:
         from proxylens.report.page.html import joint_page
@@ -40,32 +76,141 @@ def joint_report(results: Iterable[PathLike | Result]) -> JointReport:
     given = [results] if isinstance(results, str | os.PathLike | Result) else list(results)
     if not given:
         raise InputError("Give at least one result, or a JSON file of one.")
-    if others := [one for one in given if not isinstance(one, str | os.PathLike | Result)]:
+    if others := [result for result in given if not isinstance(result, str | os.PathLike | Result)]:
         raise InputError(
             f"A {type(others[0]).__name__} is no result. Give results, or their JSON files."
         )
     # Two patterns can name the same file.
-    once = {one if isinstance(one, Result) else os.path.realpath(one): one for one in given}
+    once = {
+        result if isinstance(result, Result) else os.path.realpath(result): result
+        for result in given
+    }
     return JointReport(list(once.values()))
 
 
-def _opened(result: PathLike | Result) -> tuple[Summary, Report]:
+def _opened(result: PathLike | Result) -> tuple[AnySummary, Report]:
     if isinstance(result, Result):
-        return (summary := result.summary()), report_of(summary)
-    stored = read_stored(result)
-    try:
-        summary = upgraded(stored)
+        summary = result._shown()
         return summary, report_of(summary)
-    except (
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        StopIteration,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise InputError(
-            f"The result {result} lacks some entries, or has some that proxylens did not write. Give the "
-            "file as --json wrote it."
-        ) from error
+    summary = read_stored(result)
+    with blaming(result):
+        return summary, report_of(summary)
+
+
+def _overview(summaries: Sequence[AnySummary], reports: Sequence[Report]) -> Report:
+    """The first pages: the contents, whether the results belong together, and trends."""
+    tones = [report.banner.tone for report in reports]
+    differences = [*_different(summaries, "models", _model), *_different(summaries, "data", _data)]
+    sentences = [*_counts(tones), *differences]
+    together = [Paragraph(words, Status("Differ", "caution")) for words in differences]
+    sections = [
+        Section("contents", "What does each result say?", [_contents(reports)]),
+        Section(
+            "together", "Are they about the same model and data?", [*together, _inputs(summaries)]
+        ),
+        trends_section(summaries),
+    ]
+    tone = gravest([*tones, "caution" if differences else "passes"])
+    banner = Banner(tone, _LABELS[tone], sentences)
+    notice = next((report.notice for report in reports if report.notice), None)
+    subject = f"{plural(len(reports), 'result')}, with one signature sheet at the end."
+    parts = [section for section in sections if section.parts]
+    return settled(Report("Joint report", subject, banner, [], [], parts, notice=notice))
+
+
+def _counts(tones: Sequence[str]) -> Iterator[str]:
+    for tone, fault in (("fails", "something that fails"), ("caution", "a caution")):
+        if numbers := [number for number, shown in enumerate(tones, 1) if shown == tone]:
+            yield f"{_results(numbers).capitalize()} {verb(len(numbers), 'shows', 'show')} {fault}."
+    if {"fails", "caution"}.isdisjoint(tones):
+        yield "No result shows anything that fails or is in doubt."
+
+
+def _results(numbers: Sequence[int]) -> str:
+    return f"{verb(len(numbers), 'result', 'results')} {joined(list(map(str, numbers)))}"
+
+
+class _Input(NamedTuple):
+    """A result's model or its data."""
+
+    name: str
+    sha256: str | None
+
+
+def _model(summary: AnySummary) -> _Input | None:
+    model, name = model_of(summary), model_name(summary)
+    return _Input(name, model.sha256) if model and name else None
+
+
+def _data(summary: AnySummary) -> _Input:
+    return _Input(data_name(summary), examined(summary).data.sha256)
+
+
+def _writers(summaries: Sequence[AnySummary]) -> dict[object, int]:
+    """By a model's fingerprint, the number of the result that wrote it."""
+    return {
+        written.sha256: number
+        for number, summary in enumerate(summaries, 1)
+        if (written := written_by(summary))
+    }
+
+
+def _different(
+    summaries: Sequence[AnySummary], what: str, input_of: Callable[[AnySummary], _Input | None]
+) -> list[str]:
+    """A sentence, unless all results that have a model, or data, have the same."""
+    users: dict[object, list[int]] = {}
+    names: dict[object, str] = {}
+    for number, summary in enumerate(summaries, 1):
+        if used := input_of(summary):
+            # What has no fingerprint cannot be shown to be the same as anything.
+            key: object = used.sha256 or number
+            users.setdefault(key, []).append(number)
+            names.setdefault(key, used.name)
+    if len(users) < 2:
+        return []
+    writers, each = _writers(summaries), []
+    for key, numbers in users.items():
+        written = f", which result {writers[key]} wrote" if key in writers else ""
+        each.append(f"{names[key]}{written} ({_results(numbers)})")
+    return [f"The results are of different {what}: {'; '.join(each)}."]
+
+
+def _contents(reports: Sequence[Report]) -> Facts:
+    pairs: list[tuple[Words, Words]] = []
+    for number, report in enumerate(reports, 1):
+        banner = report.banner
+        verdict = Status(banner.label, "plain" if banner.tone == "passes" else banner.tone)
+        said = (words for words in banner.sentences[:4] if isinstance(words, str))
+        pairs.append(
+            (
+                Link(f"{number}. {report.title}", f"r{number}-top"),
+                spaced([verdict, *said, report.subject]),
+            )
+        )
+    return Facts(pairs)
+
+
+def _inputs(summaries: Sequence[AnySummary]) -> Table:
+    """Each result's model and data, with its date and release."""
+
+    def named(used: _Input | None) -> str:
+        if used is None:
+            return "-"
+        return f"{used.name} ({used.sha256[:8]})" if used.sha256 else used.name
+
+    lines: list[list[Cell]] = [
+        [
+            Link(f"Result {number}", f"r{number}-top"),
+            named(_model(summary)),
+            named(_data(summary)),
+            stamp_of(summary).created or "not recorded",
+            stamp_of(summary).proxylens_version,
+        ]
+        for number, summary in enumerate(summaries, 1)
+    ]
+    note = (
+        "In brackets is the start of each fingerprint. Files with one name can differ, and the same model or "
+        "table has another fingerprint in memory than in a file."
+    )
+    return Table(["Result", "Model", "Data", "Date", "proxylens"], rows_of(lines), note=note)

@@ -1,18 +1,27 @@
-"""The parts of a report. A view turns a summary into these, and the terminal and the page draw them."""
+"""The parts of a report, and its colour. A view makes these, and the terminal and the page draw them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Literal, TypeAlias, TypeVar, cast
 
 Tone = Literal["fails", "caution", "earlier", "plain", "passes"]
 """Red, amber, dark grey, no colour and green.
 
-What is `earlier` failed in a model that has been replaced. Only a banner `passes`: see `tones.settled`.
+What is `earlier` failed in a model that has been replaced. Only a banner `passes`: see `settled`.
 """
 _FIGURE = re.compile(r"(?:[-+<\d.,%e ]|to|at|under|over|withheld|undefined)*+")
+T = TypeVar("T")
+VERDICTS: dict[str, tuple[Tone, str]] = {
+    "found": ("fails", "FOUND"),
+    "none_found": ("passes", "NONE FOUND"),
+    "inconclusive": ("caution", "INCONCLUSIVE"),
+}
+_GRAVEST_FIRST: tuple[Tone, ...] = ("fails", "caution", "earlier", "plain", "passes")
+_BUT = {"fails": ", BUT A CHECK FAILS", "caution": ", WITH CAUTIONS"}
+_SEE = {"fails": "For what fails, see: ", "caution": "For the cautions, see: "}
 
 
 @dataclass(frozen=True)
@@ -244,7 +253,7 @@ def rows_of(lines: Iterable[Sequence[Cell]]) -> list[Row]:
 
 def spaced(sentences: Iterable[Words | None], gap: str = " ") -> list[Words]:
     """Those that say anything, run together."""
-    return [words for one in sentences if one for words in (gap, one)][1:]
+    return [words for sentence in sentences if sentence for words in (gap, sentence)][1:]
 
 
 def text_of(cell: Cell) -> str:
@@ -253,3 +262,48 @@ def text_of(cell: Cell) -> str:
     if isinstance(cell, Lines):
         return text_of(spaced(cell.items))
     return cell if isinstance(cell, str) else "".join(map(text_of, cell))
+
+
+def gravest(tones: Iterable[Tone]) -> Tone:
+    return min(tones, key=_GRAVEST_FIRST.index, default="passes")
+
+
+def settled(report: Report) -> Report:
+    """With a banner that is as grave as anything below it, and that then says where to look.
+
+    It is green only when nothing else in the report fails or is in doubt. Every report passes through
+    here, so a view only has to mark each failure where it shows it.
+    """
+    banner = report.banner
+    tone = gravest([banner.tone, *_alarms([report.answers, report.glance, report.sections])])
+    if tone == banner.tone:
+        return report
+    places = [
+        Link(section.title, section.anchor)
+        for section in report.sections
+        if tone in _alarms(section)
+    ]
+    sentences = [*banner.sentences, *([[_SEE[tone], spaced(places, " · ")]] if places else [])]
+    label = banner.label + (_BUT[tone] if banner.tone in ("passes", "plain") else "")
+    return replace(report, banner=Banner(tone, label, sentences))
+
+
+def calmed(part: T) -> T:
+    """Without red or amber: for what was true of a model that has since been replaced."""
+    if isinstance(part, list | tuple):
+        return type(part)(map(calmed, part))
+    if not is_dataclass(part) or isinstance(part, type):
+        return part
+    inner = {field.name: calmed(getattr(part, field.name)) for field in fields(part)}
+    return replace(part, **inner | ({"tone": "earlier"} if inner.get("tone") in _BUT else {}))
+
+
+def _alarms(part: object) -> Iterator[Tone]:
+    """The tone of everything in a part that fails or is in doubt, at any depth."""
+    if isinstance(part, list | tuple):
+        for item in part:
+            yield from _alarms(item)
+    elif is_dataclass(part):
+        if (tone := getattr(part, "tone", "plain")) in _BUT:
+            yield cast(Tone, tone)
+        yield from _alarms(list(vars(part).values()))

@@ -1,13 +1,17 @@
 """Reading a result that this or an earlier release wrote."""
 
 import json
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from proxylens.errors import InputError
 from proxylens.files import PathLike, read_text
 from proxylens.report.disclosure.groups import is_small, shown_rows
-from proxylens.report.result import FORMAT_VERSION
-from proxylens.words import Summary, grouped
+from proxylens.report.wording import grouped
+from proxylens.results import KINDS, AnySummary
+from proxylens.results.entries import Entries, Reading
+from proxylens.results.record import FORMAT_VERSION
+from proxylens.text import Expression
 
 _TAU = 0.8
 """Before it was an option."""
@@ -26,9 +30,39 @@ _FINDING = (
     "gap_p_value",
 )
 _SCORE = ("reference", "gap", "gap_low", "gap_high", "p_value", "mean_ratio")
+_BY_COLUMNS = "proxylens cannot look inside this model, so only its columns were searched."
+_PLAINER = {"guard": "condition", "piece": "part", "influence_error": "each finding", "`": '"'}
 
 
-def read_stored(path: PathLike, what: str = "result") -> Summary:
+def read_stored(path: PathLike, what: str = "result") -> AnySummary:
+    """`what` is the file's role, for a message."""
+    entries = _entries_in(path, what)
+    with blaming(path, what):
+        return summary_from(entries)
+
+
+@contextmanager
+def blaming(path: PathLike, what: str = "result") -> Iterator[None]:
+    """Take a failure to read or to draw a stored result as a sign that its file was changed."""
+    try:
+        yield
+    except (
+        ArithmeticError,
+        AssertionError,
+        AttributeError,
+        LookupError,
+        StopIteration,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise InputError(
+            f"The {what} {path} lacks some entries, or has some that proxylens did not write. Give the "
+            "file as --json wrote it."
+        ) from error
+
+
+def _entries_in(path: PathLike, what: str) -> Entries:
     """The file's entries. It is refused unless it has those by which a result is known."""
     text = read_text(path, what)
     try:
@@ -48,49 +82,75 @@ def _refuse(constant: str) -> None:
     raise ValueError(f"No result holds {constant}.")
 
 
-def upgraded(stored: Summary) -> Summary:
-    """With every entry that a view reads. One that its release lacked is None or empty, never a guess."""
-    kind, summary = stored["result"], _filled(stored, "created")
-    if kind == "impact":
-        return _impact(summary)
-    if kind == "repair":
-        summary = _repair(summary)
-    if kind == "audit":
-        return _audit(summary, stored["proxylens_version"])
-    audits = [key for key in ("before", "after") if key in summary]
-    return summary | {key: _audit(summary[key], stored["proxylens_version"]) for key in audits}
+def summary_from(entries: Entries) -> AnySummary:
+    """The typed summary of the JSON that any release wrote."""
+    return Reading(Expression).row(KINDS[entries["result"]], _upgraded(entries))
 
 
-def _filled(entries: Summary, *empty: str, **defaults: Any) -> Summary:
+def _upgraded(stored: Entries) -> Entries:
+    """With every entry of today's results. One that its release lacked is None or empty, never a guess."""
+    version = stored["proxylens_version"]
+    summary = _filled(stored, "created", writing_known="written" in stored)
+    for name in ("before", "after"):
+        if name in summary:
+            summary[name] = _audit(summary[name], version)
+    match stored["result"]:
+        case "audit":
+            return _audit(summary, version)
+        case "impact":
+            return _impact(summary)
+        case "repair":
+            return _repair(summary)
+        case "alternatives":
+            return summary | {"command_known": "command" in stored}
+        case "certificate":
+            return summary | {"table": [_filled(row, "reference_n") for row in summary["table"]]}
+        case "data_repair":
+            return _filled(summary, changed=any(row["changed"] for row in summary["movement"]))
+    return summary
+
+
+def _filled(entries: Entries, *empty: str, **defaults: object) -> Entries:
     return dict.fromkeys(empty) | defaults | entries
 
 
-def _audit(stored: Summary, version: str) -> Summary:
-    tables = ("gap", "unjudged", "means", "intersections", "segments", "unlisted", "profiles")
-    audit = _filled(stored, "ratio_changes", **{name: [] for name in tables})
+def _audit(stored: Entries, version: str) -> Entries:
+    tables = ("gap", "unjudged", "means", "intersections", "segments", "profiles")
+    audit = _filled(stored, **{name: [] for name in tables})
     audit["settings"] = _filled(audit["settings"], "gamma", "by", "label", tau=_TAU)
-    audit["model"] = _filled(audit["model"], "score_unit")
+    by_columns = _BY_COLUMNS in audit["reason"] or None
+    audit["model"] = _filled(audit["model"], "score_unit", by_columns=by_columns)
+    audit["coverage"] = [_coverage(row) for row in audit["coverage"]]
     audit["impact"] = audit["impact"] and _impact(audit["impact"])
     for name in ("findings", "accepted", "unconfirmed"):
         audit[name] = [_filled(row, *_FINDING) for row in audit[name]]
-    audit["changes"] = audit["changes"] and [
-        _filled(r, "helps", "helps_before") for r in audit["changes"]
-    ]
+    if audit["changes"]:
+        audit["changes"] = [_filled(row, "helps", "helps_before") for row in audit["changes"]]
     if "gap" not in stored:
         audit["notes"] = [_BEFORE_DISCLOSURE.format(version), *audit["notes"]]
     return audit
 
 
-def _impact(stored: Summary) -> Summary:
-    impact = _filled(stored, adjusted=[], segments_not_judged=[], rests_on_withheld=False)
+def _coverage(row: Entries) -> Entries:
+    stored = words = f"{row['what']}, {row['how']}" if row["extent"] == "partial" else row["what"]
+    for term, plainer in _PLAINER.items():
+        words = words.replace(term, plainer)
+    return _filled(row, in_words=None if words == stored else words)
+
+
+def _impact(stored: Entries) -> Entries:
+    impact = _filled(stored)
     impact["settings"] = _filled(impact["settings"], "by", tau=_TAU)
-    impact["scores"] = [_filled(row, *_SCORE) for row in impact["scores"]]
     if "rests_on_withheld" not in stored:
         impact |= _without_small_groups(impact)
+    for name in ("table", "segments", "errors"):
+        impact[name] = [_filled(row, effective_n=row["n"]) for row in impact[name]]
+    impact["scores"] = [_filled(row, "effective_n", *_SCORE) for row in impact["scores"]]
+    impact["sweep"] = [_filled(row, "effective_n", "n", "reference") for row in impact["sweep"]]
     return impact
 
 
-def _without_small_groups(impact: Summary) -> Summary:
+def _without_small_groups(impact: Entries) -> Entries:
     """Early releases gave the rates of a group of any size."""
     segments = grouped(impact["segments"], lambda row: row["segment"]).values()
     table = shown_rows(impact["table"])
@@ -106,12 +166,19 @@ def _without_small_groups(impact: Summary) -> Summary:
     }
 
 
-def _repair(stored: Summary) -> Summary:
+def _repair(stored: Entries) -> Entries:
     repair = _filled(stored, "lift_lost", too_costly=False, prices=[])
     unknown = ("test", "keep_volume", "rows_rated", "threshold_at_equal_volume")
     repair["settings"] = _filled(repair["settings"], *unknown)
     repair["rates"] = [row for row in repair["rates"] if not is_small(row)]
-    repair["frontier"] = repair["frontier"] and [
-        _filled(one, too_costly=False) for one in repair["frontier"]
-    ]
+    repair["edits"] = [_edit(row) for row in repair["edits"]]
+    if points := repair["frontier"]:
+        repair["frontier"] = [_filled(point, too_costly=False, rates={}) for point in points]
     return repair
+
+
+def _edit(row: Entries) -> Entries:
+    """Up to 0.4.0, only its description said what kind of edit it was."""
+    removes_columns = row["description"].startswith("Removed all use")
+    quotes_rule = "`" in row["description"]
+    return _filled(row, removes_columns=removes_columns or None, quotes_rule=quotes_rule or None)

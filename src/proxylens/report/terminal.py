@@ -5,10 +5,9 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
 
 from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.console import Console, Group, JustifyMethod, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.styled import Styled
 from rich.table import Table
@@ -52,7 +51,7 @@ def _table(part: parts.Table) -> Iterator[RenderableType]:
         # A name such as Amer-Indian-Eskimo has no space to break at.
         names = (parts.text_of(row.cells[0]) for row in part.rows if not position)
         longest = max((len(word) for name in names for word in name.split()), default=0)
-        side: Any = "right" if is_figure else "left"
+        side: JustifyMethod = "right" if is_figure else "left"
         table.add_column(text(title), justify=side, overflow="fold", min_width=min(longest, 24))
     for row in part.rows:
         table.add_row(*map(_words, row.cells), style="bold" if len(row.cells) == 1 else None)
@@ -88,13 +87,14 @@ def _draw(part: parts.Part) -> Iterator[RenderableType]:
             yield from _table(part)
         case parts.Card():
             title = text(f"{part.title}. ", "cyan") + _words(["(", part.status, ")"])
-            body = (drawn for one in part.parts for drawn in _draw(one))
+            body = (drawn for inner in part.parts for drawn in _draw(inner))
             yield _hanging([(f"{part.number}.", Group(title, *body))])
         case parts.OnPage(instead=str(words)):
             yield text(words, "dim")
 
 
 def _draw_report(report: parts.Report) -> Iterator[RenderableType]:
+    """The banner, the short answers, and then each section that a terminal shows."""
     banner = report.banner
     label = text(f"{banner.label}: ", f"bold {_COLOURS[banner.tone] or 'blue'}")
     yield label + Text("\n").join(map(_words, banner.sentences))
@@ -105,7 +105,7 @@ def _draw_report(report: parts.Report) -> Iterator[RenderableType]:
     answered = [parts.Paragraph(answer) for _, answer in report.answers]
     for section in report.sections:
         # A page repeats a short answer in its section, which can be several screens away.
-        drawn = [one for part in section.parts if part not in answered for one in _draw(part)]
+        drawn = [line for part in section.parts if part not in answered for line in _draw(part)]
         if drawn and not section.page_only:
             yield from (Text("\n") + text(f"== {section.title} ==", "bold"), *drawn)
 
@@ -123,15 +123,26 @@ class _Console(Console):
         raise BrokenPipeError
 
 
-def make_console(**options: Any) -> Console:
-    console = _Console(markup=False, highlight=False, emoji=False, **options)
+def make_console(*, stderr: bool = False) -> Console:
+    return _sized(_Console(markup=False, highlight=False, emoji=False, stderr=stderr))
+
+
+def _sized(console: Console) -> Console:
     console.width = min(console.width, 110) if console.is_terminal else 100
     return console
 
 
 def as_text(report: parts.Report) -> str:
     file = io.StringIO()
-    show(report, make_console(file=file, force_terminal=False, force_jupyter=False))
+    console = Console(
+        file=file,
+        markup=False,
+        highlight=False,
+        emoji=False,
+        force_terminal=False,
+        force_jupyter=False,
+    )
+    show(report, _sized(console))
     return file.getvalue().rstrip()
 
 

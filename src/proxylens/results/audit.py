@@ -130,6 +130,8 @@ class CoverageRow:
     extent: Public[Extent]
     count: Public[int]
     how: Public[str]
+    in_words: Public[Occasional[str | None]] = None
+    """What a report says for `what` and `how`, if they use a term that its readers do not know."""
     scope: Public[Inline[Scope]]
 
 

@@ -134,6 +134,19 @@ class DataRepairSummary(WritingSummary):
     guessing: Public[tuple[Guessing, ...]]
     curves: Public[tuple[RepairCurvePoint, ...]]
 
+    @property
+    def level(self) -> float:
+        return float(str(self.settings["level"]))
+
+    @property
+    def method(self) -> str:
+        return str(self.settings["method"])
+
+    @property
+    def protected(self) -> list[str]:
+        given = self.settings["protected"]
+        return [str(name) for name in (given if isinstance(given, list | tuple) else [given])]
+
 
 @dataclass(frozen=True, kw_only=True)
 class FeatureInfluence:

@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Annotated, Literal, TypeVar
 
 from proxylens.privacy import Census, Private, Public
-from proxylens.text import Label, Text
+from proxylens.text import Label, Text, public, say
 
 FORMAT_VERSION = 1
 Verdict = Literal["found", "inconclusive", "none_found"]
@@ -34,6 +34,14 @@ class Scope:
     """Only where there are several."""
     segmented: Public[bool] = False
     """Whether its table has a column `segment`, which is then blank for all rows together."""
+
+
+def scope_text(scope: Scope) -> Text:
+    """Words that follow a claim about one segment, or about one of several thresholds."""
+    text = Text() if scope.segment is None else say(" in the segment {}", public(scope.segment))
+    if scope.threshold is None:
+        return text
+    return say("{} at the threshold {:g}", text, scope.threshold)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from proxylens.privacy import OfBothGroups, OfColumn, OfGroup, Public
+from proxylens.privacy import OfBothGroups, OfColumn, OfGroup, Private, Public
 from proxylens.results.audit import AuditSummary, Kind
 from proxylens.results.impact import GroupRow, Ratio
-from proxylens.results.record import Inline, Verdict, WritingSummary
+from proxylens.results.record import Inline, Occasional, Verdict, WritingSummary
 from proxylens.text import Expression, Label, Text
 
 
@@ -23,6 +23,10 @@ class EditRow:
     columns: OfColumn[tuple[str, ...]]
     association: Public[float]
     influence: Public[float]
+    removes_columns: Public[Occasional[bool | None]] = None
+    """True if it removed all use of its columns."""
+    quotes_rule: Public[Occasional[bool | None]] = None
+    """True if its description quotes the rule text that it replaced."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,6 +178,8 @@ class AlternativesSummary(WritingSummary):
     chosen: Public[str]
     command: Public[tuple[str, ...] | None] = None
     """What was typed, without the options that choose a model or name an output."""
+    command_known: Private[bool] = True
+    """False for a stored result that does not say whether a command made it."""
     settings: Public[AlternativesSettings]
     table: Public[tuple[TriedModel, ...]]
     ratios: Public[tuple[ModelRatio, ...]]

@@ -13,8 +13,9 @@ from proxylens.disparity.rates import STRATIFIED_COLUMNS, TABLE_COLUMNS, Row
 from proxylens.files import PathLike
 from proxylens.report.disclosure import is_small
 from proxylens.report.result import Result, records, table_of, write_csv
+from proxylens.results.record import Scope, scope_text
 from proxylens.text import joined
-from proxylens.words import group_name, place_text, tau_text
+from proxylens.words import group_name, tau_text
 
 _MOST_NAMED = 12
 _BOUNDS = (
@@ -121,7 +122,8 @@ def _passed_over(rows: list[Row], tau: float) -> list[str]:
     notes = [_BOUNDS] if any("ratio_regressed" in row for row in rows) else []
     for text, applies in cases.items():
         if names := [
-            group_name(row["protected"], row["group"]) + place_text(row)
+            group_name(row["protected"], row["group"])
+            + scope_text(Scope(row.get("segment"), row.get("threshold")))
             for row in clear
             if applies(row)
         ]:

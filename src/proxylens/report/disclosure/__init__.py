@@ -9,8 +9,7 @@ from collections.abc import Callable
 from proxylens.report.disclosure.audits import shown_alternatives, shown_audit, shown_repair
 from proxylens.report.disclosure.columns import shown_data_repair, shown_influence
 from proxylens.report.disclosure.groups import is_small, shown_certificate, shown_impact
-from proxylens.report.disclosure.texts import PLACEHOLDER
-from proxylens.words import Summary
+from proxylens.report.disclosure.texts import PLACEHOLDER, Summary
 
 __all__ = ["PLACEHOLDER", "is_small", "shown"]
 

@@ -6,8 +6,7 @@ from proxylens.privacy import FEWEST_PEOPLE, FEWEST_ROWS
 from proxylens.report.disclosure.columns import opened
 from proxylens.report.disclosure.groups import is_small, shown_impact, shown_rows
 from proxylens.report.disclosure.profiles import shown_profiles
-from proxylens.report.disclosure.texts import Redactor
-from proxylens.words import Summary
+from proxylens.report.disclosure.texts import Redactor, Summary
 
 _FINDINGS = ("findings", "accepted", "unconfirmed")
 _BY_GROUP = ("proxy_for", "shares", "helps", "group", "carried", "low", "high", "carried_regressed")

@@ -1,8 +1,7 @@
 """What may be shown of the results that have a row for each column."""
 
 from proxylens.privacy import Census
-from proxylens.report.disclosure.texts import Redactor
-from proxylens.words import Summary
+from proxylens.report.disclosure.texts import Redactor, Summary
 
 
 def opened(summary: Summary) -> tuple[Summary, Redactor]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from proxylens.privacy import FEWEST_PEOPLE, FEWEST_ROWS
 from proxylens.report.disclosure.columns import opened
-from proxylens.words import Summary
+from proxylens.report.disclosure.texts import Summary
 
 _SIZE = ("name", "protected", "group", "segment", "cutoff", "threshold", "n", "effective_n")
 _COMPARED = (

@@ -1,7 +1,7 @@
 """What may be shown of a column's values by group."""
 
 from proxylens.privacy import FEWEST_PEOPLE, Census
-from proxylens.words import Summary
+from proxylens.report.disclosure.texts import Summary
 
 FEWEST_PROFILED = 30
 """A smaller group has no shares in a profile."""

@@ -9,6 +9,8 @@ from typing import Any
 from proxylens.privacy import FEWEST_ROWS, Census
 from proxylens.words import plural
 
+Summary = dict[str, Any]
+"""A result, or a part of one, in the plain values of its JSON."""
 PLACEHOLDER = re.compile(r"<(?:rare column \d+|rare value|[\d,]+ rare values)>")
 
 # Rule text is matched and not parsed, since a long piece is cut short with "...".

@@ -54,8 +54,8 @@ def layout(plot: Plot, ticks: int) -> Layout:
     x = _ruler(plot.x, [point.x for point in plot.points], ticks)
     y = _ruler(plot.y, [point.y for point in plot.points], ticks)
     marks = [
-        Mark(one, position(one.x, x.scale), round(100 - position(one.y, y.scale), 1), 0, 0, 0)
-        for one in plot.points
+        Mark(point, position(point.x, x.scale), round(100 - position(point.y, y.scale), 1), 0, 0, 0)
+        for point in plot.points
     ]
     taken = [mark._replace(width=8) for mark in marks if mark.point.label]
     for index, mark in enumerate(marks):
@@ -99,7 +99,7 @@ def _labelled(mark: Mark, taken: Sequence[Mark]) -> Mark:
         for ring in range(1, _RINGS + 1)
         for right, down in _DIRECTIONS
     ]
-    return next((one for one in places if _is_free(one, taken)), places[0])
+    return next((place for place in places if _is_free(place, taken)), places[0])
 
 
 def _middle(mark: Mark) -> tuple[float, float]:
@@ -113,7 +113,7 @@ def _is_free(mark: Mark, taken: Sequence[Mark]) -> bool:
         and 4 <= y <= _NARROWEST[1] - 8
     )
     return inside and all(
-        abs(x - _middle(one)[0]) >= (mark.width + one.width) / 2
-        or abs(y - _middle(one)[1]) >= (_LABEL_HEIGHT + min(one.width, _LABEL_HEIGHT)) / 2
-        for one in taken
+        abs(x - _middle(other)[0]) >= (mark.width + other.width) / 2
+        or abs(y - _middle(other)[1]) >= (_LABEL_HEIGHT + min(other.width, _LABEL_HEIGHT)) / 2
+        for other in taken
     )

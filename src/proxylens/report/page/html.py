@@ -10,35 +10,33 @@ import jinja2
 
 from proxylens.report.page import geometry
 from proxylens.report.parts import Bar, Report, Table, Words, spaced
-from proxylens.report.sections.record import data_name, files_of, model_name
+from proxylens.report.sections.record import data_name, files_of, model_name, written_by
 from proxylens.report.views import report_of
+from proxylens.results import AnySummary
+from proxylens.results.repair import RepairSummary
 from proxylens.text import joined
-from proxylens.words import Summary
 
 
-def page(summary: Summary) -> str:
+def page(summary: AnySummary) -> str:
     report = report_of(summary)
     return _document([("", report)], [summary], [report])
 
 
-def joint_page(overview: Report, summaries: Sequence[Summary], reports: Sequence[Report]) -> str:
+def joint_page(overview: Report, summaries: Sequence[AnySummary], reports: Sequence[Report]) -> str:
     """The anchors of the first of `reports` start with "r1-", and so on."""
     chapters = [(f"r{number}-", report) for number, report in enumerate(reports, 1)]
     return _document([("", overview), *chapters], summaries, reports)
 
 
 def _document(
-    chapters: Sequence[tuple[str, Report]], summaries: Sequence[Summary], reports: Sequence[Report]
+    chapters: Sequence[tuple[str, Report]],
+    summaries: Sequence[AnySummary],
+    reports: Sequence[Report],
 ) -> str:
     """The signature sheet is about `reports`."""
     script, template = _asset("page.js"), _templates().get_template("page.html")
-    written = (
-        one["written"]["file"] if one.get("written") else "the new model, which was not yet saved"
-        for one in summaries
-        if one.get("written")
-        or (one["result"] == "repair" and one["edits"] and not one["too_costly"])
-    )
-    models = dict.fromkeys([*filter(None, map(model_name, summaries)), *written])
+    names = [*map(model_name, summaries), *map(_new_model_name, summaries)]
+    models = dict.fromkeys(filter(None, names))
     return template.render(
         chapters=chapters,
         signed=_signed(summaries, reports),
@@ -49,7 +47,15 @@ def _document(
     )
 
 
-def _signed(summaries: Sequence[Summary], reports: Sequence[Report]) -> list[tuple[str, Words]]:
+def _new_model_name(summary: AnySummary) -> str | None:
+    if written := written_by(summary):
+        return written.file
+    if isinstance(summary, RepairSummary) and summary.edits and not summary.too_costly:
+        return "the new model, which was not yet saved"
+    return None
+
+
+def _signed(summaries: Sequence[AnySummary], reports: Sequence[Report]) -> list[tuple[str, Words]]:
     """Each result's verdict and date, and then each model and table once."""
     facts: list[tuple[str, Words]] = []
     users: dict[tuple[str, Words], list[str]] = {}

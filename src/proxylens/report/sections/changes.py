@@ -1,37 +1,78 @@
-"""What has changed since a baseline audit."""
+"""What has changed: since a baseline audit, and over the audits of several periods."""
 
-from proxylens.report.parts import Paragraph, Part, Section, Status, Table, rows_of
-from proxylens.words import Summary, figure, group_name, percent, place_text, ratio_text, row_name
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import nan
+from pathlib import PurePath
+from typing import NamedTuple
+
+from proxylens.report.parts import (
+    CAUTION,
+    Axis,
+    Curves,
+    Heading,
+    Paragraph,
+    Part,
+    Plot,
+    Point,
+    Section,
+    Status,
+    Table,
+    Words,
+    rows_of,
+    spaced,
+)
+from proxylens.report.sections.causes.columns import whole_columns
+from proxylens.report.sections.causes.effects import gap_writer
+from proxylens.report.sections.causes.findings import STATUSES, all_findings
+from proxylens.report.sections.ratios import Ratios
+from proxylens.report.wording import (
+    grouped,
+    ratio_text,
+    reference_name,
+    row_name,
+    same_group,
+    title_of,
+)
+from proxylens.results import AnySummary
+from proxylens.results.audit import AuditSummary, Finding, FindingChange, GapRow, RatioChange
+from proxylens.results.record import scope_text
+from proxylens.text import joined
+from proxylens.words import figure, group_name, is_known, percent
 
 _GRAVE = ("new", "stronger", "helps another", "not audited")
+_LETTERS_ON_AN_AXIS = 16
 
 
-def changes_section(audit: Summary) -> Section:
+def changes_section(audit: AuditSummary) -> Section:
     """It is empty if the audit had no baseline."""
     parts: list[Part] = []
-    if audit["changes"]:
-        parts.append(_findings(audit["changes"]))
-    elif audit["changes"] is not None:
+    if audit.changes:
+        parts.append(_finding_changes(audit.changes))
+    elif audit.changes is not None:
         parts.append(Paragraph("Neither audit has a finding."))
-    if audit["ratio_changes"]:
-        parts.append(_ratios(audit["ratio_changes"], audit["settings"]["tau"]))
+    if audit.ratio_changes:
+        parts.append(_ratio_changes(audit.ratio_changes, audit.settings.tau))
     return Section("changes", "What has changed since the baseline?", parts)
 
 
-def _findings(rows: list[Summary]) -> Table:
-    def helped(row: Summary) -> str:
-        groups = (row[key] for key in ("helps_before", "helps") if row[key] is not None)
-        return ", then ".join(dict.fromkeys(group_name(row["protected"], one) for one in groups))
+def _finding_changes(rows: Sequence[FindingChange]) -> Table:
+    """A row for each finding of either audit."""
+
+    def helped(row: FindingChange) -> str:
+        groups = (group for group in (row.helps_before, row.helps) if group is not None)
+        return ", then ".join(dict.fromkeys(group_name(row.protected, group) for group in groups))
 
     return Table(
         ["Columns", "Attribute", "Change", "Influence", "Association", "Helps"],
         rows_of(
             [
-                ", ".join(row["columns"]),
-                row["protected"],
-                Status(row["change"], "caution" if row["change"] in _GRAVE else "plain"),
-                f"{percent(row['influence_before'])}, now {percent(row['influence'])}",
-                f"{figure(row['association_before'])}, now {figure(row['association'])}",
+                ", ".join(row.columns),
+                row.protected,
+                Status(row.change, "caution" if row.change in _GRAVE else "plain"),
+                f"{percent(row.influence_before)}, now {percent(row.influence)}",
+                f"{figure(row.association_before)}, now {figure(row.association)}",
                 helped(row),
             ]
             for row in rows
@@ -40,18 +81,220 @@ def _findings(rows: list[Summary]) -> Table:
     )
 
 
-def _ratios(rows: list[Summary], tau: float) -> Table:
-    return Table(
-        ["Group", "Ratio then", "Ratio now", "Against"],
-        rows_of(
+def _ratio_changes(rows: Sequence[RatioChange], tau: float) -> Table:
+    lines = []
+    for row in rows:
+        references = [
+            reference_name(replace(row, reference=row.reference_before)),
+            reference_name(row),
+        ]
+        lines.append(
             [
-                row_name(row) + place_text(row),
-                *(ratio_text(row[key], tau) for key in ("ratio_before", "ratio")),
-                ", then ".join(
-                    dict.fromkeys(row_name(row, key) for key in ("reference_before", "reference"))
-                ),
+                row_name(row) + scope_text(row.scope),
+                ratio_text(row.ratio_before, tau),
+                ratio_text(row.ratio, tau),
+                ", then ".join(dict.fromkeys(references)),
             ]
-            for row in rows
-        ),
-        title="Ratios",
+        )
+    return Table(["Group", "Ratio then", "Ratio now", "Against"], rows_of(lines), title="Ratios")
+
+
+class _Reading(NamedTuple):
+    """Of one group or finding, in one period."""
+
+    value: float
+    status: Status
+    words: Words
+
+
+_ABSENT = _Reading(nan, Status(""), "not audited")
+_Series = dict[str, list[_Reading]]
+
+
+def trends_section(summaries: Sequence[AnySummary]) -> Section:
+    """It is empty unless some attribute was audited on different data."""
+    audits = {
+        number: summary
+        for number, summary in enumerate(summaries, 1)
+        if isinstance(summary, AuditSummary)
+    }
+    tables_of: dict[str, set[str]] = {}
+    for audit in audits.values():
+        for name in _attributes(audit):
+            tables_of.setdefault(name, set()).add(audit.data.sha256)
+    periods = any(len(tables) > 1 for tables in tables_of.values())
+    return Section(
+        "trends", "What has changed over time?", list(_trends(audits)) if periods else []
     )
+
+
+def _unlike_options(audits: Sequence[AuditSummary]) -> list[str]:
+    """The options that could move a figure, and that are not the same in all the audits."""
+    options = [
+        {
+            "reference": settings.reference,
+            "favorable": settings.favorable,
+            "threshold": settings.threshold,
+            "epsilon": settings.epsilon,
+            "delta": settings.delta,
+            "gamma": settings.gamma,
+            "tau": settings.tau,
+            "mode": settings.mode,
+            "by": settings.by,
+            "weights": settings.weights,
+        }
+        for settings in (audit.settings for audit in audits)
+    ]
+    return [name for name in options[0] if len({repr(given[name]) for given in options}) > 1]
+
+
+def _attributes(audit: AuditSummary) -> list[str]:
+    return [record.name for record in (*audit.attributes, *audit.intersections)]
+
+
+def _trends(by_number: dict[int, AuditSummary]) -> Iterator[Part]:
+    """Each group's ratio and each finding, for audits by their number among the results."""
+    audits = list(by_number.values())
+    stems = [PurePath(audit.data.file or "").stem for audit in audits]
+    header = [f"Result {number}" for number in by_number]
+    x = Axis("Result", names=list(map(str, by_number)))
+    if all(stems) and len(set(stems)) == len(stems):
+        if sum(map(len, _tails(stems))) <= _LETTERS_ON_AN_AXIS:
+            header, x = stems, Axis("", names=_tails(stems))
+        else:
+            header = [f"{name}, {stem}" for name, stem in zip(header, stems, strict=True)]
+    yield Paragraph(
+        "Each audit is taken as one period, in the order in which the results were given."
+    )
+    if unlike := _unlike_options(audits):
+        words = (
+            f"The audits differ in the options {joined(unlike)}, so a change may be due to that."
+        )
+        yield Paragraph(words, CAUTION)
+    if ratios := _ratios(audits):
+        tau = audits[-1].settings.tau
+        note = f"The dashed line is the limit of {tau:g}. A red dot fails, and an amber one could be chance."
+        yield Heading("Each group's ratio")
+        yield from _drawn(ratios, ["Group", *header], x, Axis("Ratio", [0, 1], tau), note)
+    yield from _finding_parts(audits, ["Finding", *header], x)
+
+
+def _finding_parts(audits: Sequence[AuditSummary], header: list[str], x: Axis) -> Iterator[Part]:
+    """By the gap that each carries; or by its influence, if some audit did not measure gaps."""
+    by_gap = (
+        all(audit.gap for audit in audits) and len({not audit.outcomes for audit in audits}) == 1
+    )
+    if not (series := _findings(audits, by_gap)):
+        return
+    what = "Each finding's influence: the share of decisions that rest on its columns."
+    if by_gap:
+        unit = " in percentage points" if audits[0].outcomes else ""
+        what = f"The gap that each finding's columns carry{unit}, for the group that the finding first named."
+    note = f"{what} A red dot is a proxy in that period, and a hollow one is no finding of its own."
+    yield Heading("Each finding")
+    y = Axis("Gap carried" if by_gap else "Influence", [0], percent=not by_gap)
+    yield from _drawn(series, header, x, y, note)
+
+
+def _tails(stems: Sequence[str]) -> list[str]:
+    """Without the words that all of them start with, such as the year."""
+    starts = (stems[0][: found.end()] for found in re.finditer(r"[\W_]", stems[0]))
+    shared = ["", *(start for start in starts if all(stem.startswith(start) for stem in stems))]
+    return [stem.removeprefix(shared[-1]) for stem in stems]
+
+
+def _drawn(series: _Series, header: list[str], x: Axis, y: Axis, note: str) -> Iterator[Part]:
+    """A plot for each series, and a table of them all."""
+    values = [
+        reading.value
+        for readings in series.values()
+        for reading in readings
+        if is_known(reading.value)
+    ]
+    y = replace(y, values=[*y.values, *values])
+    plots = []
+    for name, readings in series.items():
+        points = [
+            Point(
+                i,
+                reading.value,
+                tone=reading.status.tone,
+                style="ordinary" if reading.status.text else "faint",
+            )
+            for i, reading in enumerate(readings)
+            if is_known(reading.value)
+        ]
+        plots += [Plot(points, x, y, name)] if points else []
+    yield Curves(plots, note)
+    lines = ([name, *(reading.words for reading in readings)] for name, readings in series.items())
+    yield Table(header, rows_of(lines), main=1)
+
+
+def _ratios(audits: Sequence[AuditSummary]) -> _Series:
+    """Each group's ratio in each period. The reference is named in each cell if it changes."""
+    series: _Series = {}
+    tables = {i: Ratios.of(audit.impact) for i, audit in enumerate(audits) if audit.impact}
+    by_title = grouped((row for table in tables.values() for row in table.rows), title_of)
+    for period, ratios in tables.items():
+        for row in ratios.rows:
+            status, against = ratios.status(row), f"against {row.reference}"
+            steady = all(other.reference == row.reference for other in by_title[title_of(row)])
+            alarm = None if status.tone == "plain" else status
+            words: Words = spaced([ratios.text(row), alarm, None if steady else against])
+            if not is_known(row.ratio) or row.group == row.reference:
+                words = status
+            name = f"{title_of(row)}: {row.group}"
+            name += f", {against}" if steady and row.reference not in (None, row.group) else ""
+            readings = series.setdefault(name, [_ABSENT] * len(audits))
+            readings[period] = _Reading(row.ratio, status, words)
+    return series
+
+
+def _findings(audits: Sequence[AuditSummary], by_gap: bool) -> _Series:
+    """They are matched by attribute and columns, as with a baseline."""
+    series: _Series = {}
+    for first, *_ in grouped(
+        (row for audit in audits for row in all_findings(audit)), _key
+    ).values():
+        whose = f" ({row_name(first)})" if by_gap and first.group is not None else ""
+        name = f"{joined(first.columns)}, for {first.protected}{whose}"
+        series[name] = [_reading(audit, first, by_gap) for audit in audits]
+    return series
+
+
+def _key(row: Finding) -> tuple[str, tuple[str, ...]]:
+    return row.protected, row.columns
+
+
+def _reading(audit: AuditSummary, first: Finding, by_gap: bool) -> _Reading:
+    """What one audit says of the columns of the finding `first`."""
+    if first.protected not in _attributes(audit):
+        return _ABSENT
+    listed = [row for row in all_findings(audit) if row.protected == first.protected]
+    found = [row for row in listed if row.columns == first.columns]
+    status = STATUSES[found[0].status] if found else Status("")
+    shared = any(set(first.columns) & set(row.columns) for row in listed)
+    said: Words = "(in another finding)" if shared else "(no finding)"
+    if found:
+        said = status
+    if by_gap:
+        carried = _carried(audit, first, found)
+        if not is_known(carried):
+            return _Reading(nan, status, said)
+        drawn = 100 * carried if audit.outcomes else carried
+        return _Reading(drawn, status, spaced([gap_writer(audit)(carried), said]))
+    # The part that leads a finding changes from one audit to the next, and all use of its column does not.
+    rows = [*(row for row in whole_columns(audit) if row.columns == first.columns), *found]
+    if not rows:
+        return _Reading(nan, status, said)
+    return _Reading(rows[0].influence, status, spaced([percent(rows[0].influence), said]))
+
+
+def _carried(audit: AuditSummary, first: Finding, found: Sequence[Finding]) -> float:
+    """The gap that the columns of `first` carry in one audit, between the same two groups."""
+    rows: list[GapRow | Finding] = [row for row in audit.gap if (row.column,) == first.columns]
+    rows += found
+    for row in rows:
+        if same_group(row) == same_group(first) and row.reference == first.reference:
+            return row.carried
+    return nan

@@ -1,6 +1,7 @@
 """What a repair cost, and what other repairs would."""
 
 from collections.abc import Iterator
+from math import nan
 
 from proxylens.errors import quote
 from proxylens.report.parts import (
@@ -16,11 +17,12 @@ from proxylens.report.parts import (
     rows_of,
 )
 from proxylens.report.sections.causes.conditions import condition_words
-from proxylens.words import Summary, amount, figure, percent, plural, ratio_text, row_name
+from proxylens.report.wording import ratio_text, reference_name, row_name
+from proxylens.results.repair import FrontierPoint, Performance, RateChange, RepairSummary
+from proxylens.words import amount, figure, is_known, percent, plural
 
 _HEAVY_LOSS = 1 / 3
 """What `max_loss` allows by default."""
-_MOMENTS = ("before", "after", "after_at_equal_volume")
 _MEASURES = {
     "accuracy": "Accuracy",
     "agreement": "Agreement with the original",
@@ -29,110 +31,111 @@ _MEASURES = {
 }
 
 
-def cost_sentence(repair: Summary) -> str:
+def cost_sentence(repair: RepairSummary) -> str:
     """For a banner."""
-    first, _, volume = repair["performance"]
-    quality = f"{first['measure']} goes from {_move(repair, first)}"
-    if first["measure"] == "agreement":
-        quality = f"{percent(1 - first['after'])} of decisions change"
+    first, _, volume = repair.performance
+    quality = f"{first.measure} goes from {_move(repair, first)}"
+    if first.measure == "agreement":
+        quality = f"{percent(1 - first.after)} of decisions change"
     said = f"The cost: {quality}, and the {_rate_name(repair)} goes from {_move(repair, volume)}."
-    if (lost := repair["lift_lost"]) is None:
+    if not is_known(repair.lift_lost):
         return said
-    return f"{said} That keeps {max(1 - lost, 0):.0%} of the model's predictive power."
+    return f"{said} That keeps {max(1 - repair.lift_lost, 0):.0%} of the model's predictive power."
 
 
-def measured_on(repair: Summary) -> str:
+def measured_on(repair: RepairSummary) -> str:
     """The rows that the cost is measured on."""
-    settings = repair["settings"]
-    kind = "test row" if settings["test"] else "held-out row" if settings["holdout"] else "row"
-    return plural(settings["rows_reported"], kind)
+    settings = repair.settings
+    kind = "held-out row" if settings.holdout else "row"
+    return plural(settings.rows_reported, "test row" if settings.test else kind)
 
 
-def cost_parts(repair: Summary) -> Iterator[Part]:
-    settings, (*measures, volume) = repair["settings"], repair["performance"]
-    if (repair["lift_lost"] or 0) > _HEAVY_LOSS:
+def cost_parts(repair: RepairSummary) -> Iterator[Part]:
+    """The model's quality and each group's rate, before and after."""
+    settings, (*measures, volume) = repair.settings, repair.performance
+    if repair.lift_lost > _HEAVY_LOSS:
         yield Paragraph("The repair loses over a third of the model's predictive power.", CAUTION)
     rate = _rate_name(repair)
     lines = [
-        [_measure_name(row), *(_figure(repair, row, key) for key in _MOMENTS)] for row in measures
+        [_measure_name(row), *(_figure(repair, row, value) for value in _moments(row))]
+        for row in measures
     ]
     lines += [
         [rate[0].upper() + rate[1:]],
-        ["Everyone", *(_level(repair, volume[key]) for key in _MOMENTS)],
+        ["Everyone", *(_level(repair, value) for value in _moments(volume))],
     ]
     lines += [
-        [f"{row_name(row)} ({row['n']:,} people)", *(_level(repair, row[key]) for key in _MOMENTS)]
-        for row in repair["rates"]
+        [f"{row_name(row)} ({row.n:,} people)", *(_level(repair, value) for value in _moments(row))]
+        for row in repair.rates
     ]
     title = f"Before and after, on {measured_on(repair)}"
     yield Table(
         ["", "Before", "After", "After, at equal volume"], rows_of(lines), 4, title, _note(repair)
     )
-    if settings["keep_volume"] and settings["outcome"] is not None:
+    if settings.keep_volume and settings.outcome is not None:
         yield Paragraph(
             "The new model's scores were shifted so that its own cut-off keeps the volume. Its "
             "probabilities are no longer calibrated."
         )
 
 
-def _note(repair: Summary) -> str:
-    settings = repair["settings"]
+def _note(repair: RepairSummary) -> str:
+    settings = repair.settings
     sentences = [
         f"At equal volume, the cut-off or the level is moved to keep the original {_rate_name(repair)}; "
         "the saved model keeps its own, and only that was audited. If the original model was trained on "
         "these rows, its figures flatter it."
     ]
-    if settings["holdout"] and not settings["test"]:
+    if settings.holdout and not settings.test:
         sentences.append("Held-out rows are those that the repair did not learn from.")
-    if repair["lift_lost"] is not None:
+    if is_known(repair.lift_lost):
         sentences.append("Predictive power is how much better than chance a model predicts.")
-    if (blank := (settings["rows_rated"] or 0) - settings["rows_reported"]) > 0:
+    if (blank := (settings.rows_rated or 0) - settings.rows_reported) > 0:
         sentences.append(f"The rates also count {plural(blank, 'row')} with no label.")
     return " ".join(sentences)
 
 
-def price_parts(repair: Summary) -> Iterator[Part]:
-    tau = repair["before"]["settings"]["tau"]
-    if repair["prices"]:
+def price_parts(repair: RepairSummary) -> Iterator[Part]:
+    """A table of what each finding would cost to remove, if the repair worked that out."""
+    tau = repair.before.settings.tau
+    if repair.prices:
         yield Table(
             ["Columns removed", "Predictive power lost", "Ratio after", "Ratio before", "Whose"],
             rows_of(
                 [
-                    ", ".join(row["columns"]),
-                    percent(row["lift_lost"]),
-                    *(ratio_text(row[key], tau) for key in ("ratio", "ratio_before")),
-                    "-"
-                    if row["group"] is None
-                    else f"{row_name(row)}, against {row_name(row, 'reference')}",
+                    ", ".join(row.columns),
+                    percent(row.lift_lost),
+                    ratio_text(row.ratio, tau),
+                    ratio_text(row.ratio_before, tau),
+                    "-" if row.group is None else f"{row_name(row)}, against {reference_name(row)}",
                 ]
-                for row in repair["prices"]
+                for row in repair.prices
             ),
             title="What removing each finding alone would cost and gain",
         )
 
 
-def frontier_parts(repair: Summary) -> Iterator[Part]:
+def frontier_parts(repair: RepairSummary) -> Iterator[Part]:
     """Only the figures of the models that would be saved, each at its own cut-off."""
-    if not repair["frontier"]:
+    if not repair.frontier:
         return
-    first = repair["performance"][0]
-    key = "loss" if repair["settings"]["outcome"] is None else "accuracy"
-    usable = [one for one in repair["frontier"] if not (one["constant"] or one["too_costly"])]
+    first = repair.performance[0]
+    usable = [point for point in repair.frontier if not (point.constant or point.too_costly)]
 
-    def line(point: Summary) -> list[Cell]:
+    def line(point: FrontierPoint) -> list[Cell]:
         if point not in usable:
-            why = "decides alike for all" if point["constant"] else "costs too much"
-            return [_point_name(point), why, str(point["edits"]), "", ""]
-        proxy, measured = point["strongest_proxy"] or "-", _figure(repair, first | point, key)
-        words = condition_words(proxy) or (
-            proxy if len(proxy) < 60 else "a larger part of the model"
-        )
+            why = "decides alike for all" if point.constant else "costs too much"
+            return [_point_name(point), why, str(point.edits), "", ""]
+        words = "-"
+        if proxy := point.strongest_proxy:
+            in_short = proxy if len(proxy) < 60 else "a larger part of the model"
+            words = condition_words(proxy) or in_short
         return [
             _point_name(point),
-            measured,
-            str(point["edits"]),
+            _figure(repair, first, _quality(point)),
+            str(point.edits),
             words,
-            figure(point["strongest_association"]),
+            figure(point.strongest_association),
         ]
 
     yield Table(
@@ -143,67 +146,76 @@ def frontier_parts(repair: Summary) -> Iterator[Part]:
             "Strongest proxy left",
             "Its association",
         ],
-        rows_of(map(line, repair["frontier"])),
+        rows_of(map(line, repair.frontier)),
         title="Frontier: milder and stricter repairs",
         note="A lower limit on association counts weaker proxies too. To save one of these models, repair "
         "with its limit as --epsilon, and an --output.",
     )
     # Early releases kept each group's rate only at equal volume, which no saved model has.
-    if all("rates" in one for one in usable):
-        yield from _frontier_rates(repair, usable, key)
+    if all(point.rates for point in usable):
+        yield from _frontier_rates(repair, usable)
 
 
-def _frontier_rates(repair: Summary, usable: list[Summary], key: str) -> Iterator[Part]:
-    first, rate = repair["performance"][0], _rate_name(repair)
+def _frontier_rates(repair: RepairSummary, usable: list[FrontierPoint]) -> Iterator[Part]:
+    """Each group's rate under each of the repairs that could be saved."""
+    first, rate = repair.performance[0], _rate_name(repair)
 
-    def level(point: Summary, row: Summary) -> float:
-        return point["rates"][row["protected"]][str(row["group"])]
+    def level(point: FrontierPoint, row: RateChange) -> float:
+        by_group = {str(group): value for group, value in point.rates[row.protected].items()}
+        return by_group[str(row.group)]
 
     yield Table(
         ["Group", *map(_point_name, usable)],
         rows_of(
-            [row_name(r), *(_level(repair, level(one, r)) for one in usable)]
-            for r in repair["rates"]
+            [row_name(row), *(_level(repair, level(point, row)) for point in usable)]
+            for row in repair.rates
         ),
         title=f"Each group's {rate}, at each limit",
     )
-    decides = repair["settings"]["outcome"] is not None
-    y = Axis(rate, [level(one, row) for one in usable for row in repair["rates"]], percent=decides)
+    decides = repair.settings.outcome is not None
+    y = Axis(rate, [level(point, row) for point in usable for row in repair.rates], percent=decides)
     x = Axis(_measure_name(first), percent=decides)
     plots = [
-        Plot([Point(one[key], level(one, row)) for one in usable], x, y, row_name(row))
-        for row in repair["rates"]
+        Plot([Point(_quality(point), level(point, row)) for point in usable], x, y, row_name(row))
+        for row in repair.rates
     ]
     yield Curves(plots, f"Each group's {rate} under each of these repairs.")
 
 
-def _point_name(point: Summary) -> str:
-    return "original" if point["epsilon"] is None else f"{point['epsilon']:g}"
+def _point_name(point: FrontierPoint) -> str:
+    return "original" if point.epsilon is None else f"{point.epsilon:g}"
 
 
-def _measure_name(row: Summary) -> str:
-    return _MEASURES.get(row["measure"], row["measure"].capitalize())
+def _measure_name(row: Performance) -> str:
+    return _MEASURES.get(row.measure, row.measure.capitalize())
 
 
-def _rate_name(repair: Summary) -> str:
-    if repair["settings"]["outcome"] is None:
+def _rate_name(repair: RepairSummary) -> str:
+    if repair.settings.outcome is None:
         return "mean output"
-    known = repair["before"]["settings"]["favorable"] is not None
-    return (
-        "approval rate"
-        if known
-        else f"share with the outcome {quote(repair['settings']['outcome'])}"
-    )
+    known = repair.before.settings.favorable is not None
+    return "approval rate" if known else f"share with the outcome {quote(repair.settings.outcome)}"
 
 
-def _level(repair: Summary, value: float | None) -> str:
-    return amount(value) if repair["settings"]["outcome"] is None else percent(value)
+def _level(repair: RepairSummary, value: float | None) -> str:
+    return amount(value) if repair.settings.outcome is None else percent(value)
 
 
-def _figure(repair: Summary, row: Summary, key: str) -> str:
-    """Of a row of `performance`."""
-    return figure(row[key]) if row["measure"] in ("auc", "r2") else _level(repair, row[key])
+def _figure(repair: RepairSummary, row: Performance, value: float) -> str:
+    """A value of the measure that a row of `performance` has."""
+    return figure(value) if row.measure in ("auc", "r2") else _level(repair, value)
 
 
-def _move(repair: Summary, row: Summary) -> str:
-    return f"{_figure(repair, row, 'before')} to {_figure(repair, row, 'after')}"
+def _moments(row: Performance | RateChange) -> tuple[float, float, float]:
+    return row.before, row.after, row.after_at_equal_volume
+
+
+def _quality(point: FrontierPoint) -> float:
+    """A classifier's accuracy, or a regression's loss."""
+    if point.classifier:
+        return point.classifier.accuracy
+    return point.regression.loss if point.regression else nan
+
+
+def _move(repair: RepairSummary, row: Performance) -> str:
+    return f"{_figure(repair, row, row.before)} to {_figure(repair, row, row.after)}"

@@ -19,9 +19,11 @@ from proxylens.report.parts import (
 )
 from proxylens.report.sections.causes.columns import whole_columns
 from proxylens.report.sections.causes.conditions import outline
-from proxylens.report.sections.causes.findings import Finding, association_of
+from proxylens.report.sections.causes.findings import NumberedFinding, association_of
+from proxylens.results.audit import AuditSummary
+from proxylens.results.record import Scope, scope_text
 from proxylens.text import joined
-from proxylens.words import Summary, figure, percent, place_text, plural
+from proxylens.words import figure, percent, plural
 
 LIMITS = (
     "This is evidence about one model on one table. It shows neither intent nor lawfulness, and "
@@ -29,11 +31,10 @@ LIMITS = (
 )
 _MOST_PLOTTED = 20
 _EXTENTS = {"full": "In full", "bound": "Ruled out by a bound", "partial": "In part"}
-_PLAINER = {"guard": "condition", "piece": "part", "influence_error": "each finding"}
 
 
 def method_section(
-    audit: Summary, findings: Sequence[Finding], more: Sequence[Part] = ()
+    audit: AuditSummary, findings: Sequence[NumberedFinding], more: Sequence[Part] = ()
 ) -> Section:
     """`more` says how a repair or a search was done."""
     on_page: list[Part] = [Heading("What was audited"), Facts(list(_audited(audit)))]
@@ -47,23 +48,22 @@ def method_section(
     return Section("method", "How was this checked?", parts)
 
 
-def _what_counts(audit: Summary) -> str:
-    settings = audit["settings"]
-    robust, least = settings["mode"] == "robust", settings["delta_in_force"]
-    change = (
-        "the share of decisions that change" if audit["outcomes"] else "how far the output moves"
-    )
-    lowered = " (lowered because one decision is rare)" if least < settings["delta"] else ""
+def _what_counts(audit: AuditSummary) -> str:
+    """The rule for a proxy, with this audit's limits."""
+    settings = audit.settings
+    robust, least = settings.mode == "robust", settings.delta_in_force
+    change = "the share of decisions that change" if audit.outcomes else "how far the output moves"
+    lowered = " (lowered because one decision is rare)" if least < settings.delta else ""
     words = (
         "Each part of the model is measured in two ways. Association says how much it tells about a "
         f"person's group, from 0 (nothing) to 1 (everything). Influence is {change} when the part "
         "takes its value from another, random person. A part is a proxy if its association reaches "
-        f"{settings['epsilon']:g} and its influence reaches {100 * least:.2g}%{lowered}"
+        f"{settings.epsilon:g} and its influence reaches {100 * least:.2g}%{lowered}"
     )
     if not robust:
         return f"{words}. As in the published method, chance is not tested."
     words += ", overall or within a group, and chance is ruled out."
-    if settings["gamma"] is None:
+    if settings.gamma is None:
         return words
     return (
         f"{words} So is a column, or a set of columns, that reaches that association with the groups "
@@ -71,41 +71,39 @@ def _what_counts(audit: Summary) -> str:
     )
 
 
-def _audited(audit: Summary) -> Iterator[tuple[str, Words]]:
-    model, data, settings = audit["model"], audit["data"], audit["settings"]
-    checked = model["rows_checked"]
+def _audited(audit: AuditSummary) -> Iterator[tuple[str, Words]]:
+    """Facts about the model, what it gives, and the groups and segments."""
+    model, tiers = audit.model, audit.settings.threshold
+    checked = model.rows_checked
     agrees = f" proxylens's reading of it gives the same predictions on {plural(checked, 'row')}."
-    yield (
-        "Model",
-        f"{model['type']}, with {plural(model['nodes'], 'node')}.{agrees if checked else ''}",
-    )
-    tiers = settings["threshold"]
-    first = place_text({"threshold": tiers[0]}) if isinstance(tiers, list) else ""
+    yield "Model", f"{model.type}, with {plural(model.nodes, 'node')}.{agrees if checked else ''}"
+    first = scope_text(Scope(threshold=tiers[0])) if isinstance(tiers, tuple) else ""
     shares = [
-        f"{quote(one['outcome'])} for {percent(one['rows'] / data['rows'])}"
-        for one in audit["outcomes"]
+        quote(count.outcome)
+        + ("" if count.rows is None else f" for {percent(count.rows / audit.data.rows)}")
+        for count in audit.outcomes
     ]
     yield "It gives", f"{joined(shares) or 'an amount'}{first}"
-    for one in audit["attributes"]:
-        groups = [f"{group['group']} ({group['rows']:,})" for group in one["groups"]]
-        yield f"Groups of {one['name']}", ", ".join(groups)
-    if segments := dict.fromkeys(str(one["segment"]) for one in audit["segments"]):
-        yield f"Segments of {joined(settings['by'])}", ", ".join(segments)
+    for attribute in audit.attributes:
+        groups = [f"{size.group} ({size.rows:,})" for size in attribute.groups]
+        yield f"Groups of {attribute.name}", ", ".join(groups)
+    if segments := dict.fromkeys(str(record.segment) for record in audit.segments):
+        yield f"Segments of {joined(audit.settings.by or ())}", ", ".join(segments)
 
 
-def _coverage(audit: Summary) -> list[str]:
+def _coverage(audit: AuditSummary) -> list[str]:
+    """A line for each extent of search, with how many parts of each kind it covered."""
     totals: dict[str, dict[str, int]] = {extent: {} for extent in _EXTENTS}
-    for row in audit["coverage"]:
-        what = f"{row['what']}, {row['how']}" if row["extent"] == "partial" else row["what"]
-        for term, plainer in _PLAINER.items():
-            what = what.replace(term, plainer).replace("`", '"')
-        totals[row["extent"]][what] = totals[row["extent"]].get(what, 0) + row["count"]
+    for row in audit.coverage:
+        what = f"{row.what}, {row.how}" if row.extent == "partial" else row.what
+        what = row.in_words or what
+        totals[row.extent][what] = totals[row.extent].get(what, 0) + row.count
     lines = [
         f"{_EXTENTS[extent]}: {'; '.join(f'{what} ({count:,})' for what, count in counts.items())}."
         for extent, counts in totals.items()
         if counts
     ]
-    if unlisted := [f"{row['column']} ({row['pieces']:,})" for row in audit["unlisted"]]:
+    if unlisted := [f"{row.column} ({row.pieces:,})" for row in audit.unlisted]:
         lines.append(
             f"Measured and clear, but not listed, since each part singles out under {FEWEST_ROWS} "
             f"rows: {'; '.join(unlisted)}."
@@ -113,22 +111,20 @@ def _coverage(audit: Summary) -> list[str]:
     return lines
 
 
-def _plot(audit: Summary, findings: Sequence[Finding]) -> Iterator[Part]:
+def _plot(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Iterator[Part]:
     """One point for each finding, at the figures that its card gives."""
     if not findings:
         return
-    settings, named = audit["settings"], {name for one in findings for name in one.row["columns"]}
+    settings, named = audit.settings, {name for finding in findings for name in finding.row.columns}
     points = [
-        Point(association_of(row, audit), row["influence"], style="faint")
+        Point(association_of(row, audit), row.influence, style="faint")
         for row in whole_columns(audit)
-        if row["columns"][0] not in named
+        if row.columns[0] not in named
     ]
-    for one in findings[:_MOST_PLOTTED]:
-        x, y = association_of(one.row, audit), one.row["influence"]
-        said = (
-            f"Finding {one.number}: {one.claim}. Association {figure(x)}, influence {percent(y)}."
-        )
-        points.append(Point(x, y, str(one.number), said, one.anchor, one.status.tone))
+    for finding in findings[:_MOST_PLOTTED]:
+        x, y = association_of(finding.row, audit), finding.row.influence
+        said = f"Finding {finding.number}: {finding.claim}. Association {figure(x)}, influence {percent(y)}."
+        points.append(Point(x, y, str(finding.number), said, finding.anchor, finding.status.tone))
     which = (
         "a finding"
         if len(findings) <= _MOST_PLOTTED
@@ -136,17 +132,16 @@ def _plot(audit: Summary, findings: Sequence[Finding]) -> Iterator[Part]:
     )
     yield Plot(
         points,
-        Axis("Association: how much it tells about the group", [0], settings["epsilon"]),
-        Axis("Influence", [0], settings["delta_in_force"], percent=True),
+        Axis("Association: how much it tells about the group", [0], settings.epsilon),
+        Axis("Influence", [0], settings.delta_in_force, percent=True),
         "The findings against the two limits",
         f"Each number is {which}, and leads to it. Grey dots are the other columns. A finding can lie "
         "short of a dashed limit if it reaches it within one group, or if it carries a group's gap.",
     )
 
 
-def _model(audit: Summary) -> Iterator[Part]:
-    text = next((row["expression"] for row in audit["candidates"] if row["kind"] == "model"), "")
-    kinds = ("guard", "term", "branch")
-    proxies = [row["expression"] for row in audit["witnesses"] if row["kind"] in kinds]
-    if steps := outline(text, proxies):
+def _model(audit: AuditSummary) -> Iterator[Part]:
+    whole = next((row for row in audit.candidates if row.kind == "model"), None)
+    proxies = [row.expression for row in audit.witnesses if row.kind in ("guard", "term", "branch")]
+    if whole and (steps := outline(whole.expression, proxies)):
         yield from (Heading("The whole model"), steps)

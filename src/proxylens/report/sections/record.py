@@ -1,11 +1,19 @@
 """What was examined, when and how: enough to run it again, and to tell that the inputs were the same."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from proxylens.report.parts import Bullets, Facts, Lines, Section, Words
+from proxylens.report.sections.scores import request_of
+from proxylens.results import AnySummary
+from proxylens.results.audit import AuditSummary, ModelRecord
+from proxylens.results.data import CertificateSummary, DataRepairSummary, InfluenceSummary
+from proxylens.results.entries import plain
+from proxylens.results.impact import ImpactSummary
+from proxylens.results.record import FileRecord, Stamp, WritingSummary
+from proxylens.results.repair import AlternativesSummary, RepairSummary
 from proxylens.text import joined
-from proxylens.words import Summary, plural
+from proxylens.words import plural
 
 _SETTINGS = {
     "epsilon": "Least association (--epsilon)",
@@ -25,88 +33,108 @@ _SETTINGS = {
     "random_state": "Seed",
 }
 _SAID_ELSEWHERE = ("delta_in_force", "outcome", "threshold_at_equal_volume")
+_Examined = AuditSummary | ImpactSummary | CertificateSummary | DataRepairSummary | InfluenceSummary
 
 
-def examined(summary: Summary) -> Summary:
+def examined(summary: AnySummary) -> _Examined:
     """The part of a result that describes its model and data."""
-    return summary.get("before", summary)
+    return summary.before if isinstance(summary, RepairSummary | AlternativesSummary) else summary
 
 
-def model_name(summary: Summary) -> str | None:
+def model_of(summary: AnySummary) -> ModelRecord | None:
     """None for a result that is only of data."""
-    model = examined(summary).get("model")
-    return model and (model["file"] or f"{model['type']} (in memory)")
+    subject = examined(summary)
+    return subject.model if isinstance(subject, AuditSummary | InfluenceSummary) else None
 
 
-def data_name(summary: Summary) -> str:
-    return examined(summary)["data"]["file"] or "a table in memory"
+def stamp_of(summary: AnySummary) -> Stamp:
+    assert summary.stamp, "Only a part of a result has no stamp."
+    return summary.stamp
 
 
-def subject_line(summary: Summary) -> str:
-    audit = examined(summary)
-    weights = audit["settings"].get("weights")
-    data = f"Data: {data_name(summary)}, {plural(audit['data']['rows'], 'row')}"
+def written_by(summary: AnySummary) -> FileRecord | None:
+    return summary.written if isinstance(summary, WritingSummary) else None
+
+
+def model_name(summary: AnySummary) -> str | None:
+    model = model_of(summary)
+    return None if model is None else model.file or f"{model.type} (in memory)"
+
+
+def data_name(summary: AnySummary) -> str:
+    return examined(summary).data.file or "a table in memory"
+
+
+def subject_line(summary: AnySummary) -> str:
+    subject, weights = examined(summary), None
+    if isinstance(subject, AuditSummary):
+        weights = subject.settings.weights
+    elif isinstance(subject, ImpactSummary):
+        weights = request_of(subject).weights
+    data = f"Data: {data_name(summary)}, {plural(subject.data.rows, 'row')}"
     data += f", weighted by {weights}." if weights else "."
     return f"Model: {model_name(summary)}. {data}" if model_name(summary) else data
 
 
-def files_of(summary: Summary) -> list[tuple[str, Words]]:
+def files_of(summary: AnySummary) -> list[tuple[str, Words]]:
     """The names and fingerprints of what a result is about: the model, the data and any new model."""
-    audit, facts = examined(summary), list[tuple[str, Words]]()
-    if name := model_name(summary):
-        facts.append(("Model", _fingerprinted(name, audit["model"])))
-    facts.append(("Data", _fingerprinted(data_name(summary), audit["data"])))
-    if written := summary.get("written"):
-        what = "Table" if summary["result"] == "data_repair" else "Model"
-        facts.append((f"{what} written", _fingerprinted(written["file"], written)))
-    elif summary["result"] in ("repair", "alternatives"):
-        facts.append(("Model written", "none" if "written" in summary else "not recorded"))
+    facts: list[tuple[str, Words]] = []
+    if (model := model_of(summary)) and (name := model_name(summary)):
+        facts.append(("Model", _fingerprinted(name, model.sha256)))
+    facts.append(("Data", _fingerprinted(data_name(summary), examined(summary).data.sha256)))
+    if written := written_by(summary):
+        what = "Table" if isinstance(summary, DataRepairSummary) else "Model"
+        facts.append((f"{what} written", _fingerprinted(written.file, written.sha256)))
+    elif isinstance(summary, RepairSummary | AlternativesSummary):
+        facts.append(("Model written", "none" if summary.writing_known else "not recorded"))
     return facts
 
 
-def _fingerprinted(name: str, file: Summary) -> Words:
-    return Lines((name, f"SHA-256 {file['sha256']}")) if file["sha256"] else name
+def _fingerprinted(name: str, sha256: str | None) -> Words:
+    return Lines((name, f"SHA-256 {sha256}")) if sha256 else name
 
 
-def written_sentence(summary: Summary) -> str:
+def written_sentence(summary: WritingSummary) -> str:
     """For a repair or a search for alternatives."""
-    if written := summary.get("written"):
-        return f"The new model was written to {written['file']}."
-    if "written" in summary:
+    if written := summary.written:
+        return f"The new model was written to {written.file}."
+    if summary.writing_known:
         return "No model file had been written when this report was made."
     return "This result does not record whether a model file was written."
 
 
-def notes_section(notes: list[str]) -> Section:
+def notes_section(notes: Sequence[str]) -> Section:
     return Section("notes", "What else should a reader know?", [Bullets(notes)] if notes else [])
 
 
-def record_section(summary: Summary) -> Section:
-    versions = {"proxylens": summary["proxylens_version"]} | summary["versions"]
+def record_section(summary: AnySummary) -> Section:
+    stamp = stamp_of(summary)
+    versions = {"proxylens": stamp.proxylens_version, **stamp.versions}
     software = ", ".join(f"{name} {version}" for name, version in versions.items())
     pairs: list[tuple[Words, Words]] = [
         *files_of(summary),
-        ("Date of the result", summary["created"] or "not recorded"),
+        ("Date of the result", stamp.created or "not recorded"),
         *_settings(summary),
         ("Software", software),
     ]
     return Section("record", "The record", [Facts(pairs)], page_only=True)
 
 
-def _settings(summary: Summary) -> Iterator[tuple[str, str]]:
-    audit = examined(summary)
-    settings = audit["settings"] | summary["settings"]
-    if "delta" in settings:
-        lowered = settings["delta_in_force"] < settings["delta"]
-        settings["delta"] = f"{100 * settings['delta']:g}%" + (
-            ", lowered for a rare decision" if lowered else ""
-        )
+def _settings(summary: AnySummary) -> Iterator[tuple[str, str]]:
+    """Every setting that has a value, as the JSON has it. Those in `_SETTINGS` come first."""
+    subject = examined(summary)
+    settings = plain(subject.settings) | plain(summary.settings)
+    if isinstance(subject, AuditSummary):
+        delta, in_force = subject.settings.delta, subject.settings.delta_in_force
+        lowered = ", lowered for a rare decision" if in_force < delta else ""
+        settings |= {"delta": f"{100 * delta:g}%{lowered}"}
     for name, value in (dict.fromkeys(_SETTINGS) | settings).items():
         if name not in _SAID_ELSEWHERE and value not in (None, [], {}):
             yield _SETTINGS.get(name, name.replace("_", " ").capitalize()), _value_text(value)
-    for one in audit.get("attributes", ()):
-        if one["rows_without_group"]:
-            yield f"Rows with no {one['name']}", f"{one['rows_without_group']:,}"
+    if isinstance(subject, AuditSummary | ImpactSummary):
+        for attribute in subject.attributes:
+            if attribute.rows_without_group:
+                yield f"Rows with no {attribute.name}", f"{attribute.rows_without_group:,}"
 
 
 def _value_text(value: object) -> str:
@@ -118,7 +146,7 @@ def _value_text(value: object) -> str:
         case float():
             return f"{value:.6g}"
         case list():
-            return joined([_value_text(one) for one in value])
+            return joined([_value_text(item) for item in value])
         case dict():
             return json.dumps(value, ensure_ascii=False)
     return str(value)

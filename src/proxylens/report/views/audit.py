@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from proxylens.report.parts import (
+    VERDICTS,
     Banner,
     Bullets,
     Heading,
@@ -14,21 +15,26 @@ from proxylens.report.parts import (
     Table,
     rows_of,
 )
-from proxylens.report.sections.causes.answers import NEXT, causes_answer, decided_answer, next_steps
-from proxylens.report.sections.causes.columns import columns_section
+from proxylens.report.sections.causes.answers import (
+    NEXT,
+    causes_answer,
+    decided_answer,
+    direct_use,
+    next_steps,
+    verdict_sentences,
+)
+from proxylens.report.sections.causes.columns import columns_section, gap_parts
 from proxylens.report.sections.causes.conditions import condition_words
 from proxylens.report.sections.causes.findings import (
-    Finding,
+    NumberedFinding,
     association_of,
     cards,
     numbered,
     with_status,
 )
-from proxylens.report.sections.causes.gaps import gap_parts
-from proxylens.report.sections.causes.verdicts import direct_use, verdict_sentences
 from proxylens.report.sections.changes import changes_section
 from proxylens.report.sections.method import method_section
-from proxylens.report.sections.people.answers import (
+from proxylens.report.sections.people import (
     WHO,
     people_answer,
     people_glance,
@@ -36,17 +42,18 @@ from proxylens.report.sections.people.answers import (
     people_parts,
 )
 from proxylens.report.sections.record import notes_section, subject_line
-from proxylens.report.tones import VERDICTS
-from proxylens.words import Summary, figure, percent, some_of
+from proxylens.report.wording import some_of
+from proxylens.results.audit import AuditSummary, CandidateRow
+from proxylens.words import figure, percent
 
 _CAUSES = Link("What causes it?", "causes")
 _DECIDED = Link("What was decided?", "decided")
 _NEAREST = 3
 
 
-def audit_view(audit: Summary, more: Sequence[Section] = ()) -> Report:
+def audit_view(audit: AuditSummary, more: Sequence[Section] = ()) -> Report:
     """`more` go after what was decided, and can have their own advice on what could be done."""
-    findings = numbered(audit, "findings", "unconfirmed", "accepted")
+    findings = numbered(audit)
     accepted, steps = with_status(findings, "accepted"), next_steps(audit)
     sentences = [*verdict_sentences(audit), *direct_use(findings), *people_headline(audit)]
     answers = [
@@ -62,42 +69,42 @@ def audit_view(audit: Summary, more: Sequence[Section] = ()) -> Report:
         changes_section(audit),
         Section.under(_DECIDED, [Paragraph(decided_answer(audit, findings)), *cards(accepted)]),
         *more,
-        *([] if any(one.anchor == NEXT.anchor for one in more) else [advice]),
-        notes_section(audit["notes"]),
+        *([] if any(section.anchor == NEXT.anchor for section in more) else [advice]),
+        notes_section(audit.notes),
         columns_section(audit, findings),
         method_section(audit, findings),
     ]
-    banner = Banner(*VERDICTS[audit["verdict"]], sentences)
+    banner = Banner(*VERDICTS[audit.verdict], sentences)
     return Report(
         "Proxy audit", subject_line(audit), banner, answers, people_glance(audit), sections
     )
 
 
-def _causes(audit: Summary, findings: Sequence[Finding]) -> Iterator[Part]:
+def _causes(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Iterator[Part]:
     yield from gap_parts(audit, findings)
     for status, title in (("witness", "Findings"), ("unconfirmed", "Not confirmed")):
-        if own := with_status(findings, status):
-            yield from (Heading(title), *cards(own))
-    if not audit["findings"]:
+        if listed := with_status(findings, status):
+            yield from (Heading(title), *cards(listed))
+    if not audit.findings:
         yield _nearest(audit)
 
 
-def _nearest(audit: Summary) -> Table:
+def _nearest(audit: AuditSummary) -> Table:
     """With nothing found, the reader needs to see how near anything came."""
-    least, needed = audit["settings"]["epsilon"], audit["settings"]["delta_in_force"]
+    least, needed = audit.settings.epsilon, audit.settings.delta_in_force
 
-    def nearness(row: Summary) -> float:
-        influence = max(row["influence"], row["group_influence"])
+    def nearness(row: CandidateRow) -> float:
+        influence = max(row.influence, row.group_influence)
         return min(association_of(row, audit) / (least or 1), influence / (needed or 1))
 
-    rows: dict[str, Summary] = {}
-    for row in sorted(audit["candidates"], key=nearness, reverse=True):
-        if row["status"] == "clear" and len(rows) < _NEAREST:
+    rows: dict[str, CandidateRow] = {}
+    for row in sorted(audit.candidates, key=nearness, reverse=True):
+        if row.status == "clear" and len(rows) < _NEAREST:
             rows.setdefault(_name(row), row)
     return Table(
         ["Part of the model", "Association", "Influence", "Attribute"],
         rows_of(
-            [name, figure(association_of(row, audit)), percent(row["influence"]), row["protected"]]
+            [name, figure(association_of(row, audit)), percent(row.influence), row.protected]
             for name, row in rows.items()
         ),
         title="What came nearest to being a proxy",
@@ -105,10 +112,10 @@ def _nearest(audit: Summary) -> Table:
     )
 
 
-def _name(row: Summary) -> str:
-    columns = some_of(row["columns"], 4)
-    if row["kind"] == "model":
+def _name(row: CandidateRow) -> str:
+    columns = some_of(row.columns, 4)
+    if row.kind == "model":
         return "The whole model"
-    if row["kind"] in ("column", "set"):
+    if row.kind in ("column", "set"):
         return f"All use of {columns}"
-    return condition_words(row["expression"]) or f"A part that reads {columns or 'no column'}"
+    return condition_words(row.expression) or f"A part that reads {columns or 'no column'}"

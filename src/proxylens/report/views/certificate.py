@@ -1,9 +1,10 @@
 """A certificate: whether the data gives a group away well enough for some rule to treat it worse."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from proxylens.report.parts import (
     IN_DOUBT,
+    VERDICTS,
     Banner,
     Bar,
     Cell,
@@ -20,11 +21,19 @@ from proxylens.report.parts import (
     rows_of,
 )
 from proxylens.report.sections.causes.answers import NEXT
-from proxylens.report.sections.people.answers import WHO
-from proxylens.report.sections.people.guessing import GUESSING, guessed, guessing_scale
+from proxylens.report.sections.people import WHO
 from proxylens.report.sections.record import notes_section, subject_line
-from proxylens.report.tones import VERDICTS
-from proxylens.words import Summary, percent, row_name, same_group, some_of, two_digits
+from proxylens.report.wording import (
+    GUESSING,
+    guessed,
+    reference_name,
+    row_name,
+    same_group,
+    some_of,
+    two_digits,
+)
+from proxylens.results.data import CertificateSummary, Leak, Predictability, PredictorError
+from proxylens.words import is_known, percent
 
 _CAUSES = Link("What gives the group away?", "causes")
 _STATUSES = {
@@ -44,13 +53,14 @@ _METHOD = (
 )
 
 
-def certificate_view(certificate: Summary) -> Report:
+def certificate_view(certificate: CertificateSummary) -> Report:
+    """How well each group can be guessed, and which columns give it away."""
     verdict, tau, rows = (
-        certificate["verdict"],
-        certificate["settings"]["tau"],
-        certificate["table"],
+        certificate.verdict,
+        certificate.settings.tau,
+        certificate.table,
     )
-    names = some_of([row_name(row) for row in rows if row["status"] == verdict], 6)
+    names = some_of([row_name(row) for row in rows if row.status == verdict], 6)
     said = {
         "found": f"The data gives away who is {names}, so some rule on it could treat them worse, "
         f"selecting them at under {tau:g} of another group's rate. That does not show that "
@@ -59,9 +69,7 @@ def certificate_view(certificate: Summary) -> Report:
         f"under {tau:g}.",
         "inconclusive": f"The data can be neither certified nor shown to give away who is {names}.",
     }
-    leaks = list(
-        dict.fromkeys(one["column"] for one in certificate["leaks"] if one["ber_high"] < 0.5)
-    )
+    leaks = list(dict.fromkeys(leak.column for leak in certificate.leaks if leak.ber_high < 0.5))
     causes = f"Each on its own: {some_of(leaks, 5)}." if leaks else "No column does on its own."
     steps = [] if verdict == "none_found" else [Paragraph(_STEPS)]
     answers = [
@@ -73,7 +81,7 @@ def certificate_view(certificate: Summary) -> Report:
         Section.under(WHO, (part for row in rows for part in _group_parts(row, certificate))),
         Section.under(_CAUSES, [Paragraph(causes), *_leaks(certificate)]),
         Section.under(NEXT, steps),
-        notes_section(certificate["notes"]),
+        notes_section(certificate.notes),
         Section("method", "How was this checked?", [Paragraph(_METHOD)]),
     ]
     title, banner = (
@@ -83,12 +91,12 @@ def certificate_view(certificate: Summary) -> Report:
     return Report(title, subject_line(certificate), banner, answers, [_glance(rows)], sections)
 
 
-def _affected(rows: list[Summary], verdict: str) -> str:
+def _affected(rows: Sequence[Predictability], verdict: str) -> str:
     sentences = [
-        f"The other columns tell {row_name(row)} from {row_name(row, 'reference')} "
-        f"{guessed(row['ber'])} of the time."
+        f"The other columns tell {row_name(row)} from {reference_name(row)} "
+        f"{guessed(row.ber)} of the time."
         for row in rows
-        if row["status"] == verdict and row["ber"] is not None
+        if row.status == verdict and is_known(row.ber)
     ]
     return (
         " ".join([*sentences[:3], "A coin toss gets 50%."])
@@ -97,23 +105,25 @@ def _affected(rows: list[Summary], verdict: str) -> str:
     )
 
 
-def _scale(row: Summary) -> Scale:
-    return guessing_scale(None if row["ber_needed"] is None else 1 - row["ber_needed"])
+def _scale(row: Predictability) -> Scale:
+    return Scale(0, 1, 1 - row.ber_needed if is_known(row.ber_needed) else None)
 
 
-def _bar(one: Summary, row: Summary, tone: Tone = "plain") -> Cell:
+def _bar(
+    guess: Predictability | PredictorError | Leak, row: Predictability, tone: Tone = "plain"
+) -> Cell:
     """For a group's row, or one of its predictors or columns."""
-    if one["ber"] is None:
+    if not is_known(guess.ber):
         return "-"
-    ends = 1 - one["ber_high"], 1 - one["ber_low"]
-    return Bar(guessed(one["ber"]), 1 - one["ber"], _scale(row), tone, ends)
+    ends = 1 - guess.ber_high, 1 - guess.ber_low
+    return Bar(guessed(guess.ber), 1 - guess.ber, _scale(row), tone, ends)
 
 
-def _glance(rows: list[Summary]) -> Table:
+def _glance(rows: Sequence[Predictability]) -> Table:
     return Table(
         ["Group", "Guessed rightly", "Result"],
         rows_of(
-            [_pair(row), _bar(row, row, _STATUSES[row["status"]].tone), _STATUSES[row["status"]]]
+            [_pair(row), _bar(row, row, _STATUSES[row.status].tone), _STATUSES[row.status]]
             for row in rows
         ),
         title="How well each group can be guessed from the data",
@@ -122,48 +132,53 @@ def _glance(rows: list[Summary]) -> Table:
     )
 
 
-def _pair(row: Summary) -> str:
-    return f"{row_name(row)}, against {row_name(row, 'reference')}"
+def _pair(row: Predictability) -> str:
+    return f"{row_name(row)}, against {reference_name(row)}"
 
 
-def _group_parts(row: Summary, certificate: Summary) -> Iterator[Part]:
+def _group_parts(row: Predictability, certificate: CertificateSummary) -> Iterator[Part]:
+    """One group's figures against the limit, and how well each predictor guesses it."""
     yield Heading(_pair(row))
-    status = _STATUSES[row["status"]]
-    if row["beta"] is None:
-        yield Paragraph(f"People in the group: {row['n']:,}. {row['reason']}", status)
+    status = _STATUSES[row.status]
+    if not is_known(row.beta):
+        yield Paragraph(f"People in the group: {row.n:,}. {row.reason}", status)
         return
     words = (
-        f"{row['reason']} Of its {row['n']:,} people, {percent(row['beta'])} are selected. "
+        f"{row.reason} Of its {row.n:,} people, {percent(row.beta)} are selected. "
         "At that rate, the "
-        f"limit is to be guessed rightly {guessed(row['ber_threshold'])} of the time, or "
-        f"{guessed(row['ber_needed'])} allowing for chance."
+        f"limit is to be guessed rightly {guessed(row.ber_threshold)} of the time, or "
+        f"{guessed(row.ber_needed)} allowing for chance."
     )
-    if row["ratio_bound"] is not None:
+    if is_known(row.ratio_bound):
         words += (
             " Unless a better method exists, a rule that selects as many has a ratio of at least "
-            f"{two_digits(row['ratio_bound'])}."
+            f"{two_digits(row.ratio_bound)}."
         )
     yield Paragraph(words, status)
-    own = [one for one in certificate["predictors"] if same_group(one) == same_group(row)]
-    yield _guesses("Guessed from", [_predictor(one) for one in own], own, row)
+    guesses = [guess for guess in certificate.predictors if same_group(guess) == same_group(row)]
+    yield _guesses("Guessed from", [_predictor(guess) for guess in guesses], guesses, row)
 
 
-def _predictor(row: Summary) -> str:
-    name = row["predictor"]
+def _predictor(row: PredictorError) -> str:
+    name = row.predictor
     return "the decisions alone" if name == "decisions" else f"all columns ({name})"
 
 
-def _leaks(certificate: Summary) -> Iterator[Part]:
-    for row in certificate["table"]:
-        if own := [one for one in certificate["leaks"] if same_group(one) == same_group(row)]:
-            yield _guesses("Column", [one["column"] for one in own], own, row, _pair(row))
+def _leaks(certificate: CertificateSummary) -> Iterator[Part]:
+    for row in certificate.table:
+        if leaks := [leak for leak in certificate.leaks if same_group(leak) == same_group(row)]:
+            yield _guesses("Column", [leak.column for leak in leaks], leaks, row, _pair(row))
 
 
 def _guesses(
-    kind: str, names: list[str], rows: list[Summary], group: Summary, title: str = ""
+    kind: str,
+    names: list[str],
+    rows: Sequence[PredictorError | Leak],
+    group: Predictability,
+    title: str = "",
 ) -> Table:
     lines = (
-        [name, _bar(one, group), f"{guessed(one['ber_high'])} to {guessed(one['ber_low'])}"]
-        for name, one in zip(names, rows, strict=True)
+        [name, _bar(guess, group), f"{guessed(guess.ber_high)} to {guessed(guess.ber_low)}"]
+        for name, guess in zip(names, rows, strict=True)
     )
     return Table([kind, "Guessed rightly", "Range"], rows_of(lines), title=title)

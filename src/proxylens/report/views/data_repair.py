@@ -1,6 +1,6 @@
 """A data repair: whether the groups can still be told apart, and what it took."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from proxylens.report.parts import (
     IN_DOUBT,
@@ -15,25 +15,25 @@ from proxylens.report.parts import (
     Plot,
     Point,
     Report,
+    Scale,
     Section,
     Status,
     Table,
     rows_of,
 )
-from proxylens.report.sections.people.guessing import GUESSING, guessed, guessing_scale
 from proxylens.report.sections.record import notes_section, subject_line
-from proxylens.text import joined
-from proxylens.words import (
-    Summary,
-    amount,
+from proxylens.report.wording import (
+    GUESSING,
     grouped,
+    guessed,
     is_under,
-    percent,
-    plural,
     ratio_text,
     some_of,
     two_digits,
 )
+from proxylens.results.data import ColumnMovement, DataRepairSummary, Guessing, RepairCurvePoint
+from proxylens.text import joined
+from proxylens.words import amount, is_known, percent, plural
 
 _GUESSED = Link("Can the groups still be guessed?", "who")
 _DONE = Link("What was done?", "done")
@@ -50,39 +50,37 @@ _METHOD = (
 )
 
 
-def data_repair_view(repair: Summary) -> Report:
-    guesses, curves = repair["guessing"], repair["curves"]
+def data_repair_view(repair: DataRepairSummary) -> Report:
+    guesses, curves = repair.guessing, repair.curves
     answers = [(_GUESSED, _guess_answer(guesses)), (_DONE, _done(repair))]
     answers += [(_COST, _cost(repair))] if curves else []
     unmeasured = Paragraph(_guess_answer(guesses), IN_DOUBT)
     sections = [
         Section.under(_GUESSED, [_guess_table(guesses, bars=False) if guesses else unmeasured]),
-        Section.under(_DONE, [_movement(repair["movement"])]),
+        Section.under(_DONE, [_movement(repair.movement)]),
         Section.under(_COST, _curves(repair) if curves else []),
-        notes_section(repair["notes"]),
+        notes_section(repair.notes),
         Section("method", "How was this checked?", [Paragraph(_METHOD)]),
     ]
     glance = [_guess_table(guesses, bars=True)] if guesses else []
     return Report("Data repair", subject_line(repair), _banner(repair), answers, glance, sections)
 
 
-def _status(row: Summary) -> Status:
-    if row["ber_after"] < row["ber_before"] - _NOTABLE:
+def _status(row: Guessing) -> Status:
+    if row.ber_after < row.ber_before - _NOTABLE:
         return Status("Easier to guess", "fails")
     return (
-        Status("Can be guessed", "caution")
-        if row["ber_after"] < 0.5 - _NOTABLE
-        else Status("Hidden")
+        Status("Can be guessed", "caution") if row.ber_after < 0.5 - _NOTABLE else Status("Hidden")
     )
 
 
-def _banner(repair: Summary) -> Banner:
-    if not any(row["changed"] for row in repair["movement"]):
+def _banner(repair: DataRepairSummary) -> Banner:
+    if not any(row.changed for row in repair.movement):
         said = f"Nothing was changed {_how(repair)}. The table tells the groups apart as well as it did."
         return Banner("caution", "UNCHANGED", [said])
-    by_tone = grouped(repair["guessing"], lambda row: _status(row).tone)
-    names = {tone: joined([str(row["group"]) for row in rows]) for tone, rows in by_tone.items()}
-    attribute = joined(_attributes(repair))
+    by_tone = grouped(repair.guessing, lambda row: _status(row).tone)
+    names = {tone: joined([str(row.group) for row in rows]) for tone, rows in by_tone.items()}
+    attribute = joined(repair.protected)
     if "fails" in names:
         return Banner(
             "fails",
@@ -96,34 +94,27 @@ def _banner(repair: Summary) -> Banner:
     return Banner("passes", "REPAIRED", [hidden if names else _guess_answer([])])
 
 
-def _attributes(repair: Summary) -> list[str]:
-    protected = repair["settings"]["protected"]
-    return [protected] if isinstance(protected, str) else list(map(str, protected))
+def _how(repair: DataRepairSummary) -> str:
+    return f"at level {repair.level:g}, by the {repair.method} method"
 
 
-def _how(repair: Summary) -> str:
-    return f"at level {repair['settings']['level']:g}, by the {repair['settings']['method']} method"
-
-
-def _guess_answer(rows: list[Summary]) -> str:
+def _guess_answer(rows: Sequence[Guessing]) -> str:
     if not rows:
         return "The groups are too small to test whether they can still be guessed."
-    row = min(rows, key=lambda one: one["ber_after"])
+    row = min(rows, key=lambda row: row.ber_after)
     return (
-        f"The columns tell {row['group']} from {row['reference']} {guessed(row['ber_after'])} of the time, "
-        f"against {guessed(row['ber_before'])} before. A coin toss gets 50%."
+        f"The columns tell {row.group} from {row.reference} {guessed(row.ber_after)} of the time, "
+        f"against {guessed(row.ber_before)} before. A coin toss gets 50%."
     )
 
 
-def _guess_table(rows: list[Summary], bars: bool) -> Table:
+def _guess_table(rows: Sequence[Guessing], bars: bool) -> Table:
     lines: list[list[Cell]] = []
     for row in rows:
-        status, after = _status(row), guessed(row["ber_after"])
-        bar = Bar(
-            after, 1 - row["ber_after"], guessing_scale(), status.tone, other=1 - row["ber_before"]
-        )
-        name = f"{row['group']}, against {row['reference']}"
-        lines.append([name, guessed(row["ber_before"]), bar if bars else after, status])
+        status, after = _status(row), guessed(row.ber_after)
+        bar = Bar(after, 1 - row.ber_after, Scale(0, 1, 0.5), status.tone, other=1 - row.ber_before)
+        name = f"{row.group}, against {row.reference}"
+        lines.append([name, guessed(row.ber_before), bar if bars else after, status])
     note = GUESSING + (" That is the dashed line. A ring is the figure before." if bars else "")
     return Table(
         ["Group", "Before", "After", "Result"],
@@ -134,27 +125,25 @@ def _guess_table(rows: list[Summary], bars: bool) -> Table:
     )
 
 
-def _done(repair: Summary) -> str:
-    moved = sorted(
-        (row for row in repair["movement"] if row["changed"]), key=lambda row: -row["changed"]
-    )
-    names = f": {some_of([str(row['column']) for row in moved], 6)}" if moved else ""
+def _done(repair: DataRepairSummary) -> str:
+    moved = sorted((row for row in repair.movement if row.changed), key=lambda row: -row.changed)
+    names = f": {some_of([str(row.column) for row in moved], 6)}" if moved else ""
     return (
-        f"Values were changed in {len(moved):,} of {plural(len(repair['movement']), 'column')}, "
+        f"Values were changed in {len(moved):,} of {plural(len(repair.movement), 'column')}, "
         f"{_how(repair)}{names}."
     )
 
 
-def _movement(rows: list[Summary]) -> Table:
-    scale = guessing_scale(None)
+def _movement(rows: Sequence[ColumnMovement]) -> Table:
+    scale = Scale(0, 1)
     return Table(
         ["Column", "Rows changed", "Mean shift", "In standard deviations"],
         rows_of(
             [
-                str(row["column"]),
-                Bar(percent(row["changed"]), row["changed"], scale),
-                amount(row["mean_shift"]),
-                two_digits(row["mean_shift_in_deviations"]),
+                str(row.column),
+                Bar(percent(row.changed), row.changed, scale),
+                amount(row.mean_shift),
+                two_digits(row.mean_shift_in_deviations),
             ]
             for row in rows
         ),
@@ -162,35 +151,36 @@ def _movement(rows: list[Summary]) -> Table:
     )
 
 
-def _applied(repair: Summary) -> float:
+def _applied(repair: DataRepairSummary) -> float:
     """The level of the sweep that is nearest to that of the repair."""
     return min(
-        (row["level"] for row in repair["curves"]),
-        key=lambda level: abs(level - repair["settings"]["level"]),
+        (row.level for row in repair.curves),
+        key=lambda level: abs(level - repair.level),
     )
 
 
-def _cost(repair: Summary) -> str:
-    name, rows = next(iter(grouped(repair["curves"], lambda row: row["classifier"]).items()))
-    then, now = rows[0], next(row for row in rows if row["level"] == _applied(repair))
+def _cost(repair: DataRepairSummary) -> str:
+    name, rows = next(iter(grouped(repair.curves, lambda row: row.classifier).items()))
+    then, now = rows[0], next(row for row in rows if row.level == _applied(repair))
     return (
         f"For a trial model ({name}), the ratio of the groups' selection rates "
-        f"goes from {ratio_text(then['ratio'], _TAU)} to "
-        f"{ratio_text(now['ratio'], _TAU)}, and accuracy from {percent(then['utility'])} to "
-        f"{percent(now['utility'])}."
+        f"goes from {ratio_text(then.ratio, _TAU)} to "
+        f"{ratio_text(now.ratio, _TAU)}, and accuracy from {percent(then.utility)} to "
+        f"{percent(now.utility)}."
     )
 
 
-def _curves(repair: Summary) -> Iterator[Part]:
-    curves, applied = repair["curves"], _applied(repair)
-    models = grouped(curves, lambda row: row["classifier"])
+def _curves(repair: DataRepairSummary) -> Iterator[Part]:
+    """What trial models gain and lose at each level of repair."""
+    curves, applied = repair.curves, _applied(repair)
+    models = grouped(curves, lambda row: row.classifier)
 
-    def cell(row: Summary) -> Cell:
-        ratio, accuracy = ratio_text(row["ratio"], _TAU), f" at {percent(row['utility'])}"
-        failing = row["level"] == applied and is_under(row["ratio"], _TAU)
+    def cell(row: RepairCurvePoint) -> Cell:
+        ratio, accuracy = ratio_text(row.ratio, _TAU), f" at {percent(row.utility)}"
+        failing = row.level == applied and is_under(row.ratio, _TAU)
         return [Status(ratio, "caution") if failing else ratio, accuracy]
 
-    levels = grouped(curves, lambda row: row["level"])
+    levels = grouped(curves, lambda row: row.level)
     yield Table(
         ["Level", *models],
         rows_of(
@@ -202,17 +192,20 @@ def _curves(repair: Summary) -> Iterator[Part]:
         "Level 0 is no repair, and 1 is full repair. The ratio is the selection rate of the group that fared "
         "worst, divided by that of the group that fared best. Accuracy counts both outcomes equally.",
     )
-    for key, title, limit in (("ratio", "Ratio", _TAU), ("utility", "Accuracy", None)):
-        y = Axis(
-            title, [row[key] for row in curves if row[key] is not None], limit, percent=not limit
-        )
-        plots = [
-            Plot(
-                [Point(r["level"], r[key]) for r in rows if r[key] is not None],
-                Axis("Level of repair"),
-                y,
-                name,
-            )
-            for name, rows in models.items()
-        ]
-        yield Curves(plots, f"{title} at each level of repair, on held-out rows.")
+    yield _curves_of(curves, "Ratio", lambda row: row.ratio, _TAU)
+    yield _curves_of(curves, "Accuracy", lambda row: row.utility, None)
+
+
+def _curves_of(
+    curves: Sequence[RepairCurvePoint],
+    title: str,
+    value_of: Callable[[RepairCurvePoint], float],
+    limit: float | None,
+) -> Curves:
+    """A plot of one figure for each trial model. A figure with no limit is a share."""
+    y = Axis(title, list(filter(is_known, map(value_of, curves))), limit, percent=not limit)
+    plots = []
+    for name, rows in grouped(curves, lambda row: row.classifier).items():
+        points = [Point(row.level, value_of(row)) for row in rows if is_known(value_of(row))]
+        plots.append(Plot(points, Axis("Level of repair"), y, name))
+    return Curves(plots, f"{title} at each level of repair, on held-out rows.")

@@ -1,8 +1,10 @@
 """An impact: whose decisions differ, and whether that holds in scores, errors and like-for-like."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from proxylens.report.parts import (
+    VERDICTS,
     Banner,
     Cell,
     Link,
@@ -16,48 +18,42 @@ from proxylens.report.parts import (
     rows_of,
 )
 from proxylens.report.sections.causes.answers import NEXT
-from proxylens.report.sections.people.answers import (
-    WHO,
-    favorable_meaning,
-    rate_parts,
-    rates_answer,
-)
-from proxylens.report.sections.people.ratios import Ratios
-from proxylens.report.sections.people.scores import (
+from proxylens.report.sections.people import WHO, favorable_meaning, rate_parts, rates_answer
+from proxylens.report.sections.ratios import Ratios, regressed_ratio
+from proxylens.report.sections.record import notes_section, subject_line
+from proxylens.report.sections.scores import (
     by_attribute,
     is_significant,
+    request_of,
     score_parts,
     score_sentences,
 )
-from proxylens.report.sections.people.segments import segment_sentences
-from proxylens.report.sections.record import notes_section, subject_line
-from proxylens.report.tones import VERDICTS
-from proxylens.text import joined
-from proxylens.words import (
-    Summary,
-    amount,
+from proxylens.report.sections.subgroups import segment_sentences
+from proxylens.report.wording import (
     count_text,
-    figure,
     grouped,
     is_under,
+    or_zero,
     p_text,
-    percent,
-    place_text,
     range_text,
+    reference_name,
     row_name,
     some_of,
-    tau_text,
     two_digits,
 )
+from proxylens.results.impact import AdjustedGap, ErrorRates, ImpactSummary, Ratio, StratifiedRatio
+from proxylens.results.record import scope_text
+from proxylens.text import joined
+from proxylens.words import amount, figure, is_known, percent, tau_text
 
 _CAUSES = Link("What causes it?", "causes")
 _SCORES = Link("Do the scores differ?", "scores")
-_ERRORS = {
-    "false_negative_rate": "Refused, of those with a good outcome",
-    "false_positive_rate": "Selected, of those with a bad outcome",
-    "precision": "Good outcome, of those selected",
-    "accuracy": "Decided rightly",
-}
+_ERRORS = (
+    "Refused, of those with a good outcome",
+    "Selected, of those with a bad outcome",
+    "Good outcome, of those selected",
+    "Decided rightly",
+)
 _NO_MODEL = (
     "This compares decisions only. It does not look at a model, so it cannot say why they differ."
 )
@@ -66,16 +62,17 @@ _AUDIT = (
 )
 
 
-def impact_view(impact: Summary) -> Report:
+def impact_view(impact: ImpactSummary) -> Report:
+    """The ratios lead. Scores, errors and adjusted gaps follow, if they were asked for."""
     ratios, scores = Ratios.of(impact), score_sentences(impact)
     sentences = [*_doubts(impact), *ratios.headline(), *segment_sentences(impact)]
     sentences += [ratios.compared(row) for row in ratios.under[:1]]
-    if impact["verdict"] == "none_found":
+    if impact.verdict == "none_found":
         # The screen of rates says nothing about a price, so a headline that passes must.
-        sentences += [*impact["segments_not_judged"], *scores]
-    steps = [] if impact["verdict"] == "none_found" else [Paragraph(_AUDIT)]
+        sentences += [*(impact.segments_not_judged or ()), *scores]
+    steps = [] if impact.verdict == "none_found" else [Paragraph(_AUDIT)]
     answers: list[tuple[Link, Words]] = [(WHO, rates_answer(impact)), (_CAUSES, _causes(impact))]
-    if impact["scores"]:
+    if impact.scores:
         answers.append(
             (
                 _SCORES,
@@ -90,50 +87,42 @@ def impact_view(impact: Summary) -> Report:
         Section("errors", "Do the mistakes differ?", list(_errors(impact))),
         Section("nyc", "New York City's bias-audit tables", list(_nyc(impact))),
         Section.under(NEXT, steps),
-        notes_section(impact["notes"]),
+        notes_section(impact.notes),
         Section("method", "How was this checked?", [Paragraph(_method(impact))]),
     ]
-    banner = Banner(*VERDICTS[impact["verdict"]], sentences)
+    banner = Banner(*VERDICTS[impact.verdict], sentences)
     glance = [ratios.glance(favorable_meaning(impact))]
     return Report("Disparate impact", subject_line(impact), banner, answers, glance, sections)
 
 
-def _doubts(impact: Summary) -> list[str]:
+def _doubts(impact: ImpactSummary) -> list[str]:
     """The reason for the verdict, where that is not a ratio under tau."""
-    verdict, tau = impact["verdict"], impact["settings"]["tau"]
-    rows = [
-        r
-        for key in ("table", "stratified", "segments")
-        for r in impact[key]
-        if r["status"] == verdict
-    ]
-    if verdict == "none_found" or any(is_under(row["ratio"], tau) for row in rows):
+    every: list[Ratio | StratifiedRatio] = [*impact.table, *impact.stratified, *impact.segments]
+    rows = [row for row in every if row.status == impact.verdict]
+    if impact.verdict == "none_found" or any(
+        is_under(row.ratio, impact.settings.tau) for row in rows
+    ):
         return []
     if rows:
-        row = min(rows, key=lambda one: one.get("ratio_regressed") or 1)
-        whose = (
-            f"For {row_name(row)}{place_text(row)}: "
-            if row.get("ratio_regressed") is not None
-            else ""
-        )
-        return [
-            whose
-            + (row.get("reason") or f"No ratio can be given within {impact['settings']['by']}.")
-        ]
-    if impact["rests_on_withheld"]:
+        row = min(rows, key=lambda row: or_zero(regressed_ratio(row)) or 1)
+        estimated = is_known(regressed_ratio(row))
+        whose = f"For {row_name(row)}{scope_text(row.scope)}: " if estimated else ""
+        reason = row.reason if isinstance(row, Ratio) else None
+        return [whose + (reason or f"No ratio can be given within {impact.settings.by}.")]
+    if impact.rests_on_withheld:
         return [
             "The verdict rests on a group or segment that is too small for its figures to be shown."
         ]
-    return impact["notes"][:1]
+    return list(impact.notes[:1])
 
 
-def _causes(impact: Summary) -> str:
-    if not impact["adjusted"]:
+def _causes(impact: ImpactSummary) -> str:
+    if not impact.adjusted:
         return _NO_MODEL
     rows = [
         row
-        for row in impact["adjusted"]
-        if is_significant(row["p_value"]) or is_significant(row["gap_p_value"])
+        for row in impact.adjusted
+        if is_significant(row.p_value) or is_significant(row.gap_p_value)
     ]
     names = list(dict.fromkeys(row_name(row) for row in rows))
     remains = (
@@ -141,79 +130,123 @@ def _causes(impact: Summary) -> str:
         if names
         else "no gap is shown to be more than chance"
     )
-    return f"Among people with the same {joined(impact['settings']['controls'])}, {remains}."
+    return f"Among people with the same {joined(request_of(impact).controls or ())}, {remains}."
 
 
-def _adjusted(impact: Summary) -> Iterator[Part]:
-    rows, settings = impact["adjusted"], impact["settings"]
-    measures = (
-        (
-            "marginal_effect",
-            "Gap in the rate, in percentage points",
-            "p_value",
-            lambda x: figure(x and 100 * x, 1),
-        ),
-        (
-            "odds_ratio",
-            "Odds of being selected, as a multiple of the reference's",
-            "p_value",
-            two_digits,
-        ),
-        ("gap", f"Gap in {settings.get('score')}", "gap_p_value", amount),
-    )
-    for key, title, test, text in measures:
-        lines: list[list[Cell]] = [
-            [
-                row_name(row) + place_text(row),
-                text(row[key]),
-                Status("Gap remains", "caution")
-                if is_significant(row[test])
-                else Status("Could be chance"),
-                text(row[f"raw_{key}"]),
-                row_name(row, "reference"),
-                range_text(row[f"{key}_low"], row[f"{key}_high"], text),
-                p_text(row[test]),
-            ]
+def _adjusted(impact: ImpactSummary) -> Iterator[Part]:
+    """A table for each measure of the gap among people with the same controls."""
+    rows, request = impact.adjusted, request_of(impact)
+    yield from _adjusted_table(
+        "Gap in the rate, in percentage points",
+        lambda gap: figure(100 * gap, 1),
+        [
+            _Adjusted(
+                row,
+                row.marginal_effect,
+                row.marginal_effect_low,
+                row.marginal_effect_high,
+                row.raw_marginal_effect,
+                row.p_value,
+            )
             for row in rows
-            if row[key] is not None
-        ]
-        if lines:
-            header = ["Group", "Adjusted", "Result", "Not adjusted", "Against", "95% range", "p"]
-            yield Table(header, rows_of(lines), title=title)
+        ],
+    )
+    yield from _adjusted_table(
+        "Odds of being selected, as a multiple of the reference's",
+        two_digits,
+        [
+            _Adjusted(
+                row,
+                row.odds_ratio,
+                row.odds_ratio_low,
+                row.odds_ratio_high,
+                row.raw_odds_ratio,
+                row.p_value,
+            )
+            for row in rows
+        ],
+    )
+    yield from _adjusted_table(
+        f"Gap in {request.score}",
+        amount,
+        [
+            _Adjusted(row, row.gap, row.gap_low, row.gap_high, row.raw_gap, row.gap_p_value)
+            for row in rows
+        ],
+    )
     if rows:
         yield Paragraph(
-            f"Adjusted for {joined(settings['controls'])}: such a figure compares people who are alike in "
-            "these. If one of them is itself a proxy, it hides a gap, so the verdict rests "
+            f"Adjusted for {joined(request.controls or ())}: such a figure compares people who are alike "
+            "in these. If one of them is itself a proxy, it hides a gap, so the verdict rests "
             "on the plain rates.",
             quiet=True,
         )
 
 
-def _errors(impact: Summary) -> Iterator[Part]:
-    if impact["errors"]:
+class _Adjusted(NamedTuple):
+    """One measure of a group's gap."""
+
+    row: AdjustedGap
+    value: float
+    low: float
+    high: float
+    not_adjusted: float
+    p_value: float
+
+
+def _adjusted_table(
+    title: str, text: Callable[[float], str], gaps: Sequence[_Adjusted]
+) -> Iterator[Table]:
+    """No table, if no group has this measure."""
+    remains, chance = Status("Gap remains", "caution"), Status("Could be chance")
+    lines: list[list[Cell]] = [
+        [
+            row_name(gap.row) + scope_text(gap.row.scope),
+            text(gap.value),
+            remains if is_significant(gap.p_value) else chance,
+            text(gap.not_adjusted),
+            reference_name(gap.row),
+            range_text(gap.low, gap.high, text),
+            p_text(gap.p_value),
+        ]
+        for gap in gaps
+        if is_known(gap.value)
+    ]
+    if lines:
+        header = ["Group", "Adjusted", "Result", "Not adjusted", "Against", "95% range", "p"]
+        yield Table(header, rows_of(lines), title=title)
+
+
+def _errors(impact: ImpactSummary) -> Iterator[Part]:
+    def cells(row: ErrorRates) -> list[Cell]:
+        rates = row.false_negative_rate, row.false_positive_rate, row.precision, row.accuracy
+        return [percent(rate) for rate in rates]
+
+    if impact.errors:
         yield Table(
-            ["Group", *_ERRORS.values()],
-            by_attribute(impact["errors"], lambda row: [percent(row[key]) for key in _ERRORS]),
+            ["Group", *_ERRORS],
+            by_attribute(impact.errors, cells),
             note="A good or bad outcome is what really happened, by the column "
-            f"{impact['settings']['label']}. These rates are not judged against any limit.",
+            f"{request_of(impact).label}. These rates are not judged against any limit.",
         )
 
 
-def _nyc(impact: Summary) -> Iterator[Part]:
-    tau = impact["settings"]["tau"]
-    for title, rows in grouped(impact["nyc"], lambda row: row["table"] + place_text(row)).items():
+def _nyc(impact: ImpactSummary) -> Iterator[Part]:
+    """The tables that New York City asks for, with every category's rate."""
+    tau = impact.settings.tau
+    for title, rows in grouped(impact.nyc, lambda row: row.table + scope_text(row.scope)).items():
         yield Table(
             ["Category", "Impact ratio", "Note", "Rate", "Applicants", "Selected"],
             rows_of(
                 [
-                    str(row["category"]),
-                    figure(row["impact_ratio"]),
+                    str(row.category),
+                    figure(row.impact_ratio),
                     Status(f"Under {tau:g}", "caution")
-                    if is_under(row["impact_ratio"], tau)
-                    else row["note"],
-                    percent(row["rate"]),
-                    count_text(row["applicants"]),
-                    count_text(row["selected"]),
+                    if is_under(row.impact_ratio, tau)
+                    else row.note,
+                    percent(row.rate),
+                    count_text(row.applicants),
+                    count_text(row.selected),
                 ]
                 for row in rows
             ),
@@ -221,17 +254,17 @@ def _nyc(impact: Summary) -> Iterator[Part]:
         )
 
 
-def _method(impact: Summary) -> str:
-    settings = impact["settings"]
+def _method(impact: ImpactSummary) -> str:
+    request = request_of(impact)
     reference = (
         "The reference group was named."
-        if settings.get("reference_named")
+        if request.reference_named
         else "The reference is the group with the highest rate, among those of at least 30 people. Ranges "
         "and p-values allow for its being the highest of several."
     )
-    weighted = " The numbers of people are weighted too." if settings.get("weights") else ""
+    weighted = " The numbers of people are weighted too." if request.weights else ""
     return (
-        f"A group fails when its ratio is under {tau_text(settings['tau'])} and the gap is unlikely to be "
-        f"chance. {reference}{weighted} Four-fifths is a screen from US employment guidelines, not a "
-        "finding on lawfulness."
+        f"A group fails when its ratio is under {tau_text(impact.settings.tau)} and the gap is unlikely "
+        f"to be chance. {reference}{weighted} Four-fifths is a screen from US employment guidelines, not "
+        "a finding on lawfulness."
     )

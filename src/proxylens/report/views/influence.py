@@ -1,5 +1,6 @@
 """An indirect influence: which columns a model relies on, itself or through their traces."""
 
+from collections.abc import Sequence
 from statistics import fmean
 
 from proxylens.report.parts import (
@@ -21,8 +22,10 @@ from proxylens.report.parts import (
 )
 from proxylens.report.sections.causes.answers import NEXT
 from proxylens.report.sections.record import notes_section, subject_line
+from proxylens.report.wording import grouped, some_of
+from proxylens.results.data import FeatureInfluence, InfluenceSummary
 from proxylens.text import joined
-from proxylens.words import Summary, figure, grouped, some_of
+from proxylens.words import figure
 
 _RELIES = Link("What does the model rely on?", "causes")
 _DRAWN = 12
@@ -35,27 +38,28 @@ _METHOD = (
 )
 
 
-def influence_view(influence: Summary) -> Report:
-    rows, metric = influence["table"], influence["settings"]["metric"].replace("_", " ")
+def influence_view(influence: InfluenceSummary) -> Report:
+    """The columns whose influence stands clear of the noise lead."""
+    rows, metric = influence.table, influence.settings.metric.replace("_", " ")
     # One placebo can land near zero by luck, so the usual floor counts for every column.
-    usual = fmean(row["noise_floor"] for row in rows)
-    clear = [row for row in rows if row["indirect"] > 2 * max(row["noise_floor"], usual)]
+    usual = fmean(row.noise_floor for row in rows)
+    clear = [row for row in rows if row.indirect > 2 * max(row.noise_floor, usual)]
     said = [
         "No column's influence stands clear of the noise. That does not show that there is none."
     ]
     relies = "Nothing can be told from noise."
     if clear:
-        said = [f"The model relies most on {joined([row['feature'] for row in clear[:3]])}."]
+        said = [f"The model relies most on {joined([row.feature for row in clear[:3]])}."]
         relies = (
-            f"Its {metric} is {figure(influence['baseline'])}, and falls by {figure(clear[0]['indirect'])} "
-            f"when {clear[0]['feature']} and every trace of it is hidden."
+            f"Its {metric} is {figure(influence.baseline)}, and falls by {figure(clear[0].indirect)} "
+            f"when {clear[0].feature} and every trace of it is hidden."
         )
-    if unread := [row["feature"] for row in clear if row["direct"] == 0]:
+    if unread := [row.feature for row in clear if row.direct == 0]:
         said.append(f"It relies on {some_of(unread, 5)} through other columns alone.")
     sections = [
         Section.under(_RELIES, [_table(rows, clear, metric), _curves(influence, metric)]),
         Section.under(NEXT, [Paragraph(_STEPS)]),
-        notes_section(influence["notes"]),
+        notes_section(influence.notes),
         Section("method", "How was this checked?", [Paragraph(_METHOD)]),
     ]
     answers, glance = [(_RELIES, relies), (NEXT, _STEPS)], [_glance(rows, clear, metric)]
@@ -63,23 +67,26 @@ def influence_view(influence: Summary) -> Report:
     return Report("Indirect influence", subject_line(influence), banner, answers, glance, sections)
 
 
-def _status(row: Summary, clear: list[Summary]) -> Status:
+def _status(row: FeatureInfluence, clear: Sequence[FeatureInfluence]) -> Status:
     if row not in clear:
         return Status("Within noise")
-    return Status("Through other columns" if row["direct"] == 0 else "Relied on")
+    return Status("Through other columns" if row.direct == 0 else "Relied on")
 
 
-def _glance(rows: list[Summary], clear: list[Summary], metric: str) -> Table:
+def _glance(
+    rows: Sequence[FeatureInfluence], clear: Sequence[FeatureInfluence], metric: str
+) -> Table:
+    """A bar for each of the leading columns."""
     shown = rows[:_DRAWN]
-    falls = [0.0, *(row[key] for row in shown for key in ("indirect", "direct"))]
+    falls = [0.0, *(fall for row in shown for fall in (row.indirect, row.direct))]
     scale = Scale(min(falls), max(falls) * 1.05)
     lines: list[list[Cell]] = [
         [
-            r["feature"],
-            Bar(f"{r['indirect']:.3f}", r["indirect"], scale, other=r["direct"]),
-            _status(r, clear),
+            row.feature,
+            Bar(f"{row.indirect:.3f}", row.indirect, scale, other=row.direct),
+            _status(row, clear),
         ]
-        for r in shown
+        for row in shown
     ]
     note = (
         "A bar is the fall when the column and its traces in other columns are hidden. A ring "
@@ -90,29 +97,31 @@ def _glance(rows: list[Summary], clear: list[Summary], metric: str) -> Table:
     return Table(["Column", "Fall", "Result"], rows_of(lines), title=title, note=note)
 
 
-def _table(rows: list[Summary], clear: list[Summary], metric: str) -> Table:
+def _table(
+    rows: Sequence[FeatureInfluence], clear: Sequence[FeatureInfluence], metric: str
+) -> Table:
     return Table(
         ["Column", "Fall in all", "Result", "Fall alone", "Noise"],
         rows_of(
             [
-                r["feature"],
-                f"{r['indirect']:.3f}",
-                _status(r, clear),
-                f"{r['direct']:.3f}",
-                f"{r['noise_floor']:.3f}",
+                row.feature,
+                f"{row.indirect:.3f}",
+                _status(row, clear),
+                f"{row.direct:.3f}",
+                f"{row.noise_floor:.3f}",
             ]
-            for r in rows
+            for row in rows
         ),
         title=f"The fall in {metric} when each column is hidden, with its traces and alone",
     )
 
 
-def _curves(influence: Summary, metric: str) -> Curves:
-    curves = grouped(influence["curves"], lambda row: row["feature"])
-    names = [row["feature"] for row in influence["table"][:_DRAWN]]
+def _curves(influence: InfluenceSummary, metric: str) -> Curves:
+    curves = grouped(influence.curves, lambda row: row.feature)
+    names = [row.feature for row in influence.table[:_DRAWN]]
     x = Axis("How much is hidden", percent=True)
-    y = Axis(metric.capitalize(), [row["score"] for name in names for row in curves[name]])
+    y = Axis(metric.capitalize(), [row.score for name in names for row in curves[name]])
     plots = [
-        Plot([Point(r["level"], r["score"]) for r in curves[name]], x, y, name) for name in names
+        Plot([Point(row.level, row.score) for row in curves[name]], x, y, name) for name in names
     ]
     return Curves(plots, f"The {metric} as each of the leading columns is hidden, step by step.")

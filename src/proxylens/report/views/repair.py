@@ -16,13 +16,18 @@ from proxylens.report.parts import (
     Part,
     Report,
     Section,
+    calmed,
     spaced,
 )
-from proxylens.report.sections.causes.answers import NEXT, causes_answer, next_steps
-from proxylens.report.sections.causes.columns import columns_section
-from proxylens.report.sections.causes.findings import Finding, cards, numbered, with_status
-from proxylens.report.sections.causes.gaps import gap_parts
-from proxylens.report.sections.causes.verdicts import direct_use, verdict_sentences
+from proxylens.report.sections.causes.answers import (
+    NEXT,
+    causes_answer,
+    direct_use,
+    next_steps,
+    verdict_sentences,
+)
+from proxylens.report.sections.causes.columns import columns_section, gap_parts
+from proxylens.report.sections.causes.findings import NumberedFinding, cards, numbered, with_status
 from proxylens.report.sections.costs import (
     cost_parts,
     cost_sentence,
@@ -30,20 +35,22 @@ from proxylens.report.sections.costs import (
     measured_on,
     price_parts,
 )
+from proxylens.report.sections.means import means_glance
 from proxylens.report.sections.method import method_section
-from proxylens.report.sections.people.answers import (
+from proxylens.report.sections.people import (
     WHO,
     favorable_meaning,
     people_answer,
     people_headline,
     people_parts,
 )
-from proxylens.report.sections.people.means import means_glance
-from proxylens.report.sections.people.moves import Moves
+from proxylens.report.sections.ratios import Moves
 from proxylens.report.sections.record import notes_section, subject_line, written_sentence
-from proxylens.report.tones import calmed
 from proxylens.report.views.audit import audit_view
-from proxylens.words import Summary, plural, some_of
+from proxylens.report.wording import some_of
+from proxylens.results.audit import AuditSummary
+from proxylens.results.repair import RepairSummary
+from proxylens.words import plural
 
 _TITLE = "Model repair"
 _CAUSED = Link("What caused it?", "causes")
@@ -55,49 +62,49 @@ _SHOWN_EDITS = 20
 _NAMED = 6
 
 
-def repair_view(repair: Summary) -> Report:
-    if repair["constant"] or repair["too_costly"]:
+def repair_view(repair: RepairSummary) -> Report:
+    if repair.constant or repair.too_costly:
         return _refused(repair)
-    return _repaired(repair) if repair["edits"] else _unchanged(repair)
+    return _repaired(repair) if repair.edits else _unchanged(repair)
 
 
-def _unchanged(repair: Summary) -> Report:
+def _unchanged(repair: RepairSummary) -> Report:
     """With no edit, there is only the audit to show."""
     sections = [
-        Section("cautions", "Cautions", list(_cautions(repair["warnings"]))),
+        Section("cautions", "Cautions", list(_cautions(repair.warnings))),
         Section("frontier", "What would other limits do?", list(frontier_parts(repair))),
     ]
-    report = audit_view(repair["after"], sections)
+    report = audit_view(repair.after, sections)
     said = ["Nothing was edited.", *report.banner.sentences]
     return replace(report, title=_TITLE, banner=Banner(report.banner.tone, "UNCHANGED", said))
 
 
-def _refused(repair: Summary) -> Report:
+def _refused(repair: RepairSummary) -> Report:
     """The original stays in use, so the report is its audit, with what was tried."""
     accept = "Accept some findings as justified, or allow a higher cost, and repair again."
     options = [Bullets([accept, *_search(repair)]), *price_parts(repair), *frontier_parts(repair)]
-    tried = Section.under(_TRIED, _attempt(repair) if repair["edits"] else [])
-    report = audit_view(repair["before"], [tried, Section.under(NEXT, options)])
+    tried = Section.under(_TRIED, _attempt(repair) if repair.edits else [])
+    report = audit_view(repair.before, [tried, Section.under(NEXT, options)])
     answers = [pair for pair in report.answers if pair[0] != NEXT]
-    if repair["edits"]:
+    if repair.edits:
         answers.append(
             (_TRIED, spaced([_edits_answer(repair, "would remove"), cost_sentence(repair)]))
         )
-    said = [repair["warnings"][0], *report.banner.sentences]
+    said = [repair.warnings[0], *report.banner.sentences]
     banner = Banner("fails", "NOT REPAIRED", said)
     return replace(report, title=_TITLE, banner=banner, answers=[*answers, (NEXT, accept)])
 
 
-def _attempt(repair: Summary) -> Iterator[Part]:
+def _attempt(repair: RepairSummary) -> Iterator[Part]:
     yield Paragraph("These edits were tried and then discarded. The original model is unchanged.")
     yield from _edits(repair)
-    if moves := Moves.of(repair["before"], repair["after"]):
+    if moves := Moves.of(repair.before, repair.after):
         yield from calmed(list(moves.parts()))
-    yield from (*cost_parts(repair), *_cautions(repair["warnings"][1:]))
+    yield from (*cost_parts(repair), *_cautions(repair.warnings[1:]))
 
 
-def _search(repair: Summary) -> list[str]:
-    two_outcomes = len(repair["before"]["outcomes"]) == 2
+def _search(repair: RepairSummary) -> list[str]:
+    two_outcomes = len(repair.before.outcomes) == 2
     return (
         ["To search for a model that costs less, run proxylens alternatives."]
         if two_outcomes
@@ -105,13 +112,14 @@ def _search(repair: Summary) -> list[str]:
     )
 
 
-def _repaired(repair: Summary) -> Report:
-    before, after = repair["before"], repair["after"]
-    removed = numbered(before, "findings")
-    left = numbered(after, "findings", "unconfirmed", "accepted", after=len(removed))
+def _repaired(repair: RepairSummary) -> Report:
+    """The report of the new model, with what was removed from the original and what that cost."""
+    before, after = repair.before, repair.after
+    removed = numbered(before)[: len(before.findings)]
+    left = numbered(after, after=len(removed))
     moves, steps = Moves.of(before, after), [*next_steps(after), *_volume_step(repair)]
     glance = _glance(before, after, moves)
-    cost = repair["warnings"] or ["No group is shown to be worse off."]
+    cost = repair.warnings or ["No group is shown to be worse off."]
     answers = [
         (WHO, spaced(["Under the new model:" if glance else None, people_answer(after)])),
         (_CAUSED, causes_answer(before, removed)),
@@ -125,10 +133,10 @@ def _repaired(repair: Summary) -> Report:
         Section.under(WHO, _people(after, moves)),
         Section.under(_CAUSED, calmed(original)),
         Section.under(_DONE, [*_edits(repair), Paragraph(written_sentence(repair))]),
-        Section.under(_COST, [*_cautions(repair["warnings"]), *cost_parts(repair)]),
+        Section.under(_COST, [*_cautions(repair.warnings), *cost_parts(repair)]),
         Section.under(_LEFT, _left(after, left)),
         Section.under(NEXT, [*([Bullets(steps)] if steps else []), *frontier_parts(repair)]),
-        notes_section(after["notes"]),
+        notes_section(after.notes),
         columns_section(after, left, before),
         method_section(after, left, list(_how_audited(repair))),
     ]
@@ -136,57 +144,57 @@ def _repaired(repair: Summary) -> Report:
     return Report(_TITLE, subject_line(repair), banner, answers, glance, sections)
 
 
-def _banner(repair: Summary, left: Sequence[Finding], moves: Moves | None) -> Banner:
-    after, edits = repair["after"], plural(len(repair["edits"]), "edit")
+def _banner(repair: RepairSummary, left: Sequence[NumberedFinding], moves: Moves | None) -> Banner:
+    after, edits = repair.after, plural(len(repair.edits), "edit")
     rest = [*direct_use(left), *people_headline(after), *(moves.headline() if moves else [])]
     rest.append(cost_sentence(repair))
-    if after["findings"]:
-        still = (
-            f"After {edits}, the new model still has {plural(len(after['findings']), 'finding')}."
-        )
+    if after.findings:
+        still = f"After {edits}, the new model still has {plural(len(after.findings), 'finding')}."
         return Banner("fails", "NOT REPAIRED", [still, *rest])
-    if after["verdict"] == "inconclusive" and not (after["impact"] and after["unjudged"]):
+    if after.verdict == "inconclusive" and not (after.impact and after.unjudged):
         rest += verdict_sentences(after)
-    attributes = " or ".join(one["name"] for one in after["attributes"])
-    but = " but those accepted" if after["accepted"] else ""
+    attributes = " or ".join(attribute.name for attribute in after.attributes)
+    but = " but those accepted" if after.accepted else ""
     clean = f"After {edits}, a fresh audit finds no proxy, or stand-in, for {attributes}{but}."
     return Banner("passes", "REPAIRED", [clean, *rest])
 
 
-def _glance(before: Summary, after: Summary, moves: Moves | None) -> list[Part]:
-    if moves:
-        return [moves.glance(favorable_meaning(after["impact"]))]
-    return [means_glance(after, before)] if after["means"] else []
+def _glance(before: AuditSummary, after: AuditSummary, moves: Moves | None) -> list[Part]:
+    if moves and after.impact:
+        return [moves.glance(favorable_meaning(after.impact))]
+    return [means_glance(after, before)] if after.means else []
 
 
-def _people(after: Summary, moves: Moves | None) -> Iterator[Part]:
+def _people(after: AuditSummary, moves: Moves | None) -> Iterator[Part]:
     if moves:
         yield from moves.parts()
     yield from (Heading("Under the new model, on all rows"), *people_parts(after))
 
 
 def _cautions(warnings: Sequence[str]) -> Iterator[Part]:
-    return (Paragraph(one, CAUTION) for one in warnings)
+    return (Paragraph(warning, CAUTION) for warning in warnings)
 
 
-def _edits_answer(repair: Summary, removed: str) -> str:
-    gone = [e for e in repair["edits"] if e["description"].startswith("Removed all use")]
-    columns = list(dict.fromkeys(name for edit in gone for name in edit["columns"]))
-    others = len(repair["edits"]) - len(gone)
+def _edits_answer(repair: RepairSummary, removed: str) -> str:
+    gone = [edit for edit in repair.edits if edit.removes_columns]
+    columns = list(dict.fromkeys(name for edit in gone for name in edit.columns))
+    others = len(repair.edits) - len(gone)
     done = [f"all use of {some_of(columns, _NAMED)}"] if columns else []
     done += [f"{plural(others, 'smaller part')} of the model"] if others else []
     return f"The repair {removed} {', and '.join(done)}."
 
 
-def _edits(repair: Summary) -> Iterator[Part]:
+def _edits(repair: RepairSummary) -> Iterator[Part]:
+    """A line for each edit. The rule text that an edit replaced is folded away."""
     lines, rules = [], list[Part]()
-    for edit in repair["edits"]:
-        words, reads = edit["description"], some_of(edit["columns"], _NAMED)
-        if "`" in words:
-            rules += [Paragraph(f"Edit {edit['step']}"), Code(words.replace("`", ""))]
-            rules.append(Code(edit["expression"]))
+    for edit in repair.edits:
+        words: str = edit.description
+        if edit.quotes_rule:
+            reads = some_of(edit.columns, _NAMED)
+            rules += [Paragraph(f"Edit {edit.step}"), Code(words.replace("`", ""))]
+            rules.append(Code(edit.expression))
             words = f"Replaced a part of the model by a constant, to remove a use of {reads}."
-        lines.append(f"Edit {edit['step']}, for {edit['protected']}: {words}")
+        lines.append(f"Edit {edit.step}, for {edit.protected}: {words}")
     yield Bullets(lines[:_SHOWN_EDITS])
     if rest := lines[_SHOWN_EDITS:]:
         yield OnPage(
@@ -194,12 +202,12 @@ def _edits(repair: Summary) -> Iterator[Part]:
         )
     if rules:
         yield OnPage(rules, fold="What was replaced, and the proxy that called for it")
-    if repair["settings"]["refit"]:
+    if repair.settings.refit:
         yield Paragraph("After each edit, the rest of the model was fitted again.")
 
 
-def _left(after: Summary, left: Sequence[Finding]) -> Iterator[Part]:
-    if after["verdict"] == "inconclusive":
+def _left(after: AuditSummary, left: Sequence[NumberedFinding]) -> Iterator[Part]:
+    if after.verdict == "inconclusive":
         yield Paragraph(spaced(verdict_sentences(after)), IN_DOUBT)
     else:
         yield Paragraph(spaced(verdict_sentences(after)))
@@ -209,13 +217,13 @@ def _left(after: Summary, left: Sequence[Finding]) -> Iterator[Part]:
         ("unconfirmed", "Not confirmed"),
         ("accepted", "Accepted"),
     ):
-        if own := with_status(left, status):
-            yield from (Heading(f"{title}, and left in the model"), *cards(own))
+        if listed := with_status(left, status):
+            yield from (Heading(f"{title}, and left in the model"), *cards(listed))
 
 
-def _volume_step(repair: Summary) -> list[str]:
-    settings = repair["settings"]
-    if settings["keep_volume"] or not (threshold := settings["threshold_at_equal_volume"]):
+def _volume_step(repair: RepairSummary) -> list[str]:
+    settings = repair.settings
+    if settings.keep_volume or not (threshold := settings.threshold_at_equal_volume):
         return []
     return [
         f"A threshold of {threshold:.4g} would give the outcome to as many people as before. Audit the "
@@ -223,10 +231,10 @@ def _volume_step(repair: Summary) -> list[str]:
     ]
 
 
-def _how_audited(repair: Summary) -> Iterator[Part]:
+def _how_audited(repair: RepairSummary) -> Iterator[Part]:
     yield Paragraph("The new model was audited afresh. This section describes that audit.")
-    if sampled := repair["settings"].get("rows_sampled"):
+    if sampled := repair.settings.rows_sampled:
         yield Paragraph(
             f"The edits were chosen, and their cost measured, on a sample of {plural(sampled, 'row')} "
-            f"(seed {repair['after']['settings']['seed']}). The audits before and after are of all rows."
+            f"(seed {repair.after.settings.seed}). The audits before and after are of all rows."
         )

@@ -1,93 +1,242 @@
-"""Every column of a model, so that a reader can look up those that are clear too."""
+"""The model column by column: the part of each group's gap that each carries, and a table of them all."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from proxylens.report.parts import Cell, Link, Row, Section, Status, Table, Words, spaced
-from proxylens.report.sections.causes.findings import Finding, association_of
-from proxylens.report.sections.causes.units import carries_gap
-from proxylens.words import Summary, figure, grouped, percent
+from proxylens.report.parts import (
+    Bar,
+    Cell,
+    Link,
+    OnPage,
+    Paragraph,
+    Part,
+    Row,
+    Scale,
+    Section,
+    Status,
+    Table,
+    Words,
+    rows_of,
+    spaced,
+)
+from proxylens.report.sections.causes.effects import carries_gap, gap_subject, gap_writer
+from proxylens.report.sections.causes.findings import STATUSES, NumberedFinding, association_of
+from proxylens.report.sections.ratios import Ratios
+from proxylens.report.wording import (
+    grouped,
+    range_text,
+    reference_name,
+    row_name,
+    same_group,
+    some_of,
+    title_of,
+)
+from proxylens.results.audit import AuditSummary, CandidateRow, GapRow
+from proxylens.results.record import scope_text
+from proxylens.words import figure, is_known, percent, plural
+
+_OPEN_GROUPS, _OPEN_COLUMNS = 4, 8
+_LARGEST_SHARE = 3
+_NOTE = (
+    "To measure this, everyone is given the column's value from another, random person, and the gap "
+    "is measured again. Columns overlap, so their figures need not add up to the whole gap. A column "
+    'that "carries gap" differs between the groups too loosely to count as a proxy. Share is its part '
+    "of the gap in the mean score, which need not change as many decisions."
+)
 
 
-def column_anchor(name: str, audit: Summary) -> str | None:
-    columns = audit["model"]["columns"]
+def gap_parts(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Iterator[Part]:
+    """A chart for each group, all on one scale. Groups that fail come first, then sure gaps."""
+    tables = list(grouped(audit.gap, same_group).values())
+    if not tables:
+        return
+    under = Ratios.of(audit.impact).under if audit.impact else []
+    places = {same_group(row): place for place, row in enumerate(under)}
+    tables.sort(
+        key=lambda rows: (
+            rows[0].scope.segment is not None,
+            places.get(same_group(rows[0]), len(places)),
+            -max(map(_sure_part, rows)),
+        )
+    )
+    shown = [row for rows in tables[:_OPEN_GROUPS] for row in rows]
+    scale = Scale(min(0, *(row.low for row in shown)), max(0, *(row.high for row in shown)))
+    yield Paragraph(_legend(audit))
+    for rows in tables[:_OPEN_GROUPS]:
+        most = len(rows) if len(rows) <= _OPEN_COLUMNS + 2 else _OPEN_COLUMNS
+        leading = [row for i, row in enumerate(rows) if i < most or row.status == "witness"]
+        yield _table(leading, audit, findings, scale)
+        if rest := [row for row in rows if row not in leading]:
+            words = f"{plural(len(rest), 'more column')}, with less of this gap"
+            yield OnPage([_table(rest, audit, findings, None)], words, f"The page has {words}.")
+    if others := tables[_OPEN_GROUPS:]:
+        names = [row_name(rows[0]) + scope_text(rows[0].scope) for rows in others]
+        words = f"The same for {some_of(names, 3)}"
+        more = [_table(rows, audit, findings, None) for rows in others]
+        yield OnPage(more, words, f"{words} is on the page (--html).")
+    yield OnPage([Paragraph(_NOTE, quiet=True)])
+
+
+def _legend(audit: AuditSummary) -> str:
+    unit = "in percentage points" if audit.outcomes else "in its own units"
+    named = audit.settings.favorable is not None
+    return (
+        f"How much of each group's gap in {gap_subject(audit)} each column carries, {unit}. A figure "
+        f"above zero {'works against the group' if named else 'lowers it for the group'}, and one "
+        f"below zero {'works for it' if named else 'raises it'}. Here each group is set against "
+        "the largest, unless a reference was named."
+    )
+
+
+def _sure_part(row: GapRow) -> float:
+    """How far the interval of `carried` lies from zero."""
+    return max(row.low, -row.high)
+
+
+def _table(
+    rows: Sequence[GapRow],
+    audit: AuditSummary,
+    findings: Sequence[NumberedFinding],
+    scale: Scale | None,
+) -> Table:
+    """One group's gap by column. Without a `scale`, it has no bars."""
+    number = gap_writer(audit)
+    regressed = any(is_known(row.carried_regressed) for row in rows)
+    # Where the columns' parts nearly cancel, each is a huge share of next to nothing.
+    cancels = any(abs(row.share) > _LARGEST_SHARE for row in rows)
+    lines = []
+    for row in rows:
+        status, words = _judged(row, findings)
+        carried: Cell = number(row.carried)
+        if scale:
+            ends = row.low, row.high
+            carried = Bar(number(row.carried), row.carried, scale, status.tone, ends)
+        lines.append(
+            [
+                column_link(row.column, audit),
+                carried,
+                words,
+                range_text(row.low, row.high, number),
+                "-" if not is_known(row.share) or cancels else f"{round(100 * row.share):,}%",
+                *([number(row.carried_regressed)] if regressed else []),
+            ]
+        )
+    header = ["Column", "Gap carried", "Result", "95% range", "Share"]
+    first = rows[0]
+    title = f"{first.protected}: {row_name(first)}, against {reference_name(first)}"
+    return Table(
+        [*header, "By regression"] if regressed else header,
+        rows_of(lines),
+        title=title + scope_text(first.scope),
+    )
+
+
+def _judged(row: GapRow, findings: Sequence[NumberedFinding]) -> tuple[Status, Words]:
+    """A column's status, and that with a link to its finding."""
+    unsegmented = replace(row, scope=replace(row.scope, segment=None))
+    naming = [
+        finding
+        for finding in findings
+        if row.column in finding.row.columns
+        and title_of(finding.row) in (title_of(row), title_of(unsegmented))
+    ]
+    if naming:
+        first = min(
+            naming, key=lambda finding: (finding.row.status != row.status, len(finding.row.columns))
+        )
+        if row.status in (first.row.status, "clear", "driver"):
+            return first.status, spaced([first.status, first.link])
+    status = STATUSES.get(row.status, Status("Carries gap" if carries_gap(row) else "Clear"))
+    return status, status
+
+
+def column_anchor(name: str, audit: AuditSummary) -> str | None:
+    columns = audit.model.columns
     return f"column-{columns.index(name) + 1}" if name in columns else None
 
 
-def column_link(name: str, audit: Summary) -> Words:
+def column_link(name: str, audit: AuditSummary) -> Words:
     anchor = column_anchor(name, audit)
     return Link(name, anchor) if anchor else name
 
 
-def whole_columns(audit: Summary) -> list[Summary]:
+def whole_columns(audit: AuditSummary) -> list[CandidateRow]:
     """The candidates that are all use of one column, in the whole table and at the first threshold."""
-    tiers, names = audit["settings"]["threshold"], [one["name"] for one in audit["attributes"]]
-    first = tiers[0] if isinstance(tiers, list) else None
+    tiers, names = audit.settings.threshold, [attribute.name for attribute in audit.attributes]
+    first = tiers[0] if isinstance(tiers, tuple) else None
     return [
         row
-        for row in audit["candidates"]
-        if row["kind"] == "column"
-        and row["protected"] in names
-        and (row.get("segment"), row.get("threshold")) == (None, first)
+        for row in audit.candidates
+        if row.kind == "column"
+        and row.protected in names
+        and (row.scope.segment, row.scope.threshold) == (None, first)
     ]
 
 
 def columns_section(
-    audit: Summary, findings: Sequence[Finding], original: Summary | None = None
+    audit: AuditSummary, findings: Sequence[NumberedFinding], original: AuditSummary | None = None
 ) -> Section:
     """With the audit of the `original`, columns that a repair removed are marked so."""
-    measured = grouped(whole_columns(audit), lambda row: row["columns"][0])
-    gaps = grouped(audit["gap"], lambda row: row["column"])
-    attributes = [one["name"] for one in audit["attributes"]]
-    labelled = any(row["worth"] is not None for row in audit["gap"])
+    measured = grouped(whole_columns(audit), lambda row: row.columns[0])
+    gaps = grouped(audit.gap, lambda row: row.column)
+    attributes = [attribute.name for attribute in audit.attributes]
+    labelled = any(is_known(row.worth) for row in audit.gap)
     used, was_used = _used(audit), _used(original or audit)
     rows = []
-    for name in (original or audit)["model"]["columns"]:
-        own = {row["protected"]: row for row in measured.get(name, ())}
+    for name in (original or audit).model.columns:
+        by_attribute = {row.protected: row for row in measured.get(name, ())}
         result: Words = Status("Removed" if name in was_used else "Not used")
         if name in used:
             result = _result(name, findings, gaps.get(name, ()))
         cells: list[Cell] = [
             name,
             result,
-            percent(next((r["influence"] for r in own.values()), None)),
+            percent(next((row.influence for row in by_attribute.values()), None)),
         ]
         cells += [
-            figure(association_of(own[one], audit)) if one in own else "-" for one in attributes
+            figure(association_of(by_attribute[attribute], audit))
+            if attribute in by_attribute
+            else "-"
+            for attribute in attributes
         ]
         if labelled:
-            gap = gaps.get(name, [{}])[0]
-            cells += [_worth(gap.get(key)) for key in ("worth", "worth_within_groups")]
+            cells += _worths(gaps[name][0]) if name in gaps else ["-", "-"]
         rows.append(Row(cells, column_anchor(name, original or audit)))
-    header = ["Column", "Result", "Influence", *(f"Association with {one}" for one in attributes)]
+    header = [
+        "Column",
+        "Result",
+        "Influence",
+        *(f"Association with {attribute}" for attribute in attributes),
+    ]
     header += ["Worth", "Worth within groups"] if labelled else []
-    table = Table(header, rows, note=_note(audit, labelled))
+    table = Table(header, rows, note=_columns_note(audit, labelled))
     title = "Every column of the new model" if original else "Every column"
     return Section("columns", title, [table], page_only=True)
 
 
-def _used(audit: Summary) -> set[str]:
-    named = {name for row in audit["candidates"] for name in row["columns"]}
-    return named | {row["column"] for row in audit["gap"]}
+def _used(audit: AuditSummary) -> set[str]:
+    named = {name for row in audit.candidates for name in row.columns}
+    return named | {row.column for row in audit.gap}
 
 
-def _result(name: str, findings: Sequence[Finding], gaps: Sequence[Summary]) -> Words:
-    own = [one for one in findings if name in one.row["columns"]]
-    if own:
-        return [own[0].status, " ", spaced((one.link for one in own), ", ")]
-    drives = any(map(carries_gap, gaps))
-    accepted = any(row["status"] == "accepted" for row in gaps)
-    return Status("Accepted" if accepted else "Carries gap" if drives else "Clear")
+def _result(name: str, findings: Sequence[NumberedFinding], gaps: Sequence[GapRow]) -> Words:
+    naming = [finding for finding in findings if name in finding.row.columns]
+    if naming:
+        return [naming[0].status, " ", spaced((finding.link for finding in naming), ", ")]
+    if any(row.status == "accepted" for row in gaps):
+        return Status("Accepted")
+    return Status("Carries gap" if any(map(carries_gap, gaps)) else "Clear")
 
 
-def _worth(value: float | None) -> str:
-    return figure(value and round(value, 3) + 0.0)
+def _worths(row: GapRow) -> list[str]:
+    return [
+        figure(worth and round(worth, 3) + 0.0) for worth in (row.worth, row.worth_within_groups)
+    ]
 
 
-def _note(audit: Summary, labelled: bool) -> str:
+def _columns_note(audit: AuditSummary, labelled: bool) -> str:
     influence = (
-        "the share of decisions that rest on"
-        if audit["outcomes"]
-        else "how far the output moves with"
+        "the share of decisions that rest on" if audit.outcomes else "how far the output moves with"
     )
     note = (
         f"Influence is {influence} the column. Association runs from 0, where it says nothing about "
@@ -95,9 +244,9 @@ def _note(audit: Summary, labelled: bool) -> str:
     )
     if not labelled:
         return note
-    lost = "AUC" if audit["outcomes"] else "explained deviance"
+    lost = "AUC" if audit.outcomes else "explained deviance"
     return (
         f"{note} Worth is the {lost} that the model loses when the column is shuffled. A column that is "
-        f"worth much overall, and nothing within groups of {audit['attributes'][0]['name']}, predicts "
+        f"worth much overall, and nothing within groups of {audit.attributes[0].name}, predicts "
         "only by standing in for the group."
     )

@@ -18,21 +18,18 @@ from proxylens.report.parts import (
     spaced,
 )
 from proxylens.report.sections.causes.conditions import condition_words, high_term_words
-from proxylens.report.sections.causes.profiles import points_sentences, profile_tables
-from proxylens.report.sections.causes.units import gap_size, gap_subject
-from proxylens.report.sections.people.ratios import Ratios
-from proxylens.text import joined
-from proxylens.words import (
-    Summary,
-    figure,
-    group_name,
-    p_text,
-    percent,
-    place_text,
-    plural,
-    row_name,
-    some_of,
+from proxylens.report.sections.causes.effects import (
+    gap_size,
+    gap_subject,
+    points_sentences,
+    profile_tables,
 )
+from proxylens.report.sections.ratios import Ratios
+from proxylens.report.wording import or_zero, p_text, reference_name, row_name, some_of
+from proxylens.results.audit import AuditSummary, CandidateRow, Finding, GroupSize
+from proxylens.results.record import scope_text
+from proxylens.text import joined
+from proxylens.words import figure, group_name, is_known, percent, plural
 
 STATUSES = {
     "witness": Status("Proxy", "fails"),
@@ -55,12 +52,12 @@ _KINDS = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class NumberedFinding:
     """A row of an audit's `findings`, `unconfirmed` or `accepted`, with its number in a report."""
 
     number: int
-    row: Summary
-    audit: Summary
+    row: Finding
+    audit: AuditSummary
 
     @property
     def anchor(self) -> str:
@@ -72,15 +69,15 @@ class Finding:
 
     @property
     def status(self) -> Status:
-        if not self.row["direct"]:
-            return STATUSES[self.row["status"]]
-        if self.row["status"] == "accepted":
+        if not self.row.direct:
+            return STATUSES[self.row.status]
+        if self.row.status == "accepted":
             return Status("Direct use, accepted", "caution")
         return Status("Direct use", "fails")
 
     @property
     def short_name(self) -> str:
-        columns = self.row["columns"]
+        columns = self.row.columns
         return (
             f"{len(columns)} columns together"
             if len(columns) > 2
@@ -89,215 +86,228 @@ class Finding:
 
     @property
     def claim(self) -> str:
-        row, columns = self.row, self.row["columns"]
-        attribute, several = row["protected"], len(columns) > 1
+        row, columns = self.row, self.row.columns
+        attribute, several = row.protected, len(columns) > 1
         subject = some_of(columns, _NAMED_COLUMNS) + (" together" if several else "")
-        if row["direct"]:
-            through = "" if columns == [attribute] else f", through {joined(columns)}"
-            return f"The model reads {attribute} directly{through}{place_text(row)}"
-        stands = "may stand" if row["status"] == "unconfirmed" else "stand" if several else "stands"
-        return f"{subject or 'The model'} {stands} in for {attribute}{place_text(row)}"
+        if row.direct:
+            through = "" if columns == (attribute,) else f", through {joined(columns)}"
+            return f"The model reads {attribute} directly{through}{scope_text(row.scope)}"
+        stands = "stand" if several else "stands"
+        if row.status == "unconfirmed":
+            stands = "may stand"
+        return f"{subject or 'The model'} {stands} in for {attribute}{scope_text(row.scope)}"
 
     @property
     def carried(self) -> str | None:
         """Continues a sentence whose subject is its columns. None if it has no gap to speak of."""
         row = self.row
-        if row["carried"] is None or row["low"] <= 0 <= row["high"]:
+        if not is_known(row.carried) or row.low <= 0 <= row.high:
             return None
-        size = gap_size(abs(row["carried"]), self.audit)
-        if (other := row.get("carried_regressed")) is not None:
+        size = gap_size(abs(row.carried), self.audit)
+        if is_known(other := row.carried_regressed):
             size += (
-                f" (by regression, {gap_size(other if row['carried'] > 0 else -other, self.audit)})"
+                f" (by regression, {gap_size(other if row.carried > 0 else -other, self.audit)})"
             )
-        group, reference = row_name(row), row_name(row, "reference")
-        if self.audit["settings"]["favorable"] is None:
-            side = "lower" if row["carried"] > 0 else "higher"
+        group, reference = row_name(row), reference_name(row)
+        if self.audit.settings.favorable is None:
+            side = "lower" if row.carried > 0 else "higher"
             return f"a gap of {size} in {gap_subject(self.audit)}: {side} for {group} than for {reference}"
-        side = "against" if row["carried"] > 0 else "in favor of"
+        side = "against" if row.carried > 0 else "in favor of"
         return f"a gap of {size} {side} {group}, compared with {reference}"
 
     def card(self) -> Card:
         row = self.row
         sentences = [*points_sentences(row, self.audit), self._spread(), *self._effects()]
         parts: list[Part] = [Paragraph(spaced(sentences))]
-        if row["reason"]:
-            accepted = row["status"] == "accepted"
-            parts.append(Paragraph(f"Accepted: {row['reason']}" if accepted else row["reason"]))
-        if row["direct"] and row["status"] == "witness" and self.audit["settings"]["policy"]:
+        if row.reason:
+            accepted = row.status == "accepted"
+            parts.append(Paragraph(f"Accepted: {row.reason}" if accepted else row.reason))
+        if row.direct and row.status == "witness" and self.audit.settings.policy:
             parts.append(Paragraph("Only an entry with direct = true can accept direct use."))
         parts.append(OnPage(list(profile_tables(row, self.audit))))
         parts.append(OnPage(list(self._details()), fold="Details and measures"))
         return Card(self.number, self.anchor, self.claim, self.status, parts)
 
-    def _groups(self) -> list[Summary]:
-        audit, key = self.audit, (self.row["protected"], self.row.get("segment"))
-        searched = (*audit["attributes"], *audit["intersections"], *audit["segments"])
-        return next(one for one in searched if (one["name"], one.get("segment")) == key)["groups"]
+    def _groups(self) -> Sequence[GroupSize]:
+        audit, key = self.audit, (self.row.protected, self.row.scope.segment)
+        searched = (*audit.attributes, *audit.intersections, *audit.segments)
+        return next(record for record in searched if (record.name, record.segment) == key).groups
 
     def _spread(self) -> str | None:
         """How it tells the groups apart; with many groups, the most and the least."""
         row = self.row
-        if not row["shares"]:
-            words = condition_words(row["expression"], _LISTED_VALUES)
+        if not row.shares:
+            words = condition_words(row.expression, _LISTED_VALUES)
             return words and f"The model asks whether {words}."
-        given = [g for g in self._groups() if row["shares"][str(g["group"])] is not None]
-        large = [g for g in given if g["rows"] >= _LARGE_GROUP]
-        groups = [one["group"] for one in (large if len(large) > 1 else given)]
-        groups.sort(key=lambda group: -row["shares"][str(group)])
+        share_of = {str(group): share for group, share in row.shares.items()}
+        given = [size for size in self._groups() if is_known(share_of[str(size.group)])]
+        large = [size for size in given if size.rows >= _LARGE_GROUP]
+        groups = [size.group for size in (large if len(large) > 1 else given)]
+        groups.sort(key=lambda group: -share_of[str(group)])
         shown = groups if len(groups) <= _NAMED_GROUPS else [*groups[:3], *groups[-2:]]
         shares = [
-            f"{percent(row['shares'][str(group)])} of {group_name(row['protected'], group)}"
+            f"{percent(share_of[str(group)])} of {group_name(row.protected, group)}"
             for group in shown
         ]
-        return f"{self._marked(_LISTED_VALUES)} {joined(shares)}." if shares else None
+        return f"{self._marked()} {joined(shares)}." if shares else None
 
-    def _marked(self, most: int | None) -> str:
+    def _marked(self) -> str:
         """Words for the people whom `shares` counts, to go before those shares."""
-        marker, expression = self.row["marker"], self.row["expression"]
-        outcomes = [quote(one["outcome"]) for one in self.audit["outcomes"]]
-        if marker == "unfavorable":
-            named = self.audit["settings"]["favorable"] is not None
+        if self.row.marker == "unfavorable":
+            named = self.audit.settings.favorable is not None
             return "Their effect is at its " + ("least favorable for" if named else "lowest for")
-        if marker in outcomes:
-            return f"It gives the outcome {marker} to"
-        if marker == "high":
-            # With many classes, a term has a weight for each, and its sign says nothing.
-            words = high_term_words(expression) if len(outcomes) <= 2 else None
-        elif marker == "true" and self.row["columns"] == [expression]:
-            words = f"{expression} is true"
-        else:
-            words = condition_words(expression if marker == "true" else marker, most)
+        if self._marks_outcome:
+            return f"It gives the outcome {self.row.marker} to"
+        words = self._marker_words(_LISTED_VALUES)
         return f"{words} for" if words else "It splits people in two, and one side holds"
 
+    @property
+    def _marks_outcome(self) -> bool:
+        return self.row.marker in [quote(count.outcome) for count in self.audit.outcomes]
+
+    def _marker_words(self, most: int | None) -> str | None:
+        """The condition that the people whom `shares` counts meet, with `most` values of a list."""
+        marker, expression = self.row.marker, self.row.expression
+        if marker is None or marker == "unfavorable" or self._marks_outcome:
+            return None
+        if marker == "high":
+            # With many classes, a term has a weight for each, and its sign says nothing.
+            return high_term_words(expression) if len(self.audit.outcomes) <= 2 else None
+        if marker == "true" and self.row.columns == (expression,):
+            return f"{expression} is true"
+        return condition_words(expression if marker == "true" else marker, most)
+
     def _effects(self) -> Iterator[str]:
-        row, several = self.row, len(self.row["columns"]) > 1
-        whole = row["kind"] in ("column", "set", "model")
+        """Sentences on how many decisions it sways, whom it helps, and the gap that it carries."""
+        row, several = self.row, len(self.row.columns) > 1
+        whole = row.kind in ("column", "set", "model")
         subject = (
             "The model's use of " + ("them" if several else "it")
             if whole
             else "This part of the model"
         )
-        effect = f"{subject} decides {percent(row['influence'])} of outcomes"
-        if not self.audit["outcomes"]:
+        effect = f"{subject} decides {percent(row.influence)} of outcomes"
+        if not self.audit.outcomes:
             effect = (
-                f"{subject} moves the output by {percent(row['influence'])} of the usual "
+                f"{subject} moves the output by {percent(row.influence)} of the usual "
                 "difference between two people"
             )
-        if row["group_influence"] > 1.5 * row["influence"]:
-            effect += f" ({percent(row['group_influence'])} within one group)"
-        if row["helps"] is not None:
-            effect += f", and helps {group_name(row['protected'], row['helps'])} most"
+        if row.group_influence > 1.5 * row.influence:
+            effect += f" ({percent(row.group_influence)} within one group)"
+        if row.helps is not None:
+            effect += f", and helps {group_name(row.protected, row.helps)} most"
         yield f"{effect}."
         if self.carried:
             yield f"{'The columns carry' if several else 'The column carries'} {self.carried}."
-        elif row["carried"] is not None:
+        elif is_known(row.carried):
             yield "It carries no measurable gap between the groups as a whole."
-        if row["closest"] and (
-            words := condition_words(row["closest"]["expression"], _LISTED_VALUES)
-        ):
-            yield f"The model also asks whether {words}, which tells even more about {row['protected']}."
+        if row.closest and (words := condition_words(row.closest.expression, _LISTED_VALUES)):
+            yield f"The model also asks whether {words}, which tells even more about {row.protected}."
 
     def _details(self) -> Iterator[Part]:
+        """Its rule text, its figures and its id."""
         row = self.row
-        if row["kind"] != "column":
-            yield Code(row["expression"])
+        if row.kind != "column":
+            yield Code(row.expression)
         facts: list[tuple[Words, Words]] = [("Part of the model", self._part())]
-        if len(row["columns"]) > 1:
-            facts.append(("Columns", ", ".join(row["columns"])))
-        if row["shares"] and (full := self._marked(None)) != self._marked(_LISTED_VALUES):
-            facts.append(("The whole list", full.removesuffix(" for")))
+        if len(row.columns) > 1:
+            facts.append(("Columns", ", ".join(row.columns)))
+        full = self._marker_words(None)
+        if row.shares and full and full != self._marker_words(_LISTED_VALUES):
+            facts.append(("The whole list", full))
         facts += self._measures()
-        if closest := row["closest"]:
-            words = condition_words(closest["expression"]) or closest["expression"]
+        if closest := row.closest:
+            words = condition_words(closest.expression) or closest.expression
             figures = (
-                f"association {figure(closest['association'])}, influence "
-                f"{percent(closest['influence'])}"
+                f"association {figure(closest.association)}, influence {percent(closest.influence)}"
             )
-            facts.append((f"Tracks {row['protected']} more closely", f"{words} ({figures})"))
-        yield Facts([*facts, ("Id, for a policy file", row["id"])])
+            facts.append((f"Tracks {row.protected} more closely", f"{words} ({figures})"))
+        yield Facts([*facts, ("Id, for a policy file", row.id)])
 
     def _part(self) -> str:
         row = self.row
-        places = "" if row["kind"] == "set" else f", at {plural(row['places'], 'place')}"
-        related = (
-            f", with {plural(row['witnesses'] - 1, 'related part')}" if row["witnesses"] > 1 else ""
-        )
-        return _KINDS[row["kind"]] + places + related
+        places = "" if row.kind == "set" else f", at {plural(row.places, 'place')}"
+        related = f", with {plural(row.witnesses - 1, 'related part')}" if row.witnesses > 1 else ""
+        return _KINDS[row.kind] + places + related
 
     def _measures(self) -> Iterator[tuple[str, str]]:
-        row, settings = self.row, self.audit["settings"]
-        association = figure(association_of(row, self.audit))
-        if len(self._groups()) > 2 and row["proxy_for"] is not None:
-            association += f", with {group_name(row['protected'], row['proxy_for'])}"
-        if row["balanced_association"] not in (None, row["association"]):
-            association += (
-                f"; {figure(row['balanced_association'])} with the groups weighted equally"
-            )
+        """Its association, its influence and its p-value, each under its name."""
+        row, settings = self.row, self.audit.settings
+        association: str = figure(association_of(row, self.audit))
+        if len(self._groups()) > 2 and row.proxy_for is not None:
+            association += f", with {group_name(row.protected, row.proxy_for)}"
+        if is_known(row.balanced_association) and row.balanced_association != row.association:
+            association += f"; {figure(row.balanced_association)} with the groups weighted equally"
         yield "Association", association
-        influence = percent(row["influence"])
-        if row["influence_error"]:
-            influence += f", give or take {percent(row['influence_error'])}"
-        if row["kind"] != "column" and (row["column_influence"] or 0) > 1.1 * row["influence"]:
-            influence += f"; {percent(row['column_influence'])} for all use of {row['columns'][0]}"
+        influence: str = percent(row.influence)
+        if or_zero(row.influence_error):
+            influence += f", give or take {percent(row.influence_error)}"
+        if row.kind != "column" and row.column_influence > 1.1 * row.influence:
+            influence += f"; {percent(row.column_influence)} for all use of {row.columns[0]}"
         yield "Influence", influence
-        if settings["mode"] == "robust":
-            by_gap = 1 if row["gap_p_value"] is None else row["gap_p_value"]
-            yield "p (under 0.05 is not chance)", p_text(min(row["p_value"], by_gap))
+        if settings.mode == "robust":
+            by_gap = row.gap_p_value if is_known(row.gap_p_value) else 1
+            yield "p (under 0.05 is not chance)", p_text(min(row.p_value, by_gap))
 
 
-def association_of(row: Summary, audit: Summary) -> float:
+def association_of(row: CandidateRow, audit: AuditSummary) -> float:
     """The measure that the audit's mode goes by."""
-    return row["association" if audit["settings"]["mode"] == "robust" else "nmi"]
+    return row.association if audit.settings.mode == "robust" else row.nmi
 
 
-def numbered(audit: Summary, *tables: str, after: int = 0) -> list[Finding]:
-    """The rows of these tables. A number means one finding throughout a report."""
-    rows = [row for table in tables for row in audit[table]]
-    return [Finding(number, row, audit) for number, row in enumerate(rows, after + 1)]
+def numbered(audit: AuditSummary, after: int = 0) -> list[NumberedFinding]:
+    """A number means one finding throughout a report."""
+    rows = all_findings(audit)
+    return [NumberedFinding(number, row, audit) for number, row in enumerate(rows, after + 1)]
 
 
-def with_status(findings: Sequence[Finding], status: str) -> list[Finding]:
-    return [one for one in findings if one.row["status"] == status]
+def all_findings(audit: AuditSummary) -> list[Finding]:
+    """With those that are not confirmed, and then those that are accepted."""
+    return [*audit.findings, *audit.unconfirmed, *audit.accepted]
 
 
-def cards(findings: Sequence[Finding]) -> Iterator[Part]:
+def with_status(findings: Sequence[NumberedFinding], status: str) -> list[NumberedFinding]:
+    return [finding for finding in findings if finding.row.status == status]
+
+
+def cards(findings: Sequence[NumberedFinding]) -> Iterator[Part]:
     """A page has them all, and a terminal says how many it leaves out."""
-    yield from (one.card() for one in findings[:_IN_TERMINAL])
+    yield from (finding.card() for finding in findings[:_IN_TERMINAL])
     if rest := findings[_IN_TERMINAL:]:
         instead = f"The page (--html) and the JSON result have the other {len(rest):,}."
-        yield OnPage([one.card() for one in rest], instead=instead)
+        yield OnPage([finding.card() for finding in rest], instead=instead)
 
 
-def _behind_the_worst_ratio(findings: Sequence[Finding]) -> Finding:
+def _behind_the_worst_ratio(findings: Sequence[NumberedFinding]) -> NumberedFinding:
     """The first that works against a group that fails. Direct use leads the list, and may work for it."""
-    impact = findings[0].audit["impact"]
-    failing = (
-        {(row["protected"], row["group"]) for row in Ratios.of(impact).under} if impact else ()
+    impact = findings[0].audit.impact
+    failing = {(row.protected, row.group) for row in Ratios.of(impact).under} if impact else ()
+
+    def harms(row: Finding) -> bool:
+        return (row.protected, row.group if row.carried > 0 else row.reference) in failing
+
+    return next(
+        (finding for finding in findings if finding.carried and harms(finding.row)), findings[0]
     )
 
-    def harms(row: Summary) -> bool:
-        return (row["protected"], row["group" if row["carried"] > 0 else "reference"]) in failing
 
-    return next((one for one in findings if one.carried and harms(one.row)), findings[0])
-
-
-def leading_causes(findings: Sequence[Finding]) -> Words:
+def leading_causes(findings: Sequence[NumberedFinding]) -> Words:
     """For each attribute, its first findings by name."""
     sentences: list[Words] = []
-    for attribute in dict.fromkeys(one.row["protected"] for one in findings):
-        own: dict[str, Finding] = {}
-        for one in findings:
-            if one.row["protected"] == attribute:
-                own.setdefault(
-                    one.short_name + (" (read directly)" if one.row["direct"] else ""), one
+    for attribute in dict.fromkeys(finding.row.protected for finding in findings):
+        by_name: dict[str, NumberedFinding] = {}
+        for finding in findings:
+            if finding.row.protected == attribute:
+                by_name.setdefault(
+                    finding.short_name + (" (read directly)" if finding.row.direct else ""), finding
                 )
-        links: list[Words] = [Link(name, one.anchor) for name, one in own.items()]
+        links: list[Words] = [Link(name, finding.anchor) for name, finding in by_name.items()]
         if len(links) > _NAMED_COLUMNS:
             links[_NAMED_COLUMNS - 1 :] = [f"and {len(links) - _NAMED_COLUMNS + 1} others"]
         sentences.append([f"Proxies for {attribute}: ", spaced(links, ", "), "."])
     first = _behind_the_worst_ratio(findings)
     if first.carried:
-        carries = "carry" if len(first.row["columns"]) > 1 else "carries"
-        columns = some_of(first.row["columns"], _NAMED_COLUMNS)
-        sentences.append(f"{columns} {carries} {first.carried}{place_text(first.row)}.")
+        carries = "carry" if len(first.row.columns) > 1 else "carries"
+        columns = some_of(first.row.columns, _NAMED_COLUMNS)
+        sentences.append(f"{columns} {carries} {first.carried}{scope_text(first.row.scope)}.")
     return Lines(sentences)

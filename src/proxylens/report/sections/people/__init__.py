@@ -1,1 +1,0 @@
-"""Who is affected: rates, means and scores by group."""

@@ -1,0 +1,398 @@
+"""Each group's rate of the favorable outcome against a reference group's, and how a new model moves it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import nan
+
+from proxylens.privacy import FEWEST_PEOPLE
+from proxylens.report.parts import (
+    FAILS,
+    Bar,
+    Cell,
+    Lines,
+    OnPage,
+    Paragraph,
+    Part,
+    Row,
+    Scale,
+    Status,
+    Table,
+    Words,
+    rows_of,
+    spaced,
+)
+from proxylens.report.wording import (
+    count_text,
+    group_label,
+    grouped,
+    is_under,
+    or_zero,
+    p_text,
+    range_text,
+    ratio_text,
+    reference_name,
+    row_name,
+    some_of,
+    title_of,
+    two_digits,
+)
+from proxylens.results.audit import AuditSummary
+from proxylens.results.impact import ImpactSummary, Ratio, StratifiedRatio, SweepRatio
+from proxylens.results.record import scope_text
+from proxylens.text import joined
+from proxylens.words import is_known, percent, plural, tau_text
+
+_SOUND_REFERENCE, _LARGE = 100, 30
+"""Headlines give the size of a smaller reference. A group is large enough to be one from the second."""
+_ESTIMATED = "Each person's group is only estimated, so these figures are estimates too."
+_NAMED = 4
+_WIDEST = 2.0
+"""The longest bar."""
+_NAMED_HARMED = 3
+
+
+def ratio_scale(ratios: Iterable[float], tau: float) -> Scale:
+    return Scale(0, min(max([1.0, *filter(is_known, ratios)]) * 1.1, _WIDEST), tau)
+
+
+def regressed_ratio(row: Ratio | StratifiedRatio) -> float:
+    """The second estimate of a ratio, which is known only where groups are estimated."""
+    return row.regressed.ratio_regressed if isinstance(row, Ratio) and row.regressed else nan
+
+
+def judged(row: Ratio | StratifiedRatio | SweepRatio, tau: float) -> Status:
+    """For any row that has a ratio and its status."""
+    if row.status is None:
+        return Status("Too few to show")
+    if row.status == "found":
+        return FAILS
+    if row.status == "inconclusive":
+        return Status("May fail" if is_under(row.ratio, tau) else "In doubt", "caution")
+    if row.group == row.reference:
+        return Status("Reference")
+    return Status("Likely passes", "caution") if is_under(row.ratio_low, tau) else Status("Passes")
+
+
+def _people(row: Ratio) -> float:
+    """With weights, `n` is their sum, and says nothing of how many people there are."""
+    return or_zero(row.effective_n) or row.n
+
+
+def _is_weighted(rows: Sequence[Ratio]) -> bool:
+    return any(abs(_people(row) - row.n) > 1e-6 * row.n for row in rows)
+
+
+def size_title(rows: Sequence[Ratio]) -> str:
+    """What the rows' `n` is."""
+    return "Weighted size" if _is_weighted(rows) else "People"
+
+
+@dataclass(frozen=True)
+class Ratios:
+    """A table of rates, as an impact's."""
+
+    rows: Sequence[Ratio]
+    tau: float
+
+    @classmethod
+    def of(cls, impact: ImpactSummary) -> "Ratios":
+        return cls(impact.table, impact.settings.tau)
+
+    @cached_property
+    def under(self) -> list[Ratio]:
+        """The groups under tau, first those in which most people miss out."""
+        rows = [row for row in self.rows if is_under(row.ratio, self.tau)]
+        return sorted(rows, key=lambda row: (row.status != "found", -or_zero(row.shortfall)))
+
+    def status(self, row: Ratio) -> Status:
+        best = self._best_above(row)
+        if best and is_under(row.rate / best.rate, self.tau):
+            return Status("Reference, itself low", "caution")
+        return judged(row, self.tau)
+
+    def text(self, row: Ratio) -> str:
+        if not is_known(row.ratio) and row.status is not None:
+            return "withheld" if row.reference is None else "undefined"
+        return ratio_text(row.ratio, self.tau)
+
+    def bar(self, row: Ratio, scale: Scale, other: float = nan) -> Cell:
+        """`other` is a second ratio, which is drawn as a ring if it is known."""
+        if not is_known(row.ratio):
+            return self.text(row)
+        interval = None
+        if row.group != row.reference and is_known(row.ratio_low):
+            interval = row.ratio_low, row.ratio_high if is_known(row.ratio_high) else scale.high
+        ring = other if is_known(other) else None
+        return Bar(self.text(row), row.ratio, scale, self.status(row).tone, interval, ring)
+
+    def headline(self) -> list[Words]:
+        """How many groups fail, and whatever could make that count mislead."""
+        limit, under = tau_text(self.tau), self.under
+        if not any(is_known(row.ratio) for row in self.rows):
+            return []
+        said = f"Overall, no group's rate is under {limit} of its reference group's."
+        if under:
+            names = {(row.protected, row.group): row_name(row) for row in under}
+            groups = len(names)
+            whom = joined(list(names.values())) if groups <= 2 else plural(groups, "group")
+            tiers = " at some threshold" if any(scope_text(row.scope) for row in under) else ""
+            said = (
+                f"For {whom}, the rate of the favorable outcome is under {limit} "
+                f"of the reference group's{tiers}"
+            )
+            sure = {(row.protected, row.group) for row in under if row.status == "found"}
+            which = f"for {groups - len(sure)} of them, that" if sure else "that"
+            said += f"; {which} could be chance." if len(sure) < groups else "."
+        estimated = [_ESTIMATED] if self._estimated else []
+        return [said, *estimated, *self._small_references(), *self.low_references()]
+
+    def affected(self) -> Words:
+        """In each attribute, the group in which most people miss out, and then the others by name."""
+        sentences = []
+        for worst, *others in grouped(self.under, title_of).values():
+            names = [f"{row_name(row)} ({self.text(row)})" for row in others]
+            also = f" Also {some_of(names, _NAMED)}." if names else ""
+            sentences.append(self.compared(worst) + also)
+        doubts = [
+            f"{row_name(row)}{scope_text(row.scope)}: {row.reason}"
+            for row in self.rows
+            if row.status == "inconclusive" and row.reason and row not in self.under
+        ]
+        doubts = [*self.low_references(), *doubts]
+        if not sentences and not doubts:
+            known = [row for row in self.rows if is_known(row.ratio)]
+            if not known:
+                return "No ratio can be shown."
+            lowest = min(known, key=lambda row: row.ratio)
+            if lowest.group == lowest.reference:
+                return "Overall, no group has a lower rate than its reference group."
+            return f"Overall, no group fails. The lowest ratio: {self.compared(lowest)}"
+        return Lines([*sentences, *doubts[:2]])
+
+    def compared(self, row: Ratio) -> str:
+        rows = self.tables_by_title[title_of(row)]
+        reference = next(other for other in rows if other.group == row.reference)
+        estimate = regressed_ratio(row)
+        second = ""
+        if is_known(estimate):
+            second = f", or {ratio_text(estimate, self.tau)} by a second estimate"
+        return (
+            f"{percent(row.rate)} of {row_name(row)} get the favorable outcome{scope_text(row.scope)}, "
+            f"against {percent(reference.rate)} of {row_name(reference)}: a "
+            f"ratio of {self.text(row)}{second}."
+        )
+
+    def glance(self, meaning: str) -> Table:
+        """The chart of the first screen. `meaning` is a sentence on what a rate is."""
+        scale, rows = ratio_scale([row.ratio for row in self.rows], self.tau), list[Row]()
+        for table in self.tables_by_title.values():
+            rows.append(Row([self.heading(table)]))
+            rows += rows_of(
+                [
+                    group_label(row),
+                    self.bar(row, scale, regressed_ratio(row)),
+                    self.status(row),
+                ]
+                for row in table
+            )
+        ring = " A ring is a second estimate, by regression." if self._estimated else ""
+        note = f"{self.legend(meaning)} A thin line is the 95% range.{ring}"
+        return Table(["Group", "Ratio", "Result"], rows, title="Each group's ratio", note=note)
+
+    def legend(self, meaning: str) -> str:
+        return (
+            f"{meaning} A group's ratio is that rate divided by the reference group's. It fails "
+            f"under {self.tau:g}, the dashed line."
+        )
+
+    def heading(self, rows: Sequence[Ratio]) -> str:
+        """For one attribute's rows."""
+        reference = next((row for row in rows if row.group == row.reference), None)
+        if reference is None:
+            return title_of(rows[0])
+        people = count_text(_people(reference))
+        size = f"as good as {people}" if _is_weighted(rows) else people
+        return f"{title_of(reference)}, against {group_label(reference)} ({size} people)"
+
+    def tables(self) -> Iterator[Part]:
+        """A table for each attribute, and a note on how to read them."""
+        for table in self.tables_by_title.values():
+            yield self._table(table)
+        notes = [
+            "The 95% range is where the ratio could lie, allowing for chance. A ratio fails if it is "
+            f"under {self.tau:g} and the gap is unlikely to be chance (p under 0.05); if it could be "
+            'chance, it "may fail". It "likely passes" if only its range reaches under the limit.',
+            "Groups are estimated, so each ratio is given in two ways, and both must agree."
+            if self._estimated
+            else "Shortfall is how many more people would get the outcome at the reference group's "
+            "rate. Odds of refusal are a multiple of the reference group's.",
+        ]
+        if any(row.status is None for row in self.rows):
+            notes.append(f"A group of under {FEWEST_PEOPLE} people shows only its size.")
+        yield OnPage([Paragraph(spaced(notes), quiet=True)])
+
+    @cached_property
+    def _estimated(self) -> bool:
+        return any(is_known(regressed_ratio(row)) for row in self.rows)
+
+    def _table(self, rows: Sequence[Ratio]) -> Table:
+        header = ["Group", "Ratio", "Result", "Rate", size_title(rows), "95% range"]
+        more = (
+            ["By regression", "Its range"] if self._estimated else ["Shortfall", "Odds of refusal"]
+        )
+        lines: list[list[Cell]] = [
+            [
+                group_label(row),
+                self.text(row),
+                self.status(row),
+                percent(row.rate),
+                count_text(row.n),
+                *self._against_reference(row),
+            ]
+            for row in rows
+        ]
+        return Table([*header, *more, "p"], rows_of(lines), title=self.heading(rows))
+
+    def _against_reference(self, row: Ratio) -> list[str]:
+        if not is_known(row.ratio) or row.group == row.reference:
+            return [""] * 4
+        if not self._estimated:
+            more = [count_text(row.shortfall), two_digits(row.denial_odds_ratio)]
+        elif second := row.regressed:
+            more = [
+                ratio_text(second.ratio_regressed, self.tau),
+                range_text(second.ratio_regressed_low, second.ratio_regressed_high, two_digits),
+            ]
+        else:
+            more = ["-", "-"]
+        interval = range_text(row.ratio_low, row.ratio_high, two_digits)
+        return [interval, *more, p_text(row.p_value)]
+
+    @cached_property
+    def tables_by_title(self) -> dict[str, list[Ratio]]:
+        return grouped(self.rows, title_of)
+
+    def row_of(self, other: Ratio) -> Ratio | None:
+        """The row here for the group of a row in another table."""
+        rows = self.tables_by_title.get(title_of(other), ())
+        return next((row for row in rows if row.group == other.group), None)
+
+    def _best_above(self, row: Ratio) -> Ratio | None:
+        """For a reference's row: the large group with the highest rate, if that is another."""
+        if row.group != row.reference or not is_known(row.rate):
+            return None
+        above = [
+            other
+            for other in self.tables_by_title[title_of(row)]
+            if other.rate > row.rate and _people(other) >= _LARGE
+        ]
+        return max(above, key=lambda other: other.rate, default=None)
+
+    def _small_references(self) -> Iterator[str]:
+        for row in self.rows:
+            compared = row.group == row.reference and is_known(row.ratio)
+            if compared and _people(row) < _SOUND_REFERENCE:
+                people = count_text(_people(row))
+                yield f"The reference for {title_of(row)}, {row_name(row)}, has only {people} people."
+
+    def low_references(self) -> Iterator[str]:
+        """Against a named reference that fares badly itself, every ratio looks as if it passed."""
+        for row in self.rows:
+            if not (best := self._best_above(row)):
+                continue
+            table = self.tables_by_title[title_of(row)]
+            lowest = all(not is_known(other.rate) or other.rate >= row.rate for other in table)
+            if lowest or self.status(row).tone != "plain":
+                fault = "has a low rate itself, which flatters every ratio"
+                fault = "has the lowest rate, so no ratio to it can fail" if lowest else fault
+                ratio = ratio_text(row.rate / best.rate, self.tau)
+                yield (
+                    f"The reference that was named, {row_name(row)}, {fault}{scope_text(row.scope)}. Its "
+                    f"rate of {percent(row.rate)} is {ratio} of that for {row_name(best)}."
+                )
+
+
+@dataclass(frozen=True)
+class Moves:
+    before: Ratios
+    after: Ratios
+
+    @classmethod
+    def of(cls, before: AuditSummary, after: AuditSummary) -> "Moves | None":
+        """From two audits. None if they compare no rates."""
+        if not (before.impact and after.impact):
+            return None
+        return cls(Ratios.of(before.impact), Ratios.of(after.impact))
+
+    def headline(self) -> list[str]:
+        """The lowest ratio then and now, and any group that the change itself took under tau."""
+        known = [
+            [row for row in ratios.rows if is_known(row.ratio)]
+            for ratios in (self.before, self.after)
+        ]
+        if not all(known):
+            return []
+        then, now = (min(rows, key=lambda row: row.ratio) for rows in known)
+        sentences = [
+            f"The lowest ratio was {self.before.text(then)} ({row_name(then)}), and is now "
+            f"{self.after.text(now)} ({row_name(now)})."
+        ]
+        if harmed := [row for row in self.after.rows if self._is_harmed(row)]:
+            names = [row_name(row) + scope_text(row.scope) for row in harmed]
+            sentences.append(
+                f"The change itself took {some_of(names, _NAMED_HARMED)} from passing to under the limit."
+            )
+        return sentences
+
+    def glance(self, meaning: str) -> Table:
+        ratios = [row.ratio for row in [*self.before.rows, *self.after.rows]]
+        scale, rows = ratio_scale(ratios, self.after.tau), list[Row]()
+        for table in self.after.tables_by_title.values():
+            rows.append(Row([self.after.heading(table)]))
+            for row in table:
+                earlier = self.before.row_of(row)
+                was = self.before.text(earlier) if earlier else "-"
+                bar = self.after.bar(row, scale, earlier.ratio if earlier else nan)
+                rows.append(Row([group_label(row), was, bar, self._status(row)]))
+        note = f"{self.after.legend(meaning)} A ring is the ratio before, and a thin line the 95% range."
+        note += "".join(f" {sentence}" for sentence in self._other_references())
+        return Table(["Group", "Before", "After", "Result"], rows, 4, "Each group's ratio", note)
+
+    def parts(self) -> Iterator[Part]:
+        lines: list[list[Cell]] = [
+            [
+                row_name(row) + scope_text(row.scope),
+                self.before.text(earlier),
+                self.after.text(row),
+                self._status(row),
+                percent(earlier.rate),
+                percent(row.rate),
+            ]
+            for row in self.after.rows
+            if (earlier := self.before.row_of(row)) and is_known(row.rate)
+        ]
+        note = " ".join(self._other_references())
+        header = ["Group", "Ratio before", "Ratio after", "Result", "Rate before", "Rate after"]
+        yield Table(header, rows_of(lines), 4, "Before and after", note)
+
+    def _is_harmed(self, row: Ratio) -> bool:
+        earlier, tau = self.before.row_of(row), self.after.tau
+        passed = earlier and is_known(earlier.ratio) and not is_under(earlier.ratio, tau)
+        return bool(passed) and is_under(row.ratio, tau)
+
+    def _status(self, row: Ratio) -> Status:
+        status = self.after.status(row)
+        return (
+            Status(f"{status.text}; passed before", status.tone) if self._is_harmed(row) else status
+        )
+
+    def _other_references(self) -> list[str]:
+        changed = {
+            title_of(row): reference_name(earlier)
+            for row in self.after.rows
+            if (earlier := self.before.row_of(row))
+            and None not in (earlier.reference, row.reference)
+            and earlier.reference != row.reference
+        }
+        return [f"Before, the reference for {title} was {name}." for title, name in changed.items()]

@@ -1,0 +1,158 @@
+"""Whether the groups' scores differ, and what other cut-offs would do."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from proxylens.report.parts import (
+    Axis,
+    Cell,
+    Curves,
+    OnPage,
+    Part,
+    Plot,
+    Point,
+    Row,
+    Status,
+    Table,
+    rows_of,
+)
+from proxylens.report.sections.ratios import judged
+from proxylens.report.wording import (
+    alike,
+    group_label,
+    grouped,
+    is_under,
+    p_text,
+    range_text,
+    ratio_text,
+    reference_name,
+    row_name,
+    title_of,
+    two_digits,
+)
+from proxylens.results.impact import GroupRow, ImpactRequest, ImpactSummary, ScoreGap, SweepRatio
+from proxylens.words import amount, is_known, percent
+
+_MOST_CURVES = 24
+_Row = TypeVar("_Row", bound=GroupRow)
+
+
+def is_significant(p_value: float) -> bool:
+    """An unknown p-value is not."""
+    return p_value < 0.05
+
+
+def request_of(impact: ImpactSummary) -> ImpactRequest:
+    """The options of `impact`. Those that were not given are None."""
+    return impact.settings.request or ImpactRequest()
+
+
+def by_attribute(rows: Sequence[_Row], cells: Callable[[_Row], Sequence[Cell]]) -> list[Row]:
+    """Each group's name and `cells`, under the name of its attribute."""
+    lines: list[Sequence[Cell]] = []
+    for title, table in grouped(rows, title_of).items():
+        lines += [[title], *([group_label(row), *cells(row)] for row in table)]
+    return rows_of(lines)
+
+
+def score_sentences(impact: ImpactSummary) -> list[str]:
+    """The gap that is surest to be wide, if any is more than chance."""
+    rows = [row for row in impact.scores if is_significant(row.p_value)]
+    if not rows:
+        return []
+    row = max(rows, key=lambda row: min(abs(row.gap_low), abs(row.gap_high)))
+    text = alike(row.gap for row in impact.scores)
+    return [
+        f"The mean {request_of(impact).score} of {row_name(row)} is {text(abs(row.gap))} "
+        f"{'above' if row.gap > 0 else 'below'} that of {reference_name(row)}."
+    ]
+
+
+def score_parts(impact: ImpactSummary) -> Iterator[Part]:
+    """Each group's mean score, its share above the median, and what other cut-offs would do."""
+    rows, score, tau = impact.scores, request_of(impact).score, impact.settings.tau
+    if not rows:
+        return
+    regressed = any(is_known(row.gap_regressed) for row in rows)
+    header = ["Group", "Mean", "Result", "Gap", "95% range", "Ratio of means", "p"]
+    yield Table(
+        [*header, "Gap by regression"] if regressed else header,
+        by_attribute(rows, lambda row: _mean_cells(row, rows, regressed)),
+        title=f"The mean {score}",
+    )
+    side = "on the better side of the median" if impact.sweep else "above the median"
+    median = Table(
+        ["Group", "Share", "Ratio", "Gap in standard deviations"],
+        by_attribute(rows, lambda row: _median_cells(row, tau)),
+    )
+    yield OnPage([median], fold=f"Who is {side}")
+    if impact.sweep:
+        yield from _cutoffs(impact.sweep, score, tau)
+
+
+def _mean_cells(row: ScoreGap, rows: Sequence[ScoreGap], regressed: bool) -> list[Cell]:
+    mean, gap = alike(other.mean for other in rows), alike(other.gap for other in rows)
+    if not is_known(row.gap) or row.group == row.reference:
+        word = "Reference" if is_known(row.gap) else ""
+        return [
+            mean(row.mean),
+            Status(word if is_known(row.mean) else "Too few to show"),
+            *[""] * (4 + regressed),
+        ]
+    way = "Higher" if row.gap > 0 else "Lower"
+    return [
+        mean(row.mean),
+        Status(way, "caution") if is_significant(row.p_value) else Status("Could be chance"),
+        gap(row.gap),
+        range_text(row.gap_low, row.gap_high, gap),
+        two_digits(row.mean_ratio),
+        p_text(row.p_value),
+        *([gap(row.gap_regressed)] if regressed else []),
+    ]
+
+
+def _median_cells(row: ScoreGap, tau: float) -> list[Cell]:
+    ratio = row.above_median_ratio
+    shown = Status(ratio_text(ratio, tau), "caution" if is_under(ratio, tau) else "plain")
+    return [percent(row.above_median), shown, two_digits(row.standardised_difference)]
+
+
+def _cutoffs(sweep: Sequence[SweepRatio], score: str | None, tau: float) -> Iterator[Part]:
+    """The lowest ratio at each cut-off, and a curve for each group."""
+    known = [row for row in sweep if is_known(row.ratio)]
+    by_cutoff = sorted(grouped(known, lambda row: row.cutoff).items())
+    lowest = [min(rows, key=lambda row: row.ratio) for _, rows in by_cutoff]
+    yield Table(
+        ["Cut-off", "Lowest ratio", "Result", "Group", "Selected in all"],
+        rows_of(
+            [
+                amount(row.cutoff),
+                ratio_text(row.ratio, tau),
+                Status("Would fail", "caution") if row.status == "found" else judged(row, tau),
+                row_name(row),
+                percent(row.overall_rate),
+            ]
+            for row in lowest
+        ),
+        title=f"If the cut-off in {score} were elsewhere",
+    )
+    curves = sorted(
+        grouped(known, row_name).items(), key=lambda pair: min(row.ratio for row in pair[1])
+    )
+    x = Axis(f"Cut-off in {score}", [row.cutoff for row in known])
+    y = Axis("Ratio", [0, *(row.ratio for row in known)], tau)
+    plots = [
+        Plot(
+            sorted((Point(row.cutoff, row.ratio) for row in rows), key=lambda point: point.x),
+            x,
+            y,
+            name,
+        )
+        for name, rows in curves[:_MOST_CURVES]
+    ]
+    which = (
+        "Each group's ratio"
+        if len(curves) == len(plots)
+        else f"The {len(plots)} lowest groups' ratios"
+    )
+    yield Curves(plots, f"{which} at each cut-off. The dashed line is the limit of {tau:g}.")

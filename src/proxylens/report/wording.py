@@ -1,0 +1,118 @@
+"""How views write figures, lists and the names of rows. An unknown figure is written "-"."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol, TypeVar
+
+from proxylens.results.audit import CandidateRow, Finding, Profile
+from proxylens.results.impact import GroupRow
+from proxylens.results.record import scope_text
+from proxylens.results.repair import Price
+from proxylens.text import Label, joined
+from proxylens.words import amount, figure, group_name, is_known, percent
+
+Item = TypeVar("Item")
+Key = TypeVar("Key")
+GUESSING = (
+    "Guesses are counted as if both groups were the same size, so a coin toss is right 50% of "
+    "the time."
+)
+
+
+class _Compared(Protocol):
+    """A row that sets a group against a reference."""
+
+    @property
+    def protected(self) -> str: ...
+    @property
+    def reference(self) -> Label | None: ...
+
+
+def or_zero(value: float) -> float:
+    """Zero for an unknown figure, and for minus zero."""
+    return value if value and is_known(value) else 0.0
+
+
+def is_under(ratio: float, tau: float) -> bool:
+    """An unknown ratio is not."""
+    return ratio < tau - 1e-12
+
+
+def alike(values: Iterable[float]) -> Callable[[float | None], str]:
+    """As `amount`, with the same decimals for all figures that are compared with these."""
+    largest = max((abs(value) for value in values if or_zero(value)), default=1)
+    if not 1e-4 <= largest < 1e15:
+        return amount
+    digits = max(2 - math.floor(math.log10(largest)), 0)
+    return lambda value: f"{round(value, digits) + 0.0:,.{digits}f}" if is_known(value) else "-"
+
+
+def two_digits(value: float) -> str:
+    return figure(value, 2)
+
+
+def ratio_text(ratio: float, tau: float) -> str:
+    """Rounded so that a ratio under tau never prints as tau."""
+    return two_digits(min(ratio, tau - 0.01) if is_under(ratio, tau) else ratio)
+
+
+def p_text(p: float) -> str:
+    if not is_known(p):
+        return "-"
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def count_text(value: float | None) -> str:
+    return f"{value:,.0f}" if is_known(value) else "-"
+
+
+def range_text(low: float, high: float, text: Callable[[float], str]) -> str:
+    return f"{text(low)} to {text(high)}" if is_known(low) else "-"
+
+
+def guessed(balanced_error: float) -> str:
+    """How often a guess of the group is right."""
+    return percent(1 - balanced_error)
+
+
+def verb(count: int, singular: str, several: str) -> str:
+    """The form of a verb that goes with a count."""
+    return singular if count == 1 else several
+
+
+def some_of(names: Sequence[str], most: int) -> str:
+    """A list that says how many it leaves out."""
+    shown = names if len(names) <= most + 1 else [*names[:most], f"{len(names) - most:,} more"]
+    return joined(shown)
+
+
+def row_name(row: GroupRow | Finding | Price) -> str:
+    """The group of a table's row."""
+    return "-" if row.group is None else group_name(row.protected, row.group)
+
+
+def reference_name(row: _Compared) -> str:
+    return "-" if row.reference is None else group_name(row.protected, row.reference)
+
+
+def group_label(row: GroupRow) -> str:
+    """For a table whose title names the attribute."""
+    return row_name(row) if isinstance(row.group, bool) else str(row.group)
+
+
+def title_of(row: GroupRow | CandidateRow | Profile) -> str:
+    """Of the table that a row is in."""
+    return row.protected + scope_text(row.scope)
+
+
+def same_group(row: GroupRow | Finding) -> tuple[str, Label | None]:
+    """What a row has in common with those of its group in other tables."""
+    return title_of(row), row.group
+
+
+def grouped(rows: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """In the order in which the keys first occur."""
+    groups: dict[Key, list[Item]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return groups
