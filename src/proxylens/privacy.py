@@ -27,6 +27,8 @@ class Need(Enum):
     BOTH_GROUPS = "The row's group and its reference both have enough people."
     ROWS = "The row's piece singles out enough rows."
     COLUMN = "The column is not rare. A rare one goes by its position in the data."
+    TOTAL = "No person's figure follows from this total and the groups' figures."
+    RULE = "What the rule for its kind of result says, in `report.disclosure`."
     NEVER = "Only the program reads it."
 
 
@@ -36,6 +38,8 @@ OfGroup = Annotated[T, Need.GROUP]
 OfBothGroups = Annotated[T, Need.BOTH_GROUPS]
 OfRows = Annotated[T, Need.ROWS]
 OfColumn = Annotated[T, Need.COLUMN]
+OfEveryone = Annotated[T, Need.TOTAL]
+ByRule = Annotated[T, Need.RULE]
 Private = Annotated[T, Need.NEVER]
 
 

@@ -43,6 +43,13 @@ class ColumnValue(Text):
     value: object
 
 
+class Figure(Text):
+    """A figure in a sentence, which a report withholds where its tables do."""
+
+    about: tuple[str, Label, Label | None] | None
+    """The attribute, the group and the segment. None for a figure of all rows together."""
+
+
 class Unmarked(Text):
     """A string of unknown origin, which reports withhold."""
 
@@ -96,6 +103,20 @@ def column_value(column: str | None, value: object, written: str | None = None) 
     """A column's value, in quotes if it is text, unless it is `written` otherwise."""
     text = ColumnValue(quote(value) if written is None else written)
     text.column, text.value = column, value
+    return text
+
+
+def group_figure(protected: str, group: Label, words: str, segment: Label | None = None) -> Figure:
+    """A group's rate or mean, in words. For a ratio, put the group's inside the reference's."""
+    text = Figure(words)
+    text.about = protected, group, segment
+    return text
+
+
+def total_figure(words: str) -> Figure:
+    """The rate or mean of all rows together, in words."""
+    text = Figure(words)
+    text.about = None
     return text
 
 

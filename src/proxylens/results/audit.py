@@ -4,7 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from proxylens.privacy import OfBothGroups, OfColumn, OfGroup, OfRows, Private, Public
+from proxylens.privacy import (
+    ByRule,
+    OfBothGroups,
+    OfColumn,
+    OfEveryone,
+    OfGroup,
+    OfRows,
+    Private,
+    Public,
+)
 from proxylens.results.impact import GroupRow, ImpactSummary
 from proxylens.results.record import DataRecord, Inline, Json, Occasional, Scope, Summary, Verdict
 from proxylens.text import Expression, Label, Text
@@ -83,15 +92,15 @@ class GapRow(GroupRow):
 
     reference: Public[Label]
     column: OfColumn[str]
-    share: Public[float]
-    carried: Public[float]
-    low: Public[float]
-    high: Public[float]
+    share: OfBothGroups[float]
+    carried: OfBothGroups[float]
+    low: OfBothGroups[float]
+    high: OfBothGroups[float]
     association: Public[float]
     status: Public[GapStatus]
     worth: Public[float]
     worth_within_groups: Public[float]
-    carried_regressed: Public[Occasional[float | None]] = None
+    carried_regressed: OfBothGroups[Occasional[float | None]] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,7 +148,7 @@ class CoverageRow:
 class ProfileBin:
     label: Public[str]
     """No bin is made for a rare value, so none names one."""
-    shares: OfGroup[tuple[float, ...]]
+    shares: ByRule[tuple[float, ...]]
     """Of each of the profile's groups."""
     effect: Public[float]
     points: Public[Occasional[float | None]] = None
@@ -212,7 +221,7 @@ class AuditedModel(ModelRecord):
 @dataclass(frozen=True, kw_only=True)
 class OutcomeCount:
     outcome: Public[Label]
-    rows: Public[int | None]
+    rows: OfEveryone[int | None]
     """None if a person's decision would follow from it and the groups' counts."""
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from proxylens.privacy import OfBothGroups, OfColumn, Public
+from proxylens.privacy import ByRule, OfBothGroups, OfColumn, Public
 from proxylens.results.audit import ModelRecord
 from proxylens.results.impact import GroupRow
 from proxylens.results.record import (
@@ -80,10 +80,10 @@ class CertificateSummary(Summary):
 
     result: Public[Literal["certificate"]] = "certificate"
     verdict: Public[Verdict]
-    ber: OfBothGroups[float]
-    beta: OfBothGroups[float]
-    ber_threshold: OfBothGroups[float]
-    ratio_bound: OfBothGroups[float]
+    ber: ByRule[float]
+    beta: ByRule[float]
+    ber_threshold: ByRule[float]
+    ratio_bound: ByRule[float]
     data: Public[DataRecord]
     rows: Public[Occasional[RowAccount | None]] = None
     settings: Public[CertificateSettings]

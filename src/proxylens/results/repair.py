@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from proxylens.privacy import OfBothGroups, OfColumn, OfGroup, Private, Public
+from proxylens.privacy import ByRule, OfBothGroups, OfColumn, OfEveryone, OfGroup, Private, Public
 from proxylens.results.audit import AuditSummary, Kind
 from proxylens.results.impact import GroupRow, Ratio
 from proxylens.results.record import Inline, Occasional, Verdict, WritingSummary
@@ -34,9 +34,9 @@ class Performance:
     """One measure of the model on the held-out rows."""
 
     measure: Public[str]
-    before: Public[float]
-    after: Public[float]
-    after_at_equal_volume: Public[float]
+    before: ByRule[float]
+    after: ByRule[float]
+    after_at_equal_volume: ByRule[float]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +66,7 @@ class Price:
 class ClassifierFigures:
     accuracy: Public[float]
     auc: Public[float]
-    approval_rate: Public[float]
+    approval_rate: OfEveryone[float]
     accuracy_at_equal_volume: Public[float]
 
 
@@ -74,7 +74,7 @@ class ClassifierFigures:
 class RegressionFigures:
     loss: Public[float]
     r2: Public[float]
-    mean_output: Public[float]
+    mean_output: OfEveryone[float]
     loss_at_equal_volume: Public[float]
 
 
@@ -88,9 +88,9 @@ class FrontierPoint:
     too_costly: Public[bool]
     classifier: Public[Inline[ClassifierFigures | None]] = None
     regression: Public[Inline[RegressionFigures | None]] = None
-    rates: OfGroup[Mapping[str, Mapping[Label, float]]]
+    rates: ByRule[Mapping[str, Mapping[Label, float]]]
     """By attribute, and then by group."""
-    rates_at_equal_volume: OfGroup[Mapping[str, Mapping[Label, float]]]
+    rates_at_equal_volume: ByRule[Mapping[str, Mapping[Label, float]]]
     strongest_proxy: Public[Expression | None]
     strongest_association: Public[float]
 
@@ -137,9 +137,9 @@ class TriedModel:
     name: Public[str]
     columns_removed: OfColumn[tuple[str, ...]]
     auc: Public[float]
-    approval_rate: Public[float]
+    approval_rate: OfEveryone[float]
     bad_rate: Public[float]
-    ratio: Public[float]
+    ratio: ByRule[float]
     ratio_at_lower_volume: Public[float]
     ratio_at_higher_volume: Public[float]
     findings: Public[int]

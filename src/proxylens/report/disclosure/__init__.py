@@ -1,17 +1,386 @@
-"""What a result may show. Every summary passes through `shown`, and every report is made from one.
+"""What a result may show. Every report is made from the copy that `disclose` gives.
 
-A result's own summary holds everything. Under "census" it says which values are rare, and an audit
-says under "singled_out" how many rows each piece tells from the rest. Neither is passed on.
+`walk` follows the marks of the fields, `cells` chooses the groups to hide, and `names` withholds rare
+names. Here are the rules that are particular to one kind of result.
 """
 
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from math import isnan, nan
+from typing import TypeVar
 
+from proxylens.privacy import FEWEST_PEOPLE, FEWEST_ROWS, too_few
 from proxylens.report.disclosure.audits import shown_alternatives, shown_audit, shown_repair
+from proxylens.report.disclosure.cells import Cell, Hidden, Key, hidden_among
 from proxylens.report.disclosure.columns import shown_data_repair, shown_influence
 from proxylens.report.disclosure.groups import is_small, shown_certificate, shown_impact
 from proxylens.report.disclosure.texts import PLACEHOLDER, Summary
+from proxylens.report.disclosure.walk import SECOND, Walk, key_of
+from proxylens.results import AnySummary
+from proxylens.results.audit import (
+    AuditSummary,
+    CandidateRow,
+    Finding,
+    GroupMean,
+    Profile,
+    Unlisted,
+)
+from proxylens.results.data import CertificateSummary
+from proxylens.results.impact import ErrorRates, ImpactSummary, Ratio, ScoreGap, SweepRatio
+from proxylens.results.repair import AlternativesSummary, RepairSummary
+from proxylens.text import Label, Text, say
 
-__all__ = ["PLACEHOLDER", "is_small", "shown"]
+__all__ = ["PLACEHOLDER", "disclose", "is_small", "shown"]
+
+S = TypeVar("S", bound=AnySummary)
+R = TypeVar("R", bound=Ratio)
+Piece = TypeVar("Piece", bound=CandidateRow)
+
+FEWEST_PROFILED = 30
+"""A smaller group has no shares in a profile."""
+_SUBTRACTION = Text(
+    "Some totals or figures of larger groups are withheld, since those of under "
+    f"{FEWEST_PEOPLE} people would follow from them by subtraction. No status depends on this."
+)
+
+
+def disclose(summary: S, *, stored: bool = False) -> S:
+    """A copy of a whole summary, without what could point to a person.
+
+    A summary that an early release `stored` has no census, so only its groups' figures are judged.
+    """
+    whole: AnySummary = summary
+    audit = whole.before if isinstance(whole, RepairSummary | AlternativesSummary) else whole
+    walk = Walk(None if stored else audit.census)
+    shown: AnySummary
+    if isinstance(whole, AuditSummary):
+        shown = _audit(whole, walk, _hidden_in(whole))
+    elif isinstance(whole, ImpactSummary):
+        shown = _impact(whole, walk, hidden_among(_ratio_cells(whole), _ungrouped(whole)))
+    elif isinstance(whole, RepairSummary):
+        shown = _repair(whole, walk)
+    elif isinstance(whole, AlternativesSummary):
+        shown = _alternatives(whole, walk)
+    elif isinstance(whole, CertificateSummary):
+        shown = _certificate(whole, walk)
+    else:
+        shown = walk.row(whole, Hidden())
+        shown = replace(shown, notes=(*shown.notes, *walk.names.notes()))
+    return shown  # type: ignore[return-value]
+
+
+def _cell(row: Ratio | SweepRatio | ErrorRates | ScoreGap | GroupMean, listed: bool = True) -> Cell:
+    size = row.effective_n if isinstance(row, ScoreGap) else row.n
+    fails = getattr(row, "status", "none_found") != "none_found"
+    worth = 2 if key_of(row) == key_of(row, "reference") else int(fails)
+    return Cell(
+        key_of(row), size, size if isnan(row.effective_n) else row.effective_n, worth, listed
+    )
+
+
+def _ungrouped(whole: AuditSummary | ImpactSummary) -> dict[str, int]:
+    return {attribute.name: attribute.rows_without_group for attribute in whole.attributes}
+
+
+def _rare_segments(impact: ImpactSummary) -> set[tuple[str, Label | None]]:
+    """By attribute. The groups in a segment such as a postcode with one resident are not listed."""
+    people: dict[tuple[str, Label | None, float | None], float] = defaultdict(float)
+    for row in impact.segments:
+        people[row.protected, row.scope.segment, row.scope.threshold] += _cell(row).people + 1e-9
+    return {(name, segment) for (name, segment, _), count in people.items() if count < FEWEST_ROWS}
+
+
+def _ratio_cells(impact: ImpactSummary) -> list[Cell]:
+    rare = _rare_segments(impact)
+    rows = (*impact.table, *(impact.pairs or ()), *impact.segments)
+    return [_cell(row, (row.protected, row.scope.segment) not in rare) for row in rows]
+
+
+def _sizes(audit: AuditSummary) -> dict[Key, float]:
+    return {
+        (attribute.name, str(group.group), attribute.segment): group.rows
+        for attribute in (*audit.attributes, *audit.intersections, *audit.segments)
+        for group in attribute.groups
+    }
+
+
+def _hidden_in(*audits: AuditSummary) -> Hidden:
+    """For audits of the same rows. A marker can be the decision, so all tables hide the same groups."""
+    cells = [cell for audit in audits if audit.impact for cell in _ratio_cells(audit.impact)]
+    if not cells:
+        cells = [Cell(key, rows, rows) for key, rows in _sizes(audits[0]).items()]
+        cells += [_cell(row) for audit in audits for row in audit.means]
+    return hidden_among(cells, _ungrouped(audits[0]))
+
+
+def _impact(whole: ImpactSummary, walk: Walk, hidden: Hidden) -> ImpactSummary:
+    """Blank scores or labels can leave fewer of a group in one table than in another."""
+    rare, ungrouped = _rare_segments(whole), _ungrouped(whole)
+    scored = hidden_among(
+        [*map(_cell, whole.sweep), *map(_cell, whole.scores)], ungrouped, hidden.second
+    )
+    # Error rates give the number selected, and so the decisions of a few rows with no label.
+    people = {key_of(row): _cell(row).people for row in whole.table}
+    unlabelled = {
+        key_of(row): people.get(key_of(row), 0) - _cell(row).people for row in whole.errors
+    }
+    few = {key for key, count in unlabelled.items() if count > 1e-6 and too_few(count)}
+    labelled = hidden_among(map(_cell, whole.errors), ungrouped, few | set(hidden.second))
+    # A common ratio is one more equation in the cells of its group and its reference.
+    within = {(name, group, None) for name, group, segment in hidden.second if segment is not None}
+    listed = replace(
+        whole,
+        segments=tuple(r for r in whole.segments if (r.protected, r.scope.segment) not in rare),
+        sweep=_with_overall_rates(whole.sweep, scored),
+        adjusted=tuple(row for row in whole.adjusted if not too_few(row.effective_n)),
+    )
+    common = Hidden(hidden.small, within)
+    shown = walk.row(
+        listed, hidden, scores=scored, sweep=scored, errors=labelled, stratified=common
+    )
+    notes = [
+        *shown.notes,
+        *[_SUBTRACTION] * bool(hidden.second or scored.second or labelled.second),
+    ]
+    if rare:
+        words = "Segments of under {} people, which count toward the verdict and the common ratio but are not named: {:,}."
+        notes.append(say(words, FEWEST_ROWS, len({segment for _, segment in rare})))
+    rows = (*whole.table, *(whole.pairs or ()), *whole.segments)
+    return replace(
+        shown,
+        table=_together(shown.table, listed.table, rows, hidden),
+        pairs=shown.pairs and _together(shown.pairs, listed.pairs or (), rows, hidden),
+        segments=_together(shown.segments, listed.segments, rows, hidden),
+        rests_on_withheld=_gives_verdict(whole) and not _gives_verdict(shown),
+        notes=(*notes, *walk.names.notes()),
+    )
+
+
+def _gives_verdict(impact: ImpactSummary) -> bool:
+    tables = (impact.table, impact.stratified, impact.segments)
+    return any(row.status == impact.verdict for table in tables for row in table)
+
+
+def _with_overall_rates(sweep: Sequence[SweepRatio], hidden: Hidden) -> tuple[SweepRatio, ...]:
+    """Overall rates without the hidden groups, whose scores would otherwise follow by subtraction."""
+    affected = {row.protected for row in sweep if key_of(row) in hidden}
+    sums: dict[tuple[str, float], tuple[float, float]] = {}
+    for row in sweep:
+        if row.protected in affected and key_of(row) not in hidden:
+            size, selected = sums.get((row.protected, row.cutoff), (0, 0))
+            sums[row.protected, row.cutoff] = size + row.n, selected + row.n * row.rate
+    rates = {table: selected / size for table, (size, selected) in sums.items()}
+    return tuple(
+        replace(row, overall_rate=rates.get((row.protected, row.cutoff), row.overall_rate))
+        for row in sweep
+    )
+
+
+def _together(
+    shown: Sequence[R], whole: Sequence[R], every: Iterable[Ratio], hidden: Hidden
+) -> tuple[R, ...]:
+    """Give a second cell the rate and ratio that it has together with the people whom it hides."""
+    rows = {(key_of(row), row.scope.threshold): row for row in every}
+
+    def pooled(row: R, original: R) -> R:
+        sides = hidden.together.get(key_of(original), ())
+        terms = [[rows.get((key, row.scope.threshold)) for key in keys] for keys in sides]
+        if not terms or not all(terms[0] + terms[1]):
+            return row
+        signed = [
+            (sign, term) for sign, side in zip((1, -1), terms, strict=True) for term in side if term
+        ]
+        size = sum(sign * term.n for sign, term in signed)
+        rate = sum(sign * term.selected for sign, term in signed) / size
+        key = key_of(original, "reference")
+        reference = None if key in hidden else rows.get((key, row.scope.threshold))
+        ratio = rate / reference.rate if reference and reference.rate else nan
+        words = "{} The rate and ratio shown are those of this group together with those people."
+        return replace(row, rate=rate, ratio=ratio, reason=say(words, SECOND))
+
+    return tuple(map(pooled, shown, whole))
+
+
+def _audit(whole: AuditSummary, walk: Walk, hidden: Hidden) -> AuditSummary:
+    """A rare piece is only counted, unless the verdict rests on it or it is the model itself."""
+    rare = [row for row in whole.candidates if walk.is_rare(row)]
+    needed = {_piece(row) for row in rare if row.status != "clear" or row.kind == "model"}
+    unlisted, sizes = {_piece(row) for row in rare} - needed, _sizes(whole)
+
+    def pieces(rows: Iterable[Piece]) -> tuple[Piece, ...]:
+        # An id is a hash of the piece's text, so a name could be guessed from it.
+        return tuple(
+            replace(row, parts=tuple(p for p in row.parts if _piece(row, p) not in unlisted))
+            if unlisted and row.parts
+            else row
+            for row in rows
+            if _piece(row) not in unlisted
+        )
+
+    def findings(rows: Iterable[Finding]) -> tuple[Finding, ...]:
+        return tuple(_finding(row, sizes, hidden) for row in pieces(rows))
+
+    counts: Counter[str] = Counter()
+    for columns in {row.id: row.columns for row in rare if _piece(row) in unlisted}.values():
+        counts.update(sorted({"rare columns" if c in walk.rare_columns else c for c in columns}))
+    listed = replace(
+        whole,
+        impact=None,
+        findings=findings(whole.findings),
+        accepted=findings(whole.accepted),
+        unconfirmed=findings(whole.unconfirmed),
+        witnesses=pieces(whole.witnesses),
+        candidates=pieces(whole.candidates),
+        unlisted=tuple(Unlisted(column=name, pieces=n) for name, n in counts.most_common()),
+        profiles=tuple(p for p in map(_profile, whole.profiles) if p.groups and p.bins),
+    )
+    shown = walk.row(listed, hidden)
+    subtracted = [_SUBTRACTION] * bool(hidden.second or (hidden.total and whole.outcomes))
+    return replace(
+        shown,
+        impact=whole.impact and _impact(whole.impact, Walk(walk.census), hidden),
+        notes=(*shown.notes, *subtracted, *walk.names.notes()),
+    )
+
+
+def _piece(row: CandidateRow, part: str | None = None) -> tuple[object, ...]:
+    """A piece in one search, or a part of it."""
+    return row.protected, row.scope.segment, row.scope.threshold, part or row.id
+
+
+def _finding(row: Finding, sizes: Mapping[Key, float], hidden: Hidden) -> Finding:
+    """A marker that holds for only a few rows, or for all but a few, has no shares."""
+    if key_of(row) in hidden or key_of(row, "reference") in hidden:
+        # What one column carries can be the whole gap between the two rates.
+        regressed = None if row.carried_regressed is None else nan
+        row = replace(row, carried=nan, low=nan, high=nan, carried_regressed=regressed)
+    if not row.shares:
+        return row
+    shares = {(row.protected, str(group), row.scope.segment): s for group, s in row.shares.items()}
+    marked = round(sum(share * sizes[key] for key, share in shares.items() if not isnan(share)))
+    if min(marked, sum(sizes[key] for key in shares) - marked) < FEWEST_ROWS:
+        return replace(row, shares=None)
+    withheld = {key for key in shares if key in hidden or too_few(sizes[key])}
+    return replace(row, shares={key[1]: nan if key in withheld else shares[key] for key in shares})
+
+
+def _profile(profile: Profile) -> Profile:
+    """Shares are rounded to several people, so that one person cannot be told from none."""
+    steps = {
+        position: FEWEST_PEOPLE / people
+        for position, people in enumerate(profile.people)
+        if people + 1e-9 >= FEWEST_PROFILED
+    }
+    bins = tuple(
+        replace(
+            bar,
+            shares=tuple(
+                round(min(round(bar.shares[i] / s) * s, 1.0), 3) for i, s in steps.items()
+            ),
+            effect=float(f"{round(bar.effect, 9):.3g}"),
+        )
+        for bar in profile.bins
+    )
+    return replace(profile, groups=tuple(profile.groups[i] for i in steps), bins=bins)
+
+
+def _hidden_held_out(cells: list[Cell], rows: int, audit: AuditSummary, audited: Hidden) -> Hidden:
+    """For the tables of `rows` held-out rows. If they are all the rows, the audit's choice holds."""
+    grouped = {cell.key: cell.people for cell in cells if cell.key and cell.key[2] is None}
+    ungrouped = {
+        name: min(count, round(rows - sum(n for key, n in grouped.items() if key[0] == name)))
+        for name, count in _ungrouped(audit).items()
+    }
+    hidden = hidden_among(cells, ungrouped)
+    same = rows == audit.data.rows and hidden.small <= audited.small
+    return audited if same and (audited.second or audited.total) else hidden
+
+
+def _repair(whole: RepairSummary, walk: Walk) -> RepairSummary:
+    """The rates of a group with too few held-out rows are left out."""
+    audited = _hidden_in(whole.before, whole.after)
+    ratios = whole.before.impact.table if whole.before.impact else ()
+    worth = {key_of(row): _cell(row).worth for row in ratios}
+    cells = [Cell(key_of(row), row.n, row.n, worth.get(key_of(row), 0)) for row in whole.rates]
+    rows = whole.settings.rows_rated or whole.settings.rows_reported
+    hidden = _hidden_held_out(cells, rows, whole.before, audited)
+    rated = {key_of(row) for row in whole.rates} - set(hidden.small)
+    # At equal volume the total is the one before, so one group's rate must stand in for it.
+    levelled = Hidden(second=hidden.second | hidden.spared)
+
+    def by_group(
+        rates: Mapping[str, Mapping[Label, float]], hidden: Hidden
+    ) -> dict[str, dict[Label, float]]:
+        kept: dict[str, dict[Label, float]] = defaultdict(dict)
+        for name in rates:
+            for group, rate in rates[name].items():
+                if (key := (name, str(group), None)) in rated:
+                    kept[name][group] = nan if key in hidden else rate
+        return kept
+
+    listed = replace(
+        whole,
+        rates=tuple(
+            replace(row, after_at_equal_volume=nan) if key_of(row) in levelled else row
+            for row in whole.rates
+        ),
+        performance=tuple(
+            replace(row, before=nan, after=nan, after_at_equal_volume=nan)
+            if hidden.total and row.measure in ("approval_rate", "mean_output")
+            else row
+            for row in whole.performance
+        ),
+        prices=tuple(
+            row
+            if rated >= {key_of(row), key_of(row, "reference")}
+            and not any(column in walk.rare_columns for column in row.columns)
+            else replace(row, group=None, reference=None, ratio_before=nan, ratio=nan)
+            for row in whole.prices
+        ),
+        frontier=whole.frontier
+        and tuple(
+            replace(
+                point,
+                rates=by_group(point.rates, hidden),
+                rates_at_equal_volume=by_group(point.rates_at_equal_volume, levelled),
+            )
+            for point in whole.frontier
+        ),
+    )
+    before, after = (_audit(a, Walk(walk.census), audited) for a in (whole.before, whole.after))
+    shown = walk.row(replace(listed, before=None, after=None), hidden)  # type: ignore[arg-type]
+    subtracted = [_SUBTRACTION] * bool(hidden.second or hidden.total)
+    return replace(shown, before=before, after=after, warnings=(*shown.warnings, *subtracted))
+
+
+def _alternatives(whole: AlternativesSummary, walk: Walk) -> AlternativesSummary:
+    """A model's lowest ratio is some group's, so it is shown as that group's is."""
+    audited, rows = _hidden_in(whole.before), whole.settings.rows_reported
+    hidden = _hidden_held_out([*map(_cell, whole.ratios)], rows, whole.before, audited)
+    shown = walk.row(replace(whole, before=None), hidden)  # type: ignore[arg-type]
+    table, ratios = [], list(shown.ratios)
+    for model, original in zip(shown.table, whole.table, strict=True):
+        at = [i for i, row in enumerate(whole.ratios) if row.name == original.name]
+        of_model, ratio = [whole.ratios[i] for i in at], model.ratio
+        pooled = _together([ratios[i] for i in at], of_model, of_model, hidden)
+        for i, row in zip(at, pooled, strict=True):
+            ratios[i] = row
+            ratio = row.ratio if whole.ratios[i].ratio == original.ratio != row.ratio else ratio
+        table.append(replace(model, ratio=ratio))
+    before = _audit(whole.before, Walk(walk.census), audited)
+    return replace(shown, table=tuple(table), ratios=tuple(ratios), before=before)
+
+
+def _certificate(whole: CertificateSummary, walk: Walk) -> CertificateSummary:
+    """No reference's rate is given, so no total gives a group's away."""
+    small = {key_of(row) for row in whole.table if too_few(min(row.n, row.reference_n or 0))}
+    worst = [row for row in whole.table if (row.ber, row.beta) == (whole.ber, whole.beta)]
+    if not worst or key_of(worst[0]) in small:
+        whole = replace(whole, ber=nan, beta=nan, ber_threshold=nan, ratio_bound=nan)
+    shown = walk.row(whole, Hidden(small))
+    return replace(shown, notes=(*shown.notes, *walk.names.notes()))
+
 
 _RULES: dict[str, Callable[[Summary], Summary]] = {
     "audit": shown_audit,
