@@ -6,7 +6,7 @@ no report shows in a text's place.
 """
 
 import string
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal, Self, overload
 
 from proxylens.errors import quote
@@ -54,20 +54,106 @@ class Unmarked(Text):
     """A string of unknown origin, which reports withhold."""
 
 
+class Placeholder(Text):
+    """What a report shows for something that it withholds, such as `<rare value>`."""
+
+
 Form = Literal[
     "==", "!=", "<", "<=", ">", ">=", "range", "in", "not in", "missing",
-    "and", "or", "not", "*", "if", "other",
+    "and", "or", "not", "+", "negative", "*", "/", "if", "()",
+    "column", "constant", "list", "...", "stump", "other",
 ]  # fmt: skip
+"""A "range" is `low < x <= high`. A "list" holds the values after `in`. "..." stands for what is left
+out, and a "stump" is a name or a value that was cut in two."""
 
 
 class Expression(Text):
-    """Rule text. Its operands are those of its parts that are texts themselves."""
+    """Rule text. Its operands are those of its parts that are texts themselves.
 
-    form: Form = "other"
+    Rules nest 1,000 deep, so walk one with `inner_first`, and never by recursion.
+    """
+
+    form: Form
+
+    def __new__(cls, *parts: str, form: Form = "other") -> Self:
+        text = str.__new__(cls, "".join(parts))
+        text.parts, text.form = parts, form
+        return text
 
     @property
     def operands(self) -> list[Text]:
         return [part for part in self.parts if isinstance(part, Text)]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Pickle meets the innermost texts first, and so never has to go deep.
+        return _unpickled, (list(inner_first(self))[:-1], self.parts, self.form)
+
+
+def _unpickled(_inner: list[Text], parts: tuple[str, ...], form: Form) -> Expression:
+    return Expression(*parts, form=form)
+
+
+LEFT_OUT = Expression("...", form="...")
+
+
+def constant(written: str) -> Expression:
+    """A number of the model's own, or an outcome."""
+    return Expression(written, form="constant")
+
+
+def bracketed(inner: Text) -> Expression:
+    return Expression("(", inner, ")", form="()")
+
+
+def infix(form: Form, *operands: Text) -> Expression:
+    """As `a and b and c`, or `a <= b`."""
+    return Expression(*run_on(operands, f" {form} ").parts, form=form)
+
+
+def listed(items: Iterable[Text]) -> Expression:
+    return Expression(*run_on(items, ", ").parts, form="list")
+
+
+def call(function: str, *arguments: Text) -> Expression:
+    form: Form = "missing" if function == "missing" else "other"
+    return Expression(f"{function}(", *run_on(arguments, ", ").parts, ")", form=form)
+
+
+def choice(then: Text, test: Text, otherwise: Text) -> Expression:
+    return Expression(then, " if ", test, " else ", otherwise, form="if")
+
+
+def inner_first(text: Text, enter: Callable[[Text], bool] = lambda _: True) -> Iterator[Text]:
+    """A text and all texts in it, each after its own parts. It looks only into those that pass `enter`."""
+    stack = [(text, False)]
+    while stack:
+        current, entered = stack.pop()
+        if entered or not enter(current):
+            yield current
+        else:
+            stack.append((current, True))
+            stack += [(part, False) for part in reversed(current.parts) if isinstance(part, Text)]
+
+
+def start_of(expression: Expression, length: int, ending: str = "") -> Expression:
+    """The first `length` characters of a longer expression, and then `ending`."""
+    above: list[tuple[list[str], Form]] = []
+    cut: str = expression
+    while isinstance(cut, Expression) and length:
+        whole: list[str] = []
+        above.append((whole, cut.form))
+        parts = iter(cut.parts)
+        while len(cut := next(parts)) <= length:
+            whole.append(cut)
+            length -= len(cut)
+    rest = [cut[:length], Expression(ending, form="...")]
+    if length and isinstance(cut, ColumnName):
+        rest = [Expression(column_name(cut.name, cut[:length]), ending, form="stump")]
+    elif length and isinstance(cut, ColumnValue):
+        rest = [Expression(column_value(cut.column, cut.value, cut[:length]), ending, form="stump")]
+    for whole, form in reversed(above):
+        rest = [Expression(*whole, *rest, form=form)]
+    return Expression(*rest)
 
 
 def say(template: str, *blanks: Text | float, **named: Text | float) -> Text:
