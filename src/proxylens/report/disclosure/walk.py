@@ -108,7 +108,10 @@ class Walk:
         if isinstance(value, str):
             if is_text:
                 text = _without_figures(value, hidden)
-                return self.names.text(text) if self.census else text
+                text = self.names.text(text) if self.census else text
+                if readable(text) == text:
+                    return text
+                return (Expression if isinstance(text, Expression) else Text)(readable(text))
             return readable(self.names.column(value) if need is Need.COLUMN else str.__str__(value))
         if isinstance(value, float):
             return value if math.isfinite(value) else math.nan

@@ -1,0 +1,285 @@
+"""A rare name is in no output, and a lone person's decision follows from no figures of one file."""
+
+import json
+import re
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.tree import DecisionTreeClassifier
+
+from proxylens import alternatives, audit, certify, impact, indirect_influence, parse_rule, repair
+from proxylens.cli import main
+
+NAME = "Qzaaberg"
+BOTH = ["race", "sex"]
+ALONE = ["in a group", "with no group", "in a segment", "in a pair"]
+FIGURES = ("selected", "rate", "mean", "before", "after", "accuracy", "beta", "above_median")
+COMPARISONS = ("ratio", "ratio_before", "gap", "mean_ratio", "carried", "raw_marginal_effect")
+
+
+@cache
+def people(alone, seed=0, rows=900):
+    """The first person has a name of their own, and is `alone` in one way."""
+    random = np.random.default_rng(seed)
+    race = random.choice(["A", "B", "D"], rows, p=[0.45, 0.35, 0.2])
+    north = random.random(rows) < np.where(race == "B", 0.2, 0.8)
+    table = pd.DataFrame(
+        {
+            "race": race,
+            "sex": random.choice(["F", "M"], rows),
+            "office": random.choice(["east", "west", "port"], rows),
+            "name": np.where(north, "North", "South"),
+            "income": random.normal(size=rows).round(2),
+            "weight": random.integers(1, 4, rows),
+        }
+    )
+    table["score"] = table["income"] + 1.5 * north + random.normal(size=rows)
+    table["paid"] = (table["score"] > 0.8) * 1
+    table["able"] = random.integers(0, 2, rows)
+    if alone == "in a segment":
+        table.loc[(race == "D") & (table["office"] == "port"), "office"] = "east"
+    if alone == "in a pair":
+        table.loc[race == "D", "sex"] = "M"
+    own = {"in a group": "C", "with no group": None}.get(alone, "D")
+    table.loc[0, ["race", "sex", "office", "name"]] = [own, "F", "port", NAME]
+    return table
+
+
+def fitted(estimator, table, label="paid"):
+    encoder = OneHotEncoder(handle_unknown="ignore")
+    columns = make_column_transformer((encoder, ["name"]), remainder="passthrough")
+    return make_pipeline(columns, estimator).fit(table[["name", "income"]], table[label])
+
+
+def members(table, protected, group, segment=None):
+    labels = table[protected.split(" & ")].astype(str).agg(" & ".join, axis=1)
+    return ((labels == group) & (segment is None or table["office"] == segment)).to_numpy()
+
+
+class Reader:
+    """Turns each figure of a JSON into a linear equation in the people's decisions.
+
+    It knows everyone's groups and weight, and takes every figure to be about the same decision.
+    """
+
+    def __init__(self, table, weighted):
+        self.table, self.equations = table, []
+        self.weights = table["weight"].to_numpy() if weighted else np.ones(len(table))
+        self.members = cache(lambda *key: members(table, *key))
+
+    def read(self, entries):
+        if isinstance(entries, list):
+            for entry in entries:
+                self.read(entry) if not isinstance(entry, dict) else self.read_row(entry, entries)
+        elif isinstance(entries, dict):
+            self.read_row(entries, [])
+        return self
+
+    def add(self, *key):
+        self.equations.append(self.members(*key) if key else np.ones(len(self.table), bool))
+
+    def read_row(self, row, rows):
+        def gives(*names):
+            return any(isinstance(row.get(name), int | float) for name in names)
+
+        protected, segment = row.get("protected"), row.get("segment")
+        if "outcome" in row and gives("rows") or gives("approval_rate", "mean_output"):
+            self.add()
+        if row.get("measure") in ("approval_rate", "mean_output") and gives("before", "after"):
+            self.add()
+        for group, share in (row.get("shares") or {}).items() if "id" in row else ():
+            if share is not None:
+                self.add(protected, group, segment)
+        if isinstance(row.get("rates"), dict):
+            for name, rates in row["rates"].items():
+                for group in (group for group in rates if rates[group] is not None):
+                    self.add(name, group, None)
+        if "together with" in (row.get("reason") or "") and "group" in row:
+            self.read_pooled(row, rows)
+        elif row.get("group") is not None and protected:
+            if gives(*FIGURES):
+                self.add(protected, row["group"], segment)
+            if gives(*COMPARISONS) and "ber" not in row:
+                # At worst the reader knows one side, and so both; a common ratio, in each segment.
+                for place in self.table["office"].unique() if "segments" in row else [segment]:
+                    for side in (row["group"], row["reference"]):
+                        if self.members(protected, side, place).sum() > 1 or "segments" not in row:
+                            self.add(protected, side, place)
+            if gives("overall_rate"):
+                self.equations.append(self.shown(rows, row, "protected", "cutoff"))
+        for value in row.values():
+            self.read(value)
+
+    def shown(self, rows, row, *same):
+        """The people of the other rows that give a rate, among those with the `same` entries."""
+        alike = [r for r in rows if all(r.get(name) == row.get(name) for name in same)]
+        given = [r for r in alike if r["rate"] is not None and r.get("selected", 0) is not None]
+        masks = [self.members(r["protected"], r["group"], r.get("segment")) for r in given]
+        return np.any([np.zeros(len(self.table), bool), *masks], axis=0)
+
+    def read_pooled(self, row, rows):
+        """It is about all that are left of its table, or else of its group."""
+        segment = row.get("segment")
+        here = (
+            np.ones(len(self.table), bool) if segment is None else self.table["office"] == segment
+        )
+        left = np.asarray(here & ~self.shown(rows, row, "protected", "segment", "name"))
+        group = self.members(row["protected"], row["group"], None)
+        of_group = group & ~self.shown(rows, row, "protected", "group", "name")
+        self.equations.append(min(left, of_group, key=lambda mask: mask.sum()) if segment else left)
+
+    def determines(self, person):
+        known = np.unique(np.array([np.zeros(len(self.table), bool), *self.equations]), axis=0)
+        known, alone = known * self.weights, np.eye(1, len(self.table), person)
+        return np.linalg.matrix_rank(np.vstack([known, alone])) == np.linalg.matrix_rank(known)
+
+
+def check(result, table, weighted=False):
+    summary = result.summary()
+    assert NAME not in json.dumps(summary) + repr(result) + result._repr_html_()
+    assert not Reader(table, weighted).read(summary).determines(0)
+    return summary
+
+
+RULE = f"1 if name in ('North', '{NAME}') and income > -1 else 0"
+MODELS = {
+    "rule": lambda table: parse_rule(RULE),
+    "logistic": lambda table: fitted(LogisticRegression(), table),
+    "tree": lambda table: fitted(DecisionTreeClassifier(max_depth=3, random_state=0), table),
+    "forest": lambda table: fitted(RandomForestClassifier(2, max_depth=3, random_state=0), table),
+    "dummies": lambda table: LogisticRegression().fit(
+        pd.get_dummies(table[["name", "income"]]), table["paid"]
+    ),
+}
+OPTIONS = {
+    "one attribute": {"protected": "race"},
+    "two attributes": {"protected": BOTH},
+    "segments": {"protected": "race", "by": "office"},
+    "everything": {"protected": BOTH, "by": "office", "weights": "weight"},
+}
+
+
+def test_the_reader_finds_a_decision_that_a_total_gives_away():
+    table = people("in a group")
+    rates = [{"protected": "race", "group": group, "rate": 0.5} for group in "ABD"]
+    total = {"outcome": 1, "rows": 450}
+    assert Reader(table, False).read([total, *rates]).determines(0)
+    assert not Reader(table, False).read(rates).determines(0)
+    assert not Reader(table, False).read([total, *rates[:2]]).determines(0)
+
+
+@pytest.mark.parametrize("options", OPTIONS)
+@pytest.mark.parametrize("alone", ALONE)
+def test_an_audit_gives_nobody_away(alone, options):
+    table = people(alone)
+    result = audit(parse_rule(RULE), table, favorable=1, **OPTIONS[options])
+    summary = check(result, table, "weights" in OPTIONS[options])
+    large = [row["status"] for row in summary["impact"]["table"] if row["n"] > 5]
+    assert large == result.impact.table.query("n > 5")["status"].tolist()
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_no_kind_of_model_gives_anybody_away(kind):
+    table = people("in a group")
+    check(audit(MODELS[kind](table), table, BOTH, favorable=1), table)
+
+
+@pytest.mark.parametrize("alone", ALONE)
+def test_a_regression_gives_nobody_s_price_away(alone):
+    table = people(alone)
+    model = fitted(LinearRegression(), table, "score")
+    assert check(audit(model, table, BOTH, by="office", favorable="high"), table)["means"]
+
+
+@pytest.mark.parametrize("options", OPTIONS)
+@pytest.mark.parametrize("alone", ALONE)
+def test_an_impact_gives_nobody_away(alone, options):
+    table, given = people(alone, seed=1), OPTIONS[options]
+    more = {"score": "score", "label": "able", "intersections": given["protected"] == BOTH}
+    check(impact(table, "paid", 1, **given, **more), table, "weights" in given)
+
+
+@pytest.mark.parametrize("protected", ["race", BOTH])
+@pytest.mark.parametrize("alone", ALONE[:2])
+def test_a_repair_gives_nobody_away(alone, protected):
+    table = people(alone)
+    options = {"label": "paid", "favorable": 1, "max_loss": 1, "frontier": [0.5]}
+    model = MODELS["logistic"](table)
+    summary = check(repair(model, table, protected, holdout=0, **options), table)
+    withheld = [row["group"] for row in summary["rates"] if row["before"] is None]
+    for group in withheld:
+        assert not re.search(rf"\b{group} \(\d", " ".join(summary["warnings"]))
+    test = people(alone, seed=2, rows=600)
+    held_out = repair(model, table, protected, test=test, **options).summary()
+    del held_out["before"], held_out["after"]
+    assert not Reader(test, False).read(held_out).determines(0)
+
+
+@pytest.mark.parametrize("protected", ["race", BOTH])
+def test_a_search_for_alternatives_gives_nobody_away(protected):
+    table, test = people("in a group"), people("in a group", seed=2, rows=600)
+    model = MODELS["logistic"](table)
+    result = alternatives(model, table, protected, label="paid", favorable=1, test=test)
+    summary = result.summary()
+    assert NAME not in json.dumps(summary) + repr(result) + result._repr_html_()
+    assert not Reader(table, False).read(summary.pop("before")).determines(0)
+    assert not Reader(test, False).read(summary).determines(0)
+
+
+def test_the_studies_of_columns_give_nobody_away(tmp_path, capsys):
+    table = pd.get_dummies(people("in a group"), columns=["name"], dtype=int)
+    features = ["income", "name_North", f"name_{NAME}"]
+    check(certify(table, "paid", 1, BOTH, features=features), table)
+    model = LogisticRegression().fit(table[features], table["paid"])
+    check(indirect_influence(model, table, "paid", columns=features, levels=1), table)
+    rows, out, page = (str(tmp_path / name) for name in ("rows.csv", "out.json", "out.html"))
+    table[[*features, "race"]].to_csv(rows, index=False)
+    main(["repair-data", rows, "--protected", "race", "--json", out, "--html", page])
+    written = (tmp_path / "out.json").read_text() + (tmp_path / "out.html").read_text("utf-8")
+    assert "name_North" in written
+    assert NAME not in written + capsys.readouterr().out
+
+
+def test_a_total_is_withheld_before_a_group():
+    summary = audit(parse_rule(RULE), people("in a group"), "race", favorable=1).summary()
+    assert [row["rows"] for row in summary["outcomes"]] == [None, None]
+    assert [row["group"] for row in summary["impact"]["table"] if row["rate"] is None] == ["C"]
+
+
+def test_a_second_cell_passes_and_shows_its_ratio_together_with_the_lone_person():
+    table = people("in a group")
+    table = table.assign(paid=np.where(table["race"] == "A", table["income"] > -1, table["paid"]))
+    table.loc[table["race"] == "D", "paid"] = (table["income"] > -0.8) * 1
+    rows = {row["group"]: row for row in impact(table, "paid", 1, BOTH).summary()["table"]}
+    rate = table.query("race in ('C', 'D')")["paid"].mean()
+    assert [group for group in rows if rows[group]["selected"] is None] == ["C", "D"]
+    assert (rows["B"]["status"], rows["D"]["status"]) == ("found", "none_found")
+    assert rows["D"]["rate"] == pytest.approx(rate)
+    assert rows["D"]["ratio"] == pytest.approx(rate / table.query("race == 'A'")["paid"].mean())
+
+
+def test_five_people_who_are_hidden_together_need_no_second_cell():
+    table = people("in a group").copy()
+    table.loc[1:4, "race"] = None
+    rows = impact(table, "paid", 1, BOTH).summary()["table"]
+    assert [row["group"] for row in rows if row["selected"] is None] == ["C"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_small_cell_of_a_sparse_table_follows_from_its_rows_and_columns(seed):
+    random = np.random.default_rng(seed)
+    sizes = random.choice([0, 1, 3, 14], (6, 5), p=[0.35, 0.15, 0.1, 0.4])
+    race, office = np.divmod(np.repeat(np.arange(sizes.size), sizes.ravel()), 5)
+    table = pd.DataFrame({"race": [f"r{i}" for i in race], "office": [f"o{i}" for i in office]})
+    table = table.assign(
+        sex=random.choice(["F", "M"], len(race)), paid=random.integers(0, 2, len(race))
+    )
+    reader = Reader(table, False).read(impact(table, "paid", 1, BOTH, by="office").summary())
+    assert not any(map(reader.determines, np.flatnonzero(sizes[race, office] == 1)))
