@@ -19,6 +19,7 @@ from proxylens.cli import main
 
 NAME = "Qzaaberg"
 BOTH = ["race", "sex"]
+SIDES = ["group", "reference"]
 ALONE = ["in a group", "with no group", "in a segment", "in a pair"]
 FIGURES = ("selected", "rate", "mean", "before", "after", "accuracy", "beta", "above_median")
 COMPARISONS = ("ratio", "ratio_before", "gap", "mean_ratio", "carried", "raw_marginal_effect")
@@ -58,9 +59,10 @@ def fitted(estimator, table, label="paid"):
     return make_pipeline(columns, estimator).fit(table[["name", "income"]], table[label])
 
 
-def members(table, protected, group, segment=None):
-    labels = table[protected.split(" & ")].astype(str).agg(" & ".join, axis=1)
-    return ((labels == group) & (segment is None or table["office"] == segment)).to_numpy()
+def members(columns, protected, group, segment):
+    wanted = [*zip(protected.split(" & "), group.split(" & "), strict=True), ("office", segment)]
+    masks = [columns[name] == label for name, label in wanted if label]
+    return np.all([np.ones(len(columns["race"]), bool), *masks], axis=0)
 
 
 class Reader:
@@ -72,7 +74,8 @@ class Reader:
     def __init__(self, table, weighted):
         self.table, self.equations = table, []
         self.weights = table["weight"].to_numpy() if weighted else np.ones(len(table))
-        self.members = cache(lambda *key: members(table, *key))
+        columns = {name: table[name].to_numpy(str) for name in (*BOTH, "office")}
+        self.members = cache(lambda *key: members(columns, *key))
 
     def read(self, entries):
         if isinstance(entries, list):
@@ -90,7 +93,7 @@ class Reader:
             return any(isinstance(row.get(name), int | float) for name in names)
 
         protected, segment = row.get("protected"), row.get("segment")
-        if "outcome" in row and gives("rows") or gives("approval_rate", "mean_output"):
+        if ("outcome" in row and gives("rows")) or gives("approval_rate", "mean_output"):
             self.add()
         if row.get("measure") in ("approval_rate", "mean_output") and gives("before", "after"):
             self.add()
@@ -106,16 +109,25 @@ class Reader:
         elif row.get("group") is not None and protected:
             if gives(*FIGURES):
                 self.add(protected, row["group"], segment)
-            if gives(*COMPARISONS) and "ber" not in row:
-                # At worst the reader knows one side, and so both; a common ratio, in each segment.
-                for place in self.table["office"].unique() if "segments" in row else [segment]:
-                    for side in (row["group"], row["reference"]):
-                        if self.members(protected, side, place).sum() > 1 or "segments" not in row:
-                            self.add(protected, side, place)
+            if "segments" in row and gives("ratio"):
+                self.read_common_ratio(row)
+            elif gives(*COMPARISONS):
+                # At worst the reader knows one side, and so both.
+                self.add(protected, row["group"], segment)
+                self.add(protected, row["reference"], segment)
             if gives("overall_rate"):
                 self.equations.append(self.shown(rows, row, "protected", "cutoff"))
         for value in row.values():
             self.read(value)
+
+    def read_common_ratio(self, row):
+        """Mantel and Haenszel's ratio is that of two weighted sums over the segments."""
+        equation = np.zeros(len(self.table))
+        for office in self.table["office"].unique():
+            group, reference = (self.members(row["protected"], row[s], office) for s in SIDES)
+            sizes = self.weights @ group, self.weights @ reference
+            equation += (group * sizes[1] - row["ratio"] * reference * sizes[0]) / (sum(sizes) or 1)
+        self.equations.append(equation)
 
     def shown(self, rows, row, *same):
         """The people of the other rows that give a rate, among those with the `same` entries."""
@@ -125,19 +137,24 @@ class Reader:
         return np.any([np.zeros(len(self.table), bool), *masks], axis=0)
 
     def read_pooled(self, row, rows):
-        """It is about all that are left of its table, or else of its group."""
-        segment = row.get("segment")
-        here = (
-            np.ones(len(self.table), bool) if segment is None else self.table["office"] == segment
-        )
-        left = np.asarray(here & ~self.shown(rows, row, "protected", "segment", "name"))
-        group = self.members(row["protected"], row["group"], None)
-        of_group = group & ~self.shown(rows, row, "protected", "group", "name")
-        self.equations.append(min(left, of_group, key=lambda mask: mask.sum()) if segment else left)
+        """It is about all who are left of some total. Its reason says how many they are."""
+        size = float(re.search(r"([\d,.]+) in all", row["reason"])[1].replace(",", ""))
+        names, labels = row["protected"].split(" & "), row["group"].split(" & ")
+        totals = [(self.members(row["protected"], row["group"], None), "group")]
+        for dropped in range(len(names)):
+            kept = (" & ".join(words[:dropped] + words[dropped + 1 :]) for words in (names, labels))
+            totals.append((self.members(*kept, row.get("segment")), "segment"))
+        left = [total & ~self.shown(rows, row, "protected", "name", same) for total, same in totals]
+        fitting = [mask for mask in left if self.weights @ mask == size]
+        # Where several are as large, the one with that rate is meant.
+        paid = self.weights * self.table["paid"].to_numpy()
+        fitting = fitting[1:] + fitting[:1] if fitting[0] is left[0] else fitting
+        self.equations.append(min(fitting, key=lambda mask: abs(paid @ mask / size - row["rate"])))
 
     def determines(self, person):
-        known = np.unique(np.array([np.zeros(len(self.table), bool), *self.equations]), axis=0)
-        known, alone = known * self.weights, np.eye(1, len(self.table), person)
+        distinct = {equation.tobytes(): equation for equation in self.equations}.values()
+        known = np.array([np.zeros(len(self.table)), *distinct]) * self.weights
+        alone = np.eye(1, len(self.table), person)
         return np.linalg.matrix_rank(np.vstack([known, alone])) == np.linalg.matrix_rank(known)
 
 
@@ -206,6 +223,7 @@ def test_an_impact_gives_nobody_away(alone, options):
     check(impact(table, "paid", 1, **given, **more), table, "weights" in given)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protected", ["race", BOTH])
 @pytest.mark.parametrize("alone", ALONE[:2])
 def test_a_repair_gives_nobody_away(alone, protected):
@@ -222,6 +240,7 @@ def test_a_repair_gives_nobody_away(alone, protected):
     assert not Reader(test, False).read(held_out).determines(0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protected", ["race", BOTH])
 def test_a_search_for_alternatives_gives_nobody_away(protected):
     table, test = people("in a group"), people("in a group", seed=2, rows=600)

@@ -39,6 +39,10 @@ Piece = TypeVar("Piece", bound=CandidateRow)
 
 FEWEST_PROFILED = 30
 """A smaller group has no shares in a profile."""
+_TOGETHER = (
+    "{} The rate and ratio shown are of this group together with others who are withheld, "
+    "{:,.10g} in all."
+)
 _SUBTRACTION = Text(
     "Some totals or figures of larger groups are withheld, since those of under "
     f"{FEWEST_PEOPLE} people would follow from them by subtraction. No status depends on this."
@@ -127,24 +131,23 @@ def _impact(whole: ImpactSummary, walk: Walk, hidden: Hidden) -> ImpactSummary:
     }
     few = {key for key, count in unlabelled.items() if count > 1e-6 and too_few(count)}
     labelled = hidden_among(map(_cell, whole.errors), ungrouped, few | set(hidden.second))
-    # A common ratio is one more equation in the cells of its group and its reference.
-    within = {(name, group, None) for name, group, segment in hidden.second if segment is not None}
     listed = replace(
         whole,
         segments=tuple(r for r in whole.segments if (r.protected, r.scope.segment) not in rare),
         sweep=_with_overall_rates(whole.sweep, scored),
         adjusted=tuple(row for row in whole.adjusted if not too_few(row.effective_n)),
     )
-    common = Hidden(hidden.small, within)
+    common = Hidden(hidden.small, _telling_common_ratios(whole, hidden, rare) - set(hidden.small))
     shown = walk.row(
         listed, hidden, scores=scored, sweep=scored, errors=labelled, stratified=common
     )
-    notes = [
-        *shown.notes,
-        *[_SUBTRACTION] * bool(hidden.second or scored.second or labelled.second),
-    ]
+    subtracted = any(table.second for table in (hidden, scored, labelled, common))
+    notes = [*shown.notes, *[_SUBTRACTION] * subtracted]
     if rare:
-        words = "Segments of under {} people, which count toward the verdict and the common ratio but are not named: {:,}."
+        words = (
+            "Segments of under {} people, which count toward the verdict and the common ratio but "
+            "are not named: {:,}."
+        )
         notes.append(say(words, FEWEST_ROWS, len({segment for _, segment in rare})))
     rows = (*whole.table, *(whole.pairs or ()), *whole.segments)
     return replace(
@@ -155,6 +158,23 @@ def _impact(whole: ImpactSummary, walk: Walk, hidden: Hidden) -> ImpactSummary:
         rests_on_withheld=_gives_verdict(whole) and not _gives_verdict(shown),
         notes=(*notes, *walk.names.notes()),
     )
+
+
+def _telling_common_ratios(
+    whole: ImpactSummary, hidden: Hidden, rare: set[tuple[str, Label | None]]
+) -> set[Key]:
+    """A common ratio is one more equation in the hidden cells, and could solve for a few of them."""
+    unknown: dict[Key, dict[Label | None, bool]] = defaultdict(dict)
+    for row in whole.segments:
+        name, group, segment = key = key_of(row)
+        unknown[name, group, None][segment] = key in hidden or (name, segment) in rare
+    telling = set()
+    for common in whole.stratified:
+        group_cells, reference_cells = unknown[key_of(common)], unknown[key_of(common, "reference")]
+        shared = group_cells.keys() & reference_cells.keys()
+        if 0 < sum(group_cells[s] + reference_cells[s] for s in shared) < FEWEST_ROWS:
+            telling.add(key_of(common))
+    return telling
 
 
 def _gives_verdict(impact: ImpactSummary) -> bool:
@@ -196,8 +216,7 @@ def _together(
         key = key_of(original, "reference")
         reference = None if key in hidden else rows.get((key, row.scope.threshold))
         ratio = rate / reference.rate if reference and reference.rate else nan
-        words = "{} The rate and ratio shown are those of this group together with those people."
-        return replace(row, rate=rate, ratio=ratio, reason=say(words, SECOND))
+        return replace(row, rate=rate, ratio=ratio, reason=say(_TOGETHER, SECOND, size))
 
     return tuple(map(pooled, shown, whole))
 

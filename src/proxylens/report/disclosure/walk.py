@@ -81,9 +81,7 @@ class Walk:
                 value = tuple(self.row(item, among, unmet) for item in listed)
             elif value is None:
                 value = None if NoneType in field.kinds else blank
-            elif lost == "all" or (need is Need.TOTAL and hidden.total):
-                value = blank
-            elif lost == "figures" and str not in field.kinds and {float, int} & {*field.kinds}:
+            elif _is_lost(field, lost) or (need is Need.TOTAL and hidden.total):
                 value = blank
             else:
                 value = self._value(value, need, is_text, among, unmet)
@@ -139,6 +137,13 @@ def _unmet(row: GroupRow | Price, hidden: Hidden) -> _Unmet:
         is_small = group in hidden.small or reference in hidden.small
         unmet[Need.BOTH_GROUPS] = "all" if is_small else "figures"
     return unmet
+
+
+def _is_lost(field: Field, lost: str | None) -> bool:
+    """A label can be a number too, but is no figure."""
+    if lost == "figures":
+        return str not in field.kinds and (float in field.kinds or int in field.kinds)
+    return lost == "all"
 
 
 def _without_figures(text: str, hidden: Hidden) -> Text:
