@@ -75,7 +75,8 @@ class Walk:
             value, need = getattr(row, field.name), field.need
             among, lost = tables.get(field.name, hidden), unmet.get(need)
             if need is None or need is Need.NEVER:
-                value = blank
+                # A stored result has no secret left, and says privately what it does not know.
+                value = value if need and self.census is None else blank
             elif isinstance(value, tuple | list) and all(map(is_dataclass, value)):
                 listed = (item for item in value if self._is_listed(item, need, among))
                 value = tuple(self.row(item, among, unmet) for item in listed)
