@@ -10,6 +10,9 @@ from hypothesis import HealthCheck, settings
 
 from proxylens.cli import main
 
+# Tests import onnxruntime themselves, and it reads this only then.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 settings.register_profile(
     "seeded",
     derandomize=True,

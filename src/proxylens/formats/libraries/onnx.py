@@ -1,6 +1,7 @@
 """ONNX models, scored by onnxruntime. Their graph is read only for names, classes and categories."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -66,7 +67,11 @@ class OnnxModel(Intake):
 
     @cached_property
     def _session(self) -> Any:
+        # onnxruntime reports to Microsoft unless this is set when it is imported. If the user has
+        # imported it already, only its own switch is left.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         runtime = import_module("onnxruntime")
+        runtime.disable_telemetry_events()
         options = runtime.SessionOptions()
         # With more threads, the order of a sum could decide a row that lies on the cut-off.
         options.log_severity_level, options.intra_op_num_threads = 4, 1
