@@ -62,6 +62,8 @@ class Intake:
     """What reports call it, if not by its class."""
     regression = False
     """Whether it is known to give amounts, although its class does not say so."""
+    gives_labels = False
+    """Whether it is known to give labels, which no threshold may cut, even if they are numbers."""
     slow = False
     """Whether it takes so long over each row that fewer rows should be tried."""
     class_names: Sequence[Any] | None = None

@@ -41,6 +41,8 @@ class Predictor:
     """For two classes, shape (rows,): higher for the second."""
     regression: bool = False
     """Whether it says that it is one."""
+    gives_labels: bool = False
+    """Whether `predict` is known to give labels, even if it lists no classes."""
     slow: bool = False
     """Whether it compares each row with stored rows, as kernels and nearest neighbours do."""
 
@@ -167,7 +169,7 @@ class Opaque(Program):
         seen = self._seen
         if seen.classes:
             return "probabilities"
-        if self._classes or not seen.numeric:
+        if self._classes or self.predictor.gives_labels or not seen.numeric:
             return "decisions"
         if self.regression or self.predictor.regression:
             return "amounts"
@@ -195,6 +197,11 @@ class Opaque(Program):
 
     @property
     def notes(self) -> list[str]:
+        if self._meaning == "amounts" and self.outcomes and len(self._seen.values) <= 2:
+            return [
+                f"The model gives only {listing(self._seen.values)}, and threshold was compared with "
+                "these. If they are labels, leave it out, or audit the score that they come from."
+            ]
         if self._meaning != "probabilities" or len(self.outcomes) > 2:
             return []
         cut = "above 0.5" if self.threshold is None else f"from {self.threshold:g} up"

@@ -21,6 +21,10 @@ from proxylens.tables.spellings import as_text
 _PROBED_ROWS, _PROBED_VALUES = 200, 20
 _CLASS_LISTS = ("classlabels_strings", "classlabels_ints", "classlabels_int64s")
 _CATEGORY_LISTS = ("cats_strings", "keys_strings")
+_RESHAPES = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "ZipMap")
+_LOOKUPS = ("ArrayFeatureExtractor", "Gather")
+_RECODINGS = (*_LOOKUPS, "LabelEncoder", "CategoryMapper", "Where", "Not", "Add", "Sub", "Mul")
+_CHOICES = re.compile(r"\w+Classifier|ArgM(ax|in)|(Greater|Less)(OrEqual)?|Equal|Binarizer|And|Or")
 
 
 class _Input(NamedTuple):
@@ -51,13 +55,22 @@ class OnnxModel(Intake):
         self._inputs = [_input(one) for one in graph.input if one.name not in constants]
         self._dtypes = [one.dtype for one in self._inputs for _ in range(one.width)]
         self.width, self.names = len(self._dtypes), _names(model, self._inputs)
-        self.classes_ = next(_lists(graph, _CLASS_LISTS), None)
-        self._category_lists = list(_lists(graph, _CATEGORY_LISTS))
-        self.regression = (
-            len(graph.output) == 1
-            and self.classes_ is None
-            and any(node.op_type.endswith("Regressor") for node in graph.node)
+        self._category_lists = list(_lists(graph.node, _CATEGORY_LISTS))
+        classes = {output.name: _label_classes(graph, output.name) for output in graph.output}
+        first, *others = sorted(classes, key=lambda name: not classes[name])
+        # A ridge classifier's "probabilities" are its label again, as 0 and 1.
+        self._outputs = [first, *(name for name in others if classes[name] is None)]
+        self.classes_, self.gives_labels = classes[first] or None, classes[first] is not None
+        mappings = [node for node in graph.node if node.op_type == "ZipMap"]
+        self._keys = next(_lists(mappings, _CLASS_LISTS), None)
+        if not self.gives_labels:
+            makers = [node for node in graph.node if first in node.output]
+            self.class_names = next(_lists(makers, _CLASS_LISTS), None)
+        # skl2onnx calls the output of any regression "variable".
+        self.regression = first == "variable" or (
+            not others and any(node.op_type.endswith("Regressor") for node in graph.node)
         )
+        self._rounding = 1e-5 if any(map(_is_forest, graph.node)) else 2e-7
         self._scores: str | None = None
         """The method that gives the second output."""
         self._session  # noqa: B018 (a model that cannot be run is refused now)
@@ -96,13 +109,23 @@ class OnnxModel(Intake):
 
     def check_table(self, x: Any) -> None:
         """Settle what the second output is. That needs rows whose categories are spelt as it knows them."""
-        _, *scores = self._run(x[:_PROBED_ROWS])
-        if scores and self.classes_ is None and scores[0].ndim == 2:
-            # An ensemble's graph keeps its classes as a plain constant, in their sorted order.
-            labels = np.unique(self.predict(x)).tolist()
-            self.classes_ = labels if len(labels) == scores[0].shape[1] else None
-        if scores and scores[0].shape[1:] == (len(self.classes_ or ()),):
-            self._scores = "predict_proba" if are_probabilities(scores[0]) else "decision_function"
+        labels, *scores = self._run(x[:_PROBED_ROWS])
+        if not scores or scores[0].shape[1:] < (2,):
+            return
+        highest, count = scores[0].argmax(axis=1), scores[0].shape[1]
+        if self.classes_ is None and np.array_equal(labels.ravel(), highest):
+            self.classes_, self.gives_labels = list(range(count)), True
+        if self.classes_ and count == len(self.classes_):
+            chances = are_probabilities(self._as_probabilities(scores[0]))
+            self._scores = "predict_proba" if chances else "decision_function"
+            # A support vector machine gives its two margins in the other order.
+            self._margin = int(np.mean(np.take(self.classes_, highest) == labels.ravel()) >= 0.5)
+
+    def _as_probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """Without float32's error, by which 7 votes of 10 miss a threshold of 0.7, or 0 is under 0."""
+        rounded = scores.astype(float).round(3)
+        near = (np.abs(scores - rounded) <= self._rounding) & ((scores < 0) | (rounded > 0))
+        return np.where(near, rounded, scores)
 
     def _categories_of(self, table: pd.DataFrame, position: int) -> list[Any]:
         """The list in the graph that most of a column's rows are in, if there is one.
@@ -136,13 +159,15 @@ class OnnxModel(Intake):
         return len(outputs)
 
     def predict(self, x: Any) -> np.ndarray:
-        return self._run(x)[0]
+        given = self._run(x)[0]
+        return self._as_probabilities(given) if self.class_names else given
 
     def __getattr__(self, name: str) -> Any:
         if name != vars(self).get("_scores"):
             raise AttributeError(name)
-        kept = slice(None) if name == "predict_proba" else -1
-        return lambda x: self._run(x)[1][:, kept]
+        if name == "predict_proba":
+            return lambda x: self._as_probabilities(self._run(x)[1])
+        return lambda x: self._run(x)[1][:, self._margin]
 
     def _run(self, x: Any) -> list[np.ndarray]:
         """The model's outputs, each with a row for each of X's."""
@@ -158,15 +183,21 @@ class OnnxModel(Intake):
         batches = []
         for start in range(0, len(table), size):
             rows = np.arange(start, start + size).clip(max=len(table) - 1)
-            given = self._session.run(None, {name: own[rows] for name, own in feeds.items()})
-            batches.append([self._as_array(output) for output in given[:2]])
+            batch = {name: values[rows] for name, values in feeds.items()}
+            batches.append(self._as_arrays(self._session.run(self._outputs, batch)))
         return [np.concatenate(parts)[: len(table)] for parts in zip(*batches, strict=True)]
 
-    def _as_array(self, output: Any) -> np.ndarray:
-        """A classifier may give each row's scores as a mapping from its classes."""
-        if isinstance(output, list) and isinstance(output[0], dict):
-            return pd.DataFrame(output, columns=self.classes_).to_numpy(float)
-        return np.atleast_1d(output)
+    def _as_arrays(self, outputs: list[Any]) -> list[np.ndarray]:
+        """The first output and the scores, which may come as mappings or as an output for each class."""
+        first, *scores = (
+            pd.DataFrame(output, columns=self._keys).to_numpy(float)
+            if isinstance(output, list) and isinstance(output[0], dict)
+            else np.atleast_1d(output)
+            for output in outputs
+        )
+        if self.classes_ and [part.size for part in scores] == [len(first)] * len(self.classes_):
+            return [first, np.column_stack(scores)]
+        return [first, *scores[:1]]
 
 
 def _input(declared: Any) -> _Input:
@@ -190,9 +221,43 @@ def _names(model: Any, inputs: list[_Input]) -> list[str] | None:
     return names if len(names) == sum(one.width for one in inputs) else None
 
 
-def _lists(graph: Any, attributes: tuple[str, ...]) -> Iterator[list[Any]]:
+def _source(graph: Any, name: str) -> tuple[Any, str]:
+    """The last node that did more to a value than reshape it, if any, and its name there."""
+    node = next((node for node in graph.node if name in node.output), None)
+    return _source(graph, node.input[0]) if node and node.op_type in _RESHAPES else (node, name)
+
+
+def _label_classes(graph: Any, name: str) -> list[Any] | None:
+    """A label's classes, in the order of their scores. Empty if unstated, and None for no label.
+
+    A list of classes holds for its own node only, so the value is followed back to what chose it.
+    """
+    node, name = _source(graph, name)
+    if node and _CHOICES.fullmatch(node.op_type) and name == node.output[0]:
+        return next(_lists([node], _CLASS_LISTS), [])
+    if node is None or node.op_type not in _RECODINGS:
+        return None
+    constants = {tensor.name: tensor for tensor in graph.initializer} | {
+        made.output[0]: made.attribute[0].t for made in graph.node if made.op_type == "Constant"
+    }
+    stored = [constants.get(_source(graph, given)[1]) for given in node.input]
+    varying = [given for given, tensor in zip(node.input, stored, strict=True) if tensor is None]
+    positions = _label_classes(graph, varying[0]) if len(varying) == 1 else None
+    if positions is None or node.op_type not in _LOOKUPS or stored[0] is None:
+        return None if positions is None else []
+    classes = import_module("onnx").numpy_helper.to_array(stored[0]).ravel()
+    return classes[positions or slice(None)].tolist()
+
+
+def _is_forest(node: Any) -> bool:
+    """Whether it adds up a small share for each tree, and so gathers more of float32's error."""
+    plain = any(field.name == "post_transform" and field.s == b"NONE" for field in node.attribute)
+    return plain and node.op_type == "TreeEnsembleClassifier"
+
+
+def _lists(nodes: Sequence[Any], attributes: tuple[str, ...]) -> Iterator[list[Any]]:
     """The values of these attributes, from the last node to the first."""
-    for node in reversed(graph.node):
+    for node in reversed(nodes):
         for one in node.attribute:
             if one.name in attributes:
                 yield [text.decode() for text in one.strings] or list(one.ints)

@@ -39,11 +39,13 @@ def input_names(
 def uncleaned(names: Sequence[str], header: Sequence[str]) -> list[str]:
     """The names, with the table's title for each in which an exporter made underscores of signs."""
     taken, present = set(map(fold_name, names)), set(map(fold_name, header))
-    titles: dict[str, list[str]] = {}
+    titles: dict[str, set[str]] = {}
     for title in header:
         if fold_name(title) not in taken:
-            titles.setdefault(fold_name(re.sub(r"\W", "_", title)), []).append(title)
+            # skl2onnx keeps a plus sign, and puts an underscore before a first digit.
+            for signs in (r"\W", r"[^\w+]|^(?=[0-9])"):
+                titles.setdefault(fold_name(re.sub(signs, "_", title)), set()).add(title)
     found = (
-        [] if fold_name(name) in present else titles.get(fold_name(name), []) for name in names
+        [] if fold_name(name) in present else [*titles.get(fold_name(name), ())] for name in names
     )
     return [own[0] if len(own) == 1 else name for name, own in zip(names, found, strict=True)]

@@ -103,6 +103,7 @@ class OpaqueModel(FittedModel):
             margins=self._margins if has_margins else None,
             regression=self._intake.regression
             or any(name.endswith(("Regressor", "RegressorMixin")) for name in kinds),
+            gives_labels=self._intake.gives_labels,
             slow=self._intake.slow
             or any(
                 name in getattr(part, "__dict__", ())
