@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import pickle
+import re
 import zipfile
 from functools import cache
 from pathlib import Path
@@ -11,18 +12,28 @@ from pathlib import Path
 import catboost
 import joblib
 import lightgbm as lgb
+import numpy as np
 import pytest
 import skops.io
 import xgboost as xgb
 import zoo
 from deployed import applicants
 from scipy import stats
-from sklearn import feature_selection, linear_model, metrics, model_selection, preprocessing
+from sklearn import (
+    ensemble,
+    feature_selection,
+    linear_model,
+    metrics,
+    model_selection,
+    preprocessing,
+    svm,
+)
 from sklearn.pipeline import make_pipeline
 
 from proxylens import InputError, audit, to_program
 from proxylens.formats.libraries.catboost.files import dumped
-from proxylens.formats.storage import to_bytes
+from proxylens.formats.options import ModelOptions
+from proxylens.formats.storage import load_model, to_bytes
 
 TABLE = applicants(rows=400).assign(area=lambda rows: (rows["area"] == "Dock") * 1)
 X, Y = TABLE[["income", "area"]], TABLE["repaid"]
@@ -157,6 +168,76 @@ def test_an_archive_of_ordinary_parts_is_trusted(name, tmp_path):
     model = ARCHIVED[name]().fit(X, Y, **groups)
     skops.io.dump(model, tmp_path / "m.skops")
     zoo.assert_same(to_program(tmp_path / "m.skops", TABLE).predict(TABLE), model.predict(X))
+
+
+def loaded(content, folder):
+    (folder / "m.skops").write_bytes(content)
+    return load_model(folder / "m.skops", ModelOptions()).model
+
+
+def with_root(field, value):
+    return lambda model: model._predictors[0][0].nodes[field].put(0, value)
+
+
+def changed(name, change):
+    return lambda model: setattr(model, name, change(getattr(model, name)))
+
+
+def histogram():
+    return ensemble.HistGradientBoostingClassifier(max_iter=2, categorical_features=[1])
+
+
+DAMAGED = {
+    "a node past the end": (histogram, with_root("left", 10**9)),
+    "a loop": (histogram, with_root("right", 0)),
+    "an input past the end": (histogram, with_root("feature_idx", 2)),
+    "an input under 0": (histogram, with_root("feature_idx", -1)),
+    "a number as a category": (histogram, with_root("is_categorical", 1)),
+    "few weights": (svm.SVC, changed("_dual_coef_", lambda weights: weights[:, :3])),
+    "many positions": (svm.SVC, changed("support_", lambda rows: np.tile(rows, 9))),
+    "narrow vectors": (svm.NuSVC, changed("support_vectors_", lambda vectors: vectors[:, :1])),
+    "a count under 0": (svm.SVC, changed("_n_support", lambda counts: np.add(counts, [999, -999]))),
+    "no intercept": (svm.SVC, changed("_intercept_", lambda intercept: intercept[:0])),
+}
+
+
+@pytest.mark.parametrize("name", DAMAGED)
+def test_damaged_arrays_are_refused_inside_another_model(name, tmp_path):
+    member, damage = DAMAGED[name]
+    vote = ensemble.VotingClassifier([("member", member())])
+    model = make_pipeline(vote).fit(X, Y)
+    assert (loaded(skops.io.dumps(model), tmp_path).predict(X) == model.predict(X)).all()
+    damage(vote.estimators_[0])
+    with pytest.raises(InputError, match="model is damaged"):
+        loaded(skops.io.dumps(model), tmp_path)
+
+
+@pytest.mark.parametrize("kind", [svm.SVC, svm.SVR, svm.OneClassSVM])
+def test_a_sound_support_vector_machine_is_loaded(kind, tmp_path):
+    x = X.to_numpy()
+    model = kind().fit(x, Y + X["area"])
+    assert (loaded(skops.io.dumps(model), tmp_path).predict(x) == model.predict(x)).all()
+
+
+@pytest.mark.parametrize("spelling", [r"\nTree=", r"\u000aTree=", r"\n\u0054ree="])
+def test_a_damaged_lightgbm_is_refused_however_its_text_is_spelt(spelling, tmp_path):
+    def respelt(node):
+        if isinstance(text := node.get("content"), str):
+            text = re.sub(r"left_child=-?\d", lambda found: found[0][:-1] + "9", text, count=1)
+            node["content"] = text.replace(r"\nTree=", spelling)
+        return node
+
+    model = lgb.LGBMClassifier(n_estimators=2, num_leaves=3, verbose=-1).fit(X, Y)
+    copied = io.BytesIO()
+    with (
+        zipfile.ZipFile(io.BytesIO(skops.io.dumps(model))) as archive,
+        zipfile.ZipFile(copied, "w") as copy,
+    ):
+        schema = json.dumps(json.loads(archive.read("schema.json"), object_hook=respelt))
+        for name in archive.namelist():
+            copy.writestr(name, schema if name == "schema.json" else archive.read(name))
+    with pytest.raises(InputError, match="damaged"):
+        loaded(copied.getvalue(), tmp_path)
 
 
 def test_the_code_that_a_stored_distribution_holds_is_never_run(tmp_path):

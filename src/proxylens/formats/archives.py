@@ -11,13 +11,12 @@ import joblib
 from joblib.compressor import _COMPRESSORS
 
 from proxylens.errors import InputError, listing
-from proxylens.formats.libraries.sklearn.trees import check_nodes
 from proxylens.formats.libraries.sklearn.versions import checked_load
 from proxylens.formats.libraries.xgboost.files import add_newer_settings, snapshot_notes
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.options import ModelOptions
-from proxylens.formats.pipeline.wrappers import estimators_in, parts_of
-from proxylens.formats.trust import check_archive, is_trusted, without_distributions
+from proxylens.formats.pipeline.wrappers import estimators_in
+from proxylens.formats.trust import check_archive, check_arrays, is_trusted, without_distributions
 
 
 def unpacked(content: bytes, most: int = -1) -> bytes:
@@ -97,7 +96,5 @@ def _unarchived(content: bytes, trusted: Collection[str] | None) -> ModelFile:
             "trust the file, load it in Python and pass the model itself."
         )
     model = skops.io.loads(content, trusted=asked)
-    for part in parts_of(model):
-        if type(part).__module__ == "sklearn.tree._tree":
-            check_nodes(part)
+    check_arrays(model)
     return replace(_brought_up_to_date(model, notes), notes=[*notes, *left_out])

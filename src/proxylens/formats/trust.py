@@ -6,11 +6,15 @@ import re
 import zipfile
 from typing import Any
 
+import numpy as np
+
 from proxylens.errors import InputError
 from proxylens.formats.libraries.lightgbm.text import ModelText
+from proxylens.formats.libraries.sklearn.trees import check_nodes
 from proxylens.formats.libraries.xgboost import files as xgboost_files
 from proxylens.formats.libraries.xgboost import ubjson
 from proxylens.formats.libraries.xgboost.document import check_document
+from proxylens.formats.pipeline.wrappers import parts_of
 
 MAX_UNPACKED = 4 << 30
 _NOTHING = {
@@ -86,14 +90,67 @@ def check_archive(content: bytes) -> list[str]:
             raise InputError(
                 f"Unpacked, the model file is past the limit of {MAX_UNPACKED >> 30} GB."
             )
-        strings: list[Any] = []
-        schema = archive.read("schema.json")
-        json.loads(schema, object_hook=lambda node: strings.append(node.get("content")))
-        for text in strings:
-            if isinstance(text, str) and "\\nTree=" in text:
-                ModelText.parse(json.loads(text), keeps_sizes=True).read(1.0)
-        for name in archive.namelist() if b'"xgboost.core"' in schema else ():
-            if name.endswith(".bin"):
-                notes.update(xgboost_files.snapshot_notes(snapshot := archive.read(name)))
+        nodes: list[dict[str, Any]] = []
+        json.loads(archive.read("schema.json"), object_hook=nodes.append)
+        has_xgboost = any(node.get("__module__") == "xgboost.core" for node in nodes)
+        for node in nodes:
+            loader = node.get("__loader__")
+            text = json.loads(node["content"]) if loader == "JsonNode" else None
+            if isinstance(text, str) and re.search(r"(^|[\r\n])Tree=.*[\r\n]", text):
+                ModelText.parse(text, keeps_sizes=True).read(1.0)
+            if has_xgboost and loader in ("BytesNode", "BytearrayNode"):
+                notes.update(xgboost_files.snapshot_notes(snapshot := archive.read(node["file"])))
                 check_document(ubjson.loads(snapshot)["Model"])
     return sorted(notes)
+
+
+def check_arrays(model: Any) -> None:
+    """scikit-learn's compiled code trusts the positions and sizes in a model, wherever they are."""
+    for part in parts_of(model):
+        if type(part).__module__ == "sklearn.tree._tree":
+            check_nodes(part)
+        elif type(part).__module__.startswith("sklearn.") and not _is_sound(part):
+            raise InputError(
+                f"The model is damaged: the arrays of its {type(part).__name__} do not fit together."
+            )
+
+
+def _is_sound(part: Any) -> bool:
+    if hasattr(part, "_predictors"):
+        return all(_fits(tree, part) for row in part._predictors for tree in row)
+    return not hasattr(part, "_dual_coef_") or _support_vectors_fit(part)
+
+
+def _fits(tree: Any, booster: Any) -> bool:
+    """Whether a tree of histogram boosting points only to nodes, inputs and sets that exist."""
+    places = np.flatnonzero(tree.nodes["is_leaf"] == 0)
+    splits, sets = tree.nodes[places], tree.raw_left_cat_bitsets
+    children = np.array([splits["left"], splits["right"]])
+    by_set = splits[splits["is_categorical"] != 0]
+    categorical = np.flatnonzero(booster._bin_mapper.is_categorical_)
+    return bool(
+        len(tree.nodes)
+        and ((places < children) & (children < len(tree.nodes))).all()
+        and np.isin(splits["feature_idx"], range(booster.n_features_in_)).all()
+        and np.isin(by_set["feature_idx"], categorical).all()
+        and (by_set["bitset_idx"] < len(sets)).all()
+        and sets.shape[1:] == (8,)
+    )
+
+
+def _support_vectors_fit(machine: Any) -> bool:
+    """Whether the arrays of a support vector machine have the sizes that libsvm takes for granted."""
+    counts, vectors = machine._n_support, len(machine.support_)
+    pairs = len(counts) * (len(counts) - 1) // 2
+    if machine.kernel == "precomputed" or callable(machine.kernel):
+        stored = np.isin(machine.support_, range(machine.shape_fit_[0])).all()
+    else:
+        stored = machine.support_vectors_.shape == (vectors, machine.n_features_in_)
+    return bool(
+        stored
+        and (counts >= 0).all()
+        and (counts.sum() == vectors or not hasattr(machine, "classes_"))
+        and machine._dual_coef_.shape == (len(counts) - 1, vectors)
+        and machine._intercept_.shape == (pairs,)
+        and machine._probA.size == machine._probB.size in (0, pairs)
+    )
