@@ -58,6 +58,20 @@ def test_a_page_is_green_only_when_nothing_on_it_fails(kind):
     assert len(re.findall(r'class="[^"]*\bpasses\b', html)) == (tone == "passes")
 
 
+@pytest.mark.parametrize(
+    ("control", "spelt"), [("\x1b", r"\x1b"), ("\x85", r"\x85"), ("\u202e", r"\u202e")]
+)
+def test_control_characters_in_labels_are_spelt_out_on_the_page(control, spelt, tmp_path):
+    group, area, column, file = (f"{word}{control}z" for word in ("Bee", "Dock", "area", "rows"))
+    table = rates(**{"A": (100, 80), group: (100, 20)})
+    table[column] = np.where(table["d"], "Hill", area)
+    table.to_csv(path := tmp_path / f"{file}.csv", index=False)
+    result = audit(lambda rows: rows[column] == "Hill", path, "g", features=[column])
+    html = page(result.summary())
+    assert control not in html
+    assert all(f"{word}{spelt}z" in html for word in ("Bee", "Dock", "area", "rows"))
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_report_uses_plain_words_and_every_link_leads_somewhere(kind):
     html, printed = page_of(kind), as_text(report_of(summary_of(kind)))

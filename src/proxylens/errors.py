@@ -44,6 +44,15 @@ def readable(text: str) -> str:
     return escaped.encode(errors="surrogateescape").decode(errors="replace")
 
 
+def visible(text: str) -> str:
+    """Text with its control characters spelt out.
+
+    Line breaks, escape sequences and changes of writing direction could forge what a report says.
+    """
+    controls = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
+    return re.sub(controls, lambda found: ascii(found[0])[1:-1], readable(text))
+
+
 def listing(values: Iterable[object], most: int = 12) -> str:
     """Join quoted values as prose: `"a", "b" and "c"`."""
     shown = [quote(value) for value in values]

@@ -1,7 +1,6 @@
 """Reports and progress in a terminal."""
 
 import io
-import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -14,17 +13,15 @@ from rich.styled import Styled
 from rich.table import Table
 from rich.text import Text
 
-from proxylens.errors import readable
+from proxylens.errors import visible
 from proxylens.report import parts
 
 _COLOURS = {"fails": "red", "passes": "green", "caution": "yellow", "earlier": "", "plain": ""}
-# Line breaks, escape sequences and changes of writing direction could forge what the report says.
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def text(words: str, style: str = "") -> Text:
     """Words shown as they are: never markup, control codes or a line break."""
-    return Text(_CONTROL.sub(lambda found: ascii(found[0])[1:-1], readable(words)), style)
+    return Text(visible(words), style)
 
 
 def _hanging(rows: Iterable[tuple[str, RenderableType]]) -> Table:

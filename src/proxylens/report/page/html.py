@@ -8,6 +8,7 @@ from importlib.resources import files
 
 import jinja2
 
+from proxylens.errors import visible
 from proxylens.report.page import geometry
 from proxylens.report.parts import Bar, Report, Table, Words, spaced
 from proxylens.report.sections.record import data_name, files_of, model_name
@@ -80,6 +81,11 @@ def _longest_bar(table: Table) -> int:
     return max((len(cell.text) for cell in cells if isinstance(cell, Bar)), default=0)
 
 
+def _shown(value: object) -> object:
+    """Every text passes through here on its way to the page. Markup is the template's own."""
+    return value if hasattr(value, "__html__") else visible(str(value))
+
+
 @cache
 def _asset(name: str) -> str:
     return (files("proxylens.report.page") / name).read_text(encoding="utf-8")
@@ -90,6 +96,7 @@ def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset),
         autoescape=True,
+        finalize=_shown,
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
