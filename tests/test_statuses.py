@@ -131,6 +131,19 @@ def test_a_damaged_compile_cache_is_made_again(tmp_path, monkeypatch, pattern, d
     assert [compiled(), compiled()] == [(42, 0), (42, 1)]
 
 
+def test_cached_code_for_other_types_is_made_again(tmp_path, monkeypatch):
+    def compiled(value):
+        doubled.__qualname__ = "doubled"
+        kernel = jit.kernel(doubled)
+        return kernel(value), sum(kernel.stats.cache_hits.values())
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    assert [compiled(1.25), compiled(21)] == [(2.5, 0), (42, 0)]
+    for_floats, for_integers = sorted(tmp_path.rglob("*.nbc"))
+    for_floats.write_bytes(for_integers.read_bytes())
+    assert [compiled(1.25), compiled(1.25), compiled(21)] == [(2.5, 0), (2.5, 1), (42, 1)]
+
+
 def test_numba_code_made_by_exec_still_compiles():
     names = {}
     exec("def total(x): return x.size", names)

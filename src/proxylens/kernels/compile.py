@@ -22,24 +22,34 @@ _SHARED = blake2b(
 ).hexdigest()
 
 
-class _CheckedCode(caching.CompileResultCacheImpl):
-    """Stores machine code with its hash. Damaged code could crash, or count wrongly."""
+class _CheckedFiles(caching.IndexDataCacheFile):
+    """Stores machine code with its hash, and with what it was compiled for.
 
-    def reduce(self, compiled: Any) -> tuple[bytes, bytes]:
-        packed = serialize.dumps(super().reduce(compiled))
-        return packed, blake2b(packed).digest()
+    Damaged code could crash, or count wrongly. So could sound code for other types or another CPU,
+    which is left under the wrong number when two processes compile at once.
+    """
 
-    def rebuild(self, context: Any, stored: tuple[bytes, bytes]) -> Any:
+    def save(self, key: object, code: object) -> None:
+        packed = serialize.dumps(((key, self._version, self._source_stamp), code))
+        super().save(key, (packed, blake2b(packed).digest()))
+
+    def load(self, key: object) -> object:
+        if (stored := super().load(key)) is None:
+            return None
         packed, digest = stored
         if blake2b(packed).digest() != digest:
             raise ValueError("The cached kernel does not match its hash.")
-        return super().rebuild(context, pickle.loads(packed))
+        compiled_for, code = pickle.loads(packed)
+        return code if compiled_for == (key, self._version, self._source_stamp) else None
 
 
 class _Cache(caching.FunctionCache):
     """A cache only saves time, so a fault in it costs a compilation and never the run."""
 
-    _impl_class: Any = _CheckedCode
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
