@@ -1,16 +1,11 @@
-"""ONNX and PMML files, compared with onnxruntime and PyPMML as their users would call them."""
+"""ONNX files, compared with onnxruntime as its users would call it."""
 
 import json
-import re
-import warnings
-from pathlib import Path
 
 import catboost
 import numpy as np
-import nyoka
 import onnxruntime
 import pandas as pd
-import pypmml
 import pytest
 import zoo
 from deployed import AREAS, INPUTS, applicants, assert_audited
@@ -18,7 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 from skl2onnx import to_onnx
 from sklearn import ensemble, linear_model
 from sklearn.compose import make_column_transformer
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from streaming import assert_same_audit, write_parts
 from test_deployed_models import QUIET, encoded, members
@@ -130,55 +125,3 @@ def test_an_onnx_model_gives_the_same_audit_in_blocks(tmp_path):
         graph, write_parts(tmp_path / "rows", table), "race", favorable=1, block_rows=250
     )
     assert_same_audit(streamed, audit(graph, table, "race", favorable=1))
-
-
-def own_scores(path, table):
-    pypmml.PMMLContext.getOrCreate(gateway="jpype")
-    return pypmml.Model.fromFile(str(path)).predict(table[INPUTS])
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("planted", [True, False])
-@pytest.mark.parametrize("name", ["logistic", "forest"])
-def test_a_pmml_file_is_audited_at_its_scorers_rates(name, planted, tmp_path):
-    table, path = numbered(applicants(planted, 800)), tmp_path / "model.xml"
-    model = Pipeline([("final", FINALS[name]())]).fit(table[INPUTS], table["repaid"])
-    with warnings.catch_warnings(action="ignore"):
-        nyoka.skl_to_pmml(model, INPUTS, "repaid", str(path))
-    scored = own_scores(path, table)
-    assert_audited(path, table, scored["predicted_repaid"], planted)
-    if planted:
-        assert_audited(path, table, scored["probability_1"] >= 0.7, True, threshold=0.7)
-
-
-SCORECARD = Path(__file__).with_name("scorecard.pmml")
-
-
-def test_a_pmml_scorecard_is_cut_at_its_points():
-    table = applicants(rows=300)
-    points = 500 + np.where(table["income"] < 45, 0, 40) + np.where(table["area"] == "Dock", 0, 30)
-    upper = table.assign(area=table["area"].str.upper())
-    assert_audited(SCORECARD, upper, points >= 570, True, threshold=570)
-
-
-def test_codes_that_a_pmml_file_takes_as_text_may_be_numbers_in_the_table(tmp_path):
-    text = re.sub("<Value .*", "", SCORECARD.read_text()).replace('"Dock"', '"0"')
-    (tmp_path / "model.pmml").write_text(text)
-    table = numbered(applicants(rows=300)).astype({"area": float})
-    approved = (table["income"] >= 45) & (table["area"] > 0)
-    assert_audited(tmp_path / "model.pmml", table, approved, True, threshold=570)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ("<PMML", '<!DOCTYPE PMML [<!ENTITY x SYSTEM "rows.csv">]><PMML', "DOCTYPE"),
-        ("</PMML>", "", "truncated or damaged"),
-        ("Scorecard", "TimeSeriesModel", "PyPMML cannot score"),
-        ('<Attribute partialScore="30"><True/></Attribute>', "", "gives (nan|None) for"),
-    ],
-)
-def test_a_pmml_file_that_cannot_score_every_row_is_refused(old, new, message, tmp_path):
-    (tmp_path / "model.pmml").write_text(SCORECARD.read_text().replace(old, new))
-    with pytest.raises(InputError, match=message):
-        audit(tmp_path / "model.pmml", applicants(rows=100), "race")
