@@ -93,6 +93,10 @@ class Intake:
         """Ask, by an UnsettledError, about values that the model may have known as something else."""
         return
 
+    def expect_blocks(self) -> None:
+        """Learn that a table is streamed, so that `check_table` sees only a specimen of it."""
+        return
+
     def adapt(self, x: Any) -> None:
         """Settle whatever the model leaves to the data. Called before any other use of X."""
         return

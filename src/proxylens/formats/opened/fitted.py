@@ -125,6 +125,8 @@ class FittedModel(OpenModel, ABC):
 
     def load(self, data: Any, others: Sequence[Column] = (), **options: Any) -> Table:
         encoding = options.get("encoding", "utf-8")
+        if "weights" in options:
+            self._intake.expect_blocks()
         if not self._matched:
             self.meet(read_header(data, [*self._names, *(one.name for one in others)], encoding))
         table = super().load(data, others, **options)
