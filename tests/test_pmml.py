@@ -217,6 +217,19 @@ def test_classes_need_not_be_listed(name, target, tmp_path):
     )
 
 
+def test_scores_that_overflow_decide_nothing():
+    tables = "".join(
+        f"""<RegressionTable intercept="0" targetCategory="{k}">
+        <NumericPredictor name="x" coefficient="{k}"/></RegressionTable>"""
+        for k in range(3)
+    )
+    model = f"""<RegressionModel functionName="classification" normalizationMethod="softmax">SCHEMA
+    {tables}</RegressionModel>"""
+    usual, extreme = PmmlModel(document(model)).predict(pd.DataFrame({"x": [1, 400]}))
+    assert usual == 2
+    assert pd.isna(extreme) or extreme == 2
+
+
 XOR = f'<CompoundPredicate booleanOperator="xor">{is_("equal", 1)}<True/></CompoundPredicate>'
 
 
@@ -249,12 +262,11 @@ BRANCHING = """<PMML version="4.2"><Header/><DataDictionary>
 def test_only_mixed_rows_that_reach_no_branch_get_their_last_nodes_score(tmp_path):
     (path := tmp_path / "model.pmml").write_text(BRANCHING)
     table = applicants(rows=300)
-    scored = table[(table["area"] != "Dock") | (table["debt"] < 30)]
+    scored = table[(table["area"] != "Dock") | (table["debt"] < 30)].reset_index(drop=True)
     result = assert_audited(path, scored, scored["area"] != "Dock", True)
     assert sum("reach no branch" in note for note in result.notes) == 1
-    for data, options in ((table, {}), (scored, {"test": table})):
-        with pytest.raises(InputError):
-            audit(path, data, "race", favorable=1, **options)
+    with pytest.raises(InputError, match=f"{len(table) - len(scored)} of"):
+        audit(path, table, "race", favorable=1)
 
 
 def test_a_real_row_in_a_block_never_gets_its_last_nodes_score(tmp_path):

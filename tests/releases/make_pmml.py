@@ -122,7 +122,10 @@ def models(table):
             max_iter=3, max_depth=3, learning_rate=0.6
         )),
         "logistic_encoded": (list(encoded), repaid, by_column(**encoded), logistic()),
-        "logistic_computed": (["owed", "income"], repaid > 0, SimpleImputer(strategy="constant", fill_value=-1), computed, logistic()),
+        "logistic_computed": (
+            ["owed", "income"], repaid > 0,
+            SimpleImputer(strategy="constant", fill_value=-1), computed, logistic(),
+        ),
         "logistic_unseen": (list(ignoring), repaid, by_column(**ignoring), logistic()),
         "logistic_code": (list(coded), repaid * 1.0, by_column(**coded), logistic()),
         "logistic_grades": (numbers, grade.map({0: "low", 1: "fair", 2: "très bon"}), logistic()),

@@ -135,9 +135,11 @@ class PmmlModel(Intake):
         rows = [{name: cell for name, cell in row if cell is not None} for row in pairs]
         parts = (rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(x), _ROWS_AT_ONCE))
         outputs = scored(content, tuple(map(json.dumps, parts)))
-        # From a missing score, PyPMML makes a class with no probabilities. A leaf may omit a 0.
-        predicted = outputs[_RESULT].notna() & (outputs.count(axis=1) > bool(self.classes_))
-        return outputs.astype(object).where(outputs.notna(), 0).where(predicted, axis=0)
+        # A leaf may omit a probability of 0. If more is lacking, a score was missing or overflowed.
+        chances = outputs.drop(columns=_RESULT).astype(float)
+        whole = chances.notna().all(axis=1) | (chances.sum(axis=1) > 0.99)
+        predicted = whole & outputs[_RESULT].notna()
+        return chances.fillna(0).join(outputs[_RESULT]).where(predicted, axis=0)
 
     def _verify(self, model: Element, outputs: list[Element]) -> None:
         """Refuse a file whose own examples are scored otherwise than it records."""

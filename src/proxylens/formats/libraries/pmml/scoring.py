@@ -40,7 +40,12 @@ def _tried_java_options() -> list[str]:
     resource = import_module("resource") if sys.platform == "linux" else None
     if resource and (room := resource.getrlimit(resource.RLIMIT_AS)[0]) > 0:
         room -= int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-        options = [f"-Xmx{room // 4 // 2**20}m", *_SMALL]
+        # With less, its threads' reserves make it start one time and fail the next.
+        if room < 1.5 * 2**30:
+            raise InputError(
+                "Scoring PMML needs Java, which needs 1.5 GB of room. Raise ulimit -v."
+            )
+        options = [f"-Xmx{room // 6 // 2**20}m", *_SMALL]
         code = f"import resource; resource.setrlimit(resource.RLIMIT_AS, ({room}, {room}));"
     quiet = [*options, "-XX:+SuppressFatalErrorMessage", "-XX:-CreateCoredumpOnCrash"]
     code += f"import pypmml; pypmml.PMMLContext.getOrCreate('jpype', {quiet})"
