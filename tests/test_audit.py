@@ -320,16 +320,6 @@ def test_a_model_fitted_on_an_array_takes_its_names_from_features():
         audit(model, table, "group")
 
 
-def test_a_model_that_overrides_predict_is_refused():
-    class Contrary(LogisticRegression):
-        def predict(self, x):
-            return 1 - super().predict(x)
-
-    table = zoo.people()
-    with pytest.raises(InputError, match="another decision than the model itself"):
-        audit(Contrary().fit(table[["worth"]], table["repaid"]), table, "group")
-
-
 @pytest.mark.parametrize("model", [parse_rule("1 if âge > 0 else 0"), parse_rule("1"), "tree"])
 def test_one_decision_for_everyone_is_inconclusive(model):
     table = zoo.people()

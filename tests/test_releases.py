@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import sklearn
 import xgboost as xgb
+import zoo
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 
 from proxylens import InputError, audit, repair, to_program
@@ -163,6 +164,19 @@ REFUSED = {
     *(f"sklearn-{version}/columns" for version in ("1.5.2", "1.6.1")),
     *(f"sklearn-{version}/imputed" for version in ("1.5.2", "1.6.1", "1.7.2")),
 }
+# It stores trees in another way, and gives its calibrators other figures.
+CHANGED_IN_1_10 = {
+    *(
+        "tree",
+        "forest",
+        "extra",
+        "boosting",
+        "adaboost",
+        "regression_boosting",
+        "regression_forest",
+    ),
+    *("sigmoid", "isotonic"),
+}
 
 
 @pytest.mark.parametrize(
@@ -172,7 +186,7 @@ REFUSED = {
 def test_a_scikit_learn_file_decides_as_its_release_did_or_is_refused(name):
     path = RELEASES / f"{name}.joblib"
     version = path.parent.name.partition("-")[2]
-    if name in REFUSED:
+    if name in REFUSED or (path.stem in CHANGED_IN_1_10 and not zoo.is_before(sklearn, "1.10")):
         with pytest.raises(InputError, match=f"{version}.*{sklearn.__version__}"):
             to_program(path, PEOPLE, trust_pickle=True)
     elif path.stem.startswith(("svm", "regression")):
@@ -197,5 +211,6 @@ def test_an_unchecked_class_or_version_is_refused(model, version, suffix, tmp_pa
 
 
 def test_a_note_names_both_versions_of_scikit_learn():
-    result = audit(RELEASES / "sklearn-1.6.1" / "tree.joblib", PEOPLE, "group", trust_pickle=True)
+    path = RELEASES / "sklearn-1.6.1" / "logistic.joblib"
+    result = audit(path, PEOPLE, "group", trust_pickle=True)
     assert f"scikit-learn 1.6.1, and version {sklearn.__version__}" in " ".join(result.notes)

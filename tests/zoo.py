@@ -2,9 +2,9 @@
 
 import warnings
 from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
 
-import catboost
-import imodels
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
@@ -14,7 +14,6 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 import xgboost as xgb
 from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
-from optbinning import BinningProcess, Scorecard
 from packaging.version import Version
 from sklearn import ensemble, linear_model, naive_bayes, preprocessing
 from sklearn.calibration import CalibratedClassifierCV
@@ -32,6 +31,11 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import proxylens
+
+# These lag behind the newest Python or scikit-learn, so `make test-newest` may run without them.
+LAGGING = {"catboost": "catboost", "imodels": " list", "optbinning": "scorecard"}
+"""Each library, with what the names of its models contain."""
+catboost, imodels, optbinning = (find_spec(name) and import_module(name) for name in LAGGING)
 
 NUMBERS = ["net income", "âge", "debt"]
 CATEGORIES = ["job", "area"]
@@ -188,7 +192,8 @@ def binned(final, encode="ordinal"):
     )
 
 
-def cat(kind=catboost.CatBoostClassifier, **options):
+def cat(kind=None, **options):
+    kind = kind or catboost.CatBoostClassifier
     quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
     settings = {"iterations": 15, "depth": 3, "one_hot_max_size": 9}
     return kind(cat_features=CATEGORIES, **quiet, **settings | options)
@@ -232,9 +237,11 @@ class Formula:
 
 
 def card():
-    process = BinningProcess(INPUTS, categorical_variables=CATEGORIES, max_n_prebins=6)
+    process = optbinning.BinningProcess(INPUTS, categorical_variables=CATEGORIES, max_n_prebins=6)
     points = {"pdo": 20, "odds": 50, "scorecard_points": 600}
-    return Scorecard(process, logistic(), scaling_method="pdo_odds", scaling_method_params=points)
+    return optbinning.Scorecard(
+        process, logistic(), scaling_method="pdo_odds", scaling_method_params=points
+    )
 
 
 def filled(frame):
@@ -367,11 +374,14 @@ TOO_NEW = {
 
 def cases(names, quick=REPRESENTATIVE):
     """These models as pytest parameters, with all that are not in `quick` marked slow."""
-    return [
-        pytest.param(name, marks=() if name in quick else pytest.mark.slow)
-        for name in names
-        if not TOO_NEW.get(name)
-    ]
+    absent = [word for library, word in LAGGING.items() if not find_spec(library)]
+
+    def marks(name):
+        if any(word in name for word in absent):
+            return pytest.mark.skip("its library is not installed")
+        return () if name in quick else pytest.mark.slow
+
+    return [pytest.param(name, marks=marks(name)) for name in names if not TOO_NEW.get(name)]
 
 
 def reading(name):

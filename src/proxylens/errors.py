@@ -16,6 +16,17 @@ class InputError(ValueError):
     """The model, the data or an option cannot be used as given."""
 
 
+class UnreadableError(InputError):
+    """The model predicts, but cannot be taken apart. An audit then searches its columns."""
+
+    @property
+    def reason(self) -> str:
+        return str(self.args[0])
+
+    def __str__(self) -> str:
+        return f"{self.reason} An audit can still search its columns, from predictions alone."
+
+
 class MixedRowsError(InputError):
     """The model fails on rows that an audit puts together from several people's values."""
 

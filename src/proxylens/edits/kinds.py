@@ -34,11 +34,13 @@ EDITORS: dict[type, Editing] = {
 """By `Program.kind`."""
 
 
-def require_editor(program: Program) -> None:
+def require_editor(program: Program, unread: str | None = None) -> None:
+    """`unread` says why proxylens could not look inside the model."""
     if program.kind not in EDITORS:
         raise InputError(
             "This model can be audited but not repaired: proxylens sees only its predictions, and "
             "has nothing inside it to edit. Audit it, and train it again without the columns found."
+            + (f" {unread}" if unread else "")
         )
 
 

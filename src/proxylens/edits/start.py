@@ -20,7 +20,7 @@ class Start:
     def of(cls, auditor: Auditor, sample: int) -> "Start":
         """`sample` is about how many rows of a streamed table are to be at hand."""
         model, auditor = auditor.original, replace(auditor, editing=True)
-        require_editor(model.program(auditor.data.lineage(model)))
+        require_editor(model.program(auditor.data.lineage(model)), model.unread)
         on_all = auditor.examine(model)
         auditor = auditor.for_edits(on_all)
         rows = auditor.data.at_hand(sample, on_all.context)

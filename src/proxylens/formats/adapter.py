@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from proxylens.errors import InputError, listing
+from proxylens.errors import InputError, UnreadableError, listing
 from proxylens.formats.fitting import Binning, Points
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.options import ModelOptions
@@ -25,16 +25,6 @@ from proxylens.program import (
     Network,
     Tree,
 )
-
-
-class UnreadableError(InputError):
-    """The model predicts, but cannot be taken apart."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__(
-            f"{message} An audit can still search its columns, from predictions alone."
-        )
-        self.reason = message
 
 
 class UnsettledError(InputError):
@@ -64,6 +54,8 @@ class Intake:
     """Whether it is known to give amounts, although its class does not say so."""
     gives_labels = False
     """Whether it is known to give labels, which no threshold may cut, even if they are numbers."""
+    gives_chances = False
+    """Whether its `predict` is known to give probabilities, and not decisions."""
     slow = False
     """Whether it takes so long over each row that fewer rows should be tried."""
     class_names: Sequence[Any] | None = None
@@ -193,9 +185,7 @@ class Adapter(Intake, ABC):
 
     def from_outputs(self, given: np.ndarray) -> np.ndarray:
         """The decisions of a model that gives only probabilities, or a regression's output."""
-        if given.ndim > 1:
-            return given.argmax(axis=1)
-        return (given > 0.5).astype(int) if self.head.classes else given
+        return most_probable(given) if self.head.classes else given
 
     @abstractmethod
     def write(self, copy: Any, body: Any) -> None:
@@ -222,6 +212,11 @@ def are_probabilities(given: np.ndarray) -> bool:
     if given.ndim != 2 or given.dtype.kind != "f":
         return False
     return bool((given >= 0).all() and np.allclose(given.sum(axis=1), 1, atol=1e-3))
+
+
+def most_probable(chances: np.ndarray) -> np.ndarray:
+    """Each row's class, from the probabilities of all classes or of the second of two."""
+    return chances.argmax(axis=1) if chances.ndim > 1 else (chances > 0.5).astype(int)
 
 
 def second_of_two(chances: Any) -> np.ndarray:

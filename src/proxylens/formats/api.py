@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from proxylens.errors import InputError
-from proxylens.formats.adapter import UnreadableError
+from proxylens.errors import InputError, UnreadableError
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.opened.base import OpenModel
 from proxylens.formats.opened.library import LibraryModel
@@ -14,12 +13,17 @@ from proxylens.options import takes
 from proxylens.program import Program
 
 
-def open_model(model: Any, options: ModelOptions = ModelOptions()) -> OpenModel:
+def open_model(
+    model: Any, options: ModelOptions = ModelOptions(), unread: str | None = None
+) -> OpenModel:
     """Open a fitted model, a function, a program, a file's path or a file that has been loaded.
 
-    What proxylens cannot look inside is opened for its predictions alone.
+    What proxylens cannot look inside is opened for its predictions alone. So is a model whose
+    reading has proved wrong on some rows: `unread` then says how.
     """
     file = model if isinstance(model, ModelFile) else load_model(model, options)
+    if unread:
+        return OpaqueModel(file, options, unread)
     try:
         return translated(file, options)
     except UnreadableError as error:

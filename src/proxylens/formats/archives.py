@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import zipfile
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -43,7 +44,7 @@ def load_pickle(content: bytes, options: ModelOptions) -> ModelFile:
             "This model file is a pickle, and loading a pickle runs code. If you trust it, "
             "add --trust-pickle (trust_pickle=True). Otherwise ask for it as a .skops file."
         )
-    return checked_load(lambda: _unpickled(content))
+    return checked_load(lambda: _unpickled(content), lambda: unpacked(content))
 
 
 def dump_pickle(model: Any, original: ModelFile | None) -> bytes:
@@ -52,7 +53,10 @@ def dump_pickle(model: Any, original: ModelFile | None) -> bytes:
 
 def load_skops(content: bytes, options: ModelOptions, trusted: Collection[str] | None) -> ModelFile:
     """`trusted` are the types that it may hold beyond scikit-learn's. None allows any."""
-    return checked_load(lambda: _unarchived(content, trusted))
+    return checked_load(
+        lambda: _unarchived(content, trusted),
+        lambda: zipfile.ZipFile(io.BytesIO(content)).read("schema.json"),
+    )
 
 
 def dump_skops(model: Any, original: ModelFile | None) -> bytes:

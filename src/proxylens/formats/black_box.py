@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from proxylens.formats.adapter import UnreadableError
+from proxylens.errors import UnreadableError
 from proxylens.formats.api import translated
 from proxylens.formats.lookups import with_quick_lookups
 from proxylens.formats.opened.base import OpenModel

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from proxylens.errors import InputError
+from proxylens.errors import InputError, UnreadableError
+from proxylens.formats.adapter import UnwritableError
 from proxylens.formats.registry import FORMATS, package_of
 
 
@@ -22,20 +23,37 @@ def library_code(problem: str = "The model cannot score this data") -> Iterator[
     except InputError:
         raise
     except Exception as error:
-        reason = (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
-        raise InputError(f"{problem}: {reason}") from error
+        raise InputError(f"{problem}: {_first_line(error)}") from error
 
 
 @contextmanager
-def adapter_code(estimator: Any) -> Iterator[None]:
-    """Run an adapter. It reads private attributes, which any release of a library can rename."""
+def adapter_code(estimator: Any, untrusted: bool = False) -> Iterator[None]:
+    """Run an adapter. It reads private state, which any release of a library can change.
+
+    In an `untrusted` file, only a part that is absent is put down to the release. Numbers that do
+    not fit together are damage, which could crash the library if it were asked to predict.
+    """
     try:
         yield
-    except AttributeError as error:
-        known = {one.package for one in FORMATS}
-        package = next(name for name in map(package_of, type(estimator).__mro__) if name in known)
-        version = getattr(sys.modules[package], "__version__", "(version unknown)")
-        raise InputError(
-            f"proxylens cannot read this {type(estimator).__name__} with {package} {version}: "
-            f"{error}. Use the version of {package} that fitted the model, or a later proxylens."
+    except (InputError, UnwritableError):
+        raise
+    except Exception as error:
+        damaged = untrusted and not isinstance(error, AttributeError | KeyError)
+        if damaged or not hasattr(estimator, "predict"):
+            raise
+        raise UnreadableError(
+            f"proxylens cannot read this {with_version(estimator)} "
+            f"({type(error).__name__}: {_first_line(error)})."
         ) from error
+
+
+def with_version(estimator: Any) -> str:
+    """Its class and the installed version of its library, as in "Ridge with sklearn 1.6.0"."""
+    known = {one.package for one in FORMATS if one.adapters}
+    package = next(name for name in map(package_of, type(estimator).__mro__) if name in known)
+    version = getattr(sys.modules[package], "__version__", "(version unknown)")
+    return f"{type(estimator).__name__} with {package} {version}"
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]

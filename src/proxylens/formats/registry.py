@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from proxylens.errors import UnreadableError
 from proxylens.formats import archives, rule_files
-from proxylens.formats.adapter import Adapter, UnreadableError
+from proxylens.formats.adapter import Adapter
 from proxylens.formats.libraries import imodels, interpret, onnx, optbinning, pmml
 from proxylens.formats.libraries.catboost import files as catboost_files
 from proxylens.formats.libraries.catboost.adapter import CatBoostAdapter

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from proxylens.errors import InputError, UnreadableError
 from proxylens.files import PathLike
 from proxylens.options import takes
 from proxylens.proxies.auditor import open_auditor
@@ -32,6 +33,19 @@ def audit(
     """
     names, settings = requested(protected, options)
     earlier = None if baseline is None else read_baseline(baseline)
-    with open_auditor(model, data, names, settings) as auditor:
-        result = concluded(auditor, auditor.examine(auditor.original))
+
+    def audited(unread: str | None) -> Audit:
+        with open_auditor(model, data, names, settings, unread=unread) as auditor:
+            return concluded(auditor, auditor.examine(auditor.original))
+
+    try:
+        result = audited(None)
+    except UnreadableError as unreadable:
+        # Only the rows show that a reading is wrong. They are read afresh, as the library takes them.
+        try:
+            result = audited(unreadable.reason)
+        except InputError as error:
+            raise InputError(
+                f"{unreadable.reason} An audit by columns fails too. {error}"
+            ) from error
     return result if earlier is None else compared(result, earlier)

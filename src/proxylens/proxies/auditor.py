@@ -195,9 +195,17 @@ class Auditor:
 
 @contextmanager
 def open_auditor(
-    model: Any, data: Any, names: Sequence[str], settings: Settings, test: Any = None
+    model: Any,
+    data: Any,
+    names: Sequence[str],
+    settings: Settings,
+    test: Any = None,
+    unread: str | None = None,
 ) -> Iterator[Auditor]:
-    """`names` are the attributes whose groups are certain. A cluster stays connected while this is in use."""
+    """`names` are the attributes whose groups are certain, and `unread` is passed to `open_model`.
+
+    A cluster stays connected while this is in use.
+    """
     stored = settings.stored_policy()
     criteria = settings.criteria(stored)
     crossed = settings.intersections and criteria.beyond_syntax
@@ -205,7 +213,7 @@ def open_auditor(
         **{f.name: getattr(settings, f.name) for f in fields(PopulationOptions)}
     )
     who = Who(names, settings.unknown, options, crossed, settings.seed)
-    original = open_model(model, settings)
+    original = open_model(model, settings, unread)
     label = None if settings.label is None else str(settings.label)
     labels = Labels(label, settings.exposure, settings.label_favorable, settings.favorable)
     grouping = [*attribute_columns(names, data, settings.encoding), *options.population_columns()]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from proxylens.errors import InputError
+from proxylens.errors import InputError, UnreadableError
 from proxylens.streams.counts import added_up
 from proxylens.tables import Column, Table, load_table
 from proxylens.tables.columns import locate
@@ -92,6 +92,8 @@ def on_block(work: Work, block: Block, *arguments: Any) -> Any:
     try:
         with single_threaded():
             return work(block, *arguments)
+    except UnreadableError:
+        raise  # No file is to blame.
     except InputError as error:
         for run in block.runs() if len(block.origins) > 1 else ():
             on_block(work, run, *arguments)

@@ -24,7 +24,7 @@ class ExplainableAdapter(Adapter):
         if estimator.link_ in ("logit", "mlogit"):
             self.head = self.classifier(estimator.classes_, "logit", self._scores)
         elif estimator.link_ in ("identity", "log"):
-            objective = str(estimator.objective)
+            objective = str(getattr(estimator, "objective", ""))
             power = 2.0 if "gamma" in objective else 1.0
             if "tweedie" in objective:
                 power = float(objective.partition("=")[2] or 1.5)
@@ -40,8 +40,10 @@ class ExplainableAdapter(Adapter):
             return "any"
         return list(bins[0]) if isinstance(bins[0], dict) else "number"
 
-    def monotone(self) -> dict[int, int]:
+    def monotone(self) -> dict[int, int] | None:
         """A constrained term keeps its direction for as long as its factor is not negative."""
+        if not hasattr(self.estimator, "monotone_constraints"):
+            return None  # A merged model has lost the settings of its parts.
         signs = self.estimator.monotone_constraints
         if signs is None:
             return {}

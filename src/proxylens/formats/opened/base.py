@@ -21,6 +21,8 @@ class OpenModel:
     """As it stands, a model that is a `Program` already, with nothing to translate or check."""
 
     notes: Sequence[str] = ()
+    unread: str | None = None
+    """Why proxylens could not look inside it, if there is more to say than that it is a function."""
     file: ModelFile | None = None
     """What the model's file said. A repaired model is written in the same layout."""
 

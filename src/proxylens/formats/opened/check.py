@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from proxylens.errors import InputError
+from proxylens.errors import InputError, UnreadableError
 from proxylens.formats.failures import library_code
 from proxylens.program import (
     Cutoff,
@@ -19,6 +19,10 @@ CHECKED_ROWS = 50_000
 CHECKED_SCORES = 2_000
 _REPEATED_ROWS = 1_000
 _SINGLE_ROWS = 12
+_DEPENDS_ON_OTHERS = (
+    "The model's prediction for a row depends on the other rows that it is given, as a rank, or the "
+    "batch's mean or median, would make it. Fix such figures beforehand."
+)
 
 
 def checked_rows(rows: int) -> np.ndarray:
@@ -32,6 +36,8 @@ def checked_rows(rows: int) -> np.ndarray:
 class LibraryCheck:
     """A library's own figures, which a run must agree with."""
 
+    name: str
+    """What a message calls the model."""
     head: Head
     """The model's own, which no threshold of the user's has moved."""
     rounding: float
@@ -42,27 +48,39 @@ class LibraryCheck:
     """The library's figures for what the head's `shown` computes."""
 
     def compare(self, run: ScoredRun, all_scores: bool, singly: int) -> int:
-        """As `OpenModel.check`."""
+        """Returns how many rows were compared. A disagreement raises `UnreadableError`."""
         rows = checked_rows(len(run.frame))
         # The library knows nothing of the user's offset.
         raw = run.raw - np.reshape(run.offset, (-1, 1))
         scale = 1 + float(np.median(np.abs(raw))) * 4
-        self._compare_decisions(run.frame.iloc[rows], raw[rows], scale)
         batches = [rows if all_scores else rows[:: 1 + len(rows) // CHECKED_SCORES]]
         if singly:
             batches += list(rows[:: 1 + len(rows) // singly, None])
-        for batch in batches:
-            self._compare_scores(run.frame.iloc[batch], raw[batch], scale)
+        try:
+            self._compare_decisions(run.frame.iloc[rows], raw[rows], scale)
+            for batch in batches:
+                self._compare_scores(run.frame.iloc[batch], raw[batch], scale)
+        except UnreadableError:
+            self._require_rows_alone(run.frame, [rows, *batches])
+            raise
         return len(rows)
+
+    def _require_rows_alone(self, frame: pd.DataFrame, batches: list[np.ndarray]) -> None:
+        """No reading can agree with a model that disagrees with itself, so that is ruled out first."""
+        for predict in (self.decisions, self.outputs):
+            require_rows_alone(predict, frame)
+            whole = predict(frame)
+            if any(_differ(whole[rows], predict(frame.iloc[rows]), whole) for rows in batches):
+                raise InputError(_DEPENDS_ON_OTHERS)
 
     def _compare_decisions(self, frame: pd.DataFrame, raw: np.ndarray, scale: float) -> None:
         """`raw` has shape (rows, scores). `scale` is the usual size of a score."""
         ours, theirs = self.head.decide(raw), self.decisions(frame)
         if not self.head.classes:
-            _require_agreement(~self._close(ours, theirs, scale), "output")
+            self._require_agreement(~self._close(ours, theirs, scale), "output")
             return
         tied = self._close(self._leads(raw), 0.0, scale)
-        _require_agreement((theirs != ours) & ~tied, "decision")
+        self._require_agreement((theirs != ours) & ~tied, "decision")
 
     def _leads(self, raw: np.ndarray) -> np.ndarray:
         """Shape (rows,): how far each row is from getting another decision."""
@@ -77,21 +95,20 @@ class LibraryCheck:
         with library_code():
             theirs = np.reshape(theirs, ours.shape)
         close = self._close(ours, theirs, scale).reshape(len(frame), -1).all(axis=1)
-        _require_agreement(~close, "score")
+        self._require_agreement(np.asarray(~close), "score")
 
     def _close(self, ours: np.ndarray, theirs: np.ndarray | float, scale: float) -> np.ndarray:
         """Whether two figures differ by no more than the library's own rounding could make them."""
         slack = 4 if self.head.classes else 10
         return np.abs(ours - theirs) <= self.rounding * (scale + np.abs(ours)) * slack
 
-
-def _require_agreement(wrong: Any, what: str) -> None:
-    if wrong.any():
-        raise InputError(
-            f"proxylens's reading of the model gives another {what} than the model itself for "
-            f"{wrong.sum():,} of {len(wrong):,} rows, so its measures would not be this model's. "
-            "The model may override predict, or have a step that depends on the other rows."
-        )
+    def _require_agreement(self, wrong: np.ndarray, what: str) -> None:
+        if wrong.any():
+            raise UnreadableError(
+                f"proxylens's reading of this {self.name} gives another {what} than the model "
+                f"itself for {wrong.sum():,} of {len(wrong):,} rows. The model may override "
+                "predict, or use something that is new in its library."
+            )
 
 
 def require_rows_alone(predict: Callable[[pd.DataFrame], np.ndarray], frame: pd.DataFrame) -> None:
@@ -117,10 +134,7 @@ def require_rows_alone(predict: Callable[[pd.DataFrame], np.ndarray], frame: pd.
     singles = np.union1d(spread, gaps.argmax(axis=0))[:, None]
     for batch in (np.arange(len(rows))[::-1], ranked[: 1 + len(rows) // 2], *singles):
         if _differ(first[batch], predicted(rows[batch]), first):
-            raise InputError(
-                "The model's prediction for a row depends on the other rows that it is given, as a "
-                "rank, or the batch's mean or median, would make it. Fix such figures beforehand."
-            )
+            raise InputError(_DEPENDS_ON_OTHERS)
 
 
 def _differ(one: np.ndarray, other: np.ndarray, usual: np.ndarray) -> bool:

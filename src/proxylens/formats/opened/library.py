@@ -7,12 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from proxylens.errors import InputError
-from proxylens.formats.adapter import (
-    UnsettledError,
-    UnwritableError,
-)
-from proxylens.formats.failures import adapter_code, library_code
+from proxylens.errors import InputError, UnreadableError
+from proxylens.formats.adapter import UnsettledError, UnwritableError
+from proxylens.formats.failures import adapter_code, library_code, with_version
 from proxylens.formats.fitting import Fitting
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.opened.base import Lineage, OpenModel
@@ -22,7 +19,7 @@ from proxylens.formats.options import ModelOptions
 from proxylens.formats.pipeline.lineage import compose
 from proxylens.formats.pipeline.readings import known_categories
 from proxylens.formats.pipeline.wrappers import require_fitted, unwrap, wrapped_cutoff
-from proxylens.formats.registry import adapter_class
+from proxylens.formats.registry import PICKLES, adapter_class
 from proxylens.program import (
     Ensemble,
     Features,
@@ -45,12 +42,16 @@ class LibraryModel(FittedModel):
         layers = unwrap(file.model)
         kind = adapter_class(layers.final)
         require_fitted(layers.final)
-        with library_code("The model is damaged"), adapter_code(layers.final):
+        untrusted = file.stored_as not in (None, *PICKLES.suffixes)
+        with library_code("The model is damaged"), adapter_code(layers.final, untrusted):
             self._adapter = kind(layers.final)
         self._own: Head = self._adapter.head
         """The model's own head, with its own names for the classes."""
         if layers.thresholder is not None:
-            self._own = wrapped_cutoff(layers.thresholder, self._own)
+            with adapter_code(layers.thresholder):
+                self._own = wrapped_cutoff(layers.thresholder, self._own)
+        self._is_written = False
+        """Whether it is a repair that proxylens wrote, and so must be read as it was meant."""
         classes = file.classes if options.classes is None else options.classes
         # The outcomes of a table of points come with its threshold, and are named there.
         self._classes = class_names(self._own.classes, None if self._adapter.in_points else classes)
@@ -91,18 +92,28 @@ class LibraryModel(FittedModel):
     def _response(self, frame: pd.DataFrame) -> np.ndarray:
         return self._encode(frame).dense(self._adapter.body.used)
 
+    def _transformed(self, frame: pd.DataFrame) -> Any:
+        with library_code():
+            return self._preprocessing.transform(self._given(frame))
+
     def _encode(self, frame: pd.DataFrame) -> Features:
         with library_code():
-            x = self._preprocessing.transform(self._given(frame))
-            with adapter_code(self._final):
-                self._adapter.adapt(x)
-                return self._adapter.features(x)
+            x = self._transformed(frame)
+            try:
+                with adapter_code(self._final):
+                    self._adapter.adapt(x)
+                    return self._adapter.features(x)
+            except UnreadableError:
+                # If the library fails on these rows too, the rows are at fault, and it says how.
+                self._decisions(frame)
+                raise
 
     def lineage(self, frame: pd.DataFrame) -> Lineage:
         with library_code():
             sample = frame.iloc[checked_rows(len(frame))]
             reads = self._preprocessing.sources(len(self._names), lambda: self._given(sample))
-            own = self._adapter.reads(lambda: self._preprocessing.transform(self._given(sample)))
+            with adapter_code(self._final):
+                own = self._adapter.reads(lambda: self._transformed(sample))
         if len(reads) != self._adapter.width:
             raise InputError(
                 f"The pipeline's steps give {len(reads):,} columns, but its final estimator takes "
@@ -115,36 +126,41 @@ class LibraryModel(FittedModel):
         )
 
     def program(self, lineage: Lineage) -> Scorer[Any]:
-        conditions = (
-            {} if self._preprocessing or self._dummies else self._adapter.conditions(self._names)
-        )
+        with adapter_code(self._final):
+            direct = not (self._preprocessing or self._dummies)
+            conditions = self._adapter.conditions(self._names) if direct else {}
+            monotone = self._adapter.monotone()
         inputs = Inputs(
             self.columns, lineage, self._encode, conditions, None, self._preprocessing.steps
         )
         if self._adapter.quicker_scores():
             inputs = replace(inputs, own_scores=OwnScores(self._adapter.body, self._own_scores))
         head = replace(self._own, classes=self._classes)
-        return Scorer(
-            inputs, self._adapter.body, head, self._adapter.freedom, self._adapter.monotone()
-        )
+        return Scorer(inputs, self._adapter.body, head, self._adapter.freedom, monotone)
 
     def _own_scores(self, frame: pd.DataFrame) -> np.ndarray:
         score = self._adapter.quicker_scores()
         assert score is not None
         with library_code():
-            return score(self._preprocessing.transform(self._given(frame))).reshape(len(frame), -1)
+            return score(self._transformed(frame)).reshape(len(frame), -1)
 
     def check(self, run: Run, *, all_scores: bool = False, singly: int = 0) -> int:
         assert isinstance(run, ScoredRun)
         if self._adapter.in_points:
             return 0
-        library = LibraryCheck(self._own, self._adapter.rounding, self._decisions, self._outputs)
-        return library.compare(run, all_scores, singly)
+        name, rounding = with_version(self._final), self._adapter.rounding
+        library = LibraryCheck(name, self._own, rounding, self._decisions, self._outputs)
+        try:
+            return library.compare(run, all_scores, singly)
+        except UnreadableError as error:
+            if self._is_written:
+                raise InputError(f"The repaired model was discarded. {error.reason}") from error
+            raise
 
     def _outputs(self, frame: pd.DataFrame) -> np.ndarray:
         with library_code():
-            x = self._preprocessing.transform(self._given(frame))
-            return self._adapter.outputs(self._adapter.accepted(x))
+            x = self._adapter.accepted(self._transformed(frame))
+            return np.asarray(self._adapter.outputs(x))
 
     def _decisions(self, frame: pd.DataFrame) -> np.ndarray:
         """The library's decisions, as indices into the classes; or a regression's output."""
@@ -184,7 +200,7 @@ class LibraryModel(FittedModel):
             ModelFile(model), replace(self._options, features=self._names, classes=None)
         )
         opened.file, opened._typed, opened._dummies = self.file, self._typed, self._dummies
-        opened._matched = True
+        opened._matched = opened._is_written = True
         opened._classes, opened._settled = self._classes, self._settled
         opened._adapter.categories = self._adapter.categories
         return opened

@@ -1,13 +1,14 @@
 """A model that proxylens cannot look inside, or a plain function. It is only asked for predictions."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from proxylens.errors import InputError, listing
-from proxylens.formats.adapter import Intake, UnreadableError, are_probabilities
+from proxylens.errors import InputError, UnreadableError, listing
+from proxylens.formats.adapter import Intake, are_probabilities, most_probable
 from proxylens.formats.failures import library_code
 from proxylens.formats.fitting import Fitting
 from proxylens.formats.model_file import ModelFile
@@ -17,7 +18,12 @@ from proxylens.formats.opened.fingerprint import fingerprint
 from proxylens.formats.opened.fitted import FittedModel
 from proxylens.formats.options import ModelOptions
 from proxylens.formats.pipeline.readings import known_categories
-from proxylens.formats.pipeline.wrappers import estimators_in, require_fitted, unwrap
+from proxylens.formats.pipeline.wrappers import (
+    estimators_in,
+    follows_sklearn,
+    require_fitted,
+    unwrap,
+)
 from proxylens.formats.registry import adapter_class
 from proxylens.program import Program, Run
 from proxylens.program.opaque import Opaque, Predictor
@@ -38,7 +44,12 @@ def intake_of(model: Any) -> Intake:
         raise InputError(f"A {type(final).__name__} is not a function, and has no predict method.")
     require_fitted(final)
     try:
-        intake = adapter_class(final).unread(final)
+        kind = adapter_class(final)
+        if kind.unread is Intake:
+            # An adapter that misreads the scores still knows the inputs' categories.
+            with suppress(InputError), library_code():
+                return kind(final)
+        intake = kind.unread(final)
     except UnreadableError:
         intake = Intake(final)
     with library_code("The model is damaged"):
@@ -58,6 +69,11 @@ class OpaqueModel(FittedModel):
                 )
         if reason and intake is not file.model:
             intake.notes.append(f"{reason} Only its predictions were used.")
+            self.unread = reason
+        foreign = type(intake) is Intake and not follows_sklearn(intake.estimator)
+        if foreign and not intake.names and intake.width != len(options.features or ()):
+            # Some libraries count their inputs only after they have expanded the categories.
+            intake.width = None
         super().__init__(file, options, unwrap(file.model), intake)
         own = file.classes or intake.class_names
         self._classes = own if options.classes is None else options.classes
@@ -146,8 +162,10 @@ class OpaqueModel(FittedModel):
         return getattr(self._asked, "predict", self._asked)
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
-        """Whatever the model gives, with the user's names for its outcomes."""
+        """Its decisions, or else whatever it gives, with the user's names for its outcomes."""
         given, names = self._called(self._method(), frame), self._options.classes
+        if self._intake.gives_chances:
+            given, names = most_probable(given), self._classes
         with library_code():
             return np.array(names, object)[given.astype(int)] if names else given
 

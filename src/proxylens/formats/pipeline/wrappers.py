@@ -48,12 +48,18 @@ def unwrap(model: Any) -> Layers:
             return Layers(Preprocessing(steps), model, thresholder)
 
 
+def follows_sklearn(estimator: Any) -> bool:
+    """Whether its `fit` is known to keep to scikit-learn's rules. Inheriting a class does not show it."""
+    module = getattr(getattr(estimator, "fit", None), "__module__", None) or ""
+    return module.partition(".")[0] in ("sklearn", "interpret", "imodels")
+
+
 def require_fitted(estimator: Any) -> None:
     # CatBoost and optbinning keep their own flags, which scikit-learn's check does not see. And that
     # check fails on the tags of XGBoost up to 2.1.3, which has the usual method.
     own = getattr(estimator, "is_fitted", None) or getattr(estimator, "__sklearn_is_fitted__", None)
     fitted = own() if own else getattr(estimator, "_is_fitted", None)
-    if fitted is None and hasattr(estimator, "__sklearn_tags__") and hasattr(estimator, "fit"):
+    if fitted is None and hasattr(estimator, "__sklearn_tags__") and follows_sklearn(estimator):
         try:
             check_is_fitted(estimator)
         except NotFittedError:

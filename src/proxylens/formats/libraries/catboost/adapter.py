@@ -66,6 +66,8 @@ class CatBoostAdapter(Adapter):
         info = document["features_info"]
         if info.get("text_features") or info.get("embedding_features"):
             self.refuse("text or embedding features")
+        if "params" not in document["model_info"]:
+            self.refuse("trees without the settings that trained them, as sum_models leaves them")
         self.names, self.width = _input_names(estimator), len(estimator.feature_names_)
         self._floats, self._coded = (
             info.get("float_features", []),

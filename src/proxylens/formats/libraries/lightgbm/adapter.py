@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
+from proxylens.errors import quote
 from proxylens.formats.adapter import (
     Adapter,
     Intake,
+    Native,
     UnsettledError,
     numeric_columns,
     second_of_two,
@@ -27,9 +28,10 @@ from proxylens.formats.libraries.two_scores import difference_of_two, with_one_s
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.options import ModelOptions
 from proxylens.program import Ensemble, Features, Quantity
+from proxylens.tables import is_number
 
 _ZERO = float(np.float32(1e-35))
-_CLASSIFYING = ("binary", "cross_entropy", "multiclass", "multiclassova", "custom")
+_CLASSIFYING = ("binary", "cross_entropy", "multiclass", "multiclassova")
 
 
 class _Features(Features):
@@ -50,37 +52,75 @@ def _input_names(names: list[str]) -> list[str] | None:
     return None if names == [f"Column_{i}" for i in range(len(names))] else names
 
 
-class _Unread(Intake):
+class _Inputs(Intake):
+    """What any LightGBM model takes, whether or not its trees can be read."""
+
+    width: int
+
     def take_inputs(self) -> None:
         booster = getattr(self.estimator, "booster_", self.estimator)
-        self.names, self.width = _input_names(booster.feature_name()), booster.num_feature()
-        self._lists = len(booster.pandas_categorical or ())
-        objective = re.search(r"^objective=(\S+)", booster.model_to_string(1), re.MULTILINE)
-        self.regression = bool(objective and objective[1] not in _CLASSIFYING)
+        self._bare = booster is self.estimator
+        # Like predict, this stops at the best round.
+        self._text = ModelText.parse(booster.model_to_string())
+        self.names, self.width = _input_names(self._text.names), len(self._text.names)
+        self._lists, self._infos = self._text.category_lists, self._text.feature_infos
+        self._declared = False
+        if self._lists and (positions := only_assignment(self._text)):
+            self.categories = dict(zip(positions, self._lists, strict=True))
+        coded = [i for i, info in enumerate(self._infos) if info != "none" and info[0] != "["]
+        self._unlisted = [] if self._lists else coded
+        """The categorical inputs of which it knows only codes, as when it was trained from a file."""
+        objective = self._text.header.get("objective", "custom").split()[0]
+        self.regression = objective not in (*_CLASSIFYING, "custom")
+        self.gives_chances = self._bare and objective in _CLASSIFYING
+
+    def take_options(self, options: ModelOptions, file: ModelFile) -> None:
+        self._declared = bool(options.categories)
+        if self._unlisted and file.model is self.estimator:
+            names = list(options.features or self._text.names)
+            declared = options.categories_of(names)
+            self.categories = {
+                i: declared[names[i]] for i in self._unlisted if names[i] in declared
+            }
+
+    def expected(self, position: int) -> Any:
+        if position in self.categories:
+            return Native(self.categories[position])
+        if self.categories or not self._lists:
+            return "any" if position in self._unlisted else "number"
+        longest = max(map(len, self._lists))
+        return "any" if could_hold(self._infos[position], longest) else "number"
+
+    def adapt(self, x: Any) -> None:
+        if not isinstance(x, pd.DataFrame):
+            return
+        if self._lists and not self.categories:
+            positions = fitted_assignment(self._text, x, self._declared)
+            self.categories = dict(zip(positions, self._lists, strict=True))
+        for position in self._unlisted:
+            if position not in self.categories and not is_number(x.iloc[:, position]):
+                name = x.columns[position]
+                raise UnsettledError(
+                    f"This LightGBM model takes {quote(name)} as the codes of categories, and does "
+                    "not store their values. Give the codes, or list the values in the order of "
+                    f'their codes with --categories "{name}=a,b,c" (categories=).'
+                )
 
     def accepted(self, x: Any) -> Any:
-        """LightGBM matches categories by their values, but only in columns of that type."""
-        if not (self._lists and isinstance(x, pd.DataFrame)):
+        if not isinstance(x, pd.DataFrame):
             return x
-        x = x.astype({name: "category" for name in x if not is_numeric_dtype(x[name])})
-        if (typed := x.select_dtypes("category").shape[1]) != self._lists:
-            raise UnsettledError(
-                f"This LightGBM model has {self._lists} columns of categories, and the data has "
-                f"{typed}. List the values of each with --categories (categories={{...}})."
-            )
-        return x
+        coded = [i for i, dtype in enumerate(x.dtypes) if isinstance(dtype, pd.CategoricalDtype)]
+        plain = {x.columns[i]: float for i in coded if i not in self.categories}
+        return with_categories(x.astype(plain), self.categories, codes=not self._lists)
 
 
-class LightGBMAdapter(Adapter):
-    unread = _Unread
+class LightGBMAdapter(_Inputs, Adapter):
+    unread = _Inputs
     takes_offset = True
 
     def __init__(self, estimator: Any) -> None:
         super().__init__(estimator)
-        booster = getattr(estimator, "booster_", estimator)
-        self._bare = booster is estimator
-        # Like predict, this stops at the best round.
-        self._text = ModelText.parse(booster.model_to_string())
+        self.take_inputs()
         if any(tree.get("is_linear", "0") != "0" for tree in self._text.trees):
             self.refuse("linear trees (linear_tree)")
         header = self._text.header
@@ -90,11 +130,6 @@ class LightGBMAdapter(Adapter):
         )
         trees, self._zero_is_missing = self._text.read(self._scale)
         self.body = with_one_score(trees)
-        self.names, self.width = _input_names(self._text.names), len(self._text.names)
-        self._lists, self._infos = self._text.category_lists, self._text.feature_infos
-        self._declared = False
-        if self._lists and (positions := only_assignment(self._text)):
-            self.categories = dict(zip(positions, self._lists, strict=True))
         self.fitted_with = ("offset",) if shows_offset(self._text) else ()
         weights = ("scale_pos_weight", "pos_bagging_fraction", "neg_bagging_fraction")
         self.class_weighted = (
@@ -102,9 +137,6 @@ class LightGBMAdapter(Adapter):
             or any(float(self._text.parameter(name) or 1) != 1 for name in weights)
             or getattr(estimator, "class_weight", None) is not None
         )
-
-    def take_options(self, options: ModelOptions, file: ModelFile) -> None:
-        self._declared = bool(options.categories)
 
     def _head(self, objective: str, scores: int) -> Any:
         name = objective.split()[0]
@@ -136,24 +168,6 @@ class LightGBMAdapter(Adapter):
     def monotone(self) -> dict[int, int]:
         signs = self._text.header.get("monotone_constraints", "").split()
         return {i: int(sign) for i, sign in enumerate(signs) if int(sign)}
-
-    def expected(self, position: int) -> Any:
-        if self.categories or not self._lists:
-            return super().expected(position)
-        longest = max(map(len, self._lists))
-        return "any" if could_hold(self._infos[position], longest) else "number"
-
-    def adapt(self, x: Any) -> None:
-        if self._lists and not self.categories and isinstance(x, pd.DataFrame):
-            positions = fitted_assignment(self._text, x, self._declared)
-            self.categories = dict(zip(positions, self._lists, strict=True))
-
-    def accepted(self, x: Any) -> Any:
-        if not isinstance(x, pd.DataFrame):
-            return x
-        coded = [i for i, dtype in enumerate(x.dtypes) if isinstance(dtype, pd.CategoricalDtype)]
-        plain = {x.columns[i]: float for i in coded if i not in self.categories}
-        return with_categories(x.astype(plain), self.categories)
 
     def features(self, x: Any) -> Features:
         matrix = numeric_columns(with_categories(x, self.categories, codes=True))

@@ -9,13 +9,15 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 from scipy.special import expit
+from sklearn import calibration
 
 from proxylens.formats.adapter import Adapter
+from proxylens.formats.libraries.sklearn.versions import calibrates_logits
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.options import ModelOptions
 from proxylens.formats.pipeline.lineage import compose
 from proxylens.formats.pipeline.wrappers import unwrap
-from proxylens.program import Blend, Ensemble, Features, Head, Linear, Network
+from proxylens.program import Blend, Choice, Ensemble, Features, Head, Linear, Network
 
 
 class _SideBySide(Features):
@@ -65,11 +67,7 @@ class CalibratedAdapter(Adapter):
         self._scores = scores = 1 if len(classes) == 2 else len(classes)
         spans = [slice(i * scores, (i + 1) * scores) for i in range(len(pairs))]
         calibrations = (
-            _Calibration(
-                pair.method,
-                pair.calibrators,
-                None if hasattr(pair.estimator, "decision_function") else one.head,
-            )
+            _Calibration(pair.method, pair.calibrators, _calibrated_head(pair.estimator, one.head))
             for pair, one in zip(pairs, self._members, strict=True)
         )
         self.head = Blend(classes, tuple(zip(spans, calibrations, strict=True)))
@@ -166,6 +164,8 @@ class _Calibration:
     def _given(self, scores: np.ndarray) -> np.ndarray:
         if self.head is None:
             return scores
+        if calibrates_logits():
+            return calibration._ensure_logits(self.head.shown(scores), "predict_proba", self.method)
         given = self.head.shown(scores).reshape(len(scores), -1)
         both = self.method == "temperature" and given.shape[1] == 1
         return np.hstack([1 - given, given]) if both else given
@@ -191,6 +191,16 @@ class _Calibration:
             for one, x, chance in zip(calibrators, given.T, own, strict=True):
                 _fit_softly(one, x, np.column_stack([1 - chance, chance]))
         return replace(self, calibrators=calibrators)
+
+
+def _calibrated_head(member: Any, head: Head) -> Head | None:
+    """What makes the probabilities that a member's calibrators take. None if they take margins."""
+    prefers_chances = calibrates_logits() and hasattr(member, "predict_proba")
+    if hasattr(member, "decision_function") and not prefers_chances:
+        return None
+    # XGBoost's many classes are read as margins, of which its probabilities are the softmax.
+    margins = isinstance(head, Choice) and head.link == "margin"
+    return Choice(head.classes, "softmax") if margins else head
 
 
 def _fit_softly(calibrator: Any, x: np.ndarray, chances: np.ndarray) -> None:
@@ -229,6 +239,6 @@ def _joined(parts: list[Ensemble], feature_starts: np.ndarray) -> Ensemble:
         origin=shifted("origin"),
         sets=tuple(one for part in parts for one in part.sets),
         members_left=parts[0].members_left,
-        base=np.ravel([part.base for part in parts]),
+        base=np.ravel([np.broadcast_to(part.base, part.value[0].size) for part in parts]),
         feeds=block_diag(*(part.feeds for part in parts)).astype(bool),
     )

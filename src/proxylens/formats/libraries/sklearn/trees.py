@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from proxylens.errors import InputError
-from proxylens.formats.adapter import Adapter, Pruned, numeric_columns
+from proxylens.formats.adapter import Adapter, Intake, Pruned, numeric_columns
 from proxylens.program import Ensemble, Features, Quantity, Tree
 
 
@@ -26,13 +26,26 @@ def check_nodes(tree: Any) -> None:
         raise InputError("The model is damaged: a tree points to a node or input that it lacks.")
 
 
+class _Unread(Intake):
+    def expected(self, position: int) -> Any:
+        encoder = getattr(self.estimator, "_categorical_encoder", None)
+        if encoder is None:
+            return "any"
+        categorical = self.estimator.is_categorical_
+        if not categorical[position]:
+            return "number"
+        return encoder.categories_[categorical[:position].sum()].tolist()
+
+
 class _TreesAdapter(Adapter):
     """Subclasses say how a tree's stored values, nodes by classes, become its scores, and back."""
 
+    unread = _Unread
+
     def _read(self, base: Any = 0.0) -> None:
         self.take_inputs()
-        trees = []
-        for index, member in enumerate(self._members(self.estimator)):
+        trees, members = [], self._members(self.estimator)
+        for index, member in enumerate(members):
             tree = getattr(member, "tree_", None) or self.refuse(f"{type(member).__name__} members")
             check_nodes(tree)
             if tree.n_outputs != 1:
@@ -51,6 +64,8 @@ class _TreesAdapter(Adapter):
                 )
             )
         self.body = Ensemble.of(trees, base)
+        if any(getattr(member, "is_categorical_", None) is not None for member in members):
+            self.refuse("splits on categories (categorical_features)")
 
     @abstractmethod
     def _scores(self, index: int, stored: np.ndarray) -> np.ndarray: ...

@@ -4,6 +4,7 @@ The installed version runs its own code on the other's fitted attributes, and ca
 without failing. So only what has been compared with such a version's own predictions is read.
 """
 
+import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -16,9 +17,12 @@ from sklearn.exceptions import InconsistentVersionWarning
 
 from proxylens.errors import InputError
 from proxylens.formats.model_file import ModelFile
+from proxylens.formats.pipeline.wrappers import estimators_in
 
 # tests/releases holds a file with each of these classes from each version that it is read from.
-_NEWEST_CHECKED = (1, 8)
+_NEWEST_CHECKED = (1, 9)
+_NEWEST_READER = (1, 10)
+"""The newest version under which those files have been compared with their own predictions."""
 _CHECKED_SINCE = {
     (1, 5): """
         CalibratedClassifierCV DecisionTreeClassifier DecisionTreeRegressor
@@ -36,10 +40,15 @@ _CHECKED_SINCE = {
     (1, 8): "SimpleImputer",
 }
 _OLDEST_CHECKED = {name: since for since, names in _CHECKED_SINCE.items() for name in names.split()}
+_CHANGED_IN = {"CalibratedClassifierCV": (1, 10)}
+"""The version from which a class makes something else of the same fitted attributes."""
 
 
-def checked_load(load: Callable[[], ModelFile]) -> ModelFile:
-    """Load a pickle or a skops archive, and note or refuse another version's estimators."""
+def checked_load(load: Callable[[], ModelFile], stored: Callable[[], bytes]) -> ModelFile:
+    """Load a pickle or a skops archive, and note or refuse another version's estimators.
+
+    `stored` gives the bytes that hold the estimators' attributes, for a file that does not load.
+    """
     # Up to 1.8, a boosted model's pickle looks for its loss under this name.
     sys.modules.setdefault("_loss", import_module("sklearn._loss._loss"))
     with warnings.catch_warnings(record=True, action="always") as caught:
@@ -48,22 +57,60 @@ def checked_load(load: Callable[[], ModelFile]) -> ModelFile:
         except InputError:
             raise
         except Exception as error:
-            if foreign := _foreign(caught):
-                raise _refusal(foreign[0], "It cannot load the file.") from error
+            # A tree of another version fails to load before any estimator has told its version.
+            found = re.search(rb"(?s)_sklearn_version.*?(\d\.\d+\.(dev)?\d)", stored())
+            if found and _minor(found[1].decode()) != _minor(sklearn.__version__):
+                raise _refusal(found[1].decode(), "It cannot load the file.") from error
             raise
-    foreign = _foreign(caught)
+    warned = [one.message for one in caught]
+    foreign = [one for one in warned if isinstance(one, InconsistentVersionWarning)]
     for one in foreign:
-        written, installed = _minor(one.original_sklearn_version), _minor(sklearn.__version__)
-        oldest = _OLDEST_CHECKED.get(one.estimator_name)
-        known = oldest is not None and oldest <= written <= _NEWEST_CHECKED
-        if written != installed and not (known and written < installed):
-            raise _refusal(one, f"Its {one.estimator_name} could decide otherwise under this one.")
+        name, written = one.estimator_name, one.original_sklearn_version
+        if not _decides_alike(name, _minor(written), _minor(sklearn.__version__)):
+            raise _refusal(written, f"Its {name} could decide otherwise under this one.")
     notes = sorted({_both_versions(one.original_sklearn_version) for one in foreign})
     return replace(file, notes=[*file.notes, *notes])
 
 
+def _decides_alike(name: str, written: tuple[int, ...], installed: tuple[int, ...]) -> bool:
+    """Whether a class that one version wrote is known to decide the same under another."""
+    oldest = _OLDEST_CHECKED.get(name)
+    return written == installed or (
+        oldest is not None
+        and oldest <= written <= _NEWEST_CHECKED
+        and written < installed <= _NEWEST_READER
+        and not written < _CHANGED_IN.get(name, written) <= installed
+    )
+
+
+def calibrates_logits() -> bool:
+    """Whether the installed calibration prefers probabilities to margins, and takes their logits."""
+    return _minor(sklearn.__version__) >= _CHANGED_IN["CalibratedClassifierCV"]
+
+
+def _require_same_calibration(member: Any) -> None:
+    """LightGBM's classifier has margins from 4.7 on, which changes what its calibrators are given."""
+    for part in estimators_in(member):
+        if "LGBMClassifier" not in (kind.__name__ for kind in type(part).__mro__):
+            continue
+        # A model does not record its version, but this attribute came in with the margins.
+        had_margins = hasattr(part, "_fitted_with_feature_names")
+        has_margins = hasattr(part, "decision_function")
+        reaches_calibrators = has_margins == hasattr(member, "decision_function")
+        if had_margins != has_margins and reaches_calibrators and not calibrates_logits():
+            version = "4.7 or later" if had_margins else "4.6 or earlier"
+            raise InputError(
+                f"This calibrated model was fitted with LightGBM {version}, and version "
+                f"{sys.modules['lightgbm'].__version__} is installed, under which it would decide "
+                f"otherwise. Install LightGBM {version}, or fit the model again."
+            )
+
+
 def require_same_algorithm(estimator: Any, notes: Sequence[str]) -> None:
-    """Refuse the AdaBoost that was the default up to 1.5. Later versions score it as another."""
+    """Refuse an estimator that the installed libraries would score as another, without failing."""
+    for pair in getattr(estimator, "calibrated_classifiers_", ()):
+        _require_same_calibration(pair.estimator)
+    # This AdaBoost was the default up to 1.5.
     if type(estimator).__name__.startswith("AdaBoost") and (
         getattr(estimator, "algorithm", None) == "SAMME.R"
     ):
@@ -73,10 +120,6 @@ def require_same_algorithm(estimator: Any, notes: Sequence[str]) -> None:
         )
         advice = "Fit it again, or audit its recorded decisions with `proxylens impact`."
         raise InputError(" ".join([*notes, problem, advice]))
-
-
-def _foreign(caught: list[warnings.WarningMessage]) -> list[Any]:
-    return [one.message for one in caught if isinstance(one.message, InconsistentVersionWarning)]
 
 
 def _minor(version: str) -> tuple[int, ...]:
@@ -90,8 +133,8 @@ def _both_versions(written: str) -> str:
     )
 
 
-def _refusal(warning: Any, reason: str) -> InputError:
+def _refusal(written: str, reason: str) -> InputError:
     return InputError(
-        f"{_both_versions(warning.original_sklearn_version)} {reason} Install the version that "
+        f"{_both_versions(written)} {reason} Install the version that "
         "wrote it, if that is 1.6 or later, or fit the model again."
     )

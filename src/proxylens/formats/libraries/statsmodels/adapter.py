@@ -43,7 +43,7 @@ class _Inputs(Intake):
     def take_inputs(self) -> None:
         model = self.estimator.model
         # A count model lists its dispersion, and a zero-inflated one its other terms, around these.
-        terms = [name for name in model.data.xnames if not name.startswith("inflate_")]
+        terms = [name for name in self._term_names() if not name.startswith("inflate_")]
         self._terms = terms[
             : len(terms) - getattr(model, "k_extra", 0) + getattr(model, "k_inflate", 0)
         ]
@@ -60,6 +60,7 @@ class _Inputs(Intake):
             for kind in type(one).__mro__
         }
         self.regression = not kinds & {"BinaryModel", "Binomial", "OrderedModel"}
+        self.gives_chances = not self.regression or "MultinomialModel" in kinds
         self.class_names = self._named_outcomes(model)
         if self._formula:
             self._training, self._factors = model.data.frame, term_factors(model.data)
@@ -69,16 +70,27 @@ class _Inputs(Intake):
             names = [name for name in self._training if name in read]
         else:
             names = [name for i, name in enumerate(self._terms) if i != self._constant]
-        named = self._formula or isinstance(model.data.orig_exog, pd.DataFrame)
+        numbered = all(re.fullmatch(r"x\d+", name) for name in names)
+        given = model.data.orig_exog
+        named = self._formula or (
+            not numbered if given is None else isinstance(given, pd.DataFrame)
+        )
         self.names, self.width = names if named else None, len(names)
+
+    def _term_names(self) -> list[str]:
+        """`remove_data` can drop the names with the rows. The constant's place is still known."""
+        data = self.estimator.model.data
+        return data.xnames or [
+            "const" if i == data.const_idx else f"x{i}" for i in range(len(self.estimator.params))
+        ]
 
     def _named_outcomes(self, model: Any) -> tuple[Any, ...] | None:
         """Those of an ordered model; or of a binomial one of text or truths, with the modelled last."""
         if (levels := getattr(model, "labels", None)) is not None:
             return tuple(np.asarray(levels, object).tolist())
-        names = model.data.ynames
+        names = model.data.ynames if self._formula else None
         # A formula makes a column for each level, and the first column counts as the successes.
-        if not (self._formula and isinstance(names, list) and all(map(_LEVEL.fullmatch, names))):
+        if not (isinstance(names, list) and all(map(_LEVEL.fullmatch, names))):
             return None
         return _labels(model, names)[::-1] if hasattr(model, "family") else None
 

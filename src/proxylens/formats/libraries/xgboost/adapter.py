@@ -72,6 +72,7 @@ class _Unread(Intake):
         self._coded = [i for i, kind in enumerate(booster.feature_types or ()) if kind == "c"]
         objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
         self.regression = not objective.startswith(("binary:", "multi:", "reg:logistic"))
+        self.gives_chances = self._bare and objective.endswith((":logistic", ":softprob"))
 
     def expected(self, position: int) -> Any:
         return "any" if position in self._coded else "number"
