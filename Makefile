@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
 
-.PHONY: demo test test-slow test-floors lint bench trials
+.PHONY: demo test test-slow test-floors test-newest lint bench trials
 
 demo: .venv/installed
 	$(BIN)/proxylens demo
@@ -19,6 +19,12 @@ test-floors: .venv-floors/installed
 	.venv-floors/bin/proxylens demo >/dev/null
 	OMP_NUM_THREADS=1 .venv-floors/bin/pytest -q tests/test_conformance.py tests/test_deployed_models.py \
 		tests/test_model_files.py tests/test_points_tables.py
+
+# The newest Python and libraries. micromamba fetches the Python. Delete .venv-newest to update them.
+test-newest: export NUMBA_CACHE_DIR = $(CURDIR)/.venv-newest/kernels
+test-newest: .venv-newest/installed
+	OMP_NUM_THREADS=1 .venv-newest/bin/pytest -q tests/test_conformance.py tests/test_unread.py \
+		tests/test_releases.py -k "not test_releases or scikit_learn or unchecked"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -46,4 +52,13 @@ $(BIN)/pip:
 .venv-floors/installed: pyproject.toml .ci/floors.txt
 	$(PYTHON) -m venv .venv-floors
 	.venv-floors/bin/pip install --quiet --no-compile --requirement .ci/floors.txt --editable ".[catboost,excel]"
+	touch $@
+
+# CatBoost often has no build for the newest Python, and its tests are then skipped.
+.venv-newest/installed: pyproject.toml
+	rm -rf .venv-newest
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-newest --channel conda-forge python pip
+	.venv-newest/bin/pip install --quiet --no-compile --only-binary :all: --editable ".[lightgbm]" \
+		xgboost-cpu interpret-core hypothesis pytest
+	-.venv-newest/bin/pip install --quiet --no-compile --only-binary :all: catboost
 	touch $@
