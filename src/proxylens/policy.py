@@ -29,6 +29,8 @@ REVIEW_KEYS = (
     "intersections",
     "offset",
     "controls",
+    "numeric_controls",
+    "categorical_controls",
     "label_favorable",
     *_ONE_COLUMN,
 )

@@ -56,6 +56,8 @@ def impact(
     score: str | None = None,
     threshold: Annotated[Threshold, Parameter(name=["--threshold", "--cutoff"])] = None,
     controls: list[str] | None = None,
+    numeric_controls: list[str] | None = None,
+    categorical_controls: list[str] | None = None,
     label: Label = None,
     label_favorable: LabelFavorable = None,
     nyc: bool = False,
@@ -84,6 +86,10 @@ def impact(
         count as selected.
     controls
         Columns of legitimate factors to adjust the gaps for, separated by commas.
+    numeric_controls
+        Those of them that enter as a straight line, however few their values.
+    categorical_controls
+        Those that enter as categories, although they are many numbers.
     nyc
         Add New York City's bias-audit tables. Give sex and race/ethnicity as --protected.
     csv
@@ -107,6 +113,8 @@ def impact(
             score=score,
             threshold=threshold,
             controls=names(controls),
+            numeric_controls=names(numeric_controls),
+            categorical_controls=names(categorical_controls),
             policy=policy,
             label=label,
             label_favorable=label_favorable,

@@ -18,20 +18,31 @@ class Rate:
     n: float
     selected: float
     effective: float
-    """The number of equally weighted rows that would be as informative."""
+    """Kish's effective size, which says whether a group is small."""
+    side_weights: tuple[float, float] = (1.0, 1.0)
+    """How heavy the selected rows are, and the others, against the group's rows as a whole."""
 
     @property
     def value(self) -> float:
         return self.selected / self.n if self.n else nan
 
     @property
+    def trials(self) -> float:
+        """The number of unweighted rows whose rate would have this one's linearised variance.
+
+        It is less than `effective` where the rarer outcome has the heavier rows.
+        """
+        selected, others = self.side_weights
+        return max(self.effective / (selected + self.value * (others - selected)), 1.0)
+
+    @property
     def hits(self) -> float:
-        return self.selected * (self.effective / self.n)
+        return self.selected * (self.trials / self.n)
 
 
 def exact_interval(rate: Rate, alpha: float = ALPHA) -> tuple[float, float]:
     """Clopper and Pearson's."""
-    hits, misses = rate.hits, max(rate.effective - rate.hits, 0)
+    hits, misses = rate.hits, max(rate.trials - rate.hits, 0)
     return (
         float(betaincinv(hits, misses + 1, alpha / 2)) if hits else 0.0,
         float(betaincinv(hits + 1, misses, 1 - alpha / 2)) if misses > 1e-9 else 1.0,
@@ -40,7 +51,7 @@ def exact_interval(rate: Rate, alpha: float = ALPHA) -> tuple[float, float]:
 
 def _score_interval(rate: Rate, alpha: float) -> tuple[float, float]:
     """Wilson's."""
-    z, n, p = float(ndtri(1 - alpha / 2)), rate.effective, rate.value
+    z, n, p = float(ndtri(1 - alpha / 2)), rate.trials, rate.value
     half = z * sqrt(p * (1 - p) / n + z * z / (4 * n * n))
     return (p + z * z / (2 * n) - half) / (1 + z * z / n), (p + z * z / (2 * n) + half) / (
         1 + z * z / n
@@ -48,8 +59,8 @@ def _score_interval(rate: Rate, alpha: float) -> tuple[float, float]:
 
 
 def is_large(a: Rate, b: Rate) -> bool:
-    pooled = (a.hits + b.hits) / (a.effective + b.effective)
-    return min(a.effective, b.effective) * min(pooled, 1 - pooled) >= _LARGE_COUNT
+    pooled = (a.hits + b.hits) / (a.trials + b.trials)
+    return min(a.trials, b.trials) * min(pooled, 1 - pooled) >= _LARGE_COUNT
 
 
 def ratio_interval(a: Rate, b: Rate, alpha: float) -> tuple[float, float]:
@@ -71,10 +82,10 @@ def ratio_interval(a: Rate, b: Rate, alpha: float) -> tuple[float, float]:
 def gap_p_value(a: Rate, b: Rate) -> float:
     """Two-sided: Fisher's exact test, or the pooled z test where counts are large."""
     if not is_large(a, b):
-        cells = [[round(one.hits), round(one.effective - one.hits)] for one in (a, b)]
+        cells = [[round(one.hits), round(one.trials - one.hits)] for one in (a, b)]
         return float(fisher_exact(cells).pvalue)
-    pooled = (a.hits + b.hits) / (a.effective + b.effective)
-    spread = sqrt(pooled * (1 - pooled) * (1 / a.effective + 1 / b.effective))
+    pooled = (a.hits + b.hits) / (a.trials + b.trials)
+    spread = sqrt(pooled * (1 - pooled) * (1 / a.trials + 1 / b.trials))
     return float(2 * ndtr(-abs(a.value - b.value) / spread))
 
 
@@ -93,15 +104,23 @@ def denial_odds_ratio(a: Rate, b: Rate) -> float:
 def stratified(
     pairs: Sequence[tuple[Rate, Rate]], alpha: float
 ) -> tuple[float, float, float, float]:
-    """Mantel and Haenszel's common ratio, its limits (Greenland and Robins), and their test."""
-    top = bottom = spread = excess = variance = 0.0
+    """Mantel and Haenszel's common ratio, its limits (Greenland and Robins), and their test.
+
+    With weights, a segment counts as its repeated rows would, and varies as its `trials` do.
+    """
+    top = bottom = spread = excess = variance = unscaled = 0.0
     for a, b in pairs:
-        n, m, x, y = a.effective, b.effective, a.hits, b.hits
-        top, bottom = top + x * m / (n + m), bottom + y * n / (n + m)
-        spread += (n * m * (x + y) - x * y * (n + m)) / (n + m) ** 2
-        excess += x - n * (x + y) / (n + m)
-        variance += n * m * (x + y) * (n + m - x - y) / ((n + m) ** 2 * (n + m - 1))
-    p_value = float(2 * ndtr(-max(abs(excess) - 0.5, 0) / sqrt(variance))) if variance > 0 else 1.0
+        n, m, x, y = a.trials, b.trials, a.hits, b.hits
+        scale = (1 / n + 1 / m) / (1 / a.n + 1 / b.n)
+        top, bottom = top + scale * x * m / (n + m), bottom + scale * y * n / (n + m)
+        spread += scale**2 * (n * m * (x + y) - x * y * (n + m)) / (n + m) ** 2
+        excess += scale * (x - n * (x + y) / (n + m))
+        by_chance = n * m * (x + y) * max(n + m - x - y, 0) / ((n + m) ** 2 * (n + m - 1))
+        variance, unscaled = variance + scale**2 * by_chance, unscaled + by_chance
+    p_value = 1.0
+    if variance > 0:
+        half_a_row = sqrt(variance / unscaled) / 2
+        p_value = float(2 * ndtr(-max(abs(excess) - half_a_row, 0) / sqrt(variance)))
     if not (top and bottom):
         return top / bottom if bottom else nan, nan, nan, p_value
     width = exp(float(ndtri(1 - alpha / 2)) * sqrt(max(spread, 0) / (top * bottom)))

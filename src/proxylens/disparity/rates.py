@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import isnan, nan
+from math import isnan, nan, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,11 +53,32 @@ STRATIFIED_COLUMNS = (
 
 
 def rates_of(sums: np.ndarray) -> list[Rate]:
-    """From `Membership.sums`, of shape (3, groups). Only weights or probabilities make those floats."""
-    n, hits, squares = sums
+    """From `Membership.sums`, of shape (4, groups). Only weights or probabilities make those floats."""
+    n, hits, squares, _ = sums
+    if sums.dtype.kind == "i":
+        return list(map(Rate, n.tolist(), hits.tolist(), n.tolist()))
     # Kish's effective size. Probabilities count as weights.
-    effective = n if sums.dtype.kind == "i" else n**2 / np.maximum(squares, 1e-300)
-    return list(map(Rate, n.tolist(), hits.tolist(), effective.tolist()))
+    effective = n**2 / np.maximum(squares, 1e-300)
+    sides = map(tuple, _side_weights(sums).T.tolist())
+    return list(map(Rate, n.tolist(), hits.tolist(), effective.tolist(), sides))
+
+
+def _side_weights(sums: np.ndarray) -> np.ndarray:
+    """Shape (2, groups): `Rate.side_weights`. A set of rows is as heavy as Σw² / Σw.
+
+    A group may have few rows with one outcome, or none, and those say little of how heavy such rows
+    are. So each side gets one more row, as heavy as that outcome's rows are over all groups.
+    """
+    n, hits, squares, hit_squares = sums
+    sizes = np.array([hits, n - hits]).clip(0)
+    squared = np.array([hit_squares, squares - hit_squares]).clip(0)
+    if not (sizes.sum(axis=1) > 1e-9 * n.sum()).all():
+        return np.ones(sizes.shape)
+    usual = squared.sum(axis=1) / sizes.sum(axis=1)
+    with np.errstate(all="ignore"):
+        added = np.outer(usual, squares / (usual @ sizes))
+        weights = (squared + added**2) / (sizes + added) / (squares / n)
+    return np.where(weights > 0, weights, 1.0)
 
 
 class Selection(NamedTuple):
@@ -67,10 +88,16 @@ class Selection(NamedTuple):
     """As `Membership.sums`."""
     products: np.ndarray | None = None
     """As `Membership.products`."""
+    fourth_moments: np.ndarray | None = None
+    """As `Membership.fourth_moments`."""
 
     @classmethod
     def of(cls, membership: Membership, selected: np.ndarray, among: np.ndarray) -> "Selection":
-        return cls(membership.sums(selected, among), membership.products(selected, among))
+        return cls(
+            membership.sums(selected, among),
+            membership.products(selected, among),
+            membership.fourth_moments(selected, among),
+        )
 
     @property
     def rates(self) -> list[Rate]:
@@ -78,7 +105,7 @@ class Selection(NamedTuple):
 
     @property
     def regressed(self) -> Regressed | None:
-        return None if self.products is None else Regressed.of(self.products)
+        return None if self.products is None else Regressed.of(self.products, self.fourth_moments)
 
 
 @dataclass(frozen=True)
@@ -147,7 +174,7 @@ def compare(
         if row["status"] == "inconclusive" and not row["reason"]:
             row["reason"] = f"The ratio is below {tau_text(tau)}, but the gap could be chance."
         if regressed is not None:
-            row |= _other_bound(row, regressed, i, reference, tau)
+            row |= _other_bound(row, _regressed_ratio(regressed, rates, [i, reference]), tau)
         rows.append(row)
     # A group too small to be the reference can still be plainly favoured over it.
     if named is None and any(row["ratio"] > 1 / tau and row["p_value"] < ALPHA for row in rows):
@@ -159,13 +186,37 @@ def compare(
     return rows
 
 
-def _other_bound(row: Row, regressed: Regressed, group: int, reference: int, tau: float) -> Row:
+def _regressed_ratio(
+    regressed: Regressed, rates: Sequence[Rate], pair: list[int]
+) -> tuple[float, float, float]:
+    """A group's ratio to its reference by regression, and its limits. `pair` has those two.
+
+    The sandwich estimate is too small where a group has few rows with one outcome. So each mean
+    reaches at least as far as the exact interval of as many people of known group would.
+    """
+    means, covariance = regressed.means[pair], regressed.covariance[np.ix_(pair, pair)]
+    if isnan(means[0]) or not means[1] > 0:
+        return nan, nan, nan
+    if pair[0] == pair[1]:
+        return 1.0, 1.0, 1.0
+    ratio, errors = max(means[0] / means[1], 0.0), np.sqrt(np.diag(covariance).clip(0))
+    correlation = np.clip(covariance[0, 1] / (errors.prod() or 1), -1, 1)
+    reaches = []
+    for i, mean, error in zip(pair, means.clip(0, 1), errors, strict=True):
+        known = Rate(1, mean, regressed.informed[i], rates[i].side_weights)
+        reaches.append(np.abs(proportions.exact_interval(known) - mean).clip(NORMAL * error))
+    # The ratio is lowest where the group's mean is low and the reference's is high.
+    down, up = (
+        sqrt(max(top**2 + bottom**2 - 2 * correlation * top * bottom, 0)) / means[1]
+        for top, bottom in zip(reaches[0], ratio * reaches[1][::-1], strict=True)
+    )
+    return ratio, max(ratio - down, 0.0), ratio + up
+
+
+def _other_bound(row: Row, regressed: tuple[float, float, float], tau: float) -> Row:
     """The ratio by regression, and what it means for the row's status. Both bounds must agree."""
-    own, base = regressed.means[[group, reference]]
-    ratio = max(own / base, 0.0) if base > 0 else nan
-    margin = NORMAL * regressed.contrast(group, reference, ratio)[1] / base if base > 0 else nan
-    low, reason = max(ratio - margin, 0.0), None
-    if group == reference or isnan(row["ratio"]):
+    (ratio, low, high), reason = regressed, None
+    if row["group"] == row["reference"] or isnan(row["ratio"]):
         pass
     elif isnan(ratio):
         reason = "The probabilities do not tell these two groups apart."
@@ -188,7 +239,7 @@ def _other_bound(row: Row, regressed: Regressed, group: int, reference: int, tau
     bounds = {
         "ratio_regressed": ratio,
         "ratio_regressed_low": low,
-        "ratio_regressed_high": ratio + margin,
+        "ratio_regressed_high": high,
     }
     return bounds | ({"status": "inconclusive", "reason": reason} if reason else {})
 

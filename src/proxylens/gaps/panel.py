@@ -48,7 +48,9 @@ class Effect(NamedTuple):
     """For estimated groups, the other bound on `gain`, which then comes from weighting."""
 
     def carried_regressed(self, group: int, reference: int) -> float:
-        return np.nan if self.regressed is None else self.regressed.contrast(group, reference)[0]
+        if self.regressed is None:
+            return np.nan
+        return float(self.regressed.means[group] - self.regressed.means[reference])
 
     def carried(self, group: int, reference: int) -> Estimate:
         """By how much the swap shrinks the reference's lead over the group."""
@@ -123,8 +125,10 @@ class Panel(Reader):
         population = self.people
         people = population.held.clip(1)
         change, gain = (population.sum_by_group(values) / people for values in (changed, gained))
-        spread = population.sum_by_group((gained - population.for_each_row(gain)) ** 2)
-        variance = spread / (self.effective - 1).clip(1) / people
+        # The copies of a row that its weight makes are one observation, so their errors add up.
+        errors = gained - population.for_each_row(gain)
+        spread = population.sum_by_group(errors * studied.over_copies(errors))
+        variance = spread * (self.effective / people) / (self.effective - 1).clip(1) / people
         (influence,) = influences(whole, (change * sizes)[:, None], (gain * sizes)[:, None])
         if not every_pair or len(studied.own) < sizes.sum():
             error = NORMAL * float(np.sqrt(((sizes / sizes.sum()) ** 2 * change / people).sum()))
@@ -138,12 +142,15 @@ class Panel(Reader):
         population, everyone = self.people, np.ones(len(gained), bool)
         stands_for = population.for_each_row(sizes / population.held.clip(1))
         membership = Membership.of(population, stands_for)
-        people, gain, squares = (membership.totals(gained**power) for power in range(3))
-        gain, repeats = gain / people, population.held.sum() / self.effective.sum()
-        variance = (squares / people - gain**2).clip(0) * membership.totals(everyone, 2) / people**2
+        people, summed = membership.totals(everyone), self.studied.over_copies(gained)
+        gain = membership.totals(gained) / people
+        squares, linear, constant = (
+            membership.totals(x, 2) for x in (gained * summed, summed, self.studied.copies)
+        )
+        variance = (squares - 2 * gain * linear + gain**2 * constant).clip(0) / people**2
         products = membership.products(gained, everyone)
         assert products is not None
-        return Effect(gain, variance * repeats, influence, Regressed.of(products))
+        return Effect(gain, variance, influence, Regressed.of(products))
 
     def _every_pair(self, names: Sequence[str], exact: bool) -> "Pairs | None":
         """Each row with each distinct donor, if those are few."""

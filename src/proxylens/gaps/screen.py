@@ -1,5 +1,6 @@
 """The screen of ratios, as `impact` applies it, and what is left of a gap once columns are accepted."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -47,8 +48,8 @@ def selection_of(context: SearchContext, outcome: int) -> Selection:
     attribute = context.attribute
     if attribute.real or not attribute.certain:
         return context.total(count_selected, Reader(context), outcome, None)[0]
-    counts = attribute.sizes, context.totals.decided[:, outcome], attribute.sizes
-    return Selection(np.array(counts)[:, :-1])
+    counts = attribute.sizes, context.totals.decided[:, outcome]
+    return Selection(np.array(counts * 2)[:, :-1])
 
 
 def count_selected(reader: Reader, outcome: int, segments: Segments | None) -> list[Selection]:
@@ -68,15 +69,15 @@ def screened(
     sign: int = 1,
 ) -> Screen:
     """With `swapped`, of the rates once they have moved by its gain, times `sign`."""
-    regressed = selection.regressed
+    rates, regressed = selection.rates, selection.regressed
     if swapped is not None:
-        sums = selection.sums.copy()
+        sums = selection.sums
         moved = (sums[1] + sign * swapped.gain * sums[0]).clip(0, sums[0])
-        sums[1] = np.rint(moved) if sums.dtype.kind == "i" else moved
-        selection = Selection(sums)
+        moved = np.rint(moved).astype(int) if sums.dtype.kind == "i" else moved
+        rates = [replace(rate, selected=x) for rate, x in zip(rates, moved.tolist(), strict=True)]
         if regressed is not None and swapped.regressed is not None:
             regressed = regressed._replace(means=regressed.means + sign * swapped.regressed.means)
-    rates, failures, too_small = selection.rates, [], []
+    failures, too_small = [], []
     for row in compare(groups, rates, yardstick, regressed):
         group, reference = groups.labels.index(row["group"]), groups.labels.index(row["reference"])
         few = rates[group].effective < SMALL_GROUP

@@ -70,8 +70,16 @@ class Studied:
 
     def effective(self, population: Population) -> np.ndarray:
         """Shape (groups + 1,): each group's effective size, which is less where rows are repeated."""
-        repeats = np.bincount(self.own)[self.own]
-        return population.held**2 / population.sum_by_group(repeats).clip(1)
+        return population.held**2 / population.sum_by_group(self.copies).clip(1)
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        """Shape (studied rows,): how often each one's row is studied, for its weight."""
+        return np.bincount(self.own)[self.own]
+
+    def over_copies(self, values: np.ndarray) -> np.ndarray:
+        """Shape (studied rows,), as `values` has: their sum over all the copies of each one's row."""
+        return np.bincount(self.own, values)[self.own]
 
     def donor_codes(self, name: str) -> tuple[np.ndarray, int]:
         """As `value_codes`, of the donors' values of a column."""

@@ -144,10 +144,10 @@ class _Pair:
         population, brief = panel.people, panel.context.brief
         self._sides = [np.flatnonzero(population.members(i)) for i in (group, request.reference)]
         own, others = (contributions.take(side, axis=1) for side in self._sides)
-        self._counts = panel.effective[[group, request.reference]].tolist()
-        self._smaller = min(self._counts)
+        self._copies = [panel.studied.copies[side].astype(float) for side in self._sides]
+        self._smaller = float(panel.effective[[group, request.reference]].min())
         self._leads = others.mean(axis=1) - own.mean(axis=1)
-        self._z = standard_scores(own, others, self._counts)
+        self._z = standard_scores(own, others, self._copies)
         self._rivals = _TESTS * len(request.groups) * brief.gap_searches
         self._p_values = column_p_values(self._z, self._smaller) * self._rivals
         self._needed = self._least_carried()
@@ -216,7 +216,7 @@ class _Pair:
 
     def _sum_p_value(self, members: np.ndarray) -> float:
         total = self._contributions[members].sum(axis=0)
-        z = float(standard_scores(total[self._sides[0]], total[self._sides[1]], self._counts))
+        z = float(standard_scores(total[self._sides[0]], total[self._sides[1]], self._copies))
         return chosen_sum_p_value(z, len(self._names), self._smaller) * self._rivals
 
     def _without_small(self, members: np.ndarray) -> np.ndarray:

@@ -42,14 +42,18 @@ def balanced_association(group: np.ndarray, reference: np.ndarray) -> Balanced:
 
 
 def standard_scores(
-    group: np.ndarray, reference: np.ndarray, counts: Sequence[float]
+    group: np.ndarray, reference: np.ndarray, copies: Sequence[np.ndarray]
 ) -> np.ndarray:
     """The reference's lead in the mean, over its standard error. From shape (..., rows) to (...).
 
     The error is the larger of the pooled and the separate one. Either alone raises false alarms for a
-    small group. `counts` are the effective sizes of the two.
+    small group. `copies` has `Studied.copies` for each of the two.
     """
-    squares = [x.var(axis=-1) * n for x, n in zip((group, reference), counts, strict=True)]
+    counts = [len(repeats) ** 2 / max(repeats.sum(), 1) for repeats in copies]
+    squares = [
+        np.square(x - x.mean(axis=-1, keepdims=True)) @ repeats / repeats.sum() * n
+        for x, repeats, n in zip((group, reference), copies, counts, strict=True)
+    ]
     pooled = sum(squares) / max(sum(counts) - 2, 1) * sum(1 / n for n in counts)
     separate = sum(own / max(n - 1, 1) / n for own, n in zip(squares, counts, strict=True))
     lead = reference.mean(axis=-1) - group.mean(axis=-1)

@@ -10,16 +10,17 @@ import pandas as pd
 
 from proxylens.errors import InputError
 from proxylens.program import Rule, parse_rule
-from proxylens.program.rules.nodes import walk
+from proxylens.program.rules.nodes import COMPARISONS, walk
 from proxylens.tables import Column, Table, fold_name, is_number, with_missing
 from proxylens.tables.labels import (
+    CODES,
     USUAL_UNKNOWN,
     distinct_labels,
     unknown_among,
 )
 from proxylens.tables.numerals import is_numeral
 from proxylens.tables.sources import read_header
-from proxylens.tables.spellings import listed_text
+from proxylens.tables.spellings import listed, listed_text
 
 SMALL_GROUP = 30
 """A group with fewer rows is too small to be measured on its own."""
@@ -164,8 +165,9 @@ def _rule_values(rule: Rule, frame: pd.DataFrame, unknown: Any) -> pd.Series:
     known = frame[sorted(rule.root.columns)].copy(deep=False)
     for column in rule.columns:
         values = known[column.name]
-        if absent := unknown_among(untested_labels(column, values, unknown), unknown):
-            stored = unknown_among(values.dropna().unique(), absent)
+        untested = untested_labels(column, values, unknown)
+        if absent := unknown_among(untested, unknown, compared_with(rule, column.name)):
+            stored = unknown_among(values.dropna().unique().tolist(), absent)
             known[column.name] = values.mask(values.isin(stored))
     tests = [node for _, node in walk(rule.root) if node.op == "missing"]
     needed = rule.root.columns.difference(*(node.columns for node in tests))
@@ -176,5 +178,16 @@ def _rule_values(rule: Rule, frame: pd.DataFrame, unknown: Any) -> pd.Series:
 def untested_labels(column: Column, values: pd.Series, unknown: Any) -> list[Any]:
     """The values in a rule's column that could mean "no group". One that it names is a group."""
     if is_number(values) and not any(map(is_numeral, listed_text(unknown))):
-        return []
+        values = values[values.isin(CODES)]
     return [value for value in distinct_labels(values) if value not in column.categories]
+
+
+def compared_with(rule: Rule, column: str) -> list[Any]:
+    """The constants that a rule sets a column against. They show its scale in any block of rows."""
+    tests = [
+        node
+        for _, node in walk(rule.root)
+        if node.op in COMPARISONS | {"in", "not in"} and column in node.columns
+    ]
+    parts = [node for test in tests for _, node in walk(test) if node.op != "column"]
+    return [constant for node in parts for constant in listed(node.value)]

@@ -12,7 +12,7 @@ from proxylens.groups.attribute import MAX_GROUPS, SMALL_GROUP, group_values
 from proxylens.groups.population import Population, combined_codes
 from proxylens.streams.counts import ValueCounts
 from proxylens.tables import Spellings, Table
-from proxylens.tables.labels import unknown_among
+from proxylens.tables.labels import label_positions, unknown_among
 
 
 def enough(sizes: np.ndarray) -> np.ndarray:
@@ -112,15 +112,14 @@ def _occurring(
 def _codes_among(labels: list[Any], values: pd.Series, unknown: Any) -> np.ndarray:
     """Shape (rows,): the index of each value in `labels`, or `len(labels)` for no group."""
     codes, distinct = pd.factorize(values)
-    spellings, absent = Spellings(labels), unknown_among(distinct.tolist(), unknown)
-    found = [None if value in absent else spellings.find(value) for value in distinct]
-    if unseen := [
-        value
-        for value, label in zip(distinct.tolist(), found, strict=True)
-        if label is None and str(value).strip() and value not in absent
-    ]:
+    spellings, absent = Spellings(labels), unknown_among(distinct.tolist(), unknown, labels)
+    found = [spellings.find(value) for value in distinct]
+    spelt = [
+        value if label is None else label for value, label in zip(distinct, found, strict=True)
+    ]
+    indices = label_positions(spelt, labels, absent)
+    if unseen := [x for x, index in zip(distinct.tolist(), indices, strict=True) if index is None]:
         raise _unseen(unseen, labels)
-    indices = [len(labels) if label is None else labels.index(label) for label in found]
     return np.array([*indices, len(labels)])[codes]
 
 

@@ -15,12 +15,19 @@ from proxylens.tables import Table, numbers
 ESTIMATED = "estimated group"
 """The name of the attribute. Its groups are named as their columns are."""
 _ROUNDING = 0.03
+_MOST_GROUPS = 50
+"""The sums behind a regressed ratio's limits grow as the fourth power of this."""
 
 
 def group_probabilities(table: Table, columns: Sequence[str]) -> np.ndarray:
     """Shape (rows, groups). A row's add up to 1, or are all 0 if it has none."""
     if len(columns) < 2:
         raise InputError("probabilities must name a column for each of at least two groups.")
+    if len(columns) > _MOST_GROUPS:
+        raise InputError(
+            f"probabilities names {len(columns):,} columns; the limit is {_MOST_GROUPS}. Add the "
+            "smallest groups' columns together."
+        )
     given = np.column_stack([numbers(table.frame[name]) for name in columns])
     empty = (np.isnan(given) | (given == 0)).all(axis=1)
     if (bad := ~empty[:, None] & ~((given >= 0) & (given <= 1 + 1e-6))).any():
@@ -79,26 +86,32 @@ class Regressed(NamedTuple):
     means: np.ndarray
     """Shape (groups,). NaN where the probabilities cannot tell a group from the others."""
     covariance: np.ndarray
-    """Shape (groups, groups)."""
+    """Shape (groups, groups): the sandwich estimate. NaN without the fourth moments."""
     informed: np.ndarray
     """Shape (groups,): how many people known to be in a group would tell as much of its mean."""
 
     @classmethod
-    def of(cls, products: np.ndarray) -> "Regressed":
-        """From `Membership.products`."""
+    def of(cls, products: np.ndarray, fourth_moments: np.ndarray | None = None) -> "Regressed":
+        """From `Membership.products` and `Membership.fourth_moments`."""
         plain, squared = products
         inverse = np.linalg.pinv(plain[:-1, :-1], rcond=1e-10, hermitian=True)
         means = inverse @ plain[:-1, -1]
-        residual = max(plain[-1, -1] - means @ plain[:-1, -1], 0) / (plain[:-1, :-1].sum() or 1)
+        covariance = np.full(inverse.shape, np.nan)
+        if fourth_moments is not None:
+            covariance = inverse @ _residual_products(fourth_moments, means) @ inverse
         spread = inverse @ squared[:-1, :-1] @ inverse
         told_apart = np.diag(inverse @ plain[:-1, :-1]) > 1 - 1e-4
         informed = np.where(told_apart, 1 / np.diag(spread).clip(1e-300), 0)[:-1]
         # A mean that rests on fewer rows is theirs, and says nothing of a group.
         means = np.where(informed >= FEWEST_PEOPLE, means[:-1], np.nan)
-        return cls(means, residual * spread[:-1, :-1], informed)
+        return cls(means, covariance[:-1, :-1], informed)
 
-    def contrast(self, group: int, reference: int, times: float = 1.0) -> tuple[float, float]:
-        """The group's mean less `times` the reference's, and the standard error of that."""
-        pair, signs = [group, reference], np.array([1, -times])
-        variance = signs @ self.covariance[np.ix_(pair, pair)] @ signs
-        return float(self.means[pair] @ signs), float(np.sqrt(max(variance, 0)))
+
+def _residual_products(fourth_moments: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Shape (terms, terms): the sums of products of two terms, times each row's squared residual."""
+    residual = np.append(-means, 1)
+    first, second = np.triu_indices(len(residual))
+    squared = residual[first] * residual[second] * np.where(first == second, 1, 2)
+    sums = np.empty((len(residual), len(residual)))
+    sums[first, second] = sums[second, first] = fourth_moments @ squared
+    return sums[:-1, :-1]

@@ -7,6 +7,8 @@ import numpy as np
 
 from proxylens.groups.population import Population
 
+_CHUNK_ROWS = 4096
+
 
 @dataclass(frozen=True)
 class Groups:
@@ -54,8 +56,11 @@ class Membership:
         return sums if values.dtype.kind == "f" else sums.astype(np.int64)
 
     def sums(self, selected: np.ndarray, among: np.ndarray) -> np.ndarray:
-        """Shape (3, groups): the size, those selected, and the sum of the squared weights."""
-        return np.array([self.totals(among), self.totals(selected & among), self.totals(among, 2)])
+        """Shape (4, groups): the size and those selected; and the same with the weights squared."""
+        masks = among, selected & among
+        if self.weights is None and isinstance(self.members, Population):
+            return np.array([self.totals(rows) for rows in masks] * 2)
+        return np.array([self.totals(rows, power) for power in (1, 2) for rows in masks])
 
     def products(self, values: np.ndarray, among: np.ndarray) -> np.ndarray | None:
         """Shape (2, groups + 2, groups + 2): what it takes to regress `values` on probabilities.
@@ -65,11 +70,32 @@ class Membership:
         """
         if isinstance(self.members, Population):
             return None
-        rows = among & self.grouped
-        chances = self.members[rows]
-        terms = np.column_stack([chances, (1 - chances.sum(axis=1)).round(9), values[rows]])
-        weights, counts = (1.0 if x is None else x[rows] for x in (self.weights, self.counts))
+        terms, weights, counts = self._terms(values, among)
         return np.array([(terms.T * (counts * weights**power)) @ terms for power in (1, 2)])
+
+    def fourth_moments(self, values: np.ndarray, among: np.ndarray) -> np.ndarray | None:
+        """Shape (pairs, pairs): what the sandwich estimate of that regression's errors takes.
+
+        As the second of `products`, for the product of each pair of its terms, in the order of
+        `np.triu_indices`. They give the squared residuals without a second pass over the rows.
+        """
+        if isinstance(self.members, Population):
+            return None
+        terms, weights, counts = self._terms(values, among)
+        first, second = np.triu_indices(terms.shape[1])
+        scaled, sums = terms.T * (counts * weights**2) ** 0.25, np.zeros((len(first), len(first)))
+        for chunk in np.array_split(scaled, 1 + len(terms) // _CHUNK_ROWS, axis=1):
+            pairs = chunk[first] * chunk[second]
+            sums += pairs @ pairs.T
+        return sums
+
+    def _terms(self, values: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, ...]:
+        """For the rows with a group: the terms of `products`, the weights and the counts."""
+        rows = among & self.grouped
+        chances = self.shares()[rows]
+        terms = np.column_stack([chances, (1 - chances.sum(axis=1)).round(9), values[rows]])
+        factors = self.weights, self.counts
+        return terms, *(np.ones(len(terms)) if x is None else x[rows] for x in factors)
 
     def shares(self) -> np.ndarray:
         """Shape (rows, groups): each row's probability of being in each group."""

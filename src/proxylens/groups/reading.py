@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
-from proxylens.groups.attribute import MAX_GROUPS, group_values, how_many, untested_labels
+from proxylens.groups.attribute import (
+    MAX_GROUPS,
+    compared_with,
+    group_values,
+    how_many,
+    untested_labels,
+)
 from proxylens.groups.population import Population
 from proxylens.program import parse_rule
 from proxylens.program.rules.text import name_text
@@ -54,11 +60,13 @@ def _unknown_labels(
     if name in table.frame:
         distinct = distinct_labels(values)
         return unknown_among(distinct, unknown), unknown_notes(name, distinct, unknown)
-    notes = []
-    for column in parse_rule(name).columns:
+    notes, rule = [], parse_rule(name)
+    for column in rule.columns:
         untested = untested_labels(column, table.frame[column.name], unknown)
         codes = [word for word in column.categories if not unknown_among([word], None)]
-        notes += unknown_notes(column.name, [*untested, *codes], unknown)
+        notes += unknown_notes(
+            column.name, [*untested, *codes], unknown, compared_with(rule, column.name)
+        )
     return [], notes
 
 

@@ -32,7 +32,7 @@ def amounts(table: Table, name: str, what: str) -> np.ndarray:
         place = table.where(row)
         raise InputError(
             f"The {what} in {quote(name)} must be {expected}. {place[0].upper()}{place[1:]} "
-            f"has {'none' if np.isnan(given[row]) else format(given[row], 'g')}."
+            f"has {'none' if np.isnan(given[row]) else repr(given[row].item()).removesuffix('.0')}."
         )
     return given.astype(np.int64) if what == "counts" else given
 

@@ -95,20 +95,24 @@ def _ratio(piece: np.ndarray, joint: np.ndarray, sizes: np.ndarray) -> np.ndarra
     return np.clip((whole - piece - _xlogx(sizes).sum() + joint) / (whole - joint), 0.0, 1.0)
 
 
-def associate(tallies: Sequence[Tally], attribute: Attribute, epsilon: float) -> list[Association]:
-    """Measure many pieces at once."""
+def associate(
+    tallies: Sequence[Tally], attribute: Attribute, squares: np.ndarray, epsilon: float
+) -> list[Association]:
+    """Measure many pieces at once. In the tests, `squares` take the place of `Attribute.squares`."""
     ends = np.cumsum([one.counts.size for one in tallies]) // _CHUNK_COUNTS
     starts = np.flatnonzero(np.diff(ends, prepend=-1, append=-1)).tolist()
     chunks = (tallies[first:last] for first, last in pairwise(starts))
-    return [one for chunk in chunks for one in _associate(chunk, attribute, epsilon)]
+    return [one for chunk in chunks for one in _associate(chunk, attribute, squares, epsilon)]
 
 
-def _associate(tallies: Sequence[Tally], attribute: Attribute, epsilon: float) -> list[Association]:
+def _associate(
+    tallies: Sequence[Tally], attribute: Attribute, squares: np.ndarray, epsilon: float
+) -> list[Association]:
     counts = np.concatenate([one.counts for one in tallies]).astype(np.float64)
     entries = np.array([len(one.counts) for one in tallies])
     starts = np.cumsum(entries) - entries
     sizes = attribute.sizes[:-1].astype(np.float64)
-    squares = attribute.squares[:-1].astype(np.float64)
+    squares = squares[:-1].astype(np.float64)
     below = np.cumsum(counts, axis=0) - np.repeat(np.arange(len(entries)), entries)[:, None] * sizes
     ordered = np.array([one.ordered for one in tallies])
     # With two values, the one cut says all that the values do.

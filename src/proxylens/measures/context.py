@@ -152,7 +152,13 @@ class SearchContext:
         return not self.attribute.columns.isdisjoint(columns)
 
     def associate(self, *tallies: Tally) -> list[Association]:
-        return associate(tallies, self.attribute, self.criteria.epsilon)
+        """Weights can follow the decision, and a piece can too. So in the tests, each group's rows
+        count as if all were as heavy as those with its heaviest decision."""
+        attribute, totals, squares = self.attribute, self.totals, self.attribute.squares
+        if totals.decided_squares is not None:
+            heaviest = (totals.decided_squares / totals.decided.clip(1)).max(axis=1)
+            squares = np.maximum(squares, attribute.sizes * heaviest)
+        return associate(tallies, attribute, squares, self.criteria.epsilon)
 
     def strongest(self, tallies: Sequence[Tally]) -> tuple[int, Association]:
         """Which of `tallies` tells most about the group, and how much."""

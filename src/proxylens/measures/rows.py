@@ -54,6 +54,15 @@ class HeldRows(Generic[RunT]):
         # An edit of a rule can give an outcome that the rule did not.
         return self.population.crosstab(decisions, max(outcomes, decisions.max() + 1)).T
 
+    def decided_squares(self) -> np.ndarray | None:
+        """As `decided`, with each weight squared. None without weights, and for a regression."""
+        outcomes, decisions = len(self.run.outcomes), self.run.decisions
+        if (weights := self.population.weights()) is None or not outcomes:
+            return None
+        count = max(outcomes, decisions.max() + 1)
+        codes = decisions.astype(np.int64)
+        return self.population.sum_by_code(weights.astype(float), codes, count, slice(None)).T
+
     def cell_counts(self) -> list[np.ndarray]:
         """For each column of a tree model, shape (cells, groups + 1): rows by cell and group."""
         # An intersection's pieces are not searched.
@@ -69,6 +78,8 @@ class Totals(NamedTuple):
     """As `HeldRows.decided`."""
     cell_counts: list[np.ndarray]
     """As `HeldRows.cell_counts`."""
+    decided_squares: np.ndarray | None = None
+    """As `HeldRows.decided_squares`."""
     spread: float = 1.0
     """For a regression, the mean absolute difference between two random rows' outputs."""
     span: tuple[float, float] = (0.0, 0.0)
@@ -77,7 +88,8 @@ class Totals(NamedTuple):
     @classmethod
     def of(cls, rows: HeldRows[Run], cell_counts: list[np.ndarray] | None = None) -> "Totals":
         """Those of a table that is all at hand. Give `cell_counts` if they are known."""
-        totals = cls(rows.decided(), rows.cell_counts() if cell_counts is None else cell_counts)
+        cell_counts = rows.cell_counts() if cell_counts is None else cell_counts
+        totals = cls(rows.decided(), cell_counts, rows.decided_squares())
         if rows.run.outcomes:
             return totals
         return totals.with_outputs(Distribution.of(rows.run.decisions, rows.population))

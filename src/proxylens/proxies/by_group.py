@@ -43,7 +43,7 @@ def impact_of(auditor: Auditor, examined: Examination) -> Impact | None:
     for context in (one.context for one in examined.detections if not one.context.is_part):
         selection = selection_of(context, task.target)
         if nobody:
-            selection = Selection(selection.sums * [[1], [0], [1]])
+            selection = Selection(selection.sums * [[1], [0], [1], [0]])
         own = {"table": _ratio_rows(context, selection)}
         if segments and not nobody:
             counted = context.total(count_selected, Reader(context), task.target, segments)

@@ -1,7 +1,8 @@
 """A column of groups, segments or decisions as labels, and the labels that mean "no group"."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -32,13 +33,44 @@ USUAL_UNKNOWN = (
     *sorted(BLANKS - {"", "none"}),
 )
 _NOT_RACES = frozenset(["m", "f", "x", "u", "y", "n", "no", "yes", "men", "man", "male", "true"])
+CODES = (
+    *(-99999, -9999, -999, -99, -9, -8, -7, -1),
+    *(99, 777, 888, 997, 998, 999, 1111, 7777, 8888, 9997, 9998, 9999, 88888, 99999, 999999),
+)
+"""The whole numbers that registers and surveys write for "not known" or "not applicable"."""
+_FAR = 10
+_QUOTES = "\"'\u2018\u2019\u201c\u201d"
+_JOINER = re.compile(r"(?<=[^\W\d_]{2})[-_\u2010-\u2014](?=[^\W\d_]{2})")
 
 
-def unknown_among(values: Sequence[Any], unknown: Any) -> list[Any]:
-    """Those `values` that mean "no group". `unknown` is the option; None is the usual spellings."""
+def unknown_among(
+    values: Sequence[Any], unknown: Any, beside: Sequence[Any] | None = None
+) -> list[Any]:
+    """Those `values` that mean "no group". `unknown` is the option.
+
+    None is the usual spellings, and codes such as 8888 that stand apart from the true values
+    `beside` them. Those are by default the other `values`.
+    """
     words = USUAL_UNKNOWN if unknown is None else listed_text(unknown)
     spellings = Spellings(list({_key(_spaced(word)) for word in words}))
-    return [value for value in values if spellings.find(_spaced(value)) is not None]
+    spelt = [spellings.find(_key(_spaced(value))) is not None for value in values]
+    absent = list(compress(values, spelt))
+    if unknown is not None:
+        return absent
+    codes = [value for value in values if _key(_plain(value)) in CODES]
+    if codes and beside is None:
+        beside = [value for value in values if value not in codes + absent]
+    return absent + [code for code in codes if beside and _stands_apart(code, beside)]
+
+
+def _stands_apart(code: Any, beside: Sequence[Any]) -> bool:
+    """Whether it is far above all the numbers `beside` it, or the only negative one."""
+    number, keys = _key(_plain(code)), {_key(_plain(value)) for value in beside}
+    others = [key for key in keys if not isinstance(key, str)]
+    if number > 0:
+        return all(number >= _FAR * abs(other) for other in others)
+    # Beside nothing but 0 or 1, a -1 is the second of two groups.
+    return all(other >= 0 for other in others) and (number <= -99 or keys not in ({0}, {1}))
 
 
 def _spaced(value: Any) -> Any:
@@ -49,9 +81,11 @@ def _spaced(value: Any) -> Any:
     )
 
 
-def unknown_notes(name: str, values: Sequence[Any], unknown: Any) -> list[str]:
+def unknown_notes(
+    name: str, values: Sequence[Any], unknown: Any, beside: Sequence[Any] | None = None
+) -> list[str]:
     """What was made of a column's `values` that could mean "no group". Asks where it cannot tell."""
-    absent, usual = unknown_among(values, unknown), unknown_among(values, None)
+    absent, usual = unknown_among(values, unknown, beside), unknown_among(values, None, beside)
     if unknown is None and "na" in map(_key, absent):
         others = [value for value in values if isinstance(value, str) and value not in absent]
         if any(map(_is_short_code, others)):
@@ -103,7 +137,7 @@ def distinct_labels(values: pd.Series) -> list[Any]:
 def categories_of(
     values: pd.Series, name: str, weights: np.ndarray | None = None, absent: Sequence[Any] = ()
 ) -> tuple[np.ndarray, tuple[Any, ...], tuple[str, ...]]:
-    """Codes, sorted labels and notes. Spellings that differ in case or spacing are one label.
+    """Codes, sorted labels and notes. Spellings that share a `_key` are one label.
 
     A blank, or one of the values `absent`, has the code `len(labels)`.
     """
@@ -128,20 +162,31 @@ def categories_of(
 def label_codes(values: pd.Series, labels: Sequence[Any], absent: Sequence[Any] = ()) -> np.ndarray:
     """The codes of `categories_of`, for labels that it found in a larger table."""
     codes, distinct = pd.factorize(values)
-    position = dict.fromkeys(["", *map(_key, absent)], len(labels))
-    position |= {_key(label): i for i, label in enumerate(labels)}
-    found = [position.get(_key(_plain(value))) for value in distinct]
-    if None in found:
+    if None in (found := label_positions(distinct, labels, absent)):
         raise InputError(CHANGED)
     return np.array([*found, len(labels)])[codes]
 
 
+def label_positions(
+    distinct: Iterable[Any], labels: Sequence[Any], absent: Sequence[Any]
+) -> list[int | None]:
+    """For each value, its index among `labels`; `len(labels)` for no group; or None if it is new."""
+    position = dict.fromkeys(["", *map(_key, absent)], len(labels))
+    position |= {_key(label): i for i, label in enumerate(labels)}
+    return [position.get(_key(_plain(value))) for value in distinct]
+
+
 def _key(value: Any) -> Any:
-    """What the spellings of one label share. "1" and "1.0" are 1, but "01" is a code of its own."""
+    """What the spellings of one label share. "1" and "1.0" are 1, but "01" is a code of its own.
+
+    Case, spacing, quotes, a closing full stop and a hyphen between words make no other label.
+    """
     if not isinstance(value, str):
         return value
-    whole = re.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0)?", value)
-    return int(whole[1]) if whole else fold_text(value)
+    text = fold_text(value)
+    text = _JOINER.sub(" ", text.rstrip(".,;: " + _QUOTES).lstrip(_QUOTES)) or text
+    whole = re.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0)?", text)
+    return int(whole[1]) if whole else text
 
 
 def _plain(value: Any) -> Any:

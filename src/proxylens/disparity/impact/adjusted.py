@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from proxylens.disparity.impact.controls import Control, design_of
+from proxylens.disparity.impact.controls import Control, design_of, entry_note
 from proxylens.disparity.impact.counts import Plan
 from proxylens.disparity.rates import Row
 from proxylens.errors import InputError, listing, quote
@@ -57,7 +57,10 @@ def adjusted_rows(
 ) -> tuple[list[Row], list[str]]:
     """A row for each group but its reference, and notes. `references` has one for each attribute."""
     gathered, request = total(Gathered.of, plan), plan.request
-    controls = [Control.of(name, gathered.controls[name]) for name in request.controls]
+    controls = [
+        Control.of(name, gathered.controls[name], request.numeric.get(name))
+        for name in request.controls
+    ]
     facts = gathered.facts.reset_index(drop=True)
     usable = (facts["known"] & (facts["weights"] > 0) & (facts["counts"] > 0)).to_numpy()
     blank = {one.name: usable & np.isnan(one.values) for one in controls}
@@ -65,7 +68,7 @@ def adjusted_rows(
     lacking = listing(name for name, rows in blank.items() if rows.any())
     if not (usable := usable & ~incomplete).any():
         raise InputError(f"No row has every control. There are blanks in {lacking}.")
-    rows, notes = [], []
+    rows, notes = [], [entry_note(controls)]
     if incomplete.any():
         notes.append(
             f"Rows with a blank in {lacking}, left out of the adjusted gaps: {incomplete.sum():,}."
@@ -107,22 +110,53 @@ class _Study:
         self.notes: list[str] = []
 
     def of_decisions(self, rows: np.ndarray) -> dict[int, Row]:
-        """By logistic regression. A group whose rows all have one outcome has no odds."""
-        selected = self._facts["selected"].to_numpy()
-        yes, no = ((rows & side) @ self._shares for side in (selected, ~selected))
-        one_sided = np.flatnonzero((yes > 0) != (no > 0))
-        for i in one_sided[(yes + no)[one_sided] >= FEWEST_PEOPLE]:
+        """By logistic regression. A group or a category whose rows all have one outcome has no odds."""
+        selected, rows = self._facts["selected"].to_numpy(), rows & self._shares.any(axis=1)
+        kept, before = rows, None
+        # Leaving out some rows can leave another group or category with one outcome.
+        while kept.sum() != before:
+            yes, no = ((kept & side) @ self._shares for side in (selected, ~selected))
+            before = kept.sum()
+            kept = self._unsettled(kept & ~self._shares[:, (yes > 0) != (no > 0)].any(axis=1))
+        people, chosen = rows @ self._shares, (rows & selected) @ self._shares
+        for i in np.flatnonzero((people >= FEWEST_PEOPLE) & (kept @ self._shares == 0)):
             name = group_name(self._groups.name, self._groups.labels[i])
             self.notes.append(
-                f"Everyone among {name} has the same outcome, so there is no odds ratio."
+                f"Too few rows of {name} are left for an odds ratio."
+                if 0 < chosen[i] < people[i]
+                else f"Everyone among {name} has the same outcome, so there is no odds ratio."
             )
-        return self._compared(rows & ~self._shares[:, one_sided].any(axis=1), "selected")
+        # A control of which only one category is left adjusts for nothing more.
+        controls = [
+            control
+            for control in self._controls
+            if not kept.any() or control.varies(kept) or not control.varies(rows)
+        ]
+        return self._compared(kept, "selected", controls)
+
+    def _unsettled(self, rows: np.ndarray) -> np.ndarray:
+        """Those rows whose outcome no category of a control settles. Notes name the others."""
+        selected, counts = (self._facts[name].to_numpy() for name in ("selected", "counts"))
+        for control in self._controls:
+            if not (settled := control.settled(selected, rows)).any():
+                continue
+            if not (rows := rows & ~settled).any():
+                raise InputError(
+                    f"The control {quote(control.name)} separates the outcomes: in each of its "
+                    "categories, every row has the same one. Leave out the column."
+                )
+            self.notes.append(
+                f"Rows with {control.spelt(settled, counts)} in {quote(control.name)}, where everyone "
+                f"has the same outcome, left out of the adjusted odds of {self._groups.name}: "
+                f"{counts[settled].sum():,}."
+            )
+        return rows
 
     def of_scores(self, rows: np.ndarray) -> dict[int, Row]:
         """By least squares."""
-        return self._compared(rows, "score")
+        return self._compared(rows, "score", self._controls)
 
-    def _compared(self, rows: np.ndarray, outcome: str) -> dict[int, Row]:
+    def _compared(self, rows: np.ndarray, outcome: str, controls: list[Control]) -> dict[int, Row]:
         rows = np.flatnonzero(rows & self._shares.any(axis=1))
         shares, facts = self._shares[rows], self._facts.iloc[rows]
         others = [i for i in np.flatnonzero(shares.any(axis=0)).tolist() if i != self._reference]
@@ -132,7 +166,7 @@ class _Study:
                 "control, and with both outcomes, in the reference group and in another."
             )
             return {}
-        controls = [one.among(rows) for one in self._controls]
+        controls = [control.among(rows) for control in controls]
         fixed = np.column_stack([np.ones(len(rows)), shares[:, others]])
         if np.linalg.matrix_rank(fixed.T @ fixed) < fixed.shape[1]:
             raise InputError(f"The probabilities {listing(self._groups.labels)} are collinear.")
@@ -181,7 +215,9 @@ class _Study:
                 var_weights=weights / weights.mean(),
             )
             # Sampling weights say nothing of a row's variance, so they need the sandwich estimate.
-            fit = model.fit(cov_type="HC0" if self._weighted else "nonrobust")
+            # So do probabilities, under which each row is a mixture of the groups.
+            sandwich = self._weighted or not self._groups.certain
+            fit = model.fit(cov_type="HC0" if sandwich else "nonrobust")
         if outcome == "selected" and not (fit.converged and fit.fit_history["iteration"] < 18):
             raise InputError(
                 f"The controls {listing(one.name for one in self._controls)} separate the outcomes "

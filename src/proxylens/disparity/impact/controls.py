@@ -9,9 +9,11 @@ import pandas as pd
 from proxylens.errors import InputError, listing, quote
 from proxylens.tables import is_number, numbers
 from proxylens.tables.labels import categories_of
+from proxylens.tables.naming import common_listing
 
 MAX_TERMS = 500
 _MOST_CELLS = 200_000_000
+_MOST_CODES, _ROWS_PER_CODE = 15, 4
 
 
 class Control(NamedTuple):
@@ -22,13 +24,22 @@ class Control(NamedTuple):
     """Those of the categories, or None for a number."""
 
     @classmethod
-    def of(cls, name: str, values: pd.Series) -> "Control":
-        if is_number(values) and not isinstance(values.dtype, pd.CategoricalDtype):
-            if np.isinf(numbers(values)).any():
-                raise InputError(f"The control {quote(name)} has an infinite value.")
-            return cls(name, numbers(values), None)
-        codes, labels, _ = categories_of(values, name, None)
-        return cls(name, np.where(codes < len(labels), codes, np.nan), labels)
+    def of(cls, name: str, values: pd.Series, numeric: bool | None) -> "Control":
+        """`numeric` is the user's choice, if there is one. Without it, a few whole numbers are codes."""
+        if numeric is None:
+            stored = is_number(values) and not isinstance(values.dtype, pd.CategoricalDtype)
+            numeric = stored and not _could_be_codes(numbers(values))
+        if not numeric:
+            codes, labels, _ = categories_of(values, name, None)
+            return cls(name, np.where(codes < len(labels), codes, np.nan), labels)
+        if not is_number(values):
+            raise InputError(
+                f"The control {quote(name)} has text, so it cannot be among numeric_controls. If "
+                "that text stands for a missing number, name it with --missing."
+            )
+        if np.isinf(numbers(values)).any():
+            raise InputError(f"The control {quote(name)} has an infinite value.")
+        return cls(name, numbers(values), None)
 
     def among(self, rows: np.ndarray) -> "Control":
         return self._replace(values=self.values[rows])
@@ -43,20 +54,49 @@ class Control(NamedTuple):
             return ((self.values - self.values.mean()) / self.values.std())[:, None]
         return (self.values[:, None] == np.unique(self.values)[1:]).astype(float)
 
-    def check_overlap(self, selected: np.ndarray) -> None:
-        """Raise if this control alone settles the outcome of some rows, which no odds can express."""
-        yes, no = self.values[selected], self.values[~selected]
+    def varies(self, rows: np.ndarray) -> bool:
+        return bool(np.ptp(self.values[rows]))
+
+    def settled(self, selected: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Shape (rows,): those of `rows` in a category where all have one outcome. No odds express that."""
         if self.labels is None:
-            if yes.min() >= no.max() or no.min() >= yes.max():
-                raise InputError(
-                    f"The control {quote(self.name)} separates the outcomes: every row on one side "
-                    "of some value has the same one. Leave out the column, or those rows."
-                )
-        elif len(settled := np.setxor1d(yes, no)):
+            return np.zeros(len(rows), bool)
+        one_sided = np.setxor1d(self.values[rows & selected], self.values[rows & ~selected])
+        return rows & np.isin(self.values, one_sided)
+
+    def spelt(self, rows: np.ndarray, counts: np.ndarray) -> str:
+        """The categories of some rows in words. `counts` has how many people each row stands for."""
+        assert self.labels is not None
+        people = np.bincount(self.values[rows].astype(int), counts[rows])
+        return common_listing([self.labels[i] for i in np.flatnonzero(people)], people[people > 0])
+
+    def check_overlap(self, selected: np.ndarray) -> None:
+        """Raise if a cut of this number alone settles the outcome."""
+        yes, no = self.values[selected], self.values[~selected]
+        if self.labels is None and (yes.min() >= no.max() or no.min() >= yes.max()):
             raise InputError(
-                f"The control {quote(self.name)} separates the outcomes: in {len(settled):,} of its "
-                "categories, every row has the same one. Merge those with others, or leave them out."
+                f"The control {quote(self.name)} separates the outcomes: every row on one side "
+                "of some value has the same one. Leave out the column, or those rows."
             )
+
+
+def _could_be_codes(values: np.ndarray) -> bool:
+    present = values[~np.isnan(values)]
+    distinct = np.unique(present)
+    few = len(distinct) <= min(_MOST_CODES, len(present) / _ROWS_PER_CODE)
+    return few and all(value.is_integer() for value in distinct.astype(float).tolist())
+
+
+def entry_note(controls: Sequence[Control]) -> str:
+    """How each control entered the regressions."""
+    lines = [control.name for control in controls if control.labels is None]
+    categories = [control.name for control in controls if control.labels is not None]
+    ways = (lines, "a straight line"), (categories, "categories")
+    entered = "; ".join(f"{listing(names, len(names))} as {way}" for names, way in ways if names)
+    return (
+        f"The controls entered so: {entered}. The options numeric_controls and "
+        "categorical_controls change that."
+    )
 
 
 def design_of(fixed: np.ndarray, controls: Sequence[Control], attribute: str) -> np.ndarray:
@@ -76,7 +116,7 @@ def design_of(fixed: np.ndarray, controls: Sequence[Control], attribute: str) ->
     scale = np.sqrt(np.diag(products))
     products /= np.outer(scale, scale)
     owners = np.repeat([attribute, *(one.name for one in controls)], [fixed.shape[1], *widths])
-    for control, end in zip(controls, fixed.shape[1] + np.cumsum(widths), strict=True):
+    for control, end in zip(controls, fixed.shape[1] + np.cumsum(widths, dtype=int), strict=True):
         sizes, directions = np.linalg.eigh(products[:end, :end])
         if sizes[0] < 1e-10:
             involved = owners[1:end][np.abs(directions[1:, 0]) > 1e-4].tolist()

@@ -37,6 +37,8 @@ class Request:
     thresholds: Sequence[float]
     by: Sequence[str]
     controls: Sequence[str]
+    numeric: dict[str, bool]
+    """For the controls of which the user said so, whether each is a number or categories."""
     label: str | None
     label_favorable: Any
     unfavorable: Any
@@ -63,7 +65,7 @@ class Request:
 
 
 class Counts(NamedTuple):
-    """For one attribute. Unless it says otherwise, an array is `Membership.sums`: shape (3, groups)."""
+    """For one attribute. Unless it says otherwise, an array is `Membership.sums`: shape (4, groups)."""
 
     outcome: Selection
     without_outcome: np.ndarray
@@ -72,7 +74,8 @@ class Counts(NamedTuple):
     segments: list[Selection]
     above_median: np.ndarray | None
     moments: np.ndarray | None
-    """Shape (2, groups): the sums of the scores' distances from `Plan.centre`, and of their squares."""
+    """Shape (4, groups): the sums of the scores' distances from `Plan.centre`, and of their squares;
+    and the same with the weights squared."""
     sweep: list[Selection]
     errors: list[np.ndarray]
     score_products: np.ndarray | None
@@ -197,7 +200,7 @@ class Plan:
                 ungrouped=one.ungrouped(known),
                 segments=[Selection.of(one, selected, known & (segment == i)) for i in segments],
                 above_median=one.sums(above, scored) if request.score else None,
-                moments=np.array([one.totals(centred), one.totals(centred**2)])
+                moments=np.array([one.totals(x, k) for k in (1, 2) for x in (centred, centred**2)])
                 if request.score
                 else None,
                 sweep=[

@@ -37,6 +37,8 @@ class ImpactOptions(DecisionOptions, PopulationOptions, StreamOptions):
             default is past the median.
         cutoff: Another name for `threshold`.
         controls: Columns of legitimate factors to adjust the gaps for.
+        numeric_controls: Those of them that enter as a straight line, however few their values.
+        categorical_controls: Those that enter as categories, although they are many numbers.
         label: The column of true outcomes, for error rates.
         label_favorable: The label that deserves the favorable decision, if it is spelt otherwise.
         nyc: Add New York City's bias-audit tables. `protected` must be sex and race/ethnicity.
@@ -51,6 +53,8 @@ class ImpactOptions(DecisionOptions, PopulationOptions, StreamOptions):
     threshold: float | Sequence[float] | None = None
     cutoff: float | Sequence[float] | None = None
     controls: Sequence[str] | None = None
+    numeric_controls: Sequence[str] | None = None
+    categorical_controls: Sequence[str] | None = None
     label: str | None = None
     label_favorable: Any = None
     nyc: bool = False
@@ -93,6 +97,7 @@ def requested(arguments: dict[str, Any]) -> tuple[ImpactOptions, Request]:
         thresholds=thresholds_in(given.threshold if given.cutoff is None else given.cutoff),
         by=given.segment_columns,
         controls=column_names("controls", given.controls),
+        numeric=_numeric_controls(given),
         label=given.label,
         label_favorable=given.label_favorable,
         unfavorable=given.unfavorable,
@@ -100,6 +105,20 @@ def requested(arguments: dict[str, Any]) -> tuple[ImpactOptions, Request]:
     )
     _check(request, given)
     return given, request
+
+
+def _numeric_controls(given: ImpactOptions) -> dict[str, bool]:
+    """As `Request.numeric`."""
+    numeric: dict[str, bool] = {}
+    for option in ("numeric_controls", "categorical_controls"):
+        for name in column_names(option, getattr(given, option)):
+            if name in numeric or name not in column_names("controls", given.controls):
+                raise InputError(
+                    f"{option} names {quote(name)}. It must be among the controls too, and in only "
+                    "one of numeric_controls and categorical_controls."
+                )
+            numeric[name] = option == "numeric_controls"
+    return numeric
 
 
 def _for_totals(arguments: dict[str, Any], merged: dict[str, Any]) -> dict[str, Any]:

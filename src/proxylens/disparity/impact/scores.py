@@ -69,7 +69,9 @@ def score_rows(groups: Groups, counts: Counts, plan: Plan, named: int | None) ->
         ratio = np.array([rate.value for rate in rates]) / rates[reference].value
         means, gap = mean + plan.centre, mean - mean[reference]
         # Welch's test, which lets the two groups' scores vary differently.
-        variance = squares / (size - 1) / size
+        # The variance is the linearised one, in which a row counts by its squared weight.
+        first, second = counts.moments[2:] / counts.above_median[2]
+        variance = (second - first**2 + (first - mean) ** 2).clip(0) * size / (size - 1) / size
         error = np.sqrt(variance + variance[reference])
         freedom = error**4 / (variance**2 / (size - 1) + (variance**2 / (size - 1))[reference])
         margin, p_value = stdtrit(freedom, 0.975) * error, 2 * stdtr(freedom, -np.abs(gap) / error)

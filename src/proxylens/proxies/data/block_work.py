@@ -69,11 +69,11 @@ def _checksums(scores: np.ndarray, draws: np.ndarray) -> np.ndarray:
 
 
 def count_decisions(block: Block, setting: BlockSetting) -> tuple[list[Any], np.ndarray]:
-    """Each attribute's `decided` and `cell_counts`, and checksums of the sampled rows."""
+    """The counts in each attribute's `Totals`, and checksums of the sampled rows."""
     table, draws = block.table(setting.sampling.columns), block.draws(setting.sampling.seed)
     run, taken = setting.run(table.frame), setting.sampling.taken(table, draws)
     held = [HeldRows(run, one.of_block(table)) for one in setting.populations]
-    counts = [(rows.decided(), rows.cell_counts()) for rows in held]
+    counts = [(rows.decided(), rows.cell_counts(), rows.decided_squares()) for rows in held]
     return counts, _checksums(run.scores[taken], draws[taken])
 
 

@@ -160,7 +160,7 @@ class StreamedData:
         )
         counted, checksums = stream.total(block_work.count_decisions, self.columns, setting)
         checked = stream.call(block_work.check_sample, self._sample, setting, checksums)
-        totals = [Totals(*pair) for pair in counted]
+        totals = [Totals(*counts) for counts in counted]
         return self._contexts(program, run, brief, setting, totals), checked
 
     def _contexts(
