@@ -85,10 +85,7 @@ def test_with_three_groups_and_weights_the_effect_is_that_of_moving_everyone():
         (lambda t: 2 * t["debt"] + 1, '"extra" is collinear with "debt"'),
         (lambda t: t["group"].str.upper() + "!", '"extra" is collinear with "group"'),
         (lambda t: t["approved"] + t["debt"] / 1000, '"extra" separates'),
-        (
-            lambda t: np.where(t["approved"] & (t["debt"] < 20), "prime", "other"),
-            '"extra" separates',
-        ),
+        (lambda t: np.where(t["approved"], "prime", "other"), '"extra" separates'),
         (
             lambda t: t["debt"] + np.where(t["approved"], 1, -1) * t["w"],
             '"extra" separate the outcomes together',
@@ -151,3 +148,69 @@ def test_a_group_is_no_control_and_an_unrelated_price_has_no_better_side():
     assert "Lower values of debt count" in " ".join(
         impact(table, "approved", 1, "group", score="debt").notes
     )
+
+
+def adjusted_odds(table, **options):
+    found = impact(table, "approved", 1, "group", reference="a", **options)
+    return found.adjusted["odds_ratio"].item(), " ".join(found.notes)
+
+
+def odds_by_formula(table, terms):
+    return np.exp(smf.logit(f"approved ~ group + {terms}", table).fit(disp=0).params["group[T.b]"])
+
+
+@pytest.mark.parametrize(
+    ("options", "terms", "said"),
+    [
+        ({}, "C(code) + years", '"years" as a straight line; "code" as categories'),
+        ({"numeric_controls": ["code"]}, "code + years", '"code" and "years" as a straight line.'),
+        (
+            {"categorical_controls": "years"},
+            "C(code) + C(years)",
+            '"code" and "years" as categories',
+        ),
+    ],
+)
+def test_a_few_whole_numbers_are_categories_unless_the_user_says_otherwise(options, terms, said):
+    table = register()
+    table["code"] = table["purpose"].map({"buy": 4, "build": 1, "refinance": 31})
+    table["years"] = table["debt"].clip(20, 45).round()
+    odds, notes = adjusted_odds(table, controls=["code", "years"], **options)
+    assert odds == pytest.approx(odds_by_formula(table, terms))
+    assert said in notes
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"numeric_controls": ["purpose"]}, '"purpose" has text'),
+        ({"categorical_controls": ["rate"]}, "must be among the controls"),
+        ({"numeric_controls": ["debt"], "categorical_controls": ["debt"]}, "in only one"),
+    ],
+)
+def test_a_way_of_entering_that_cannot_be_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        adjusted_odds(register(), controls=CONTROLS, **options)
+
+
+@pytest.mark.parametrize("others", [["low"], ["low", "middle"]])
+@pytest.mark.parametrize(("rows", "said"), [(300, '">60%"'), (9, "1 rare value")])
+def test_a_band_in_which_all_are_denied_is_left_out_of_the_odds(rows, said, others):
+    table = register().assign(band=np.resize(others, 4000))
+    table.loc[: rows - 1, ["band", "approved"]] = ">60%", 0
+    odds, notes = adjusted_odds(table, controls=["band"])
+    assert odds == pytest.approx(odds_by_formula(table[rows:], "band"))
+    assert f'Rows with {said} in "band", where everyone has the same outcome' in notes
+    assert f"adjusted odds of group: {rows}." in notes
+
+
+def test_leaving_out_one_band_can_settle_another_and_a_group():
+    table = register().assign(band="low")
+    table.loc[:99, ["band", "approved"]] = "high", 0
+    table.loc[100:119, "approved"] = 1
+    table.loc[80:109, "purpose"] = "boat"
+    table.loc[[*range(20), *range(110, 120)], "group"] = "c"
+    odds, notes = adjusted_odds(table, controls=["purpose", "band"])
+    assert odds == pytest.approx(odds_by_formula(table[120:], "purpose"))
+    assert '"boat"' in notes
+    assert "Too few rows of c are left" in notes

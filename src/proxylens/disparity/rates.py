@@ -67,7 +67,8 @@ def _side_weights(sums: np.ndarray) -> np.ndarray:
     """Shape (2, groups): `Rate.side_weights`. A set of rows is as heavy as Σw² / Σw.
 
     A group may have few rows with one outcome, or none, and those say little of how heavy such rows
-    are. So each side gets one more row, as heavy as that outcome's rows are over all groups.
+    are. So each side gets one more row, as heavy as that outcome's rows are over all groups. And it
+    counts as lighter than its group only as far as those are.
     """
     n, hits, squares, hit_squares = sums
     sizes = np.array([hits, n - hits]).clip(0)
@@ -78,6 +79,7 @@ def _side_weights(sums: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         added = np.outer(usual, squares / (usual @ sizes))
         weights = (squared + added**2) / (sizes + added) / (squares / n)
+        weights = np.maximum(weights, (added / (squares / n)).clip(max=1))
     return np.where(weights > 0, weights, 1.0)
 
 

@@ -114,10 +114,10 @@ def _codes_among(labels: list[Any], values: pd.Series, unknown: Any) -> np.ndarr
     codes, distinct = pd.factorize(values)
     spellings, absent = Spellings(labels), unknown_among(distinct.tolist(), unknown, labels)
     found = [spellings.find(value) for value in distinct]
-    spelt = [
-        value if label is None else label for value, label in zip(distinct, found, strict=True)
+    indices = [
+        alike if label is None else labels.index(label)
+        for label, alike in zip(found, label_positions(distinct, labels, absent), strict=True)
     ]
-    indices = label_positions(spelt, labels, absent)
     if unseen := [x for x, index in zip(distinct.tolist(), indices, strict=True) if index is None]:
         raise _unseen(unseen, labels)
     return np.array([*indices, len(labels)])[codes]

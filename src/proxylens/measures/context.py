@@ -152,10 +152,10 @@ class SearchContext:
         return not self.attribute.columns.isdisjoint(columns)
 
     def associate(self, *tallies: Tally) -> list[Association]:
-        """Weights can follow the decision, and a piece can too. So in the tests, each group's rows
-        count as if all were as heavy as those with its heaviest decision."""
         attribute, totals, squares = self.attribute, self.totals, self.attribute.squares
         if totals.decided_squares is not None:
+            # Weights can follow the decision, as a piece does. So the tests take all of a group's
+            # rows to be as heavy as those with its heaviest decision.
             heaviest = (totals.decided_squares / totals.decided.clip(1)).max(axis=1)
             squares = np.maximum(squares, attribute.sizes * heaviest)
         return associate(tallies, attribute, squares, self.criteria.epsilon)

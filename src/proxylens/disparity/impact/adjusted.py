@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
-from proxylens.disparity.impact.controls import Control, design_of, entry_note
+from proxylens.disparity.impact.controls import Control, checked_widths, design_of, entry_note
 from proxylens.disparity.impact.counts import Plan
 from proxylens.disparity.rates import Row
 from proxylens.errors import InputError, listing, quote
@@ -112,6 +112,7 @@ class _Study:
     def of_decisions(self, rows: np.ndarray) -> dict[int, Row]:
         """By logistic regression. A group or a category whose rows all have one outcome has no odds."""
         selected, rows = self._facts["selected"].to_numpy(), rows & self._shares.any(axis=1)
+        checked_widths([control.among(rows) for control in self._controls], max(rows.sum(), 1))
         kept, before = rows, None
         # Leaving out some rows can leave another group or category with one outcome.
         while kept.sum() != before:
@@ -189,13 +190,18 @@ class _Study:
     ) -> list[Row]:
         """For each of the terms after the intercept that stand for a group."""
         fit, rows = self._fitted(design, facts, outcome), []
-        limits, weights = fit.conf_int(), (facts["weights"] * facts["counts"]).to_numpy()
+        weights = (facts["weights"] * facts["counts"]).to_numpy()
+        # Sampling weights say nothing of a row's variance, and probabilities make it a mixture.
+        plain = self._groups.certain and not self._weighted
+        covariance = fit.cov_params() if plain else _sandwich(fit)
         for term in range(1, groups + 1):
-            estimate, p_value = np.append(fit.params[term], limits[term]), float(fit.pvalues[term])
+            error = np.sqrt(covariance[term, term])
+            estimate = fit.params[term] + _NORMAL * error * np.array([0, -1, 1])
+            p_value = float(2 * ndtr(-abs(fit.params[term]) / error))
             if outcome == "score":
                 rows.append(_interval("gap", estimate) | {"gap_p_value": p_value})
                 continue
-            effect = _marginal_effect(fit, design, weights / weights.sum(), term, groups)
+            effect = _marginal_effect(fit, covariance, weights / weights.sum(), term, groups)
             odds = _interval("odds_ratio", np.exp(estimate))
             rows.append(odds | _interval("marginal_effect", effect) | {"p_value": p_value})
         return rows
@@ -214,10 +220,7 @@ class _Study:
                 freq_weights=counts,
                 var_weights=weights / weights.mean(),
             )
-            # Sampling weights say nothing of a row's variance, so they need the sandwich estimate.
-            # So do probabilities, under which each row is a mixture of the groups.
-            sandwich = self._weighted or not self._groups.certain
-            fit = model.fit(cov_type="HC0" if sandwich else "nonrobust")
+            fit = model.fit()
         if outcome == "selected" and not (fit.converged and fit.fit_history["iteration"] < 18):
             raise InputError(
                 f"The controls {listing(one.name for one in self._controls)} separate the outcomes "
@@ -227,23 +230,35 @@ class _Study:
         return fit
 
 
+def _sandwich(fit: Any) -> np.ndarray:
+    """The HC3 covariance. For a GLM statsmodels has only HC0, which a few heavy rows make too small."""
+    model = fit.model
+    pulls = model.exog @ fit.normalized_cov_params
+    leverage = (
+        np.einsum("ij,ij->i", pulls, model.exog) * model.var_weights * model.family.variance(fit.mu)
+    )
+    residuals = model.var_weights * fit.resid_response / (1 - leverage).clip(1e-6)
+    pulls *= (residuals * np.sqrt(model.freq_weights))[:, None]
+    return pulls.T @ pulls
+
+
 def _interval(name: str, figures: np.ndarray) -> Row:
     return dict(zip((name, f"{name}_low", f"{name}_high"), figures.tolist(), strict=True))
 
 
 def _marginal_effect(
-    fit: Any, design: np.ndarray, weights: np.ndarray, term: int, groups: int
+    fit: Any, covariance: np.ndarray, weights: np.ndarray, term: int, groups: int
 ) -> np.ndarray:
     """The mean change of the chance of selection, if everyone were in a group and not in the reference.
 
     Shape (3,): the figure and its 95% limits, by the delta method.
     """
-    rows, effect, gradient = design.copy(), 0.0, np.zeros(design.shape[1])
+    rows, effect, gradient = fit.model.exog.copy(), 0.0, np.zeros(len(covariance))
     rows[:, 1 : groups + 1] = 0
     for member, sign in ((0, -1), (1, 1)):
         rows[:, term] = member
         chance = expit(rows @ fit.params)
         effect += sign * weights @ chance
         gradient += sign * (weights * chance * (1 - chance)) @ rows
-    margin = _NORMAL * np.sqrt(gradient @ fit.cov_params() @ gradient)
+    margin = _NORMAL * np.sqrt(gradient @ covariance @ gradient)
     return np.array([effect, effect - margin, effect + margin])

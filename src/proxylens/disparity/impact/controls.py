@@ -99,18 +99,24 @@ def entry_note(controls: Sequence[Control]) -> str:
     )
 
 
+def checked_widths(controls: Sequence[Control], rows: int) -> list[int]:
+    """How many terms each control makes. Raises if they are too many."""
+    widths = [control.width for control in controls]
+    if sum(widths) > min(MAX_TERMS, _MOST_CELLS // rows, rows // 2):
+        widest = controls[int(np.argmax(widths))]
+        raise InputError(
+            f"The controls make {sum(widths):,} terms, too many for {rows:,} rows. Most come "
+            f"from {quote(widest.name)}. If it is a number, name any text in it with --missing."
+        )
+    return widths
+
+
 def design_of(fixed: np.ndarray, controls: Sequence[Control], attribute: str) -> np.ndarray:
     """Shape (rows, terms): `fixed`, which is the intercept and the groups, and then the controls."""
     for control in controls:
         if control.values.min() == control.values.max():
             raise InputError(f"The control {quote(control.name)} has one value in every row used.")
-    widths = [control.width for control in controls]
-    if sum(widths) > min(MAX_TERMS, _MOST_CELLS // len(fixed), len(fixed) // 2):
-        widest = controls[int(np.argmax(widths))]
-        raise InputError(
-            f"The controls make {sum(widths):,} terms, too many for {len(fixed):,} rows. Most come "
-            f"from {quote(widest.name)}. If it is a number, name any text in it with --missing."
-        )
+    widths = checked_widths(controls, len(fixed))
     design = np.column_stack([fixed, *(control.terms() for control in controls)])
     products = design.T @ design
     scale = np.sqrt(np.diag(products))

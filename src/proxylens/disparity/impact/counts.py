@@ -75,7 +75,7 @@ class Counts(NamedTuple):
     above_median: np.ndarray | None
     moments: np.ndarray | None
     """Shape (4, groups): the sums of the scores' distances from `Plan.centre`, and of their squares;
-    and the same with the weights squared."""
+    and the same in `Plan.unit`s, with the weights squared."""
     sweep: list[Selection]
     errors: list[np.ndarray]
     score_products: np.ndarray | None
@@ -106,6 +106,8 @@ class Plan:
     crossings: dict[tuple[int, ...], np.ndarray] = field(default_factory=dict)
     """For some attributes together, the combinations of groups that occur."""
     centre: float = 0.0
+    unit: float = 1.0
+    """A power of two about as large as the scores. It keeps their weighted squares finite."""
     median: float = 0.0
     """That of the scores times `sign`."""
     cutoffs: Sequence[float] = ()
@@ -183,7 +185,7 @@ class Plan:
         segment = self.segments.codes(frame) if self.segments else np.zeros(0, int)
         segments = range(len(self.segments.cells) if self.segments else 0)
         centred, errors = np.where(scored, scores - self.centre, 0.0), []
-        judged = known
+        distances, judged = ((centred, 1), (centred / self.unit, 2)), known
         if self.label:
             deserved, judged = self.label.rows(frame)
             judged &= known
@@ -200,7 +202,9 @@ class Plan:
                 ungrouped=one.ungrouped(known),
                 segments=[Selection.of(one, selected, known & (segment == i)) for i in segments],
                 above_median=one.sums(above, scored) if request.score else None,
-                moments=np.array([one.totals(x, k) for k in (1, 2) for x in (centred, centred**2)])
+                moments=np.array(
+                    [one.totals(x**k, power) for x, power in distances for k in (1, 2)]
+                )
                 if request.score
                 else None,
                 sweep=[

@@ -105,4 +105,5 @@ def _with_scores(plan: Plan, sums: np.ndarray, total: Total) -> Plan:
     ranks = 1 + np.around((rows[0] - 1) * np.linspace(0.05, 0.95, 19))
     cutoffs = at_ranks(total, partial(plan.weighted_scores, sign=1, weighted=False), ranks)
     swept = np.unique(cutoffs).tolist() if directed else []
-    return replace(plan, sign=sign, centre=means[0], median=median, cutoffs=swept)
+    unit = 2.0 ** int(np.frexp(np.sqrt(sums[0, 2] / rows[0]))[1])
+    return replace(plan, sign=sign, centre=means[0], unit=unit, median=median, cutoffs=swept)

@@ -70,7 +70,7 @@ def score_rows(groups: Groups, counts: Counts, plan: Plan, named: int | None) ->
         means, gap = mean + plan.centre, mean - mean[reference]
         # Welch's test, which lets the two groups' scores vary differently.
         # The variance is the linearised one, in which a row counts by its squared weight.
-        first, second = counts.moments[2:] / counts.above_median[2]
+        first, second = counts.moments[2:] / counts.above_median[2] * [[plan.unit], [plan.unit**2]]
         variance = (second - first**2 + (first - mean) ** 2).clip(0) * size / (size - 1) / size
         error = np.sqrt(variance + variance[reference])
         freedom = error**4 / (variance**2 / (size - 1) + (variance**2 / (size - 1))[reference])
