@@ -197,7 +197,7 @@ class _Study:
         for term in range(1, groups + 1):
             error = np.sqrt(covariance[term, term])
             estimate = fit.params[term] + _NORMAL * error * np.array([0, -1, 1])
-            p_value = float(2 * ndtr(-abs(fit.params[term]) / error))
+            p_value = float(2 * ndtr(-abs(fit.params[term]) / error)) if error else nan
             if outcome == "score":
                 rows.append(_interval("gap", estimate) | {"gap_p_value": p_value})
                 continue

@@ -94,7 +94,7 @@ def entry_note(controls: Sequence[Control]) -> str:
     ways = (lines, "a straight line"), (categories, "categories")
     entered = "; ".join(f"{listing(names, len(names))} as {way}" for names, way in ways if names)
     return (
-        f"The controls entered so: {entered}. The options numeric_controls and "
+        f"How the controls entered: {entered}. The options numeric_controls and "
         "categorical_controls change that."
     )
 
