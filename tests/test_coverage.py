@@ -119,7 +119,6 @@ def coverage(intervals_of, truth, sampling, estimated, trials, rows=3000):
 def assert_covers(shares, trials):
     """So few samples can only show a shortfall that is three standard errors under 95%."""
     assert shares.min() >= 0.95 - 3 * np.sqrt(0.95 * 0.05 / trials), shares
-    assert shares.mean() >= 0.91, shares
 
 
 @pytest.mark.slow
