@@ -16,6 +16,17 @@ class InputError(ValueError):
     """The model, the data or an option cannot be used as given."""
 
 
+class UnreadableError(InputError):
+    """The model predicts, but cannot be taken apart. An audit then searches its columns."""
+
+    @property
+    def reason(self) -> str:
+        return str(self.args[0])
+
+    def __str__(self) -> str:
+        return f"{self.reason} An audit can still search its columns, from predictions alone."
+
+
 class MixedRowsError(InputError):
     """The model fails on rows that an audit puts together from several people's values."""
 
@@ -42,6 +53,15 @@ def readable(text: str) -> str:
         return text
     escaped = re.sub("[\ud800-\udc7f\udd00-\udfff]", "\ufffd", text)
     return escaped.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def visible(text: str) -> str:
+    """Text with its control characters spelt out.
+
+    Line breaks, escape sequences and changes of writing direction could forge what a report says.
+    """
+    controls = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
+    return re.sub(controls, lambda found: ascii(found[0])[1:-1], readable(text))
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import zipfile
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -11,13 +12,12 @@ import joblib
 from joblib.compressor import _COMPRESSORS
 
 from proxylens.errors import InputError, listing
-from proxylens.formats.libraries.sklearn.trees import check_nodes
 from proxylens.formats.libraries.sklearn.versions import checked_load
 from proxylens.formats.libraries.xgboost.files import add_newer_settings, snapshot_notes
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.options import ModelOptions
-from proxylens.formats.pipeline.wrappers import estimators_in, parts_of
-from proxylens.formats.trust import check_archive, is_trusted, without_distributions
+from proxylens.formats.pipeline.wrappers import estimators_in
+from proxylens.formats.trust import check_archive, check_arrays, is_trusted, without_distributions
 
 
 def unpacked(content: bytes, most: int = -1) -> bytes:
@@ -44,7 +44,7 @@ def load_pickle(content: bytes, options: ModelOptions) -> ModelFile:
             "This model file is a pickle, and loading a pickle runs code. If you trust it, "
             "add --trust-pickle (trust_pickle=True). Otherwise ask for it as a .skops file."
         )
-    return checked_load(lambda: _unpickled(content))
+    return checked_load(lambda: _unpickled(content), lambda: unpacked(content))
 
 
 def dump_pickle(model: Any, original: ModelFile | None) -> bytes:
@@ -53,7 +53,10 @@ def dump_pickle(model: Any, original: ModelFile | None) -> bytes:
 
 def load_skops(content: bytes, options: ModelOptions, trusted: Collection[str] | None) -> ModelFile:
     """`trusted` are the types that it may hold beyond scikit-learn's. None allows any."""
-    return checked_load(lambda: _unarchived(content, trusted))
+    return checked_load(
+        lambda: _unarchived(content, trusted),
+        lambda: zipfile.ZipFile(io.BytesIO(content)).read("schema.json"),
+    )
 
 
 def dump_skops(model: Any, original: ModelFile | None) -> bytes:
@@ -97,7 +100,5 @@ def _unarchived(content: bytes, trusted: Collection[str] | None) -> ModelFile:
             "trust the file, load it in Python and pass the model itself."
         )
     model = skops.io.loads(content, trusted=asked)
-    for part in parts_of(model):
-        if type(part).__module__ == "sklearn.tree._tree":
-            check_nodes(part)
+    check_arrays(model)
     return replace(_brought_up_to_date(model, notes), notes=[*notes, *left_out])

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
-from proxylens.disparity.impact.controls import Control, design_of
+from proxylens.disparity.impact.controls import Control, checked_widths, design_of, entry_note
 from proxylens.disparity.impact.counts import Plan
 from proxylens.disparity.rates import Row
 from proxylens.errors import InputError, listing, quote
@@ -57,7 +57,10 @@ def adjusted_rows(
 ) -> tuple[list[Row], list[str]]:
     """A row for each group but its reference, and notes. `references` has one for each attribute."""
     gathered, request = total(Gathered.of, plan), plan.request
-    controls = [Control.of(name, gathered.controls[name]) for name in request.controls]
+    controls = [
+        Control.of(name, gathered.controls[name], request.numeric.get(name))
+        for name in request.controls
+    ]
     facts = gathered.facts.reset_index(drop=True)
     usable = (facts["known"] & (facts["weights"] > 0) & (facts["counts"] > 0)).to_numpy()
     blank = {one.name: usable & np.isnan(one.values) for one in controls}
@@ -65,7 +68,7 @@ def adjusted_rows(
     lacking = listing(name for name, rows in blank.items() if rows.any())
     if not (usable := usable & ~incomplete).any():
         raise InputError(f"No row has every control. There are blanks in {lacking}.")
-    rows, notes = [], []
+    rows, notes = [], [entry_note(controls)]
     if incomplete.any():
         notes.append(
             f"Rows with a blank in {lacking}, left out of the adjusted gaps: {incomplete.sum():,}."
@@ -107,22 +110,54 @@ class _Study:
         self.notes: list[str] = []
 
     def of_decisions(self, rows: np.ndarray) -> dict[int, Row]:
-        """By logistic regression. A group whose rows all have one outcome has no odds."""
-        selected = self._facts["selected"].to_numpy()
-        yes, no = ((rows & side) @ self._shares for side in (selected, ~selected))
-        one_sided = np.flatnonzero((yes > 0) != (no > 0))
-        for i in one_sided[(yes + no)[one_sided] >= FEWEST_PEOPLE]:
+        """By logistic regression. A group or a category whose rows all have one outcome has no odds."""
+        selected, rows = self._facts["selected"].to_numpy(), rows & self._shares.any(axis=1)
+        checked_widths([control.among(rows) for control in self._controls], max(rows.sum(), 1))
+        kept, before = rows, None
+        # Leaving out some rows can leave another group or category with one outcome.
+        while kept.sum() != before:
+            yes, no = ((kept & side) @ self._shares for side in (selected, ~selected))
+            before = kept.sum()
+            kept = self._unsettled(kept & ~self._shares[:, (yes > 0) != (no > 0)].any(axis=1))
+        people, chosen = rows @ self._shares, (rows & selected) @ self._shares
+        for i in np.flatnonzero((people >= FEWEST_PEOPLE) & (kept @ self._shares == 0)):
             name = group_name(self._groups.name, self._groups.labels[i])
             self.notes.append(
-                f"Everyone among {name} has the same outcome, so there is no odds ratio."
+                f"Too few rows of {name} are left for an odds ratio."
+                if 0 < chosen[i] < people[i]
+                else f"Everyone among {name} has the same outcome, so there is no odds ratio."
             )
-        return self._compared(rows & ~self._shares[:, one_sided].any(axis=1), "selected")
+        # A control of which only one category is left adjusts for nothing more.
+        controls = [
+            control
+            for control in self._controls
+            if not kept.any() or control.varies(kept) or not control.varies(rows)
+        ]
+        return self._compared(kept, "selected", controls)
+
+    def _unsettled(self, rows: np.ndarray) -> np.ndarray:
+        """Those rows whose outcome no category of a control settles. Notes name the others."""
+        selected, counts = (self._facts[name].to_numpy() for name in ("selected", "counts"))
+        for control in self._controls:
+            if not (settled := control.settled(selected, rows)).any():
+                continue
+            if not (rows := rows & ~settled).any():
+                raise InputError(
+                    f"The control {quote(control.name)} separates the outcomes: in each of its "
+                    "categories, every row has the same one. Leave out the column."
+                )
+            self.notes.append(
+                f"Rows with {control.spelt(settled, counts)} in {quote(control.name)}, where everyone "
+                f"has the same outcome, left out of the adjusted odds of {self._groups.name}: "
+                f"{counts[settled].sum():,}."
+            )
+        return rows
 
     def of_scores(self, rows: np.ndarray) -> dict[int, Row]:
         """By least squares."""
-        return self._compared(rows, "score")
+        return self._compared(rows, "score", self._controls)
 
-    def _compared(self, rows: np.ndarray, outcome: str) -> dict[int, Row]:
+    def _compared(self, rows: np.ndarray, outcome: str, controls: list[Control]) -> dict[int, Row]:
         rows = np.flatnonzero(rows & self._shares.any(axis=1))
         shares, facts = self._shares[rows], self._facts.iloc[rows]
         others = [i for i in np.flatnonzero(shares.any(axis=0)).tolist() if i != self._reference]
@@ -132,7 +167,7 @@ class _Study:
                 "control, and with both outcomes, in the reference group and in another."
             )
             return {}
-        controls = [one.among(rows) for one in self._controls]
+        controls = [control.among(rows) for control in controls]
         fixed = np.column_stack([np.ones(len(rows)), shares[:, others]])
         if np.linalg.matrix_rank(fixed.T @ fixed) < fixed.shape[1]:
             raise InputError(f"The probabilities {listing(self._groups.labels)} are collinear.")
@@ -155,13 +190,18 @@ class _Study:
     ) -> list[Row]:
         """For each of the terms after the intercept that stand for a group."""
         fit, rows = self._fitted(design, facts, outcome), []
-        limits, weights = fit.conf_int(), (facts["weights"] * facts["counts"]).to_numpy()
+        weights = (facts["weights"] * facts["counts"]).to_numpy()
+        # Sampling weights say nothing of a row's variance, and probabilities make it a mixture.
+        plain = self._groups.certain and not self._weighted
+        covariance = fit.cov_params() if plain else _sandwich(fit)
         for term in range(1, groups + 1):
-            estimate, p_value = np.append(fit.params[term], limits[term]), float(fit.pvalues[term])
+            error = np.sqrt(covariance[term, term])
+            estimate = fit.params[term] + _NORMAL * error * np.array([0, -1, 1])
+            p_value = float(2 * ndtr(-abs(fit.params[term]) / error)) if error else nan
             if outcome == "score":
                 rows.append(_interval("gap", estimate) | {"gap_p_value": p_value})
                 continue
-            effect = _marginal_effect(fit, design, weights / weights.sum(), term, groups)
+            effect = _marginal_effect(fit, covariance, weights / weights.sum(), term, groups)
             odds = _interval("odds_ratio", np.exp(estimate))
             rows.append(odds | _interval("marginal_effect", effect) | {"p_value": p_value})
         return rows
@@ -180,8 +220,7 @@ class _Study:
                 freq_weights=counts,
                 var_weights=weights / weights.mean(),
             )
-            # Sampling weights say nothing of a row's variance, so they need the sandwich estimate.
-            fit = model.fit(cov_type="HC0" if self._weighted else "nonrobust")
+            fit = model.fit()
         if outcome == "selected" and not (fit.converged and fit.fit_history["iteration"] < 18):
             raise InputError(
                 f"The controls {listing(one.name for one in self._controls)} separate the outcomes "
@@ -191,23 +230,35 @@ class _Study:
         return fit
 
 
+def _sandwich(fit: Any) -> np.ndarray:
+    """The HC3 covariance. For a GLM statsmodels has only HC0, which a few heavy rows make too small."""
+    model = fit.model
+    pulls = model.exog @ fit.normalized_cov_params
+    leverage = (
+        np.einsum("ij,ij->i", pulls, model.exog) * model.var_weights * model.family.variance(fit.mu)
+    )
+    residuals = model.var_weights * fit.resid_response / (1 - leverage).clip(1e-6)
+    pulls *= (residuals * np.sqrt(model.freq_weights))[:, None]
+    return pulls.T @ pulls
+
+
 def _interval(name: str, figures: np.ndarray) -> Row:
     return dict(zip((name, f"{name}_low", f"{name}_high"), figures.tolist(), strict=True))
 
 
 def _marginal_effect(
-    fit: Any, design: np.ndarray, weights: np.ndarray, term: int, groups: int
+    fit: Any, covariance: np.ndarray, weights: np.ndarray, term: int, groups: int
 ) -> np.ndarray:
     """The mean change of the chance of selection, if everyone were in a group and not in the reference.
 
     Shape (3,): the figure and its 95% limits, by the delta method.
     """
-    rows, effect, gradient = design.copy(), 0.0, np.zeros(design.shape[1])
+    rows, effect, gradient = fit.model.exog.copy(), 0.0, np.zeros(len(covariance))
     rows[:, 1 : groups + 1] = 0
     for member, sign in ((0, -1), (1, 1)):
         rows[:, term] = member
         chance = expit(rows @ fit.params)
         effect += sign * weights @ chance
         gradient += sign * (weights * chance * (1 - chance)) @ rows
-    margin = _NORMAL * np.sqrt(gradient @ fit.cov_params() @ gradient)
+    margin = _NORMAL * np.sqrt(gradient @ covariance @ gradient)
     return np.array([effect, effect - margin, effect + margin])

@@ -37,6 +37,8 @@ class Request:
     thresholds: Sequence[float]
     by: Sequence[str]
     controls: Sequence[str]
+    numeric: dict[str, bool]
+    """For the controls of which the user said so, whether each is a number or categories."""
     label: str | None
     label_favorable: Any
     unfavorable: Any
@@ -63,7 +65,7 @@ class Request:
 
 
 class Counts(NamedTuple):
-    """For one attribute. Unless it says otherwise, an array is `Membership.sums`: shape (3, groups)."""
+    """For one attribute. Unless it says otherwise, an array is `Membership.sums`: shape (4, groups)."""
 
     outcome: Selection
     without_outcome: np.ndarray
@@ -72,7 +74,8 @@ class Counts(NamedTuple):
     segments: list[Selection]
     above_median: np.ndarray | None
     moments: np.ndarray | None
-    """Shape (2, groups): the sums of the scores' distances from `Plan.centre`, and of their squares."""
+    """Shape (4, groups): the sums of the scores' distances from `Plan.centre`, and of their squares;
+    and the same in `Plan.unit`s, with the weights squared."""
     sweep: list[Selection]
     errors: list[np.ndarray]
     score_products: np.ndarray | None
@@ -103,6 +106,8 @@ class Plan:
     crossings: dict[tuple[int, ...], np.ndarray] = field(default_factory=dict)
     """For some attributes together, the combinations of groups that occur."""
     centre: float = 0.0
+    unit: float = 1.0
+    """A power of two about as large as the scores. It keeps their weighted squares finite."""
     median: float = 0.0
     """That of the scores times `sign`."""
     cutoffs: Sequence[float] = ()
@@ -180,7 +185,7 @@ class Plan:
         segment = self.segments.codes(frame) if self.segments else np.zeros(0, int)
         segments = range(len(self.segments.cells) if self.segments else 0)
         centred, errors = np.where(scored, scores - self.centre, 0.0), []
-        judged = known
+        distances, judged = ((centred, 1), (centred / self.unit, 2)), known
         if self.label:
             deserved, judged = self.label.rows(frame)
             judged &= known
@@ -197,7 +202,9 @@ class Plan:
                 ungrouped=one.ungrouped(known),
                 segments=[Selection.of(one, selected, known & (segment == i)) for i in segments],
                 above_median=one.sums(above, scored) if request.score else None,
-                moments=np.array([one.totals(centred), one.totals(centred**2)])
+                moments=np.array(
+                    [one.totals(x**k, power) for x, power in distances for k in (1, 2)]
+                )
                 if request.score
                 else None,
                 sweep=[
