@@ -10,8 +10,8 @@ from streaming import write_parts
 
 from proxylens import audit, impact, parse_rule
 from proxylens.disparity.certificate.bounds import _bounded
-from proxylens.disparity.proportions import exact_interval, gap_p_value, ratio_interval, stratified
-from proxylens.disparity.rates import Selection, rates_of
+from proxylens.comparisons.proportions import exact_interval, gap_p_value, ratio_interval, stratified
+from proxylens.comparisons.ratios import Selection, rates_of
 from proxylens.groups import Membership
 
 CHANCES = ["a", "b"]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.disparity.rates import Selection, Yardstick, compare
+from proxylens.comparisons.ratios import Selection, Yardstick, compare
 from proxylens.gaps.panel import Effect
 from proxylens.groups import SMALL_GROUP, Groups, Membership
 from proxylens.groups.segments import Segments

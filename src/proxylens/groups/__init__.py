@@ -21,7 +21,6 @@ from proxylens.groups.membership import Groups, Membership
 from proxylens.groups.options import GroupOptions, PopulationOptions
 from proxylens.groups.population import Population, combined_codes, intersection
 from proxylens.groups.reading import count_groups, counted_population, read_population
-from proxylens.groups.references import named_references
 
 __all__ = [
     "MAX_GROUPS",
@@ -45,7 +44,6 @@ __all__ = [
     "intersection",
     "is_large",
     "members_of",
-    "named_references",
     "outcome_strata",
     "read_population",
 ]

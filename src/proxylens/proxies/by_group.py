@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxylens.disparity.impact.result import Impact, ungrouped_row
-from proxylens.disparity.rates import Row, Selection, compare, segment_tables
+from proxylens.comparisons.ratios import Row, Selection, compare, segment_tables
 from proxylens.errors import quote
 from proxylens.gaps.screen import count_selected, groups_of, selection_of, yardstick_of
 from proxylens.groups import Membership

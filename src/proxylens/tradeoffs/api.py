@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from proxylens.disparity.rates import TABLE_COLUMNS
+from proxylens.comparisons.ratios import TABLE_COLUMNS
 from proxylens.edits.goal import Goal
 from proxylens.edits.pricing import CostRows
 from proxylens.edits.promises import require_movable_level

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxylens.disparity.rates import Row, Selection, compare
+from proxylens.comparisons.ratios import Row, Selection, compare
 from proxylens.edits.costs import top_chances
 from proxylens.edits.goal import Goal
 from proxylens.gaps.screen import groups_of, yardstick_of

@@ -16,18 +16,13 @@ from proxylens.disparity.guessing import MAX_ROWS, is_unlearnable
 from proxylens.disparity.options import DecisionOptions
 from proxylens.disparity.orders import ordered_columns
 from proxylens.disparity.outcomes import Outcome, outcome_in
-from proxylens.disparity.proportions import Rate
-from proxylens.disparity.rates import highest, rates_of
+from proxylens.comparisons.proportions import Rate
+from proxylens.comparisons.ratios import rates_of
+from proxylens.comparisons.references import highest
 from proxylens.errors import InputError, check_seed, listing, quote
 from proxylens.files import paths_among
-from proxylens.groups import (
-    Membership,
-    Population,
-    attribute_columns,
-    attribute_names,
-    named_references,
-    read_population,
-)
+from proxylens.groups import Membership, Population, attribute_columns, attribute_names, read_population
+from proxylens.comparisons.references import named_references
 from proxylens.options import takes
 from proxylens.privacy import Census
 from proxylens.progress import track

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from proxylens.disparity.guessing import FOLDS, Guesser, balanced_error
-from proxylens.disparity.proportions import ALPHA, Rate, exact_interval
-from proxylens.disparity.rates import Row
+from proxylens.comparisons.proportions import ALPHA, Rate, exact_interval
+from proxylens.comparisons.ratios import Row
 
 _FEWEST_ROWS = 2 * FOLDS
 

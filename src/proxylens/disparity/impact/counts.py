@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from proxylens.disparity.outcomes import Outcome, checked_scores
-from proxylens.disparity.rates import Selection
+from proxylens.comparisons.ratios import Selection
 from proxylens.groups import (
     Groups,
     Membership,

@@ -8,8 +8,8 @@ import pandas as pd
 
 from proxylens.disparity.impact import scores as extra
 from proxylens.disparity.impact.adjusted import ADJUSTED_COLUMNS
-from proxylens.disparity.proportions import ALPHA
-from proxylens.disparity.rates import STRATIFIED_COLUMNS, TABLE_COLUMNS, Row
+from proxylens.comparisons.proportions import ALPHA
+from proxylens.comparisons.ratios import STRATIFIED_COLUMNS, TABLE_COLUMNS, Row
 from proxylens.files import PathLike
 from proxylens.report.disclosure import is_small
 from proxylens.report.result import Result, records, table_of, write_csv

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from proxylens.disparity.impact.counts import Counts, Plan
-from proxylens.disparity.rates import Row, Yardstick, compare, comparisons, highest, rates_of
+from proxylens.comparisons.ratios import Row, Yardstick, compare, comparisons, rates_of
+from proxylens.comparisons.references import highest
 from proxylens.groups import Groups
 from proxylens.groups.estimated import Regressed
 

@@ -18,7 +18,7 @@ from sklearn.svm import LinearSVC
 
 from proxylens.disparity.guessing import Guesser, balanced_error
 from proxylens.disparity.outcomes import outcome_in
-from proxylens.disparity.rates import Row
+from proxylens.comparisons.ratios import Row
 from proxylens.disparity.removal.result import TABLES
 from proxylens.disparity.remover import DisparateImpactRemover
 from proxylens.disparity.table_repair import is_plain_number

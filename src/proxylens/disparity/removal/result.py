@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from proxylens.disparity.rates import Row
+from proxylens.comparisons.ratios import Row
 from proxylens.files import Written
 from proxylens.report.result import Result, records, table_of
 

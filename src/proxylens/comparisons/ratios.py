@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxylens.disparity import proportions
-from proxylens.disparity.proportions import ALPHA, Rate
+from proxylens.comparisons import proportions
+from proxylens.comparisons.proportions import ALPHA, Rate
 from proxylens.groups import Groups, Membership, is_large
 from proxylens.groups.estimated import Regressed
 from proxylens.groups.options import TAU

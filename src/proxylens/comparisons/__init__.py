@@ -1,0 +1,1 @@
+"""Who is compared with whom, and what fails. Audit, impact, repair and alternatives all use this."""
