@@ -32,7 +32,7 @@ def pytest_collection_finish():
 def one_date():
     """Results that are made on either side of midnight are still alike."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("proxylens.report.result._today", lambda: "2026-03-04")
+        patch.setattr("proxylens.results.result._today", lambda: "2026-03-04")
         yield
 
 

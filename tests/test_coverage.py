@@ -9,9 +9,14 @@ import statsmodels.api as sm
 from streaming import write_parts
 
 from proxylens import audit, impact, parse_rule
-from proxylens.disparity.certificate.bounds import _bounded
-from proxylens.comparisons.proportions import exact_interval, gap_p_value, ratio_interval, stratified
+from proxylens.comparisons.proportions import (
+    exact_interval,
+    gap_p_value,
+    ratio_interval,
+    stratified,
+)
 from proxylens.comparisons.ratios import Selection, rates_of
+from proxylens.disparity.certificate.bounds import _bounded
 from proxylens.groups import Membership
 
 CHANCES = ["a", "b"]

@@ -5,11 +5,10 @@ import hashlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypedDict
 
-from proxylens.results.record import FileRecord
 from proxylens.errors import InputError
 from proxylens.folders import files_at, is_pattern, root_of
+from proxylens.results.record import FileRecord
 from proxylens.staging import Output, submit
 
 PathLike = str | os.PathLike[str]

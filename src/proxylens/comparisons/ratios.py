@@ -1,55 +1,25 @@
 """Rates by group, each set against a reference group's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import isnan, nan, sqrt
-from typing import Any, NamedTuple
+from math import isnan, nan
+from typing import NamedTuple
 
 import numpy as np
 
 from proxylens.comparisons import proportions
-from proxylens.comparisons.proportions import ALPHA, Rate
-from proxylens.groups import Groups, Membership, is_large
+from proxylens.comparisons.proportions import ALPHA, NORMAL, Rate
+from proxylens.comparisons.references import reference_of_rates
+from proxylens.groups import Groups, Membership
 from proxylens.groups.estimated import Regressed
 from proxylens.groups.options import TAU
-from proxylens.measures.criteria import NORMAL
+from proxylens.results.impact import Ratio, RegressedRatio, StratifiedRatio
+from proxylens.results.record import Scope, Verdict
+from proxylens.text import Label, Text, say
 from proxylens.words import tau_text
 
-Row = dict[str, Any]
 _FAR_UNDER = 0.1
 """An estimated group passes only if a ratio this far under tau is ruled out."""
-TABLE_COLUMNS = (
-    "protected",
-    "group",
-    "n",
-    "selected",
-    "rate",
-    "ratio",
-    "ratio_low",
-    "ratio_high",
-    "p_value",
-    "shortfall",
-    "below_four_fifths",
-    "status",
-    "reference",
-    "rate_low",
-    "rate_high",
-    "denial_odds_ratio",
-    "test",
-    "reason",
-    "effective_n",
-)
-STRATIFIED_COLUMNS = (
-    "protected",
-    "group",
-    "reference",
-    "segments",
-    "ratio",
-    "ratio_low",
-    "ratio_high",
-    "p_value",
-    "status",
-)
 
 
 def rates_of(sums: np.ndarray) -> list[Rate]:
@@ -119,24 +89,19 @@ class Yardstick:
     tau: float = TAU
     tables: int = 1
     """How many tables of rates share the error rate."""
+    scope: Scope = Scope()
 
     def shared(self, tables: int) -> "Yardstick":
         return replace(self, tables=self.tables * tables)
 
 
-def highest(rates: Sequence[Rate]) -> int:
-    """The group with the highest rate among those that are not small, or among all if all are."""
-    present = [i for i, rate in enumerate(rates) if rate.n]
-    large = [i for i in present if is_large(rates[i].effective)]
-    return max(large or present or [0], key=lambda i: (rates[i].value, rates[i].n))
-
-
-def comparisons(groups: int, named: bool) -> int:
+def count_of_tests(groups: int, named: bool) -> int:
     """A reference that was picked for being highest could have been any group."""
     return 1 if named else max(groups * (groups - 1) // 2, 1)
 
 
-def status_of(ratio: float, below: bool | None, p_value: float) -> str:
+def status_of(ratio: float, below: bool | None, p_value: float) -> Verdict:
+    """A ratio fails if it is `below` tau by more than chance."""
     if isnan(ratio):
         return "inconclusive"
     if not below:
@@ -144,181 +109,186 @@ def status_of(ratio: float, below: bool | None, p_value: float) -> str:
     return "found" if p_value < ALPHA else "inconclusive"
 
 
+def gravest(statuses: Iterable[Verdict | None]) -> Verdict:
+    """The verdict over several comparisons."""
+    present = set(statuses)
+    if "found" in present:
+        return "found"
+    return "inconclusive" if "inconclusive" in present else "none_found"
+
+
 def compare(
     groups: Groups, rates: Sequence[Rate], yardstick: Yardstick, regressed: Regressed | None = None
-) -> list[Row]:
+) -> list[Ratio]:
     """A row for each group that has people. For estimated groups, `rates` are the milder bound."""
     named, tau = yardstick.named, yardstick.tau
-    reference = highest(rates) if named is None else named
+    reference = reference_of_rates(rates, named)
     present = [i for i, rate in enumerate(rates) if rate.n]
-    tests = comparisons(len(present), named is not None) * yardstick.tables
-    rows = []
-    for i in present:
-        rate = rates[i]
+    tests = count_of_tests(len(present), named is not None) * yardstick.tables
+    undefined, rows = _undefined(rates, reference, len(present)), []
+    for group in present:
+        rate = rates[group]
         low, high = proportions.exact_interval(rate)
-        row: Row = dict.fromkeys(TABLE_COLUMNS, nan) | {
-            "protected": groups.name,
-            "group": groups.labels[i],
-            "reference": groups.labels[reference],
-            "n": rate.n,
-            "effective_n": rate.effective,
-            "selected": rate.selected,
-            "rate": rate.value,
-            "rate_low": low,
-            "rate_high": high,
-            "below_four_fifths": None,
-            "test": None,
-            "reason": _undefined(rates, reference, len(present)),
-        }
-        if not row["reason"]:
-            row |= _against(rate, rates[reference], tests, i == reference, tau)
-        row["status"] = status_of(row["ratio"], row["below_four_fifths"], row["p_value"])
-        if row["status"] == "inconclusive" and not row["reason"]:
-            row["reason"] = f"The ratio is below {tau_text(tau)}, but the gap could be chance."
+        row = Ratio(
+            protected=groups.name,
+            group=groups.labels[group],
+            reference=groups.labels[reference],
+            scope=yardstick.scope,
+            n=rate.n,
+            effective_n=rate.effective,
+            selected=rate.selected,
+            rate=rate.value,
+            rate_low=low,
+            rate_high=high,
+            status="inconclusive",
+            reason=undefined,
+        )
+        if not undefined:
+            row = _against(row, rate, rates[reference], tests, tau)
         if regressed is not None:
-            row |= _other_bound(row, _regressed_ratio(regressed, rates, [i, reference]), tau)
+            row = _with_other_bound(row, regressed, group, reference, tau)
         rows.append(row)
     # A group too small to be the reference can still be plainly favoured over it.
-    if named is None and any(row["ratio"] > 1 / tau and row["p_value"] < ALPHA for row in rows):
-        reason = (
-            f"The reference group's rate is under {tau_text(tau)} of a small group's. "
-            "Name that one as the reference."
+    if named is None and any(row.ratio > 1 / tau and row.p_value < ALPHA for row in rows):
+        reason = say(
+            "The reference group's rate is under {} of a small group's. Name that one as the reference.",
+            tau_text(tau),
         )
-        rows[present.index(reference)].update(status="inconclusive", reason=reason)
+        position = present.index(reference)
+        rows[position] = replace(rows[position], status="inconclusive", reason=reason)
     return rows
 
 
-def _regressed_ratio(
-    regressed: Regressed, rates: Sequence[Rate], pair: list[int]
-) -> tuple[float, float, float]:
-    """A group's ratio to its reference by regression, and its limits. `pair` has those two.
-
-    The sandwich estimate is too small where a group has few rows with one outcome. So each mean
-    reaches at least as far as the exact interval of as many people of known group would.
-    """
-    means, covariance = regressed.means[pair], regressed.covariance[np.ix_(pair, pair)]
-    if isnan(means[0]) or not means[1] > 0:
-        return nan, nan, nan
-    if pair[0] == pair[1]:
-        return 1.0, 1.0, 1.0
-    ratio, errors = max(means[0] / means[1], 0.0), np.sqrt(np.diag(covariance).clip(0))
-    correlation = np.clip(covariance[0, 1] / (errors.prod() or 1), -1, 1)
-    reaches = []
-    for i, mean, error in zip(pair, means.clip(0, 1), errors, strict=True):
-        known = Rate(1, mean, regressed.informed[i], rates[i].side_weights)
-        reaches.append(np.abs(proportions.exact_interval(known) - mean).clip(NORMAL * error))
-    # The ratio is lowest where the group's mean is low and the reference's is high.
-    down, up = (
-        sqrt(max(top**2 + bottom**2 - 2 * correlation * top * bottom, 0)) / means[1]
-        for top, bottom in zip(reaches[0], ratio * reaches[1][::-1], strict=True)
-    )
-    return ratio, max(ratio - down, 0.0), ratio + up
-
-
-def _other_bound(row: Row, regressed: tuple[float, float, float], tau: float) -> Row:
-    """The ratio by regression, and what it means for the row's status. Both bounds must agree."""
-    (ratio, low, high), reason = regressed, None
-    if row["group"] == row["reference"] or isnan(row["ratio"]):
-        pass
-    elif isnan(ratio):
-        reason = "The probabilities do not tell these two groups apart."
-    elif row["status"] == "found":
-        reason = (
-            None
-            if ratio < tau
-            else f"Regressing the outcome on the probabilities gives {ratio:.2f}."
-        )
-    elif row["status"] == "none_found" and ratio < tau:
-        reason = (
-            "Weighting by probabilities pulls the ratio toward 1. Regressing the outcome on them "
-            f"gives {ratio:.2f}, which is below {tau_text(tau)}."
-        )
-    elif row["status"] == "none_found" and low < tau - _FAR_UNDER:
-        reason = (
-            f"The probabilities say too little about this group to rule out a ratio of {low:.2f}. "
-            "More rows would help, and so would adding its column to another group's."
-        )
-    bounds = {
-        "ratio_regressed": ratio,
-        "ratio_regressed_low": low,
-        "ratio_regressed_high": high,
-    }
-    return bounds | ({"status": "inconclusive", "reason": reason} if reason else {})
-
-
-def _undefined(rates: Sequence[Rate], reference: int, present: int) -> str | None:
+def _undefined(rates: Sequence[Rate], reference: int, present: int) -> Text | None:
     if not any(rate.selected for rate in rates):
-        return "The ratio is undefined: nobody was selected."
+        return say("The ratio is undefined: nobody was selected.")
     if not rates[reference].n or present < 2:
-        return "The ratio is undefined: there is no other group to compare with."
+        return say("The ratio is undefined: there is no other group to compare with.")
     if not rates[reference].selected:
-        return "The ratio is undefined: nobody in the reference group was selected."
+        return say("The ratio is undefined: nobody in the reference group was selected.")
     return None
 
 
-def _against(rate: Rate, reference: Rate, tests: int, itself: bool, tau: float) -> Row:
+def _against(row: Ratio, rate: Rate, reference: Rate, tests: int, tau: float) -> Ratio:
+    """The row, with its ratio and status. `tests` is how many comparisons share the error rate."""
+    itself = row.group == row.reference
     low, high = (1.0, 1.0) if itself else proportions.ratio_interval(rate, reference, ALPHA / tests)
-    test = "z" if proportions.is_large(rate, reference) else "exact"
-    return {
-        "ratio": rate.selected * reference.n / (reference.selected * rate.n),
-        "ratio_low": low,
-        "ratio_high": high,
-        "p_value": 1.0 if itself else min(proportions.gap_p_value(rate, reference) * tests, 1.0),
-        "shortfall": max(rate.n * reference.selected / reference.n - rate.selected, 0.0),
-        "below_four_fifths": proportions.is_below(rate, reference, tau),
-        "denial_odds_ratio": proportions.denial_odds_ratio(rate, reference),
-        "test": None if itself else test,
-    }
+    ratio = rate.selected * reference.n / (reference.selected * rate.n)
+    p_value = 1.0 if itself else min(proportions.gap_p_value(rate, reference) * tests, 1.0)
+    below = proportions.is_below(rate, reference, tau)
+    status = status_of(ratio, below, p_value)
+    chance = say("The ratio is below {}, but the gap could be chance.", tau_text(tau))
+    return replace(
+        row,
+        ratio=ratio,
+        ratio_low=low,
+        ratio_high=high,
+        p_value=p_value,
+        shortfall=max(rate.n * reference.selected / reference.n - rate.selected, 0.0),
+        below_four_fifths=below,
+        denial_odds_ratio=proportions.denial_odds_ratio(rate, reference),
+        test=None if itself else "z" if proportions.is_large(rate, reference) else "exact",
+        status=status,
+        reason=chance if status == "inconclusive" else None,
+    )
 
 
-def compare_within(
-    groups: Groups, segments: Sequence[Sequence[Rate]], yardstick: Yardstick
-) -> list[Row]:
-    """Each group against the reference, among people in the same segment.
+def _with_other_bound(
+    row: Ratio, regressed: Regressed, group: int, reference: int, tau: float
+) -> Ratio:
+    """The row, with the ratio by regression. It keeps its status only if both bounds agree."""
+    mean, base = regressed.means[[group, reference]]
+    ratio = max(mean / base, 0.0) if base > 0 else nan
+    margin = NORMAL * regressed.contrast(group, reference, ratio)[1] / base if base > 0 else nan
+    bound = RegressedRatio(
+        ratio_regressed=ratio,
+        ratio_regressed_low=max(ratio - margin, 0.0),
+        ratio_regressed_high=ratio + margin,
+    )
+    if group != reference and not isnan(row.ratio) and (why := _disagreement(row, bound, tau)):
+        row = replace(row, status="inconclusive", reason=why)
+    return replace(row, regressed=bound)
 
-    The group that is highest overall need not be so within segments, so the reference is the one
-    with the most selected for the number that its segments' rates would give it.
-    """
-    indices, named = range(len(groups.labels)), yardstick.named
-    pooled = [sum(r.selected for r in rates) / (sum(r.n for r in rates) or 1) for rates in segments]
-    standing = [
-        Rate(
-            sum(rates[g].n * rate for rates, rate in zip(segments, pooled, strict=True)),
-            sum(rates[g].selected for rates in segments),
-            sum(rates[g].effective for rates in segments),
+
+def _disagreement(row: Ratio, bound: RegressedRatio, tau: float) -> Text | None:
+    """Why the regression does not bear out the row's status, if it does not."""
+    ratio, low = bound.ratio_regressed, bound.ratio_regressed_low
+    if isnan(ratio):
+        return say("The probabilities do not tell these two groups apart.")
+    if row.status == "found" and ratio >= tau:
+        return say("Regressing the outcome on the probabilities gives {:.2f}.", ratio)
+    if row.status == "none_found" and ratio < tau:
+        return say(
+            "Weighting by probabilities pulls the ratio toward 1. Regressing the outcome on them "
+            "gives {:.2f}, which is below {}.",
+            ratio,
+            tau_text(tau),
         )
-        for g in indices
-    ]
-    reference = highest(standing) if named is None else named
-    tests, rows = comparisons(len(indices), named is not None) * yardstick.tables, []
-    for group in indices:
-        pairs = [
-            (rates[group], rates[reference])
-            for rates in segments
-            if rates[group].n and rates[reference].n
-        ]
-        if group != reference:
-            ratio, low, high, p_value = proportions.stratified(pairs, ALPHA / tests)
-            p_value = min(p_value * tests, 1.0)
-            status = status_of(ratio, ratio < yardstick.tau - 1e-12, p_value)
-            labels = groups.labels[group], groups.labels[reference]
-            values = (groups.name, *labels, len(pairs), ratio, low, high, p_value, status)
-            rows.append(dict(zip(STRATIFIED_COLUMNS, values, strict=True)))
+    if row.status == "none_found" and low < tau - _FAR_UNDER:
+        return say(
+            "The probabilities say too little about this group to rule out a ratio of {:.2f}. "
+            "More rows would help, and so would adding its column to another group's.",
+            low,
+        )
+    return None
+
+
+def compare_in_segments(
+    groups: Groups, segments: Mapping[Label, Selection], yardstick: Yardstick
+) -> list[Ratio]:
+    """The table of ratios in each segment."""
+    rows = []
+    for label, selection in segments.items():
+        scope = Scope(label, yardstick.scope.threshold, segmented=True)
+        in_segment = replace(yardstick.shared(len(segments)), scope=scope)
+        rows += compare(groups, selection.rates, in_segment, selection.regressed)
     return rows
 
 
-def segment_tables(
-    groups: Groups, segments: Mapping[Any, Selection], yardstick: Yardstick
-) -> dict[str, list[Row]]:
-    """By name: the table of ratios in each segment, and that over all segments."""
-    each = yardstick.shared(len(segments))
-    rows = [
-        row | {"segment": label}
-        for label, own in segments.items()
-        for row in compare(groups, own.rates, each, own.regressed)
+def compare_across_segments(
+    groups: Groups, selections: Iterable[Selection], yardstick: Yardstick
+) -> list[StratifiedRatio]:
+    """Each group against the reference, among people in the same segment."""
+    segments, named = [selection.rates for selection in selections], yardstick.named
+    if not segments:
+        return []
+    reference = reference_of_rates(_standings(segments), named)
+    tests, rows = count_of_tests(len(groups.labels), named is not None) * yardstick.tables, []
+    for group, label in enumerate(groups.labels):
+        if group == reference:
+            continue
+        pairs = [(rates[group], rates[reference]) for rates in segments]
+        pairs = [(rate, other) for rate, other in pairs if rate.n and other.n]
+        ratio, low, high, p_value = proportions.stratified(pairs, ALPHA / tests)
+        p_value = min(p_value * tests, 1.0)
+        rows.append(
+            StratifiedRatio(
+                protected=groups.name,
+                group=label,
+                reference=groups.labels[reference],
+                scope=yardstick.scope,
+                segments=len(pairs),
+                ratio=ratio,
+                ratio_low=low,
+                ratio_high=high,
+                p_value=p_value,
+                status=status_of(ratio, ratio < yardstick.tau - 1e-12, p_value),
+            )
+        )
+    return rows
+
+
+def _standings(segments: Sequence[Sequence[Rate]]) -> list[Rate]:
+    """For each group, those selected over the number that its segments' rates would give it.
+
+    The group that is highest overall need not be so within segments.
+    """
+    pooled = [sum(r.selected for r in rates) / (sum(r.n for r in rates) or 1) for rates in segments]
+    return [
+        Rate(
+            sum(rate.n * overall for rate, overall in zip(of_group, pooled, strict=True)),
+            sum(rate.selected for rate in of_group),
+            sum(rate.effective for rate in of_group),
+        )
+        for of_group in zip(*segments, strict=True)
     ]
-    rates = [own.rates for own in segments.values()]
-    return {
-        "segments": rows,
-        "stratified": compare_within(groups, rates, yardstick) if rates else [],
-    }

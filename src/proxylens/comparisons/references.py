@@ -1,12 +1,30 @@
-"""The groups that a user names to compare the others with."""
+"""The group that the others are compared with. Nothing else picks one."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from proxylens.comparisons.proportions import Rate
 from proxylens.errors import InputError, listing, quote
+from proxylens.groups import is_large
 from proxylens.groups.attribute import Attribute
 from proxylens.groups.membership import Groups
 from proxylens.tables import Spellings
+
+
+def reference_of_rates(rates: Sequence[Rate], named: int | None) -> int:
+    """The named group; else that with the highest rate among those that are not small, if any is."""
+    if named is not None:
+        return named
+    present = [i for i, rate in enumerate(rates) if rate.n]
+    large = [i for i in present if is_large(rates[i].effective)]
+    return max(large or present or [0], key=lambda i: (rates[i].value, rates[i].n))
+
+
+def reference_of_gaps(sizes: np.ndarray, named: int | None) -> int:
+    """The named group, or else the largest. `sizes` has shape (groups,)."""
+    return int(sizes.argmax()) if named is None else named
 
 
 def named_references(reference: Any, attributes: Sequence[Attribute | Groups]) -> list[int | None]:

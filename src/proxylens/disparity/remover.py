@@ -28,7 +28,7 @@ from proxylens.groups import (
     attribute_names,
     read_population,
 )
-from proxylens.report.result import plain
+from proxylens.results.entries import plain
 from proxylens.tables import Column, Table, load_table
 from proxylens.tables.columns import locate
 from proxylens.tables.spellings import listed, listed_text

@@ -82,7 +82,9 @@ def _cost_warning(lost: float, most: float, same_table: bool) -> Text:
         lost,
         most,
     )
-    flattered = say("If the model was trained on these rows, the loss is overstated: give a test table.")
+    flattered = say(
+        "If the model was trained on these rows, the loss is overstated: give a test table."
+    )
     return run_on([warning, flattered]) if same_table else warning
 
 

@@ -10,10 +10,10 @@ from proxylens.errors import quote
 from proxylens.groups import Membership, Population
 from proxylens.measures.context import SearchContext
 from proxylens.measures.labels import auc_of
-from proxylens.program import Program, Quantity, Run, ScoredRun, Scorer
 from proxylens.privacy import too_few
+from proxylens.program import Program, Quantity, Run, ScoredRun, Scorer
 from proxylens.results.repair import Performance, RateChange
-from proxylens.text import Text, at_most, group_figure, public, say
+from proxylens.text import Text, at_most, group_figure, public, say, total_figure
 from proxylens.words import group_name, percent
 
 _NAMED_GROUPS = 6
@@ -166,7 +166,13 @@ class Costs:
         """On a large change of volume, and on the groups that are or may be worse off."""
         found, overall, subject = [], self.performance[2], self._subject
         if abs(overall.after - overall.before) > abs(overall.before) / 5:
-            found.append(say("The {} moves by over a fifth, from {}.", subject, self._move(overall)))
+            found.append(
+                say(
+                    "The {} moves by over a fifth, from {}.",
+                    subject,
+                    total_figure(self._move(overall)),
+                )
+            )
         sign = -1 if self._regression and not self._target else 1
 
         def loss(row: RateChange) -> float:

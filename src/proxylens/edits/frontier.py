@@ -15,7 +15,12 @@ from proxylens.edits.start import Start
 from proxylens.errors import check_share
 from proxylens.progress import track
 from proxylens.proxies.auditor import Examination
-from proxylens.results.repair import ClassifierFigures, FrontierPoint, RegressionFigures, RepairSummary
+from proxylens.results.repair import (
+    ClassifierFigures,
+    FrontierPoint,
+    RegressionFigures,
+    RepairSummary,
+)
 from proxylens.text import Expression, Label
 
 USUAL_EPSILONS = (0.2, 0.1, 0.05, 0.03, 0.02, 0.01)
@@ -66,8 +71,13 @@ def _point(start: Start, goal: Goal, costed: CostRows, settings: RepairOptions) 
 
 def _as_if_unrepaired(repair: RepairSummary) -> RepairSummary:
     """With the original's figures in place of the repaired model's."""
-    performance = (replace(row, after=row.before, after_at_equal_volume=row.before) for row in repair.performance)
-    rates = (replace(row, after=row.before, after_at_equal_volume=row.before) for row in repair.rates)
+    performance = (
+        replace(row, after=row.before, after_at_equal_volume=row.before)
+        for row in repair.performance
+    )
+    rates = (
+        replace(row, after=row.before, after_at_equal_volume=row.before) for row in repair.rates
+    )
     return replace(
         repair,
         edits=(),
@@ -102,7 +112,9 @@ def _row(repair: RepairSummary, epsilon: float | None, strongest: _Strongest) ->
             accuracy=fit, auc=ranking, approval_rate=volume, accuracy_at_equal_volume=equal
         )
         return replace(point, classifier=figures)
-    amounts = RegressionFigures(loss=fit, r2=ranking, mean_output=volume, loss_at_equal_volume=equal)
+    amounts = RegressionFigures(
+        loss=fit, r2=ranking, mean_output=volume, loss_at_equal_volume=equal
+    )
     return replace(point, regression=amounts)
 
 

@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple
 
-from proxylens.results.repair import EditRow
 from proxylens.edits.editors.base import WHOLE_COLUMNS
 from proxylens.edits.goal import Goal
 from proxylens.edits.kinds import EDITORS, fitter_of
@@ -21,6 +20,7 @@ from proxylens.progress import track
 from proxylens.proxies.auditor import Examination
 from proxylens.proxies.detect import Detection
 from proxylens.proxies.findings import rank
+from proxylens.results.repair import EditRow
 from proxylens.searches.pieces import Candidate
 
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from proxylens.comparisons.proportions import NORMAL
 from proxylens.gaps.studied import Studied
 from proxylens.groups import Attribute, Membership, Population
 from proxylens.groups.estimated import Regressed
 from proxylens.measures.context import SearchContext
-from proxylens.measures.criteria import NORMAL
 from proxylens.measures.influence import Influence, influences
 from proxylens.measures.reader import Reader
 from proxylens.tables.codes import representatives

@@ -11,6 +11,7 @@ from proxylens.groups import SMALL_GROUP, Groups, Membership
 from proxylens.groups.segments import Segments
 from proxylens.measures.context import SearchContext
 from proxylens.measures.reader import Reader
+from proxylens.text import Text
 
 
 class Failure(NamedTuple):
@@ -21,7 +22,7 @@ class Failure(NamedTuple):
     ratio: float
     gap: float
     """The other's rate, less the group's."""
-    doubt: str | None = None
+    doubt: Text | None = None
     """For an estimated group whose two bounds do not both fail, why it does not pass."""
 
 
@@ -35,7 +36,10 @@ class Screen(NamedTuple):
 def yardstick_of(context: SearchContext) -> Yardstick:
     segments = 1 if context.attribute.segment is None else context.brief.segments
     return Yardstick(
-        context.named_reference, context.criteria.tau, context.brief.thresholds * segments
+        context.named_reference,
+        context.criteria.tau,
+        context.brief.thresholds * segments,
+        context.scope,
     )
 
 
@@ -79,12 +83,12 @@ def screened(
             regressed = regressed._replace(means=regressed.means + sign * swapped.regressed.means)
     failures, too_small = [], []
     for row in compare(groups, rates, yardstick, regressed):
-        group, reference = groups.labels.index(row["group"]), groups.labels.index(row["reference"])
+        group, reference = groups.labels.index(row.group), groups.labels.index(row.reference)
         few = rates[group].effective < SMALL_GROUP
-        open_ = not groups.certain and row["status"] == "inconclusive" and group != reference
-        if row["status"] == "found" or (open_ and rates[reference].selected):
-            gap = rates[reference].value - row["rate"]
-            failures.append(Failure(group, reference, row["ratio"], gap, row["reason"]))
-        elif row["ratio_low"] < yardstick.tau or few:
+        open_ = not groups.certain and row.status == "inconclusive" and group != reference
+        if row.status == "found" or (open_ and rates[reference].selected):
+            gap = rates[reference].value - row.rate
+            failures.append(Failure(group, reference, row.ratio, gap, row.reason))
+        elif row.ratio_low < yardstick.tau or few:
             too_small.append(group)
     return Screen(sorted(failures, key=lambda one: one.ratio), too_small)

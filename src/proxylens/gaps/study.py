@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from proxylens.comparisons.proportions import ALPHA
 from proxylens.errors import MixedRowsError
 from proxylens.gaps.panel import Effect, Panel
 from proxylens.gaps.tracking import (
@@ -16,7 +17,6 @@ from proxylens.gaps.tracking import (
     standard_scores,
 )
 from proxylens.groups import Attribute
-from proxylens.measures.criteria import ALPHA
 from proxylens.measures.influence import Influence
 
 _TESTS = 2

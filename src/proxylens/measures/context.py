@@ -7,14 +7,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from proxylens.comparisons.references import reference_of_gaps
 from proxylens.groups import Attribute
 from proxylens.measures.association import Association, Tally, associate
 from proxylens.measures.coverage import Coverage
-from proxylens.results.record import Scope
 from proxylens.measures.criteria import Criteria
 from proxylens.measures.influence import Influence, influences, shares
 from proxylens.measures.rows import HeldRows, InMemory, Question, Rows, Totals
 from proxylens.program import Program, Run, Task
+from proxylens.results.record import Scope
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -119,8 +120,7 @@ class SearchContext:
     @property
     def reference(self) -> int:
         """The group that gaps are measured from: the named one, or else the largest."""
-        named = self.named_reference
-        return int(self.attribute.sizes[:-1].argmax()) if named is None else named
+        return reference_of_gaps(self.attribute.sizes[:-1], self.named_reference)
 
     @property
     def scope(self) -> Scope:

@@ -5,16 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from proxylens.comparisons.proportions import ALPHA
 from proxylens.groups import Attribute
 from proxylens.groups.options import TAU
 from proxylens.measures.association import Association
 from proxylens.measures.influence import Influence
 from proxylens.results.audit import Mode
 
-ALPHA = 0.05
-"""The chance of a false finding that a whole audit may have."""
-NORMAL = 1.96
-"""Standard errors to each side of a 95% interval."""
 GAMMA = 0.1
 
 

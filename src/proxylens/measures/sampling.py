@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv
 
+from proxylens.comparisons.proportions import ALPHA, NORMAL
 from proxylens.groups import Attribute
-from proxylens.measures.criteria import ALPHA, NORMAL, Criteria
+from proxylens.measures.criteria import Criteria
 from proxylens.measures.influence import Influence, influences
 from proxylens.measures.reader import Reader, Recipe
 

@@ -8,11 +8,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from proxylens.comparisons.references import named_references
 from proxylens.errors import InputError, quote
 from proxylens.files import paths_among
 from proxylens.formats import OpenModel, open_model
 from proxylens.groups import PopulationOptions, attribute_columns, count_groups, counted_population
-from proxylens.comparisons.references import named_references
 from proxylens.groups.compared import Compared, Who, compared_in
 from proxylens.groups.population import intersection_name
 from proxylens.measures.context import Brief, SearchContext

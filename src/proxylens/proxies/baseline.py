@@ -145,7 +145,9 @@ def _differences(baseline: AuditSummary, audit: AuditSummary) -> list[Text]:
                 say("The baseline had {} {}, so a change may be due to that.", public(name), value)
             )
     before, now = _searched(baseline), _searched(audit)
-    notes += [say("The baseline did not audit {}.", public(name)) for name in now if name not in before]
+    notes += [
+        say("The baseline did not audit {}.", public(name)) for name in now if name not in before
+    ]
     return notes + [
         say("The baseline also audited {}, which this audit does not.", public(name))
         for name in before

@@ -1,11 +1,18 @@
 """What the model gives each group: its rates of the favorable outcome, or its mean output."""
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from math import nan
+from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.disparity.impact.result import Impact, ungrouped_row
-from proxylens.comparisons.ratios import Row, Selection, compare, segment_tables
+from proxylens.comparisons.ratios import (
+    Selection,
+    compare,
+    compare_across_segments,
+    compare_in_segments,
+)
+from proxylens.disparity.impact.result import judged
 from proxylens.errors import quote
 from proxylens.gaps.screen import count_selected, groups_of, selection_of, yardstick_of
 from proxylens.groups import Membership
@@ -14,71 +21,67 @@ from proxylens.measures.context import SearchContext
 from proxylens.measures.labels import Labels
 from proxylens.measures.reader import Reader
 from proxylens.proxies.auditor import Auditor, Examination
+from proxylens.results.audit import GroupMean
+from proxylens.results.impact import (
+    ImpactSettings,
+    ImpactSummary,
+    Ratio,
+    StratifiedRatio,
+    Ungrouped,
+)
+from proxylens.results.record import Scope
 from proxylens.tables import Spellings
 
-MEAN_COLUMNS = (
-    "protected",
-    "group",
-    "reference",
-    "n",
-    "effective_n",
-    "exposure",
-    "mean",
-    "gap",
-    "mean_ratio",
-    "actual",
-    "expected",
-    "actual_to_expected",
-)
 
-
-def impact_of(auditor: Auditor, examined: Examination) -> Impact | None:
+def impact_of(auditor: Auditor, examined: Examination) -> ImpactSummary | None:
+    """The rates of the favorable outcome by group, if there is one and it was named."""
     task, settings, compared = examined.task, auditor.settings, auditor.data.compared
     if task.regression or not task.named:
         return None
     # A model that gives every row the same outcome may not have the favorable one at all.
     nobody = Spellings(task.outcomes).find(settings.favorable) is None
-    tables: dict[str, list[Row]] = {"table": [], "segments": [], "stratified": []}
+    table, in_segments, stratified = list[Ratio](), list[Ratio](), list[StratifiedRatio]()
     segments = compared.weighting.segments
-    for context in (one.context for one in examined.detections if not one.context.is_part):
-        selection = selection_of(context, task.target)
+    for context in (found.context for found in examined.detections if not found.context.is_part):
+        groups, selection = groups_of(context), selection_of(context, task.target)
+        yardstick = replace(yardstick_of(context), scope=Scope(threshold=context.scope.threshold))
         if nobody:
             selection = Selection(selection.sums * [[1], [0], [1], [0]])
-        own = {"table": _ratio_rows(context, selection)}
+        table += compare(groups, selection.rates, yardstick, selection.regressed)
         if segments and not nobody:
             counted = context.total(count_selected, Reader(context), task.target, segments)
-            own |= segment_tables(
-                groups_of(context),
-                dict(zip(segments.labels, counted, strict=True)),
-                yardstick_of(context),
-            )
-        tier = {key: value for key, value in context.place.items() if key != "segment"}
-        for name, rows in own.items():
-            tables[name] += [row | tier for row in rows]
-    facts = {
-        "pairs": [] if nobody else _pair_rows(examined),
-        "data": auditor.data.summary,
-        "settings": {
-            "selected": f"the model gives {quote(settings.favorable)}",
-            "by": " & ".join(settings.segment_columns) or None,
-            "tau": settings.tau,
-        },
-        "attributes": [ungrouped_row(one.name, int(one.people[-1])) for one in compared.attributes],
-    }
-    return Impact(tables, facts, [], tuple(auditor.paths.values()))
+            by_label = dict(zip(segments.labels, counted, strict=True))
+            in_segments += compare_in_segments(groups, by_label, yardstick)
+            stratified += compare_across_segments(groups, counted, yardstick)
+    summary = ImpactSummary(
+        verdict="none_found",
+        table=tuple(table),
+        segments=tuple(in_segments),
+        stratified=tuple(stratified),
+        pairs=() if nobody else tuple(_pair_rows(examined)),
+        data=auditor.data.record,
+        settings=ImpactSettings(
+            selected=f"the model gives {quote(settings.favorable)}",
+            by=" & ".join(settings.segment_columns) or None,
+            tau=settings.tau,
+        ),
+        attributes=tuple(
+            Ungrouped(name=attribute.name, rows_without_group=int(attribute.people[-1]))
+            for attribute in compared.attributes
+        ),
+        notes=(),
+    )
+    return judged(summary)
 
 
-def _ratio_rows(context: SearchContext, selection: Selection) -> list[Row]:
-    return compare(groups_of(context), selection.rates, yardstick_of(context), selection.regressed)
-
-
-def _pair_rows(examined: Examination) -> list[Row]:
+def _pair_rows(examined: Examination) -> list[Ratio]:
     """The ratios of each pair of attributes, for reports. They count toward no verdict."""
     rows = []
-    for context in (one.context for one in examined.detections):
+    for context in (found.context for found in examined.detections):
         if context.attribute.parts and context.attribute.segment is None:
-            own = _ratio_rows(context, selection_of(context, examined.task.target))
-            rows += [row | context.place for row in own]
+            selection = selection_of(context, examined.task.target)
+            groups, yardstick = groups_of(context), yardstick_of(context)
+            rows += compare(groups, selection.rates, yardstick, selection.regressed)
     return rows
 
 
@@ -96,7 +99,7 @@ class _Sums(NamedTuple):
     products: np.ndarray | None
 
 
-def mean_rows(auditor: Auditor, examined: Examination) -> list[Row]:
+def mean_rows(auditor: Auditor, examined: Examination) -> list[GroupMean]:
     """For a regression: a row for each group, in the whole table and in each segment."""
     if not examined.task.regression:
         return []
@@ -106,28 +109,31 @@ def mean_rows(auditor: Auditor, examined: Examination) -> list[Row]:
     return examined.context.gathered(lambda one: _means(one, labels), contexts)
 
 
-def _means(context: SearchContext, labels: Labels) -> list[Row]:
+def _means(context: SearchContext, labels: Labels) -> list[GroupMean]:
+    """A row for each group of one attribute, in one scope."""
     sums: _Sums = context.total(_add_up, Reader(context), labels)
     attribute, reference = context.attribute, context.reference
     with np.errstate(all="ignore"):
-        mean, unknown = sums.output / sums.exposure, np.full(len(sums.people), np.nan)
-        columns: dict[str, Any] = {
-            "n": sums.people,
-            "effective_n": sums.people.astype(float) ** 2 / sums.squares,
-            "exposure": sums.exposure if labels.exposure else unknown,
-            "mean": mean,
-            "gap": mean - mean[reference],
-            "mean_ratio": mean / mean[reference] if (mean > 0).all() else unknown,
-            "actual": sums.actual if labels.column else unknown,
-            "expected": sums.expected if labels.column else unknown,
-            "actual_to_expected": sums.actual / sums.expected,
-        }
-    if sums.products is not None:
-        columns["mean_regressed"] = Regressed.of(sums.products).means
+        mean, effective = sums.output / sums.exposure, sums.people.astype(float) ** 2 / sums.squares
+        ratio, against_expected = mean / mean[reference], sums.actual / sums.expected
+    regressed = None if sums.products is None else Regressed.of(sums.products).means
     return [
-        {"protected": attribute.name, "group": label, "reference": attribute.labels[reference]}
-        | {name: values[i].item() for name, values in columns.items()}
-        | context.place
+        GroupMean(
+            protected=attribute.name,
+            group=label,
+            reference=attribute.labels[reference],
+            scope=context.scope,
+            n=sums.people[i].item(),
+            effective_n=effective[i],
+            exposure=sums.exposure[i] if labels.exposure else nan,
+            mean=mean[i],
+            gap=mean[i] - mean[reference],
+            mean_ratio=ratio[i] if (mean > 0).all() else nan,
+            actual=sums.actual[i] if labels.column else nan,
+            expected=sums.expected[i] if labels.column else nan,
+            actual_to_expected=against_expected[i],
+            mean_regressed=None if regressed is None else regressed[i],
+        )
         for i, label in enumerate(attribute.labels)
     ]
 

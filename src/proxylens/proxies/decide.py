@@ -21,7 +21,9 @@ class Ruling(NamedTuple):
 
 _CLEAR, _WITNESS = Ruling("clear"), Ruling("witness")
 _CHANCE = Ruling("unconfirmed", "Its association could be chance.")
-_SUBSET = Ruling("unconfirmed", "Some subset of its places may be influential; a search found none.")
+_SUBSET = Ruling(
+    "unconfirmed", "Some subset of its places may be influential; a search found none."
+)
 _TOO_NEAR = Ruling("unconfirmed", "Its estimated influence is too near delta to call.")
 _ONE_BOUND = Ruling(
     "unconfirmed",

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from proxylens.comparisons.proportions import ALPHA
 from proxylens.gaps.measured import Gaps
 from proxylens.measures.context import SearchContext
-from proxylens.measures.criteria import ALPHA
 from proxylens.policy import Policy
 from proxylens.program import Ensemble, Linear, Network, Opaque, Rule
 from proxylens.proxies.judge import Judge, Oracle
@@ -91,7 +91,9 @@ def _is_direct(context: SearchContext, candidate: Candidate[Any]) -> bool:
     return alone and piece.kind in ("guard", "term") and candidate.where == EVERYWHERE
 
 
-def _clear_idle_sums(context: SearchContext, judge: Judge, candidates: list[Candidate[Any]]) -> None:
+def _clear_idle_sums(
+    context: SearchContext, judge: Judge, candidates: list[Candidate[Any]]
+) -> None:
     """A sum is no witness if its association comes only from columns that change no decision."""
     criteria = context.criteria
     moved = {c.piece.columns[0]: c.influence.most for c in candidates if c.piece.kind == "column"}

@@ -11,9 +11,9 @@ from proxylens.gaps.measured import Gaps
 from proxylens.gaps.panel import Estimate
 from proxylens.measures.context import SearchContext
 from proxylens.results.audit import CandidateRow, Closest, Finding
-from proxylens.text import Label
 from proxylens.searches.pieces import Candidate, Piece
 from proxylens.searches.wording import in_full
+from proxylens.text import Label
 
 _READABLE_COLUMNS = 3
 """A guard or term over more columns, such as a hidden unit, says little about any of them."""
@@ -239,7 +239,9 @@ def _closest(lead: Candidate[Any], candidates: Sequence[Candidate[Any]]) -> Clos
     level = best.piece.association.strength
     if level <= 1.5 * lead.piece.association.strength:
         return None
-    return Closest(expression=best.piece.expression, association=level, influence=best.influence.overall)
+    return Closest(
+        expression=best.piece.expression, association=level, influence=best.influence.overall
+    )
 
 
 def _helped(candidate: Candidate[Any], context: SearchContext) -> Label | None:

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, replace
 from math import nan
-from typing import Any
 
-from proxylens.errors import listing, quote
+from proxylens.errors import quote
 from proxylens.gaps.measured import Gaps
 from proxylens.gaps.screen import Failure, groups_of, screened, selection_of, yardstick_of
 from proxylens.gaps.worth import Worth, worth_of
@@ -12,11 +11,10 @@ from proxylens.measures.labels import Labels
 from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.proxies.detect import Detection
 from proxylens.proxies.findings import clusters
-from proxylens.text import joined
-from proxylens.words import group_name, tau_text
 from proxylens.results.audit import GapRow, GapStatus, UnjudgedRatio
 from proxylens.results.record import scope_text
-from proxylens.text import Label, Text, column_names, public, run_on, say
+from proxylens.text import Label, Text, column_names, joined, public, run_on, say
+from proxylens.words import group_name, tau_text
 
 _NEGLIGIBLE = 0.02
 """A column that carries less of a failing gap is not named as a driver."""
@@ -208,7 +206,9 @@ class GapReport:
                     worth=overall,
                     worth_within_groups=within_groups,
                     scope=context.scope,
-                    carried_regressed=effect.carried_regressed(group, context.reference) if estimated else None,
+                    carried_regressed=effect.carried_regressed(group, context.reference)
+                    if estimated
+                    else None,
                 )
             )
         return sorted(rows, key=lambda row: -abs(row.carried))
@@ -235,5 +235,9 @@ def too_small_sentences(reports: list[GapReport], tau: float) -> list[Text]:
     if len(groups) > 2 * _NAMED:
         groups = [*groups[:_NAMED], say("{} more", len(groups) - _NAMED)]
     return [
-        say("There are too few rows to rule out a ratio under {} for {}.", tau_text(tau), joined(groups))
+        say(
+            "There are too few rows to rule out a ratio under {} for {}.",
+            tau_text(tau),
+            joined(groups),
+        )
     ]

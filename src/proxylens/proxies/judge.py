@@ -16,9 +16,9 @@ from proxylens.program import parse_rule
 from proxylens.proxies import decide
 from proxylens.proxies.findings import candidate_row
 from proxylens.results.entries import cells_of
-from proxylens.text import Text, public, say
 from proxylens.searches.pieces import Candidate
 from proxylens.tables import Table, fold_name
+from proxylens.text import Text, public, say
 
 Oracle = Callable[[pd.Series], bool]
 
@@ -149,7 +149,9 @@ class Judge:
         return self._levels[columns]
 
 
-def policy_notes(policy: Policy | Oracle, used: set[Entry], attributes: Sequence[str]) -> list[Text]:
+def policy_notes(
+    policy: Policy | Oracle, used: set[Entry], attributes: Sequence[str]
+) -> list[Text]:
     """On the entries that had no effect."""
     notes = []
     for entry in policy.entries if isinstance(policy, Policy) else ():
@@ -162,5 +164,7 @@ def policy_notes(policy: Policy | Oracle, used: set[Entry], attributes: Sequence
         else:
             continue
         subject, attribute = entry.subject, public(entry.protected)
-        notes.append(say("The policy's entry for {} as a proxy for {} {}.", subject, attribute, fate))
+        notes.append(
+            say("The policy's entry for {} as a proxy for {} {}.", subject, attribute, fate)
+        )
     return notes

@@ -111,7 +111,10 @@ def frame_of(rows: Sequence[Row], row_type: type[Row], first: Sequence[str] = ()
         # A group such as 1 must not turn into 1.0 beside a missing one.
         kinds = declared[name].kinds if name in declared else ()
         as_given = (
-            name == "segment" or bool in kinds[1:] or (NoneType in kinds and float not in kinds)
+            name == "segment"
+            or (name == "selected" and NoneType in kinds)
+            or bool in kinds[1:]
+            or (NoneType in kinds and float not in kinds)
         )
         return pd.Series([_cell(row[name]) for row in table], dtype=object if as_given else None)
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from proxylens.results.record import FileRecord
 from proxylens.errors import InputError
 from proxylens.files import PathLike, write_whole
+from proxylens.results.record import FileRecord
 from proxylens.tables.parquet import PARQUET_SUFFIXES
 from proxylens.tables.raw import Raw
 from proxylens.tables.spellings import as_text

@@ -1,11 +1,11 @@
 """`alternatives`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from proxylens.comparisons.ratios import TABLE_COLUMNS
 from proxylens.edits.goal import Goal
 from proxylens.edits.pricing import CostRows
 from proxylens.edits.promises import require_movable_level
@@ -21,10 +21,15 @@ from proxylens.proxies.auditor import Examination, open_auditor
 from proxylens.proxies.conclusion import concluded
 from proxylens.proxies.findings import clusters
 from proxylens.proxies.settings import Settings, requested
-from proxylens.report.result import table_of
+from proxylens.results.repair import (
+    AlternativesSettings,
+    AlternativesSummary,
+    ModelRatio,
+    TriedModel,
+)
 from proxylens.streams import SAMPLE_ROWS
 from proxylens.tradeoffs.judging import Figures, Judged, by_group, compensates
-from proxylens.tradeoffs.result import Alternatives
+from proxylens.tradeoffs.result import Alternatives, KeptModel, outcome_with
 from proxylens.tradeoffs.search import Search, Tried
 from proxylens.words import group_name
 
@@ -75,29 +80,31 @@ def alternatives(
             )
         require_movable_level(start.at_hand.program)
         goal = Goal.of(start.at_hand.context, start.auditor.labels, holdout)
-        choosing, reporting = _other_rows(start, goal, test)
+        tested = None if test is None else CostRows.of(start, goal, test)
+        choosing, reporting = _other_rows(start, goal, tested)
         tester = _Tester(start, choosing, reporting, ratio, max_auc_loss)
         search = Search(start, goal, choosing, own, ratio)
         for tried in track(search.candidates(tester.any_qualifies), "Trying models"):
             tester.add(tried)
-        return Alternatives(
-            chosen=tester.chosen(),
-            table=table_of(tester.rows, list(tester.rows[0])),
-            ratios=table_of(tester.ratios, ("name", *TABLE_COLUMNS)),
-            before=concluded(start.auditor, start.on_all),
-            _models=tester.models,
-            _settings={
-                "ratio": ratio,
-                "max_auc_loss": max_auc_loss,
-                "test": test is not None,
-                "groups_not_measured": tester.unmeasured,
-                "rows_audited": len(goal.original.frame),
-                "rows_fitted": len(goal.fit),
-                "rows_choosing": len(choosing.rows),
-                "rows_reported": len(reporting.rows),
-            },
-            _inputs=tuple(auditor.paths.values()),
+        before, chosen = concluded(start.auditor, start.on_all), tester.chosen()
+        summary = AlternativesSummary(
+            verdict=outcome_with(chosen),
+            chosen=chosen.name,
+            table=tuple(tester.rows),
+            ratios=tuple(tester.ratios),
+            before=replace(before, notes=(*before.notes, *(tested.notes if tested else ()))),
+            settings=AlternativesSettings(
+                ratio=ratio,
+                max_auc_loss=max_auc_loss,
+                test=test is not None,
+                groups_not_measured=tuple(tester.unmeasured),
+                rows_audited=len(goal.original.frame),
+                rows_fitted=len(goal.fit),
+                rows_choosing=len(choosing.rows),
+                rows_reported=len(reporting.rows),
+            ),
         )
+        return Alternatives(summary, tester.models, list(auditor.paths.values()))
 
 
 def _volume(examined: Examination) -> float:
@@ -105,11 +112,10 @@ def _volume(examined: Examination) -> float:
     return decided[:, examined.task.target].sum() / decided.sum()
 
 
-def _other_rows(start: Start, goal: Goal, test: Any) -> tuple[Judged, Judged]:
+def _other_rows(start: Start, goal: Goal, other: CostRows | None) -> tuple[Judged, Judged]:
     """Those that choose, and those that the figures are reported on."""
     own = CostRows.of(start, goal, None).contexts
-    if test is not None:
-        other = CostRows.of(start, goal, test)
+    if other is not None:
         return Judged(own, goal, goal.rated), Judged(other.contexts, other.goal, other.goal.rated)
     mixed = np.random.default_rng(start.auditor.settings.seed).permutation(goal.rated)
     return Judged(own, goal, np.sort(mixed[::2])), Judged(own, goal, np.sort(mixed[1::2]))
@@ -143,11 +149,12 @@ class _Tester:
             if (one.name, None, one.labels[i]) not in measured
         ]
         """The groups that are large in the whole table, but small among either set of rows."""
-        self.rows: list[dict[str, Any]] = []
-        self.ratios: list[dict[str, Any]] = []
-        self.models: dict[str, tuple[Any, FileWriter]] = {}
+        self.rows: list[TriedModel] = []
+        self.ratios: list[ModelRatio] = []
+        self.models: dict[str, KeptModel] = {}
 
     def add(self, tried: Tried) -> None:
+        """Measure a model, unless it could not take the original's place."""
         examined, original = tried.examination, self._start.at_hand
         model = examined.model.copy() if examined is original else examined.model.model
         if isinstance(model, Program) and not isinstance(original.model.model, Program):
@@ -159,33 +166,32 @@ class _Tester:
         choice, shown = (
             rows.figures(examined.program) for rows in (self._choosing, self._reporting)
         )
-        flaws = {"compensates": compensates(examined, original), "harms": self._harms(choice)}
-        allowed = not any(flaws.values()) and self._original.auc - choice.auc <= self._most
-        self.models[tried.name] = (
-            model,
-            FileWriter(self._start.hand_auditor, examined.model, examined.run),
-        )
-        self.ratios += [{"name": tried.name} | row for row in shown.ratios]
+        reversed_proxy, harms = compensates(examined, original), self._harms(choice)
+        allowed = not (reversed_proxy or harms) and self._original.auc - choice.auc <= self._most
+        writer = FileWriter(self._start.hand_auditor, examined.model, examined.run)
+        self.models[tried.name] = KeptModel(model, writer)
+        self.ratios += [ModelRatio(name=tried.name, **vars(row)) for row in shown.ratios]
         self.rows.append(
-            {
-                "name": tried.name,
-                "columns_removed": tried.removed,
-                "auc": shown.auc,
-                "approval_rate": shown.approval_rate,
-                "bad_rate": shown.bad_rate,
-                "ratio": shown.ratio,
-                "ratio_at_lower_volume": shown.at_other_volumes[0],
-                "ratio_at_higher_volume": shown.at_other_volumes[1],
-                "findings": sum(
-                    len(clusters(one.candidates, "witness")) for one in examined.detections
+            TriedModel(
+                name=tried.name,
+                columns_removed=tried.removed,
+                auc=shown.auc,
+                approval_rate=shown.approval_rate,
+                bad_rate=shown.bad_rate,
+                ratio=shown.ratio,
+                ratio_at_lower_volume=shown.at_other_volumes[0],
+                ratio_at_higher_volume=shown.at_other_volumes[1],
+                findings=sum(
+                    len(clusters(found.candidates, "witness")) for found in examined.detections
                 ),
-                **flaws,
-                "choice_auc": choice.auc,
-                "choice_ratio": choice.ratio,
-                "allowed": allowed,
-                "qualifies": allowed and choice.ratio >= self._ratio,
-                "confirmed": shown.ratio >= self._ratio - _SHORTFALL,
-            }
+                compensates=reversed_proxy,
+                harms=harms,
+                choice_auc=choice.auc,
+                choice_ratio=choice.ratio,
+                allowed=allowed,
+                qualifies=allowed and choice.ratio >= self._ratio,
+                confirmed=shown.ratio >= self._ratio - _SHORTFALL,
+            )
         )
 
     def _harms(self, figures: Figures) -> bool:
@@ -194,11 +200,11 @@ class _Tester:
         return any(before[key] >= tau > own for key, own in by_group(figures.ratios).items())
 
     def any_qualifies(self) -> bool:
-        return any(row["qualifies"] for row in self.rows)
+        return any(row.qualifies for row in self.rows)
 
-    def chosen(self) -> str:
+    def chosen(self) -> TriedModel:
         """The cheapest that qualifies, or else the nearest that is allowed, as the original always is."""
-        if qualifying := [row for row in self.rows if row["qualifies"]]:
-            return str(max(qualifying, key=lambda row: row["choice_auc"])["name"])
-        allowed = (row for row in self.rows if row["allowed"])
-        return str(max(allowed, key=lambda row: np.nan_to_num(row["choice_ratio"]))["name"])
+        if qualifying := [row for row in self.rows if row.qualifies]:
+            return max(qualifying, key=lambda row: row.choice_auc)
+        allowed = (row for row in self.rows if row.allowed)
+        return max(allowed, key=lambda row: np.nan_to_num(row.choice_ratio))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxylens.comparisons.ratios import Row, Selection, compare
+from proxylens.comparisons.ratios import Selection, compare
 from proxylens.edits.costs import top_chances
 from proxylens.edits.goal import Goal
 from proxylens.gaps.screen import groups_of, yardstick_of
@@ -15,6 +15,7 @@ from proxylens.measures.context import SearchContext
 from proxylens.measures.labels import auc_of
 from proxylens.program import Program
 from proxylens.proxies.auditor import Examination
+from proxylens.results.impact import Ratio
 
 OTHER_VOLUMES = (0.7, 1.3)
 _STRONGER = 1.1
@@ -25,7 +26,7 @@ class Figures(NamedTuple):
     approval_rate: float
     bad_rate: float
     """Among those approved that have a label."""
-    ratios: list[Row]
+    ratios: list[Ratio]
     """As in an impact's table."""
     ratio: float
     """The lowest, among groups that are not small."""
@@ -61,28 +62,28 @@ class Judged:
             [lowest(self.ratios(one)) for one in others],
         )
 
-    def ratios(self, approved: np.ndarray) -> list[Row]:
+    def ratios(self, approved: np.ndarray) -> list[Ratio]:
         """`approved` has an entry for each of these rows."""
         rows, everyone = [], np.ones(len(approved), bool)
         for context, membership in zip(self._contexts, self._memberships, strict=True):
-            own = Selection.of(membership, approved, everyone)
-            compared = compare(groups_of(context), own.rates, yardstick_of(context), own.regressed)
-            rows += [row | context.place for row in compared]
+            selection = Selection.of(membership, approved, everyone)
+            groups, yardstick = groups_of(context), yardstick_of(context)
+            rows += compare(groups, selection.rates, yardstick, selection.regressed)
         return rows
 
 
-def by_group(ratios: Sequence[Row]) -> dict[tuple[Any, ...], float]:
+def by_group(ratios: Sequence[Ratio]) -> dict[tuple[Any, ...], float]:
     """For the groups that are not small. An estimated group has its lower bound."""
     return {
-        (row["protected"], row.get("segment"), row["group"]): float(
-            np.fmin(row["ratio"], row.get("ratio_regressed", nan))
+        (row.protected, row.scope.segment, row.group): float(
+            np.fmin(row.ratio, row.regressed.ratio_regressed if row.regressed else nan)
         )
         for row in ratios
-        if is_large(row["effective_n"])
+        if is_large(row.effective_n)
     }
 
 
-def lowest(ratios: Sequence[Row]) -> float:
+def lowest(ratios: Sequence[Ratio]) -> float:
     """NaN if any is undefined, or if no two groups are large enough to compare."""
     own = list(by_group(ratios).values())
     return float(np.min(own)) if len(own) > 1 else nan

@@ -156,7 +156,9 @@ class Search:
 
 def _found_columns(examination: Examination) -> Sequence[tuple[str, ...]]:
     """Those of each finding, the one that carries most first."""
-    return list(dict.fromkeys(finding.columns for finding in ranked_findings(examination, "witness")))
+    return list(
+        dict.fromkeys(finding.columns for finding in ranked_findings(examination, "witness"))
+    )
 
 
 def _drivers(examination: Examination) -> list[str]:

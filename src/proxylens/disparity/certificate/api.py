@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from proxylens.comparisons.proportions import Rate
+from proxylens.comparisons.ratios import rates_of
+from proxylens.comparisons.references import highest, named_references
 from proxylens.disparity.accounting import account, left_out_notes, total_notes
 from proxylens.disparity.certificate.bounds import (
     certify_group,
@@ -16,13 +19,15 @@ from proxylens.disparity.guessing import MAX_ROWS, is_unlearnable
 from proxylens.disparity.options import DecisionOptions
 from proxylens.disparity.orders import ordered_columns
 from proxylens.disparity.outcomes import Outcome, outcome_in
-from proxylens.comparisons.proportions import Rate
-from proxylens.comparisons.ratios import rates_of
-from proxylens.comparisons.references import highest
 from proxylens.errors import InputError, check_seed, listing, quote
 from proxylens.files import paths_among
-from proxylens.groups import Membership, Population, attribute_columns, attribute_names, read_population
-from proxylens.comparisons.references import named_references
+from proxylens.groups import (
+    Membership,
+    Population,
+    attribute_columns,
+    attribute_names,
+    read_population,
+)
 from proxylens.options import takes
 from proxylens.privacy import Census
 from proxylens.progress import track

@@ -5,9 +5,9 @@ from math import hypot, nan
 import numpy as np
 import pandas as pd
 
-from proxylens.disparity.guessing import FOLDS, Guesser, balanced_error
 from proxylens.comparisons.proportions import ALPHA, Rate, exact_interval
 from proxylens.comparisons.ratios import Row
+from proxylens.disparity.guessing import FOLDS, Guesser, balanced_error
 
 _FEWEST_ROWS = 2 * FOLDS
 

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from proxylens.comparisons.ratios import Row
-from proxylens.report.result import Result, records, table_of
+from proxylens.report.result import records, table_of
+from proxylens.results.result import Result
 
 KEYS = ("protected", "group", "reference")
 

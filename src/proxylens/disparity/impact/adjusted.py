@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtr
 
+from proxylens.comparisons.ratios import Row
 from proxylens.disparity.impact.controls import Control, checked_widths, design_of, entry_note
 from proxylens.disparity.impact.counts import Plan
-from proxylens.comparisons.ratios import Row
 from proxylens.errors import InputError, listing, quote
 from proxylens.groups import Groups
 from proxylens.privacy import FEWEST_PEOPLE

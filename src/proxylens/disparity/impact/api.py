@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from proxylens.comparisons.ratios import Row, Yardstick, compare, segment_tables
+from proxylens.comparisons.references import highest, named_references
 from proxylens.disparity.accounting import account, left_out_notes, total_notes
 from proxylens.disparity.impact import adjusted
 from proxylens.disparity.impact import scores as extra
@@ -14,12 +16,9 @@ from proxylens.disparity.impact.counts import Counts, Gaps, Plan, Request
 from proxylens.disparity.impact.options import ImpactOptions, requested
 from proxylens.disparity.impact.planning import make_plan
 from proxylens.disparity.impact.result import TABLES, Impact, ungrouped_row
-from proxylens.comparisons.ratios import Row, Yardstick, compare, segment_tables
-from proxylens.comparisons.references import highest
 from proxylens.errors import InputError, quote
 from proxylens.files import paths_among
 from proxylens.groups import SMALL_GROUP, Groups, attribute_columns, is_large
-from proxylens.comparisons.references import named_references
 from proxylens.options import takes
 from proxylens.policy import unused_notes
 from proxylens.streams.blocks import Total

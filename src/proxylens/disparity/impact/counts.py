@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxylens.disparity.outcomes import Outcome, checked_scores
 from proxylens.comparisons.ratios import Selection
+from proxylens.disparity.outcomes import Outcome, checked_scores
 from proxylens.groups import (
     Groups,
     Membership,

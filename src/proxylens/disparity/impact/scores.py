@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from proxylens.disparity.impact.counts import Counts, Plan
 from proxylens.comparisons.ratios import Row, Yardstick, compare, comparisons, rates_of
 from proxylens.comparisons.references import highest
+from proxylens.disparity.impact.counts import Counts, Plan
 from proxylens.groups import Groups
 from proxylens.groups.estimated import Regressed
 

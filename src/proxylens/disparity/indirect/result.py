@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from proxylens.report.result import Result, records, table_of
+from proxylens.report.result import records, table_of
+from proxylens.results.result import Result
 
 TABLE_COLUMNS = ("feature", "indirect", "direct", "noise_floor")
 

@@ -16,9 +16,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 from sklearn.svm import LinearSVC
 
+from proxylens.comparisons.ratios import Row
 from proxylens.disparity.guessing import Guesser, balanced_error
 from proxylens.disparity.outcomes import outcome_in
-from proxylens.comparisons.ratios import Row
 from proxylens.disparity.removal.result import TABLES
 from proxylens.disparity.remover import DisparateImpactRemover
 from proxylens.disparity.table_repair import is_plain_number

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet
 
-from proxylens.results.record import FileRecord
 from proxylens.disparity.accounting import account, left_out_notes
 from proxylens.disparity.outcomes import outcome_in
 from proxylens.disparity.removal import evaluation
@@ -24,6 +23,7 @@ from proxylens.groups import (
     read_population,
 )
 from proxylens.privacy import Census
+from proxylens.results.record import FileRecord
 from proxylens.tables import Column, Table, is_number, load_table, numbers
 from proxylens.tables.numerals import CELL_ERRORS
 from proxylens.tables.parquet import PARQUET_SUFFIXES

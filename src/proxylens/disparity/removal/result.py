@@ -5,7 +5,8 @@ from typing import Any
 
 from proxylens.comparisons.ratios import Row
 from proxylens.files import Written
-from proxylens.report.result import Result, records, table_of
+from proxylens.report.result import records, table_of
+from proxylens.results.result import Result
 
 TABLES = {
     "movement": ("column", "changed", "mean_shift", "mean_shift_in_deviations"),

@@ -11,11 +11,7 @@ from math import isnan, nan
 from typing import TypeVar
 
 from proxylens.privacy import FEWEST_PEOPLE, FEWEST_ROWS, too_few
-from proxylens.report.disclosure.audits import shown_alternatives, shown_audit, shown_repair
 from proxylens.report.disclosure.cells import Cell, Hidden, Key, hidden_among
-from proxylens.report.disclosure.columns import shown_data_repair, shown_influence
-from proxylens.report.disclosure.groups import is_small, shown_certificate, shown_impact
-from proxylens.report.disclosure.texts import PLACEHOLDER, Summary
 from proxylens.report.disclosure.walk import SECOND, Walk, key_of
 from proxylens.results import AnySummary
 from proxylens.results.audit import (
@@ -30,8 +26,6 @@ from proxylens.results.data import CertificateSummary
 from proxylens.results.impact import ErrorRates, ImpactSummary, Ratio, ScoreGap, SweepRatio
 from proxylens.results.repair import AlternativesSummary, RepairSummary
 from proxylens.text import Label, Text, say
-
-__all__ = ["PLACEHOLDER", "disclose", "is_small", "shown"]
 
 S = TypeVar("S", bound=AnySummary)
 R = TypeVar("R", bound=Ratio)
@@ -399,19 +393,3 @@ def _certificate(whole: CertificateSummary, walk: Walk) -> CertificateSummary:
         whole = replace(whole, ber=nan, beta=nan, ber_threshold=nan, ratio_bound=nan)
     shown = walk.row(whole, Hidden(small))
     return replace(shown, notes=(*shown.notes, *walk.names.notes()))
-
-
-_RULES: dict[str, Callable[[Summary], Summary]] = {
-    "audit": shown_audit,
-    "repair": shown_repair,
-    "alternatives": shown_alternatives,
-    "impact": shown_impact,
-    "certificate": shown_certificate,
-    "data_repair": shown_data_repair,
-    "indirect_influence": shown_influence,
-}
-
-
-def shown(summary: Summary) -> Summary:
-    """A copy of the summary, without what could point to a person."""
-    return _RULES[summary["result"]](summary)
