@@ -35,7 +35,7 @@ def result_of(
         )
     before = concluded(start.auditor, start.on_all)
     after = concluded(start.auditor, end.on_all) if end.edits else before
-    warnings += filter(None, [accepted_directly(after.accepted)])
+    warnings += filter(None, [accepted_directly(after.accepted), *rows.notes])
     if goal.misleading and end.refitted and end.edits:
         warnings.append("The label leans against the model, so the refit kept to its own scores.")
     limited = goal.labelled and settings.max_loss < 1 and bool(end.edits) and not sole

@@ -15,6 +15,8 @@ from proxylens.errors import InputError, listing
 from proxylens.groups import Population
 from proxylens.measures.context import SearchContext
 from proxylens.program import Program, Run
+from proxylens.proxies.blind_spots import column_remarks
+from proxylens.proxies.data.held import Data
 from proxylens.proxies.detect import Detection
 from proxylens.report.result import records
 
@@ -29,6 +31,8 @@ class CostRows:
     goal: Goal
     contexts: Sequence[SearchContext]
     """The original model's, for each attribute and then for each in each segment."""
+    notes: Sequence[str] = ()
+    """On a test table."""
 
     @classmethod
     def of(cls, start: Start, goal: Goal, test: Any) -> "CostRows":
@@ -39,6 +43,7 @@ class CostRows:
         try:
             auditor = replace(auditor, data=auditor.other_table(test))
             contexts = auditor.read(auditor.original)[0]
+            notes = _checked_notes(start, auditor.data, contexts[0])
             auditor.check_label(contexts[0])
             goal = Goal.of(contexts[0], auditor.labels, holdout=0)
             _require_groups(
@@ -46,7 +51,7 @@ class CostRows:
             )
         except InputError as error:
             raise InputError(f"In the test table: {error}") from error
-        return cls(goal, [one for one in contexts if not one.attribute.parts])
+        return cls(goal, [one for one in contexts if not one.attribute.parts], notes)
 
     def costs(self, program: Program, run: Run | None = None) -> Costs:
         """Give a `run` of the program if there is one. It serves if it is of these rows."""
@@ -75,6 +80,22 @@ class CostRows:
                 row[name] = own[when] / other[when] if own and other and other[when] else nan
             rows[columns] = row | {"lift_lost": costs.lost}
         return list(rows.values())
+
+
+def _checked_notes(start: Start, test: Data, context: SearchContext) -> list[str]:
+    """The notes on a test table. A doubt that the main table does not share is an error.
+
+    The original would be scored without that column, and so removing it would seem to cost nothing.
+    """
+    model = start.auditor.original
+    remarks = column_remarks(model, test, context)
+    if doubts := [remark for remark in remarks if remark.is_doubt]:
+        main = column_remarks(model, start.auditor.data, start.on_all.context)
+        shared = {remark.column for remark in main if remark.is_doubt}
+        if new := [doubt.text for doubt in doubts if doubt.column not in shared]:
+            raise InputError(f"{new[0]} No cost can be measured on it. Mend it, or leave out test.")
+    said = [*(remark.text for remark in remarks), *test.notes]
+    return [f"In the test table: {note}" for note in said if note not in start.auditor.data.notes]
 
 
 def _require_groups(known: Sequence[Population], tested: Sequence[Population]) -> None:

@@ -13,6 +13,7 @@ from proxylens.errors import InputError, UnreadableError, listing
 from proxylens.formats.fitting import Binning, Points
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.options import ModelOptions
+from proxylens.formats.pipeline.lineage import Sized
 from proxylens.formats.pipeline.preprocessing import sklearn_inputs
 from proxylens.program import (
     Choice,
@@ -25,6 +26,9 @@ from proxylens.program import (
     Network,
     Tree,
 )
+
+STORED_ROWS = ("support_vectors_", "_fit_X", "X_train_", "X_fit_")
+"""Where scikit-learn's kernel and nearest-neighbour models keep the rows that they compare with."""
 
 
 class UnsettledError(InputError):
@@ -74,7 +78,14 @@ class Intake:
         self.names, self.width = sklearn_inputs(self.estimator)
 
     def expected(self, position: int) -> Any:
-        """What a column of X must hold: "number", "category", "any" or a list of categories."""
+        """What a column of X must hold: "number", "category", "any" or a list of categories.
+
+        For a number, `Sized` also says how large it was in training.
+        """
+        for name in STORED_ROWS:
+            rows = getattr(self.estimator, "__dict__", {}).get(name)
+            if isinstance(rows, np.ndarray) and rows.size and rows.dtype.kind in "fiu":
+                return Sized.like(rows[:, position])
         return "any"
 
     def take_options(self, options: ModelOptions, file: ModelFile) -> None:
@@ -136,8 +147,10 @@ class Adapter(Intake, ABC):
     def could_be_dummy(self, position: int) -> bool:
         if not isinstance(trees := self.body, Ensemble):
             return True
-        cuts = trees.threshold[trees.feature == position]
-        return bool(((cuts >= 0) & (cuts < 1)).all())
+        sets = trees.category_set[trees.feature == position]
+        cuts = trees.threshold[trees.feature == position][sets < 0]
+        two_codes = all(trees.sets[index].max(initial=0) <= 1 for index in sets[sets >= 0])
+        return two_codes and bool(((cuts >= 0) & (cuts < 1)).all())
 
     def points(self) -> Points | None:
         """For a scorecard with two classes, its scale of points."""

@@ -1,19 +1,22 @@
 """Anything that predicts, as indirect influence takes it: with the whole table."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from proxylens.errors import UnreadableError
+from proxylens.errors import InputError, UnreadableError
 from proxylens.formats.api import translated
 from proxylens.formats.lookups import with_quick_lookups
 from proxylens.formats.opened.base import OpenModel
 from proxylens.formats.opened.opaque import OpaqueModel, intake_of
 from proxylens.formats.options import ModelOptions
 from proxylens.formats.storage import load_model
+from proxylens.program import Opaque
+from proxylens.program.responses import remarks_on
 from proxylens.tables import Column, Table, load_table
 
 
@@ -56,6 +59,19 @@ class BlackBox:
         self.inputs = [column.name for column in self._opened.columns]
         self._opened.model = with_quick_lookups(self._opened.model)
         return table
+
+    def doubts(self, table: Table) -> list[str]:
+        """Reasons to think that the table that was loaded is not as the model knew it."""
+        assert self._opened is not None, "A table must be loaded first."
+        doubts = table.doubts_about(self.inputs)
+        # Influence also takes models that an audit refuses, such as one with several outputs.
+        with suppress(InputError):
+            program = self._opened.program(self._opened.lineage(table.frame))
+            if isinstance(program, Opaque):
+                program = program.settled(program.outputs(table.frame))
+            remarks = remarks_on(program, program.run(table.frame), self._opened.sizes)
+            doubts += [remark.text for remark in remarks if remark.is_doubt]
+        return doubts
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         assert self._opened is not None, "A table must be loaded first."

@@ -9,9 +9,6 @@ import pandas as pd
 
 from proxylens.tables import Column, load_table
 
-MANY_USES = 5
-"""A column that trees test at this many places is no minor one. A weight counts as this many."""
-
 
 @dataclass(frozen=True)
 class Run:

@@ -12,10 +12,11 @@ from scipy.special import logit
 from proxylens.errors import InputError, listing
 from proxylens.program.digest import digest_of
 from proxylens.program.heads import Choice, Cutoff
-from proxylens.program.model import MANY_USES, Program, Run, Use
+from proxylens.program.model import Program, Run, Use
 from proxylens.program.names import class_names
 from proxylens.program.rules.rule import MOST_OUTCOMES
-from proxylens.tables import Column, Spellings
+from proxylens.tables import Column, Spellings, is_number
+from proxylens.tables.doubts import MANY_USES
 
 _MOST_TEXTS = 100
 """A model that gives more different texts than this is not giving decisions."""
@@ -33,6 +34,8 @@ class Predictor:
     predict: Method
     """Shape (rows,), of anything; or (rows, classes), of probabilities."""
     digest: Callable[[], str]
+    reads: Callable[[pd.DataFrame, str], bool] = lambda frame, name: True
+    """Whether it fails on these rows without the named column."""
     classes: tuple[Any, ...] = ()
     """Those that it says it was fitted on."""
     probabilities: Method | None = None
@@ -270,9 +273,11 @@ class Opaque(Program):
             mixed = sample.copy(deep=False)
             mixed[column.name] = run.frame[column.name].array[np.roll(rows, 1)]
             varies = not np.array_equal(self.run(mixed).scores, scores)
-            # A model may well ignore a column that it takes. But if it has categories and does not
-            # list them, silence is the only sign that the data spells them otherwise.
-            needed = varies or (column.kind == "category" and not column.closed)
+            # A model may well ignore a column that it takes. But if it reads text and does not list
+            # its categories, silence is the only sign that the data spells them otherwise.
+            is_text = column.kind == "category" or not is_number(sample[column.name])
+            unlisted = is_text and not column.closed
+            needed = varies or (unlisted and self.predictor.reads(sample, column.name))
             uses.append(Use((column.name,), MANY_USES if needed else 0, varies))
         return uses
 

@@ -14,9 +14,10 @@ from proxylens.program.digest import digest_of
 from proxylens.program.ensemble import Ensemble, Leaves
 from proxylens.program.features import Features, Inputs, Offset
 from proxylens.program.heads import Cutoff, Head, Quantity
-from proxylens.program.model import MANY_USES, Program, Run, Use
+from proxylens.program.model import Program, Run, Use
 from proxylens.program.network import Linear, Network
 from proxylens.tables import Column, numbers
+from proxylens.tables.doubts import MANY_USES
 
 Freedom = Literal["free", "averaged", "intercept", "fixed"]
 """What a refit may change, so that the library can still store it: any number; leaves, as means of

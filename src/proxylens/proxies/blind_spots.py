@@ -3,23 +3,26 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
-from proxylens.errors import listing, quote
+from proxylens.errors import listing
+from proxylens.formats import OpenModel
 from proxylens.gaps.screen import selection_of
-from proxylens.groups import SMALL_GROUP, Attribute
+from proxylens.groups import SMALL_GROUP, Attribute, Population
 from proxylens.measures.context import SearchContext
 from proxylens.measures.piece_values import SUMMARISED
-from proxylens.program import Program, Run
-from proxylens.program.model import MANY_USES
+from proxylens.program.responses import remarks_on
+from proxylens.proxies.data.held import Data
+from proxylens.tables import Table
+from proxylens.tables.doubts import Remark, has_respelt, of_spellings
 
 _LOPSIDED = 20
 _INFORMED = 100
 
 
-def blind_spots(contexts: Sequence[SearchContext]) -> tuple[list[str], list[str]]:
-    """Doubts, which rule out `none_found`, and notes, which do not."""
-    first = contexts[0]
-    doubts, notes = _silent_columns(first.program, first.examples.run)
+def blind_spots(contexts: Sequence[SearchContext]) -> list[str]:
+    """Doubts that come from the groups, and from how the table was read."""
+    first, doubts = contexts[0], []
     if first.criteria.beyond_syntax:
         doubts += [doubt for context in contexts for doubt in _lopsided(context.attribute)]
         doubts += [doubt for context in contexts for doubt in _vague(context)]
@@ -28,33 +31,33 @@ def blind_spots(contexts: Sequence[SearchContext]) -> tuple[list[str], list[str]
             "The paper's nmi counts every distinct value, and a table that is read in blocks "
             "keeps only quantiles. The nmi of real-valued pieces is too low here."
         )
-    return doubts, notes
+    return doubts
 
 
-def _silent_columns(program: Program, run: Run) -> tuple[list[str], list[str]]:
-    """Columns that the model uses, and that tell no rows apart for it.
+def column_remarks(model: OpenModel, data: Data, context: SearchContext) -> list[Remark]:
+    """On the columns that the model uses: their doubts from reading, its response, and who is respelt."""
+    program, run, table = context.program, context.examples.run, data.table
+    used = program.used_columns(run)
+    remarks = [Remark(name, doubt) for doubt, name in table.doubts.items() if name in used]
+    remarks += remarks_on(program, run, model.sizes)
+    if respelt := [name for name in used if has_respelt(table, name)]:
+        attributes = data.compared.attributes
+        for (name, index), counts in data.total(_count_spellings, respelt, attributes).items():
+            remarks += of_spellings(name, attributes[index].name, counts)
+    return remarks
 
-    That is what a column looks like when it is blank, in other units or coded in another way.
-    """
-    uses: dict[str, int] = {}
-    heard: set[str] = set()
-    for sources, count, varies in program.uses(run):
-        uses.update({name: uses.get(name, 0) + count for name in sources})
-        heard.update(sources if varies else ())
-    doubts, notes = [], []
-    for name in sorted(uses.keys() - heard):
-        values = run.frame[name]
-        if values.isna().all():
-            doubts.append(f"The model uses {quote(name)}, which is blank in every row.")
-        elif values.nunique(dropna=False) == 1:
-            notes.append(f"The model uses {quote(name)}, which has one value in every row.")
-        else:
-            minor = uses[name] < min(MANY_USES, sum(uses.values()) / 20)
-            (notes if minor else doubts).append(
-                f"The model uses {quote(name)}, but treats all of this data's values of it alike. "
-                "They may be coded, typed or scaled otherwise than in training."
-            )
-    return doubts, notes
+
+def _count_spellings(
+    table: Table, names: Sequence[str], attributes: Sequence[Population]
+) -> dict[tuple[str, int], dict[object, np.ndarray]]:
+    """For each column and attribute, the rows of each group that hold each spelling."""
+    counts = {}
+    for name in names:
+        codes, spellings = pd.factorize(table.as_stored(name))
+        for index, attribute in enumerate(attributes):
+            rows = attribute.of_block(table).unweighted().crosstab(codes + 1, len(spellings) + 1)
+            counts[name, index] = dict(zip(spellings, rows[1:, :-1], strict=True))
+    return counts
 
 
 def _vague(context: SearchContext) -> list[str]:

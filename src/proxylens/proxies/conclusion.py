@@ -11,7 +11,7 @@ from proxylens.groups import SMALL_GROUP
 from proxylens.policy import unused_notes
 from proxylens.program.opaque import Opaque
 from proxylens.proxies.auditor import Auditor, Examination
-from proxylens.proxies.blind_spots import blind_spots
+from proxylens.proxies.blind_spots import blind_spots, column_remarks
 from proxylens.proxies.by_group import MEAN_COLUMNS, impact_of, mean_rows
 from proxylens.proxies.data.census import take_census
 from proxylens.proxies.detect import Detection
@@ -56,10 +56,12 @@ def concluded(auditor: Auditor, examined: Examination) -> Audit:
         own = tier[0].context.each(lambda one: GapReport(one, auditor.labels), tier)
         reports, gap = reports + own, gap + tier[0].context.gathered(GapReport.rows, own)
     attributes = data.compared.attributes
-    doubts, notes = blind_spots([one.context for one in detections[: len(attributes)]])
-    read = [*examined.program.used_columns(examined.run)]
-    read += [name for one in attributes for name in one.columns]
-    doubts += [*data.table.doubts_about(read), *auditor.deployment.doubts(examined.level)]
+    remarks = column_remarks(examined.model, data, examined.context)
+    doubts = [remark.text for remark in remarks if remark.is_doubt]
+    notes = [remark.text for remark in remarks if not remark.is_doubt]
+    doubts += blind_spots([one.context for one in detections[: len(attributes)]])
+    doubts += data.table.doubts_about(name for one in attributes for name in one.columns)
+    doubts = [*dict.fromkeys(doubts), *auditor.deployment.doubts(examined.level)]
     doubts += [*data.compared.doubts, *_idle_thresholds(examined)]
     notes += dict.fromkeys(note for report in reports for note in report.notes())
     verdict, reason = _verdict(examined, found, accepted, unconfirmed, doubts, reports)
@@ -108,6 +110,7 @@ def _verdict(
             f"The model gives every row the same decision, {quote(sole[0])}"
             f"{place_text(examined.context.place)}, "
             "so this data cannot show what its decisions rest on."
+            + "".join(f" {doubt}" for doubt in doubts[:1])
         )
     if len(found):
         return "found", "Part of the model tracks a protected attribute and changes decisions."

@@ -71,6 +71,14 @@ class Table:
     """For each of the data's columns, how many rows had each special spelling of a missing number."""
     numbers: np.ndarray | None = None
     """For a block or a sample, shape (rows,): each row's number in the whole table."""
+    respelt: Mapping[str, pd.Series] = field(default_factory=dict)
+    """As they were stored, the columns in which some value was matched to another spelling."""
+    weights: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """For a specimen, by the data's own names: how many rows each value stands for."""
+
+    def as_stored(self, name: str) -> pd.Series:
+        """A column before its values were matched to the model's spelling."""
+        return self.respelt.get(name, self.frame[name])
 
     def summary(self) -> dict[str, Any]:
         """The hash is the file's, or else that of the columns that were read."""

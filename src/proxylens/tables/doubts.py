@@ -1,109 +1,313 @@
-"""Signs that a column is not as a model knew it. Finding nothing in such data proves little."""
+"""The one check of whether a table is as a model knew it. If not, finding nothing proves little.
+
+A format only declares what its model has `Known` of each column. `checked` compares that with the
+table as it is read. `of_response` then judges how the model responds to each column, and
+`of_spellings` whose values were respelt. Every sentence on these matters is written here.
+"""
 
 import re
-import unicodedata
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-from proxylens.errors import InputError, quote
+import numpy as np
+import pandas as pd
+
+from proxylens.errors import InputError, listing, quote
+from proxylens.tables.columns import Column, Table
 from proxylens.tables.naming import FEWEST_NAMED, common_listing
-from proxylens.tables.spellings import as_text, fold_text
+from proxylens.tables.numerals import is_numeral
+from proxylens.tables.spellings import Spellings, as_text, fold_text, resemble
+from proxylens.tables.values import is_number, numbers
 
 _MOSTLY_BLANK = 0.9
 _COMMON = 0.05
 """A value with this share of the rows would have been in any training data."""
 _MUCH = 0.2
+MANY_USES = 5
+"""A column that trees test at this many places is no minor one. A weight counts as this many."""
+
+Counts = Mapping[Any, int]
+"""The rows that hold each of some values, most first."""
 
 
-def blank_doubt(name: str, blank: int, rows: int) -> str | None:
-    """A doubt about a column that is nearly all blank. The audit itself sees one that wholly is."""
-    if not _MOSTLY_BLANK * rows <= blank < rows:
-        return None
-    return (
-        f"Column {quote(name)} is blank in {blank:,} of {rows:,} rows, so what it does to the rest "
-        "could go unseen. Fill it in, or run this on the rows that have it."
-    )
+class Remark(NamedTuple):
+    column: str
+    text: str
+    is_doubt: bool = True
+    """A doubt rules out `none_found`. Any other remark is a note."""
 
 
-def unseen_report(name: str, unseen: Mapping[Any, int], filled: int) -> tuple[str, bool]:
-    """A sentence on the values that an encoder does not know, and whether it is a doubt.
+class Size(NamedTuple):
+    """How large a column's numbers were in training: their root mean square, or else the greatest."""
 
-    `unseen` has the rows of each, most first. `filled` is how many rows have any value.
-    """
-    missed, examples = sum(unseen.values()), common_listing(list(unseen), unseen.values(), 5)
-    if 2 * missed > filled:
+    value: float
+    is_greatest: bool = False
+
+
+@dataclass(frozen=True)
+class Known:
+    """What a model knows of one column."""
+
+    levels: Sequence[Any] = ()
+    closed: bool = False
+    """Whether it knows no other values. A rule names only those that it tests."""
+    find: Callable[[Any], Any] | None = None
+    """Gives the level that a value stands for, or None. The default is `Spellings.find`."""
+    dummies: bool = False
+    """Whether each level is an input of its own. One value may then have been left without."""
+    size: Size | None = None
+
+    @classmethod
+    def of(cls, column: Column) -> "Known":
+        return cls([value for value in column.categories if not pd.isna(value)], column.closed)
+
+
+class Response(NamedTuple):
+    """What a model makes of one column of a table."""
+
+    column: str
+    places: int
+    """At how many places it is used. That is 0 if the model may well ignore it."""
+    varies: bool
+    """Whether the model tells any of its values apart."""
+    factor: float | None = None
+    """What its numbers would have to be multiplied by to suit the model."""
+    idle: float = 0.0
+    """For categories that the model does not list, the share of its tests that part no rows."""
+
+
+def checked(table: Table, known: Mapping[str, Known]) -> Table:
+    """The table, with the notes and doubts on these columns."""
+    notes, doubts = list(table.notes), dict(table.doubts)
+    for name, knowledge in known.items():
+        for remark in _of_column(table, name, knowledge):
+            if remark.is_doubt:
+                doubts[remark.text] = name
+            else:
+                notes.append(remark.text)
+    return replace(table, notes=tuple(dict.fromkeys(notes)), doubts=doubts)
+
+
+def _of_column(table: Table, name: str, known: Known) -> Iterator[Remark]:
+    filled = table.frame[name].notna().to_numpy()
+    weights = table.weights.get(table.matched[name], np.broadcast_to(1, len(filled)))
+    rows, blank = int(weights.sum()), int(weights[~filled].sum())
+    if blank == rows:
+        return  # Whether that matters depends on the model's response.
+    if blank >= _MOSTLY_BLANK * rows:
+        yield Remark(
+            name,
+            f"Column {quote(name)} is blank in {blank:,} of {rows:,} rows, so what it does to the "
+            "rest could go unseen. Fill it in, or run this on the rows that have it.",
+        )
+    if known.levels:
+        yield from _of_levels(name, known, table.as_stored(name)[filled], weights[filled])
+    if known.size and is_number(table.frame[name]):
+        yield from _of_size(name, known.size, numbers(table.frame[name])[filled], weights[filled])
+
+
+def _of_levels(name: str, known: Known, values: pd.Series, weights: np.ndarray) -> Iterator[Remark]:
+    """Values that were matched to another spelling, those that match none, and levels without rows."""
+    codes, distinct = pd.factorize(values)
+    pairs = zip(distinct, np.bincount(codes, weights).astype(int).tolist(), strict=True)
+    counts = dict(sorted(pairs, key=lambda pair: (-pair[1], str(pair[0]))))
+    find = known.find or Spellings(known.levels).find
+    found, filled = {value: find(value) for value in counts}, sum(counts.values())
+    if respelt := {value: counts[value] for value in counts if _is_respelt(value, found[value])}:
+        yield Remark(name, f"{_respelt_start(name)} in {_rows_of(respelt)}.", is_doubt=False)
+    others = {value: rows for value, rows in counts.items() if found[value] is None}
+    absent = len(set(known.levels) - set(found.values()))
+    if known.dummies:
+        others = _without_reference(known.levels, absent, others, values)
+    if not known.closed:
+        yield from _of_tested(name, known.levels, absent, others, filled)
+    elif others:
+        yield _of_unseen(name, known, absent, others, filled)
+
+
+def _is_respelt(value: Any, level: Any) -> bool:
+    """Another type is no other spelling, and nor are the underscores that exporters make of signs."""
+    if not (isinstance(value, str) and isinstance(level, str)) or is_numeral(value):
+        return False
+    return value != level and re.sub(r"\W", "_", value) != re.sub(r"\W", "_", level)
+
+
+def _respelt_start(name: str) -> str:
+    return f"Column {quote(name)} has values that were matched to the model's spelling"
+
+
+def _rows_of(counts: Counts) -> str:
+    examples = common_listing(list(counts), counts.values(), 5)
+    return f"{sum(counts.values()):,} of the rows: {examples}"
+
+
+def _is_common(rows: int, filled: int) -> bool:
+    return rows >= max(_COMMON * filled, FEWEST_NAMED)
+
+
+def _without_reference(
+    levels: Sequence[str], absent: int, others: Counts, values: pd.Series
+) -> Counts:
+    """`others`, less the first of a column's values, to which `drop_first` gives no dummy."""
+
+    def order(value: Any) -> tuple[float, str]:
+        text = as_text(value)
+        return (float(text), "") if re.fullmatch(r"-?\d+(\.\d+)?", text) else (np.inf, text)
+
+    first = min([*levels, *others], key=order)
+    if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.categories[0] in others:
+        first = values.cat.categories[0]
+    # Where a level of a few has no rows, the value that sorts first may be that level renamed.
+    renamed = absent and (4 * absent >= len(levels) or any(resemble(first, one) for one in levels))
+    return {value: rows for value, rows in others.items() if renamed or value != first}
+
+
+def _of_unseen(name: str, known: Known, absent: int, unseen: Counts, filled: int) -> Remark:
+    """Values that a model with a closed list never saw. If they are most of the column, an error."""
+    missed, most = sum(unseen.values()), max(unseen.values())
+    if 2 * missed > filled and not known.dummies:
         raise InputError(
             f"{missed:,} of {filled:,} values in column {quote(name)} are ones that the model never "
-            f"saw: {examples}. An audit of this data would come out falsely clean. Spell them as "
-            "in the training data."
+            f"saw: {common_listing(list(unseen), unseen.values(), 5)}. An audit of this data would "
+            "come out falsely clean. Spell them as in the training data."
         )
-    said = (
-        f"Column {quote(name)} has values that the model never saw in {missed:,} of the rows: "
-        f"{examples}."
-    )
-    common = max(unseen.values()) >= max(_COMMON * filled, FEWEST_NAMED)
-    return said, common or missed >= _MUCH * filled
+    text = f"Column {quote(name)} has values that the model never saw in {_rows_of(unseen)}."
+    renamed = absent > 0 and most >= max(filled / 100, 3 * FEWEST_NAMED)
+    if renamed:
+        text += f" No row has {absent:,} of the {len(known.levels):,} that it knows."
+    if known.dummies:
+        text += " If they had no dummy in training either, add the dummy columns to the table."
+    return Remark(name, text, renamed or _is_common(most, filled) or missed >= _MUCH * filled)
 
 
-def untested_doubt(
-    name: str, tested: Sequence[Any], met: int, others: Mapping[Any, int], filled: int
-) -> str | None:
-    """A doubt that a rule's words miss rows which they are meant for.
-
-    Some row has `met` of the `tested` values. `others` has the rows of every other value, most first.
-    """
-    if not met:
-        return f"A rule looks in {quote(name)} for values which no row has. Spell them as it does."
-    words = [_words(value) for value in tested]
+def _of_tested(
+    name: str, tested: Sequence[Any], absent: int, others: Counts, filled: int
+) -> Iterator[Remark]:
+    """A doubt that a rule's words miss rows which they are meant for."""
     alike = {
         value: rows
         for value, rows in others.items()
-        if 200 * rows >= filled and any(_resemble(_words(value), one) for one in words)
+        if 200 * rows >= filled and any(resemble(value, level) for level in tested)
     }
-    if sum(alike.values()) >= max(_COMMON * filled, FEWEST_NAMED):
-        return (
+    if absent == len(tested):
+        yield Remark(
+            name,
+            f"A rule looks in {quote(name)} for values which no row has. Spell them as it does.",
+        )
+    elif _is_common(sum(alike.values()), filled):
+        yield Remark(
+            name,
             f"Column {quote(name)} has {common_listing(list(alike), alike.values(), 5)} in "
             f"{sum(alike.values()):,} rows, which may be another spelling of a value that a rule "
-            "tests. The rule does not match those rows."
+            "tests. The rule does not match those rows.",
         )
-    absent = len(tested) - met
-    if 3 * absent >= len(tested) and max(others.values(), default=0) >= _MUCH * filled:
-        return (
+    elif 3 * absent >= len(tested) and max(others.values(), default=0) >= _MUCH * filled:
+        yield Remark(
+            name,
             f"No row has {absent:,} of the {len(tested):,} values that a rule tests in {quote(name)}. "
-            f"They may be spelt otherwise: it has {common_listing(list(others), others.values(), 3)}."
+            f"They may be spelt otherwise: it has {common_listing(list(others), others.values(), 3)}.",
         )
-    return None
 
 
-def _words(value: Any) -> list[str]:
-    """The words and numbers in a value, without accents. A sign, as in "A-" or "<5", is a word."""
-    letters = unicodedata.normalize("NFKD", fold_text(as_text(value)))
-    bare = "".join(letter for letter in letters if not unicodedata.combining(letter))
-    return re.findall(r"[^\W\d_]+|\d+|[+<>=]|^-|-$", bare)
+def _of_size(name: str, size: Size, values: np.ndarray, weights: np.ndarray) -> Iterator[Remark]:
+    """A doubt about numbers that are far larger or smaller than those of training."""
+    values = np.abs(values)
+    if np.isin(values, (0, 1)).all() or weights[values > 0].sum() < FEWEST_NAMED:
+        return  # A flag has no units, and a few numbers show none.
+    # At most 1% of any numbers are over ten times their root mean square.
+    far = weights[values > 10 * size.value].sum()
+    now = values.max() if size.is_greatest else np.sqrt(np.average(values**2, weights=weights))
+    larger = size.value > 0 and far >= max(0.03 * weights.sum(), FEWEST_NAMED)
+    if larger or 30 * now < size.value:
+        yield Remark(
+            name,
+            f"Column {quote(name)} has far {'larger' if larger else 'smaller'} numbers than the model "
+            "was fitted on. Give it in the units of training, and name any code for a missing "
+            "value with --missing.",
+        )
 
 
-def _shared_start(short: str, long: str) -> int:
-    """How many letters two texts begin with in common."""
-    return next((i for i, letter in enumerate(short) if letter != long[i]), len(short))
+def of_response(response: Response, values: pd.Series, all_places: int) -> Iterator[Remark]:
+    """A column that is blank, in other units or in other codes tells few rows apart for the model."""
+    name, uses = response.column, f"The model uses {quote(response.column)}"
+    if factor := response.factor:
+        change = f"multiplied by {factor:,g}" if factor > 1 else f"divided by {1 / factor:,g}"
+        yield Remark(
+            name,
+            f"{uses}, whose numbers would suit it far better if they were {change}. They may be in "
+            "other units than in training.",
+        )
+    elif response.varies:
+        if response.idle >= 0.5 and response.places >= MANY_USES:
+            yield Remark(
+                name,
+                f"{uses}, but most of its tests look for values that no row has. They may be spelt "
+                "or coded otherwise than in training.",
+            )
+    elif values.isna().all():
+        yield Remark(name, blank_everywhere(name))
+    elif values.nunique(dropna=False) == 1:
+        yield Remark(name, f"{uses}, which has one value in every row.", is_doubt=False)
+    else:
+        yield Remark(
+            name,
+            f"{uses}, but treats all of this data's values of it alike. They may be coded, typed or "
+            "scaled otherwise than in training.",
+            is_doubt=response.places > 0 and response.places >= min(MANY_USES, all_places / 20),
+        )
 
 
-def _resemble(first: list[str], second: list[str]) -> bool:
-    """Whether two values differ only by punctuation, by being cut short, or by one slip."""
-    marks = [[word for word in words if not word.isalpha()] for words in (first, second)]
-    if not (first and second) or marks[0] != marks[1]:
-        return False
-    few, many = sorted((first, second), key=lambda words: len("".join(words)))
-    short, long = "".join(few), "".join(many)
-    if short == long:
-        return True
-    if long.startswith(short):
-        # "North" is no short form of "northeast", nor "A" of "AA", nor "class I" of "class II".
-        whole_words = len(few) == 1 or many[: len(few)] == few
-        return whole_words and len(long) > 3 and long[len(short) :] not in ("east", "west")
-    if len(many) > 1 and short == "".join(word[0] for word in many):
-        return True
-    start = _shared_start(short, long)
-    end = _shared_start(short[start:][::-1], long[start:][::-1])
-    slips = [text[start : len(text) - end] for text in (short, long)]
-    one_slip = len(slips[1]) == 1 or (len(slips[1]) == 2 and slips[0] == slips[1][::-1])
-    return len(many) == 1 and len(long) > 4 and 0 < start < len(long) - 1 and one_slip
+def blank_everywhere(name: str) -> str:
+    return f"The model uses {quote(name)}, which is blank in every row."
+
+
+def has_respelt(table: Table, name: str) -> bool:
+    return any(note.startswith(_respelt_start(name)) for note in table.notes)
+
+
+def of_spellings(name: str, attribute: str, counts: Mapping[Any, np.ndarray]) -> Iterator[Remark]:
+    """A doubt if groups spell the same value differently. `counts` has each spelling's rows by group.
+
+    The audit matches every spelling to the model's. If the deployed model is given them as they
+    stand, it treats those groups differently.
+    """
+    by_level: dict[str, list[np.ndarray]] = {}
+    for value, rows in counts.items():
+        by_level.setdefault(fold_text(as_text(value)), []).append(rows)
+    sizes = np.sum(list(counts.values()), axis=0)
+    excess = np.zeros(len(sizes))
+    for spellings in map(np.array, by_level.values()):
+        expected = np.outer(spellings.sum(axis=1), spellings.sum(axis=0)) / max(spellings.sum(), 1)
+        beyond_chance = spellings - expected > 3 * np.sqrt(expected) + 3
+        excess += ((spellings - expected) * beyond_chance).sum(axis=0)
+    if (excess >= np.maximum(_COMMON * sizes, FEWEST_NAMED)).any():
+        yield Remark(
+            name,
+            f"The groups of {attribute} spell the same values of {quote(name)} differently. All were "
+            "matched to the model's spelling. Unless the deployment does that too, it treats those "
+            "groups differently. Give the column as the model is given it.",
+        )
+
+
+def dummies_note(name: str, inputs: int, blank_as_none: bool) -> str:
+    """It names no input, since a dummy's name holds a value that may be one person's."""
+    blanks = ' Blank rows were taken to have the value "None".' if blank_as_none else ""
+    return (
+        f"{inputs:,} of the model's inputs were made from {quote(name)}, as dummy columns.{blanks}"
+    )
+
+
+def unpredicted(frame: pd.DataFrame, lacking: np.ndarray) -> str:
+    """For an error on the rows that are `lacking` a prediction: the columns that set them apart."""
+
+    def sets_apart(values: pd.Series) -> bool:
+        theirs = values[lacking]
+        few = theirs.nunique(dropna=False) <= max(len(theirs) / FEWEST_NAMED, theirs.isna().all())
+        return few and not values[~lacking].isin(theirs).any()
+
+    blank = [name for name in frame if frame[name][lacking].isna().all()]
+    if blank:
+        return f" Those rows have no {listing(blank, 5)}."
+    apart = [name for name in frame if not lacking.all() and sets_apart(frame[name])]
+    return f" Only those rows have their values of {listing(apart, 5)}." if apart else ""

@@ -10,6 +10,7 @@ import pandas as pd
 from proxylens.errors import InputError, listing
 from proxylens.files import paths_among
 from proxylens.tables.columns import Column, Table, locate, with_missing
+from proxylens.tables.doubts import Known, checked
 from proxylens.tables.raw import Raw
 from proxylens.tables.sources import read_raw
 from proxylens.tables.values import Converter, missing_notes
@@ -48,26 +49,27 @@ def load_table(
     if not rows:
         raise InputError("The data has no rows.")
     wanted = with_missing(wanted, missing)
-    converter = Converter(raw, wanted, tidy, partial, weights or {})
+    converter = Converter(raw, wanted, partial)
     converted = {column.name: converter.convert(column) for column in wanted}
     frame = pd.DataFrame(converted, index=pd.RangeIndex(rows), copy=False)
     if raw.typed_by_hand:
         _refuse_totals(frame, raw)
     matched = {name: raw.header[position] or name for name, position in raw.positions.items()}
-    notes = [*raw.notes, *converter.notes]
-    if not weights:
-        notes += missing_notes(converter.blanked)
-    return Table(
+    table = Table(
         frame,
         tuple(raw.header),
         matched,
-        tuple(notes),
-        converter.doubts,
-        next(iter(paths_among(data)), None),
-        raw.typed_by_hand,
-        raw.where,
-        converter.blanked,
+        (*raw.notes, *(() if weights else missing_notes(converter.blanked))),
+        path=next(iter(paths_among(data)), None),
+        from_text=raw.typed_by_hand,
+        where=raw.where,
+        blanked=converter.blanked,
+        respelt=converter.respelt,
+        weights=weights or {},
     )
+    if partial or not tidy:
+        return table
+    return checked(table, {column.name: Known.of(column) for column in wanted})
 
 
 def _with_others(raw: Raw) -> dict[str, int]:

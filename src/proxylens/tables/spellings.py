@@ -61,3 +61,37 @@ class Spellings:
         if value in self._exact:
             return self._exact[value]
         return next((self._loose[key] for key in self._keys(value) if key in self._loose), None)
+
+
+def _words(value: Any) -> list[str]:
+    """The words and numbers in a value, without accents. A sign, as in "A-" or "<5", is a word."""
+    letters = unicodedata.normalize("NFKD", fold_text(as_text(value)))
+    bare = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return re.findall(r"[^\W\d_]+|\d+|[+<>=]|^-|-$", bare)
+
+
+def _shared_start(short: str, long: str) -> int:
+    """How many letters two texts begin with in common."""
+    return next((i for i, letter in enumerate(short) if letter != long[i]), len(short))
+
+
+def resemble(value: Any, other: Any) -> bool:
+    """Whether two values differ only by punctuation, by being cut short, or by one slip."""
+    first, second = _words(value), _words(other)
+    marks = [[word for word in words if not word.isalpha()] for words in (first, second)]
+    if not (first and second) or marks[0] != marks[1]:
+        return False
+    few, many = sorted((first, second), key=lambda words: len("".join(words)))
+    short, long = "".join(few), "".join(many)
+    if short == long:
+        return True
+    if long.startswith(short):
+        # "Single" is no short form of "single parent", nor "north" of "northeast", nor "A" of "AA".
+        return len(many) == 1 and len(long) > 3 and long[len(short) :] not in ("east", "west")
+    if len(many) > 1 and short == "".join(word[0] for word in many):
+        return True
+    start = _shared_start(short, long)
+    end = _shared_start(short[start:][::-1], long[start:][::-1])
+    slips = [text[start : len(text) - end] for text in (short, long)]
+    one_slip = len(slips[1]) == 1 or (len(slips[1]) == 2 and slips[0] == slips[1][::-1])
+    return len(many) == 1 and len(long) > 4 and 0 < start < len(long) - 1 and one_slip

@@ -11,7 +11,6 @@ import pyarrow as pa
 
 from proxylens.errors import InputError, quote
 from proxylens.tables.columns import Column
-from proxylens.tables.doubts import blank_doubt, unseen_report, untested_doubt
 from proxylens.tables.labels import USUAL_UNKNOWN
 from proxylens.tables.naming import may_name
 from proxylens.tables.numerals import (
@@ -77,30 +76,12 @@ def stray_text(text: pd.Series, word: str) -> str:
 class Converter:
     """Converts the columns of one source, and collects what a reader should be told."""
 
-    def __init__(
-        self,
-        raw: Raw,
-        columns: Sequence[Column],
-        tidy: bool,
-        partial: bool,
-        weights: Mapping[str, np.ndarray],
-    ) -> None:
-        self._raw, self._columns, self._tidy = raw, columns, tidy
-        self._partial, self._weights = partial, weights
-        self.notes: list[str] = []
-        self.doubts: dict[str, str] = {}
+    def __init__(self, raw: Raw, columns: Sequence[Column], partial: bool) -> None:
+        self._raw, self._columns, self._partial = raw, columns, partial
         self.blanked: dict[str, dict[str, int]] = {}
+        self.respelt: dict[str, pd.Series] = {}
 
     def convert(self, column: Column) -> pd.Series:
-        values = self._converted(column)
-        if self._reports:
-            weights = self._weights_of(column, len(values))
-            blank = int(weights[values.isna().to_numpy()].sum())
-            if doubt := blank_doubt(column.name, blank, int(weights.sum())):
-                self.doubts[doubt] = column.name
-        return values
-
-    def _converted(self, column: Column) -> pd.Series:
         values = self._stored(column)
         require_plain(values, column.name)
         if self._raw.typed_by_hand:
@@ -119,16 +100,8 @@ class Converter:
             values = self._inferred(column, values)
         return self._without_stand_ins(column, values)
 
-    @property
-    def _reports(self) -> bool:
-        return self._tidy and not self._partial
-
     def _title(self, column: Column) -> str:
         return self._raw.header[self._raw.positions[column.name]] or column.name
-
-    def _weights_of(self, column: Column, rows: int) -> np.ndarray:
-        """How many rows each of a column's values stands for."""
-        return self._weights.get(self._title(column), np.broadcast_to(1, rows))
 
     def _stored(self, column: Column) -> pd.Series:
         return self._raw.column(self._raw.positions[column.name]).reset_index(drop=True)
@@ -254,16 +227,11 @@ class Converter:
             match is None and isinstance(value, str) and fold_text(value) in blanks
             for value, match in zip(stored, found, strict=True)
         ]
-        if self._reports:
-            weights = self._weights_of(column, len(values))
-            counts = np.bincount(codes + 1, weights, len(stored) + 1)[1:].astype(np.int64)
-            unseen = [i for i, match in enumerate(found) if match is None and not blank[i]]
-            unseen.sort(key=lambda i: (-counts[i], str(stored[i])))
-            others = {stored[i]: int(counts[i]) for i in unseen}
-            self._report(column, known, len(set(found) - {None}), others, int(counts.sum()))
         new = [
             value if match is None else match for value, match in zip(stored, found, strict=True)
         ]
+        if not numeric and new != stored:
+            self.respelt[column.name] = values
         gaps = {type(value) for value in column.categories if pd.isna(value)}
         # An encoder tells None from NaN, so gaps take the form that it was fitted on.
         gap = None if gaps == {type(None)} else np.nan
@@ -292,21 +260,6 @@ class Converter:
                 column, values, value, f"but the model takes numeric codes. {advice}"
             )
         return number
-
-    def _report(
-        self, column: Column, known: list[Any], met: int, others: dict[Any, int], filled: int
-    ) -> None:
-        """Some row has `met` of the `known` values. `others` has the rows of every other value."""
-        if column.closed and others:
-            said, doubtful = unseen_report(column.name, others, filled)
-            if doubtful:
-                self.doubts[said] = column.name
-            else:
-                self.notes.append(said)
-        if column.closed or not known:
-            return
-        if doubt := untested_doubt(column.name, known, met, others, filled):
-            self.doubts[doubt] = column.name
 
 
 def _advice(shown: str) -> str:

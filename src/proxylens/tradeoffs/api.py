@@ -75,16 +75,19 @@ def alternatives(
             )
         require_movable_level(start.at_hand.program)
         goal = Goal.of(start.at_hand.context, start.auditor.labels, holdout)
-        choosing, reporting = _other_rows(start, goal, test)
+        tested = None if test is None else CostRows.of(start, goal, test)
+        choosing, reporting = _other_rows(start, goal, tested)
         tester = _Tester(start, choosing, reporting, ratio, max_auc_loss)
         search = Search(start, goal, choosing, own, ratio)
         for tried in track(search.candidates(tester.any_qualifies), "Trying models"):
             tester.add(tried)
+        before = concluded(start.auditor, start.on_all)
+        before.notes += tested.notes if tested else ()
         return Alternatives(
             chosen=tester.chosen(),
             table=table_of(tester.rows, list(tester.rows[0])),
             ratios=table_of(tester.ratios, ("name", *TABLE_COLUMNS)),
-            before=concluded(start.auditor, start.on_all),
+            before=before,
             _models=tester.models,
             _settings={
                 "ratio": ratio,
@@ -105,11 +108,10 @@ def _volume(examined: Examination) -> float:
     return decided[:, examined.task.target].sum() / decided.sum()
 
 
-def _other_rows(start: Start, goal: Goal, test: Any) -> tuple[Judged, Judged]:
+def _other_rows(start: Start, goal: Goal, other: CostRows | None) -> tuple[Judged, Judged]:
     """Those that choose, and those that the figures are reported on."""
     own = CostRows.of(start, goal, None).contexts
-    if test is not None:
-        other = CostRows.of(start, goal, test)
+    if other is not None:
         return Judged(own, goal, goal.rated), Judged(other.contexts, other.goal, other.goal.rated)
     mixed = np.random.default_rng(start.auditor.settings.seed).permutation(goal.rated)
     return Judged(own, goal, np.sort(mixed[::2])), Judged(own, goal, np.sort(mixed[1::2]))

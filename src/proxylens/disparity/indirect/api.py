@@ -71,9 +71,11 @@ def indirect_influence(
     box = BlackBox(model, given)
     table = box.load(data, [Column(name) for name in (*chosen, label) if name], label)
     frame, own = table.frame, box.predict(table.frame)
+    doubts = box.doubts(table)
     if own.ndim == 1 and len(pd.unique(own)) == 1:
         raise InputError(
             "The model gives every row the same decision, so no column can show influence."
+            + "".join(f" {doubt}" for doubt in doubts[:1])
         )
     truth, label_notes = read_label(labels, frame, own) if label else (pd.Series(list(own)), [])
     score = scorer(metric, truth, own, label)
@@ -84,7 +86,7 @@ def indirect_influence(
     ]
     ordered, notes = ordered_columns(table, audited, given.missing_elsewhere)
     left_out = {"no label": int(truth.isna().sum())}
-    notes += [*table.doubts_about(box.inputs), *left_out_notes(left_out, "left out of the score")]
+    notes += [*doubts, *left_out_notes(left_out, "left out of the score")]
     notes += label_notes + unused_notes(
         policy, ["weights", "threshold", "offset", "exposure", "by"]
     )

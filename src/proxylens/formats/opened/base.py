@@ -12,6 +12,7 @@ from proxylens.formats.model_file import ModelFile
 from proxylens.program import Program, Rule, Run, Scorer
 from proxylens.program.heads import with_own_cutoff
 from proxylens.tables import Column, Table, load_table, with_missing
+from proxylens.tables.doubts import Size
 
 Lineage = tuple[tuple[str, ...], ...]
 """For each feature, the source columns that it is computed from."""
@@ -34,6 +35,11 @@ class OpenModel:
     def columns(self) -> tuple[Column, ...]:
         """The source columns that the model takes."""
         return tuple(with_missing(self.model.columns, self._missing))
+
+    @property
+    def sizes(self) -> dict[str, Size]:
+        """For the columns of which the model has kept it, how large their numbers were in training."""
+        return {}
 
     @property
     def kind(self) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import permutations
 from typing import Any
@@ -13,7 +13,7 @@ import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
 from proxylens.tables import Spellings, fold_name, fold_text
-from proxylens.tables.doubts import unseen_report
+from proxylens.tables.doubts import Known
 from proxylens.tables.numerals import BLANKS, is_numeral
 from proxylens.tables.spellings import as_text
 
@@ -29,6 +29,19 @@ class Dummies:
     source: str
     levels: Mapping[str, int]
     """For each value as the model spells it, the position of its input."""
+    none_is_text: bool = False
+    """Whether some row holds the text "None". That level is then no name for a gap."""
+
+    @property
+    def gap(self) -> str | None:
+        """The level of a blank row. Without one, all its dummies are 0."""
+        names = _MISSING_LEVELS[:-1] if self.none_is_text else _MISSING_LEVELS
+        return next((level for level in names if level in self.levels), None)
+
+    @property
+    def known(self) -> Known:
+        levels = [level for level in self.levels if level != self.gap]
+        return Known(levels, closed=True, find=self._level, dummies=True)
 
     @cached_property
     def _spellings(self) -> Spellings:
@@ -45,7 +58,7 @@ class Dummies:
             found = self._spellings.find(value) or self._by_words.get(_words(as_text(value)))
             if found or fold_text(as_text(value)) not in BLANKS:
                 return found
-        return next((level for level in _MISSING_LEVELS if level in self.levels), None)
+        return self.gap
 
     def _is_clear(self, found: Mapping[Any, str | None]) -> bool:
         """Whether a column's values, each with its level, are plainly those of these dummies."""
@@ -65,45 +78,22 @@ class Dummies:
         hot = np.array([-1 if level is None else self.levels[level] for level in levels])[codes]
         return {position: (hot == position).view(np.uint8) for position in self.levels.values()}
 
-    def review(self, values: pd.Series, names: Sequence[str]) -> tuple[str, str | None]:
-        """A note on how the column was taken, and any doubt. `names` are the model's inputs."""
-        counts = values.value_counts()[lambda rows: rows > 0]
-        found = {value: self._level(value) for value in counts.index}
-        others = {value: int(counts[value]) for value, level in found.items() if level is None}
-        met = set(found.values()) - {None}
-        absent = [level for level in self.levels if level not in (*met, *_MISSING_LEVELS)]
-        own = listing([names[position] for position in self.levels.values()], 3)
-        if not self._is_clear(found):
+    def settled(self, values: pd.Series, names: Sequence[str]) -> "Dummies":
+        """These dummies, once a column has been seen to fit them. `names` are the model's inputs."""
+        found = {value: self._level(value) for value in values.dropna().unique()}
+        if found and not self._is_clear(found):
+            inputs = listing([names[position] for position in self.levels.values()], 3)
             raise InputError(
-                f"The data has no column {own}. Such a name could be a dummy of {quote(self.source)}, "
+                f"The data has no column {inputs}. Such a name could be a dummy of {quote(self.source)}, "
                 "but that column's values do not fit. Add the columns as they were made in training."
             )
-        note = (
-            f"The model's inputs {own} were made from {quote(self.source)}, as its dummy columns."
-        )
-        if not absent:
-            return note, None
-        note += f" No row has {listing(absent, 5)}."
-        # With drop_first, the first value has no input of its own. Any other may be respelt.
-        first = min(others, key=as_text, default=None)
-        if first is not None and _could_be_dropped(as_text(first), list(self.levels)):
-            del others[first]
-        if not others:
-            return note, None
-        said, doubtful = unseen_report(self.source, others, int(counts.sum()))
-        return (note, said) if doubtful else (f"{note} {said}", None)
+        has_text = any(fold_text(as_text(value)) == "none" for value in found)
+        return replace(self, none_is_text=self.none_is_text or has_text)
 
 
 def _words(text: str) -> str:
     """A text without its signs. LightGBM makes underscores of spaces, and people of what boosters bar."""
     return re.sub(r"[\W_]+", "_", fold_text(text)).strip("_") if not is_numeral(text) else text
-
-
-def _could_be_dropped(value: str, levels: list[str]) -> bool:
-    if _words(value).replace("_", "") in {_words(level).replace("_", "") for level in levels}:
-        return False
-    numeric = all(map(is_numeral, (value, *levels)))
-    return numeric or _words(value) < min(map(_words, levels))
 
 
 def reassigned(dummies: list[Dummies], names: Sequence[str], frame: pd.DataFrame) -> list[Dummies]:
@@ -118,7 +108,7 @@ def reassigned(dummies: list[Dummies], names: Sequence[str], frame: pd.DataFrame
             other = names[position][len(shorter.source) + 1 :]
             if level not in met and _words(other) in held and level in levels[longer.source]:
                 levels[shorter.source][other] = levels[longer.source].pop(level)
-    return [Dummies(source, own) for source, own in levels.items() if own]
+    return [replace(one, levels=levels[one.source]) for one in dummies if levels[one.source]]
 
 
 def dummies_among(

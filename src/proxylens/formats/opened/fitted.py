@@ -12,6 +12,7 @@ from proxylens.errors import InputError, quote
 from proxylens.formats.adapter import (
     Intake,
     Native,
+    UnsettledError,
     with_categories,
 )
 from proxylens.formats.failures import library_code
@@ -20,11 +21,12 @@ from proxylens.formats.opened.base import OpenModel
 from proxylens.formats.opened.dummies import Dummies, dummies_among, reassigned
 from proxylens.formats.opened.names import input_names, uncleaned
 from proxylens.formats.options import ModelOptions
-from proxylens.formats.pipeline.lineage import column_for
+from proxylens.formats.pipeline.lineage import Sized, column_for
 from proxylens.formats.pipeline.readings import better_readings, with_columns
 from proxylens.formats.pipeline.wrappers import Layers
 from proxylens.formats.registry import package_of
 from proxylens.tables import Column, Spellings, Table, load_table, with_missing
+from proxylens.tables.doubts import Known, Size, blank_everywhere, checked, dummies_note
 from proxylens.tables.sources import read_header
 
 
@@ -150,18 +152,39 @@ class FittedModel(OpenModel, ABC):
         if self.columns != before:
             table = super().load(data, others, **options)
             self._adapt(table.frame)
-        table = self._with_dummies_reviewed(table)
+        self._dummies = [
+            one.settled(table.frame[one.source], self._names)
+            for one in reassigned(self._dummies, self._names, table.frame)
+        ]
         if not self._preprocessing:
             with library_code():
                 self._intake.check_table(self._given(table.frame))
-        return table
+        return self._checked(table) if options.get("tidy", True) else table
 
-    def _with_dummies_reviewed(self, table: Table) -> Table:
-        self._dummies = reassigned(self._dummies, self._names, table.frame)
+    @property
+    def sizes(self) -> dict[str, Size]:
+        needs = ((name, self._expected(i)) for i, name in enumerate(self._names))
+        taken = set(self._sources)
+        return {name: one.size for name, one in needs if isinstance(one, Sized) and name in taken}
+
+    def _checked(self, table: Table) -> Table:
+        """Reading has checked the levels of `columns`. This checks whatever else the model knows."""
+        known, notes = {name: Known(size=size) for name, size in self.sizes.items()}, []
         for one in self._dummies:
-            note, doubt = one.review(table.frame[one.source], self._names)
-            doubts = {**table.doubts, doubt: one.source} if doubt else table.doubts
-            table = replace(table, notes=(*table.notes, note), doubts=doubts)
+            known[one.source] = one.known
+            as_none = one.gap == "None" and table.frame[one.source].hasnans
+            notes.append(dummies_note(one.source, len(one.levels), as_none))
+        table = checked(replace(table, notes=(*table.notes, *notes)), known)
+        names = [column.name for column in self.columns]
+        blank = [name for name in names if table.frame[name].isna().all()]
+        if causes := [*map(blank_everywhere, blank), *table.doubts_about(names)]:
+            # A library that cannot score such a table seldom says which column is at fault.
+            try:
+                self.predict(table.frame)
+            except UnsettledError:
+                raise
+            except InputError as error:
+                raise InputError(f"{causes[0]} {error}") from error
         return table
 
     @abstractmethod

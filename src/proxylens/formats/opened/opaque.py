@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, UnreadableError, listing
-from proxylens.formats.adapter import Intake, are_probabilities, most_probable
+from proxylens.formats.adapter import STORED_ROWS, Intake, are_probabilities, most_probable
 from proxylens.formats.failures import library_code
 from proxylens.formats.fitting import Fitting
 from proxylens.formats.model_file import ModelFile
@@ -27,9 +27,7 @@ from proxylens.formats.pipeline.wrappers import (
 from proxylens.formats.registry import adapter_class
 from proxylens.program import Program, Run
 from proxylens.program.opaque import Opaque, Predictor
-
-_STORED_ROWS = ("support_vectors_", "_fit_X", "X_train_", "X_fit_")
-"""Where scikit-learn's kernel and nearest-neighbour models keep the rows that they compare with."""
+from proxylens.tables.doubts import unpredicted
 
 
 def intake_of(model: Any) -> Intake:
@@ -114,6 +112,7 @@ class OpaqueModel(FittedModel):
         return Predictor(
             predict=self._predicted,
             digest=self._digest,
+            reads=self._reads,
             classes=classes,
             probabilities=self._probabilities if has_probabilities else None,
             margins=self._margins if has_margins else None,
@@ -124,7 +123,7 @@ class OpaqueModel(FittedModel):
             or any(
                 name in getattr(part, "__dict__", ())
                 for part in estimators_in(model)
-                for name in _STORED_ROWS
+                for name in STORED_ROWS
             ),
         )
 
@@ -134,6 +133,14 @@ class OpaqueModel(FittedModel):
         if classes is None or any(map(np.ndim, classes)):
             return ()
         return tuple(np.asarray(classes, dtype=object).tolist())
+
+    def _reads(self, frame: pd.DataFrame, name: str) -> bool:
+        try:
+            with library_code():
+                self._method()(self._given(frame).drop(columns=name))
+        except InputError:
+            return True
+        return False
 
     def _digest(self) -> str:
         return fingerprint(self.model)
@@ -164,13 +171,15 @@ class OpaqueModel(FittedModel):
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         """Its decisions, or else whatever it gives, with the user's names for its outcomes."""
         given, names = self._called(self._method(), frame), self._options.classes
+        if pd.isna(given).any():
+            self._plain(given, frame)
         if self._intake.gives_chances:
             given, names = most_probable(given), self._classes
         with library_code():
             return np.array(names, object)[given.astype(int)] if names else given
 
     def _predicted(self, frame: pd.DataFrame) -> np.ndarray:
-        given = _plain(self._called(self._method(), frame))
+        given = self._plain(self._called(self._method(), frame), frame)
         if given.ndim > 1 and not are_probabilities(given):
             raise InputError(
                 f"The model gives {given[0].size} values for each row, which are not probabilities "
@@ -186,7 +195,7 @@ class OpaqueModel(FittedModel):
 
     def _figures(self, method: str, frame: pd.DataFrame, shape: tuple[int, ...]) -> np.ndarray:
         """`shape` is that of one row's figures."""
-        given = _plain(self._called(getattr(self._asked, method), frame))
+        given = self._plain(self._called(getattr(self._asked, method), frame), frame)
         if given.shape[1:] != shape or given.dtype.kind not in "fiub":
             raise InputError(
                 f"The model's {method} should give numbers of shape {(len(frame), *shape)}, but gave "
@@ -205,24 +214,29 @@ class OpaqueModel(FittedModel):
     def reopen(self, model: Any) -> OpenModel:
         return self
 
-
-def _plain(given: np.ndarray) -> np.ndarray:
-    """The same values, as numbers or truths if they all are, and else as objects. A gap is an error."""
-    if given.dtype.kind not in "fiub":
-        given = (
-            pd.Series(given.ravel(), dtype=object).infer_objects().to_numpy().reshape(given.shape)
-        )
-    bad = ~np.isfinite(given) if given.dtype.kind in "fiub" else pd.isna(given)
-    if bad.any():
-        rows = np.flatnonzero(bad.reshape(len(given), -1).any(axis=1))
-        raise InputError(
-            f"The model gives {given[bad][0]} for {len(rows):,} of {len(given):,} rows. It must give "
-            "a decision or a finite score for every row, also where a value is missing or has been "
-            "swapped with another row's."
-        )
-    if given.dtype.kind in "fiub":
+    def _plain(self, given: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
+        """What it gave for `frame`, as numbers or truths if all are so. A gap is an error."""
+        if given.dtype.kind not in "fiub":
+            given = (
+                pd.Series(given.ravel(), dtype=object)
+                .infer_objects()
+                .to_numpy()
+                .reshape(given.shape)
+            )
+        bad = ~np.isfinite(given) if given.dtype.kind in "fiub" else pd.isna(given)
+        if bad.any():
+            rows = bad.reshape(len(given), -1).any(axis=1)
+            cause = unpredicted(frame[[column.name for column in self.columns]], rows)
+            raise InputError(
+                f"The model gives {given[bad][0]} for {rows.sum():,} of {len(given):,} rows.{cause} "
+                "It must give a decision or a finite score for every row, also where a value is missing "
+                "or has been swapped with another row's."
+            )
+        if given.dtype.kind in "fiub":
+            return given
+        for kind in set(map(type, given.ravel().tolist())):
+            if given.dtype != object or not issubclass(kind, str | int | float | np.number):
+                raise InputError(
+                    f"The model should give numbers, truths or text, not {kind.__name__}."
+                )
         return given
-    for kind in set(map(type, given.ravel().tolist())):
-        if given.dtype != object or not issubclass(kind, str | int | float | np.number):
-            raise InputError(f"The model should give numbers, truths or text, not {kind.__name__}.")
-    return given

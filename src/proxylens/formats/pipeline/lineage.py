@@ -14,6 +14,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from proxylens.tables import Column
+from proxylens.tables.doubts import Size
 
 Reads = list[tuple[int, ...]]
 """For each output, the positions of the inputs that it depends on."""
@@ -21,6 +22,24 @@ Reads = list[tuple[int, ...]]
 
 class Tested(list[Any]):
     """As an expectation: the values that a model looks for, where it has a place for all others too."""
+
+
+class Sized(str):
+    """As an expectation: "number", from a model that has kept how large the number was in training."""
+
+    size: Size
+
+    @classmethod
+    def of(cls, size: float, greatest: bool = False) -> "Sized":
+        """`size` is the root mean square, or else the `greatest` magnitude."""
+        needed = cls("number")
+        needed.size = Size(float(size), greatest)
+        return needed
+
+    @classmethod
+    def like(cls, values: Any) -> "Sized":
+        """From numbers that it was fitted on."""
+        return cls.of(np.sqrt(np.nanmean(np.square(np.asarray(values, float)))))
 
 
 _SCALERS = (
@@ -157,7 +176,7 @@ def expectation(steps: Sequence[Any], position: int, last: Callable[[int], Any])
     if isinstance(step, _ENCODERS):
         return step.categories_[position].tolist()
     if isinstance(step, _NUMERIC) or getattr(step, "strategy", None) in ("mean", "median"):
-        return "number"
+        return _number_for(step, position, partial(expectation, rest, last=last))
     origins = _one_input_each(step, getattr(step, "n_features_in_", position + 1))
     if origins is None or position not in origins:
         return "any"
@@ -168,10 +187,27 @@ def expectation(steps: Sequence[Any], position: int, last: Callable[[int], Any])
     return needed
 
 
+def _number_for(step: Any, position: int, onward: Callable[[int], Any]) -> str:
+    """What a step that takes numbers expects. `onward` answers for a position in its output."""
+    if isinstance(step, pre.StandardScaler) and step.var_ is not None:
+        return Sized.of(np.sqrt(step.mean_[position] ** 2 + step.var_[position]))
+    if isinstance(step, pre.MinMaxScaler):
+        return Sized.of(max(-step.data_min_[position], step.data_max_[position]), greatest=True)
+    if isinstance(step, pre.MaxAbsScaler):
+        return Sized.of(step.max_abs_[position], greatest=True)
+    if isinstance(step, pre.QuantileTransformer):
+        return Sized.like(step.quantiles_[:, position])
+    if type(step) is SimpleImputer and not pd.isna(step.statistics_[: position + 1]).any():
+        return needed if isinstance(needed := onward(position), Sized) else "number"
+    return "number"
+
+
 def column_for(name: str, needed: Any) -> Column:
     """The column that meets an `expectation`."""
     if isinstance(needed, list):
         return Column(name, "category", tuple(needed), closed=not isinstance(needed, Tested))
+    if isinstance(needed, Sized):
+        return Column(name, "number")
     return Column(name, "any" if needed == "unused" else needed)
 
 
@@ -191,5 +227,5 @@ def _shifted(last: Callable[[int], Any], start: int, output: int) -> Any:
 
 def _strictest(found: list[Any]) -> Any:
     if "number" in found:
-        return "number"
+        return found[found.index("number")]
     return next((one for one in found if isinstance(one, list)), "any" if found else "unused")

@@ -1,5 +1,6 @@
 """What an auditor asks of its table, and the answers for a table in memory."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -14,6 +15,7 @@ from proxylens.measures.context import Brief, SearchContext
 from proxylens.measures.rows import HeldRows
 from proxylens.program import Opaque, Program, Run
 from proxylens.tables import Table
+from proxylens.tables.doubts import unpredicted
 
 
 class Check(NamedTuple):
@@ -48,6 +50,9 @@ class Data(Protocol):
 
     def lineage(self, model: OpenModel) -> Lineage: ...
 
+    def total(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """`work(table, *arguments)`, added up over all the rows."""
+
     def contexts(
         self, program: Program, brief: Brief, check: Check
     ) -> tuple[list[SearchContext], int]:
@@ -81,6 +86,9 @@ class HeldData:
     def lineage(self, model: OpenModel) -> Lineage:
         return model.lineage(self.table.frame)
 
+    def total(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        return work(self.table, *arguments)
+
     def contexts(
         self, program: Program, brief: Brief, check: Check
     ) -> tuple[list[SearchContext], int]:
@@ -98,8 +106,9 @@ class HeldData:
 
 
 def require_finite(run: Run) -> Run:
-    if not np.isfinite(run.decisions).all():
+    if (lacking := ~np.isfinite(run.decisions)).any():
         raise InputError(
-            "The rule gives no number for some rows. Say what it gives there, with missing(x)."
+            f"The rule gives no number for some rows.{unpredicted(run.frame, lacking)} Say what it "
+            "gives there, with missing(x)."
         )
     return run

@@ -116,6 +116,9 @@ class StreamedData:
             block_work.trace_sample, self._sample, self._sampling, stream.types, model
         )
 
+    def total(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        return self.stream.of_tables(self.columns, work, *arguments)
+
     def at_hand(self, rows: int, context: SearchContext) -> HeldData:
         """A few more rows see to it that there are two groups to compare, and all of a rule's outcomes."""
         rates: list[Callable[[Table], np.ndarray]] = []
@@ -143,8 +146,7 @@ class StreamedData:
     ) -> tuple[list[SearchContext], int]:
         stream, matched = self.stream, self.table.matched
         summarised = [c.name for c in program.columns if matched.get(c.name) in self.summarised]
-        total = partial(stream.of_tables, self.columns)
-        program, run = specimen_run(program, self.table.frame, summarised, total)
+        program, run = specimen_run(program, self.table.frame, summarised, self.total)
         cells = run.cells.among(slice(0)) if isinstance(run, TreeRun) else None
         setting = stream.share(
             BlockSetting(

@@ -10,6 +10,7 @@ from scipy.special import logsumexp
 
 from proxylens.formats.adapter import Adapter, UnwritableError, numeric_columns
 from proxylens.formats.libraries.sklearn.linear import linear_body, term_weights
+from proxylens.formats.pipeline.lineage import Sized
 from proxylens.program import Features, Linear
 
 
@@ -57,6 +58,13 @@ class NaiveBayesAdapter(Adapter):
         )
         self.body = linear_body(weights, intercept)
         self.rounding = 1e-7
+
+    def expected(self, position: int) -> str:
+        if self._kind != "Gaussian":
+            return "number"
+        bayes = self.estimator
+        squares = bayes.theta_[:, position] ** 2 + bayes.var_[:, position] - bayes.epsilon_
+        return Sized.of(np.sqrt(max(bayes.class_prior_ @ squares, 0)))
 
     def _parameters(self, estimator: Any, column: int) -> list[np.ndarray]:
         """Views of one input's parameters, with the classes along the first axis."""

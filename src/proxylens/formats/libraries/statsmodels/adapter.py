@@ -12,6 +12,7 @@ from proxylens.formats.adapter import Adapter, Intake, UnwritableError, second_o
 from proxylens.formats.libraries.sklearn.linear import linear_body
 from proxylens.formats.libraries.statsmodels.formulas import coded_column, columns_in, term_factors
 from proxylens.formats.options import typed_values
+from proxylens.formats.pipeline.lineage import Sized
 from proxylens.program import Choice, Cutoff, Features, Linear, Quantity
 from proxylens.tables import Spellings, is_number
 
@@ -99,7 +100,7 @@ class _Inputs(Intake):
             return "number"
         values = self._training[self.names[position]]  # type: ignore[index]
         plain = is_number(values) and values.name not in self._coded and values.dtype.kind in "iuf"
-        return "number" if plain else pd.Index(values.dropna().unique()).tolist()
+        return Sized.like(values.dropna()) if plain else pd.Index(values.dropna().unique()).tolist()
 
     def accepted(self, x: Any) -> Any:
         if self._formula or self._constant is None:

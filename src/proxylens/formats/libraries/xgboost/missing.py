@@ -16,10 +16,11 @@ _HIGH = {float(np.float32(size)): size for size in _NINES[1:]}
 
 
 def likely_stand_in(body: Ensemble, feature: int, values: np.ndarray) -> int | None:
-    """The lowest or highest of a feature's values, if the model may have known it as missing."""
+    """A value of a feature that the model may have known as missing: an end, or a spike."""
     splits = (body.feature == feature) & (body.category_set < 0)
     thresholds, missing_left = body.threshold[splits], body.missing_left[splits].astype(bool)
-    distinct, has_gaps = np.unique(values[~np.isnan(values)]), np.isnan(values).any()
+    distinct, rows = np.unique(values[~np.isnan(values)], return_counts=True)
+    has_gaps = np.isnan(values).any()
     if len(distinct) < 2:
         return None
     (low, above), (below, high) = distinct[:2], distinct[-2:]
@@ -48,7 +49,13 @@ def likely_stand_in(body: Ensemble, feature: int, values: np.ndarray) -> int | N
             return _LOW[low]
     if high in _HIGH and below < 0.9 * high:
         isolating = (max(below, high / 2) <= thresholds) & (thresholds < high)
-        return _HIGH[high] if is_open(high, isolating) else None
+        if is_open(high, isolating):
+            return _HIGH[high]
+    for at in np.flatnonzero(np.isin(distinct[1:-1], [*_LOW, *_HIGH])) + 1:
+        # Among real values, a stand-in shows by having far more rows than its neighbours.
+        spike = rows[at] >= max(len(values) / 100, 10 * rows[[at - 1, at + 1]].max())
+        if spike and is_open(distinct[at], np.zeros(len(thresholds), bool)):
+            return (_LOW | _HIGH)[distinct[at]]
     return None
 
 
