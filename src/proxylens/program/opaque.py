@@ -34,8 +34,8 @@ class Predictor:
     predict: Method
     """Shape (rows,), of anything; or (rows, classes), of probabilities."""
     digest: Callable[[], str]
-    reads: Callable[[pd.DataFrame, str], bool] = lambda frame, name: True
-    """Whether it fails on these rows without the named column."""
+    words: frozenset[str] = frozenset()
+    """For a plain function, those in its code. It does not mean to ignore a column that it names."""
     classes: tuple[Any, ...] = ()
     """Those that it says it was fitted on."""
     probabilities: Method | None = None
@@ -275,9 +275,8 @@ class Opaque(Program):
             varies = not np.array_equal(self.run(mixed).scores, scores)
             # A model may well ignore a column that it takes. But if it reads text and does not list
             # its categories, silence is the only sign that the data spells them otherwise.
-            is_text = column.kind == "category" or not is_number(sample[column.name])
-            unlisted = is_text and not column.closed
-            needed = varies or (unlisted and self.predictor.reads(sample, column.name))
+            named = column.name in self.predictor.words and not is_number(sample[column.name])
+            needed = varies or named or (column.kind == "category" and not column.closed)
             uses.append(Use((column.name,), MANY_USES if needed else 0, varies))
         return uses
 

@@ -158,11 +158,12 @@ def _cuts_outside(program: Program, rows: pd.DataFrame, name: str, grid: np.ndar
 
 
 def _is_extreme(run: Run, share: float) -> bool:
-    """Whether that share of the rows get one decision, or most get odds of over 1,000 to 1."""
+    """Whether that share of the rows get one decision, or the scores are past any usual log-odds."""
     if not run.outcomes:
         return False
     lopsided = np.bincount(run.decisions + 1).max() > share * len(run.decisions)
-    return bool(lopsided or np.median(np.abs(run.scores)) > 7)
+    usual, high = np.quantile(np.abs(run.scores), [0.5, 0.97])
+    return bool(lopsided or usual > 12 or high > 40)
 
 
 def _calming_factors(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -112,7 +113,7 @@ class OpaqueModel(FittedModel):
         return Predictor(
             predict=self._predicted,
             digest=self._digest,
-            reads=self._reads,
+            words=_words_in(getattr(model, "__code__", None)),
             classes=classes,
             probabilities=self._probabilities if has_probabilities else None,
             margins=self._margins if has_margins else None,
@@ -133,14 +134,6 @@ class OpaqueModel(FittedModel):
         if classes is None or any(map(np.ndim, classes)):
             return ()
         return tuple(np.asarray(classes, dtype=object).tolist())
-
-    def _reads(self, frame: pd.DataFrame, name: str) -> bool:
-        try:
-            with library_code():
-                self._method()(self._given(frame).drop(columns=name))
-        except InputError:
-            return True
-        return False
 
     def _digest(self) -> str:
         return fingerprint(self.model)
@@ -240,3 +233,10 @@ class OpaqueModel(FittedModel):
                     f"The model should give numbers, truths or text, not {kind.__name__}."
                 )
         return given
+
+
+def _words_in(code: object) -> frozenset[str]:
+    """The texts and names in a plain function's own code."""
+    if not isinstance(code, CodeType):
+        return frozenset([code] if isinstance(code, str) else [])
+    return frozenset(code.co_names).union(*map(_words_in, code.co_consts))
