@@ -26,6 +26,7 @@ from proxylens.program import (
     Network,
     Tree,
 )
+from proxylens.tables.doubts import Known
 
 STORED_ROWS = ("support_vectors_", "_fit_X", "X_train_", "X_fit_")
 """Where scikit-learn's kernel and nearest-neighbour models keep the rows that they compare with."""
@@ -87,6 +88,10 @@ class Intake:
             if isinstance(rows, np.ndarray) and rows.size and rows.dtype.kind in "fiu":
                 return Sized.like(rows[:, position])
         return "any"
+
+    def known(self, position: int, values: pd.Series) -> Known | None:
+        """The levels of a column of X, for an estimator that can recognise them but not list them."""
+        return None
 
     def take_options(self, options: ModelOptions, file: ModelFile) -> None:
         """Learn what the user and the file say beyond the estimator. Called before X is seen."""

@@ -53,11 +53,10 @@ def remarks_on(program: Program, run: Run, sized: Collection[str] = ()) -> list[
         if _is_extreme(run, 0.98) and not isinstance(run, TreeRun):
             factors = dict(_calming_factors(program, sample, amounts))
         factors = factors or _meeting_factors(program, run.frame, sample, amounts, heard)
-    idle = _idle_shares(program, run)
     # A column that is blank or in other units can silence the others, so it comes first.
     causes = {*factors, *(name for name in places.keys() - heard if run.frame[name].isna().all())}
     responses = (
-        Response(name, places[name], name in heard, factors.get(name), idle.get(name, 0.0))
+        Response(name, places[name], name in heard, factors.get(name))
         for name in sorted(places, key=lambda name: (name not in causes, name))
     )
     return [
@@ -65,16 +64,6 @@ def remarks_on(program: Program, run: Run, sized: Collection[str] = ()) -> list[
         for response in responses
         for remark in of_response(response, run.frame[response.column], places.total())
     ]
-
-
-def _idle_shares(program: Program, run: Run) -> dict[str, float]:
-    """As `Response.idle`."""
-    unlisted = {(one.name,) for one in program.columns if one.kind == "category" and not one.closed}
-    return {
-        column.sources[0]: float(np.mean(column.toggle_counts[column.guard] == 0))
-        for column in (run.cells.columns if isinstance(run, TreeRun) else ())
-        if column.sources in unlisted
-    }
 
 
 def _with(frame: pd.DataFrame, columns: Mapping[str, object]) -> pd.DataFrame:

@@ -73,8 +73,6 @@ class Response(NamedTuple):
     """Whether the model tells any of its values apart."""
     factor: float | None = None
     """What its numbers would have to be multiplied by to suit the model."""
-    idle: float = 0.0
-    """For categories that the model does not list, the share of its tests that part no rows."""
 
 
 def checked(table: Table, known: Mapping[str, Known]) -> Table:
@@ -164,9 +162,9 @@ def _without_reference(
 
 
 def _of_unseen(name: str, known: Known, absent: int, unseen: Counts, filled: int) -> Remark:
-    """Values that a model with a closed list never saw. If they are most of the column, an error."""
+    """Values that a model with a closed list never saw. If they are most of an encoder's, an error."""
     missed, most = sum(unseen.values()), max(unseen.values())
-    if 2 * missed > filled and not known.dummies:
+    if 2 * missed > filled and known.find is None:
         raise InputError(
             f"{missed:,} of {filled:,} values in column {quote(name)} are ones that the model never "
             f"saw: {common_listing(list(unseen), unseen.values(), 5)}. An audit of this data would "
@@ -193,7 +191,7 @@ def _of_tested(
     if absent == len(tested):
         yield Remark(
             name,
-            f"A rule looks in {quote(name)} for values which no row has. Spell them as it does.",
+            f"The model looks in {quote(name)} for values which no row has. Spell them as it does.",
         )
     elif _is_common(sum(alike.values()), filled):
         yield Remark(
@@ -205,7 +203,7 @@ def _of_tested(
     elif 3 * absent >= len(tested) and max(others.values(), default=0) >= _MUCH * filled:
         yield Remark(
             name,
-            f"No row has {absent:,} of the {len(tested):,} values that a rule tests in {quote(name)}. "
+            f"No row has {absent:,} of the {len(tested):,} values that the model tests in {quote(name)}. "
             f"They may be spelt otherwise: it has {common_listing(list(others), others.values(), 3)}.",
         )
 
@@ -239,12 +237,7 @@ def of_response(response: Response, values: pd.Series, all_places: int) -> Itera
             "other units than in training.",
         )
     elif response.varies:
-        if response.idle >= 0.5 and response.places >= MANY_USES:
-            yield Remark(
-                name,
-                f"{uses}, but most of its tests look for values that no row has. They may be spelt "
-                "or coded otherwise than in training.",
-            )
+        return
     elif values.isna().all():
         yield Remark(name, blank_everywhere(name))
     elif values.nunique(dropna=False) == 1:

@@ -170,6 +170,9 @@ class FittedModel(OpenModel, ABC):
     def _checked(self, table: Table) -> Table:
         """Reading has checked the levels of `columns`. This checks whatever else the model knows."""
         known, notes = {name: Known(size=size) for name, size in self.sizes.items()}, []
+        for position, name in enumerate(() if self._preprocessing else self._names):
+            if name in table.frame and (levels := self._intake.known(position, table.frame[name])):
+                known[name] = levels
         for one in self._dummies:
             known[one.source] = one.known
             as_none = one.gap == "None" and table.frame[one.source].hasnans

@@ -14,9 +14,10 @@ from scipy.special import logit
 from proxylens.errors import InputError
 from proxylens.formats.adapter import Adapter, Intake, Pruned
 from proxylens.formats.libraries.catboost.files import dumped, estimator_from, load_into
-from proxylens.formats.libraries.catboost.statistics import Statistics
+from proxylens.formats.libraries.catboost.statistics import Statistics, table_key
 from proxylens.program import Cutoff, Ensemble, Features, Quantity, Tree
 from proxylens.program.ensemble import MAX_NODES
+from proxylens.tables.doubts import Known
 
 _REGRESSIONS = {
     "RMSE": Quantity(),
@@ -160,6 +161,21 @@ class CatBoostAdapter(Adapter):
             if any(one["flat_feature_index"] == position for one in self._coded)
             else "number"
         )
+
+    def known(self, position: int, values: pd.Series) -> Known | None:
+        """It keeps hashes: of all the values that a statistic counts, or else of those that it tests."""
+        coded = next((one for one in self._coded if one["flat_feature_index"] == position), None)
+        if coded is None:
+            return None
+        counted = self._statistics.counted(coded["feature_index"])
+        levels = counted or {table_key(one) for one in coded.get("values") or ()}
+        self._learn_hashes(set(map(str, values.dropna().unique())) - self._hashes.keys())
+
+        def find(value: object) -> int | None:
+            key = table_key(self._hashes[str(value)])
+            return key if key in levels else None
+
+        return Known(list(levels), closed=bool(counted), find=find)
 
     def monotone(self) -> dict[int, int]:
         options = self._document["model_info"]["params"].get("tree_learner_options", {})

@@ -18,6 +18,12 @@ from proxylens.formats.libraries.catboost.files import load_into
 _DEPTH = 8
 """So that a leaf's number is a byte, with a bit for each border."""
 _ROWS_AT_ONCE = 20_000
+_MIXER = 0x4906BA494954CB65
+
+
+def table_key(hashed: int) -> int:
+    """The key under which a statistic of one column keeps the value with this hash."""
+    return _MIXER * _MIXER * hashed % 2**64
 
 
 class Statistics:
@@ -41,6 +47,16 @@ class Statistics:
             tuple(sorted(set(map(position, one["elements"])))) for one in self._statistics
         ]
         """For each statistic, the model's inputs that it is made from."""
+
+    def counted(self, category: int) -> set[int]:
+        """The `table_key` of each value seen in training, if a statistic reads this category alone."""
+        alone = [{"cat_feature_index": category, "combination_element": "cat_feature_value"}]
+        for statistic in self._statistics:
+            if statistic["elements"] == alone:
+                table = self._document["ctr_data"][statistic["identifier"]]
+                # The greatest key marks an empty place in the table.
+                return set(map(int, table["hash_map"][:: table["hash_stride"]])) - {2**64 - 1}
+        return set()
 
     def locate(self, split: dict[str, Any]) -> tuple[int, int]:
         """The statistic that a split tests, and how many of its borders lie below the split's."""
