@@ -282,3 +282,8 @@ def test_a_row_with_no_prediction_is_never_a_decision(outcomes):
         audit(model, FRESH, "group", features=INPUTS)
     with pytest.raises(InputError, match=r'Only those rows .* "area"'):
         indirect_influence(model, FRESH, features=INPUTS)
+
+
+def test_a_column_that_hardly_moves_a_linear_model_is_named():
+    notes = audit(model_of("linear"), FRESH.assign(debt=FRESH["debt"] / 100), "group").notes
+    assert [note for note in notes if '"debt", but it hardly moves' in note] == notes != []

@@ -15,11 +15,12 @@ from proxylens.errors import InputError
 from proxylens.program.cells import cell_names, column_nodes
 from proxylens.program.ensemble import Ensemble
 from proxylens.program.model import Program, Run
+from proxylens.program.network import Linear
 from proxylens.program.opaque import Opaque
 from proxylens.program.rules.evaluate import Evaluator
 from proxylens.program.rules.nodes import ORDERINGS, walk
 from proxylens.program.rules.rule import Rule
-from proxylens.program.scorer import Scorer, TreeRun
+from proxylens.program.scorer import ScoredRun, Scorer, TreeRun
 from proxylens.tables import is_number, numbers
 from proxylens.tables.doubts import Remark, Response, of_response
 
@@ -55,8 +56,9 @@ def remarks_on(program: Program, run: Run, sized: Collection[str] = ()) -> list[
         factors = factors or _meeting_factors(program, run.frame, sample, amounts, heard)
     # A column that is blank or in other units can silence the others, so it comes first.
     causes = {*factors, *(name for name in places.keys() - heard if run.frame[name].isna().all())}
+    faint = _faint_terms(program, run).intersection(amounts) if amounts else set()
     responses = (
-        Response(name, places[name], name in heard, factors.get(name))
+        Response(name, places[name], name in heard, factors.get(name), name in faint)
         for name in sorted(places, key=lambda name: (name not in causes, name))
     )
     return [
@@ -64,6 +66,20 @@ def remarks_on(program: Program, run: Run, sized: Collection[str] = ()) -> list[
         for response in responses
         for remark in of_response(response, run.frame[response.column], places.total())
     ]
+
+
+def _faint_terms(program: Program, run: Run) -> set[str]:
+    """The columns whose terms in a linear model have under a hundredth of its score's spread."""
+    if not (isinstance(program, Scorer) and isinstance(program.body, Linear)):
+        return set()
+    assert isinstance(run, ScoredRun)
+    spreads: dict[str, float] = {}
+    for feature in program.body.used:
+        weight = np.abs(program.body.weights[feature]).max()
+        spread = weight * run.features.column(feature, slice(10_000)).std()
+        for name in program.inputs.sources[feature]:
+            spreads[name] = spreads.get(name, 0.0) + spread
+    return {name for name, spread in spreads.items() if 100 * spread < run.raw.std(axis=0).max()}
 
 
 def _with(frame: pd.DataFrame, columns: Mapping[str, object]) -> pd.DataFrame:
@@ -99,7 +115,7 @@ def _meeting_factors(
 
 def _cuts_met(program: Program, sample: pd.DataFrame, grids: Grids) -> dict[str, int]:
     """At how many steps along each grid the model's response changes. It may refuse some grids."""
-    met = {}
+    met: dict[str, int] = {}
     if grids and isinstance(program, Scorer | Rule):
         with suppress(InputError):
             return _cuts_inside(program, sample, grids)

@@ -73,6 +73,8 @@ class Response(NamedTuple):
     """Whether the model tells any of its values apart."""
     factor: float | None = None
     """What its numbers would have to be multiplied by to suit the model."""
+    faint: bool = False
+    """Whether its numbers hardly move a sum that has kept no trace of their units."""
 
 
 def checked(table: Table, known: Mapping[str, Known]) -> Table:
@@ -114,7 +116,7 @@ def _of_levels(name: str, known: Known, values: pd.Series, weights: np.ndarray) 
     found, filled = {value: find(value) for value in counts}, sum(counts.values())
     if respelt := {value: counts[value] for value in counts if _is_respelt(value, found[value])}:
         yield Remark(name, f"{_respelt_start(name)} in {_rows_of(respelt)}.", is_doubt=False)
-    others = {value: rows for value, rows in counts.items() if found[value] is None}
+    others: Counts = {value: rows for value, rows in counts.items() if found[value] is None}
     absent = len(set(known.levels) - set(found.values()))
     if known.dummies:
         others = _without_reference(known.levels, absent, others, values)
@@ -237,7 +239,12 @@ def of_response(response: Response, values: pd.Series, all_places: int) -> Itera
             "other units than in training.",
         )
     elif response.varies:
-        return
+        if response.faint:
+            # A weak column and a strong one in smaller units look the same, so this is no doubt.
+            text = (
+                f"{uses}, but it hardly moves the score. Check that it is in the units of training."
+            )
+            yield Remark(name, text, is_doubt=False)
     elif values.isna().all():
         yield Remark(name, blank_everywhere(name))
     elif values.nunique(dropna=False) == 1:
