@@ -61,6 +61,8 @@ class Intake:
     """Whether it is known to give labels, which no threshold may cut, even if they are numbers."""
     gives_chances = False
     """Whether its `predict` is known to give probabilities, and not decisions."""
+    omits_unused = False
+    """Whether `names` may lack inputs that it was fitted on, and has no use for."""
     slow = False
     """Whether it takes so long over each row that fewer rows should be tried."""
     class_names: Sequence[Any] | None = None

@@ -118,7 +118,7 @@ def _of_levels(name: str, known: Known, values: pd.Series, weights: np.ndarray) 
         yield Remark(name, f"{_respelt_start(name)} in {_rows_of(respelt)}.", is_doubt=False)
     others: Counts = {value: rows for value, rows in counts.items() if found[value] is None}
     absent = len(set(known.levels) - set(found.values()))
-    if known.dummies:
+    if known.dummies and known.closed:
         others = _without_reference(known.levels, absent, others, values)
     if not known.closed:
         yield from _of_tested(name, known.levels, absent, others, filled)

@@ -174,7 +174,7 @@ class FittedModel(OpenModel, ABC):
             if name in table.frame and (levels := self._intake.known(position, table.frame[name])):
                 known[name] = levels
         for one in self._dummies:
-            known[one.source] = one.known
+            known[one.source] = replace(one.known, closed=not self._intake.omits_unused)
             as_none = one.gap == "None" and table.frame[one.source].hasnans
             notes.append(dummies_note(one.source, len(one.levels), as_none))
         table = checked(replace(table, notes=(*table.notes, *notes)), known)

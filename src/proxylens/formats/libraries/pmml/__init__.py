@@ -37,6 +37,7 @@ class PmmlModel(Intake):
     """It has `predict_proba` if it gives a probability for each of its classes."""
 
     kind = "PMML model"
+    omits_unused = True
     slow = True
 
     def __init__(self, content: bytes) -> None:
