@@ -105,18 +105,26 @@ def bracketed(inner: Text) -> Expression:
     return Expression("(", inner, ")", form="()")
 
 
+def _separated(items: Sequence[Text], between: str) -> list[str]:
+    parts = [between] * (2 * len(items) - 1)
+    parts[::2] = items
+    return parts
+
+
 def infix(form: Form, *operands: Text) -> Expression:
-    """As `a and b and c`, or `a <= b`."""
-    return Expression(*run_on(operands, f" {form} ").parts, form=form)
+    """As `a and b and c`, or `a <= b`. A lone operand stands as it is."""
+    if len(operands) == 1 and isinstance(operands[0], Expression):
+        return operands[0]
+    return Expression(*_separated(operands, f" {form} "), form=form)
 
 
-def listed(items: Iterable[Text]) -> Expression:
-    return Expression(*run_on(items, ", ").parts, form="list")
+def listed(items: Sequence[Text]) -> Expression:
+    return Expression(*_separated(items, ", "), form="list")
 
 
 def call(function: str, *arguments: Text) -> Expression:
     form: Form = "missing" if function == "missing" else "other"
-    return Expression(f"{function}(", *run_on(arguments, ", ").parts, ")", form=form)
+    return Expression(f"{function}(", *_separated(arguments, ", "), ")", form=form)
 
 
 def choice(then: Text, test: Text, otherwise: Text) -> Expression:

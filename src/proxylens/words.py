@@ -48,10 +48,6 @@ def plural(count: int, noun: str) -> Text:
     return Text(f"{count:,} {noun}{ending}")
 
 
-def shorten(text: str, most: int = 160) -> str:
-    return text if len(text) <= most else f"{text[: most - 4]} ..."
-
-
 def group_name(attribute: str, group: Label) -> Text:
     """A group as people say it. A number or a truth means nothing without its attribute."""
     if isinstance(group, bool):

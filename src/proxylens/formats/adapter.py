@@ -25,6 +25,7 @@ from proxylens.program import (
     Network,
     Tree,
 )
+from proxylens.text import Expression
 
 
 class UnsettledError(InputError):
@@ -147,7 +148,7 @@ class Adapter(Intake, ABC):
         """For a table of points, one for each column of X."""
         return ()
 
-    def conditions(self, names: Sequence[str]) -> dict[int, str]:
+    def conditions(self, names: Sequence[str]) -> dict[int, Expression]:
         """Rule text for features that are conditions, given the names of the columns of X."""
         return {}
 

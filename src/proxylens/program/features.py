@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from proxylens.tables import Column
+from proxylens.text import Expression
 
 
 class Features:
@@ -102,7 +103,7 @@ class Inputs:
     """For each feature, the source columns that it is computed from."""
     encode: Callable[[pd.DataFrame], Features]
     """Runs the model's own preprocessing on a frame that holds `columns`, and maybe others."""
-    conditions: Mapping[int, str] = field(default_factory=dict)
+    conditions: Mapping[int, Expression] = field(default_factory=dict)
     """Rule text for features that are 1 where a condition on several columns holds, else 0."""
     offset: Offset | None = None
     preprocessing: Any = ()

@@ -19,6 +19,8 @@ from proxylens.searches.opaque import OpaqueSearch
 from proxylens.searches.pieces import EVERYWHERE, Candidate, Piece, columns_of, identify
 from proxylens.searches.rules.search import RuleSearch
 from proxylens.searches.trees.search import TreeSearch
+from proxylens.searches.wording import cut_short
+from proxylens.text import call
 
 SEARCHES: dict[type, Callable[[SearchContext], Search[Any]]] = {
     Rule: RuleSearch,
@@ -137,9 +139,7 @@ def _joints(
 def _joint(search: Search[Any], members: list[Candidate[Any]]) -> Candidate[Any]:
     members = sorted(members, key=lambda member: -member.piece.association.strength)
     pieces = [member.piece for member in members]
-    shown = [piece.expression for piece in pieces[:_SHOWN_MEMBERS]]
-    if len(pieces) > _SHOWN_MEMBERS:
-        shown.append("...")
+    shown = cut_short([piece.expression for piece in pieces], _SHOWN_MEMBERS)
     groups = {piece.association.group for piece in pieces}
     association = replace(
         pieces[-1].association,
@@ -149,7 +149,7 @@ def _joint(search: Search[Any], members: list[Candidate[Any]]) -> Candidate[Any]
     piece = Piece(
         identify("joint", sorted(piece.id for piece in pieces)),
         "joint",
-        f"together({', '.join(shown)})",
+        call("together", *shown),
         columns_of(piece.columns for piece in pieces),
         1 + sum(piece.size for piece in pieces),
         association,

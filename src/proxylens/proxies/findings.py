@@ -1,6 +1,5 @@
 """Candidates as rows of a table, and grouped into findings for a person to read."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,6 +13,7 @@ from proxylens.results.audit import CandidateRow, Closest, Finding
 from proxylens.text import Label
 from proxylens.searches.pieces import Candidate, Piece
 from proxylens.searches.wording import in_full
+from proxylens.text import Expression
 
 _READABLE_COLUMNS = 3
 """A guard or term over more columns, such as a hidden unit, says little about any of them."""
@@ -199,8 +199,15 @@ def _marking(lead: Candidate[Any], columns: dict[tuple[str, ...], Candidate[Any]
     return column.piece if steps and column and column.places == 1 else piece
 
 
-def _is_multiple(term: str) -> bool:
-    return re.match(r"\S+ \* ", term) is not None
+def _is_multiple(term: Expression) -> bool:
+    """Whether it starts as `2 * x` or `x * 2` does."""
+    while term.form in ("*", "/"):
+        first = term.operands[0]
+        assert isinstance(first, Expression)
+        if first.form not in ("*", "/"):
+            return term.form == "*" and first.form != "()"
+        term = first
+    return False
 
 
 def says_more(finding: Finding, others: Sequence[Finding]) -> bool:

@@ -15,8 +15,9 @@ from proxylens.program.rules.text import name_text
 from proxylens.proxies.detect import Detection
 from proxylens.proxies.findings import clusters
 from proxylens.proxies.judge import Judge, Oracle
-from proxylens.searches.pieces import Candidate, Piece, identify
+from proxylens.searches.pieces import UNFAVORABLE, Candidate, Piece, identify
 from proxylens.searches.wording import cut_short
+from proxylens.text import call
 
 _SHOWN_COLUMNS = 8
 
@@ -94,13 +95,13 @@ def _candidate(proxy: Proxy) -> Candidate[Any]:
     association = Association(
         level, level, proxy.p_value, proxy.group, None, proxy.shares, proxy.singled_out
     )
-    marker, texts = "unfavorable", list(map(name_text, columns))
+    marker, texts = UNFAVORABLE, list(map(name_text, columns))
     if len(columns) == 1:
         piece = Piece(
             identify(True, columns[0]), "column", texts[0], columns, 1, association, None, marker
         )
     else:
-        text = f"together({', '.join(cut_short(texts, _SHOWN_COLUMNS))})"
+        text = call("together", *cut_short(texts, _SHOWN_COLUMNS))
         piece = Piece(
             identify("set", columns), "set", text, columns, len(columns), association, None, marker
         )

@@ -8,7 +8,6 @@ from typing import Any, Generic
 
 import numpy as np
 
-from proxylens.errors import quote
 from proxylens.measures.association import Tally, tally_of
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
@@ -26,7 +25,8 @@ from proxylens.searches.pieces import (
     counted_piece,
     piece_of,
 )
-from proxylens.searches.wording import number_text
+from proxylens.searches.wording import SCORE, number_text, outcome_text
+from proxylens.text import Expression, choice, infix
 
 
 class Search(ABC, Generic[Site]):
@@ -46,7 +46,7 @@ class Search(ABC, Generic[Site]):
         """The influence of guards and terms taken together from one other row."""
 
     def decision(
-        self, expression: str, columns: tuple[str, ...], meaning: object = None
+        self, expression: Expression, columns: tuple[str, ...], meaning: object = None
     ) -> Candidate[Site]:
         """The whole model, as a candidate."""
         context, count, outcomes = self.context, self._decision_tally, self.context.task.outcomes
@@ -54,7 +54,7 @@ class Search(ABC, Generic[Site]):
         (counted,) = Counted.of(context, [(count(()), count)])
         piece = counted_piece(context, "model", expression, columns, size, counted, meaning)
         if len(outcomes) == 2:
-            piece = replace(piece, marker=quote(outcomes[1]))
+            piece = replace(piece, marker=outcome_text(outcomes[1]))
         elif outcomes:
             piece = replace(piece, marker=None, rivals=1.0 + len(outcomes))
         return Candidate(piece, decision_influence(context))
@@ -106,12 +106,13 @@ class ScoreSearch(Search[Site]):
     def whole_score(self, decision: Candidate[Site], size: int) -> Piece:
         """The scores that a head takes. Their influence is that of the `decision`."""
         values, piece = Values.of(self.reader.raw_scores), decision.piece
-        return piece_of(values, "sum", "score", piece.columns, size, piece.id)
+        return piece_of(values, "sum", SCORE, piece.columns, size, piece.id)
 
-    def _head_text(self) -> str:
+    def _head_text(self) -> Expression:
         head = self.reader.program.head
         if not isinstance(head, Cutoff):
-            return "decision" if head.classes else "output"
-        low, high = map(quote, head.classes)
-        test = f"score {'>=' if head.inclusive else '>'} {number_text(head.score)}"
-        return f"{high} if {test} else {low}"
+            return Expression("decision" if head.classes else "output")
+        low, high = map(outcome_text, head.classes)
+        return choice(
+            high, infix(">=" if head.inclusive else ">", SCORE, number_text(head.score)), low
+        )

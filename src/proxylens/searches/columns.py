@@ -21,10 +21,11 @@ from proxylens.searches.pieces import Candidate, Piece, identify, piece_of
 from proxylens.searches.wording import Describer
 from proxylens.tables import is_number, numbers
 from proxylens.tables.codes import representatives, value_codes
+from proxylens.text import Expression
 
 _MOST_EFFECTS = 10_000
 _EFFECT_PAIRS = 50_000
-Describe = Callable[[np.ndarray], tuple[str, bool]]
+Describe = Callable[[np.ndarray], tuple[Expression, bool]]
 """From a truth for each cell to its text or that of its opposite, and whether it is the opposite."""
 
 

@@ -11,12 +11,13 @@ from proxylens.measures.association import Association, Tally, flipped, tally_of
 from proxylens.measures.influence import Influence, influences
 from proxylens.measures.reader import ScoreReader
 from proxylens.program import Choice, Quantity
-from proxylens.searches.wording import Describer, number_text
+from proxylens.searches.wording import Describer, multiple, number_text
+from proxylens.text import Expression, bracketed
 
 
 class Indicator(NamedTuple):
-    expression: str
-    condition: str | None
+    expression: Expression
+    condition: Expression | None
     """None for a term that is 0 in every row, as that of a category which the table lacks is."""
     association: Association
     """With its shares counted where the condition holds."""
@@ -58,9 +59,9 @@ def indicators_among(
         elif usual != on:
             holds = position[examples[i]]
             text, opposite = _condition(describer, holds[holds >= 0], on > usual)
-            step = number_text(abs(on - usual) * (-1 if opposite else 1))
-            own = Indicator(f"{step} * ({text})", text, flipped(association, opposite), measured[i])
-            found[int(levels.features[i])] = own
+            term = multiple(abs(on - usual) * (-1 if opposite else 1), bracketed(text))
+            indicator = Indicator(term, text, flipped(association, opposite), measured[i])
+            found[int(levels.features[i])] = indicator
     return found
 
 
@@ -76,7 +77,7 @@ def _find(reader: ScoreReader, features: np.ndarray) -> tuple[_Levels, list[np.n
     return _Levels(features[kept], usual[kept], on), [found[i][0] for i in kept]
 
 
-def _condition(describer: Describer, on: np.ndarray, rises: bool) -> tuple[str, bool]:
+def _condition(describer: Describer, on: np.ndarray, rises: bool) -> tuple[Expression, bool]:
     """As `Describer.condition`, for the higher value. `on` are positions among its examples."""
     holds = np.zeros(len(describer.examples), bool)
     holds[on] = True

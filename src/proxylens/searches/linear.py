@@ -18,6 +18,7 @@ from proxylens.searches.base import ScoreSearch
 from proxylens.searches.columns import describer_of, raw_column
 from proxylens.searches.indicators import Indicator, indicators_among
 from proxylens.searches.pieces import (
+    HIGH,
     Candidate,
     Counted,
     Kind,
@@ -30,10 +31,19 @@ from proxylens.searches.pieces import (
     piece_of,
 )
 from proxylens.searches.subsets import Subset, rivals, term_subsets
-from proxylens.searches.wording import feature_text, number_text
+from proxylens.searches.wording import feature_text, multiple
+from proxylens.text import Expression, call, constant
 
 Summed = np.ndarray
 """A candidate's site: the features that it adds up."""
+
+
+def _added(term: Expression) -> tuple[str, Expression]:
+    """A term as it follows another in a sum, where the minus of its weight replaces the plus."""
+    if not term.startswith("-"):
+        return " + ", term
+    weight, *rest = term.parts
+    return " - ", Expression(constant(weight.removeprefix("-")), *rest, form=term.form)
 
 
 class LinearReader(ScoreReader):
@@ -112,7 +122,12 @@ class LinearSearch(ScoreSearch[Summed]):
         ]
 
     def _candidate(
-        self, kind: Kind, expression: str, features: Summed, values: Values, meaning: object = None
+        self,
+        kind: Kind,
+        expression: Expression,
+        features: Summed,
+        values: Values,
+        meaning: object = None,
     ) -> Candidate[Summed]:
         columns = columns_of({self._sources[feature] for feature in features.tolist()})
         piece = piece_of(values, kind, expression, columns, len(features), meaning)
@@ -122,16 +137,16 @@ class LinearSearch(ScoreSearch[Summed]):
         """As `_single`, for each of one column's features that has only two values."""
         sources = self._sources[part[0]]
 
-        def candidate(feature: int, one: Indicator) -> Candidate[Summed]:
-            text, site = one.expression, np.array([feature])
-            plain, marker = self._weights.ndim == 1 and one.condition, one.condition or "high"
+        def candidate(feature: int, term: Indicator) -> Candidate[Summed]:
+            text, site = term.expression, np.array([feature])
+            plain, marker = self._weights.ndim == 1 and term.condition, term.condition or HIGH
             name = identify(False, text if plain else (text, [feature]))
             measure = measurer(self.context, Values.of(self.reader.values, site).counter)
-            piece = Piece(name, "term", text, sources, 1, one.association, measure, marker)
-            return Candidate(piece, one.influence, site)
+            piece = Piece(name, "term", text, sources, 1, term.association, measure, marker)
+            return Candidate(piece, term.influence, site)
 
         found = indicators_among(self.reader, part, self._describers[sources[0]])
-        return {feature: candidate(feature, one) for feature, one in found.items()}
+        return {feature: candidate(feature, term) for feature, term in found.items()}
 
     def _single(self, features: Summed) -> Candidate[Summed]:
         """Terms that all come from the same source columns."""
@@ -139,7 +154,7 @@ class LinearSearch(ScoreSearch[Summed]):
         kind: Kind = "term" if len(features) == 1 else "sum"
         if len(sources) != 1:
             weight = max(np.ravel(self._weights[features[0]]), key=abs)
-            text = f"{number_text(weight)} * {feature_text(features[0], sources)}"
+            text = multiple(weight, feature_text(features[0], sources))
             return self._candidate(kind, text, features, values)
         describer = self._describers[sources[0]]
         text, condition, opposite = describer.function(values.as_number().examples)
@@ -169,15 +184,21 @@ class LinearSearch(ScoreSearch[Summed]):
         texts = [
             part.piece.expression
             if len(part.located) == 1
-            else f"effect({name_text(part.piece.columns[0])})"
+            else call("effect", name_text(part.piece.columns[0]))
             for part in parts
         ]
+        added = list(map(_added, texts))
 
         def candidate(subset: Subset, counted: Counted, influence: Influence) -> Candidate[Summed]:
-            text = " + ".join(texts[i] for i in subset).replace("+ -", "- ")
+            later = (words for i in subset[1:] for words in added[i])
+            text = Expression(texts[subset[0]], *later, form="+")
+            # Ids are made of a text in which this replacement reached into quoted values too.
+            meaning = text.replace("+ -", "- ")
             features = np.concatenate([reader.parts[i] for i in subset])
             columns = columns_of(parts[i].piece.columns for i in subset)
-            piece = counted_piece(self.context, "sum", text, columns, len(features), counted)
+            piece = counted_piece(
+                self.context, "sum", text, columns, len(features), counted, meaning
+            )
             ids = tuple(parts[i].piece.id for i in subset) if len(subset) in (2, len(parts)) else ()
             piece = replace(piece, rivals=rivals(len(parts), len(subset)), parts=ids)
             return Candidate(piece, influence, features)
@@ -186,7 +207,7 @@ class LinearSearch(ScoreSearch[Summed]):
         subsets = term_subsets(reader, values, associated, "sums of terms")
         summed, task = partial(Values.of, reader.sum_of_parts), "Measuring sums of terms"
         measured = measured_together(self.context, subsets, summed, term_influence, task)
-        return [candidate(subset, *one) for subset, one in zip(subsets, measured, strict=True)]
+        return [candidate(subset, *both) for subset, both in zip(subsets, measured, strict=True)]
 
     def joint(self, members: Sequence[Candidate[Summed]]) -> Influence:
         features = np.concatenate([member.located for member in members])

@@ -17,6 +17,7 @@ from proxylens.searches.base import ScoreSearch
 from proxylens.searches.columns import raw_column
 from proxylens.searches.pieces import Candidate, columns_of, piece_of
 from proxylens.searches.places import UNASSOCIATED
+from proxylens.text import Expression
 
 _CHUNK_VALUES = 2_000_000
 
@@ -113,7 +114,7 @@ class NetworkSearch(ScoreSearch[HiddenUnit]):
         return found
 
     def _hidden_unit(self, unit: HiddenUnit) -> list[Candidate[HiddenUnit]]:
-        text = f"hidden_unit({unit.layer + 1}, {unit.number + 1})"
+        text = Expression(f"hidden_unit({unit.layer + 1}, {unit.number + 1})")
         meaning = text, self._network.layers[unit.layer].weights[:, unit.number].tolist()
         size, values = len(self._names) + 2 + unit.layer, Values.of(self.reader.values, unit)
         piece = piece_of(values, "term", text, self._names, size, meaning)

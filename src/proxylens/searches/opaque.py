@@ -9,6 +9,7 @@ from proxylens.measures.reader import Reader
 from proxylens.searches.base import Search
 from proxylens.searches.columns import Effort, raw_column
 from proxylens.searches.pieces import Candidate
+from proxylens.text import Expression
 
 _USUAL = Effort(unassociated_pairs=10_000)
 _SLOW = Effort(pairs=30_000, unassociated_pairs=4_000, effect_share=0.1)
@@ -40,7 +41,7 @@ class OpaqueSearch(Search[None]):
         if program.slow:
             how = "from fewer rows, since the model is slow to run"
             self.coverage.record("effects of each column's values", "partial", how, len(names))
-        text = "output" if context.task.regression else "decision"
+        text = Expression("output" if context.task.regression else "decision")
         return [*found, self.decision(text, names, (names, program.digest()))]
 
     def joint(self, members: Sequence[Candidate[None]]) -> Influence:

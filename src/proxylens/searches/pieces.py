@@ -10,24 +10,27 @@ from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
 from proxylens.measures.piece_values import Counter, Values
 from proxylens.results.audit import Kind, Status
+from proxylens.text import Expression
 
 Site = TypeVar("Site")
 """Where a piece is cut out, in the terms of the search that found it."""
 T = TypeVar("T")
 EVERYWHERE = "all places"
+TRUE, HIGH, UNFAVORABLE = map(Expression, ["true", "high", "unfavorable"])
+"""The markers that are neither a condition nor an outcome."""
 
 
 @dataclass(frozen=True, slots=True)
 class Piece:
     id: str
     kind: Kind
-    expression: str
+    expression: Expression
     columns: tuple[str, ...]
     size: int
     association: Association
     measure: Callable[[tuple[str, ...]], Association] | None
     """Its association once the given columns are shuffled across rows."""
-    marker: str | None = None
+    marker: Expression | None = None
     """In words, the rows that `association.shares` counts."""
     parts: tuple[str, ...] = ()
     """The ids of the pieces that it is directly made of."""
@@ -118,7 +121,7 @@ def measured_together(
 def piece_of(
     values: Values,
     kind: Kind,
-    expression: str,
+    expression: Expression,
     columns: tuple[str, ...],
     size: int,
     meaning: object = None,
@@ -131,14 +134,14 @@ def piece_of(
 def counted_piece(
     context: SearchContext,
     kind: Kind,
-    expression: str,
+    expression: Expression,
     columns: tuple[str, ...],
     size: int,
     counted: Counted,
     meaning: object = None,
 ) -> Piece:
     """As `piece_of`, for values that are counted already."""
-    marker = "true" if counted.condition else "high"
+    marker = TRUE if counted.condition else HIGH
     return Piece(
         identify(kind == "column", meaning or expression),
         kind,

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,27 +10,48 @@ from proxylens.errors import quote
 from proxylens.program.rules.text import name_text
 from proxylens.tables import Column, is_number, numbers
 from proxylens.tables.codes import representatives, value_codes
+from proxylens.text import (
+    LEFT_OUT,
+    ColumnValue,
+    Expression,
+    Text,
+    bracketed,
+    call,
+    choice,
+    column_value,
+    constant,
+    infix,
+    listed,
+)
 
 MOST_VALUES = 200
 MOST_CASES = 12
+SCORE = Expression("score")
 
 
-def number_text(value: float) -> str:
-    return (
+def number_text(value: float) -> Expression:
+    return constant(
         np.format_float_positional(value, 4, fractional=False, trim="-")
         if 1e-5 < abs(value) < 1e9
         else f"{value:.4g}"
     )
 
 
-def cut_short(texts: list[str], most: int) -> list[str]:
-    return texts if len(texts) <= most else [*texts[:most], "..."]
+def outcome_text(outcome: object) -> Expression:
+    return constant(quote(outcome))
 
 
-def feature_text(feature: int, sources: Sequence[str]) -> str:
+def multiple(weight: float, term: Expression) -> Expression:
+    return infix("*", number_text(weight), term)
+
+
+def cut_short(texts: Sequence[Text], most: int) -> Sequence[Text]:
+    return texts if len(texts) <= most else [*texts[:most], LEFT_OUT]
+
+
+def feature_text(feature: int, sources: Sequence[str]) -> Expression:
     """A feature that preprocessing makes of several columns has no rule text of its own."""
-    names = cut_short(list(map(name_text, sources[:7])), 6)
-    return f"feature_{feature}({', '.join(names)})"
+    return call(f"feature_{feature}", *cut_short(list(map(name_text, sources[:7])), 6))
 
 
 def between(low: float, high: float, preferred: float = np.nan) -> str:
@@ -43,26 +63,31 @@ def between(low: float, high: float, preferred: float = np.nan) -> str:
     return repr(next((value for value in rounded if low < value < high), low))
 
 
-class CutShort(str):
+class CutShort(Expression):
     """A list of values that ends in "...". Ids are made from this text, and findings give the `whole`."""
 
-    whole: Callable[[], str]
+    whole: Callable[[], Expression]
 
 
-def in_full(text: str | None) -> str | None:
+def in_full(text: Expression | None) -> Expression | None:
     return text.whole() if isinstance(text, CutShort) else text
 
 
 class Describer:
-    """Words for one column. `name` stands for its values in the text."""
+    """Words for one `column`, or for a feature of several. `name` stands for its values in the text."""
 
-    def __init__(self, name: str, values: pd.Series, categorical: bool) -> None:
-        self.name, self._series = name, values
+    def __init__(
+        self, name: Expression, values: pd.Series, categorical: bool, column: str | None = None
+    ) -> None:
+        self.name, self._series, self._column = name, values, column
         self.numeric = not categorical and is_number(values)
+        self._is_missing = call("missing", name)
+        self._literals: dict[int, ColumnValue] = {}
 
     @classmethod
     def of(cls, column: Column, frame: pd.DataFrame) -> "Describer":
-        return cls(name_text(column.name), frame[column.name], column.kind == "category")
+        name = column.name
+        return cls(name_text(name), frame[name], column.kind == "category", name)
 
     @cached_property
     def examples(self) -> np.ndarray:
@@ -80,14 +105,17 @@ class Describer:
     def _values(self) -> np.ndarray:
         return self._series.iloc[self.examples].to_numpy(object)
 
-    def _literal(self, value: Any) -> str:
-        value = value.item() if isinstance(value, np.generic) else value
-        whole = isinstance(value, float) and value.is_integer()
-        return quote(
-            int(value) if whole else value if isinstance(value, int | float) else str(value)
-        )
+    def _literal(self, position: int) -> ColumnValue:
+        """The value of one of `examples`. All lists that have it share it."""
+        if position not in self._literals:
+            value = self._values[position]
+            value = value.item() if isinstance(value, np.generic) else value
+            whole = isinstance(value, float) and value.is_integer()
+            value = int(value) if whole else value if isinstance(value, int | float) else str(value)
+            self._literals[position] = column_value(self._column, value)
+        return self._literals[position]
 
-    def condition(self, holds: np.ndarray) -> tuple[str, bool]:
+    def condition(self, holds: np.ndarray) -> tuple[Expression, bool]:
         """Text for a truth over `examples` or for its opposite, and whether it is the opposite."""
         present = holds[~self._missing]
         if self.numeric and np.count_nonzero(np.diff(present)) <= MOST_CASES:
@@ -99,39 +127,40 @@ class Describer:
         opposite = chosen > rest or (chosen == rest and not present[-1:].all())
         return self.members(holds ^ opposite), opposite
 
-    def members(self, holds: np.ndarray, most: int | None = MOST_VALUES) -> str:
-        values = self._values[holds & ~self._missing]
-        most = most or len(values)
-        shown = cut_short(list(map(self._literal, values[: most + 1])), most)
-        listed = (
-            f"{self.name} == {shown[0]}"
-            if len(shown) == 1
-            else f"{self.name} in ({', '.join(shown)})"
-        )
+    def members(self, holds: np.ndarray, most: int | None = MOST_VALUES) -> Expression:
+        positions = np.flatnonzero(holds & ~self._missing)
+        most = most or len(positions)
+        shown = cut_short(list(map(self._literal, positions[: most + 1].tolist())), most)
+        text = infix("==", self.name, *shown) if len(shown) == 1 else self._among(shown)
         if holds[self._missing].any():
-            listed = f"{listed} or missing({self.name})" if shown else f"missing({self.name})"
-        if len(values) <= most:
-            return listed
-        text = CutShort(listed)
-        text.whole = partial(self.members, holds, None)
-        return text
+            text = infix("or", text, self._is_missing) if shown else self._is_missing
+        if len(positions) <= most:
+            return text
+        short = CutShort(*text.parts, form=text.form)
+        short.whole = partial(self.members, holds, None)
+        return short
+
+    def _among(self, values: Sequence[Text]) -> Expression:
+        return infix("in", self.name, bracketed(listed(values)))
 
     def ranges(
         self, starts_true: bool, cuts: list[str], if_missing: list[bool]
-    ) -> tuple[str, bool]:
+    ) -> tuple[Expression, bool]:
         """As `condition`, for a number whose answer changes at each of `cuts`."""
         # One cut reads best as `x <= t`, and an even number as ranges with two ends.
         opposite = bool(starts_true) != bool(len(cuts) % 2)
         edges = ["", *cuts] if len(cuts) % 2 else cuts
         parts = [
-            f"{low} < {self.name} <= {high}" if low else f"{self.name} <= {high}"
+            Expression(constant(low), " < ", self.name, " <= ", constant(high), form="range")
+            if low
+            else Expression(self.name, " <= ", constant(high), form="<=")
             for low, high in zip(edges[::2], edges[1::2], strict=True)
         ]
         if if_missing and if_missing[0] != opposite:
-            parts.append(f"missing({self.name})")
-        return " or ".join(parts) or f"{self.name} in ()", opposite
+            parts.append(self._is_missing)
+        return infix("or", *parts) if parts else self._among([]), opposite
 
-    def function(self, values: np.ndarray) -> tuple[str, str | None, bool]:
+    def function(self, values: np.ndarray) -> tuple[Expression, Expression | None, bool]:
         """Text for a term with the given value in each row, up to an added constant.
 
         For a term with two values, also its condition, and whether that marks the lower one.
@@ -141,21 +170,21 @@ class Describer:
         if len(levels) == 2:
             text, opposite = self.condition(level == 1)
             step = (levels[1] - levels[0]) * (-1 if opposite else 1)
-            return f"{number_text(step)} * ({text})", text, opposite
+            return multiple(step, bracketed(text)), text, opposite
         if self.numeric and (line := self._line(at)):
             return line, None, False
         if len(levels) > MOST_CASES:
-            return f"effect({self.name})", None, False
-        cases = [
-            f"{number_text(v)} if {self._exactly(level == i)} else " for i, v in enumerate(levels)
-        ]
-        return "".join(cases[:0:-1]) + number_text(levels[0]), None, False
+            return call("effect", self.name), None, False
+        text = number_text(levels[0])
+        for case in range(1, len(levels)):
+            text = choice(number_text(levels[case]), self._exactly(level == case), text)
+        return text, None, False
 
-    def _exactly(self, holds: np.ndarray) -> str:
+    def _exactly(self, holds: np.ndarray) -> Expression:
         text, opposite = self.condition(holds)
-        return f"not ({text})" if opposite else text
+        return Expression("not ", bracketed(text), form="not") if opposite else text
 
-    def _line(self, at: np.ndarray) -> str | None:
+    def _line(self, at: np.ndarray) -> Expression | None:
         x, y = self._values[~self._missing].astype(float), at[~self._missing]
         if len(x) < 2 or y[0] == y[-1]:
             return None
@@ -163,12 +192,11 @@ class Describer:
         if np.abs(y[0] + slope * (x - x[0]) - y).max() > 1e-5 * abs(y[-1] - y[0]):
             return None
         filled = (x[0] + (at[self._missing] - y[0]) / slope).tolist()
-        inner = (
-            f"({number_text(filled[0])} if missing({self.name}) else {self.name})"
-            if filled
-            else self.name
+        if not filled:
+            return multiple(slope, self.name)
+        return multiple(
+            slope, bracketed(choice(number_text(filled[0]), self._is_missing, self.name))
         )
-        return f"{number_text(slope)} * {inner}"
 
 
 class CellDescriber:
@@ -194,7 +222,7 @@ class CellDescriber:
                 self._missing = codes[np.isnan(x)][:1].tolist()
                 self._rising = bool((order == np.arange(len(order))).all())
 
-    def condition(self, holds: np.ndarray) -> tuple[str, bool]:
+    def condition(self, holds: np.ndarray) -> tuple[Expression, bool]:
         """Text for a truth over cells or for its opposite, and whether it is the opposite."""
         if self._order is None:
             return self._describer.condition(holds[self._codes[self._describer.examples]])
@@ -202,7 +230,7 @@ class CellDescriber:
         cuts = [between(self._high[i], self._low[i + 1]) for i in np.flatnonzero(np.diff(present))]
         return self._describer.ranges(present[:1].any(), cuts, holds[self._missing].tolist())
 
-    def guard(self, toggles: list[int], cells: int, threshold: float) -> tuple[str, bool]:
+    def guard(self, toggles: list[int], cells: int, threshold: float) -> tuple[Expression, bool]:
         """As `condition`, and quick for the usual guard, which is one cut of a number."""
         if (
             self._order is not None

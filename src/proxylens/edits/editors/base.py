@@ -14,6 +14,7 @@ from proxylens.program import Program, Run
 from proxylens.proxies.detect import Detection
 from proxylens.searches.base import Search
 from proxylens.searches.pieces import EVERYWHERE, Candidate, Site
+from proxylens.text import Text
 
 WHOLE_COLUMNS = ("column", "set")
 """The kinds of piece that are removed with all use of their columns."""
@@ -24,7 +25,7 @@ _MEMBERS_TRIED = 10
 class Option(Generic[Site]):
     """An edit that could be made: some pieces, each replaced by its best constant."""
 
-    words: str
+    words: Text
     utility: float
     size: int
     """How much of the program it replaces."""

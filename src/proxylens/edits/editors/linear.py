@@ -12,6 +12,7 @@ from proxylens.edits.editors.wording import columns_removed, made_constant
 from proxylens.program import Linear
 from proxylens.searches.linear import LinearSearch, Summed
 from proxylens.searches.pieces import Candidate
+from proxylens.text import Text
 
 
 class LinearEditor(ScoreEditor[Summed, Linear]):
@@ -34,7 +35,7 @@ class LinearEditor(ScoreEditor[Summed, Linear]):
     def _features(self, candidate: Candidate[Summed]) -> Summed:
         return self.program.body.used if candidate.site is None else candidate.site
 
-    def _without_features(self, features: Summed, words: str) -> Option[Summed]:
+    def _without_features(self, features: Summed, words: Text) -> Option[Summed]:
         body = self.program.body
         if self.run.margins is None:
             return self.run_again(body.without(features, self.means_of(features)), words)

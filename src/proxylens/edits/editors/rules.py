@@ -16,6 +16,7 @@ from proxylens.program.rules.text import rule_text
 from proxylens.searches.pieces import Candidate
 from proxylens.searches.rules.reader import RuleReader
 from proxylens.searches.rules.search import Holes, RuleSearch
+from proxylens.text import Text
 
 _EVERY_VALUE = 256
 _QUANTILES = 64
@@ -32,7 +33,7 @@ class RuleEditor(Editor[Holes]):
     def _opened(self, root: Node) -> OpenRule:
         return self.search.reader.rule.edited(root)
 
-    def _option(self, holes: Sequence[Hole], words: str | None = None) -> Option[Holes]:
+    def _option(self, holes: Sequence[Hole], words: Text | None = None) -> Option[Holes]:
         """Each hole in turn gets its best constant. Until the edit is kept, nodes keep their places."""
         root = self.search.root
         for hole in holes:
@@ -41,7 +42,7 @@ class RuleEditor(Editor[Holes]):
         rule = self._opened(root)
         value = rule_text(constant) if len(holes) == 1 else None
         return Option(
-            words or made_constant(rule_text(holes[0].node), len(holes), value),
+            words or made_constant(self.search.text(holes[0].node), len(holes), value),
             float(self._correct(rule.values(root)[self.goal.fit], self.goal.fit).mean()),
             sum(hole.node.size for hole in holes),
             lambda: self._finished(root),

@@ -16,6 +16,7 @@ from proxylens.measures.piece_values import Values
 from proxylens.program import ScoredRun, Scorer
 from proxylens.program.scorer import Body
 from proxylens.searches.pieces import Candidate, Site
+from proxylens.text import Text
 
 EditedBody = TypeVar("EditedBody", bound=Body)
 _PROBE_ROWS = 2_000
@@ -34,7 +35,7 @@ class ScoreEditor(Editor[Site], Generic[Site, EditedBody]):
         read = {name for feature in self.program.body.used for name in sources[feature]}
         return [name for name in columns if name in read]
 
-    def run_again(self, body: EditedBody, words: str) -> Option[Site]:
+    def run_again(self, body: EditedBody, words: Text) -> Option[Site]:
         """The option of putting `body` in the program, judged by running it."""
         program = replace(self.program, body=body)
         run = program.run(self.run.frame, self.run.features)

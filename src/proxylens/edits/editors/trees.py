@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,12 +11,13 @@ from proxylens.edits.editors.remeasure import Remeasured
 from proxylens.edits.editors.scored import ScoreEditor
 from proxylens.edits.editors.tree_constants import Constants, MostAccurate, MostUsual, Pruning
 from proxylens.edits.editors.tree_remeasure import remeasured
-from proxylens.edits.editors.wording import columns_removed, made_constant
+from proxylens.edits.editors.wording import columns_removed, made_constant, made_constants_under
 from proxylens.kernels.bitsets import GUARD, NO, YES
 from proxylens.program import Ensemble, TreeRun
 from proxylens.searches.pieces import Candidate
 from proxylens.searches.trees.cutoff_engine import CutoffEngine
 from proxylens.searches.trees.search import Nodes, TreeSearch
+from proxylens.text import Text, say
 
 _LOCAL_NODES = 255
 """How many of the nodes under a witness at one place are tried, from the top down."""
@@ -47,18 +48,17 @@ class TreeEditor(ScoreEditor[Nodes, Ensemble]):
 
     def local_options(self, witness: Candidate[Nodes]) -> Iterator[Option[Nodes]]:
         links, kind = self.run.cells.layout.links, witness.piece.kind
-        under = witness.piece.expression[:120]
         for position, nodes in enumerate(self._local_sites(witness)):
             first, same = int(nodes[0]), len(set(self.search.prints[nodes])) == 1
-            unlike = f"under `{under}` by constants at {len(nodes)} places."
+            unlike = partial(made_constants_under, witness.piece.expression, places=len(nodes))
             # The first site is the witness's own, which `without` has tried in one of these ways.
             if position or kind != "guard":
                 text = self.search.text.guards[links[first, GUARD]]
-                words = made_constant(text, len(nodes)) if same else f"Replaced conditions {unlike}"
+                words = made_constant(text, len(nodes)) if same else unlike(say("conditions"))
                 yield self._option(self._constants.for_guards(nodes), words)
             if position or kind == "sum":
                 text = self.search.branch_text(first)
-                words = made_constant(text, len(nodes)) if same else f"Replaced branches {unlike}"
+                words = made_constant(text, len(nodes)) if same else unlike(say("branches"))
                 yield self._option(self._constants.for_branches(nodes), words)
 
     def _local_sites(self, witness: Candidate[Nodes]) -> Iterator[Nodes]:
@@ -79,7 +79,7 @@ class TreeEditor(ScoreEditor[Nodes, Ensemble]):
     def _nodes(self, candidate: Candidate[Nodes]) -> Nodes:
         return self.program.body.roots[:-1] if candidate.site is None else candidate.site
 
-    def _option(self, pruning: Pruning, words: str) -> Option[Nodes]:
+    def _option(self, pruning: Pruning, words: Text) -> Option[Nodes]:
         trees = self.program.body
         if pruning.utility is None:
             return self.run_again(pruning.applied_to(trees), words)

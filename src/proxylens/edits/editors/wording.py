@@ -2,15 +2,27 @@
 
 from collections.abc import Sequence
 
-from proxylens.text import joined
-from proxylens.words import plural, shorten
+from proxylens.text import Expression, Text, column_name, joined, public, say, start_of
+from proxylens.words import plural
+
+_LONGEST = 120
+_CUT = " ..."
 
 
-def made_constant(expression: str, places: int = 1, value: str | None = None) -> str:
-    at = f" at {plural(places, 'place')}" if places > 1 else ""
-    return f"Replaced `{shorten(expression, 120)}` by {value or 'a constant'}{at}."
+def made_constant(expression: Expression, places: int = 1, value: Text | None = None) -> Text:
+    if len(expression) > _LONGEST:
+        expression = start_of(expression, _LONGEST - len(_CUT), _CUT)
+    at = say(" at {:,} places", places) if places > 1 else Text()
+    return say("Replaced `{}` by {}{}.", expression, value or say("a constant"), at)
 
 
-def columns_removed(names: Sequence[str], count: int, noun: str) -> str:
+def made_constants_under(expression: Expression, what: Text, places: int) -> Text:
+    """For parts under a piece that differ from place to place."""
+    start = start_of(expression, _LONGEST) if len(expression) > _LONGEST else expression
+    return say("Replaced {} under `{}` by constants at {} places.", what, start, places)
+
+
+def columns_removed(names: Sequence[str], count: int, noun: str) -> Text:
     """`count` says how many of the model's parts, each called a `noun`, went with the columns."""
-    return f"Removed all use of {joined(names)} ({plural(count, noun)})."
+    columns = joined([column_name(name, name) for name in names])
+    return say("Removed all use of {} ({}).", columns, public(plural(count, noun)))

@@ -8,6 +8,7 @@ import numpy as np
 from proxylens.formats.adapter import Adapter, Pruned, numeric_columns
 from proxylens.program import Cutoff, Ensemble, Features, Tree
 from proxylens.program.rules.text import name_text
+from proxylens.text import Expression, column_value, infix
 
 
 def _chain(rules: Sequence[tuple[int, float, bool, float]], default: float) -> Ensemble:
@@ -80,11 +81,9 @@ class BayesianListAdapter(Adapter):
     def reads(self, given: Any) -> list[tuple[int, ...]]:
         return self._items
 
-    def conditions(self, names: Sequence[str]) -> dict[int, str]:
-        return {
-            i: " and ".join(f"{name_text(names[k])} == 1" for k in items)
-            for i, items in enumerate(self._items)
-        }
+    def conditions(self, names: Sequence[str]) -> dict[int, Expression]:
+        tests = [infix("==", name_text(name), column_value(name, 1)) for name in names]
+        return {i: infix("and", *(tests[k] for k in items)) for i, items in enumerate(self._items)}
 
     def features(self, x: Any) -> Features:
         plain = Features(numeric_columns(x))

@@ -49,7 +49,7 @@ class Rule(Program):
     """Outcomes that it has even if no row gets them, such as a favorable one that an edit removed."""
 
     def __str__(self) -> str:
-        return rule_text(self.root)
+        return str(rule_text(self.root))
 
     def __repr__(self) -> str:
         return f"parse_rule({str(self)!r})"

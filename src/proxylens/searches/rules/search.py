@@ -60,6 +60,7 @@ class RuleSearch(Search[Holes]):
         super().__init__(context)
         self.reader = RuleReader(context)
         self.root = self.reader.rule.root
+        self.text = partial(rule_text, known={})
 
     def candidates(self) -> list[Candidate[Holes]]:
         context = self.context
@@ -75,7 +76,7 @@ class RuleSearch(Search[Holes]):
         names = tuple(sorted(self.root.columns))
         columns = names if self.criteria.beyond_syntax else ()
         found = context.together(
-            lambda: [self.decision(rule_text(self.root), names, self.root.key)],
+            lambda: [self.decision(self.text(self.root), names, self.root.key)],
             lambda: context.gathered(measured, list(holes), "Measuring pieces"),
             lambda: context.each(self._column, columns),
         )
@@ -110,7 +111,7 @@ class RuleSearch(Search[Holes]):
         kind = "sum" if hole.args else "guard" if node.is_condition else _KINDS.get(node.op, "term")
         columns = tuple(sorted(node.columns))
         return piece_of(
-            self.reader.values(node), kind, rule_text(node), columns, node.size, node.key
+            self.reader.values(node), kind, self.text(node), columns, node.size, node.key
         )
 
     def _groupings(self, node: Node) -> list[tuple[Subset, float]]:

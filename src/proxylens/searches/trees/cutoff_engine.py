@@ -6,7 +6,6 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import sparse
 
-from proxylens.errors import quote
 from proxylens.kernels import branches as kernels
 from proxylens.kernels.bitsets import GUARD, add_leaves
 from proxylens.kernels.rowsets import BATCH, SPARE, aligned
@@ -15,12 +14,14 @@ from proxylens.measures.association import Association
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence, influences
 from proxylens.program import TreeRun
+from proxylens.searches.pieces import HIGH
 from proxylens.searches.places import strongest_subset
 from proxylens.searches.subsets import EVERY_SUBSET, Subset, all_subsets
 from proxylens.searches.trees.engine import Branch, Part, at_subsets
 from proxylens.searches.trees.place_changes import PlaceChanges
 from proxylens.searches.trees.swept_engine import Sweeper, SweptEngine
-from proxylens.searches.wording import number_text
+from proxylens.searches.wording import number_text, outcome_text
+from proxylens.text import Expression
 
 _ONE_CLASS = 1 << 40
 """A lone tree hands on only its class. This stands for the second, and 0 for the first."""
@@ -34,7 +35,7 @@ class CutoffEngine(SweptEngine):
         self.margins = run.decisions * _ONE_CLASS - _ONE_CLASS // 2 if self.lone else run.margins
         self.slack = np.where(self.margins > 0, self.margins, 1 - self.margins)
         """Shape (rows,): how far each score must move to change the decision."""
-        self.branch_marker = quote(run.outcomes[1]) if self.lone else "high"
+        self.branch_marker = outcome_text(run.outcomes[1]) if self.lone else HIGH
         self._sides, self._signed = run.decisions, (self.leaves, -self.leaves)
         self._outputs: dict[int, np.ndarray] = {}
 
@@ -46,9 +47,9 @@ class CutoffEngine(SweptEngine):
         own = add_leaves(self.layout, leaves, self.trees.roots[:1], self.cells.codes, np.zeros(1))
         return np.where(leaves + (margins[0] - own[0]) > 0, _ONE_CLASS, 0)
 
-    def leaf_text(self, node: int) -> str:
+    def leaf_text(self, node: int) -> Expression:
         if self.lone:
-            return quote(self.run.outcomes[int(self.leaves[node] > 0)])
+            return outcome_text(self.run.outcomes[int(self.leaves[node] > 0)])
         return number_text(self.trees.value[node])
 
     def influences(self, changed: np.ndarray) -> list[Influence]:

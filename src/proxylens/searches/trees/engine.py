@@ -22,6 +22,7 @@ from proxylens.program.cells import partition
 from proxylens.program.plan import make_plan
 from proxylens.searches.subsets import Subset
 from proxylens.tables.codes import representatives
+from proxylens.text import Expression
 from proxylens.threads import ordered_map
 
 T = TypeVar("T")
@@ -62,7 +63,7 @@ class TreeEngine(ScoreReader, ABC):
 
     program: Scorer[Ensemble]
     run: TreeRun
-    branch_marker: str | None
+    branch_marker: Expression | None
     """In words, the rows above a branch's best cut."""
 
     def __init__(self, context: SearchContext, batch: int) -> None:
@@ -90,7 +91,7 @@ class TreeEngine(ScoreReader, ABC):
         """Shape (nodes,): a whole number for each leaf, the same for leaves with the same value."""
 
     @abstractmethod
-    def leaf_text(self, node: int) -> str: ...
+    def leaf_text(self, node: int) -> Expression: ...
 
     def prepare(self, detailed: np.ndarray) -> None:
         """Called before the measures below. `detailed` marks the guards whose places will be asked for."""

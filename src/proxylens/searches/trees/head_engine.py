@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.errors import quote
 from proxylens.kernels.bitsets import GUARD
 from proxylens.kernels.flips import flip_sums
 from proxylens.kernels.routes import leaves_reached
@@ -27,8 +26,9 @@ from proxylens.program.swapping.trees import mean_table
 from proxylens.searches.places import strongest_subset
 from proxylens.searches.subsets import Subset
 from proxylens.searches.trees.engine import Branch, TreeEngine, at_subsets
-from proxylens.searches.wording import number_text
+from proxylens.searches.wording import number_text, outcome_text
 from proxylens.tables.codes import representatives
+from proxylens.text import Expression, constant
 from proxylens.threads import ordered_map
 
 _EFFECT_PAIRS = 100_000
@@ -75,12 +75,12 @@ class HeadEngine(TreeEngine):
         self._levels, level = self.rows.shared.once("levels", distinct)
         return level.ravel()
 
-    def leaf_text(self, node: int) -> str:
+    def leaf_text(self, node: int) -> Expression:
         value = self._value[node]
         if self._lone:
-            return quote(self.run.outcomes[int(value.argmax())])
-        own = value[self.trees.feeds[self.plan.tree[node]]]
-        return number_text(own[0]) if len(own) == 1 else f"({', '.join(map(number_text, own))})"
+            return outcome_text(self.run.outcomes[int(value.argmax())])
+        scores = list(map(number_text, value[self.trees.feeds[self.plan.tree[node]]]))
+        return scores[0] if len(scores) == 1 else constant(f"({', '.join(scores)})")
 
     def _routes(self) -> _Routes:
         if self._routed is None:

@@ -19,6 +19,7 @@ from proxylens.program.plan import fingerprints
 from proxylens.searches.base import ScoreSearch
 from proxylens.searches.columns import cell_column, raw_column
 from proxylens.searches.pieces import (
+    TRUE,
     Candidate,
     Counted,
     Piece,
@@ -34,6 +35,8 @@ from proxylens.searches.trees.engine import TreeEngine
 from proxylens.searches.trees.head_engine import HeadEngine
 from proxylens.searches.trees.output_engine import OutputEngine
 from proxylens.searches.trees.text import TreeText
+from proxylens.searches.wording import SCORE
+from proxylens.text import Expression
 
 Nodes = np.ndarray
 """A candidate's site. For a sum, the roots of its trees."""
@@ -132,7 +135,7 @@ class TreeSearch(ScoreSearch[Nodes]):
                 1,
                 flipped(associations[guard], text.opposite[guard]),
                 partial(_guard_association, engine, nodes[guard]),
-                "true",
+                TRUE,
             )
             for guard, column in enumerate(self._layout.guard_column.tolist())
         ]
@@ -184,9 +187,8 @@ class TreeSearch(ScoreSearch[Nodes]):
             found += [_at(engine, piece, one, nodes[k : k + 1]) for k, one in enumerate(singles)]
         return found
 
-    def branch_text(self, node: int) -> str:
-        write = partial(self.text.branch, node, self.reader.leaf_text)
-        return self.context.examples.shared.once(("branch", node), write)
+    def branch_text(self, node: int) -> Expression:
+        return self.text.branch(node, self.reader.leaf_text)
 
     def _columns_under(self, nodes: Iterable[int]) -> tuple[str, ...]:
         under = {i for node in nodes for i in self._column_of[node : self._plan.end[node]].tolist()}
@@ -271,7 +273,7 @@ class TreeSearch(ScoreSearch[Nodes]):
             self.coverage.record("sums of trees", "partial", how)
 
         def candidate(subset: Subset, counted: Counted, influence: Influence) -> Candidate[Nodes]:
-            nodes, text = roots[list(subset)], " + ".join(f"tree({i})" for i in subset)
+            nodes, text = roots[list(subset)], Expression(" + ".join(f"tree({i})" for i in subset))
             piece = self._sum_piece(counted, text, columns_of(under[i] for i in subset), nodes)
             return Candidate(replace(piece, rivals=rivals(count, len(subset))), influence, nodes)
 
@@ -292,13 +294,13 @@ class TreeSearch(ScoreSearch[Nodes]):
         if self._has_cutoff:
             values = Values.of(self.reader.sum_of_trees, tuple(range(len(roots))))
             (counted,) = Counted.of(self.context, [(values.tally(), values.counter)])
-            return self._sum_piece(counted, "score", columns, roots)
+            return self._sum_piece(counted, SCORE, columns, roots)
         if self.context.task.regression or not columns:
             return None
         return self.whole_score(decision, len(self._trees.value))
 
     def _sum_piece(
-        self, counted: Counted, text: str, columns: tuple[str, ...], roots: Nodes
+        self, counted: Counted, text: Expression, columns: tuple[str, ...], roots: Nodes
     ) -> Piece:
         size = int((self._plan.end[roots] - roots).sum())
         meaning = self.prints[roots].tolist()

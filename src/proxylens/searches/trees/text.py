@@ -1,6 +1,5 @@
 """Rule text for the guards and branches of an ensemble."""
 
-import re
 from collections import Counter
 from collections.abc import Callable
 
@@ -13,12 +12,12 @@ from proxylens.program.cells import ColumnCells
 from proxylens.searches.pieces import identify
 from proxylens.searches.wording import CellDescriber, Describer, feature_text
 from proxylens.tables.codes import representatives
+from proxylens.text import LEFT_OUT, Expression, bracketed, choice, start_of
 
 _LONGEST_BRANCH = 130
 """A branch with more nodes is shown down to a few levels, with `...` for the rest."""
 _SHOWN_LEVELS = 3
 _LONGEST_GUARD = 300
-_UP_TO_A_COMMA = re.compile(r'((?:"(?:[^"\\]|\\.)*"|[^"])*),')
 
 
 class TreeText:
@@ -26,7 +25,7 @@ class TreeText:
         self._program, self._run = program, run
         layout, body = run.cells.layout, program.body
         self.describers = [self._describer(cells) for cells in self._run.cells.columns]
-        self.guards: list[str] = []
+        self.guards: list[Expression] = []
         self.opposite: list[bool] = []
         """Whether each text is true where the guard is false."""
         toggles, starts = layout.toggles.tolist(), layout.toggle_start.tolist()
@@ -53,6 +52,8 @@ class TreeText:
             seen[text] += 1
         self.hashes = np.array([int(name, 16) for name in self.ids], np.uint64)
         self._links, self._end = layout.links, body.end
+        self._branches: dict[tuple[int, int | None], Expression] = {}
+        """By node, and by how many levels are shown. A branch shares the texts of those under it."""
 
     def _describer(self, cells: ColumnCells) -> CellDescriber:
         if len(cells.sources) == 1:
@@ -63,38 +64,40 @@ class TreeText:
             describer = Describer(feature_text(cells.feature, cells.sources), values, False)
         return CellDescriber(describer, values, cells.codes, cells.cells)
 
-    def branch(self, node: int, leaf_text: Callable[[int], str]) -> str:
+    def branch(self, node: int, leaf_text: Callable[[int], Expression]) -> Expression:
         """`leaf_text` gives the text of a leaf from its node number."""
         whole = self._end[node] - node <= _LONGEST_BRANCH
-        words: list[str] = []
-        stack: list[tuple[int, int] | str] = [(node, 0)]
-        while stack:
-            item = stack.pop()
-            if isinstance(item, str):
-                words.append(item)
-                continue
-            here, level = item
-            links = self._links[here].tolist()
-            if links[GUARD] < 0 or (level >= _SHOWN_LEVELS and not whole):
-                words.append(leaf_text(here) if links[GUARD] < 0 else "...")
-                continue
-            test = _shortened(self.guards[links[GUARD]])
-            then, otherwise = (
-                (links[NO], links[YES]) if self.opposite[links[GUARD]] else (links[YES], links[NO])
-            )
-            bracket = self._links[then, GUARD] >= 0 and (whole or level + 1 < _SHOWN_LEVELS)
-            stack += [
-                (otherwise, level + 1),
-                f"{')' if bracket else ''} if {test} else ",
-                (then, level + 1),
-                "(" if bracket else "",
-            ]
-        return "".join(words)
+        return self._down_to(None if whole else _SHOWN_LEVELS, node, leaf_text)
+
+    def _down_to(
+        self, levels: int | None, node: int, leaf_text: Callable[[int], Expression]
+    ) -> Expression:
+        """A branch with so many levels shown. Only a small one is shown whole, so this stays shallow."""
+        links = self._links[node].tolist()
+        if (guard := links[GUARD]) < 0:
+            return leaf_text(node)
+        if levels == 0:
+            return LEFT_OUT
+        if (node, levels) not in self._branches:
+            sides = (NO, YES) if self.opposite[guard] else (YES, NO)
+            below = None if levels is None else levels - 1
+            then, otherwise = (self._down_to(below, links[side], leaf_text) for side in sides)
+            then = bracketed(then) if then.form == "if" else then
+            self._branches[node, levels] = choice(then, _shortened(self.guards[guard]), otherwise)
+        return self._branches[node, levels]
 
 
-def _shortened(guard: str) -> str:
+def _shortened(guard: Expression) -> Expression:
     """A long list is cut between two values, never inside one such as "Smith, Ann"."""
     if len(guard) <= _LONGEST_GUARD:
         return guard
-    start = _UP_TO_A_COMMA.match(guard[:_LONGEST_GUARD])
-    return f"{start[1] if start else ''}, ...)"
+    position, last_comma = 0, 0
+    ahead: list[str] = [guard]
+    while position < _LONGEST_GUARD:
+        part = ahead.pop()
+        if isinstance(part, Expression):
+            ahead += reversed(part.parts)
+        else:
+            last_comma = position if part == ", " else last_comma
+            position += len(part)
+    return Expression(start_of(guard, last_comma, ", ..."), ")")
