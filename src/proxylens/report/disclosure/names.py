@@ -90,7 +90,7 @@ class Names:
         if placeholders and text.form == "list":
             # The rare values are counted, since their places in a sorted list would hint at them.
             common = [part for part in parts if isinstance(part, ColumnValue)]
-            left_out = [LEFT_OUT for part in parts if isinstance(part, Expression)]
+            left_out = [LEFT_OUT for part in parts if part and isinstance(part, Expression)]
             return listed([*common, self._rare_values(len(placeholders)), *left_out])
         # A placeholder needs no `col(...)` around it.
         bare = placeholders and text.form == "column"

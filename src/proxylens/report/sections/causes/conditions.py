@@ -124,8 +124,9 @@ def _test(form: Form, operands: list[Text], most: int | None) -> str | None:
             return f"{_value(column)} is missing"
         case "range", [low, column, high]:
             return f"{_value(column)} is over {_value(low)} and at most {_value(high)}"
-        # A list of which all is withheld says nothing.
-        case "in" | "not in", [column, Expression(form="list") as among] if len(among.parts) != 1:
+        case "in" | "not in", [column, Expression(form="list") as among]:
+            if len(among.parts) == 1 and isinstance(among.parts[0], Placeholder):
+                return None  # All of the list is withheld.
             values = list(map(_value, among.operands))
             if most and len(values) > most + 1:
                 values = [*values[:most], f"one of {len(values) - most:,} more"]
