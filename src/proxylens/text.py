@@ -73,6 +73,7 @@ class Expression(Text):
     Rules nest 1,000 deep, so walk one with `inner_first`, and never by recursion.
     """
 
+    __slots__ = ("form", "parts")  # A forest has a great many.
     form: Form
 
     def __new__(cls, *parts: str, form: Form = "other") -> Self:

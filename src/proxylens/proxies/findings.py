@@ -10,10 +10,9 @@ from proxylens.gaps.measured import Gaps
 from proxylens.gaps.panel import Estimate
 from proxylens.measures.context import SearchContext
 from proxylens.results.audit import CandidateRow, Closest, Finding
-from proxylens.text import Label
 from proxylens.searches.pieces import Candidate, Piece
 from proxylens.searches.wording import in_full
-from proxylens.text import Expression
+from proxylens.text import Expression, Label
 
 _READABLE_COLUMNS = 3
 """A guard or term over more columns, such as a hidden unit, says little about any of them."""
@@ -170,7 +169,7 @@ def _finding(
     finding = Finding(
         **vars(row),
         witnesses=cluster.related,
-        marker=in_full(marked.marker),
+        marker=marked.marker and in_full(marked.marker),
         shares=None if shares is None else dict(zip(labels, shares.tolist(), strict=True)),
         helps=_helped(speaker, context) if context.task.named else None,
         column_influence=whole_column.influence.overall if whole_column else nan,

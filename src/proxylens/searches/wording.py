@@ -69,7 +69,7 @@ class CutShort(Expression):
     whole: Callable[[], Expression]
 
 
-def in_full(text: Expression | None) -> Expression | None:
+def in_full(text: Expression) -> Expression:
     return text.whole() if isinstance(text, CutShort) else text
 
 

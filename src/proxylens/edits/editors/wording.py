@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from proxylens.text import Expression, Text, column_name, joined, public, say, start_of
+from proxylens.text import Expression, Text, column_name, joined, say, start_of
 from proxylens.words import plural
 
 _LONGEST = 120
@@ -25,4 +25,4 @@ def made_constants_under(expression: Expression, what: Text, places: int) -> Tex
 def columns_removed(names: Sequence[str], count: int, noun: str) -> Text:
     """`count` says how many of the model's parts, each called a `noun`, went with the columns."""
     columns = joined([column_name(name, name) for name in names])
-    return say("Removed all use of {} ({}).", columns, public(plural(count, noun)))
+    return say("Removed all use of {} ({}).", columns, plural(count, noun))
