@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from proxylens.cli.output import say
 from proxylens.errors import InputError, readable
 from proxylens.policy import Entry, append_entry, read_date
-from proxylens.report.disclosure import PLACEHOLDER
+from proxylens.report.disclosure.names import is_withheld
 from proxylens.report.parts import Card, Code, Paragraph, Part, Status
 from proxylens.report.sections.causes.findings import NumberedFinding
 from proxylens.report.terminal import make_console, show
@@ -69,7 +69,7 @@ def _questions(summary: AuditSummary, number: int) -> Iterator[_Question]:
         # A rare column's name must not reach the policy file, so its piece goes by id too.
         whole = len(row.columns) == 1 or row.kind == "set"
         if not row.direct:
-            by_columns = whole and not any(map(PLACEHOLDER.fullmatch, row.columns))
+            by_columns = whole and not any(map(is_withheld, row.columns))
             columns, piece = (row.columns, None) if by_columns else ((), row.id)
             yield _Question(
                 row.protected, columns, piece, _with_its_rule(NumberedFinding(number, row, summary))

@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from proxylens.edits.editors.base import WHOLE_COLUMNS
+from proxylens.edits.editors.wording import Removal
 from proxylens.edits.goal import Goal
 from proxylens.edits.kinds import EDITORS, fitter_of
 from proxylens.edits.promises import Promises
@@ -133,6 +134,7 @@ class Reviser:
         edit = EditRow(
             step=0,
             description=option.words,
+            removes_columns=isinstance(option.words, Removal) or None,
             protected=name,
             kind=candidate.piece.kind,
             expression=candidate.piece.expression,

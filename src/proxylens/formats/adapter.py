@@ -30,6 +30,7 @@ from proxylens.tables.doubts import Known
 
 STORED_ROWS = ("support_vectors_", "_fit_X", "X_train_", "X_fit_")
 """Where scikit-learn's kernel and nearest-neighbour models keep the rows that they compare with."""
+from proxylens.text import Expression
 
 
 class UnsettledError(InputError):
@@ -167,7 +168,7 @@ class Adapter(Intake, ABC):
         """For a table of points, one for each column of X."""
         return ()
 
-    def conditions(self, names: Sequence[str]) -> dict[int, str]:
+    def conditions(self, names: Sequence[str]) -> dict[int, Expression]:
         """Rule text for features that are conditions, given the names of the columns of X."""
         return {}
 

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 
 from proxylens.errors import InputError
 from proxylens.files import PathLike, read_text
-from proxylens.report.disclosure.groups import is_small, shown_rows
-from proxylens.report.wording import grouped
+from proxylens.report.disclosure import disclose
+from proxylens.report.rule_text import expression_of
 from proxylens.results import KINDS, AnySummary
 from proxylens.results.entries import Entries, Reading
 from proxylens.results.record import FORMAT_VERSION
-from proxylens.text import Expression
 
 _TAU = 0.8
 """Before it was an option."""
@@ -31,7 +30,6 @@ _FINDING = (
 )
 _SCORE = ("reference", "gap", "gap_low", "gap_high", "p_value", "mean_ratio")
 _BY_COLUMNS = "proxylens cannot look inside this model, so only its columns were searched."
-_PLAINER = {"guard": "condition", "piece": "part", "influence_error": "each finding", "`": '"'}
 
 
 def read_stored(path: PathLike, what: str = "result") -> AnySummary:
@@ -84,7 +82,11 @@ def _refuse(constant: str) -> None:
 
 def summary_from(entries: Entries) -> AnySummary:
     """The typed summary of the JSON that any release wrote."""
-    return Reading(Expression).row(KINDS[entries["result"]], _upgraded(entries))
+    summary = Reading(expression_of).row(KINDS[entries["result"]], _upgraded(entries))
+    # These releases gave the rates of a group of any size.
+    early = entries["proxylens_version"].startswith(("0.1.", "0.2."))
+    has_rates = summary.result in ("audit", "impact", "repair")
+    return disclose(summary, stored=True) if early and has_rates else summary
 
 
 def _upgraded(stored: Entries) -> Entries:
@@ -120,7 +122,6 @@ def _audit(stored: Entries, version: str) -> Entries:
     audit["settings"] = _filled(audit["settings"], "gamma", "by", "label", tau=_TAU)
     by_columns = _BY_COLUMNS in audit["reason"] or None
     audit["model"] = _filled(audit["model"], "score_unit", by_columns=by_columns)
-    audit["coverage"] = [_coverage(row) for row in audit["coverage"]]
     audit["impact"] = audit["impact"] and _impact(audit["impact"])
     for name in ("findings", "accepted", "unconfirmed"):
         audit[name] = [_filled(row, *_FINDING) for row in audit[name]]
@@ -131,18 +132,9 @@ def _audit(stored: Entries, version: str) -> Entries:
     return audit
 
 
-def _coverage(row: Entries) -> Entries:
-    stored = words = f"{row['what']}, {row['how']}" if row["extent"] == "partial" else row["what"]
-    for term, plainer in _PLAINER.items():
-        words = words.replace(term, plainer)
-    return _filled(row, in_words=None if words == stored else words)
-
-
 def _impact(stored: Entries) -> Entries:
     impact = _filled(stored)
     impact["settings"] = _filled(impact["settings"], "by", tau=_TAU)
-    if "rests_on_withheld" not in stored:
-        impact |= _without_small_groups(impact)
     for name in ("table", "segments", "errors"):
         impact[name] = [_filled(row, effective_n=row["n"]) for row in impact[name]]
     impact["scores"] = [_filled(row, "effective_n", *_SCORE) for row in impact["scores"]]
@@ -150,27 +142,10 @@ def _impact(stored: Entries) -> Entries:
     return impact
 
 
-def _without_small_groups(impact: Entries) -> Entries:
-    """Early releases gave the rates of a group of any size."""
-    segments = grouped(impact["segments"], lambda row: row["segment"]).values()
-    table = shown_rows(impact["table"])
-    small = {(row["protected"], row["group"]) for row in table if row["status"] is None}
-    return {
-        "table": table,
-        "segments": [row for rows in segments for row in shown_rows(rows)],
-        "rests_on_withheld": all(row["status"] != impact["verdict"] for row in table)
-        and bool(small),
-    } | {
-        name: [row for row in impact[name] if (row["protected"], row["group"]) not in small]
-        for name in ("stratified", "scores", "sweep", "errors")
-    }
-
-
 def _repair(stored: Entries) -> Entries:
     repair = _filled(stored, "lift_lost", too_costly=False, prices=[])
     unknown = ("test", "keep_volume", "rows_rated", "threshold_at_equal_volume")
     repair["settings"] = _filled(repair["settings"], *unknown)
-    repair["rates"] = [row for row in repair["rates"] if not is_small(row)]
     repair["edits"] = [_edit(row) for row in repair["edits"]]
     if points := repair["frontier"]:
         repair["frontier"] = [_filled(point, too_costly=False, rates={}) for point in points]
@@ -180,5 +155,4 @@ def _repair(stored: Entries) -> Entries:
 def _edit(row: Entries) -> Entries:
     """Up to 0.4.0, only its description said what kind of edit it was."""
     removes_columns = row["description"].startswith("Removed all use")
-    quotes_rule = "`" in row["description"]
-    return _filled(row, removes_columns=removes_columns or None, quotes_rule=quotes_rule or None)
+    return _filled(row, removes_columns=removes_columns or None)

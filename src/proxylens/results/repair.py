@@ -25,8 +25,6 @@ class EditRow:
     influence: Public[float]
     removes_columns: Public[Occasional[bool | None]] = None
     """True if it removed all use of its columns."""
-    quotes_rule: Public[Occasional[bool | None]] = None
-    """True if its description quotes the rule text that it replaced."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -33,10 +33,6 @@ Piece = TypeVar("Piece", bound=CandidateRow)
 
 FEWEST_PROFILED = 30
 """A smaller group has no shares in a profile."""
-_TOGETHER = (
-    "{} The rate and ratio shown are of this group together with others who are withheld, "
-    "{:,.10g} in all."
-)
 _SUBTRACTION = Text(
     "Some totals or figures of larger groups are withheld, since those of under "
     f"{FEWEST_PEOPLE} people would follow from them by subtraction. No status depends on this."
@@ -138,11 +134,14 @@ def _impact(whole: ImpactSummary, walk: Walk, hidden: Hidden) -> ImpactSummary:
     subtracted = any(table.second for table in (hidden, scored, labelled, common))
     notes = [*shown.notes, *[_SUBTRACTION] * subtracted]
     if rare:
-        words = (
-            "Segments of under {} people, which count toward the verdict and the common ratio but "
-            "are not named: {:,}."
+        notes.append(
+            say(
+                "Segments of under {} people, which count toward the verdict and the common ratio "
+                "but are not named: {:,}.",
+                FEWEST_ROWS,
+                len({segment for _, segment in rare}),
+            )
         )
-        notes.append(say(words, FEWEST_ROWS, len({segment for _, segment in rare})))
     rows = (*whole.table, *(whole.pairs or ()), *whole.segments)
     return replace(
         shown,
@@ -210,7 +209,13 @@ def _together(
         key = key_of(original, "reference")
         reference = None if key in hidden else rows.get((key, row.scope.threshold))
         ratio = rate / reference.rate if reference and reference.rate else nan
-        return replace(row, rate=rate, ratio=ratio, reason=say(_TOGETHER, SECOND, size))
+        reason = say(
+            "{} The rate and ratio shown are of this group together with others who are withheld, "
+            "{:,.10g} in all.",
+            SECOND,
+            size,
+        )
+        return replace(row, rate=rate, ratio=ratio, reason=reason)
 
     return tuple(map(pooled, shown, whole))
 

@@ -29,6 +29,8 @@ LIMITS = (
     "This is evidence about one model on one table. It shows neither intent nor lawfulness, and "
     "a model built to hide a proxy can evade it."
 )
+_PLAINER = {"guard": "condition", "piece": "part", "influence_error": "each finding", "`": '"'}
+"""A report's words for the terms that the JSON uses."""
 _MOST_PLOTTED = 20
 _EXTENTS = {"full": "In full", "bound": "Ruled out by a bound", "partial": "In part"}
 
@@ -96,7 +98,8 @@ def _coverage(audit: AuditSummary) -> list[str]:
     totals: dict[str, dict[str, int]] = {extent: {} for extent in _EXTENTS}
     for row in audit.coverage:
         what = f"{row.what}, {row.how}" if row.extent == "partial" else row.what
-        what = row.in_words or what
+        for term, plainer in _PLAINER.items():
+            what = what.replace(term, plainer)
         totals[row.extent][what] = totals[row.extent].get(what, 0) + row.count
     lines = [
         f"{_EXTENTS[extent]}: {'; '.join(f'{what} ({count:,})' for what, count in counts.items())}."

@@ -189,7 +189,7 @@ def _edits(repair: RepairSummary) -> Iterator[Part]:
     lines, rules = [], list[Part]()
     for edit in repair.edits:
         words: str = edit.description
-        if edit.quotes_rule:
+        if not edit.removes_columns:
             reads = some_of(edit.columns, _NAMED)
             rules += [Paragraph(f"Edit {edit.step}"), Code(words.replace("`", ""))]
             rules.append(Code(edit.expression))
