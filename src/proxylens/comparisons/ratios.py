@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from math import isnan, nan
+from math import isnan, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -146,7 +146,9 @@ def compare(
         if not undefined:
             row = _against(row, rate, rates[reference], tests, tau)
         if regressed is not None:
-            row = _with_other_bound(row, regressed, group, reference, tau)
+            row = _with_other_bound(
+                row, _regressed_ratio(regressed, rates, [group, reference]), tau
+            )
         rows.append(row)
     # A group too small to be the reference can still be plainly favoured over it.
     if named is None and any(row.ratio > 1 / tau and row.p_value < ALPHA for row in rows):
@@ -193,19 +195,44 @@ def _against(row: Ratio, rate: Rate, reference: Rate, tests: int, tau: float) ->
     )
 
 
-def _with_other_bound(
-    row: Ratio, regressed: Regressed, group: int, reference: int, tau: float
-) -> Ratio:
-    """The row, with the ratio by regression. It keeps its status only if both bounds agree."""
-    mean, base = regressed.means[[group, reference]]
-    ratio = max(mean / base, 0.0) if base > 0 else nan
-    margin = NORMAL * regressed.contrast(group, reference, ratio)[1] / base if base > 0 else nan
-    bound = RegressedRatio(
-        ratio_regressed=ratio,
-        ratio_regressed_low=max(ratio - margin, 0.0),
-        ratio_regressed_high=ratio + margin,
+def _regressed_ratio(
+    regressed: Regressed, rates: Sequence[Rate], pair: list[int]
+) -> tuple[float, float, float]:
+    """A group's ratio to its reference by regression, and its limits. `pair` has those two.
+
+    The sandwich estimate is too small where a group has few rows with one outcome. So each mean
+    reaches at least as far as the exact interval of as many people of known group would.
+    """
+    means, covariance = regressed.means[pair], regressed.covariance[np.ix_(pair, pair)]
+    if isnan(means[0]) or not means[1] > 0:
+        return nan, nan, nan
+    if pair[0] == pair[1]:
+        return 1.0, 1.0, 1.0
+    ratio, errors = max(means[0] / means[1], 0.0), np.sqrt(np.diag(covariance).clip(0))
+    correlation = np.clip(covariance[0, 1] / (errors.prod() or 1), -1, 1)
+    reaches = []
+    for i, mean, error in zip(pair, means.clip(0, 1), errors, strict=True):
+        known = Rate(1, mean, regressed.informed[i], rates[i].side_weights)
+        reaches.append(np.abs(proportions.exact_interval(known) - mean).clip(NORMAL * error))
+    # The ratio is lowest where the group's mean is low and the reference's is high.
+    down, up = (
+        sqrt(max(top**2 + bottom**2 - 2 * correlation * top * bottom, 0)) / means[1]
+        for top, bottom in zip(reaches[0], ratio * reaches[1][::-1], strict=True)
     )
-    if group != reference and not isnan(row.ratio) and (why := _disagreement(row, bound, tau)):
+    return ratio, max(ratio - down, 0.0), ratio + up
+
+
+def _with_other_bound(row: Ratio, figures: tuple[float, float, float], tau: float) -> Ratio:
+    """The row, with the ratio by regression. It keeps its status only if both bounds agree."""
+    ratio, low, high = figures
+    bound = RegressedRatio(
+        ratio_regressed=ratio, ratio_regressed_low=low, ratio_regressed_high=high
+    )
+    if (
+        row.group != row.reference
+        and not isnan(row.ratio)
+        and (why := _disagreement(row, bound, tau))
+    ):
         row = replace(row, status="inconclusive", reason=why)
     return replace(row, regressed=bound)
 

@@ -27,10 +27,10 @@ from proxylens.program import (
     Tree,
 )
 from proxylens.tables.doubts import Known
+from proxylens.text import Expression
 
 STORED_ROWS = ("support_vectors_", "_fit_X", "X_train_", "X_fit_")
 """Where scikit-learn's kernel and nearest-neighbour models keep the rows that they compare with."""
-from proxylens.text import Expression
 
 
 class UnsettledError(InputError):

@@ -49,4 +49,4 @@ class Audit(Result[AuditSummary]):
 
     @cached_property
     def impact(self) -> Impact | None:
-        return self._whole.impact and Impact(self._whole.impact, self._inputs)
+        return Impact(self._whole.impact, self._inputs) if self._whole.impact else None

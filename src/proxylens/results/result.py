@@ -76,7 +76,7 @@ class Result(Document, Generic[S]):
             created=self._created,
             synthetic=self._synthetic or None,
         )
-        return disclose(replace(self._whole, stamp=stamp))  # type: ignore[type-var]
+        return disclose(replace(self._whole, stamp=stamp))
 
     def summary(self) -> Entries:
         """All of the result that may be shown, as the plain values that `to_json` writes."""
@@ -128,7 +128,8 @@ class Frame(Entry[T]):
 
     def _of(self, whole: AnySummary) -> pd.DataFrame | None:
         rows = getattr(whole, self._name)
-        (field,) = (field for field in fields_of(type(whole)) if field.name == self._name)
+        summary_type: type = type(whole)
+        (field,) = (field for field in fields_of(summary_type) if field.name == self._name)
         return None if rows is None else frame_of(rows, get_args(field.kinds[0])[0], self._first)
 
 

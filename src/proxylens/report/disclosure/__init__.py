@@ -5,7 +5,7 @@ names. Here are the rules that are particular to one kind of result.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from math import isnan, nan
 from typing import TypeVar
