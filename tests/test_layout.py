@@ -64,3 +64,17 @@ def test_only_groups_reads_the_codes_of_a_population():
         and ast.unparse(node.value) != "self"
     }
     assert readers == {"groups"}
+
+
+def test_every_template_is_written_out():
+    """Reports show a template whole, so one that is computed could carry a row's value."""
+    computed = [
+        f"{path}:{node.lineno}"
+        for path, text in MODULES.items()
+        if "proxylens.text.say" in imports_of(text)
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.Call)
+        and ast.unparse(node.func) == "say"
+        and not (node.args and isinstance(node.args[0], ast.Constant))
+    ]
+    assert computed == []

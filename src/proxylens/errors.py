@@ -4,7 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 CHANGED = (
     "These rows gave other values in an earlier pass. The data may have changed, or the model may "
@@ -21,7 +21,8 @@ class UnreadableError(InputError):
 
     @property
     def reason(self) -> str:
-        return str(self.args[0])
+        """As it was given, since a `Text` goes on into a note."""
+        return cast(str, self.args[0])
 
     def __str__(self) -> str:
         return f"{self.reason} An audit can still search its columns, from predictions alone."

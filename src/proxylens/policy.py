@@ -9,6 +9,7 @@ from typing import Any
 
 from proxylens.errors import InputError, check_share, listing, quote, suggestion
 from proxylens.files import PathLike, paths_among, read_text, write_whole
+from proxylens.text import Text, column_names, public, say
 
 FORMAT_VERSION = 1
 _KEYS = ("format_version", "epsilon", "delta", "review", "accept")
@@ -54,8 +55,8 @@ class Entry:
         return self.expires is not None and self.expires < datetime.date.today()
 
     @property
-    def subject(self) -> str:
-        return listing(self.columns) if self.columns else f"piece {self.id}"
+    def subject(self) -> Text:
+        return column_names(self.columns) if self.columns else say("piece {}", public(self.id))
 
 
 @dataclass(frozen=True)
@@ -84,12 +85,16 @@ def reviewed(given: Mapping[str, Any], taken: Iterable[str]) -> dict[str, Any]:
     return own | {name: value for name, value in given.items() if value is not None}
 
 
-def unused_notes(policy: object, unused: Iterable[str]) -> list[str]:
+def unused_notes(policy: object, unused: Iterable[str]) -> list[Text]:
     """A note on those of the `unused` options that a policy file sets under [review]."""
     names = [
         key for file in paths_among(policy) for key in unused if key in read_policy(file).review
     ]
-    return [f"This result makes no use of the policy's {listing(names)}."] if names else []
+    return (
+        [say("This result makes no use of the policy's {}.", public(listing(names)))]
+        if names
+        else []
+    )
 
 
 def _parse(text: str, where: str) -> Policy:

@@ -13,8 +13,14 @@ from proxylens.groups import how_many
 from proxylens.groups.weighting import MAX_SIZE
 from proxylens.streams.counts import ValueCounts
 from proxylens.tables import Spellings, Table, numbers
-from proxylens.tables.labels import categories_of, distinct_labels, label_codes, undecided_among
-from proxylens.tables.naming import OPPOSITES, common_listing
+from proxylens.tables.labels import (
+    OPPOSITES,
+    categories_of,
+    common_listing,
+    distinct_labels,
+    label_codes,
+    undecided_among,
+)
 from proxylens.tables.spellings import listed
 
 REST = "rest"

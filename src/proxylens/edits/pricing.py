@@ -18,6 +18,7 @@ from proxylens.proxies.data.held import Data
 from proxylens.proxies.detect import Detection
 from proxylens.results.audit import Finding
 from proxylens.results.repair import Price
+from proxylens.text import Text, say
 
 _MOST_PRICED = 10
 
@@ -29,7 +30,7 @@ class CostRows:
     goal: Goal
     contexts: Sequence[SearchContext]
     """The original model's, for each attribute and then for each in each segment."""
-    notes: Sequence[str] = ()
+    notes: Sequence[Text] = ()
     """On a test table."""
 
     @classmethod
@@ -86,7 +87,7 @@ def _price(finding: Finding, costs: Costs) -> Price:
     )
 
 
-def _checked_notes(start: Start, test: Data, context: SearchContext) -> list[str]:
+def _checked_notes(start: Start, test: Data, context: SearchContext) -> list[Text]:
     """The notes on a test table. A doubt that the main table does not share is an error.
 
     The original would be scored without that column, and so removing it would seem to cost nothing.
@@ -99,7 +100,9 @@ def _checked_notes(start: Start, test: Data, context: SearchContext) -> list[str
         if new := [doubt.text for doubt in doubts if doubt.column not in shared]:
             raise InputError(f"{new[0]} No cost can be measured on it. Mend it, or leave out test.")
     said = [*(remark.text for remark in remarks), *test.notes]
-    return [f"In the test table: {note}" for note in said if note not in start.auditor.data.notes]
+    return [
+        say("In the test table: {}", note) for note in said if note not in start.auditor.data.notes
+    ]
 
 
 def _require_groups(known: Sequence[Population], tested: Sequence[Population]) -> None:

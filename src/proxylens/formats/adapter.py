@@ -27,7 +27,7 @@ from proxylens.program import (
     Tree,
 )
 from proxylens.tables.doubts import Known
-from proxylens.text import Expression
+from proxylens.text import Expression, Text, public, say
 
 STORED_ROWS = ("support_vectors_", "_fit_X", "X_train_", "X_fit_")
 """Where scikit-learn's kernel and nearest-neighbour models keep the rows that they compare with."""
@@ -73,7 +73,7 @@ class Intake:
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
-        self.notes: list[str] = []
+        self.notes: list[Text] = []
         self.categories: dict[int, Sequence[Any]] = {}
         """The known values of each column of X that the estimator itself encodes."""
 
@@ -217,8 +217,12 @@ class Adapter(Intake, ABC):
         """Make `copy`, a deep copy of the estimator, compute `body`."""
 
     def refuse(self, what: str) -> NoReturn:
-        name = type(self.estimator).__name__
-        raise UnreadableError(f"This {name} uses {what}, which proxylens cannot read exactly.")
+        """`what` reaches reports. Give it as a `Text` if it holds more than a library's own terms."""
+        name = public(type(self.estimator).__name__)
+        what = what if isinstance(what, Text) else public(what)
+        raise UnreadableError(
+            say("This {} uses {}, which proxylens cannot read exactly.", name, what)
+        )
 
     def classifier(self, classes: Any, link: Any, scores: int) -> Any:
         """The usual head for these classes. `link` is "logit", "probability" or "margin"."""

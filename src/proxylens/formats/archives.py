@@ -18,6 +18,7 @@ from proxylens.formats.model_file import ModelFile
 from proxylens.formats.options import ModelOptions
 from proxylens.formats.pipeline.wrappers import estimators_in
 from proxylens.formats.trust import check_archive, check_arrays, is_trusted, without_distributions
+from proxylens.text import Text, say
 
 
 def unpacked(content: bytes, most: int = -1) -> bytes:
@@ -71,7 +72,7 @@ def _unpickled(content: bytes) -> ModelFile:
     return _brought_up_to_date(joblib.load(io.BytesIO(content)), notes)
 
 
-def _brought_up_to_date(model: Any, notes: list[str]) -> ModelFile:
+def _brought_up_to_date(model: Any, notes: list[Text]) -> ModelFile:
     """`notes` name the older versions of XGBoost that wrote parts of the model."""
     for part in estimators_in(model) if notes else ():
         if hasattr(type(part), "get_booster"):
@@ -88,8 +89,10 @@ def _unarchived(content: bytes, trusted: Collection[str] | None) -> ModelFile:
         content = without_distributions(content)
         asked = skops.io.get_untrusted_types(data=content)
         left_out = [
-            "The distributions that the model's search drew its settings from were not loaded, since "
-            "they could run code. They play no part in a prediction, and a repaired model lacks them."
+            say(
+                "The distributions that the model's search drew its settings from were not loaded, since "
+                "they could run code. They play no part in a prediction, and a repaired model lacks them."
+            )
         ]
     unknown = [
         name for name in asked if not (trusted is None or name in trusted or is_trusted(name))

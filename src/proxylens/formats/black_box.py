@@ -18,6 +18,7 @@ from proxylens.formats.storage import load_model
 from proxylens.program import Opaque
 from proxylens.program.responses import remarks_on
 from proxylens.tables import Column, Table, load_table
+from proxylens.text import Text
 
 
 class BlackBox:
@@ -60,7 +61,7 @@ class BlackBox:
         self._opened.model = with_quick_lookups(self._opened.model)
         return table
 
-    def doubts(self, table: Table) -> list[str]:
+    def doubts(self, table: Table) -> list[Text]:
         """Reasons to think that the table that was loaded is not as the model knew it."""
         assert self._opened is not None, "A table must be loaded first."
         doubts = table.doubts_about(self.inputs)

@@ -10,6 +10,7 @@ from typing import Any
 from proxylens.errors import InputError, UnreadableError
 from proxylens.formats.adapter import UnwritableError
 from proxylens.formats.registry import FORMATS, package_of
+from proxylens.text import Unmarked, public, say
 
 
 @contextmanager
@@ -42,8 +43,12 @@ def adapter_code(estimator: Any, untrusted: bool = False) -> Iterator[None]:
         if damaged or not hasattr(estimator, "predict"):
             raise
         raise UnreadableError(
-            f"proxylens cannot read this {with_version(estimator)} "
-            f"({type(error).__name__}: {_first_line(error)})."
+            say(
+                "proxylens cannot read this {} ({}: {}).",
+                public(with_version(estimator)),
+                public(type(error).__name__),
+                Unmarked(_first_line(error)),
+            )
         ) from error
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from proxylens.formats.options import ModelOptions
+from proxylens.text import Text
 
 
 @dataclass(frozen=True)
@@ -12,7 +13,7 @@ class ModelFile:
     """The loaded model, and what its file says that the installed library does not keep."""
 
     model: Any
-    notes: Sequence[str] = ()
+    notes: Sequence[Text] = ()
     classes: Sequence[Any] | None = None
     """The labels of the classes 0, 1, ..., if the file has them and the model does not."""
     document: Any = None

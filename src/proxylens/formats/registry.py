@@ -21,6 +21,7 @@ from proxylens.formats.libraries.xgboost import files as xgboost_files
 from proxylens.formats.libraries.xgboost.adapter import XGBoostAdapter
 from proxylens.formats.model_file import Files
 from proxylens.program import Program
+from proxylens.text import public, say
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,7 +148,9 @@ def adapter_class(estimator: Any) -> type[Adapter]:
     for kind in type(estimator).__mro__:
         if found := _ADAPTERS.get((package_of(kind), kind.__name__)):
             return found
-    raise UnreadableError(f"proxylens cannot look inside a {type(estimator).__name__}.")
+    raise UnreadableError(
+        say("proxylens cannot look inside a {}.", public(type(estimator).__name__))
+    )
 
 
 SKOPS = Files(

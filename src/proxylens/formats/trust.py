@@ -15,6 +15,7 @@ from proxylens.formats.libraries.xgboost import files as xgboost_files
 from proxylens.formats.libraries.xgboost import ubjson
 from proxylens.formats.libraries.xgboost.document import check_document
 from proxylens.formats.pipeline.wrappers import parts_of
+from proxylens.text import Text
 
 MAX_UNPACKED = 4 << 30
 _NOTHING = {
@@ -79,12 +80,12 @@ def without_distributions(content: bytes) -> bytes:
     return copied.getvalue()
 
 
-def check_archive(content: bytes) -> list[str]:
+def check_archive(content: bytes) -> list[Text]:
     """skops hands a stored booster straight to its library, which a damaged one can crash.
 
     Returns notes on the versions that wrote the boosters.
     """
-    notes: set[str] = set()
+    notes: set[Text] = set()
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED:
             raise InputError(

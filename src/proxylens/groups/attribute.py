@@ -11,6 +11,7 @@ import pandas as pd
 from proxylens.errors import InputError
 from proxylens.program import Rule, parse_rule
 from proxylens.program.rules.nodes import COMPARISONS, walk
+from proxylens.results.audit import AttributeRecord, GroupSize
 from proxylens.tables import Column, Table, fold_name, is_number, with_missing
 from proxylens.tables.labels import (
     CODES,
@@ -21,6 +22,7 @@ from proxylens.tables.labels import (
 from proxylens.tables.numerals import is_numeral
 from proxylens.tables.sources import read_header
 from proxylens.tables.spellings import listed, listed_text
+from proxylens.text import Text
 
 SMALL_GROUP = 30
 """A group with fewer rows is too small to be measured on its own."""
@@ -55,7 +57,7 @@ class Attribute:
     """
     columns: frozenset[str]
     """The columns that the attribute is read from."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Text, ...] = ()
     unknown: Any = None
     """The user's option: the labels that mean "no group", or None for the usual ones."""
     absent: tuple[Any, ...] = ()
@@ -98,13 +100,14 @@ class Attribute:
         effective = self.sizes.astype(float) ** 2 / self.squares.clip(1)
         return np.flatnonzero(is_large(effective[:-1]))
 
-    def summary(self) -> dict[str, Any]:
+    def record(self) -> AttributeRecord:
         groups = zip(self.labels, self.people.tolist(), strict=False)
-        return {
-            "name": self.name,
-            "groups": [{"group": label, "rows": rows} for label, rows in groups],
-            "rows_without_group": int(self.people[-1]),
-        }
+        return AttributeRecord(
+            name=self.name,
+            groups=tuple(GroupSize(group=label, rows=rows) for label, rows in groups),
+            rows_without_group=int(self.people[-1]),
+            segment=self.segment,
+        )
 
 
 def attribute_names(protected: Any) -> list[str]:

@@ -16,6 +16,7 @@ from proxylens.groups.segments import Segments
 from proxylens.groups.weighting import Weighting
 from proxylens.streams.blocks import Total
 from proxylens.tables import Table, numbers
+from proxylens.text import Text, public, say
 
 MAX_SEGMENTS = 50
 
@@ -55,9 +56,9 @@ class Compared:
     """Each attribute in each segment that has two groups large enough to compare."""
     pairs: Sequence[Population] = ()
     weighting: Weighting = Weighting()  # noqa: RUF009
-    doubts: Sequence[str] = ()
+    doubts: Sequence[Text] = ()
     """On the groups and segments that could not be judged."""
-    notes: Sequence[str] = ()
+    notes: Sequence[Text] = ()
 
     @property
     def all(self) -> list[Population]:
@@ -133,24 +134,37 @@ def _with_segments(
                 small.append(index)
         if small:
             doubts.append(
-                f"Some segments lack two groups of {attribute.name} with {SMALL_GROUP} rows each, so "
-                f"they are too small to judge; merge them with others. They are those "
-                f"{segments.spelt(small)}."
+                say(
+                    "Some segments lack two groups of {} with {} rows each, so "
+                    "they are too small to judge; merge them with others. They are those "
+                    "{}.",
+                    public(attribute.name),
+                    SMALL_GROUP,
+                    segments.spelt(small),
+                )
             )
         if single:
             notes.append(
-                f"Some segments have only one group of {attribute.name}, so nobody can be compared "
-                f"within them. They are those {segments.spelt(single)}."
+                say(
+                    "Some segments have only one group of {}, so nobody can be compared "
+                    "within them. They are those {}.",
+                    public(attribute.name),
+                    segments.spelt(single),
+                )
             )
     return replace(compared, in_segments=searched, doubts=doubts, notes=notes)
 
 
-def _weightless(population: Narrowed) -> list[str]:
+def _weightless(population: Narrowed) -> list[Text]:
     gone = [label for label in population.whole.labels if label not in population.labels]
     if not gone or not population.certain:
         return []
     return [
-        f"In {population.name}, every row of {listing(gone)} has a weight of 0, and was not compared."
+        say(
+            "In {}, every row of {} has a weight of 0, and was not compared.",
+            public(population.name),
+            public(listing(gone)),
+        )
     ]
 
 

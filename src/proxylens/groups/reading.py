@@ -21,11 +21,12 @@ from proxylens.streams.counts import ValueCounts
 from proxylens.tables import Table, fold_name, is_number
 from proxylens.tables.labels import (
     categories_of,
+    common_listing,
     distinct_labels,
     unknown_among,
     unknown_notes,
 )
-from proxylens.tables.naming import common_listing
+from proxylens.text import Text
 
 MAX_NUMERIC_GROUPS = 50
 
@@ -55,7 +56,7 @@ def counted_population(
 
 def _unknown_labels(
     name: str, table: Table, values: pd.Series, unknown: Any
-) -> tuple[list[Any], list[str]]:
+) -> tuple[list[Any], list[Text]]:
     """The attribute's `values` that mean "no group", and notes on the columns that have such."""
     if name in table.frame:
         distinct = distinct_labels(values)

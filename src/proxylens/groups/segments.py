@@ -14,6 +14,7 @@ from proxylens.streams.blocks import Total
 from proxylens.streams.counts import ValueCounts
 from proxylens.tables import Table
 from proxylens.tables.labels import categories_of, label_codes
+from proxylens.text import Text, column_names, public, run_on, say
 
 MAX_COLUMNS = 4
 _BLANK = "(missing)"
@@ -61,14 +62,14 @@ class Segments:
         """Shape (rows,): the index of each row's segment."""
         return np.searchsorted(self.cells, self._cell_of(frame))
 
-    def spelt(self, indices: Sequence[int]) -> str:
+    def spelt(self, indices: Sequence[int]) -> Text:
         """Some segments in words, with their columns. The name of a rare one could point to a person."""
         labels = self.labels
         named = [labels[i] for i in indices if self.rows[i] >= FEWEST_ROWS]
-        words = [listing(named)] if named else []
+        words = [public(listing(named))] if named else []
         if rare := len(indices) - len(named):
-            words.append(f"{rare:,} with under {FEWEST_ROWS} rows")
-        return f"of {listing(self.columns)}: {', and '.join(words)}"
+            words.append(say("{:,} with under {} rows", rare, FEWEST_ROWS))
+        return say("of {}: {}", column_names(self.columns), run_on(words, ", and "))
 
     @property
     def _shape(self) -> list[int]:

@@ -15,9 +15,9 @@ from proxylens.program import Program, Quantity, Run, ScoredRun, Scorer, Task
 from proxylens.program.scores import toward_target
 from proxylens.program.task import DIRECTIONS
 from proxylens.tables import Column, Spellings, is_number, numbers
-from proxylens.tables.labels import without_undecided
-from proxylens.tables.naming import common_listing
+from proxylens.tables.labels import common_listing, without_undecided
 from proxylens.tables.spellings import listed
+from proxylens.text import Text, public, say
 
 _FAR_ODDS, _FAR_TOTAL, _STANDARD_ERRORS = 2.0, 1.25, 4.0
 _LUCK = 1e-4
@@ -102,9 +102,12 @@ class Labels:
                 f"{quote(self.column)}, which has {common_listing(counts.index.tolist(), counts)}."
             )
 
-    def direction_notes(self, against: bool, editing: bool = False) -> list[str]:
+    def direction_notes(self, against: bool, editing: bool = False) -> list[Text]:
         """How the label was read. Stops if it runs `against` the model, unless that was meant."""
-        fault = f"The label {quote(self.column)} runs against the model's decisions, beyond chance."
+        fault = say(
+            "The label {} runs against the model's decisions, beyond chance.",
+            public(quote(self.column)),
+        )
         if against and (editing or self.label_favorable is None):
             raise InputError(
                 f"{fault} Name the label's value that deserves the favorable outcome with "
@@ -116,7 +119,9 @@ class Labels:
         if self.label_favorable is None:
             return []
         deserving = listing(listed(self.label_favorable))
-        reading = f"In {quote(self.column)}, only {deserving} counted as favorable."
+        reading = say(
+            "In {}, only {} counted as favorable.", public(quote(self.column)), public(deserving)
+        )
         return [reading, fault] if against else [reading]
 
     def truth(self, program: Program, run: Run) -> np.ndarray:

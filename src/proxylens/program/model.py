@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from proxylens.tables import Column, load_table
+from proxylens.text import Text
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Program(ABC):
         return np.ones((1, 1))
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Text]:
         """What a reader of the result should know about how its output was taken."""
         return []
 

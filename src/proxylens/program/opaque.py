@@ -17,6 +17,7 @@ from proxylens.program.names import class_names
 from proxylens.program.rules.rule import MOST_OUTCOMES
 from proxylens.tables import Column, Spellings, is_number
 from proxylens.tables.doubts import MANY_USES
+from proxylens.text import Text, public, say
 
 _MOST_TEXTS = 100
 """A model that gives more different texts than this is not giving decisions."""
@@ -199,19 +200,26 @@ class Opaque(Program):
         return class_names(self._own_outcomes, self.names)
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Text]:
         if self._meaning == "amounts" and self.outcomes and len(self._seen.values) <= 2:
             return [
-                f"The model gives only {listing(self._seen.values)}, and threshold was compared with "
-                "these. If they are labels, leave it out, or audit the score that they come from."
+                say(
+                    "The model gives only {}, and threshold was compared with "
+                    "these. If they are labels, leave it out, or audit the score that they come from.",
+                    public(listing(self._seen.values)),
+                )
             ]
         if self._meaning != "probabilities" or len(self.outcomes) > 2:
             return []
-        cut = "above 0.5" if self.threshold is None else f"from {self.threshold:g} up"
+        cut = say("above 0.5") if self.threshold is None else say("from {:g} up", self.threshold)
         return [
-            "The model gives numbers from 0 to 1. They were taken as probabilities, with the "
-            f"decision {listing(self.outcomes[1:])} {cut}. Give threshold for another cut-off, or "
-            'favorable="high" or "low" if they are amounts.'
+            say(
+                "The model gives numbers from 0 to 1. They were taken as probabilities, with the "
+                "decision {} {}. Give threshold for another cut-off, or "
+                'favorable="high" or "low" if they are amounts.',
+                public(listing(self.outcomes[1:])),
+                cut,
+            )
         ]
 
     def run(self, frame: pd.DataFrame) -> Run:

@@ -31,6 +31,7 @@ from proxylens.streams.blocks import Stream
 from proxylens.streams.opening import opened
 from proxylens.streams.specimen import survey
 from proxylens.tables import Column, with_missing
+from proxylens.text import Text
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Examination:
     """On how many rows the program was compared with the model."""
     level: Level | None
     """With a label, what the model expects beside what happened."""
-    label_notes: Sequence[str] = ()
+    label_notes: Sequence[Text] = ()
 
     @property
     def context(self) -> SearchContext:
@@ -118,7 +119,7 @@ class Auditor:
         detections = self._search(tiers)
         return Examination(model, detections, unsearched, checked, self._level(first[0]), notes)
 
-    def check_label(self, context: SearchContext) -> list[str]:
+    def check_label(self, context: SearchContext) -> list[Text]:
         """`Labels.direction_notes`, for the original model's context."""
         program, run = context.program, context.examples.run
         if self.labels.column is None or len(run.outcomes) == 1:

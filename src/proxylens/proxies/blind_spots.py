@@ -14,13 +14,14 @@ from proxylens.measures.piece_values import SUMMARISED
 from proxylens.program.responses import remarks_on
 from proxylens.proxies.data.held import Data
 from proxylens.tables import Table
-from proxylens.tables.doubts import Remark, has_respelt, of_spellings
+from proxylens.tables.doubts import Remark, of_spellings
+from proxylens.text import Text, public, say
 
 _LOPSIDED = 20
 _INFORMED = 100
 
 
-def blind_spots(contexts: Sequence[SearchContext]) -> list[str]:
+def blind_spots(contexts: Sequence[SearchContext]) -> list[Text]:
     """Doubts that come from the groups, and from how the table was read."""
     first, doubts = contexts[0], []
     if first.criteria.beyond_syntax:
@@ -28,8 +29,10 @@ def blind_spots(contexts: Sequence[SearchContext]) -> list[str]:
         doubts += [doubt for context in contexts for doubt in _vague(context)]
     elif any(SUMMARISED in context.coverage.counts for context in contexts):
         doubts.append(
-            "The paper's nmi counts every distinct value, and a table that is read in blocks "
-            "keeps only quantiles. The nmi of real-valued pieces is too low here."
+            say(
+                "The paper's nmi counts every distinct value, and a table that is read in blocks "
+                "keeps only quantiles. The nmi of real-valued pieces is too low here."
+            )
         )
     return doubts
 
@@ -40,7 +43,7 @@ def column_remarks(model: OpenModel, data: Data, context: SearchContext) -> list
     used = program.used_columns(run)
     remarks = [Remark(name, doubt) for doubt, name in table.doubts.items() if name in used]
     remarks += remarks_on(program, run, model.sizes)
-    if respelt := [name for name in used if has_respelt(table, name)]:
+    if respelt := [name for name in used if name in table.misspelt]:
         attributes = data.compared.attributes
         for (name, index), counts in data.total(_count_spellings, respelt, attributes).items():
             remarks += of_spellings(name, attributes[index].name, counts)
@@ -60,7 +63,7 @@ def _count_spellings(
     return counts
 
 
-def _vague(context: SearchContext) -> list[str]:
+def _vague(context: SearchContext) -> list[Text]:
     """A doubt if the probabilities hardly say who is in some estimated group."""
     attribute = context.attribute
     if attribute.certain:
@@ -71,16 +74,24 @@ def _vague(context: SearchContext) -> list[str]:
     if not vague:
         return []
     return [
-        f"The probabilities in {listing(vague)} say less than {_INFORMED} people of known group would, "
-        "so a proxy could go unseen. More rows would help, and so would merging groups."
+        say(
+            "The probabilities in {} say less than {} people of known group would, "
+            "so a proxy could go unseen. More rows would help, and so would merging groups.",
+            public(listing(vague)),
+            _INFORMED,
+        )
     ]
 
 
-def _lopsided(attribute: Attribute) -> list[str]:
+def _lopsided(attribute: Attribute) -> list[Text]:
     """A doubt if all but one group are both small and a sliver of the data."""
     *others, largest = np.sort(attribute.people[:-1])
     if len(attribute.large) > 1 or _LOPSIDED * sum(others) > largest:
         return []
     return [
-        f"Only one group of {attribute.name} has {SMALL_GROUP} rows, so a proxy for another could go unseen."
+        say(
+            "Only one group of {} has {} rows, so a proxy for another could go unseen.",
+            public(attribute.name),
+            SMALL_GROUP,
+        )
     ]

@@ -14,6 +14,7 @@ from proxylens.program.names import class_names
 from proxylens.program.task import DIRECTIONS
 from proxylens.proxies.settings import Settings
 from proxylens.tables import Spellings
+from proxylens.text import Text, public, say, total_figure
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,9 @@ class Deployment:
         return "exposure" if self.settings.exposure is None and self.fitting.log_link else "offset"
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Text]:
         per_unit = self.settings.exposure is not None or self.lacking == "exposure"
-        return ["The model's output is audited for each unit of exposure."] if per_unit else []
+        return [say("The model's output is audited for each unit of exposure.")] if per_unit else []
 
     def deployed(self, program: Program) -> Program:
         settings = self.settings
@@ -89,7 +90,7 @@ class Deployment:
             raise InputError(f"threshold={threshold:g} is far from this scorecard's points.")
         return program.with_threshold(chance)
 
-    def points_notes(self, outcomes: tuple[Any, ...]) -> list[str]:
+    def points_notes(self, outcomes: tuple[Any, ...]) -> list[Text]:
         points, thresholds = self.fitting.points, self.settings.thresholds
         in_points = self.fitting.in_points or (
             points and not all(0 < one < 1 for one in thresholds)
@@ -97,20 +98,34 @@ class Deployment:
         if not (in_points and thresholds):
             return []
         reached = outcomes[0 if points and points.scale < 0 else 1]
-        return [f"A row with at least the threshold's points gets the outcome {quote(reached)}."]
+        return [
+            say(
+                "A row with at least the threshold's points gets the outcome {}.",
+                public(quote(reached)),
+            )
+        ]
 
-    def doubts(self, level: Level | None) -> list[str]:
+    def doubts(self, level: Level | None) -> list[Text]:
         """Reasons to think that the model is deployed otherwise than it was audited."""
         settings, fitting = self.settings, self.fitting
         told = settings.offset is not None or settings.exposure is not None
         could_lack = fitting.log_link or fitting.takes_offset
         if told or fitting.class_weighted or not could_lack or level is None or not level.is_far():
             return []
-        option = "exposure" if fitting.log_link else "offset"
+        option = say("exposure") if fitting.log_link else say("offset")
+        expected = total_figure(f"{level.expected / level.rows:.3g}")
+        actual = total_figure(f"{level.actual / level.rows:.3g}")
         return [
-            f"The model expects a mean of {level.expected / level.rows:.3g}, but that of "
-            f"{quote(settings.label)} is {level.actual / level.rows:.3g}. If it was fitted with "
-            f"an {option}, name that column with --{option}. If it was not, say so with --offset 0."
+            say(
+                "The model expects a mean of {}, but that of "
+                "{} is {}. If it was fitted with "
+                "an {}, name that column with --{}. If it was not, say so with --offset 0.",
+                expected,
+                public(quote(settings.label)),
+                actual,
+                option,
+                option,
+            )
         ]
 
     def comparable(self, labels: Labels, level: Level | None) -> Labels:

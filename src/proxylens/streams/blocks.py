@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, UnreadableError
+from proxylens.results.record import DataRecord
 from proxylens.streams.counts import added_up
 from proxylens.tables import Column, Table, load_table
 from proxylens.tables.columns import locate
+from proxylens.text import Text
 from proxylens.threads import ordered_map, single_threaded
 
 MAX_ROWS = 2_000_000_000
@@ -110,7 +112,7 @@ class Stream(ABC):
     """Rows that are read anew for each pass."""
 
     header: list[str]
-    notes: tuple[str, ...] = ()
+    notes: tuple[Text, ...] = ()
     types: Mapping[str, Any] = {}
 
     def __init__(self, block_rows: int) -> None:
@@ -122,9 +124,10 @@ class Stream(ABC):
         self, work: Work, titles: list[str], arguments: tuple[Any, ...], task: str
     ) -> Any: ...
 
+    @property
     @abstractmethod
-    def summary(self) -> dict[str, Any]:
-        """As `Table.summary`, after a first pass."""
+    def record(self) -> DataRecord:
+        """As `Table.record`, after a first pass."""
 
     def titles(self, columns: Sequence[Column]) -> list[str]:
         positions = locate([column.name for column in columns], self.header).values()

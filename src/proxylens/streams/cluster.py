@@ -19,6 +19,7 @@ import pandas as pd
 
 from proxylens.errors import InputError, quote
 from proxylens.progress import say, track
+from proxylens.results.record import DataRecord
 from proxylens.streams.blocks import Block, Stream, Work, check_rows, on_block, origin_text
 from proxylens.streams.counts import add, added_up
 from proxylens.streams.parquet_stream import ParquetStream
@@ -183,8 +184,9 @@ class ParquetOnCluster(_DaskStream):
         self._local.types = self.types
         return list(map(self.share, self._local.portions(titles)))
 
-    def summary(self) -> dict[str, Any]:
-        return self._local.summary()
+    @property
+    def record(self) -> DataRecord:
+        return self._local.record
 
 
 @dataclass(frozen=True)
@@ -250,5 +252,6 @@ class DaskFrame(_DaskStream):
         check_rows(sum(self._sizes))
         self._digest = sha256(repr((titles, sum(word for _, word in found) % 2**64)).encode())
 
-    def summary(self) -> dict[str, Any]:
-        return {"file": None, "rows": sum(self._sizes), "sha256": self._digest.hexdigest()}
+    @property
+    def record(self) -> DataRecord:
+        return DataRecord(file=None, rows=sum(self._sizes), sha256=self._digest.hexdigest())

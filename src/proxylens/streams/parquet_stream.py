@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from proxylens.files import data_hash
 from proxylens.folders import data_name
+from proxylens.results.record import DataRecord
 from proxylens.streams.blocks import Block, Stream, Work, check_rows, in_threads, origin_text
 from proxylens.tables.parquet import File, ParquetFiles
 
@@ -83,10 +85,8 @@ class ParquetStream(Stream):
         blocks = (block for portion in portions for block in portion.blocks())
         return in_threads(work, blocks, arguments, task, sum(one.count for one in portions))
 
-    def summary(self) -> dict[str, Any]:
+    @cached_property
+    def record(self) -> DataRecord:
         files = self._files
-        return {
-            "file": data_name(files.path),
-            "rows": files.rows,
-            "sha256": data_hash(files.path, files.paths),
-        }
+        digest = data_hash(files.path, files.paths)
+        return DataRecord(file=data_name(files.path), rows=files.rows, sha256=digest)

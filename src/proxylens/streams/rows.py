@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
+from proxylens.results.record import DataRecord
 from proxylens.streams.blocks import Total
 from proxylens.streams.opening import opened
 from proxylens.streams.options import StreamOptions
@@ -16,13 +17,13 @@ class OpenRows(NamedTuple):
     table: Table
     """The table if it is in memory, and else its specimen. Take names and notes from it, no counts."""
     total: Total
-    summary: dict[str, Any]
-    """As `Table.summary`, of all rows."""
+    record: DataRecord
+    """As `Table.record`, of all rows."""
 
     @classmethod
-    def of(cls, table: Table, summary: dict[str, Any]) -> "OpenRows":
+    def of(cls, table: Table, record: DataRecord) -> "OpenRows":
         """For a table in memory."""
-        return cls(table, lambda work, *arguments: work(table, *arguments), summary)
+        return cls(table, lambda work, *arguments: work(table, *arguments), record)
 
 
 @contextmanager
@@ -33,7 +34,7 @@ def open_rows(
     with opened(data, options.scheduler, options.block_rows) as stream:
         if stream is None:
             table = load_table(data, columns, encoding=encoding)
-            yield OpenRows.of(table, table.summary())
+            yield OpenRows.of(table, table.record)
         else:
             specimen = survey(stream, columns, partial(load_table, columns=columns)).specimen
-            yield OpenRows(specimen, partial(stream.of_tables, columns), stream.summary())
+            yield OpenRows(specimen, partial(stream.of_tables, columns), stream.record)

@@ -64,6 +64,6 @@ def survey(stream: Stream, columns: Sequence[Column], load: Callable[..., Table]
     numeric = stream.titles([column for column in columns if column.kind == "number"])
     stream.types = {title: one.dtype for title, one in stored.items() if title not in numeric}
     table = load(pd.DataFrame(stored), weights=weights)
-    notes = (*stream.notes, *table.notes, *missing_notes(blanked))
+    notes = (*stream.notes, *table.notes, *missing_notes(blanked, table.matched))
     specimen = replace(table, header=tuple(stream.header), notes=notes)
     return Survey(specimen, frozenset(title for title, one in counts.items() if not one.complete))

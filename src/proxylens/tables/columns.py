@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,8 +14,10 @@ import pandas as pd
 from proxylens.errors import InputError, listing, quote, suggestion
 from proxylens.files import data_hash
 from proxylens.folders import data_name
+from proxylens.results.record import DataRecord
 from proxylens.tables.numerals import is_numeral
 from proxylens.tables.spellings import fold_text, listed_text
+from proxylens.text import Text
 
 MAX_COLUMNS = 20_000
 
@@ -57,9 +60,9 @@ class Table:
     """Every column that the data has."""
     matched: Mapping[str, str]
     """The data's own spelling of each requested name."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Text, ...] = ()
     """What a reader of the result should know about how the data was read."""
-    doubts: Mapping[str, str] = field(default_factory=dict)
+    doubts: Mapping[Text, str] = field(default_factory=dict)
     """Reasons why finding nothing in this data would prove little, each with its column's name."""
 
     path: Path | None = None
@@ -73,6 +76,8 @@ class Table:
     """For a block or a sample, shape (rows,): each row's number in the whole table."""
     respelt: Mapping[str, pd.Series] = field(default_factory=dict)
     """As they were stored, the columns in which some value was matched to another spelling."""
+    misspelt: frozenset[str] = frozenset()
+    """The columns in which `doubts.checked` found a text that the model spells otherwise."""
     weights: Mapping[str, np.ndarray] = field(default_factory=dict)
     """For a specimen, by the data's own names: how many rows each value stands for."""
 
@@ -80,20 +85,18 @@ class Table:
         """A column before its values were matched to the model's spelling."""
         return self.respelt.get(name, self.frame[name])
 
-    def summary(self) -> dict[str, Any]:
+    @cached_property
+    def record(self) -> DataRecord:
         """The hash is the file's, or else that of the columns that were read."""
         if self.path:
             digest = data_hash(self.path)
         else:
             words = pd.util.hash_pandas_object(self.frame, index=False).to_numpy()
             digest = hashlib.sha256(repr(list(self.frame)).encode() + words.tobytes()).hexdigest()
-        return {
-            "file": self.path and data_name(self.path),
-            "rows": len(self.frame),
-            "sha256": digest,
-        }
+        file = data_name(self.path) if self.path else None
+        return DataRecord(file=file, rows=len(self.frame), sha256=digest)
 
-    def doubts_about(self, names: Iterable[str]) -> list[str]:
+    def doubts_about(self, names: Iterable[str]) -> list[Text]:
         wanted = set(names)
         return [doubt for doubt, name in self.doubts.items() if name in wanted]
 

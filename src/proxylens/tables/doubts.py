@@ -14,11 +14,13 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
+from proxylens.privacy import FEWEST_ROWS
 from proxylens.tables.columns import Column, Table
-from proxylens.tables.naming import FEWEST_NAMED, common_listing
+from proxylens.tables.labels import common_listing
 from proxylens.tables.numerals import is_numeral
 from proxylens.tables.spellings import Spellings, as_text, fold_text, resemble
 from proxylens.tables.values import is_number, numbers
+from proxylens.text import Text, column_name, public, say
 
 _MOSTLY_BLANK = 0.9
 _COMMON = 0.05
@@ -33,9 +35,10 @@ Counts = Mapping[Any, int]
 
 class Remark(NamedTuple):
     column: str
-    text: str
+    text: Text
     is_doubt: bool = True
     """A doubt rules out `none_found`. Any other remark is a note."""
+    is_misspelling: bool = False
 
 
 class Size(NamedTuple):
@@ -79,14 +82,16 @@ class Response(NamedTuple):
 
 def checked(table: Table, known: Mapping[str, Known]) -> Table:
     """The table, with the notes and doubts on these columns."""
-    notes, doubts = list(table.notes), dict(table.doubts)
+    notes, doubts, misspelt = list(table.notes), dict(table.doubts), table.misspelt
     for name, knowledge in known.items():
         for remark in _of_column(table, name, knowledge):
+            if remark.is_misspelling:
+                misspelt |= {name}
             if remark.is_doubt:
                 doubts[remark.text] = name
             else:
                 notes.append(remark.text)
-    return replace(table, notes=tuple(dict.fromkeys(notes)), doubts=doubts)
+    return replace(table, notes=tuple(dict.fromkeys(notes)), doubts=doubts, misspelt=misspelt)
 
 
 def _of_column(table: Table, name: str, known: Known) -> Iterator[Remark]:
@@ -98,8 +103,13 @@ def _of_column(table: Table, name: str, known: Known) -> Iterator[Remark]:
     if blank >= _MOSTLY_BLANK * rows:
         yield Remark(
             name,
-            f"Column {quote(name)} is blank in {blank:,} of {rows:,} rows, so what it does to the "
-            "rest could go unseen. Fill it in, or run this on the rows that have it.",
+            say(
+                "Column {} is blank in {:,} of {:,} rows, so what it does to the "
+                "rest could go unseen. Fill it in, or run this on the rows that have it.",
+                column_name(name),
+                blank,
+                rows,
+            ),
         )
     if known.levels:
         yield from _of_levels(name, known, table.as_stored(name)[filled], weights[filled])
@@ -115,7 +125,12 @@ def _of_levels(name: str, known: Known, values: pd.Series, weights: np.ndarray) 
     find = known.find or Spellings(known.levels).find
     found, filled = {value: find(value) for value in counts}, sum(counts.values())
     if respelt := {value: counts[value] for value in counts if _is_respelt(value, found[value])}:
-        yield Remark(name, f"{_respelt_start(name)} in {_rows_of(respelt)}.", is_doubt=False)
+        text = say(
+            "Column {} has values that were matched to the model's spelling in {}.",
+            column_name(name),
+            _rows_of(respelt),
+        )
+        yield Remark(name, text, is_doubt=False, is_misspelling=True)
     others: Counts = {value: rows for value, rows in counts.items() if found[value] is None}
     absent = len(set(known.levels) - set(found.values()))
     if known.dummies and known.closed:
@@ -133,17 +148,13 @@ def _is_respelt(value: Any, level: Any) -> bool:
     return value != level and re.sub(r"\W", "_", value) != re.sub(r"\W", "_", level)
 
 
-def _respelt_start(name: str) -> str:
-    return f"Column {quote(name)} has values that were matched to the model's spelling"
-
-
-def _rows_of(counts: Counts) -> str:
+def _rows_of(counts: Counts) -> Text:
     examples = common_listing(list(counts), counts.values(), 5)
-    return f"{sum(counts.values()):,} of the rows: {examples}"
+    return say("{:,} of the rows: {}", sum(counts.values()), examples)
 
 
 def _is_common(rows: int, filled: int) -> bool:
-    return rows >= max(_COMMON * filled, FEWEST_NAMED)
+    return rows >= max(_COMMON * filled, FEWEST_ROWS)
 
 
 def _without_reference(
@@ -172,12 +183,16 @@ def _of_unseen(name: str, known: Known, absent: int, unseen: Counts, filled: int
             f"saw: {common_listing(list(unseen), unseen.values(), 5)}. An audit of this data would "
             "come out falsely clean. Spell them as in the training data."
         )
-    text = f"Column {quote(name)} has values that the model never saw in {_rows_of(unseen)}."
-    renamed = absent > 0 and most >= max(filled / 100, 3 * FEWEST_NAMED)
+    text = say(
+        "Column {} has values that the model never saw in {}.", column_name(name), _rows_of(unseen)
+    )
+    renamed = absent > 0 and most >= max(filled / 100, 3 * FEWEST_ROWS)
     if renamed:
-        text += f" No row has {absent:,} of the {len(known.levels):,} that it knows."
+        text = say("{} No row has {:,} of the {:,} that it knows.", text, absent, len(known.levels))
     if known.dummies:
-        text += " If they had no dummy in training either, add the dummy columns to the table."
+        text = say(
+            "{} If they had no dummy in training either, add the dummy columns to the table.", text
+        )
     return Remark(name, text, renamed or _is_common(most, filled) or missed >= _MUCH * filled)
 
 
@@ -193,77 +208,103 @@ def _of_tested(
     if absent == len(tested):
         yield Remark(
             name,
-            f"The model looks in {quote(name)} for values which no row has. Spell them as it does.",
+            say(
+                "The model looks in {} for values which no row has. Spell them as it does.",
+                column_name(name),
+            ),
         )
     elif _is_common(sum(alike.values()), filled):
         yield Remark(
             name,
-            f"Column {quote(name)} has {common_listing(list(alike), alike.values(), 5)} in "
-            f"{sum(alike.values()):,} rows, which may be another spelling of a value that a rule "
-            "tests. The rule does not match those rows.",
+            say(
+                "Column {} has {} in "
+                "{:,} rows, which may be another spelling of a value that a rule "
+                "tests. The rule does not match those rows.",
+                column_name(name),
+                common_listing(list(alike), alike.values(), 5),
+                sum(alike.values()),
+            ),
         )
     elif 3 * absent >= len(tested) and max(others.values(), default=0) >= _MUCH * filled:
         yield Remark(
             name,
-            f"No row has {absent:,} of the {len(tested):,} values that the model tests in {quote(name)}. "
-            f"They may be spelt otherwise: it has {common_listing(list(others), others.values(), 3)}.",
+            say(
+                "No row has {:,} of the {:,} values that the model tests in {}. "
+                "They may be spelt otherwise: it has {}.",
+                absent,
+                len(tested),
+                column_name(name),
+                common_listing(list(others), others.values(), 3),
+            ),
         )
 
 
 def _of_size(name: str, size: Size, values: np.ndarray, weights: np.ndarray) -> Iterator[Remark]:
     """A doubt about numbers that are far larger or smaller than those of training."""
     values = np.abs(values)
-    if np.isin(values, (0, 1)).all() or weights[values > 0].sum() < FEWEST_NAMED:
+    if np.isin(values, (0, 1)).all() or weights[values > 0].sum() < FEWEST_ROWS:
         return  # A flag has no units, and a few numbers show none.
     # At most 1% of any numbers are over ten times their root mean square.
     far = weights[values > 10 * size.value].sum()
     now = values.max() if size.is_greatest else np.sqrt(np.average(values**2, weights=weights))
-    larger = size.value > 0 and far >= max(0.03 * weights.sum(), FEWEST_NAMED)
+    larger = size.value > 0 and far >= max(0.03 * weights.sum(), FEWEST_ROWS)
     if larger or 30 * now < size.value:
         yield Remark(
             name,
-            f"Column {quote(name)} has far {'larger' if larger else 'smaller'} numbers than the model "
-            "was fitted on. Give it in the units of training, and name any code for a missing "
-            "value with --missing.",
+            say(
+                "Column {} has far {} numbers than the model "
+                "was fitted on. Give it in the units of training, and name any code for a missing "
+                "value with --missing.",
+                column_name(name),
+                say("larger") if larger else say("smaller"),
+            ),
         )
 
 
 def of_response(response: Response, values: pd.Series, all_places: int) -> Iterator[Remark]:
     """A column that is blank, in other units or in other codes tells few rows apart for the model."""
-    name, uses = response.column, f"The model uses {quote(response.column)}"
+    name, uses = response.column, say("The model uses {}", column_name(response.column))
     if factor := response.factor:
-        change = f"multiplied by {factor:,g}" if factor > 1 else f"divided by {1 / factor:,g}"
+        change = (
+            say("multiplied by {:,g}", factor)
+            if factor > 1
+            else say("divided by {:,g}", 1 / factor)
+        )
         yield Remark(
             name,
-            f"{uses}, whose numbers would suit it far better if they were {change}. They may be in "
-            "other units than in training.",
+            say(
+                "{}, whose numbers would suit it far better if they were {}. They may be in "
+                "other units than in training.",
+                uses,
+                change,
+            ),
         )
     elif response.varies:
         if response.faint:
             # A weak column and a strong one in smaller units look the same, so this is no doubt.
-            text = (
-                f"{uses}, but it hardly moves the score. Check that it is in the units of training."
+            text = say(
+                "{}, but it hardly moves the score. Check that it is in the units of training.",
+                uses,
             )
             yield Remark(name, text, is_doubt=False)
     elif values.isna().all():
         yield Remark(name, blank_everywhere(name))
     elif values.nunique(dropna=False) == 1:
-        yield Remark(name, f"{uses}, which has one value in every row.", is_doubt=False)
+        yield Remark(name, say("{}, which has one value in every row.", uses), is_doubt=False)
     else:
         yield Remark(
             name,
-            f"{uses}, but treats all of this data's values of it alike. They may be coded, typed or "
-            "scaled otherwise than in training.",
+            say(
+                "{}, but treats all of this data's values of it alike. They may be coded, typed or "
+                "scaled otherwise than in training.",
+                uses,
+            ),
             is_doubt=response.places > 0 and response.places >= min(MANY_USES, all_places / 20),
         )
 
 
-def blank_everywhere(name: str) -> str:
-    return f"The model uses {quote(name)}, which is blank in every row."
-
-
-def has_respelt(table: Table, name: str) -> bool:
-    return any(note.startswith(_respelt_start(name)) for note in table.notes)
+def blank_everywhere(name: str) -> Text:
+    return say("The model uses {}, which is blank in every row.", column_name(name))
 
 
 def of_spellings(name: str, attribute: str, counts: Mapping[Any, np.ndarray]) -> Iterator[Remark]:
@@ -281,20 +322,27 @@ def of_spellings(name: str, attribute: str, counts: Mapping[Any, np.ndarray]) ->
         expected = np.outer(spellings.sum(axis=1), spellings.sum(axis=0)) / max(spellings.sum(), 1)
         beyond_chance = spellings - expected > 3 * np.sqrt(expected) + 3
         excess += ((spellings - expected) * beyond_chance).sum(axis=0)
-    if (excess >= np.maximum(_COMMON * sizes, FEWEST_NAMED)).any():
+    if (excess >= np.maximum(_COMMON * sizes, FEWEST_ROWS)).any():
         yield Remark(
             name,
-            f"The groups of {attribute} spell the same values of {quote(name)} differently. All were "
-            "matched to the model's spelling. Unless the deployment does that too, it treats those "
-            "groups differently. Give the column as the model is given it.",
+            say(
+                "The groups of {} spell the same values of {} differently. All were "
+                "matched to the model's spelling. Unless the deployment does that too, it treats those "
+                "groups differently. Give the column as the model is given it.",
+                public(attribute),
+                column_name(name),
+            ),
         )
 
 
-def dummies_note(name: str, inputs: int, blank_as_none: bool) -> str:
+def dummies_note(name: str, inputs: int, blank_as_none: bool) -> Text:
     """It names no input, since a dummy's name holds a value that may be one person's."""
-    blanks = ' Blank rows were taken to have the value "None".' if blank_as_none else ""
-    return (
-        f"{inputs:,} of the model's inputs were made from {quote(name)}, as dummy columns.{blanks}"
+    blanks = say(' Blank rows were taken to have the value "None".') if blank_as_none else say("")
+    return say(
+        "{:,} of the model's inputs were made from {}, as dummy columns.{}",
+        inputs,
+        column_name(name),
+        blanks,
     )
 
 
@@ -303,7 +351,7 @@ def unpredicted(frame: pd.DataFrame, lacking: np.ndarray) -> str:
 
     def sets_apart(values: pd.Series) -> bool:
         theirs = values[lacking]
-        few = theirs.nunique(dropna=False) <= max(len(theirs) / FEWEST_NAMED, theirs.isna().all())
+        few = theirs.nunique(dropna=False) <= max(len(theirs) / FEWEST_ROWS, theirs.isna().all())
         return few and not values[~lacking].isin(theirs).any()
 
     blank = [name for name in frame if frame[name][lacking].isna().all()]

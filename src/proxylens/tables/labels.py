@@ -1,4 +1,4 @@
-"""A column of groups, segments or decisions as labels, and the labels that mean "no group"."""
+"""Groups, segments or decisions as labels: those that mean "no group", and those too rare to name."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import CHANGED, InputError, listing, quote
-from proxylens.tables.naming import common_listing
+from proxylens.privacy import FEWEST_ROWS
 from proxylens.tables.numerals import BLANKS
-from proxylens.tables.spellings import Spellings, fold_text, listed_text
+from proxylens.tables.spellings import Spellings, as_text, fold_text, listed_text
+from proxylens.text import Text, column_name, joined, public, say
+from proxylens.words import plural
 
 _WITHHELD = (
     "unknown, unk, not known, missing, blank, no data, no answer, no response, not available, "
@@ -41,6 +43,33 @@ CODES = (
 _FAR = 10
 _QUOTES = "\"'\u2018\u2019\u201c\u201d"
 _JOINER = re.compile(r"(?<=[^\W\d_]{2})[-_\u2010-\u2014](?=[^\W\d_]{2})")
+OPPOSITES = (
+    (0, 1),
+    ("no", "yes"),
+    ("n", "y"),
+    ("denied", "approved"),
+    ("rejected", "accepted"),
+    ("fail", "pass"),
+    ("bad", "good"),
+)
+"""The usual pairs of outcomes."""
+_COMMONPLACE = re.compile("|".join([r"\d|true|false", *(f"{a}|{b}" for a, b in OPPOSITES)]))
+
+
+def may_name(value: Any, rows: float) -> bool:
+    """A single digit, or a word such as "yes", is nobody's own, however few rows hold it."""
+    return rows >= FEWEST_ROWS or _COMMONPLACE.fullmatch(fold_text(as_text(value))) is not None
+
+
+def common_listing(values: Sequence[Any], counts: Any, most: int = 12) -> Text:
+    """As `listing`, but values that few rows hold are only counted: `"a", "b" and 3 rare values`."""
+    named = [value for value, rows in zip(values, counts, strict=False) if may_name(value, rows)]
+    shown = [public(quote(value)) for value in named[:most]]
+    if others := len(values) - len(shown):
+        shown.append(
+            say("{:,} more", others) if len(named) > most else plural(others, "rare value")
+        )
+    return joined(shown)
 
 
 def unknown_among(
@@ -83,7 +112,7 @@ def _spaced(value: Any) -> Any:
 
 def unknown_notes(
     name: str, values: Sequence[Any], unknown: Any, beside: Sequence[Any] | None = None
-) -> list[str]:
+) -> list[Text]:
     """What was made of a column's `values` that could mean "no group". Asks where it cannot tell."""
     absent, usual = unknown_among(values, unknown, beside), unknown_among(values, None, beside)
     if unknown is None and "na" in map(_key, absent):
@@ -95,14 +124,24 @@ def unknown_notes(
                 f"{' '.join(f'--unknown {quote(value)}' for value in absent)} (unknown={absent}). "
                 'If it is a group, leave it out of that list, or give --unknown "" (unknown=[]).'
             )
+    # These labels spell a usual word or code, or one that the option gives, so they are nobody's own.
     notes = []
     if absent:
         notes.append(
-            f"In {quote(name)}, {listing(absent)} counted as no group. The option unknown says "
-            "which labels do."
+            say(
+                "In {}, {} counted as no group. The option unknown says which labels do.",
+                column_name(name),
+                public(listing(absent)),
+            )
         )
     if listed_text(unknown) and (kept := [value for value in usual if value not in absent]):
-        notes.append(f"In {quote(name)}, {listing(kept)} counted as a group: unknown omits it.")
+        notes.append(
+            say(
+                "In {}, {} counted as a group: unknown omits it.",
+                column_name(name),
+                public(listing(kept)),
+            )
+        )
     return notes
 
 
@@ -136,7 +175,7 @@ def distinct_labels(values: pd.Series) -> list[Any]:
 
 def categories_of(
     values: pd.Series, name: str, weights: np.ndarray | None = None, absent: Sequence[Any] = ()
-) -> tuple[np.ndarray, tuple[Any, ...], tuple[str, ...]]:
+) -> tuple[np.ndarray, tuple[Any, ...], tuple[Text, ...]]:
     """Codes, sorted labels and notes. Spellings that share a `_key` are one label.
 
     A blank, or one of the values `absent`, has the code `len(labels)`.
@@ -155,7 +194,9 @@ def categories_of(
     if not merged:
         return lookup[codes], tuple(labels), ()
     spelt = common_listing([stored[i] for i in merged], counts[merged], 5)
-    note = f"In {quote(name)}, {spelt} counted as the usual spelling of the same value."
+    note = say(
+        "In {}, {} counted as the usual spelling of the same value.", column_name(name), spelt
+    )
     return lookup[codes], tuple(labels), (note,)
 
 

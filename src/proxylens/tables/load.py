@@ -59,7 +59,7 @@ def load_table(
         frame,
         tuple(raw.header),
         matched,
-        (*raw.notes, *(() if weights else missing_notes(converter.blanked))),
+        (*raw.notes, *(() if weights else missing_notes(converter.blanked, matched))),
         path=next(iter(paths_among(data)), None),
         from_text=raw.typed_by_hand,
         where=raw.where,

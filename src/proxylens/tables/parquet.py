@@ -14,10 +14,11 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet
 
-from proxylens.errors import InputError, listing, quote
+from proxylens.errors import InputError, quote
 from proxylens.files import paths_among
 from proxylens.folders import files_at, is_hidden, is_pattern, root_of
 from proxylens.tables.columns import fold_name, locate
+from proxylens.text import Unmarked, at_most, public, say
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
@@ -192,7 +193,11 @@ class ParquetFiles:
             for path in found
             if is_hidden(path, self.path) and path.suffix.lower() in PARQUET_SUFFIXES
         ]
-        note = f'Not read, since a name that starts with "_" or "." is not data: {listing(skipped, 5)}.'
+        # A folder such as "name=Aaberg" holds a column's value.
+        shown = [(Unmarked if "=" in path else public)(quote(path)) for path in skipped]
+        note = say(
+            'Not read, since a name that starts with "_" or "." is not data: {}.', at_most(shown, 5)
+        )
         self.notes = (note,) if skipped else ()
 
     @cached_property

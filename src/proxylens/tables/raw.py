@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from proxylens.errors import InputError, listing, quote
 from proxylens.tables.columns import fold_name, locate
 from proxylens.tables.numerals import BLANKS, is_numeral
+from proxylens.text import Text, public, say
 
 HEADER_WITHIN = 50
 MAX_UNPACKED_BYTES = 2 * 10**9
@@ -40,7 +41,7 @@ class Raw:
     """Set for delimited text, in which every value is text."""
     typed_by_hand: bool = False
     """Whether the source can hold titles, totals and stray spaces."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Text, ...] = ()
     lines: Sequence[int] = ()
     """For each row, the line of the text or the row of the sheet where it starts, from 1."""
     sheet: str = ""
@@ -90,12 +91,19 @@ class Opening(NamedTuple):
         )
         return alike > 0 if sure else 2 * alike > self.fit[1]
 
-    def notes(self, unit: str) -> list[str]:
+    def notes(self, unit: str) -> list[Text]:
         """A title above the header is passed over. What is as full as a record gets a note."""
         filled = [sum(bool(cell.strip()) for cell in row) for row in self.rows[: self.skip]]
         if not (full := sum(count >= max(self.fit[1] - 1, 2) for count in filled)):
             return []
-        return [f"Full rows above the header at {unit} {self.skip + 1:,}, not read: {full:,}."]
+        return [
+            say(
+                "Full rows above the header at {} {:,}, not read: {:,}.",
+                public(unit),
+                self.skip + 1,
+                full,
+            )
+        ]
 
 
 def is_blank(cells: str) -> bool:
@@ -148,7 +156,7 @@ def typed_raw(
     return replace(raw, notes=notes, lines=numbers, passed_over=above), columns
 
 
-def _check_records(raw: Raw, columns: list[pa.ChunkedArray]) -> list[str]:
+def _check_records(raw: Raw, columns: list[pa.ChunkedArray]) -> list[Text]:
     """Refuse a repeated header, and a last row that is a total or a footnote. Returns notes."""
     titled = [pc.equal(columns[i], raw.header[i]).to_numpy() for i in raw.positions.values()]
     repeats, where = np.logical_and.reduce(titled), raw.where
@@ -167,7 +175,12 @@ def _check_records(raw: Raw, columns: list[pa.ChunkedArray]) -> list[str]:
     # Someone who works at "Total Foods" has values that others have, and only gaps that others have.
     usual_gaps = all(shared[i] for i, cell in enumerate(last) if not cell)
     if usual_gaps and any(shared[i] for i in said if last[i].lower() not in BLANKS):
-        return [f"{ending}. That row is otherwise like the rest, and was read as one of them."]
+        return [
+            say(
+                "{}. That row is otherwise like the rest, and was read as one of them.",
+                public(ending),
+            )
+        ]
     raise InputError(
         f"{ending}, which looks like a total or a footnote and not a person. Remove that row, or "
         "move it up if it is a person."

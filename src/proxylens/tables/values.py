@@ -11,8 +11,7 @@ import pyarrow as pa
 
 from proxylens.errors import InputError, quote
 from proxylens.tables.columns import Column
-from proxylens.tables.labels import USUAL_UNKNOWN
-from proxylens.tables.naming import may_name
+from proxylens.tables.labels import USUAL_UNKNOWN, may_name
 from proxylens.tables.numerals import (
     BLANKS,
     CELL_ERRORS,
@@ -26,6 +25,7 @@ from proxylens.tables.numerals import (
 )
 from proxylens.tables.raw import Raw
 from proxylens.tables.spellings import Spellings, as_text, fold_text
+from proxylens.text import Text, column_name, public, say
 
 _NOBODYS = re.compile(r"\W{0,2}[\d.,]{1,7}\D{0,3}|[a-z./]{1,8}")
 """A short number with a sign or a unit, or a short word in lower case."""
@@ -57,10 +57,18 @@ def missing_words(words: Sequence[str], missing: Sequence[str]) -> list[str]:
     return [word for word in words if fold_text(word) in folded]
 
 
-def missing_notes(blanked: Mapping[str, Mapping[str, int]]) -> list[str]:
-    """The notes for `Table.blanked`."""
+def missing_notes(
+    blanked: Mapping[str, Mapping[str, int]], matched: Mapping[str, str]
+) -> list[Text]:
+    """The notes for `Table.blanked`. Its words are the usual ones or the option's, and nobody's own."""
+    names = {title: name for name, title in matched.items()}
     return [
-        f"Column {quote(title)} has {quote(word)} in {rows:,} of the rows, read as missing."
+        say(
+            "Column {} has {} in {:,} of the rows, read as missing.",
+            column_name(names.get(title, title), quote(title)),
+            public(quote(word)),
+            rows,
+        )
         for title, words in blanked.items()
         for word, rows in sorted(words.items())
     ]

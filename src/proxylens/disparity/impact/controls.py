@@ -8,8 +8,7 @@ import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
 from proxylens.tables import is_number, numbers
-from proxylens.tables.labels import categories_of
-from proxylens.tables.naming import common_listing
+from proxylens.tables.labels import categories_of, common_listing
 
 MAX_TERMS = 500
 _MOST_CELLS = 200_000_000

@@ -9,7 +9,7 @@ from proxylens.errors import InputError, listing, quote
 from proxylens.measures.labels import Labels, runs_against
 from proxylens.program.task import DIRECTIONS
 from proxylens.tables import Spellings, is_number, numbers
-from proxylens.tables.naming import common_listing
+from proxylens.tables.labels import common_listing
 
 Metric = Callable[[np.ndarray, np.ndarray], float]
 

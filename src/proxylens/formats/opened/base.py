@@ -13,6 +13,7 @@ from proxylens.program import Program, Rule, Run, Scorer
 from proxylens.program.heads import with_own_cutoff
 from proxylens.tables import Column, Table, load_table, with_missing
 from proxylens.tables.doubts import Size
+from proxylens.text import Text
 
 Lineage = tuple[tuple[str, ...], ...]
 """For each feature, the source columns that it is computed from."""
@@ -21,7 +22,7 @@ Lineage = tuple[tuple[str, ...], ...]
 class OpenModel:
     """As it stands, a model that is a `Program` already, with nothing to translate or check."""
 
-    notes: Sequence[str] = ()
+    notes: Sequence[Text] = ()
     unread: str | None = None
     """Why proxylens could not look inside it, if there is more to say than that it is a function."""
     file: ModelFile | None = None

@@ -14,6 +14,7 @@ from proxylens.program import (
     Head,
     ScoredRun,
 )
+from proxylens.text import public, say
 
 CHECKED_ROWS = 50_000
 CHECKED_SCORES = 2_000
@@ -105,9 +106,15 @@ class LibraryCheck:
     def _require_agreement(self, wrong: np.ndarray, what: str) -> None:
         if wrong.any():
             raise UnreadableError(
-                f"proxylens's reading of this {self.name} gives another {what} than the model "
-                f"itself for {wrong.sum():,} of {len(wrong):,} rows. The model may override "
-                "predict, or use something that is new in its library."
+                say(
+                    "proxylens's reading of this {} gives another {} than the model "
+                    "itself for {:,} of {:,} rows. The model may override "
+                    "predict, or use something that is new in its library.",
+                    public(self.name),
+                    public(what),
+                    wrong.sum(),
+                    len(wrong),
+                )
             )
 
 

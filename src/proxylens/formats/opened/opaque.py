@@ -29,6 +29,7 @@ from proxylens.formats.registry import adapter_class
 from proxylens.program import Program, Run
 from proxylens.program.opaque import Opaque, Predictor
 from proxylens.tables.doubts import unpredicted
+from proxylens.text import Text, Unmarked, say
 
 
 def intake_of(model: Any) -> Intake:
@@ -67,7 +68,8 @@ class OpaqueModel(FittedModel):
                     "A function does not say which columns it reads. Name them with features=[...]."
                 )
         if reason and intake is not file.model:
-            intake.notes.append(f"{reason} Only its predictions were used.")
+            why = reason if isinstance(reason, Text) else Unmarked(reason)
+            intake.notes.append(say("{} Only its predictions were used.", why))
             self.unread = reason
         foreign = type(intake) is Intake and not follows_sklearn(intake.estimator)
         if foreign and not intake.names and intake.width != len(options.features or ()):

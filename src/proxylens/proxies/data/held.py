@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,8 +13,10 @@ from proxylens.groups.compared import Compared, Who, compared_in
 from proxylens.measures.context import Brief, SearchContext
 from proxylens.measures.rows import HeldRows
 from proxylens.program import Opaque, Program, Run
+from proxylens.results.record import DataRecord
 from proxylens.tables import Table
 from proxylens.tables.doubts import unpredicted
+from proxylens.text import Text
 
 
 class Check(NamedTuple):
@@ -42,11 +43,11 @@ class Data(Protocol):
         """With the rows of `table` at hand if those are real."""
 
     @property
-    def summary(self) -> dict[str, Any]:
-        """As `Table.summary`."""
+    def record(self) -> DataRecord:
+        """As `Table.record`."""
 
     @property
-    def notes(self) -> list[str]: ...
+    def notes(self) -> list[Text]: ...
 
     def lineage(self, model: OpenModel) -> Lineage: ...
 
@@ -75,12 +76,12 @@ class HeldData:
             compared_in(known, table, lambda work, *more: work(table, *more), who).of_block(table),
         )
 
-    @cached_property
-    def summary(self) -> dict[str, Any]:
-        return self.table.summary()
+    @property
+    def record(self) -> DataRecord:
+        return self.table.record
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Text]:
         return list(self.table.notes)
 
     def lineage(self, model: OpenModel) -> Lineage:

@@ -19,11 +19,13 @@ from proxylens.proxies.data import block_work
 from proxylens.proxies.data.block_work import Asked, BlockSetting
 from proxylens.proxies.data.held import Check, HeldData
 from proxylens.proxies.data.specimens import specimen_run
+from proxylens.results.record import DataRecord
 from proxylens.streams import SAMPLE_ROWS
 from proxylens.streams.blocks import Stream
 from proxylens.streams.passes import Passes
 from proxylens.streams.samples import Sampling
 from proxylens.tables import Column, Table
+from proxylens.text import Text, say
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -77,16 +79,19 @@ class StreamedData:
     who: Who
 
     @cached_property
-    def summary(self) -> dict[str, Any]:
-        return self.stream.summary()
+    def record(self) -> DataRecord:
+        return self.stream.record
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Text]:
         notes = list(self.table.notes)
-        if self.summary["rows"] > SAMPLE_ROWS:
+        if self.record.rows > SAMPLE_ROWS:
             notes.append(
-                "Every row was counted, a block at a time. An influence that has an error comes from "
-                f"quantiles of all rows, or from a seeded sample of about {SAMPLE_ROWS:,}."
+                say(
+                    "Every row was counted, a block at a time. An influence that has an error comes from "
+                    "quantiles of all rows, or from a seeded sample of about {:,}.",
+                    SAMPLE_ROWS,
+                )
             )
         return notes
 

@@ -21,6 +21,7 @@ from proxylens.tables.raw import (
     is_blank,
     typed_raw,
 )
+from proxylens.text import public, say
 
 _SEPARATORS = ",;\t|"
 _HEADER_LINES = 5
@@ -43,7 +44,11 @@ def read_delimited(path: Path, names: Sequence[str], encoding: str) -> Raw:
                 f"A quote that opens at {where(row)} takes in the next {breaks:,} lines, which look "
                 f"like rows of their own. {_QUOTE_ADVICE} If they are one value, save as .xlsx."
             )
-        notes.append(f"A value in quotes at {where(row)} takes in the next line. Is that a row?")
+        notes.append(
+            say(
+                "A value in quotes at {} takes in the next line. Is that a row?", public(where(row))
+            )
+        )
     return replace(raw, separator=separator, notes=tuple(notes))
 
 

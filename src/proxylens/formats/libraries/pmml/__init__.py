@@ -15,6 +15,7 @@ from proxylens.formats.libraries.pmml.scoring import scored, scorer
 from proxylens.formats.model_file import Files, ModelFile
 from proxylens.formats.options import typed_values
 from proxylens.tables.spellings import as_text
+from proxylens.text import public, say
 
 _ROWS_AT_ONCE = 50_000
 _RESULT = "predicted value"
@@ -27,7 +28,7 @@ _SIGNS_OF_PROBABILITIES = (
     "*[@multipleModelMethod='majorityVote']",
     "*[@multipleModelMethod='weightedMajorityVote']",
 )
-_NO_BRANCH = (
+_NO_BRANCH = say(
     "Some rows that were mixed from two people reach no branch of a PMML tree, and were given the "
     "score of the last node that they reach. Every real row has the file's own prediction."
 )
@@ -66,8 +67,11 @@ class PmmlModel(Intake):
         self._verify(model, outputs)
         if derived := [field.get("name") for field in outputs if field.get("feature") in _DERIVED]:
             self.notes.append(
-                f"The PMML model's prediction was audited, and not {listing(derived, 5)}, which it "
-                "derives from that. If a cut-off decides, give it as the threshold."
+                say(
+                    "The PMML model's prediction was audited, and not {}, which it "
+                    "derives from that. If a cut-off decides, give it as the threshold.",
+                    public(listing(derived, 5)),
+                )
             )
 
     def __getstate__(self) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from proxylens.formats.options import ModelOptions
 from proxylens.program import Features, Linear, Quantity
 from proxylens.tables import fold_name, numbers
 from proxylens.tables.numerals import is_numeral
+from proxylens.text import say
 
 _MOST_DECIMALS = 4
 _NINES = [10.0**digits - 1 for digits in range(2, 10)]
@@ -86,8 +87,10 @@ class PointsAdapter(Adapter):
         self._asks = options.missing is None
         if any(one.is_number and self._unlisted(one) for one in self.variables):
             self.notes.append(
-                "The table of points was audited as it is written. optbinning rounds the ends of its "
-                "ranges, and lists no codes for the bins of special values, so no row is in those."
+                say(
+                    "The table of points was audited as it is written. optbinning rounds the ends of its "
+                    "ranges, and lists no codes for the bins of special values, so no row is in those."
+                )
             )
 
     def expected(self, position: int) -> Any:

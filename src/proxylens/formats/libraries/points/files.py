@@ -17,6 +17,7 @@ from proxylens.tables import Column, fold_name, is_number, load_table
 from proxylens.tables.numerals import marks_shown
 from proxylens.tables.sources import read_header, read_raw
 from proxylens.tables.write import edited_text, edited_workbook, table_bytes
+from proxylens.text import say
 
 _TITLES = {
     "variable": "variable variable_name var var_name feature feature_name characteristic "
@@ -110,7 +111,7 @@ def _load(suffix: str, content: bytes, options: ModelOptions) -> ModelFile:
     ]
     frame = table.frame.set_axis(titles, axis=1)
     read_points(frame, (cell for row in raw.passed_over for cell in row))
-    notes = [f"In the table of points: {note}" for note in table.notes]
+    notes = [say("In the table of points: {}", note) for note in table.notes]
     return ModelFile(frame, notes, document=(content, raw), encoding=encoding)
 
 

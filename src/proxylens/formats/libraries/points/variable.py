@@ -13,9 +13,10 @@ from proxylens.formats.libraries.points.bins import Bin, is_marker
 from proxylens.formats.options import typed_values
 from proxylens.formats.pipeline.lineage import Tested
 from proxylens.tables import Spellings, fold_text, is_number, numbers
-from proxylens.tables.naming import common_listing
+from proxylens.tables.labels import common_listing
 from proxylens.tables.numerals import BLANKS, is_numeral, read_number
 from proxylens.tables.spellings import as_text
+from proxylens.text import Text, column_name, say
 
 _IN_TWO_BINS = -2
 
@@ -54,12 +55,14 @@ class Variable:
         return typed_values(named) if all(map(is_numeral, named)) else list(self._named)
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Text]:
         """What was taken for granted in reading its bins."""
         gaps = self.bins[self.missing_bin]
         if self.is_number or not gaps.missing or "NA" not in re.split(r"\W+", gaps.text):
             return []
-        return [f'A missing value of {quote(self.name)} gets the points of the bin "NA".']
+        return [
+            say('A missing value of {} gets the points of the bin "NA".', column_name(self.name))
+        ]
 
     def _items(self, one: Bin) -> list[str]:
         """The values that a text such as "a, b" names. toad leaves out the space."""

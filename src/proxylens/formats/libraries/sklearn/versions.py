@@ -18,6 +18,7 @@ from sklearn.exceptions import InconsistentVersionWarning
 from proxylens.errors import InputError
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.pipeline.wrappers import estimators_in
+from proxylens.text import Text, public, say
 
 # tests/releases holds a file with each of these classes from each version that it is read from.
 _NEWEST_CHECKED = (1, 9)
@@ -126,10 +127,11 @@ def _minor(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in version.split(".")[:2] if part.isdigit())
 
 
-def _both_versions(written: str) -> str:
-    return (
-        f"The model was saved by scikit-learn {written}, and version {sklearn.__version__} is "
-        "installed."
+def _both_versions(written: str) -> Text:
+    return say(
+        "The model was saved by scikit-learn {}, and version {} is installed.",
+        public(written),
+        public(sklearn.__version__),
     )
 
 

@@ -15,6 +15,7 @@ from proxylens.formats.options import typed_values
 from proxylens.formats.pipeline.lineage import Sized
 from proxylens.program import Choice, Cutoff, Features, Linear, Quantity
 from proxylens.tables import Spellings, is_number
+from proxylens.text import Unmarked, say
 
 _LEVEL = re.compile(r"(.+?\)|[^\[(]+)\[(.*)\]")
 """The name of a column that a formula makes for one level: "y[bad]" or "C(y)[1]"."""
@@ -134,7 +135,7 @@ class StatsmodelsAdapter(_Inputs, Adapter):
         columns: set[str] = set()
         for code in factors:
             columns |= columns_in(code, self._training.keys()) or self.refuse(
-                f"the term {quote(code)}, made from no column of its data"
+                say("the term {}, made from no column of its data", Unmarked(quote(code)))
             )
         return columns
 

@@ -34,6 +34,7 @@ from proxylens.formats.libraries.xgboost.missing import likely_stand_in
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.options import ModelOptions
 from proxylens.program import Cutoff, Ensemble, Features, Quantity
+from proxylens.text import column_name, say
 
 _TWO_CLASSES = {
     "binary:logistic": Cutoff((0, 1), "logit", 0.0),
@@ -176,8 +177,13 @@ class XGBoostAdapter(Adapter):
         best = int(attributes.get("best_iteration", rounds - 1)) + 1
         if best < rounds and self._bare:
             self.notes.append(
-                f"All {rounds} rounds were audited, as Booster.predict uses them, although round "
-                f"{best} was the best. If you deploy only those, audit booster[:{best}]."
+                say(
+                    "All {} rounds were audited, as Booster.predict uses them, although round "
+                    "{} was the best. If you deploy only those, audit booster[:{}].",
+                    rounds,
+                    best,
+                    best,
+                )
             )
         return starts[rounds if self._bare else min(best, rounds)]
 
@@ -238,10 +244,10 @@ class XGBoostAdapter(Adapter):
 
     def _training_categories(self, position: int, values: pd.Series) -> list[Any]:
         """The values that a feature's codes stand for, in the order of the codes."""
-        body, name = self.body, quote(values.name)
+        body, name = self.body, column_name(str(values.name), quote(values.name))
         if position not in body.used:
             return values.dropna().unique().tolist() or [0]
-        problem = f"This XGBoost model holds only the codes of the categories of {name}"
+        problem = say("This XGBoost model holds only the codes of the categories of {}", name)
         if not isinstance(values.dtype, pd.CategoricalDtype):
             raise UnsettledError(f"{problem}, not their values. {_how_to_give(values.name)}")
         known = values.cat.categories.tolist()
@@ -254,8 +260,12 @@ class XGBoostAdapter(Adapter):
             )
         if values.name not in (self._options.categories or {}):
             self.notes.append(
-                f"{problem}. The table's {len(known):,} categories, in their order, were taken "
-                "for those of training."
+                say(
+                    "{}. The table's {:,} categories, in their order, were taken "
+                    "for those of training.",
+                    problem,
+                    len(known),
+                )
             )
         return known
 

@@ -19,6 +19,7 @@ from proxylens.formats.libraries.xgboost.document import (
     tree_weights,
 )
 from proxylens.formats.model_file import Files, ModelFile
+from proxylens.text import Text, public, say
 
 Document = dict[str, Any]
 Version = tuple[int, ...]
@@ -74,9 +75,13 @@ def _installed() -> Version:
     return tuple(map(int, re.findall(r"\d+", import_module("xgboost").__version__)[:3]))
 
 
-def _both_versions(written: Version) -> str:
+def _both_versions(written: Version) -> Text:
     theirs, ours = (".".join(map(str, version)) for version in (written, _installed()))
-    return f"The model was saved by XGBoost {theirs}, and version {ours} is installed."
+    return say(
+        "The model was saved by XGBoost {}, and version {} is installed.",
+        public(theirs),
+        public(ours),
+    )
 
 
 def _in_installed_layout(document: Document) -> Document:
@@ -117,7 +122,7 @@ def _fields(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]
             yield from _fields(item, path)
 
 
-def snapshot_notes(content: bytes) -> list[str]:
+def snapshot_notes(content: bytes) -> list[Text]:
     """Check the version of each booster in a pickle, or in a member of a skops archive.
 
     These hold a snapshot of the library's memory, which cannot be converted as a file can.
