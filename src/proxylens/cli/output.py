@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from cyclopts import Parameter
 
@@ -14,6 +14,9 @@ from proxylens import progress
 from proxylens.files import check_output
 from proxylens.report.terminal import ProgressBar, make_console, show, text
 from proxylens.staging import put_in_place
+
+if TYPE_CHECKING:
+    from proxylens.results.result import Result, S
 
 STATUSES = {"none_found": 0, "found": 1, "inconclusive": 3}
 ERROR = 2
@@ -36,7 +39,7 @@ class Outputs:
             check_output(path, taken)
             taken.append(path)
 
-    def report(self, result: Any) -> int:
+    def report(self, result: "Result[S]") -> int:
         """Put all of the command's files in place, then print. A run that fails shows no verdict."""
         if self.json:
             result.to_json(self.json)
@@ -45,7 +48,7 @@ class Outputs:
         report = result._report()
         put_in_place()
         show(report, make_console())
-        return STATUSES.get(result.verdict, 0)
+        return STATUSES.get(result._whole.verdict or "", 0)
 
 
 def command_without(*options: str) -> list[str]:

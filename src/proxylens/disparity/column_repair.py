@@ -57,7 +57,7 @@ class NumberRepair:
     ) -> "NumberRepair":
         """`counted` says which groups have enough values to help set the target."""
         groups, everyone = [Quantiles.of(x[rows]) for rows in members], Quantiles.of(x)
-        targets = [one for one, counts in zip(groups, counted, strict=True) if counts]
+        targets = [group for group, counts in zip(groups, counted, strict=True) if counts]
         continuous = bool(2 * len(everyone.values) > everyone.up_to[-1:].sum())
         return cls(groups, [everyone] if pooled else targets, continuous)
 

@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_matrix
+from sklearn.base import BaseEstimator
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -33,6 +34,7 @@ class Guesser:
     def __init__(
         self, frame: pd.DataFrame, first: np.ndarray, second: np.ndarray, seed: int
     ) -> None:
+        """Sample the rows, and code each column both as numbers and as bins."""
         random = np.random.default_rng(seed)
         rows = [
             np.sort(random.permutation(np.flatnonzero(mask))[:MAX_ROWS]) for mask in (first, second)
@@ -66,7 +68,7 @@ class Guesser:
                 wrong[test] = guess(train, test) != self._y[test]
         return np.array([np.bincount(self._y, wrong), np.bincount(self._y)]).T
 
-    def _fitted(self, model: Any, x: Any) -> np.ndarray:
+    def _fitted(self, model: BaseEstimator, x: np.ndarray | csr_matrix) -> np.ndarray:
         return self.errors(lambda train, test: model.fit(x[train], self._y[train]).predict(x[test]))
 
     def linear(self) -> np.ndarray:

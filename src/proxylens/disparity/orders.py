@@ -9,6 +9,7 @@ from proxylens.tables import Column, Table, is_number, load_table
 from proxylens.tables.columns import row_number
 from proxylens.tables.numerals import BLANKS
 from proxylens.tables.values import missing_words, stray_text
+from proxylens.text import Text
 
 _MANY_VALUES = 50
 _LIKE_A_NUMBER = r"[-+$€£]?[\d,.]+(e[-+]?\d+)?%?"
@@ -18,10 +19,10 @@ Where = Callable[[int], str]
 
 def ordered_columns(
     table: Table, names: Sequence[str], missing: Sequence[str] = ()
-) -> tuple[pd.DataFrame, list[str]]:
+) -> tuple[pd.DataFrame, list[Text]]:
     """Some columns, with text as the times or numbers that it spells; and notes on their gaps."""
     columns = {}
-    notes: list[str] = []
+    notes: list[Text] = []
     for name in names:
         values = columns[name] = table.frame[name]
         if is_number(values) or values.dtype.kind in "Mm" or values.nunique() <= _MANY_VALUES:

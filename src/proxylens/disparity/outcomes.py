@@ -1,16 +1,17 @@
-"""Reading decisions, scores and weights."""
+"""Reading decisions and scores, and accounting for the rows that are left out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
-from proxylens.groups import how_many
+from proxylens.groups import GroupOptions, how_many
 from proxylens.groups.weighting import MAX_SIZE
+from proxylens.results.record import LeftOut, RowAccount
 from proxylens.streams.counts import ValueCounts
 from proxylens.tables import Spellings, Table, numbers
 from proxylens.tables.labels import (
@@ -21,12 +22,45 @@ from proxylens.tables.labels import (
     label_codes,
     undecided_among,
 )
-from proxylens.tables.spellings import listed
+from proxylens.tables.spellings import listed, listed_text
+from proxylens.text import Label, Text, column_name, public, say
 
 REST = "rest"
 """As `unfavorable`: every value that is not favorable."""
 MAX_THRESHOLDS = 20
 _MOST_OUTCOMES = 50
+_LEFT_OUT = say("left out")
+
+
+class RowSettings(TypedDict):
+    """The options that decide which rows count, as a result's settings hold them."""
+
+    unknown: tuple[str, ...] | None
+    missing: tuple[str, ...]
+    unfavorable: tuple[Label, ...] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecisionOptions(GroupOptions):
+    """How to read a table of decisions.
+
+    Args:
+        unfavorable: The decision, or list of them, that are refusals. Rows with any other are left
+            out. Needed if there are over two decisions; "rest" is all that are not favorable.
+        missing: Further spellings of a missing number, such as -999.
+        encoding: That of a text data file.
+    """
+
+    unfavorable: object = None
+    missing: object = None
+    encoding: str = "utf-8"
+
+    def settings(self) -> RowSettings:
+        return RowSettings(
+            unknown=None if self.unknown is None else listed_text(self.unknown),
+            missing=listed_text(self.missing),
+            unfavorable=tuple(listed(self.unfavorable)) or None,
+        )
 
 
 @dataclass(frozen=True)
@@ -34,17 +68,17 @@ class Outcome:
     """A column of decisions or labels, and which of its values are favorable or unfavorable."""
 
     name: str
-    labels: tuple[Any, ...]
+    labels: tuple[Label, ...]
     sizes: np.ndarray
     """Shape (labels + 1,): the rows with each label, and last those with none."""
     favorable: list[int]
     unfavorable: list[int]
-    undecided: list[Any]
+    undecided: list[Label]
     """The values in the data that spell a blank, such as "NA"."""
 
     @classmethod
     def of(
-        cls, counted: ValueCounts, favorable: Any, unfavorable: Any, option: str = "favorable"
+        cls, counted: ValueCounts, favorable: object, unfavorable: object, option: str = "favorable"
     ) -> "Outcome":
         """`option` is what the user calls `favorable`."""
         name, wanted, refused = str(counted.values.name), listed(favorable), listed(unfavorable)
@@ -53,11 +87,11 @@ class Outcome:
         sizes = np.bincount(codes, counted.counts, len(labels) + 1).astype(np.int64)
         column = cls(name, labels, sizes, [], [], undecided)
         column._check(wanted, option)
-        nobody = len(labels) == 1 and all(_is_opposite(one, labels[0]) for one in wanted)
-        good = [] if nobody else [column._index(one, option) for one in wanted]
+        nobody = len(labels) == 1 and all(_is_opposite(value, labels[0]) for value in wanted)
+        good = [] if nobody else [column._index(value, option) for value in wanted]
         return cls(name, labels, sizes, good, column._refusals(good, refused), undecided)
 
-    def _check(self, wanted: list[Any], option: str) -> None:
+    def _check(self, wanted: list[Label], option: str) -> None:
         if len(self.labels) > _MOST_OUTCOMES:
             raise InputError(
                 f"The column {quote(self.name)} has {how_many(self.labels)} values. If it is a "
@@ -74,7 +108,7 @@ class Outcome:
                 "the other outcome, write that in; if it is unknown, there is nothing to compare."
             )
 
-    def _index(self, value: Any, option: str) -> int:
+    def _index(self, value: object, option: str) -> int:
         if (match := Spellings(self.labels).find(value)) is None:
             raise InputError(
                 f"{option}={quote(value)} is not an outcome of the column {quote(self.name)}. Its "
@@ -82,7 +116,7 @@ class Outcome:
             )
         return self.labels.index(match)
 
-    def _refusals(self, good: list[int], refused: list[Any]) -> list[int]:
+    def _refusals(self, good: list[int], refused: list[Label]) -> list[int]:
         rest = [i for i in range(len(self.labels)) if i not in good]
         if not refused and rest and len(self.labels) > 2:
             raise InputError(
@@ -92,14 +126,14 @@ class Outcome:
             )
         if not refused or (refused == [REST] and REST not in self.labels):
             return rest
-        if len(self.labels) == 1 and all(_is_opposite(one, self.labels[0]) for one in refused):
+        if len(self.labels) == 1 and all(_is_opposite(value, self.labels[0]) for value in refused):
             return []
-        bad = [self._index(one, "unfavorable") for one in refused]
+        bad = [self._index(value, "unfavorable") for value in refused]
         if both := [i for i in bad if i in good]:
             raise InputError(f"{self.spelt(both)} cannot be both favorable and unfavorable.")
         return bad
 
-    def spelt(self, indices: Sequence[int] | None = None) -> str:
+    def spelt(self, indices: Sequence[int] | None = None) -> Text:
         """Some labels, or all, in words."""
         chosen = list(range(len(self.labels)) if indices is None else indices)
         return common_listing([self.labels[i] for i in chosen], self.sizes[chosen])
@@ -109,31 +143,33 @@ class Outcome:
         codes = label_codes(frame[self.name], self.labels, self.undecided)
         return np.isin(codes, self.favorable), np.isin(codes, self.favorable + self.unfavorable)
 
-    def left_out(self, what: str) -> dict[str, int]:
+    def left_out(self, what: Text) -> dict[Text, int]:
         """The rows that count as neither, for `account`. `what` is the word for a value."""
         others = [i for i in range(len(self.labels)) if i not in self.favorable + self.unfavorable]
         return {
-            f"no {what}": int(self.sizes[-1]),
-            f"another {what} ({self.spelt(others)})": int(self.sizes[others].sum()),
+            say("no {}", what): int(self.sizes[-1]),
+            say("another {} ({})", what, self.spelt(others)): int(self.sizes[others].sum()),
         }
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Text]:
         """What a reader could not tell from the options: which values were taken how."""
-        notes = []
+        notes, column = [], column_name(self.name)
         if self.undecided:
-            notes.append(f"In {quote(self.name)}, {listing(self.undecided)} counted as blank.")
+            notes.append(
+                say("In {}, {} counted as blank.", column, public(listing(self.undecided)))
+            )
         if len(self.unfavorable) > 1:
             refusals = self.spelt(self.unfavorable)
-            notes.append(f"In {quote(self.name)}, {refusals} counted as unfavorable.")
+            notes.append(say("In {}, {} counted as unfavorable.", column, refusals))
         return notes
 
 
-def outcome_in(values: pd.Series, favorable: Any, unfavorable: Any) -> Outcome:
+def outcome_in(values: pd.Series, favorable: object, unfavorable: object) -> Outcome:
     """The `Outcome` of a column in memory."""
     return Outcome.of(ValueCounts.of(values), favorable, unfavorable)
 
 
-def _is_opposite(named: Any, only: Any) -> bool:
+def _is_opposite(named: object, only: object) -> bool:
     """Whether a value that no row has is plainly the other outcome, and not a slip of the pen."""
     found = [(Spellings(pair).find(named), Spellings(pair).find(only)) for pair in OPPOSITES]
     return any(None not in both and both[0] != both[1] for both in found)
@@ -150,14 +186,33 @@ def checked_scores(table: Table, name: str) -> np.ndarray:
     return scores
 
 
-def thresholds_in(option: Any) -> list[float]:
+def thresholds_in(option: object) -> list[float]:
     """From nothing, one number or a list of them."""
     given = listed(option)
     if not all(
-        isinstance(one, Real) and not isinstance(one, bool) and np.isfinite(float(one))
-        for one in given
+        isinstance(value, Real) and not isinstance(value, bool) and np.isfinite(float(value))
+        for value in given
     ):
         raise InputError(f"threshold={quote(option)} must be a number, or a list of numbers.")
     if len(given) > MAX_THRESHOLDS:
         raise InputError(f"There are {len(given):,} thresholds; the limit is {MAX_THRESHOLDS}.")
     return list(dict.fromkeys(map(float, given)))
+
+
+def account(read: int, left_out: Mapping[Text, int]) -> RowAccount:
+    """A result's `rows`. `left_out` counts each row under one reason, such as "no outcome"."""
+    reasons = [LeftOut(reason=reason, rows=int(rows)) for reason, rows in left_out.items() if rows]
+    return RowAccount(read=read, used=read - int(sum(left_out.values())), left_out=tuple(reasons))
+
+
+def left_out_notes(left_out: Mapping[Text, int], fate: Text = _LEFT_OUT) -> list[Text]:
+    return [
+        say("Rows with {}, {}: {:,}.", why, fate, rows) for why, rows in left_out.items() if rows
+    ]
+
+
+def total_notes(rows: RowAccount) -> list[Text]:
+    """An `account` in a sentence. If every row was used, the size of the data says it all."""
+    return (
+        [say("Of {:,} rows read, {:,} were used.", rows.read, rows.used)] if rows.left_out else []
+    )

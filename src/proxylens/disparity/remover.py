@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from proxylens.disparity.column_repair import Method
-from proxylens.disparity.removal.draws import row_keys, uniform
-from proxylens.disparity.removal.frames import as_frame, like_original
+from proxylens.disparity.removal.conversions import as_frame, as_stored, for_repair, like_original
 from proxylens.disparity.removal.identifiers import may_be_codes, refuse_identifier
-from proxylens.disparity.removal.stored_numbers import as_stored, for_repair
-from proxylens.disparity.table_repair import FittedColumn
+from proxylens.disparity.table_repair import FittedColumn, row_keys, uniform
 from proxylens.errors import InputError, check_seed, check_share, listing, quote
 from proxylens.files import PathLike, read_text, write_whole
 from proxylens.groups import (
@@ -33,6 +32,7 @@ from proxylens.tables import Column, Table, load_table
 from proxylens.tables.columns import locate
 from proxylens.tables.spellings import listed, listed_text
 from proxylens.tables.values import require_plain
+from proxylens.text import Label
 
 FORMAT_VERSION = 1
 _METHODS = ("auto", "geometric", "combinatorial")
@@ -64,12 +64,12 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
 
     # What a repair that was stored without these options was fitted with.
     amounts: Sequence[str] | None = None
-    unknown: Any = ()
-    missing: Any = None
+    unknown: object = ()
+    missing: object = None
 
     def __init__(
         self,
-        protected: Any = None,
+        protected: object = None,
         level: float = 1.0,
         method: Method = "auto",
         random_state: int = 0,
@@ -78,8 +78,8 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
         row_id: str | None = None,
         drop_protected: bool = False,
         amounts: Sequence[str] | None = None,
-        unknown: Any = None,
-        missing: Any = None,
+        unknown: object = None,
+        missing: object = None,
     ) -> None:
         self.protected = protected
         self.level = level
@@ -92,7 +92,7 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
         self.unknown = unknown
         self.missing = missing
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
@@ -100,14 +100,17 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
 
     def _names(self) -> list[str]:
         given = self.protected if isinstance(self.protected, list | tuple) else [self.protected]
-        return attribute_names([str(one) if hasattr(one, "__index__") else one for one in given])
+        return attribute_names(
+            [str(name) if hasattr(name, "__index__") else name for name in given]
+        )
 
-    def _read(self, frame: pd.DataFrame, others: Sequence[Any]) -> Table:
+    def _read(self, frame: pd.DataFrame, others: Sequence[object]) -> Table:
         named = [Column(str(name)) for name in others if name is not None]
         columns = [*attribute_columns(self._names(), frame), *named]
         return load_table(frame, columns, missing=self.missing, tidy=False)
 
-    def fit(self, X: Any, y: Any = None) -> "DisparateImpactRemover":
+    def fit(self, X: object, y: object = None) -> "DisparateImpactRemover":
+        """Learn each column's distribution in each group. `y` is not used."""
         check_share("level", self.level)
         check_seed(self.random_state)
         if self.method not in _METHODS:
@@ -116,7 +119,7 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
         table = self._read(frame, [*listed(self.keep), self.row_id])
         populations = [read_population(name, table, unknown=self.unknown) for name in self._names()]
         self.protected_columns_ = sorted(
-            {table.matched[name] for one in populations for name in one.columns}
+            {table.matched[name] for population in populations for name in population.columns}
         )
         self.n_features_in_ = frame.shape[1]
         if all(isinstance(name, str) for name in frame):
@@ -160,11 +163,11 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
         return Combinations(self.labels_, self.cells_, self.small_cells_)
 
     @property
-    def groups_(self) -> list[Any]:
+    def groups_(self) -> list[Label]:
         return self._combinations().named(self.cells_ + self.small_cells_)
 
     @property
-    def small_groups_(self) -> list[Any]:
+    def small_groups_(self) -> list[Label]:
         return self._combinations().named(self.small_cells_)
 
     def _members_in(self, table: Table) -> list[np.ndarray]:
@@ -180,7 +183,8 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
         )
         return row_keys([identity, *columns])
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: object) -> Any:
+        """The repaired table, of the same kind as `X`."""
         check_is_fitted(self)
         frame = as_frame(X, least=1)
         if not hasattr(X, "columns") and frame.shape[1] != self.n_features_in_:
@@ -189,12 +193,12 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
                 f"{self.n_features_in_} features as input."
             )
         table = self._read(frame, [self.row_id])
-        positions = locate([str(one.name) for one in self.columns_], table.header)
+        positions = locate([str(column.name) for column in self.columns_], table.header)
         names = [frame.columns[position] for position in positions.values()]
         members = self._members_in(table)
         columns = [
-            for_repair(frame[name], listed_text(self.missing), one.categories is None)[0]
-            for name, one in zip(names, self.columns_, strict=True)
+            for_repair(frame[name], listed_text(self.missing), column.categories is None)[0]
+            for name, column in zip(names, self.columns_, strict=True)
         ]
         keys, seed = self._keys(frame, table, columns), int(self.random_state)
         chosen, result = uniform(keys, seed, "row") < self.level, frame.copy(deep=False)
@@ -208,7 +212,7 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
             result = result.drop(columns=[frame.columns[position] for position in dropped])
         return like_original(result if self.level else result.copy(), X, names)
 
-    def repairs(self, X: Any) -> np.ndarray:
+    def repairs(self, X: object) -> np.ndarray:
         """Shape (rows,): whether `transform` repairs each row, as it does in a large enough group."""
         check_is_fitted(self)
         frame = as_frame(X, least=1)
@@ -216,12 +220,12 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
         repaired[np.concatenate(self._members_in(self._read(frame, [])))] = True
         return repaired
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> np.ndarray:
         check_is_fitted(self)
-        own = getattr(self, "feature_names_in_", np.arange(self.n_features_in_).astype(str))
-        default = own if hasattr(self, "feature_names_in_") else [f"x{name}" for name in own]
+        seen = getattr(self, "feature_names_in_", np.arange(self.n_features_in_).astype(str))
+        default = seen if hasattr(self, "feature_names_in_") else [f"x{name}" for name in seen]
         names = np.array(default if input_features is None else input_features, object)
-        return names[~np.isin(own, self.protected_columns_)] if self.drop_protected else names
+        return names[~np.isin(seen, self.protected_columns_)] if self.drop_protected else names
 
     def save(self, path: PathLike, inputs: Sequence[PathLike] = ()) -> None:
         """Write the fitted repair as JSON. It holds each column's values by group, but no rows."""
@@ -267,7 +271,7 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
 _STATE = ("labels", "cells", "small_cells", "protected_columns", "n_features_in")
 
 
-def _stored_date(value: Any) -> dict[str, str]:
+def _stored_date(value: object) -> dict[str, str]:
     if type(value) is not datetime.date:
         raise InputError(
             f"A repair whose categories are of type {type(value).__name__} cannot be saved."
@@ -275,5 +279,5 @@ def _stored_date(value: Any) -> dict[str, str]:
     return {"date": value.isoformat()}
 
 
-def _restored_date(stored: dict[str, Any]) -> Any:
+def _restored_date(stored: dict[str, Any]) -> object:
     return datetime.date.fromisoformat(stored["date"]) if set(stored) == {"date"} else stored

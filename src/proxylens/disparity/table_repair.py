@@ -1,7 +1,8 @@
-"""Repairing the columns of a table, each according to its type."""
+"""Repairing the columns of a table, each according to its type, with draws that ignore a row's batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -30,9 +31,9 @@ def is_plain_number(values: pd.Series) -> bool:
 class FittedColumn:
     """The repair of one column. Its arrays have the shapes that `column_repair` describes."""
 
-    name: Any
+    name: Hashable
     repair: NumberRepair | CategoryRepair
-    categories: list[Any] | None
+    categories: list[object] | None
     """The values that codes stand for, in order if they have one; None for numbers and times."""
 
     @classmethod
@@ -75,6 +76,7 @@ class FittedColumn:
         draws: np.ndarray,
         chosen: np.ndarray,
     ) -> pd.Series:
+        """The column after repair. `chosen` are the rows that a partial repair picks."""
         old = _as_numbers(values) if self.categories is None else _as_codes(values, self.categories)
         if isinstance(self.repair, NumberRepair) and self.categories is not None:
             old = np.where(old < 0, np.nan, old)
@@ -150,14 +152,14 @@ def _as_numbers(values: pd.Series) -> np.ndarray:
     return x
 
 
-def _as_codes(values: pd.Series, categories: list[Any]) -> np.ndarray:
+def _as_codes(values: pd.Series, categories: list[object]) -> np.ndarray:
     codes, distinct = pd.factorize(values)
     spellings, position = Spellings(categories), {value: i for i, value in enumerate(categories)}
     return np.array([*(position.get(spellings.find(value), -1) for value in distinct), -1])[codes]
 
 
 def _with_values(
-    values: pd.Series, moved: np.ndarray, new: np.ndarray, categories: list[Any] | None
+    values: pd.Series, moved: np.ndarray, new: np.ndarray, categories: list[object] | None
 ) -> pd.Series:
     """A copy with new values in the rows that moved, and with its type unchanged."""
     if categories is None and isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiu":
@@ -165,10 +167,10 @@ def _with_values(
         plain[moved] = new if plain.dtype.kind == "f" else np.rint(new)
         return pd.Series(plain, values.index, name=values.name, copy=False)
     if categories is not None and isinstance(values.dtype, pd.CategoricalDtype):
-        own = values.cat.categories.get_indexer(categories)[np.rint(new).astype(int)]
-        if (own >= 0).all():
+        positions = values.cat.categories.get_indexer(categories)[np.rint(new).astype(int)]
+        if (positions >= 0).all():
             codes = values.cat.codes.to_numpy(copy=True)
-            codes[moved] = own
+            codes[moved] = positions
             return pd.Series(
                 pd.Categorical.from_codes(codes, dtype=values.dtype), values.index, name=values.name
             )
@@ -188,3 +190,23 @@ def _with_values(
     if len(new):
         result.iloc[np.flatnonzero(moved)] = pd.array(replacement).astype(result.dtype)
     return result
+
+
+def row_keys(columns: list[pd.Series]) -> np.ndarray:
+    """Shape (rows,): a hash of each row, from these values alone, whatever types store them."""
+    keys = np.zeros(len(columns[0]), np.uint64)
+    for values in columns:
+        codes, distinct = (slice(None), None) if is_number(values) else pd.factorize(values)
+        if distinct is None:
+            hashes = pd.util.hash_array(np.nan_to_num(numbers(values) + 0.0, nan=np.inf))
+        else:
+            text = np.array([str(value) for value in distinct], object)
+            hashes = np.append(pd.util.hash_array(text), pd.util.hash_array(np.array([np.inf])))
+        keys = pd.util.hash_array(keys ^ hashes[codes])
+    return keys
+
+
+def uniform(keys: np.ndarray, *salt: object) -> np.ndarray:
+    """Shape (rows,), like `keys`: numbers from 0 to 1. Each `salt` gives other ones."""
+    salted = int.from_bytes(blake2b(repr(salt).encode(), digest_size=8).digest(), "little")
+    return (pd.util.hash_array(keys ^ np.uint64(salted)) >> np.uint64(11)) / 2.0**53

@@ -1,6 +1,7 @@
 """`certify`: whether any rule on these columns could have disparate impact (Feldman et al.)."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from math import nan
 from typing import Any
 
@@ -9,16 +10,18 @@ import pandas as pd
 
 from proxylens.comparisons.proportions import Rate
 from proxylens.comparisons.ratios import rates_of
-from proxylens.comparisons.references import highest, named_references
-from proxylens.disparity.accounting import account, left_out_notes, total_notes
-from proxylens.disparity.certificate.bounds import (
-    certify_group,
-)
-from proxylens.disparity.certificate.result import KEYS, Certificate
+from proxylens.comparisons.references import named_references, reference_of_rates
+from proxylens.disparity.certificate.bounds import Pair, certify_group
 from proxylens.disparity.guessing import MAX_ROWS, is_unlearnable
-from proxylens.disparity.options import DecisionOptions
 from proxylens.disparity.orders import ordered_columns
-from proxylens.disparity.outcomes import Outcome, outcome_in
+from proxylens.disparity.outcomes import (
+    DecisionOptions,
+    Outcome,
+    account,
+    left_out_notes,
+    outcome_in,
+    total_notes,
+)
 from proxylens.errors import InputError, check_seed, listing, quote
 from proxylens.files import paths_among
 from proxylens.groups import (
@@ -31,15 +34,43 @@ from proxylens.groups import (
 from proxylens.options import takes
 from proxylens.privacy import Census
 from proxylens.progress import track
+from proxylens.results.data import CertificateSettings, CertificateSummary
+from proxylens.results.entries import plain
+from proxylens.results.record import Verdict
+from proxylens.results.result import Entry, Frame, Result, Sentences
 from proxylens.tables import Column, Table, load_table
 from proxylens.tables.spellings import listed_text
+from proxylens.text import Text, column_names, public, say
+
+_GRAVEST_FIRST = ("found", "inconclusive", "none_found")
+
+
+class Certificate(Result[CertificateSummary]):
+    """How well each group can be told from its reference, against what disparate impact needs.
+
+    verdict: "none_found" if no predictor comes near the threshold; "found" if the group leaks,
+        so that some rule could have disparate impact; else "inconclusive".
+    ber, beta, ber_threshold, ratio_bound: those of the group that stands worst.
+    table: the same for every group, with confidence bounds.
+    predictors: each predictor's balanced error. leaks: that of each column alone.
+    """
+
+    verdict = Entry[Verdict]()
+    ber = Entry[float]()
+    beta = Entry[float]()
+    ber_threshold = Entry[float]()
+    ratio_bound = Entry[float]()
+    notes = Sentences()
+    table = Frame[pd.DataFrame]()
+    predictors = Frame[pd.DataFrame]()
+    leaks = Frame[pd.DataFrame]()
 
 
 @takes(DecisionOptions)
 def certify(
-    data: Any,
+    data: object,
     decision: str,
-    favorable: Any,
+    favorable: object,
     protected: str | Sequence[str],
     *,
     features: Sequence[str] | None = None,
@@ -72,8 +103,11 @@ def certify(
     outcome = outcome_in(table.frame[decision], favorable, given.unfavorable)
     selected, known = outcome.rows(table.frame)
     populations = [read_population(name, table, unknown=given.unknown) for name in names]
-    inputs = {one.name: chosen or _other_columns(table, one, decision) for one in populations}
-    used = dict.fromkeys(name for own in inputs.values() for name in own)
+    inputs = {
+        population.name: chosen or _other_columns(table, population, decision)
+        for population in populations
+    }
+    used = dict.fromkeys(name for allowed in inputs.values() for name in allowed)
     ordered, notes = ordered_columns(table, list(used), listed_text(given.missing))
     doubts = [
         *table.doubts_about(column.name for column in grouping),
@@ -83,34 +117,49 @@ def certify(
     rows, predictors, leaks = [], [], []
     for population, pair, rates in track(pairs, "Training predictors of the group"):
         masks = [known & population.members(group) for group in pair]
-        own = ordered[inputs[population.name]]
-        row, scores, alone = certify_group(own, masks, rates, tau, seed, len(pairs))
-        if row["status"] == "none_found" and (why := doubts or _unlearnt(own[masks[0] | masks[1]])):
-            row |= {"status": "inconclusive", "reason": why[0], "ratio_bound": nan}
+        allowed = ordered[inputs[population.name]]
+        group, reference = (population.labels[i] for i in pair)
+        about = Pair(protected=population.name, group=group, reference=reference)
+        row, scores, alone = certify_group(about, allowed, masks, rates, tau, seed, len(pairs))
+        if row.status == "none_found" and (
+            why := doubts or _unlearnt(allowed[masks[0] | masks[1]])
+        ):
+            row = replace(row, status="inconclusive", reason=why[0], ratio_bound=nan)
             notes += why
-        keys = dict(
-            zip(KEYS, (population.name, *(population.labels[i] for i in pair)), strict=True)
-        )
-        rows.append(keys | row | {"reference_n": rates[1].n})
-        predictors += [keys | one for one in scores]
-        leaks += [keys | one for one in alone]
-    grouped = np.any([one.grouped for one in populations], axis=0)
-    left_out = outcome.left_out("decision")
-    accounted = account(len(known), left_out | {"no group": (known & ~grouped).sum()})
+        rows.append(row)
+        predictors += scores
+        leaks += alone
+    grouped = np.any([population.grouped for population in populations], axis=0)
+    left_out = outcome.left_out(say("decision"))
+    accounted = account(len(known), left_out | {say("no group"): (known & ~grouped).sum()})
     notes += [*table.notes, *doubts, *table.doubts, *left_out_notes(left_out)]
     notes += [*_notes(outcome, populations, known), *total_notes(accounted)]
-    settings = {
-        "decision": decision,
-        "favorable": favorable,
-        "tau": tau,
-        "features": chosen or None,
-        "seed": seed,
-        **given.settings(),
-    }
-    census = Census.of(table, populations)
-    facts = {"data": table.summary(), "rows": accounted, "settings": settings, "census": census}
-    facts["notes"] = list(dict.fromkeys(notes))
-    return Certificate(rows, predictors, leaks, facts, paths_among(data))
+    worst = min(
+        rows, key=lambda row: (_GRAVEST_FIRST.index(row.status), row.ber - row.ber_threshold)
+    )
+    summary = CertificateSummary(
+        verdict=worst.status,
+        ber=worst.ber,
+        beta=worst.beta,
+        ber_threshold=worst.ber_threshold,
+        ratio_bound=worst.ratio_bound,
+        data=table.record,
+        rows=accounted,
+        settings=CertificateSettings(
+            decision=decision,
+            favorable=plain(favorable),
+            tau=tau,
+            features=tuple(chosen) or None,
+            seed=seed,
+            **given.settings(),
+        ),
+        census=Census.of(table, populations),
+        notes=tuple(dict.fromkeys(notes)),
+        table=tuple(rows),
+        predictors=tuple(predictors),
+        leaks=tuple(sorted(leaks, key=lambda leak: leak.ber)),
+    )
+    return Certificate(summary, paths_among(data))
 
 
 def _other_columns(table: Table, population: Population, decision: str) -> list[str]:
@@ -120,41 +169,50 @@ def _other_columns(table: Table, population: Population, decision: str) -> list[
     return others
 
 
-def _undecided(populations: list[Population], known: np.ndarray) -> list[str]:
+def _undecided(populations: list[Population], known: np.ndarray) -> list[Text]:
     """A doubt for each attribute with a group in which nobody has a decision."""
     doubts = []
-    for one in populations:
-        decided = one.among(known).held
-        if lost := [label for label, rows in zip(one.labels, decided, strict=False) if not rows]:
-            doubts.append(f"Nobody has a decision among {listing(lost)}, so nothing covers them.")
+    for population in populations:
+        decided = population.among(known).held
+        if lost := [
+            label for label, rows in zip(population.labels, decided, strict=False) if not rows
+        ]:
+            groups = public(listing(lost))
+            doubts.append(say("Nobody has a decision among {}, so nothing covers them.", groups))
     return doubts
 
 
-def _unlearnt(inputs: pd.DataFrame) -> list[str]:
+def _unlearnt(inputs: pd.DataFrame) -> list[Text]:
     """Why the predictors' failure proves nothing, if a column is beyond them."""
     if not (names := [name for name in inputs if is_unlearnable(inputs[name])]):
         return []
     return [
-        f"The text in {listing(names)} differs in most rows, as names do. It could give the group "
-        "away, and the predictors cannot learn from it. Name the columns that a rule may use with "
-        "--features."
+        say(
+            "The text in {} differs in most rows, as names do. It could give the group "
+            "away, and the predictors cannot learn from it. Name the columns that a rule may use with "
+            "--features.",
+            column_names(names),
+        )
     ]
 
 
-def _notes(outcome: Outcome, populations: list[Population], known: np.ndarray) -> list[str]:
+def _notes(outcome: Outcome, populations: list[Population], known: np.ndarray) -> list[Text]:
     notes = outcome.notes()
-    for one in populations:
-        notes += one.notes
-        decided = one.among(known).held
+    for population in populations:
+        notes += population.notes
+        decided = population.among(known).held
         if decided[-1]:
-            notes.append(f"Rows with no value for {one.name}, left out: {decided[-1]:,}.")
+            name = public(population.name)
+            notes.append(say("Rows with no value for {}, left out: {:,}.", name, decided[-1]))
         if decided[:-1].max() > MAX_ROWS:
-            notes.append(f"The predictors saw a sample of {MAX_ROWS:,} rows of each larger group.")
+            notes.append(
+                say("The predictors saw a sample of {:,} rows of each larger group.", MAX_ROWS)
+            )
     return notes
 
 
 def _pairs(
-    populations: list[Population], reference: Any, selected: np.ndarray, known: np.ndarray
+    populations: list[Population], reference: object, selected: np.ndarray, known: np.ndarray
 ) -> list[tuple[Population, tuple[int, int], list[Rate]]]:
     """Each group with its reference, and the rates of the two. The masks have shape (rows,)."""
     pairs = []
@@ -162,7 +220,7 @@ def _pairs(
         populations, named_references(reference, populations), strict=True
     ):
         rates = rates_of(Membership(population).sums(selected, known))
-        top = highest(rates) if named is None else named
+        top = reference_of_rates(rates, named)
         others = [group for group, rate in enumerate(rates) if rate.n and group != top]
         if not (others and rates[top].n):
             raise InputError(

@@ -1,15 +1,32 @@
 """One group against its reference: bounds on the error of guessing it, and what they show."""
 
 from math import hypot, nan
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import pandas as pd
 
 from proxylens.comparisons.proportions import ALPHA, Rate, exact_interval
-from proxylens.comparisons.ratios import Row
 from proxylens.disparity.guessing import FOLDS, Guesser, balanced_error
+from proxylens.results.data import Leak, Predictability, PredictorError
+from proxylens.results.record import Verdict
+from proxylens.text import Label, say
 
 _FEWEST_ROWS = 2 * FOLDS
+
+
+class Pair(TypedDict):
+    """Whom a row is about."""
+
+    protected: str
+    group: Label
+    reference: Label
+
+
+class _Bounds(NamedTuple):
+    ber: float
+    ber_low: float
+    ber_high: float
 
 
 def threshold(beta: float, tau: float) -> float:
@@ -17,7 +34,7 @@ def threshold(beta: float, tau: float) -> float:
     return 0.5 - beta * (1 / tau - 1) / 2
 
 
-def _bounded(errors: np.ndarray, tests: int) -> Row:
+def _bounded(errors: np.ndarray, tests: int) -> _Bounds:
     """The balanced error, with a lower bound on its own and an upper bound shared among `tests`.
 
     A certificate needs every lower bound, but any one upper bound is enough to find a leak.
@@ -27,56 +44,60 @@ def _bounded(errors: np.ndarray, tests: int) -> Row:
     below = [rate.value - exact_interval(rate, 2 * ALPHA)[0] for rate in rates]
     above = [exact_interval(rate, 2 * ALPHA / tests)[1] - rate.value for rate in rates]
     ber = balanced_error(errors)
-    return {
-        "ber": ber,
-        "ber_low": float(ber - hypot(*below) / 2),
-        "ber_high": float(ber + hypot(*above) / 2),
-    }
+    return _Bounds(ber, float(ber - hypot(*below) / 2), float(ber + hypot(*above) / 2))
 
 
-def _judged(rate: Rate, scores: list[Row], tau: float, trained: bool) -> Row:
+def _judged(
+    pair: Pair, rates: list[Rate], scores: list[PredictorError], tau: float, trained: bool
+) -> Predictability:
+    """The best predictor's error, set against the threshold that the group's rate gives."""
+    rate, reference = rates
     beta_low, beta_high = exact_interval(rate, 2 * ALPHA)
-    best = min(scores, key=lambda row: row["ber"])
-    low, high = (min(row[key] for row in scores) for key in ("ber_low", "ber_high"))
-    status, reason = "inconclusive", "The bounds on the error and on the threshold overlap."
+    best = min(scores, key=lambda row: row.ber)
+    low, high = min(row.ber_low for row in scores), min(row.ber_high for row in scores)
+    status: Verdict = "inconclusive"
+    reason = say("The bounds on the error and on the threshold overlap.")
     if high < threshold(beta_high, tau):
-        status, reason = (
-            "found",
-            "The group can be guessed well enough for some rule to have disparate impact.",
-        )
+        status = "found"
+        reason = say("The group can be guessed well enough for some rule to have disparate impact.")
     elif not trained:
-        reason = "There are too few rows to train predictors."
+        reason = say("There are too few rows to train predictors.")
     elif not rate.selected:
-        reason = "Nobody in the group was selected, so the bound says nothing."
+        reason = say("Nobody in the group was selected, so the bound says nothing.")
     elif low > threshold(beta_low, tau):
-        status, reason = "none_found", "No predictor guesses the group well enough."
-    elif rate.n < 50 / rate.value**2:
-        reason += f" At this rate, about {50 / rate.value**2:,.0f} rows a group are needed to tell."
-    return {
-        "n": rate.n,
-        "beta": rate.value,
-        "beta_low": beta_low,
-        "beta_high": beta_high,
-        "ber": best["ber"],
-        "ber_low": low,
-        "ber_high": high,
-        "predictor": best["predictor"],
-        "ber_threshold": threshold(rate.value, tau),
-        "ber_needed": threshold(beta_low, tau),
-        "ratio_bound": beta_low / (beta_low + max(1 - 2 * low, 1e-12)) if trained else nan,
-        "status": status,
-        "reason": reason,
-    }
+        status, reason = "none_found", say("No predictor guesses the group well enough.")
+    elif rate.n < (needed := 50 / rate.value**2):
+        reason = say(
+            "{} At this rate, about {:,.0f} rows a group are needed to tell.", reason, needed
+        )
+    return Predictability(
+        **pair,
+        n=int(rate.n),
+        beta=rate.value,
+        beta_low=beta_low,
+        beta_high=beta_high,
+        ber=best.ber,
+        ber_low=low,
+        ber_high=high,
+        predictor=best.predictor,
+        ber_threshold=threshold(rate.value, tau),
+        ber_needed=threshold(beta_low, tau),
+        ratio_bound=beta_low / (beta_low + max(1 - 2 * low, 1e-12)) if trained else nan,
+        status=status,
+        reason=reason,
+        reference_n=int(reference.n),
+    )
 
 
 def certify_group(
+    pair: Pair,
     inputs: pd.DataFrame,
     masks: list[np.ndarray],
     rates: list[Rate],
     tau: float,
     seed: int,
     groups: int,
-) -> tuple[Row, list[Row], list[Row]]:
+) -> tuple[Predictability, list[PredictorError], list[Leak]]:
     """The group's row of the certificate, a row for each predictor, and one for each column alone.
 
     `masks`, of shape (rows,), and `rates` are the group's and then the reference's. `groups` is how
@@ -85,7 +106,7 @@ def certify_group(
     low, high = sorted(rates, key=lambda rate: rate.value)
     # The decisions are a rule too, and they can show a pattern that no predictor learns.
     errors = {"decisions": np.array([[low.selected, low.n], [high.n - high.selected, high.n]])}
-    leaks = []
+    leaks, scores = [], []
     if trained := min(rate.n for rate in rates) >= _FEWEST_ROWS:
         guesser = Guesser(inputs, masks[0], masks[1], seed)
         errors |= {
@@ -93,11 +114,12 @@ def certify_group(
             "naive Bayes": guesser.naive_bayes(),
             "boosted trees": guesser.boosted_trees(),
         }
-        leaks = [
-            {"column": name, **_bounded(guesser.column(i), inputs.shape[1])}
-            for i, name in enumerate(inputs)
-        ]
-    scores = [
-        {"predictor": name, **_bounded(one, len(errors) * groups)} for name, one in errors.items()
-    ]
-    return _judged(rates[0], scores, tau, trained), scores, leaks
+        for i, name in enumerate(inputs):
+            ber, below, above = _bounded(guesser.column(i), inputs.shape[1])
+            leaks.append(Leak(**pair, column=name, ber=ber, ber_low=below, ber_high=above))
+    for name, wrong in errors.items():
+        ber, below, above = _bounded(wrong, len(errors) * groups)
+        scores.append(
+            PredictorError(**pair, predictor=name, ber=ber, ber_low=below, ber_high=above)
+        )
+    return _judged(pair, rates, scores, tau, trained), scores, leaks

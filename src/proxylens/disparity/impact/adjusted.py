@@ -3,32 +3,54 @@
 import warnings
 from collections.abc import Sequence
 from math import nan
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtr
 
-from proxylens.comparisons.ratios import Row
 from proxylens.disparity.impact.controls import Control, checked_widths, design_of, entry_note
 from proxylens.disparity.impact.counts import Plan
 from proxylens.errors import InputError, listing, quote
 from proxylens.groups import Groups
 from proxylens.privacy import FEWEST_PEOPLE
+from proxylens.results.impact import AdjustedGap
+from proxylens.results.record import Scope
 from proxylens.streams.blocks import Total
 from proxylens.tables import Table
+from proxylens.text import Text, column_name, column_names, public, say
 from proxylens.words import group_name
+
+if TYPE_CHECKING:
+    from statsmodels.genmod.generalized_linear_model import GLMResults
 
 MAX_ROWS = 5_000_000
 """A regression holds its rows in memory."""
-_FIGURES = [
-    f"{name}{end}"
-    for name in ("odds_ratio", "marginal_effect", "gap")
-    for end in ("", "_low", "_high")
-] + ["p_value", "gap_p_value"]
-FIGURES = (*_FIGURES, *(f"raw_{name}" for name in _FIGURES))
-ADJUSTED_COLUMNS = ("protected", "group", "reference", "n", "effective_n", *FIGURES)
 _NORMAL = 1.959963984540054
+
+
+class _Interval(NamedTuple):
+    value: float = nan
+    low: float = nan
+    high: float = nan
+
+
+class _Term(NamedTuple):
+    """What one regression says of a group."""
+
+    estimate: _Interval = _Interval()
+    """The odds ratio, or the gap in the score."""
+    p_value: float = nan
+    marginal_effect: _Interval = _Interval()
+
+
+class _Comparison(NamedTuple):
+    """A group against its reference, with the controls and without."""
+
+    n: float = nan
+    effective_n: float = nan
+    adjusted: _Term = _Term()
+    raw: _Term = _Term()
 
 
 class Gathered(NamedTuple):
@@ -48,13 +70,13 @@ class Gathered(NamedTuple):
         return cls(
             table.frame[list(request.controls)],
             pd.DataFrame(facts | request.amounts(table)),
-            [pd.DataFrame(one.shares()) for one in plan.memberships(table)],
+            [pd.DataFrame(membership.shares()) for membership in plan.memberships(table)],
         )
 
 
 def adjusted_rows(
-    plan: Plan, total: Total, references: Sequence[int]
-) -> tuple[list[Row], list[str]]:
+    plan: Plan, total: Total, references: Sequence[int], scope: Scope
+) -> tuple[list[AdjustedGap], list[Text]]:
     """A row for each group but its reference, and notes. `references` has one for each attribute."""
     gathered, request = total(Gathered.of, plan), plan.request
     controls = [
@@ -63,34 +85,76 @@ def adjusted_rows(
     ]
     facts = gathered.facts.reset_index(drop=True)
     usable = (facts["known"] & (facts["weights"] > 0) & (facts["counts"] > 0)).to_numpy()
-    blank = {one.name: usable & np.isnan(one.values) for one in controls}
+    blank = {control.name: usable & np.isnan(control.values) for control in controls}
     incomplete = np.any(list(blank.values()), axis=0)
-    lacking = listing(name for name, rows in blank.items() if rows.any())
+    lacking = column_names(name for name, rows in blank.items() if rows.any())
     if not (usable := usable & ~incomplete).any():
         raise InputError(f"No row has every control. There are blanks in {lacking}.")
     rows, notes = [], [entry_note(controls)]
     if incomplete.any():
         notes.append(
-            f"Rows with a blank in {lacking}, left out of the adjusted gaps: {incomplete.sum():,}."
+            say(
+                "Rows with a blank in {}, left out of the adjusted gaps: {:,}.",
+                lacking,
+                incomplete.sum(),
+            )
         )
     for groups, shares, reference in zip(plan.groups, gathered.shares, references, strict=True):
         study = _Study(
             groups, shares.to_numpy(), reference, controls, facts, "weights" in request.weighting
         )
-        figures: dict[int, Row] = {}
         # A score that nothing cuts has no decisions. Its median is only a convention.
-        if plan.decision or plan.threshold is not None:
-            figures = study.of_decisions(usable)
-        if request.score:
-            gaps = study.of_scores(usable & facts["score"].notna().to_numpy())
-            figures = {i: gaps.get(i, {}) | figures.get(i, {}) for i in sorted({*figures, *gaps})}
-        names = {"protected": groups.name, "reference": groups.labels[reference]}
+        odds = study.of_decisions(usable) if plan.decision or plan.threshold is not None else {}
+        gaps = study.of_scores(usable & facts["score"].notna().to_numpy()) if request.score else {}
         rows += [
-            dict.fromkeys(FIGURES, nan) | names | {"group": groups.labels[i]} | own
-            for i, own in figures.items()
+            _row(groups, group, reference, scope, odds.get(group), gaps.get(group))
+            for group in sorted({*odds, *gaps})
         ]
         notes += study.notes
     return rows, notes
+
+
+def _row(
+    groups: Groups,
+    group: int,
+    reference: int,
+    scope: Scope,
+    odds: _Comparison | None,
+    gap: _Comparison | None,
+) -> AdjustedGap:
+    """The group's size is that in the regression of the decisions, if there is one."""
+    counted = odds or gap or _Comparison()
+    odds, gap = odds or _Comparison(), gap or _Comparison()
+    return AdjustedGap(
+        protected=groups.name,
+        group=groups.labels[group],
+        reference=groups.labels[reference],
+        scope=scope,
+        n=counted.n,
+        effective_n=counted.effective_n,
+        odds_ratio=odds.adjusted.estimate.value,
+        odds_ratio_low=odds.adjusted.estimate.low,
+        odds_ratio_high=odds.adjusted.estimate.high,
+        marginal_effect=odds.adjusted.marginal_effect.value,
+        marginal_effect_low=odds.adjusted.marginal_effect.low,
+        marginal_effect_high=odds.adjusted.marginal_effect.high,
+        gap=gap.adjusted.estimate.value,
+        gap_low=gap.adjusted.estimate.low,
+        gap_high=gap.adjusted.estimate.high,
+        p_value=odds.adjusted.p_value,
+        gap_p_value=gap.adjusted.p_value,
+        raw_odds_ratio=odds.raw.estimate.value,
+        raw_odds_ratio_low=odds.raw.estimate.low,
+        raw_odds_ratio_high=odds.raw.estimate.high,
+        raw_marginal_effect=odds.raw.marginal_effect.value,
+        raw_marginal_effect_low=odds.raw.marginal_effect.low,
+        raw_marginal_effect_high=odds.raw.marginal_effect.high,
+        raw_gap=gap.raw.estimate.value,
+        raw_gap_low=gap.raw.estimate.low,
+        raw_gap_high=gap.raw.estimate.high,
+        raw_p_value=odds.raw.p_value,
+        raw_gap_p_value=gap.raw.p_value,
+    )
 
 
 class _Study:
@@ -107,9 +171,9 @@ class _Study:
     ) -> None:
         self._groups, self._shares, self._reference = groups, shares, reference
         self._controls, self._facts, self._weighted = controls, facts, weighted
-        self.notes: list[str] = []
+        self.notes: list[Text] = []
 
-    def of_decisions(self, rows: np.ndarray) -> dict[int, Row]:
+    def of_decisions(self, rows: np.ndarray) -> dict[int, _Comparison]:
         """By logistic regression. A group or a category whose rows all have one outcome has no odds."""
         selected, rows = self._facts["selected"].to_numpy(), rows & self._shares.any(axis=1)
         checked_widths([control.among(rows) for control in self._controls], max(rows.sum(), 1))
@@ -123,9 +187,9 @@ class _Study:
         for i in np.flatnonzero((people >= FEWEST_PEOPLE) & (kept @ self._shares == 0)):
             name = group_name(self._groups.name, self._groups.labels[i])
             self.notes.append(
-                f"Too few rows of {name} are left for an odds ratio."
+                say("Too few rows of {} are left for an odds ratio.", name)
                 if 0 < chosen[i] < people[i]
-                else f"Everyone among {name} has the same outcome, so there is no odds ratio."
+                else say("Everyone among {} has the same outcome, so there is no odds ratio.", name)
             )
         # A control of which only one category is left adjusts for nothing more.
         controls = [
@@ -147,24 +211,35 @@ class _Study:
                     "categories, every row has the same one. Leave out the column."
                 )
             self.notes.append(
-                f"Rows with {control.spelt(settled, counts)} in {quote(control.name)}, where everyone "
-                f"has the same outcome, left out of the adjusted odds of {self._groups.name}: "
-                f"{counts[settled].sum():,}."
+                say(
+                    "Rows with {} in {}, where everyone has the same outcome, left out of the "
+                    "adjusted odds of {}: {:,}.",
+                    control.spelt(settled, counts),
+                    column_name(control.name),
+                    public(self._groups.name),
+                    counts[settled].sum(),
+                )
             )
         return rows
 
-    def of_scores(self, rows: np.ndarray) -> dict[int, Row]:
+    def of_scores(self, rows: np.ndarray) -> dict[int, _Comparison]:
         """By least squares."""
         return self._compared(rows, "score", self._controls)
 
-    def _compared(self, rows: np.ndarray, outcome: str, controls: list[Control]) -> dict[int, Row]:
+    def _compared(
+        self, rows: np.ndarray, outcome: str, controls: list[Control]
+    ) -> dict[int, _Comparison]:
+        """By group, for each that has rows beside the reference. `outcome` is a column of the facts."""
         rows = np.flatnonzero(rows & self._shares.any(axis=1))
         shares, facts = self._shares[rows], self._facts.iloc[rows]
         others = [i for i in np.flatnonzero(shares.any(axis=0)).tolist() if i != self._reference]
         if not others or not shares[:, self._reference].any():
             self.notes.append(
-                f"The gaps of {self._groups.name} could not be adjusted: that takes rows with every "
-                "control, and with both outcomes, in the reference group and in another."
+                say(
+                    "The gaps of {} could not be adjusted: that takes rows with every "
+                    "control, and with both outcomes, in the reference group and in another.",
+                    public(self._groups.name),
+                )
             )
             return {}
         controls = [control.among(rows) for control in controls]
@@ -179,15 +254,13 @@ class _Study:
         weights = facts["weights"].to_numpy()
         n, squares = people @ weights, (people * shares.T) @ weights**2
         return {
-            group: {"n": n[group], "effective_n": n[group] ** 2 / squares[group]}
-            | adjusted[i]
-            | {f"raw_{name}": value for name, value in raw[i].items()}
+            group: _Comparison(n[group], n[group] ** 2 / squares[group], adjusted[i], raw[i])
             for i, group in enumerate(others)
         }
 
     def _figures(
         self, design: np.ndarray, facts: pd.DataFrame, outcome: str, groups: int
-    ) -> list[Row]:
+    ) -> list[_Term]:
         """For each of the terms after the intercept that stand for a group."""
         fit, rows = self._fitted(design, facts, outcome), []
         weights = (facts["weights"] * facts["counts"]).to_numpy()
@@ -199,14 +272,15 @@ class _Study:
             estimate = fit.params[term] + _NORMAL * error * np.array([0, -1, 1])
             p_value = float(2 * ndtr(-abs(fit.params[term]) / error)) if error else nan
             if outcome == "score":
-                rows.append(_interval("gap", estimate) | {"gap_p_value": p_value})
+                rows.append(_Term(_Interval(*estimate.tolist()), p_value))
                 continue
             effect = _marginal_effect(fit, covariance, weights / weights.sum(), term, groups)
-            odds = _interval("odds_ratio", np.exp(estimate))
-            rows.append(odds | _interval("marginal_effect", effect) | {"p_value": p_value})
+            odds = _Interval(*np.exp(estimate).tolist())
+            rows.append(_Term(odds, p_value, effect))
         return rows
 
-    def _fitted(self, design: np.ndarray, facts: pd.DataFrame, outcome: str) -> Any:
+    def _fitted(self, design: np.ndarray, facts: pd.DataFrame, outcome: str) -> "GLMResults":
+        """Raises if the decisions are separated, so that the fit runs away."""
         from statsmodels.genmod import families
         from statsmodels.genmod.generalized_linear_model import GLM
 
@@ -223,14 +297,14 @@ class _Study:
             fit = model.fit()
         if outcome == "selected" and not (fit.converged and fit.fit_history["iteration"] < 18):
             raise InputError(
-                f"The controls {listing(one.name for one in self._controls)} separate the outcomes "
+                f"The controls {listing(control.name for control in self._controls)} separate the outcomes "
                 f"together with {quote(self._groups.name)}, as when a rule on them makes the decision. "
                 "No odds ratio exists then. Leave some of them out."
             )
         return fit
 
 
-def _sandwich(fit: Any) -> np.ndarray:
+def _sandwich(fit: "GLMResults") -> np.ndarray:
     """The HC3 covariance. For a GLM statsmodels has only HC0, which a few heavy rows make too small."""
     model = fit.model
     pulls = model.exog @ fit.normalized_cov_params
@@ -242,16 +316,12 @@ def _sandwich(fit: Any) -> np.ndarray:
     return pulls.T @ pulls
 
 
-def _interval(name: str, figures: np.ndarray) -> Row:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), figures.tolist(), strict=True))
-
-
 def _marginal_effect(
-    fit: Any, covariance: np.ndarray, weights: np.ndarray, term: int, groups: int
-) -> np.ndarray:
+    fit: "GLMResults", covariance: np.ndarray, weights: np.ndarray, term: int, groups: int
+) -> _Interval:
     """The mean change of the chance of selection, if everyone were in a group and not in the reference.
 
-    Shape (3,): the figure and its 95% limits, by the delta method.
+    Its 95% limits are by the delta method.
     """
     rows, effect, gradient = fit.model.exog.copy(), 0.0, np.zeros(len(covariance))
     rows[:, 1 : groups + 1] = 0
@@ -261,4 +331,4 @@ def _marginal_effect(
         effect += sign * weights @ chance
         gradient += sign * (weights * chance * (1 - chance)) @ rows
     margin = _NORMAL * np.sqrt(gradient @ covariance @ gradient)
-    return np.array([effect, effect - margin, effect + margin])
+    return _Interval(float(effect), float(effect - margin), float(effect + margin))

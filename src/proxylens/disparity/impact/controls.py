@@ -9,6 +9,7 @@ import pandas as pd
 from proxylens.errors import InputError, listing, quote
 from proxylens.tables import is_number, numbers
 from proxylens.tables.labels import categories_of, common_listing
+from proxylens.text import Text, column_names, run_on, say
 
 MAX_TERMS = 500
 _MOST_CELLS = 200_000_000
@@ -63,7 +64,7 @@ class Control(NamedTuple):
         one_sided = np.setxor1d(self.values[rows & selected], self.values[rows & ~selected])
         return rows & np.isin(self.values, one_sided)
 
-    def spelt(self, rows: np.ndarray, counts: np.ndarray) -> str:
+    def spelt(self, rows: np.ndarray, counts: np.ndarray) -> Text:
         """The categories of some rows in words. `counts` has how many people each row stands for."""
         assert self.labels is not None
         people = np.bincount(self.values[rows].astype(int), counts[rows])
@@ -86,15 +87,18 @@ def _could_be_codes(values: np.ndarray) -> bool:
     return few and all(value.is_integer() for value in distinct.astype(float).tolist())
 
 
-def entry_note(controls: Sequence[Control]) -> str:
+def entry_note(controls: Sequence[Control]) -> Text:
     """How each control entered the regressions."""
     lines = [control.name for control in controls if control.labels is None]
     categories = [control.name for control in controls if control.labels is not None]
-    ways = (lines, "a straight line"), (categories, "categories")
-    entered = "; ".join(f"{listing(names, len(names))} as {way}" for names, way in ways if names)
-    return (
-        f"How the controls entered: {entered}. The options numeric_controls and "
-        "categorical_controls change that."
+    ways = (lines, say("a straight line")), (categories, say("categories"))
+    entered = [
+        say("{} as {}", column_names(names, len(names)), way) for names, way in ways if names
+    ]
+    return say(
+        "How the controls entered: {}. The options numeric_controls and categorical_controls "
+        "change that.",
+        run_on(entered, "; "),
     )
 
 
@@ -120,7 +124,9 @@ def design_of(fixed: np.ndarray, controls: Sequence[Control], attribute: str) ->
     products = design.T @ design
     scale = np.sqrt(np.diag(products))
     products /= np.outer(scale, scale)
-    owners = np.repeat([attribute, *(one.name for one in controls)], [fixed.shape[1], *widths])
+    owners = np.repeat(
+        [attribute, *(control.name for control in controls)], [fixed.shape[1], *widths]
+    )
     for control, end in zip(controls, fixed.shape[1] + np.cumsum(widths, dtype=int), strict=True):
         sizes, directions = np.linalg.eigh(products[:end, :end])
         if sizes[0] < 1e-10:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Request:
     shares: list[str]
     weighting: dict[str, str]
     decision: str | None
-    favorable: Any
+    favorable: object
     score: str | None
     thresholds: Sequence[float]
     by: Sequence[str]
@@ -40,9 +40,9 @@ class Request:
     numeric: dict[str, bool]
     """For the controls of which the user said so, whether each is a number or categories."""
     label: str | None
-    label_favorable: Any
-    unfavorable: Any
-    unknown: Any
+    label_favorable: object
+    unfavorable: object
+    unknown: object
 
     def amounts(self, table: Table) -> dict[str, np.ndarray]:
         return {key: amounts(table, name, key) for key, name in self.weighting.items()}
@@ -52,7 +52,7 @@ class Request:
 
     def first_look(
         self, table: Table
-    ) -> tuple[list[ValueCounts], dict[str, ValueCounts], dict[str, Any]]:
+    ) -> tuple[list[ValueCounts], dict[str, ValueCounts], dict[str, np.intp]]:
         """The values of the attributes and of the other labels, and how many rows have each number."""
         labels = filter(None, (self.decision, self.label))
         filled = {key: np.count_nonzero(values) for key, values in self.amounts(table).items()}
@@ -125,7 +125,10 @@ class Plan:
     @property
     def groups(self) -> list[Groups]:
         shares = self.request.shares
-        groups = [Groups(one.name, one.labels) for one in self._crossed(self.populations)]
+        groups = [
+            Groups(population.name, population.labels)
+            for population in self._crossed(self.populations)
+        ]
         if shares:
             groups.append(Groups(ESTIMATED, tuple(shares), certain=False))
         return groups
@@ -137,7 +140,9 @@ class Plan:
 
         The sums have shape (3, 3): for all, selected and other rows, their number, total and squares.
         """
-        populations = [one.of_block(table) for one in self.populations] if sets else []
+        populations = (
+            [population.of_block(table) for population in self.populations] if sets else []
+        )
         cells = [count_combinations([populations[i] for i in some]) for some in sets]
         sums = np.zeros((3, 3))
         if self.request.score:
@@ -150,7 +155,9 @@ class Plan:
             )
         return cells, sums
 
-    def weighted_scores(self, table: Table, sign: int, weighted: bool) -> tuple[np.ndarray, Any]:
+    def weighted_scores(
+        self, table: Table, sign: int, weighted: bool
+    ) -> tuple[np.ndarray, np.ndarray | None]:
         """The scores that are present, times `sign`; and their weights, of the same shape, or None."""
         scores = self.request.scores(table)
         scored, factors = ~np.isnan(scores), list(self.request.amounts(table).values())
@@ -161,10 +168,10 @@ class Plan:
     def memberships(self, table: Table) -> list[Membership]:
         """One for each of `groups`."""
         request, weighting = self.request, self.request.amounts(table)
-        populations = self._crossed([one.of_block(table) for one in self.populations])
+        populations = self._crossed([population.of_block(table) for population in self.populations])
         estimated = [group_probabilities(table, request.shares)] if request.shares else []
         members: list[Population | np.ndarray] = [*populations, *estimated]
-        return [Membership(one, **weighting) for one in members]
+        return [Membership(held, **weighting) for held in members]
 
     def decided(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         """Two masks of shape (rows,): those selected, and those with an outcome."""
@@ -197,26 +204,28 @@ class Plan:
             ]
         counts = [
             Counts(
-                outcome=Selection.of(one, selected, known),
-                without_outcome=one.totals(~known),
-                ungrouped=one.ungrouped(known),
-                segments=[Selection.of(one, selected, known & (segment == i)) for i in segments],
-                above_median=one.sums(above, scored) if request.score else None,
+                outcome=Selection.of(membership, selected, known),
+                without_outcome=membership.totals(~known),
+                ungrouped=membership.ungrouped(known),
+                segments=[
+                    Selection.of(membership, selected, known & (segment == i)) for i in segments
+                ],
+                above_median=membership.sums(above, scored) if request.score else None,
                 moments=np.array(
-                    [one.totals(x**k, power) for x, power in distances for k in (1, 2)]
+                    [membership.totals(x**k, power) for x, power in distances for k in (1, 2)]
                 )
                 if request.score
                 else None,
                 sweep=[
-                    Selection.of(one, sign * scores >= sign * cutoff, scored)
+                    Selection.of(membership, sign * scores >= sign * cutoff, scored)
                     for cutoff in self.cutoffs
                 ],
-                errors=[one.sums(*masks) for masks in errors],
-                score_products=one.products(centred, scored) if request.score else None,
+                errors=[membership.sums(*masks) for masks in errors],
+                score_products=membership.products(centred, scored) if request.score else None,
             )
-            for one in memberships
+            for membership in memberships
         ]
-        grouped = np.any([one.grouped for one in memberships], axis=0)
+        grouped = np.any([membership.grouped for membership in memberships], axis=0)
         weighed = np.ones(len(frame), bool)
         for factor in weighting.values():
             weighed &= factor > 0

@@ -6,8 +6,7 @@ from typing import Any
 
 from proxylens.disparity.impact.counts import Request
 from proxylens.disparity.impact.totals import SELECTED, Totals
-from proxylens.disparity.options import DecisionOptions
-from proxylens.disparity.outcomes import thresholds_in
+from proxylens.disparity.outcomes import DecisionOptions, thresholds_in
 from proxylens.errors import InputError, listing, quote
 from proxylens.files import PathLike
 from proxylens.groups import PopulationOptions, attribute_names
@@ -56,7 +55,7 @@ class ImpactOptions(DecisionOptions, PopulationOptions, StreamOptions):
     numeric_controls: Sequence[str] | None = None
     categorical_controls: Sequence[str] | None = None
     label: str | None = None
-    label_favorable: Any = None
+    label_favorable: object = None
     nyc: bool = False
     policy: PathLike | None = None
 
@@ -76,9 +75,9 @@ class ImpactOptions(DecisionOptions, PopulationOptions, StreamOptions):
 
 def requested(arguments: dict[str, Any]) -> tuple[ImpactOptions, Request]:
     """From all of `impact`'s arguments but the data."""
-    own = ("decision", "favorable", "protected")
-    merged = reviewed(arguments, [*own, *(field.name for field in fields(ImpactOptions))])
-    decision, favorable, protected = (merged.pop(name, None) for name in own)
+    positional = ("decision", "favorable", "protected")
+    merged = reviewed(arguments, [*positional, *(field.name for field in fields(ImpactOptions))])
+    decision, favorable, protected = (merged.pop(name, None) for name in positional)
     if decision is not None and arguments.get("threshold") is None:
         # A policy's threshold is then that of the model, whose decisions these are.
         merged.pop("threshold", None)
@@ -134,6 +133,7 @@ def _for_totals(arguments: dict[str, Any], merged: dict[str, Any]) -> dict[str, 
 
 
 def _check(request: Request, given: ImpactOptions) -> None:
+    """Refuse options that do not go together."""
     decision, attributes = request.decision, len(request.names)
     if decision is None and request.score is None:
         raise InputError(

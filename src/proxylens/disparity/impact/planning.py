@@ -1,9 +1,9 @@
 """The first passes of `impact`, which settle the groups, outcomes, segments and cut-offs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
@@ -26,15 +26,18 @@ _TELLING = 0.25
 def make_plan(request: Request, table: Table, total: Total) -> Plan:
     """All counts come from `total`. `table` may be a specimen, and only says how names match."""
     groups, counted, filled = total(request.first_look)
-    named: dict[str, Any] = {"probabilities": request.shares, "scores": [request.score]}
+    named: dict[str, Sequence[str | None]] = {
+        "probabilities": request.shares,
+        "scores": [request.score],
+    }
     for key in (key for key, rows in filled.items() if not rows):
         raise InputError(
             f"The {key} in {listing(named.get(key) or [request.weighting[key]])} are "
             f"{'empty' if key in named else 'all 0'}."
         )
     populations = [
-        counted_population(name, table, one, request.unknown)
-        for name, one in zip(request.names, groups, strict=True)
+        counted_population(name, table, seen, request.unknown)
+        for name, seen in zip(request.names, groups, strict=True)
     ]
     decision = (
         Outcome.of(counted[request.decision], request.favorable, request.unfavorable)
@@ -59,7 +62,7 @@ def make_plan(request: Request, table: Table, total: Total) -> Plan:
         if request.label
         else None,
         Segments.of(request.by, total) if request.by else None,
-        sign=1 if decision or request.favorable.lower() == "high" else -1,
+        sign=1 if decision or str(request.favorable).lower() == "high" else -1,
     )
     if request.label and request.label_favorable is None:
         weights, squares = total(_decisions_by_label, plan)
@@ -71,7 +74,8 @@ def make_plan(request: Request, table: Table, total: Total) -> Plan:
         return plan
     cells, sums = total(plan.second_look, sets)
     plan = replace(
-        plan, crossings={some: one.values.to_numpy() for some, one in zip(sets, cells, strict=True)}
+        plan,
+        crossings={some: seen.values.to_numpy() for some, seen in zip(sets, cells, strict=True)},
     )
     return _with_scores(plan, sums, total) if request.score else plan
 

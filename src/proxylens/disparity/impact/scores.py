@@ -1,66 +1,27 @@
 """The tables that need more than the decisions: scores, true outcomes, and New York's audit."""
 
 from math import nan
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from proxylens.comparisons.ratios import Row, Yardstick, compare, comparisons, rates_of
-from proxylens.comparisons.references import highest
+from proxylens.comparisons.ratios import Yardstick, compare, count_of_tests, rates_of
+from proxylens.comparisons.references import reference_of_rates
 from proxylens.disparity.impact.counts import Counts, Plan
 from proxylens.groups import Groups
 from proxylens.groups.estimated import Regressed
+from proxylens.results.impact import ErrorRates, NycRow, ScoreGap, SweepRatio
+from proxylens.results.record import Scope
 
-SCORE_COLUMNS = (
-    "protected",
-    "group",
-    "mean",
-    "above_median",
-    "above_median_ratio",
-    "standardised_difference",
-    "effective_n",
-    "reference",
-    "gap",
-    "gap_low",
-    "gap_high",
-    "p_value",
-    "mean_ratio",
-)
-SWEEP_COLUMNS = (
-    "cutoff",
-    "overall_rate",
-    "protected",
-    "group",
-    "rate",
-    "ratio",
-    "ratio_low",
-    "ratio_high",
-    "status",
-    "reference",
-    "n",
-    "effective_n",
-)
-ERROR_COLUMNS = (
-    "protected",
-    "group",
-    "n",
-    "accuracy",
-    "false_negative_rate",
-    "false_positive_rate",
-    "precision",
-    "effective_n",
-)
-NYC_COLUMNS = ("table", "category", "applicants", "selected", "rate", "impact_ratio", "note")
 NYC_SMALL_SHARE = 0.02
 
 
-def score_rows(groups: Groups, counts: Counts, plan: Plan, named: int | None) -> list[Row]:
+def score_rows(groups: Groups, counts: Counts, plan: Plan, named: int | None) -> list[ScoreGap]:
     """Each group's mean score and share above the median, against the reference group's."""
     assert counts.above_median is not None
     assert counts.moments is not None
     rates = rates_of(counts.above_median)
-    reference = highest(counts.outcome.rates) if named is None else named
+    reference = reference_of_rates(counts.outcome.rates, named)
     n, size = np.array([[rate.n, rate.effective] for rate in rates], float).T
     with np.errstate(all="ignore"):
         mean = counts.moments[0] / n
@@ -78,59 +39,80 @@ def score_rows(groups: Groups, counts: Counts, plan: Plan, named: int | None) ->
         margin, p_value = stdtrit(freedom, 0.975) * error, 2 * stdtr(freedom, -np.abs(gap) / error)
         margin[reference], p_value[reference] = 0, 1
         of_means = means / means[reference] if (means[n > 0] > 0).all() else means * nan
-    tests = comparisons(int(np.count_nonzero(n)), named is not None)
-    columns: dict[str, Any] = {
-        "mean": means,
-        "above_median": [rate.value for rate in rates],
-        "above_median_ratio": ratio,
-        "standardised_difference": difference,
-        "effective_n": size,
-        "gap": gap,
-        "gap_low": gap - margin,
-        "gap_high": gap + margin,
-        "p_value": (p_value * tests).clip(max=1),
-        "mean_ratio": of_means,
-    }
-    if counts.score_products is not None:
-        regressed = Regressed.of(counts.score_products).means
-        columns["gap_regressed"] = regressed - regressed[reference]
+    tests = count_of_tests(int(np.count_nonzero(n)), named is not None)
+    products = counts.score_products
+    regressed = None if products is None else Regressed.of(products).means
     return [
-        {"protected": groups.name, "group": groups.labels[i], "reference": groups.labels[reference]}
-        | {name: float(values[i]) for name, values in columns.items()}
+        ScoreGap(
+            protected=groups.name,
+            group=groups.labels[i],
+            reference=groups.labels[reference],
+            mean=means[i],
+            above_median=rates[i].value,
+            above_median_ratio=ratio[i],
+            standardised_difference=difference[i],
+            effective_n=size[i],
+            gap=gap[i],
+            gap_low=gap[i] - margin[i],
+            gap_high=gap[i] + margin[i],
+            p_value=np.minimum(p_value[i] * tests, 1.0),
+            mean_ratio=of_means[i],
+            gap_regressed=None if regressed is None else regressed[i] - regressed[reference],
+        )
         for i in np.flatnonzero(n)
     ]
 
 
-def sweep_rows(groups: Groups, counts: Counts, plan: Plan, yardstick: Yardstick) -> list[Row]:
+def sweep_rows(
+    groups: Groups, counts: Counts, plan: Plan, yardstick: Yardstick
+) -> list[SweepRatio]:
     """The comparison at each cut-off that selects another twentieth of people."""
     rows = []
-    for cutoff, own in zip(plan.cutoffs, counts.sweep, strict=True):
-        rates = own.rates
+    for cutoff, selection in zip(plan.cutoffs, counts.sweep, strict=True):
+        rates = selection.rates
         overall = sum(rate.selected for rate in rates) / (sum(rate.n for rate in rates) or nan)
         rows += [
-            row | {"cutoff": cutoff, "overall_rate": overall}
-            for row in compare(groups, rates, yardstick, own.regressed)
+            SweepRatio(
+                cutoff=cutoff,
+                overall_rate=overall,
+                protected=row.protected,
+                group=row.group,
+                reference=row.reference,
+                rate=row.rate,
+                ratio=row.ratio,
+                ratio_low=row.ratio_low,
+                ratio_high=row.ratio_high,
+                status=row.status,
+                n=row.n,
+                effective_n=row.effective_n,
+                regressed=row.regressed,
+            )
+            for row in compare(groups, rates, yardstick, selection.regressed)
         ]
     return rows
 
 
-def error_rows(groups: Groups, counts: Counts) -> list[Row]:
+def error_rows(groups: Groups, counts: Counts, scope: Scope) -> list[ErrorRates]:
     """Positive means favorable: a false negative is someone wrongly denied."""
     columns = map(rates_of, counts.errors)
     return [
-        dict(
-            zip(
-                ERROR_COLUMNS,
-                (groups.name, label, rates[0].n, *(r.value for r in rates), rates[0].effective),
-                strict=True,
-            )
+        ErrorRates(
+            protected=groups.name,
+            group=label,
+            scope=scope,
+            n=right.n,
+            accuracy=right.value,
+            false_negative_rate=denied.value,
+            false_positive_rate=granted.value,
+            precision=deserving.value,
+            effective_n=right.effective,
         )
-        for label, *rates in zip(groups.labels, *columns, strict=True)
-        if rates[0].n
+        for label, right, denied, granted, deserving in zip(groups.labels, *columns, strict=True)
+        if right.n
     ]
 
 
-def nyc_rows(groups: Groups, tallied: Counts) -> list[Row]:
+def nyc_rows(groups: Groups, tallied: Counts) -> list[NycRow]:
     """One table of the bias audit in 6 RCNY 5-301. Its reference is the highest rate that counts."""
     rates, unknown = tallied.outcome.rates, tallied.ungrouped
     total = sum(rate.n for rate in rates) + unknown
@@ -138,12 +120,28 @@ def nyc_rows(groups: Groups, tallied: Counts) -> list[Row]:
     top = max(
         (rate.value for rate, counts in zip(rates, counted, strict=True) if counts), default=0
     )
-    rows: list[tuple[object, ...]] = []
+    rows = []
     for label, rate, counts in zip(groups.labels, rates, counted, strict=True):
         note = "" if top else "undefined: nobody was selected"
         note = note if counts else "under 2% of the data: left out of the ratios"
         rows.append(
-            (label, rate.n, rate.selected, rate.value, nan if note else rate.value / top, note)
+            NycRow(
+                table=groups.name,
+                category=label,
+                applicants=rate.n,
+                selected=rate.selected,
+                rate=rate.value,
+                impact_ratio=nan if note else rate.value / top,
+                note=note,
+            )
         )
-    rows.append(("unknown", unknown, None, nan, nan, "in an unknown category: not in the rates"))
-    return [dict(zip(NYC_COLUMNS, (groups.name, *row), strict=True)) for row in rows]
+    ungrouped = NycRow(
+        table=groups.name,
+        category="unknown",
+        applicants=unknown if isinstance(total, int) else float(unknown),
+        selected=None,
+        rate=nan,
+        impact_ratio=nan,
+        note="in an unknown category: not in the rates",
+    )
+    return [*rows, ungrouped]

@@ -28,7 +28,7 @@ class Totals:
         `categories` are the columns that say whom a row counts.
         """
         applied, chosen = (
-            amounts(table, one, "counts") for one in (self.applicants, self.selected)
+            amounts(table, name, "counts") for name in (self.applicants, self.selected)
         )
         if (chosen > applied).any():
             raise InputError(

@@ -1,36 +1,63 @@
 """`indirect_influence`: the gradient feature audit of Adler et al., for anything that predicts."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from proxylens.disparity.accounting import account, left_out_notes
-from proxylens.disparity.indirect.metrics import Metric, read_label, scorer
 from proxylens.disparity.indirect.obscuring import Bins, Obscurer
-from proxylens.disparity.indirect.result import CURVE_COLUMNS, TABLE_COLUMNS, IndirectInfluence
 from proxylens.disparity.orders import ordered_columns
-from proxylens.errors import InputError, check_seed, quote
+from proxylens.disparity.outcomes import account, left_out_notes
+from proxylens.errors import InputError, check_seed, listing, quote
 from proxylens.files import PathLike, file_hash, paths_among
 from proxylens.formats import ModelOptions
 from proxylens.formats.black_box import BlackBox
-from proxylens.measures.labels import Labels
+from proxylens.measures.labels import Labels, runs_against
 from proxylens.options import takes
 from proxylens.policy import reviewed, unused_notes
 from proxylens.privacy import Census
-from proxylens.tables import Column
+from proxylens.program.task import DIRECTIONS
+from proxylens.results.audit import ModelRecord
+from proxylens.results.data import (
+    FeatureInfluence,
+    InfluenceCurvePoint,
+    InfluenceSettings,
+    InfluenceSummary,
+)
+from proxylens.results.entries import plain
+from proxylens.results.result import Entry, Frame, Result
+from proxylens.tables import Column, Spellings, is_number, numbers
+from proxylens.tables.labels import common_listing
+from proxylens.text import Text, say
 from proxylens.threads import ordered_map
+
+Metric = Callable[[np.ndarray, np.ndarray], float]
+_MOST_CLASSES = 50
+
+
+class IndirectInfluence(Result[InfluenceSummary]):
+    """How much a model's score falls when a feature, and every trace of it, is hidden.
+
+    table: for each feature, the fall when it is obscured in all columns (`indirect`), when it
+        alone is shuffled (`direct`), and when a shuffled copy is obscured (`noise_floor`).
+    curves: the score at each level of obscuring. baseline: the score with nothing hidden.
+    """
+
+    verdict = Entry[None]()
+    baseline = Entry[float]()
+    table = Frame[pd.DataFrame]()
+    curves = Frame[pd.DataFrame]()
 
 
 @takes(ModelOptions)
 def indirect_influence(
-    model: Any,
-    data: Any,
+    model: object,
+    data: object,
     label: str | None = None,
     *,
-    favorable: Any = None,
-    label_favorable: Any = None,
+    favorable: object = None,
+    label_favorable: object = None,
     policy: PathLike | None = None,
     columns: Sequence[str] | None = None,
     metric: str | Metric = "accuracy",
@@ -43,7 +70,7 @@ def indirect_influence(
     """Measure how much a model relies on each column, directly or through other columns.
 
     Args:
-        model: Anything with `predict`, a function from a DataFrame to decisions, or a model file.
+        model: objectthing with `predict`, a function from a DataFrame to decisions, or a model file.
         data: A pandas, polars or Arrow table, or the path of a CSV, Parquet or xlsx file.
         label: The column of true outcomes. Without one, the score is agreement with the model.
         favorable, label_favorable: As for `audit`. Together they say how to read the label.
@@ -70,23 +97,25 @@ def indirect_influence(
     given, labels = ModelOptions(**merged), Labels(label, None, label_favorable, favorable)
     box = BlackBox(model, given)
     table = box.load(data, [Column(name) for name in (*chosen, label) if name], label)
-    frame, own = table.frame, box.predict(table.frame)
+    frame, predictions = table.frame, box.predict(table.frame)
     doubts = box.doubts(table)
-    if own.ndim == 1 and len(pd.unique(own)) == 1:
+    if predictions.ndim == 1 and len(pd.unique(predictions)) == 1:
         raise InputError(
             "The model gives every row the same decision, so no column can show influence."
             + "".join(f" {doubt}" for doubt in doubts[:1])
         )
-    truth, label_notes = read_label(labels, frame, own) if label else (pd.Series(list(own)), [])
-    score = scorer(metric, truth, own, label)
-    baseline, steps = score(own), [step / levels for step in range(1, levels + 1)]
+    truth, label_notes = (
+        _read_label(labels, frame, predictions) if label else (pd.Series(list(predictions)), [])
+    )
+    score = _scorer(metric, truth, predictions, label)
+    baseline, steps = score(predictions), [step / levels for step in range(1, levels + 1)]
     obscurer = Obscurer(box, frame, score, bins, seed)
     audited = chosen or [
         name for name in frame if name not in table.aliases([label] if label else [])
     ]
     ordered, notes = ordered_columns(table, audited, given.missing_elsewhere)
-    left_out = {"no label": int(truth.isna().sum())}
-    notes += [*doubts, *left_out_notes(left_out, "left out of the score")]
+    left_out = {say("no label"): int(truth.isna().sum())}
+    notes += [*doubts, *left_out_notes(left_out, say("left out of the score"))]
     notes += label_notes + unused_notes(
         policy, ["weights", "threshold", "offset", "exposure", "by"]
     )
@@ -99,34 +128,106 @@ def indirect_influence(
         quiet=True,
     )
     for name, (curve, shuffled, placebo) in zip(audited, results, strict=True):
-        falls = baseline - curve[-1], baseline - shuffled, abs(baseline - placebo)
-        rows.append(dict(zip(TABLE_COLUMNS, (name, *falls), strict=True)))
+        rows.append(
+            FeatureInfluence(
+                feature=name,
+                indirect=baseline - curve[-1],
+                direct=baseline - shuffled,
+                noise_floor=abs(baseline - placebo),
+            )
+        )
         curves += [
-            dict(zip(CURVE_COLUMNS, (name, *point), strict=True))
-            for point in zip([0.0, *steps], [baseline, *curve], strict=True)
+            InfluenceCurvePoint(feature=name, level=level, score=reached)
+            for level, reached in zip([0.0, *steps], [baseline, *curve], strict=True)
         ]
     measure = (
         getattr(metric, "__name__", str(metric)) if label or metric != "accuracy" else "agreement"
     )
-    facts = {
-        "baseline": baseline,
-        "census": Census.of(table),
-        "model": {
-            "file": next((Path(p).name for p in paths_among(model)), None),
-            "sha256": next(map(file_hash, paths_among(model)), None),
-            "type": box.kind,
-            "columns": box.inputs,
-        },
-        "data": table.summary(),
-        "rows": account(len(frame), left_out),
-        "settings": {
-            "label": label,
-            "label_favorable": label_favorable,
-            "metric": measure,
-            "levels": levels,
-            "bins": bins,
-            "seed": seed,
-        },
-        "notes": [*table.notes, *notes],
-    }
-    return IndirectInfluence(rows, curves, facts, paths_among(model, data, policy))
+    summary = InfluenceSummary(
+        baseline=baseline,
+        census=Census.of(table),
+        model=ModelRecord(
+            file=next((path.name for path in paths_among(model)), None),
+            sha256=next(map(file_hash, paths_among(model)), None),
+            type=box.kind,
+            columns=tuple(box.inputs),
+        ),
+        data=table.record,
+        rows=account(len(frame), left_out),
+        settings=InfluenceSettings(
+            label=label,
+            label_favorable=plain(label_favorable),
+            metric=measure,
+            levels=levels,
+            bins=bins,
+            seed=seed,
+        ),
+        notes=(*table.notes, *notes),
+        table=tuple(sorted(rows, key=lambda row: -row.indirect)),
+        curves=tuple(curves),
+    )
+    return IndirectInfluence(summary, paths_among(model, data, policy))
+
+
+def _read_label(
+    labels: Labels, frame: pd.DataFrame, predictions: np.ndarray
+) -> tuple[pd.Series, list[Text]]:
+    """The label in the spelling of the model's `predictions`, and `Labels.direction_notes`."""
+    decisions, distinct = pd.factorize(
+        predictions.argmax(axis=1) if predictions.ndim > 1 else predictions
+    )
+    by_amount = len(distinct) > _MOST_CLASSES or Spellings(DIRECTIONS).find(labels.favorable)
+    outcomes = () if by_amount and predictions.dtype.kind in "fiu" else tuple(distinct.tolist())
+    labels.require_favorable(outcomes, frame)
+    values, spellings = labels.spelt_as(outcomes, frame), Spellings(outcomes)
+    if outcomes:
+        indices = {outcome: i for i, outcome in enumerate(outcomes[:_MOST_CLASSES])}
+        found = {value: indices.get(spellings.find(value)) for value in values.dropna().unique()}
+        truth = values.astype(object).map(found).to_numpy(float)
+        scores = [(decisions == i) * 1.0 for i in indices.values()]
+    else:
+        truth = numbers(values) if is_number(values) else np.full(len(predictions), np.nan)
+        scores = [distinct[decisions]]
+    return values, labels.direction_notes(runs_against(scores, truth, np.ones(len(predictions))))
+
+
+def _scorer(
+    metric: str | Metric, truth: pd.Series, predictions: np.ndarray, label: str | None
+) -> Callable[[np.ndarray], float]:
+    """A function from predictions to their score. `predictions` are the model's, with one for each row."""
+    known = truth.notna().to_numpy()
+    if not known.any():
+        raise InputError(f"The label {quote(label)} is empty.")
+    if callable(metric):
+        return lambda predicted: float(metric(truth.to_numpy()[known], predicted[known]))
+    if metric not in ("accuracy", "balanced_accuracy"):
+        raise InputError(
+            f'metric={quote(metric)} is not "accuracy", "balanced_accuracy" or a function.'
+        )
+    if predictions.ndim > 1 or len(outputs := pd.unique(predictions)) > _MOST_CLASSES:
+        raise InputError(
+            "The model gives scores and not decisions. Cut them in a "
+            "function, or give a metric that takes scores."
+        )
+    codes, classes = pd.factorize(truth[known])
+    spellings, position = (
+        Spellings(classes.tolist()),
+        {value: i for i, value in enumerate(classes.tolist())},
+    )
+    if any(spellings.find(value) is None for value in outputs.tolist()):
+        raise InputError(
+            f"The model predicts {listing(outputs.tolist())}, but the label {quote(label)} has the values "
+            f"{common_listing(classes.tolist(), np.bincount(codes))}. Give --favorable and "
+            "--label-favorable; or, if the model stores no class names, give them with --classes."
+        )
+    sizes = np.bincount(codes)
+    weights = 1 / sizes[codes] if metric == "balanced_accuracy" else None
+
+    def score(predicted: np.ndarray) -> float:
+        found, distinct = pd.factorize(predicted[known])
+        guesses = np.array(
+            [*(position.get(spellings.find(value), -1) for value in distinct.tolist()), -1]
+        )
+        return float(np.average(guesses[found] == codes, weights=weights))
+
+    return score

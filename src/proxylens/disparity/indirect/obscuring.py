@@ -1,10 +1,11 @@
 """Hiding one column, and its traces in all the others, from a model."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 
 from proxylens.disparity.table_repair import FittedColumn, is_ordered, is_plain_number
 from proxylens.formats.black_box import BlackBox
@@ -54,7 +55,7 @@ class Obscurer:
         self._order = np.random.default_rng(seed).permutation(len(frame))
         self._coin = np.random.default_rng([seed, 1]).random(len(frame))
 
-    def score(self, changes: dict[str, Any]) -> float:
+    def score(self, changes: Mapping[str, pd.Series | ExtensionArray]) -> float:
         columns = {
             name: changes[name] if name in changes else self._frame[name]
             for name in self._box.inputs
@@ -83,11 +84,11 @@ class Obscurer:
 
     def _partly(
         self, name: str, full: pd.Series, smooth: bool, levels: Sequence[float]
-    ) -> Iterator[Any]:
+    ) -> Iterator[ExtensionArray]:
         """The column at each level: that share of the way, or that share of the rows in full."""
         old = self._frame[name]
         both, rows = pd.concat([old, full]).array, np.arange(len(old))
-        start, end = (numbers(one) for one in (old, full)) if smooth else (None, None)
+        start, end = (numbers(values) for values in (old, full)) if smooth else (None, None)
         for level in levels:
             picked = both.take(np.where(self._coin < level, rows + len(old), rows))
             if start is not None and end is not None and level < 1:
@@ -107,8 +108,8 @@ class Obscurer:
         """
         feature = str(ordered.name)
         values, binned = self._frame[feature], bins_of(ordered, self._bins)
-        own = {feature: (values.iloc[self._order].reset_index(drop=True), False)}
-        full = self._obscured(feature, binned) | own
+        shuffled = {feature: (values.iloc[self._order].reset_index(drop=True), False)}
+        full = self._obscured(feature, binned) | shuffled
         steps = zip(
             *(self._partly(name, *pair, levels) for name, pair in full.items()), strict=True
         )
@@ -116,7 +117,7 @@ class Obscurer:
         placebo = self._obscured(feature, binned[self._order])
         return (
             curve,
-            self.score({feature: own[feature][0]}),
+            self.score({feature: shuffled[feature][0]}),
             self.score({name: pair[0] for name, pair in placebo.items()}),
         )
 

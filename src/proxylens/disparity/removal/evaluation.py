@@ -2,11 +2,10 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -16,15 +15,15 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 from sklearn.svm import LinearSVC
 
-from proxylens.comparisons.ratios import Row
+from proxylens.comparisons.references import reference_of_gaps
 from proxylens.disparity.guessing import Guesser, balanced_error
 from proxylens.disparity.outcomes import outcome_in
-from proxylens.disparity.removal.result import TABLES
 from proxylens.disparity.remover import DisparateImpactRemover
 from proxylens.disparity.table_repair import is_plain_number
 from proxylens.errors import InputError
 from proxylens.groups import Population, enough, outcome_strata
 from proxylens.progress import track
+from proxylens.results.data import ColumnMovement, Guessing, RepairCurvePoint
 from proxylens.tables import numbers
 
 LEVELS = tuple(step / 10 for step in range(11))
@@ -32,7 +31,7 @@ _GUESSED_GROUPS = 5
 _CURVE_ROWS = 50_000
 
 
-def movement(before: pd.DataFrame, after: pd.DataFrame) -> list[Row]:
+def movement(before: pd.DataFrame, after: pd.DataFrame) -> list[ColumnMovement]:
     """For each column, the share of rows that changed, and how far numbers moved."""
     rows = []
     for name in before:
@@ -41,33 +40,39 @@ def movement(before: pd.DataFrame, after: pd.DataFrame) -> list[Row]:
         if is_plain_number(old) and old.notna().any():
             shift, spread = np.nanmean(np.abs(numbers(new) - numbers(old))), np.nanstd(numbers(old))
         changed = float((old.notna() & (old.astype(object) != new.astype(object))).mean())
-        values = name, changed, float(shift), float(shift / spread) if spread else np.nan
-        rows.append(dict(zip(TABLES["movement"], values, strict=True)))
+        rows.append(
+            ColumnMovement(
+                column=name,
+                changed=changed,
+                mean_shift=float(shift),
+                mean_shift_in_deviations=float(shift / spread) if spread else np.nan,
+            )
+        )
     return rows
 
 
 def guessing(
     before: pd.DataFrame, after: pd.DataFrame, population: Population, seed: int
-) -> list[Row]:
+) -> list[Guessing]:
     """Boosted trees' balanced error for the larger groups, each against the largest."""
     sizes = population.sizes[:-1]
-    largest, *others = np.argsort(-sizes, kind="stable").tolist()
+    largest = reference_of_gaps(sizes, None)
+    others = [group for group in np.argsort(-sizes, kind="stable").tolist() if group != largest]
     rows = []
     for group in track(
         [g for g in others[:_GUESSED_GROUPS] if sizes[g] >= 10], "Guessing the group"
     ):
         masks = population.members(group), population.members(largest)
-        errors = (
+        ber_before, ber_after = (
             balanced_error(Guesser(frame, *masks, seed).boosted_trees())
             for frame in (before, after)
         )
         rows.append(
-            dict(
-                zip(
-                    TABLES["guessing"],
-                    (population.labels[group], population.labels[largest], *errors),
-                    strict=True,
-                )
+            Guessing(
+                group=population.labels[group],
+                reference=population.labels[largest],
+                ber_before=ber_before,
+                ber_after=ber_after,
             )
         )
     return rows
@@ -78,10 +83,10 @@ def curves(
     frame: pd.DataFrame,
     population: Population,
     label: str,
-    favorable: Any,
+    favorable: object,
     levels: Sequence[float] = LEVELS,
-    unfavorable: Any = None,
-) -> list[Row]:
+    unfavorable: object = None,
+) -> list[RepairCurvePoint]:
     """The paper's experiment: repair, train, and measure the ratio and 1 - BER on other rows.
 
     The ratio is that of the group that fares worst without repair to the one that fares best, so
@@ -124,19 +129,14 @@ def curves(
     for (name, level), mean in sorted(means.items()):
         start = means[name, levels[0]][1:]
         low, high = mean[1:][np.nanargmin(start)], mean[1:][np.nanargmax(start)]
+        ratio = float(low / high) if high else np.nan
         found.append(
-            dict(
-                zip(
-                    TABLES["curves"],
-                    (name, level, float(low / high) if high else np.nan, float(mean[0])),
-                    strict=True,
-                )
-            )
+            RepairCurvePoint(classifier=name, level=level, ratio=ratio, utility=float(mean[0]))
         )
     return found
 
 
-def _classifiers() -> dict[str, Any]:
+def _classifiers() -> dict[str, BaseEstimator]:
     return {
         "logistic regression": LogisticRegression(class_weight="balanced", max_iter=300),
         "SVM": LinearSVC(class_weight="balanced", dual=False),

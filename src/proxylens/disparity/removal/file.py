@@ -1,17 +1,16 @@
 """Repairing a data file, and leaving the columns that are not repaired as they were written."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow.parquet
 
-from proxylens.disparity.accounting import account, left_out_notes
-from proxylens.disparity.outcomes import outcome_in
+from proxylens.disparity.outcomes import account, left_out_notes, outcome_in
 from proxylens.disparity.removal import evaluation
-from proxylens.disparity.removal.result import DataRepair
-from proxylens.disparity.removal.stored_numbers import for_repair
+from proxylens.disparity.removal.conversions import for_repair
 from proxylens.disparity.remover import DisparateImpactRemover
 from proxylens.errors import InputError, listing, quote
 from proxylens.folders import is_pattern
@@ -23,12 +22,29 @@ from proxylens.groups import (
     read_population,
 )
 from proxylens.privacy import Census
+from proxylens.results.data import DataRepairSummary, RepairCurvePoint
 from proxylens.results.record import FileRecord
+from proxylens.results.result import Entry, Frame, Result, Sentences
 from proxylens.tables import Column, Table, is_number, load_table, numbers
 from proxylens.tables.numerals import CELL_ERRORS
 from proxylens.tables.parquet import PARQUET_SUFFIXES
 from proxylens.tables.spellings import listed, listed_text
 from proxylens.tables.write import is_delimited, write_table
+from proxylens.text import Text, column_name, public, run_on, say
+
+
+class DataRepair(Result[DataRepairSummary]):
+    """How far each column moved, how well the group can still be guessed, and what that costs."""
+
+    verdict = Entry[None]()
+    notes = Sentences()
+    movement = Frame[pd.DataFrame]()
+    guessing = Frame[pd.DataFrame]()
+    curves = Frame[pd.DataFrame]()
+
+    def record(self, written: FileRecord) -> None:
+        """Name the repaired table, with its hash, in the record."""
+        self._whole = replace(self._whole, written=written)
 
 
 class RepairedFile:
@@ -37,6 +53,7 @@ class RepairedFile:
     def __init__(
         self, remover: DisparateImpactRemover, path: Path, label: str | None, encoding: str
     ) -> None:
+        """Read the file and repair it in memory. Nothing is written yet."""
         self._remover, self._path, self._label, self._encoding = remover, path, label, encoding
         if path.is_dir() or is_pattern(path):
             raise InputError(
@@ -52,11 +69,11 @@ class RepairedFile:
         ]
         known = [
             Column(
-                one.name,
-                "any" if one.categories is None else "category",
-                tuple(one.categories or ()),
+                column.name,
+                "any" if column.categories is None else "category",
+                tuple(column.categories or ()),
             )
-            for one in fitted or ()
+            for column in fitted or ()
         ]
         self._missing = listed_text(remover.missing)
         grouping = attribute_columns(self._names, path, encoding)
@@ -64,7 +81,9 @@ class RepairedFile:
         self._notes = [*self._table.notes, *self._table.doubts_about(c.name for c in grouping)]
         frame = self._table.frame.copy(deep=False)
         # Numbers in text are read here and not by the remover, so that an error can name its line.
-        numeric: dict[str, bool | None] = {one.name: one.categories is None for one in fitted or ()}
+        numeric: dict[str, bool | None] = {
+            column.name: column.categories is None for column in fitted or ()
+        }
         if fitted is None:
             left = self._table.aliases(column.name for column in [*grouping, *named])
             numeric = {name: None for name in frame if name not in {*left, *_index_columns(path)}}
@@ -93,8 +112,10 @@ class RepairedFile:
             raise InputError("Every column is protected or kept, so there is nothing to repair.")
         self._after = remover.transform(self._frame)
 
-    def _load(self, columns: list[Column], **options: Any) -> Table:
-        return load_table(self._path, columns, encoding=self._encoding, everything=True, **options)
+    def _load(self, columns: list[Column], missing: Sequence[str] | None = None) -> Table:
+        return load_table(
+            self._path, columns, encoding=self._encoding, everything=True, missing=missing
+        )
 
     def write(self, output: Path) -> FileRecord:
         stored, columns = self._stored(), {}
@@ -137,7 +158,7 @@ class RepairedFile:
         moved = values != self._frame[name]
         return values.mask(moved, values[moved].map(lambda number: float(f"{number:.15g}")))
 
-    def report(self, favorable: Any, unfavorable: Any = None) -> DataRepair:
+    def report(self, favorable: object, unfavorable: object = None) -> DataRepair:
         """With `favorable`, the report has the fairness and utility curves."""
         remover, table = self._remover, self._table
         before, after = self._frame[self._repaired], self._after[self._repaired]
@@ -146,50 +167,55 @@ class RepairedFile:
             for name in self._names
         ]
         population = intersection(populations) if len(populations) > 1 else populations[0]
-        tables = {
-            "movement": evaluation.movement(before, after),
-            "guessing": evaluation.guessing(before, after, population, remover.random_state),
-        }
-        notes = [*self._notes, *(note for one in populations for note in one.notes)]
+        movement = evaluation.movement(before, after)
+        guessing = evaluation.guessing(before, after, population, remover.random_state)
+        curves: list[RepairCurvePoint] = []
+        notes = [*self._notes, *(note for attribute in populations for note in attribute.notes)]
         if favorable is not None and self._label:
-            tables["curves"] = evaluation.curves(
+            curves = evaluation.curves(
                 remover, self._frame, population, self._label, favorable, unfavorable=unfavorable
             )
             outcome = outcome_in(self._frame[self._label], favorable, unfavorable)
             notes += outcome.notes()
-            notes += left_out_notes(outcome.left_out("label"), "left out of the sweep")
-        changed = any(row["changed"] for row in tables["movement"])
+            notes += left_out_notes(outcome.left_out(say("label")), say("left out of the sweep"))
+        changed = any(row.changed for row in movement)
         if not changed:
-            notes.insert(0, "Nothing was changed: every cell has the value that it had.")
+            notes.insert(0, say("Nothing was changed: every cell has the value that it had."))
         left_out = self._unrepaired(populations)
-        notes += left_out_notes(left_out, "left as they are")
+        notes += left_out_notes(left_out, say("left as they are"))
         if remover.small_groups_:
-            notes.append(
-                f"Too few rows to repair, so left as they are: {listing(remover.small_groups_)}."
-            )
+            small = public(listing(remover.small_groups_))
+            notes.append(say("Too few rows to repair, so left as they are: {}.", small))
         if not remover.keep:
             notes.append(
-                "No --label or --keep was given, so every other column "
-                "was repaired, an outcome or an id included."
+                say(
+                    "No --label or --keep was given, so every other column "
+                    "was repaired, an outcome or an id included."
+                )
             )
-        if others := [name for name in self._frame if name not in self._repaired]:
-            notes.append(f"Left as they are: {', '.join(map(quote, others))}.")
+        if others := [column_name(name) for name in self._frame if name not in self._repaired]:
+            notes.append(say("Left as they are: {}.", run_on(others, ", ")))
         settings = {
             key: value for key, value in remover.get_params().items() if key != "drop_protected"
         }
-        facts = {
-            "changed": changed,
-            "census": Census.of(table, populations),
-            "data": table.summary(),
-            "rows": account(len(before), left_out),
-        }
-        return DataRepair(tables, facts | {"settings": settings, "notes": notes}, (self._path,))
+        summary = DataRepairSummary(
+            changed=changed,
+            census=Census.of(table, populations),
+            data=table.record,
+            rows=account(len(before), left_out),
+            settings=settings,
+            notes=tuple(notes),
+            movement=tuple(movement),
+            guessing=tuple(guessing),
+            curves=tuple(curves),
+        )
+        return DataRepair(summary, [self._path])
 
-    def _unrepaired(self, populations: list[Population]) -> dict[str, int]:
+    def _unrepaired(self, populations: list[Population]) -> dict[Text, int]:
         """The rows that are written as they were, by reason."""
-        grouped = np.all([one.grouped for one in populations], axis=0)
+        grouped = np.all([population.grouped for population in populations], axis=0)
         small = grouped & ~self._remover.repairs(self._frame)
-        return {"no group": int((~grouped).sum()), "too small a group": int(small.sum())}
+        return {say("no group"): int((~grouped).sum()), say("too small a group"): int(small.sum())}
 
 
 def _with_gaps_spelt(values: pd.Series, stored: pd.Series, output: Path) -> pd.Series:
