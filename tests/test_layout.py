@@ -8,14 +8,16 @@ import proxylens
 
 SOURCE = Path(proxylens.__file__).parent
 MODULES = {path.relative_to(SOURCE): path.read_text() for path in SOURCE.rglob("*.py")}
+LOAD_THE_REPORT = ("results/result.py", "proxies/baseline.py")
+"""Inside a function: to draw a result, and to read a stored one."""
 
 
 def package_of(path):
     return path.parts[0].removesuffix(".py")
 
 
-def imports_of(text):
-    for node in ast.walk(ast.parse(text)):
+def imports_of(text, walk=ast.walk):
+    for node in walk(ast.parse(text)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -40,9 +42,21 @@ def test_each_package_imports_only_those_above_it():
         for name in imports_of(text)
         if package_of(path) in order
         and name.startswith("proxylens.")
+        and not (name.startswith("proxylens.report.") and str(path) in LOAD_THE_REPORT)
         and name.split(".")[1] in order[order.index(package_of(path)) + 1 :]
     ]
     assert upward == []
+
+
+def test_only_the_command_line_imports_the_report_at_the_top_of_a_file():
+    importers = {
+        package_of(path)
+        for path, text in MODULES.items()
+        if any(
+            name.startswith("proxylens.report") for name in imports_of(text, ast.iter_child_nodes)
+        )
+    }
+    assert importers == {"report", "cli"}
 
 
 def test_only_the_kernels_are_compiled():

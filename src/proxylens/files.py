@@ -4,11 +4,12 @@ import fnmatch
 import hashlib
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from proxylens.errors import InputError
 from proxylens.folders import files_at, is_pattern, root_of
-from proxylens.results.record import FileRecord
+from proxylens.privacy import Public
 from proxylens.staging import Output, submit
 
 PathLike = str | os.PathLike[str]
@@ -95,6 +96,14 @@ def _check_not_input(target: Path, given: list[Path]) -> None:
                 f"The output {target} is in the folder of the data, and would be taken for data "
                 "next time. Choose another folder."
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileRecord:
+    """A file that was written."""
+
+    file: Public[str]
+    sha256: Public[str]
 
 
 def write_whole(

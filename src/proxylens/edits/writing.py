@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proxylens.errors import InputError
-from proxylens.files import PathLike, check_output, write_whole
+from proxylens.files import FileRecord, PathLike, check_output, write_whole
 from proxylens.formats import OpenModel
 from proxylens.formats.storage import round_trip
 from proxylens.program import Program, Run
 from proxylens.proxies.auditor import Auditor, Examination
-from proxylens.results.record import FileRecord
 
 _ROWS_CHECKED_SINGLY = 25
 

@@ -108,15 +108,14 @@ def frame_of(rows: Sequence[Row], row_type: type[Row], first: Sequence[str] = ()
         return pd.DataFrame(np.empty((0, len(names))), columns=names, dtype=object)
 
     def column(name: str) -> pd.Series:
-        # A group such as 1 must not turn into 1.0 beside a missing one.
-        kinds = declared[name].kinds if name in declared else ()
-        as_given = (
-            name == "segment"
-            or (name == "selected" and NoneType in kinds)
-            or bool in kinds[1:]
-            or (NoneType in kinds and float not in kinds)
+        # A group such as 1 must not turn into 1.0 beside a missing one, nor None into NaN.
+        cells = [_cell(row[name]) for row in table]
+        kinds = declared[name].kinds if name in declared else (float,)
+        is_label = name == "segment" or {str, int} <= set(kinds)
+        has_none = any(cell is None for cell in cells) and (
+            float not in kinds or name == "selected"
         )
-        return pd.Series([_cell(row[name]) for row in table], dtype=object if as_given else None)
+        return pd.Series(cells, dtype=object if is_label or has_none else None)
 
     return pd.DataFrame({name: column(name) for name in names})
 

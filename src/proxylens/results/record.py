@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Annotated, Literal, TypeVar
 
+from proxylens.files import FileRecord
 from proxylens.privacy import Census, Private, Public
 from proxylens.text import Label, Text, public, say
 
@@ -48,14 +49,6 @@ def scope_text(scope: Scope) -> Text:
 class DataRecord:
     file: Public[str | None]
     rows: Public[int]
-    sha256: Public[str]
-
-
-@dataclass(frozen=True, kw_only=True)
-class FileRecord:
-    """A file that was written."""
-
-    file: Public[str]
     sha256: Public[str]
 
 

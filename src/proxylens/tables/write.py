@@ -10,8 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from proxylens.errors import InputError
-from proxylens.files import PathLike, write_whole
-from proxylens.results.record import FileRecord
+from proxylens.files import FileRecord, PathLike, write_whole
 from proxylens.tables.parquet import PARQUET_SUFFIXES
 from proxylens.tables.raw import Raw
 from proxylens.tables.spellings import as_text

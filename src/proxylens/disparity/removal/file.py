@@ -13,6 +13,7 @@ from proxylens.disparity.removal import evaluation
 from proxylens.disparity.removal.conversions import for_repair
 from proxylens.disparity.remover import DisparateImpactRemover
 from proxylens.errors import InputError, listing, quote
+from proxylens.files import FileRecord
 from proxylens.folders import is_pattern
 from proxylens.groups import (
     Population,
@@ -23,7 +24,6 @@ from proxylens.groups import (
 )
 from proxylens.privacy import Census
 from proxylens.results.data import DataRepairSummary, RepairCurvePoint
-from proxylens.results.record import FileRecord
 from proxylens.results.result import Entry, Frame, Result, Sentences
 from proxylens.tables import Column, Table, is_number, load_table, numbers
 from proxylens.tables.numerals import CELL_ERRORS

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
+from proxylens.files import FileRecord
 from proxylens.report.parts import Bullets, Facts, Lines, Section, Words
 from proxylens.report.sections.scores import request_of
 from proxylens.results import AnySummary
@@ -10,7 +11,7 @@ from proxylens.results.audit import AuditSummary, ModelRecord
 from proxylens.results.data import CertificateSummary, DataRepairSummary, InfluenceSummary
 from proxylens.results.entries import plain
 from proxylens.results.impact import ImpactSummary
-from proxylens.results.record import FileRecord, Stamp, WritingSummary
+from proxylens.results.record import Stamp, WritingSummary
 from proxylens.results.repair import AlternativesSummary, RepairSummary
 from proxylens.text import joined
 from proxylens.words import plural
