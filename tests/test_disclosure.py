@@ -9,6 +9,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+from proxylens.report.disclosure.texts import Redactor
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -20,7 +21,6 @@ from streaming import write_parts
 from proxylens import audit, certify, impact, indirect_influence, repair
 from proxylens.privacy import Census
 from proxylens.program import parse_rule
-from proxylens.report.disclosure.texts import Redactor
 
 # Every rare place has this in its name, and nothing else in a report does.
 SECRET = "Qz"

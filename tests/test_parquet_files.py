@@ -13,8 +13,8 @@ from streaming import assert_same_audit, write_parts
 
 from proxylens import InputError, audit, impact, parse_rule
 from proxylens.streams import blocks, counts
+from proxylens.streams.counts import at_ranks
 from proxylens.streams.opening import opened
-from proxylens.streams.quantiles import at_ranks
 from proxylens.tables import Column, load_table
 
 RULE = '1 if area in ("n1", "n2") and âge > 30 else 0'

@@ -14,7 +14,7 @@ from proxylens.groups.options import PopulationOptions
 from proxylens.groups.population import Population, count_pairs, pairs_of
 from proxylens.groups.segments import Segments
 from proxylens.groups.weighting import Weighting
-from proxylens.streams.blocks import Total
+from proxylens.streams.counts import Total
 from proxylens.tables import Table, numbers
 from proxylens.text import Text, public, say
 

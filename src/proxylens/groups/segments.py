@@ -10,8 +10,7 @@ import pandas as pd
 from proxylens.errors import InputError, listing
 from proxylens.groups.attribute import MAX_GROUPS, how_many
 from proxylens.privacy import FEWEST_ROWS
-from proxylens.streams.blocks import Total
-from proxylens.streams.counts import ValueCounts
+from proxylens.streams.counts import Total, ValueCounts
 from proxylens.tables import Table
 from proxylens.tables.labels import categories_of, label_codes
 from proxylens.text import Text, column_names, public, run_on, say

@@ -7,7 +7,8 @@ import numpy as np
 
 from proxylens.errors import InputError, quote
 from proxylens.groups.segments import Segments
-from proxylens.streams.blocks import MAX_ROWS, Total
+from proxylens.streams.blocks import MAX_ROWS
+from proxylens.streams.counts import Total
 from proxylens.tables import Table, numbers
 
 MAX_SIZE = 1e100

@@ -1,5 +1,6 @@
-"""What one search is told, and its way to counts over all rows."""
+"""What one search is told, its way to counts over all rows, and its record of what it covered."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,17 +11,34 @@ import numpy as np
 from proxylens.comparisons.references import reference_of_gaps
 from proxylens.groups import Attribute
 from proxylens.measures.association import Association, Tally, associate
-from proxylens.measures.coverage import Coverage
 from proxylens.measures.criteria import Criteria
 from proxylens.measures.influence import Influence, influences, shares
 from proxylens.measures.rows import HeldRows, InMemory, Question, Rows, Totals
 from proxylens.program import Program, Run, Task
+from proxylens.results.audit import Extent
 from proxylens.results.record import Scope
 
 T = TypeVar("T")
 R = TypeVar("R")
 SMALL_MODEL = 2_000
 """In a model with fewer nodes, nothing is left unmeasured because a bound rules it out."""
+
+
+class Coverage:
+    def __init__(self) -> None:
+        self.counts: Counter[tuple[str, Extent, str]] = Counter()
+        """By what was searched, how far, and in what way."""
+        self.pieces: Counter[str] = Counter()
+        """For the kinds of which not every piece becomes a candidate, how many the model has."""
+
+    def record(
+        self, what: str, extent: Extent, how: str, count: int = 1, *, kind: str | None = None
+    ) -> None:
+        """With `kind`, these are pieces of that kind, which all share its part of the error rate."""
+        if count:
+            self.counts[what, extent, how] += int(count)
+        if kind is not None:
+            self.pieces[kind] += int(count)
 
 
 @dataclass(frozen=True)

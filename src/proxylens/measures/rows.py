@@ -1,6 +1,6 @@
 """Where the rows are: at hand, or in blocks that are read again for each pass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -10,13 +10,33 @@ import pandas as pd
 
 from proxylens.groups import Population
 from proxylens.measures.distribution import Distribution
-from proxylens.measures.shared import Shared
 from proxylens.program import Run, TreeRun
 from proxylens.progress import track
 
 T = TypeVar("T")
 R = TypeVar("R")
 RunT = TypeVar("RunT", bound=Run, covariant=True)
+
+
+class Shared:
+    """What one search has worked out, for those of the other attributes, segments and pairs."""
+
+    def __init__(self, populations: Sequence[Population] = ()) -> None:
+        self.populations = populations
+        """All that are searched on the run, with its rows at hand."""
+        self._made: dict[Hashable, Any] = {}
+
+    def once(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What `make` gives. That must depend on nothing but the run and the key."""
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+    def forget(self) -> None:
+        """Free the memory, once the searches are over. Anything made that has a `forget` is told to."""
+        for made in self._made.values():
+            getattr(made, "forget", lambda: None)()
+        self._made.clear()
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,7 @@ from proxylens.measures.distribution import Distribution
 from proxylens.measures.influence import Influence
 from proxylens.measures.piece_values import Values
 from proxylens.measures.reader import Reader, Recipe, ScoreReader
-from proxylens.measures.sampling import Swap, sampled_influence
-from proxylens.measures.swaps import swap_influence
+from proxylens.measures.swaps import Swap, sampled_influence, swap_influence
 from proxylens.program import Quantity, ScoredRun
 
 _ROUGH_PAIRS = 4_000

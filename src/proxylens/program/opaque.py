@@ -10,11 +10,10 @@ import pandas as pd
 from scipy.special import logit
 
 from proxylens.errors import InputError, listing
-from proxylens.program.digest import digest_of
 from proxylens.program.heads import Choice, Cutoff
-from proxylens.program.model import Program, Run, Use
-from proxylens.program.names import class_names
+from proxylens.program.model import Program, Run, Use, digest_of
 from proxylens.program.rules.rule import MOST_OUTCOMES
+from proxylens.program.task import class_names
 from proxylens.tables import Column, Spellings, is_number
 from proxylens.tables.doubts import MANY_USES
 from proxylens.text import Text, public, say

@@ -10,11 +10,10 @@ import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
 from proxylens.program.cells import Cells
-from proxylens.program.digest import digest_of
 from proxylens.program.ensemble import Ensemble, Leaves
 from proxylens.program.features import Features, Inputs, Offset
 from proxylens.program.heads import Cutoff, Head, Quantity
-from proxylens.program.model import Program, Run, Use
+from proxylens.program.model import Program, Run, Use, digest_of
 from proxylens.program.network import Linear, Network
 from proxylens.tables import Column, numbers
 from proxylens.tables.doubts import MANY_USES

@@ -1,5 +1,6 @@
-"""What a model decides, and which way is good for a person."""
+"""What a model decides, what its outcomes are called, and which way is good for a person."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,3 +40,14 @@ class Task:
     def favorable(self) -> Any:
         """The user's `favorable` as the model spells it, or None."""
         return (self.outcomes or DIRECTIONS)[self.target] if self.named else None
+
+
+def class_names(own: tuple[Any, ...], classes: Sequence[Any] | None) -> tuple[Any, ...]:
+    """The model's `own` labels, or the option `classes` in place of 0, 1, ..."""
+    if classes is None or tuple(classes) == own:
+        return own
+    if isinstance(classes, str) or len(set(classes)) != len(own) or len(classes) != len(own):
+        raise InputError(f"classes={classes!r} must name {len(own)} different outcomes, in order.")
+    if own != tuple(range(len(own))):
+        raise InputError(f"This model names its own outcomes, {listing(own)}. Leave out classes.")
+    return tuple(classes)

@@ -29,7 +29,7 @@ from proxylens.proxies.judge import Oracle, bound_to
 from proxylens.proxies.settings import Settings
 from proxylens.streams.blocks import Stream
 from proxylens.streams.opening import opened
-from proxylens.streams.specimen import survey
+from proxylens.streams.samples import survey
 from proxylens.tables import Column, with_missing
 from proxylens.text import Text
 

@@ -17,7 +17,7 @@ from proxylens.searches.linear import LinearSearch
 from proxylens.searches.network import NetworkSearch
 from proxylens.searches.opaque import OpaqueSearch
 from proxylens.searches.pieces import EVERYWHERE, Candidate, Piece, columns_of, identify
-from proxylens.searches.rules.search import RuleSearch
+from proxylens.searches.rules import RuleSearch
 from proxylens.searches.trees.search import TreeSearch
 from proxylens.searches.wording import cut_short
 from proxylens.text import call

@@ -12,7 +12,7 @@ from proxylens.groups import GroupOptions, PopulationOptions, attribute_names
 from proxylens.measures.criteria import GAMMA, Criteria, Mode
 from proxylens.policy import Policy, read_policy, reviewed
 from proxylens.proxies.judge import Oracle
-from proxylens.streams.options import StreamOptions
+from proxylens.streams.opening import StreamOptions
 
 EPSILON = 0.02
 DELTA = 0.01

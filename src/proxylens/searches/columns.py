@@ -13,8 +13,7 @@ from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
 from proxylens.measures.piece_values import Values
 from proxylens.measures.reader import Reader, Recipe
-from proxylens.measures.sampling import MAX_PAIRS, Swap
-from proxylens.measures.swaps import swap_influence
+from proxylens.measures.swaps import MAX_PAIRS, Swap, swap_influence
 from proxylens.program import Run
 from proxylens.program.rules.text import name_text
 from proxylens.searches.pieces import Candidate, Piece, identify, piece_of

@@ -9,14 +9,13 @@ from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
 from proxylens.measures.piece_values import Values
 from proxylens.measures.reader import Recipe, ScoreReader
-from proxylens.measures.sampling import Swap
-from proxylens.measures.swaps import swap_influence
+from proxylens.measures.swaps import Swap, swap_influence
 from proxylens.program import Network, ScoredRun, Scorer
 from proxylens.program.network import ACTIVATIONS
 from proxylens.searches.base import ScoreSearch
 from proxylens.searches.columns import raw_column
 from proxylens.searches.pieces import Candidate, columns_of, piece_of
-from proxylens.searches.places import UNASSOCIATED
+from proxylens.searches.subsets import UNASSOCIATED
 from proxylens.text import Expression
 
 _CHUNK_VALUES = 2_000_000

@@ -83,8 +83,6 @@ def _same_type(own: Any, whole: Any) -> bool:
     return own == whole and (not coded or own.categories.equals(whole.categories))
 
 
-Total = Callable[..., Any]
-"""`total(work, *arguments)` adds up `work(table, *arguments)` over the blocks of a table."""
 Work = Callable[..., Any]
 """Takes a block, and gives something that `counts.add` can add up."""
 

@@ -1,14 +1,34 @@
-"""Whether a table is read whole or in blocks, and where."""
+"""Opening a table for counting over all its rows: whole, or in blocks here or on a cluster."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 from proxylens.errors import InputError, check_count
+from proxylens.results.record import DataRecord
+from proxylens.streams import BLOCK_ROWS
 from proxylens.streams.blocks import Stream
+from proxylens.streams.counts import Total
 from proxylens.streams.parquet_stream import ParquetStream
+from proxylens.streams.samples import survey
+from proxylens.tables import Column, Table, load_table
 from proxylens.tables.parquet import ParquetFiles, is_parquet
 from proxylens.tables.sources import is_dask_frame
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamOptions:
+    """Where the blocks are read, and how large they are.
+
+    Args:
+        scheduler: The address of a Dask scheduler, or a `Client`, whose workers are to read the data.
+        block_rows: How many rows a thread holds at a time. Parquet data with no more is read whole.
+    """
+
+    scheduler: Any = None
+    block_rows: int = BLOCK_ROWS
 
 
 @contextmanager
@@ -33,3 +53,30 @@ def opened(data: Any, scheduler: Any, block_rows: int) -> Iterator[Stream | None
             if files and client
             else cluster.DaskFrame(data, block_rows, client)
         )
+
+
+class OpenRows(NamedTuple):
+    table: Table
+    """The table if it is in memory, and else its specimen. Take names and notes from it, no counts."""
+    total: Total
+    record: DataRecord
+    """As `Table.record`, of all rows."""
+
+    @classmethod
+    def of(cls, table: Table, record: DataRecord) -> "OpenRows":
+        """For a table in memory."""
+        return cls(table, lambda work, *arguments: work(table, *arguments), record)
+
+
+@contextmanager
+def open_rows(
+    data: Any, columns: list[Column], encoding: str, options: StreamOptions
+) -> Iterator[OpenRows]:
+    """These columns of `data`. A table in memory is counted as one block."""
+    with opened(data, options.scheduler, options.block_rows) as stream:
+        if stream is None:
+            table = load_table(data, columns, encoding=encoding)
+            yield OpenRows.of(table, table.record)
+        else:
+            specimen = survey(stream, columns, partial(load_table, columns=columns)).specimen
+            yield OpenRows(specimen, partial(stream.of_tables, columns), stream.record)

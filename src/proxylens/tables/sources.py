@@ -14,10 +14,10 @@ import pyarrow as pa
 from proxylens.errors import InputError
 from proxylens.files import paths_among
 from proxylens.tables.columns import locate, row_number
+from proxylens.tables.delimited import read_delimited, text_header
 from proxylens.tables.parquet import ParquetFiles, is_parquet
 from proxylens.tables.raw import Raw
-from proxylens.tables.sheets.delimited import read_delimited, text_header
-from proxylens.tables.sheets.workbooks import read_workbook, workbook_header
+from proxylens.tables.workbooks import read_workbook, workbook_header
 
 
 def is_dask_frame(data: Any) -> bool:

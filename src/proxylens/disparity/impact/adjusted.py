@@ -16,7 +16,7 @@ from proxylens.groups import Groups
 from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.results.impact import AdjustedGap
 from proxylens.results.record import Scope
-from proxylens.streams.blocks import Total
+from proxylens.streams.counts import Total
 from proxylens.tables import Table
 from proxylens.text import Text, column_name, column_names, public, say
 from proxylens.words import group_name

@@ -40,8 +40,8 @@ from proxylens.results.impact import (
     Ungrouped,
 )
 from proxylens.results.record import Scope
-from proxylens.streams.blocks import Total
-from proxylens.streams.rows import OpenRows, open_rows
+from proxylens.streams.counts import Total
+from proxylens.streams.opening import OpenRows, open_rows
 from proxylens.tables import Column, load_table, with_missing
 from proxylens.tables.spellings import listed
 from proxylens.text import Text, column_name, joined, public, say

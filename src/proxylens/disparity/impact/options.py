@@ -12,7 +12,7 @@ from proxylens.files import PathLike
 from proxylens.groups import PopulationOptions, attribute_names
 from proxylens.groups.options import column_names
 from proxylens.policy import reviewed
-from proxylens.streams.options import StreamOptions
+from proxylens.streams.opening import StreamOptions
 from proxylens.tables import Column
 from proxylens.tables.spellings import listed
 

@@ -15,8 +15,7 @@ from proxylens.groups import (
 )
 from proxylens.groups.segments import Segments
 from proxylens.measures.labels import Labels, agreement, beyond_luck
-from proxylens.streams.blocks import Total
-from proxylens.streams.quantiles import at_ranks
+from proxylens.streams.counts import Total, at_ranks
 from proxylens.tables import Table
 
 _TELLING = 0.25

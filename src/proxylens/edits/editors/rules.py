@@ -14,8 +14,7 @@ from proxylens.program.rules.holes import Hole, OpenRule, outermost
 from proxylens.program.rules.nodes import Node, Place, build, const, path_to, substitute, walk
 from proxylens.program.rules.text import rule_text
 from proxylens.searches.pieces import Candidate
-from proxylens.searches.rules.reader import RuleReader
-from proxylens.searches.rules.search import Holes, RuleSearch
+from proxylens.searches.rules import Holes, RuleReader, RuleSearch
 from proxylens.text import Text
 
 _EVERY_VALUE = 256

@@ -18,8 +18,7 @@ from proxylens.program import Ensemble, Features, Opaque, Program, Rule, Run, Sc
 from proxylens.program.cells import cell_names, column_nodes
 from proxylens.program.opaque import Outputs
 from proxylens.program.rules.evaluate import Evaluator, numbers_in
-from proxylens.streams.blocks import Total
-from proxylens.streams.counts import Extremes, ValueCounts
+from proxylens.streams.counts import Extremes, Total, ValueCounts
 from proxylens.tables import Table, numbers
 
 _FEW_STEPS = 64

@@ -1,6 +1,6 @@
 """Influences in trees that give one score and cut it. One sweep of the rows gives nearly all of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -8,23 +8,66 @@ from scipy import sparse
 
 from proxylens.kernels import branches as kernels
 from proxylens.kernels.bitsets import GUARD, add_leaves
+from proxylens.kernels.flips import climb
 from proxylens.kernels.rowsets import BATCH, SPARE, aligned
 from proxylens.kernels.sweep import Counts, sweep
 from proxylens.measures.association import Association
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence, influences
+from proxylens.measures.reader import Reader
 from proxylens.program import TreeRun
 from proxylens.searches.pieces import HIGH
-from proxylens.searches.places import strongest_subset
-from proxylens.searches.subsets import EVERY_SUBSET, Subset, all_subsets
+from proxylens.searches.subsets import EVERY_SUBSET, Subset, all_subsets, strongest_subset
 from proxylens.searches.trees.engine import Branch, Part, at_subsets
-from proxylens.searches.trees.place_changes import PlaceChanges
 from proxylens.searches.trees.swept_engine import Sweeper, SweptEngine
 from proxylens.searches.wording import number_text, outcome_text
 from proxylens.text import Expression
 
 _ONE_CLASS = 1 << 40
 """A lone tree hands on only its class. This stands for the second, and 0 for the first."""
+
+
+class PlaceChanges:
+    """How each flip moves each score toward the other decision.
+
+    `changes` has shape (places, rows at risk), and `rows`, `slack` and `chance` one entry for each
+    such row. The changes add up exactly unless one place lies under another.
+    """
+
+    def __init__(
+        self,
+        reader: Reader,
+        changes: sparse.csr_array,
+        rows: np.ndarray,
+        slack: np.ndarray,
+        chance: np.ndarray,
+    ) -> None:
+        self._criteria, self._changes, self._slack = reader.context.criteria, changes, slack
+        population = reader.population
+        at_risk, groups = population.among(rows), self._criteria.groups_measured(population)
+        if (weights := at_risk.weights()) is not None:
+            chance = chance * weights
+        # What flipping each row adds to the overall influence, and to that within each group.
+        within = (chance * at_risk.members(group) / population.sizes[group] for group in groups)
+        self._weights = np.array([chance / population.total, *within])
+
+    def influence(self, subset: Sequence[int]) -> np.ndarray:
+        """Overall, and then within each group."""
+        chosen = np.zeros(self._changes.shape[0], np.int64)
+        chosen[list(subset)] = 1
+        return self._weights @ (chosen @ self._changes >= self._slack)
+
+    def climbed(self) -> Subset:
+        """The most influential subset that a search finds."""
+        changes, count = self._changes, self._changes.shape[0]
+        stored = changes.indptr.astype(np.int64), changes.indices.astype(np.int64), changes.data
+        tried = []
+        for weights in self._weights[self._criteria.reaches(self._weights.sum(axis=1))]:
+            helpful = changes @ (weights / self._slack) > 0
+            for chosen in (np.ones(count, bool), helpful, np.zeros(count, bool)):
+                climb(*stored, self._slack, weights, chosen)
+                tried.append(tuple(np.flatnonzero(chosen).tolist()))
+        return max(tried, key=lambda subset: self.influence(subset).max(), default=())
 
 
 class CutoffEngine(SweptEngine):

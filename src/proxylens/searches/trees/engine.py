@@ -15,8 +15,7 @@ from proxylens.measures.association import FEW_VALUES, Association, Tally
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
 from proxylens.measures.reader import Recipe, ScoreReader
-from proxylens.measures.sampling import Swap
-from proxylens.measures.swaps import swap_influence
+from proxylens.measures.swaps import Swap, swap_influence
 from proxylens.program import Ensemble, Scorer, TreeRun
 from proxylens.program.cells import partition
 from proxylens.program.plan import make_plan

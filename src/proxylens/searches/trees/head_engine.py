@@ -18,13 +18,11 @@ from proxylens.measures.association import FEW_VALUES, Association, Tally
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
 from proxylens.measures.reader import Recipe
-from proxylens.measures.sampling import Swap
-from proxylens.measures.swaps import swap_influence
+from proxylens.measures.swaps import Swap, swap_influence
 from proxylens.program import Choice, TreeRun
 from proxylens.program.cells import Cells
 from proxylens.program.swapping.trees import mean_table
-from proxylens.searches.places import strongest_subset
-from proxylens.searches.subsets import Subset
+from proxylens.searches.subsets import Subset, strongest_subset
 from proxylens.searches.trees.engine import Branch, TreeEngine, at_subsets
 from proxylens.searches.wording import number_text, outcome_text
 from proxylens.tables.codes import representatives

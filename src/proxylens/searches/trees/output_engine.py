@@ -12,7 +12,7 @@ from proxylens.kernels.outputs import CHOICE, IDENTITY, LOG, Outputs, new_change
 from proxylens.kernels.structure import upward
 from proxylens.measures.influence import Influence, influences
 from proxylens.measures.reader import LEAST_MOVE
-from proxylens.measures.sampling import sample_size
+from proxylens.measures.swaps import sample_size
 from proxylens.program import Choice, Quantity
 from proxylens.searches.subsets import Subset
 from proxylens.searches.trees.engine import Branch, Part

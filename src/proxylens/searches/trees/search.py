@@ -28,8 +28,14 @@ from proxylens.searches.pieces import (
     measured_together,
     measurer,
 )
-from proxylens.searches.places import UNASSOCIATED, Places
-from proxylens.searches.subsets import EVERY_SUBSET, Subset, all_subsets, rivals
+from proxylens.searches.subsets import (
+    EVERY_SUBSET,
+    UNASSOCIATED,
+    Places,
+    Subset,
+    all_subsets,
+    rivals,
+)
 from proxylens.searches.trees.cutoff_engine import CutoffEngine
 from proxylens.searches.trees.engine import TreeEngine
 from proxylens.searches.trees.head_engine import HeadEngine
