@@ -31,7 +31,7 @@ from sklearn import (
 from sklearn.pipeline import make_pipeline
 
 from proxylens import InputError, audit, to_program
-from proxylens.formats.libraries.catboost.files import dumped
+from proxylens.formats.libraries.catboost import dumped
 from proxylens.formats.options import ModelOptions
 from proxylens.formats.storage import load_model, to_bytes
 

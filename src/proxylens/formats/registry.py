@@ -5,22 +5,20 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from proxylens.errors import UnreadableError
-from proxylens.formats import archives, rule_files
+from proxylens.errors import InputError, UnreadableError
+from proxylens.formats import archives
 from proxylens.formats.adapter import Adapter
-from proxylens.formats.libraries import imodels, interpret, onnx, optbinning, pmml
-from proxylens.formats.libraries.catboost import files as catboost_files
-from proxylens.formats.libraries.catboost.adapter import CatBoostAdapter
+from proxylens.formats.libraries import catboost, imodels, interpret, onnx, optbinning, pmml
 from proxylens.formats.libraries.lightgbm import files as lightgbm_files
 from proxylens.formats.libraries.lightgbm.adapter import LightGBMAdapter
 from proxylens.formats.libraries.points import files as points_files
 from proxylens.formats.libraries.points.adapter import PointsAdapter
-from proxylens.formats.libraries.sklearn import bayes, calibrated, histogram, linear, trees
-from proxylens.formats.libraries.statsmodels.adapter import StatsmodelsAdapter
+from proxylens.formats.libraries.sklearn import calibrated, linear, trees
+from proxylens.formats.libraries.statsmodels import StatsmodelsAdapter
 from proxylens.formats.libraries.xgboost import files as xgboost_files
 from proxylens.formats.libraries.xgboost.adapter import XGBoostAdapter
-from proxylens.formats.model_file import Files
-from proxylens.program import Program
+from proxylens.formats.model_file import Files, ModelFile
+from proxylens.program import Program, Rule, parse_rule
 from proxylens.text import public, say
 
 
@@ -49,12 +47,11 @@ FORMATS = (
             "RandomForestClassifier RandomForestRegressor ExtraTreesClassifier ExtraTreesRegressor",
             trees.BoostingAdapter: "GradientBoostingClassifier GradientBoostingRegressor",
             trees.AdaBoostAdapter: "AdaBoostClassifier",
-            histogram.HistogramAdapter: "HistGradientBoostingClassifier "
-            "HistGradientBoostingRegressor",
+            trees.HistogramAdapter: "HistGradientBoostingClassifier HistGradientBoostingRegressor",
             linear.LinearAdapter: "LinearClassifierMixin LinearModel SGDRegressor "
             "_GeneralizedLinearRegressor",
             linear.NetworkAdapter: "MLPClassifier MLPRegressor",
-            bayes.NaiveBayesAdapter: "GaussianNB BernoulliNB MultinomialNB ComplementNB "
+            linear.NaiveBayesAdapter: "GaussianNB BernoulliNB MultinomialNB ComplementNB "
             "CategoricalNB",
             calibrated.CalibratedAdapter: "CalibratedClassifierCV",
         },
@@ -83,8 +80,8 @@ FORMATS = (
     ),
     Format(
         package="catboost",
-        adapters={CatBoostAdapter: "CatBoost"},
-        files=(catboost_files.BINARY, catboost_files.JSON),
+        adapters={catboost.CatBoostAdapter: "CatBoost"},
+        files=(catboost.BINARY, catboost.JSON),
         trusted_types=(
             "catboost.core.CatBoost",
             "catboost.core.CatBoostClassifier",
@@ -172,5 +169,30 @@ PICKLES = Files(
     dump=archives.dump_pickle,
     can_hold=lambda model, original: not isinstance(model, Program),
 )
-ALL_FILES = (PICKLES, SKOPS, *(files for one in FORMATS for files in one.files), rule_files.FILES)
+
+
+def _is_rule(content: bytes) -> bool:
+    """A bare word is a rule too, but a file that holds no more is seldom meant as one."""
+    try:
+        return _parsed_rule(content).size > 1
+    except InputError:
+        return False
+
+
+def _parsed_rule(content: bytes) -> Rule:
+    try:
+        return parse_rule(content.decode("utf-8-sig"))
+    except UnicodeError as error:
+        raise InputError("The rule file is not UTF-8 text. Save it as UTF-8.") from error
+
+
+RULES = Files(
+    name="a .rule",
+    suffixes=(".rule",),
+    is_kind_of=_is_rule,
+    load=lambda content, options: ModelFile(_parsed_rule(content)),
+    dump=lambda rule, original: f"{rule}\n".encode(),
+    can_hold=lambda model, original: isinstance(model, Rule),
+)
+ALL_FILES = (PICKLES, SKOPS, *(files for one in FORMATS for files in one.files), RULES)
 """In the order in which some content is tried."""

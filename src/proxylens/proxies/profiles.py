@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from proxylens.formats.fitting import Binning, Fitting
+from proxylens.formats.adapter import Binning, Fitting
 from proxylens.gaps.panel import Panel
 from proxylens.gaps.studied import Studied
 from proxylens.measures.context import SearchContext

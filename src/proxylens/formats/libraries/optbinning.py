@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from proxylens.formats.adapter import Adapter, numeric_columns
-from proxylens.formats.fitting import Points
+from proxylens.formats.adapter import Adapter, Points, numeric_columns
 from proxylens.formats.libraries.sklearn.linear import LinearAdapter
 from proxylens.program import Features, Linear
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from proxylens.formats.fitting import Fitting
+from proxylens.formats.adapter import Fitting
 from proxylens.formats.model_file import ModelFile
 from proxylens.program import Program, Rule, Run, Scorer
 from proxylens.program.heads import with_own_cutoff

@@ -1,5 +1,6 @@
 """The columns that a fitted model takes, and how a table is read for it."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from proxylens.errors import InputError, quote
+from proxylens.errors import InputError, listing, quote
 from proxylens.formats.adapter import (
     Intake,
     Native,
@@ -19,13 +20,12 @@ from proxylens.formats.failures import library_code
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.opened.base import OpenModel
 from proxylens.formats.opened.dummies import Dummies, dummies_among, reassigned
-from proxylens.formats.opened.names import input_names, uncleaned
 from proxylens.formats.options import ModelOptions
 from proxylens.formats.pipeline.lineage import Sized, column_for
 from proxylens.formats.pipeline.readings import better_readings, with_columns
 from proxylens.formats.pipeline.wrappers import Layers
 from proxylens.formats.registry import package_of
-from proxylens.tables import Column, Spellings, Table, load_table, with_missing
+from proxylens.tables import Column, Spellings, Table, fold_name, load_table, with_missing
 from proxylens.tables.doubts import Known, Size, blank_everywhere, checked, dummies_note
 from proxylens.tables.sources import read_header
 
@@ -217,3 +217,47 @@ class FittedModel(OpenModel, ABC):
         if self._width is None or self._intake.categories or self._typed:
             return x
         return x.to_numpy()
+
+
+def input_names(
+    fitted: list[str] | None, width: int | None, features: Sequence[str] | None
+) -> list[str]:
+    """The names that the model was `fitted` on, or the option `features` in their place."""
+    if features is None:
+        if fitted is None:
+            raise InputError(
+                "The model does not record the names of its inputs. Name "
+                f"{f'all {width}' if width else 'them'} in order with --features (features=[...])."
+            )
+        return fitted
+    names = [str(name) for name in features]
+    if width is None and (isinstance(features, str) or not names or len(set(names)) < len(names)):
+        raise InputError(f"features={features!r} must be a list that names each column once.")
+    if (
+        isinstance(features, str)
+        or len(set(names)) != len(names)
+        or len(names) != (width or len(names))
+    ):
+        raise InputError(
+            f"features names {listing(names)}, but the model takes {width} different inputs."
+        )
+    if fitted is not None and names != fitted and set(names) == set(fitted):
+        raise InputError(
+            f"The model takes its inputs in the order {listing(fitted)}. Leave out features."
+        )
+    return names
+
+
+def uncleaned(names: Sequence[str], header: Sequence[str]) -> list[str]:
+    """The names, with the table's title for each in which an exporter made underscores of signs."""
+    taken, present = set(map(fold_name, names)), set(map(fold_name, header))
+    titles: dict[str, set[str]] = {}
+    for title in header:
+        if fold_name(title) not in taken:
+            # skl2onnx keeps a plus sign, and puts an underscore before a first digit.
+            for signs in (r"\W", r"[^\w+]|^(?=[0-9])"):
+                titles.setdefault(fold_name(re.sub(signs, "_", title)), set()).add(title)
+    found = (
+        [] if fold_name(name) in present else [*titles.get(fold_name(name), ())] for name in names
+    )
+    return [own[0] if len(own) == 1 else name for name, own in zip(names, found, strict=True)]

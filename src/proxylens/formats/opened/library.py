@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, UnreadableError
-from proxylens.formats.adapter import UnsettledError, UnwritableError
+from proxylens.formats.adapter import Fitting, UnsettledError, UnwritableError
 from proxylens.formats.failures import adapter_code, library_code, with_version
-from proxylens.formats.fitting import Fitting
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.opened.base import Lineage, OpenModel
 from proxylens.formats.opened.check import LibraryCheck, checked_rows

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, UnreadableError, listing
-from proxylens.formats.adapter import STORED_ROWS, Intake, are_probabilities, most_probable
+from proxylens.formats.adapter import STORED_ROWS, Fitting, Intake, are_probabilities, most_probable
 from proxylens.formats.failures import library_code
-from proxylens.formats.fitting import Fitting
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.opened.base import Lineage, OpenModel
 from proxylens.formats.opened.check import require_rows_alone

@@ -1,6 +1,7 @@
-"""Which source columns each output of a pipeline's transformers comes from, and their types."""
+"""The transformers before a final estimator: what each output is made from, and each input must hold."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
@@ -229,3 +230,38 @@ def _strictest(found: list[Any]) -> Any:
     if "number" in found:
         return found[found.index("number")]
     return next((one for one in found if isinstance(one, list)), "any" if found else "unused")
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """They are run, never translated. It is false if there are none."""
+
+    steps: list[Any]
+
+    def __bool__(self) -> bool:
+        return bool(self.steps)
+
+    @property
+    def fitted_inputs(self) -> tuple[list[str] | None, int | None]:
+        """The names and the number of the columns that it was fitted on, if it kept them."""
+        return sklearn_inputs(self.steps[0])
+
+    def expected(self, position: int, last: Callable[[int], Any]) -> Any:
+        """What one input must hold: "number", "any", "unused" or a list of categories.
+
+        `last` gives what the final estimator needs at a position of the output.
+        """
+        return expectation(self.steps, position, last)
+
+    def sources(self, width: int, given: Callable[[], Any]) -> Reads:
+        """For each output, which of the `width` inputs it is made from. `given` makes a sample."""
+        return trace(self.steps, width, given)
+
+    def transform(self, x: Any) -> Any:
+        return transform(self.steps, x)
+
+
+def sklearn_inputs(estimator: Any) -> tuple[list[str] | None, int | None]:
+    """The names and the number of an estimator's inputs, where scikit-learn would keep them."""
+    names = getattr(estimator, "feature_names_in_", None)
+    return None if names is None else list(names), getattr(estimator, "n_features_in_", None)

@@ -14,8 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from proxylens.errors import InputError
-from proxylens.formats.pipeline.lineage import transformers
-from proxylens.formats.pipeline.preprocessing import Preprocessing
+from proxylens.formats.pipeline.lineage import Preprocessing, transformers
 
 
 @dataclass(frozen=True)

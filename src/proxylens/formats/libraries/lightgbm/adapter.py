@@ -22,8 +22,7 @@ from proxylens.formats.libraries.lightgbm.categories import (
     fitted_assignment,
     only_assignment,
 )
-from proxylens.formats.libraries.lightgbm.offset import keeping_no_offset, shows_offset
-from proxylens.formats.libraries.lightgbm.text import ModelText
+from proxylens.formats.libraries.lightgbm.text import ModelText, keeping_no_offset, shows_offset
 from proxylens.formats.libraries.two_scores import difference_of_two, with_one_score, with_scores
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.options import ModelOptions

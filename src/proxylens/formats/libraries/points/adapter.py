@@ -11,9 +11,8 @@ import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
 from proxylens.formats.adapter import Adapter, UnsettledError
-from proxylens.formats.libraries.points.bins import is_missing_word, read_bins
+from proxylens.formats.libraries.points.bins import Variable, is_missing_word, read_bins
 from proxylens.formats.libraries.points.files import read_points, titles_in
-from proxylens.formats.libraries.points.variable import Variable
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.options import ModelOptions
 from proxylens.program import Features, Linear, Quantity
