@@ -15,7 +15,7 @@ from proxylens.formats.pipeline.lineage import Tested
 from proxylens.tables import Spellings, fold_text, is_number, numbers
 from proxylens.tables.labels import common_listing
 from proxylens.tables.numerals import BLANKS, is_numeral, read_number
-from proxylens.tables.spellings import as_text, fold_text
+from proxylens.tables.spellings import as_text
 from proxylens.text import Text, column_name, say
 
 _NUMBER = r"[+-]?(?:inf(?:inity)?|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)"
