@@ -9,7 +9,7 @@ import numpy as np
 
 from proxylens.comparisons.proportions import ALPHA
 from proxylens.errors import MixedRowsError
-from proxylens.gaps.panel import Effect, Panel
+from proxylens.gaps.panel import Effect, Estimate, Panel
 from proxylens.gaps.tracking import (
     balanced_association,
     chosen_sum_p_value,
@@ -17,6 +17,7 @@ from proxylens.gaps.tracking import (
     standard_scores,
 )
 from proxylens.groups import Attribute
+from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
 
 _TESTS = 2
@@ -253,3 +254,31 @@ def _shares(leads: np.ndarray, gap: float) -> np.ndarray:
     sizes = np.abs(leads) if leads.any() else np.ones(len(leads))
     parts = leads + (gap - leads.sum()) * sizes / sizes.sum()
     return parts / gap if abs(gap) > 1e-9 else np.full(len(leads), np.nan)
+
+
+@dataclass(frozen=True)
+class Gaps:
+    context: SearchContext
+    panel: Panel
+    study: Study
+
+    def effect(self, columns: Sequence[str]) -> Effect:
+        """That of swapping these columns together."""
+        known = {one.columns: one.effect for one in self.study.proxies}
+        known |= {(name,): effect for name, effect in self.study.effects.items()}
+        if (key := tuple(sorted(columns))) in known:
+            return known[key]
+        return self.context.on_sample(Panel.effect, self.panel, key, self.context.attribute)
+
+    def proxy(self, columns: tuple[str, ...]) -> Proxy | None:
+        return next((one for one in self.study.proxies if one.columns == columns), None)
+
+    def most_carried(self, columns: tuple[str, ...]) -> tuple[int, Estimate] | None:
+        """The group of whose gap these columns carry most, and how much. None if no group is compared."""
+        if not self.study.gaps:
+            return None
+        effect, reference, proxy = self.effect(columns), self.context.reference, self.proxy(columns)
+        groups = [proxy.group] if proxy else list(self.study.gaps)
+        carried = [(group, effect.carried(group, reference)) for group in groups]
+        # The near end of the interval keeps a small group's noise from leading.
+        return max(carried, key=lambda one: 2 * abs(one[1].value) - (one[1].high - one[1].low))

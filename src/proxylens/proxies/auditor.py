@@ -23,8 +23,7 @@ from proxylens.program import Program, Rule, Run, Task
 from proxylens.proxies.data.held import Check, Data, HeldData
 from proxylens.proxies.data.streamed import StreamedData
 from proxylens.proxies.deployment import Deployment
-from proxylens.proxies.detect import Detection, detect
-from proxylens.proxies.gap_search import detect_in_pair, with_gaps
+from proxylens.proxies.detect import Detection, detect, detect_in_pair, with_gaps
 from proxylens.proxies.judge import Oracle, bound_to
 from proxylens.proxies.settings import Settings
 from proxylens.streams.blocks import Stream

@@ -14,7 +14,7 @@ from proxylens.proxies import decide
 from proxylens.proxies.auditor import Auditor, Examination
 from proxylens.proxies.blind_spots import blind_spots, column_remarks
 from proxylens.proxies.by_group import impact_of, mean_rows
-from proxylens.proxies.data.census import take_census
+from proxylens.proxies.data.held import take_census
 from proxylens.proxies.decide import Cause, Objection
 from proxylens.proxies.detect import Detection
 from proxylens.proxies.findings import Ranked, candidate_row, findings, rank, says_more

@@ -1,22 +1,35 @@
-"""Algorithm 1: search one run for one attribute, and give every candidate its status."""
+"""Algorithm 1: search one run for one attribute, add the columns that carry its gaps, and judge each."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from proxylens.comparisons.proportions import ALPHA
-from proxylens.gaps.measured import Gaps
+from proxylens.gaps.panel import WHOLE_TABLE, Panel
+from proxylens.gaps.study import Gaps, Proxy, Request, study_gaps
+from proxylens.measures.association import Association
 from proxylens.measures.context import SearchContext
+from proxylens.measures.reader import Reader
 from proxylens.policy import Policy
 from proxylens.program import Ensemble, Linear, Network, Opaque, Rule
+from proxylens.program.rules.text import name_text
+from proxylens.proxies.findings import clusters
 from proxylens.proxies.judge import Judge, Oracle
 from proxylens.searches.base import Search
 from proxylens.searches.linear import LinearSearch
 from proxylens.searches.network import NetworkSearch
 from proxylens.searches.opaque import OpaqueSearch
-from proxylens.searches.pieces import EVERYWHERE, Candidate, Piece, columns_of, identify
+from proxylens.searches.pieces import (
+    EVERYWHERE,
+    UNFAVORABLE,
+    AnyCandidate,
+    Candidate,
+    Piece,
+    columns_of,
+    identify,
+)
 from proxylens.searches.rules import RuleSearch
 from proxylens.searches.trees.search import TreeSearch
 from proxylens.searches.wording import cut_short
@@ -39,11 +52,11 @@ class Detection:
     search: Search[Any]
     """For a pair of attributes, whose pieces are not searched, that of the first attribute."""
     judge: Judge
-    candidates: list[Candidate[Any]]
+    candidates: list[AnyCandidate]
     gaps: Gaps | None = None
 
     @property
-    def witnesses(self) -> list[Candidate[Any]]:
+    def witnesses(self) -> list[AnyCandidate]:
         return [candidate for candidate in self.candidates if candidate.status == "witness"]
 
 
@@ -66,7 +79,7 @@ def detect(context: SearchContext, policy: Policy | Oracle) -> Detection:
     return Detection(context, search, judge, candidates)
 
 
-def _correct(context: SearchContext, candidates: list[Candidate[Any]]) -> None:
+def _correct(context: SearchContext, candidates: list[AnyCandidate]) -> None:
     """Bonferroni's correction, with an equal part of the error rate for each kind of piece.
 
     A model's few columns thus do not pay for its many branches.
@@ -80,7 +93,7 @@ def _correct(context: SearchContext, candidates: list[Candidate[Any]]) -> None:
         candidate.p_value = min(among_kind * len(counts) * context.brief.attributes * views, 1.0)
 
 
-def _is_direct(context: SearchContext, candidate: Candidate[Any]) -> bool:
+def _is_direct(context: SearchContext, candidate: AnyCandidate) -> bool:
     piece = candidate.piece
     if candidate.influence.overall <= 0 or not context.is_direct(piece.columns):
         return False
@@ -93,15 +106,13 @@ def _is_direct(context: SearchContext, candidate: Candidate[Any]) -> bool:
     return alone and piece.kind in ("guard", "term") and candidate.where == EVERYWHERE
 
 
-def _clear_idle_sums(
-    context: SearchContext, judge: Judge, candidates: list[Candidate[Any]]
-) -> None:
+def _clear_idle_sums(context: SearchContext, judge: Judge, candidates: list[AnyCandidate]) -> None:
     """A sum is no witness if its association comes only from columns that change no decision."""
     criteria = context.criteria
     moved = {c.piece.columns[0]: c.influence.most for c in candidates if c.piece.kind == "column"}
     slight = {name for name, figure in moved.items() if figure <= criteria.least_influence / 10}
 
-    def check(candidate: Candidate[Any]) -> None:
+    def check(candidate: AnyCandidate) -> None:
         piece = candidate.piece
         idle = tuple(name for name in piece.columns if name in slight)
         if not (piece.measure and 0 < len(idle) < len(piece.columns)):
@@ -119,8 +130,8 @@ def _clear_idle_sums(
 
 
 def _joints(
-    search: Search[Any], judge: Judge, candidates: list[Candidate[Any]]
-) -> list[Candidate[Any]]:
+    search: Search[Any], judge: Judge, candidates: list[AnyCandidate]
+) -> list[AnyCandidate]:
     context = search.context
     members = [
         candidate
@@ -138,7 +149,7 @@ def _joints(
     return joints
 
 
-def _joint(search: Search[Any], members: list[Candidate[Any]]) -> Candidate[Any]:
+def _joint(search: Search[Any], members: list[AnyCandidate]) -> AnyCandidate:
     members = sorted(members, key=lambda member: -member.piece.association.strength)
     pieces = [member.piece for member in members]
     shown = cut_short([piece.expression for piece in pieces], _SHOWN_MEMBERS)
@@ -165,3 +176,102 @@ def _joint(search: Search[Any], members: list[Candidate[Any]]) -> Candidate[Any]
         members=tuple(members),
         p_value=max(member.p_value for member in members),
     )
+
+
+_SHOWN_COLUMNS = 8
+
+
+def with_gaps(detection: Detection) -> Detection:
+    """An attribute's detection, with its gaps. In the paper's mode they make no witness."""
+    context, judge, candidates = detection.context, detection.judge, detection.candidates
+    ignored = () if context.criteria.beyond_syntax else (c.name for c in context.program.columns)
+    return replace(detection, gaps=_search_gaps(context, judge, candidates, frozenset(ignored)))
+
+
+def detect_in_pair(
+    attributes: Sequence[Detection], policy: Policy | Oracle, context: SearchContext
+) -> Detection:
+    """A pair adds only columns that neither of its attributes has as a finding or accepts."""
+    names = [part.name for part in context.attribute.parts]
+    parents = [
+        one for one in attributes if one.context.attribute.name in names and not one.context.is_part
+    ]
+    ignored = frozenset(context.attribute.columns).union(
+        *(one.judge.accepted_columns for one in parents),
+        *(
+            cluster.columns
+            for one in parents
+            for status in ("witness", "accepted")
+            for cluster in clusters(one.candidates, status)
+        ),
+    )
+    candidates: list[AnyCandidate] = []
+    judge = Judge(policy, Reader(context), candidates)
+    gaps = _search_gaps(context, judge, candidates, ignored)
+    return Detection(context, parents[0].search, judge, candidates, gaps)
+
+
+def _search_gaps(
+    context: SearchContext, judge: Judge, candidates: list[AnyCandidate], ignored: frozenset[str]
+) -> Gaps:
+    """Changes the status of columns among `candidates`, and adds sets. `ignored` columns become neither."""
+    attribute, reference = context.attribute, context.reference
+    columns = {one.piece.columns[0]: one for one in candidates if one.piece.kind == "column"}
+    flagged = (
+        c
+        for c in candidates
+        if c.status == "witness" or (c.status == "accepted" and c.piece.kind == "column")
+    )
+    alone = [one.piece.columns[0] for one in flagged if len(one.piece.columns) == 1]
+    request = Request(
+        names=context.program.used_columns(context.examples.run),
+        whole=attribute,
+        groups=[group for group in attribute.large.tolist() if group != reference],
+        reference=reference,
+        exact={name: one.influence for name, one in columns.items() if not one.influence.error},
+        settled=ignored | judge.accepted_columns | frozenset(alone),
+        # A pair of attributes is reported only if it has a finding.
+        known=ignored if attribute.parts else None,
+    )
+    panel = Panel(context)
+    study = context.on_sample(study_gaps, panel, request)
+    for proxy in study.proxies:
+        if not ignored.isdisjoint(proxy.columns):
+            continue
+        candidate = columns.get(proxy.columns[0]) if len(proxy.columns) == 1 else None
+        if candidate is None:
+            candidates.append(candidate := _candidate(proxy))
+        candidate.carries = "surely" if proxy.sure else "by one bound"
+        judge.rule(candidate)
+    if study.effects or study.gaps:
+        _record_coverage(context, len(request.names), len(request.groups))
+    return Gaps(context, panel, study)
+
+
+def _candidate(proxy: Proxy) -> AnyCandidate:
+    """A set; or a column, for an intersection, whose pieces are not searched."""
+    columns, level = proxy.columns, proxy.association
+    association = Association(
+        level, level, proxy.p_value, proxy.group, None, proxy.shares, proxy.singled_out
+    )
+    marker, texts = UNFAVORABLE, list(map(name_text, columns))
+    if len(columns) == 1:
+        piece = Piece(
+            identify(True, columns[0]), "column", texts[0], columns, 1, association, None, marker
+        )
+    else:
+        text = call("together", *cut_short(texts, _SHOWN_COLUMNS))
+        piece = Piece(
+            identify("set", columns), "set", text, columns, len(columns), association, None, marker
+        )
+    return Candidate(piece, proxy.effect.influence, p_value=proxy.p_value)
+
+
+def _record_coverage(context: SearchContext, columns: int, groups: int) -> None:
+    record, what = context.coverage.record, "columns' parts in a group's gap"
+    if context.attribute.total > WHOLE_TABLE or context.program.slow:
+        record(what, "partial", "on a sample of each group", columns * groups)
+    else:
+        record(what, "full", "measured", columns * groups)
+    if columns > 1:
+        record("sets of columns", "partial", "those that push a group the same way", 2 * groups)

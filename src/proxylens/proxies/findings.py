@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from math import nan
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from proxylens.gaps.measured import Gaps
 from proxylens.gaps.panel import Estimate
+from proxylens.gaps.study import Gaps
 from proxylens.measures.context import SearchContext
 from proxylens.results.audit import CandidateRow, Closest, Finding
-from proxylens.searches.pieces import Candidate, Piece
+from proxylens.searches.pieces import AnyCandidate, Piece
 from proxylens.searches.wording import in_full
 from proxylens.text import Expression, Label
 
@@ -18,7 +18,7 @@ _READABLE_COLUMNS = 3
 """A guard or term over more columns, such as a hidden unit, says little about any of them."""
 
 
-def candidate_row(candidate: Candidate[Any], context: SearchContext) -> CandidateRow:
+def candidate_row(candidate: AnyCandidate, context: SearchContext) -> CandidateRow:
     """The candidate as a result lists it."""
     piece, influence = candidate.piece, candidate.influence
     group = piece.association.group
@@ -47,7 +47,7 @@ def candidate_row(candidate: Candidate[Any], context: SearchContext) -> Candidat
     )
 
 
-def rank(candidate: Candidate[Any], context: SearchContext) -> tuple[bool, float, int]:
+def rank(candidate: AnyCandidate, context: SearchContext) -> tuple[bool, float, int]:
     """The order of candidates: direct use first, then by association times influence."""
     level = context.criteria.level(candidate.piece.association)
     # Rounding keeps the order of a sum from deciding between equals.
@@ -58,19 +58,19 @@ class Cluster(NamedTuple):
     """The candidates behind one finding."""
 
     columns: frozenset[str]
-    leaders: list[Candidate[Any]]
+    leaders: list[AnyCandidate]
     """Those that can lead it."""
     related: int
     """How many candidates it speaks for, these included."""
 
 
-def clusters(candidates: Sequence[Candidate[Any]], status: str) -> list[Cluster]:
+def clusters(candidates: Sequence[AnyCandidate], status: str) -> list[Cluster]:
     """Each minimal set of columns among the candidates with this status.
 
     A `set` speaks for every wider piece that reads one of its columns. Sums and branches that are left
     and overlap become one.
     """
-    by_columns: dict[frozenset[str], list[Candidate[Any]]] = {}
+    by_columns: dict[frozenset[str], list[AnyCandidate]] = {}
     for candidate in candidates:
         if candidate.status == status:
             by_columns.setdefault(frozenset(candidate.piece.columns), []).append(candidate)
@@ -95,17 +95,17 @@ def clusters(candidates: Sequence[Candidate[Any]], status: str) -> list[Cluster]
     return found
 
 
-def _has(candidates: Sequence[Candidate[Any]], *kinds: str) -> bool:
+def _has(candidates: Sequence[AnyCandidate], *kinds: str) -> bool:
     return any(candidate.piece.kind in kinds for candidate in candidates)
 
 
-def _is_readable(candidates: Sequence[Candidate[Any]]) -> bool:
+def _is_readable(candidates: Sequence[AnyCandidate]) -> bool:
     """For candidates that all read the same columns."""
     few = len(candidates[0].piece.columns) <= _READABLE_COLUMNS
     return few and _has(candidates, "guard", "term", "column")
 
 
-def _readability(candidate: Candidate[Any]) -> int:
+def _readability(candidate: AnyCandidate) -> int:
     """A condition or term leads a finding if there is one, and else a column or a set."""
     if candidate.piece.kind in ("column", "set"):
         return 1
@@ -113,7 +113,7 @@ def _readability(candidate: Candidate[Any]) -> int:
 
 
 def _overlapping(
-    minimal: list[frozenset[str]], by_columns: dict[frozenset[str], list[Candidate[Any]]]
+    minimal: list[frozenset[str]], by_columns: dict[frozenset[str], list[AnyCandidate]]
 ) -> list[list[frozenset[str]]]:
     """The sets of columns, gathered where they overlap. One that has a readable piece stays alone."""
     alone, gathered = [], list[list[frozenset[str]]]()
@@ -134,7 +134,7 @@ class Ranked(NamedTuple):
     finding: Finding
 
 
-def findings(candidates: Sequence[Candidate[Any]], gaps: Gaps, status: str) -> list[Ranked]:
+def findings(candidates: Sequence[AnyCandidate], gaps: Gaps, status: str) -> list[Ranked]:
     """One for each cluster of the candidates that have this status."""
     whole_columns = {c.piece.columns: c for c in candidates if c.piece.kind == "column"}
     describe = partial(_finding, candidates, whole_columns, gaps)
@@ -142,8 +142,8 @@ def findings(candidates: Sequence[Candidate[Any]], gaps: Gaps, status: str) -> l
 
 
 def _finding(
-    candidates: Sequence[Candidate[Any]],
-    whole_columns: dict[tuple[str, ...], Candidate[Any]],
+    candidates: Sequence[AnyCandidate],
+    whole_columns: dict[tuple[str, ...], AnyCandidate],
     gaps: Gaps,
     cluster: Cluster,
 ) -> Ranked:
@@ -187,7 +187,7 @@ def _finding(
     return Ranked((lead.direct, size, rank(strongest, context)), finding)
 
 
-def _marking(lead: Candidate[Any], columns: dict[tuple[str, ...], Candidate[Any]]) -> Piece:
+def _marking(lead: AnyCandidate, columns: dict[tuple[str, ...], AnyCandidate]) -> Piece:
     """The piece whose marker says whom a finding sets apart.
 
     Of a term that steps from bin to bin, "high" says nothing. If it is all that the model makes of
@@ -234,7 +234,7 @@ def _direction(finding: Finding) -> int:
     return int(finding.low > 0) - int(finding.high < 0)
 
 
-def _closest(lead: Candidate[Any], candidates: Sequence[Candidate[Any]]) -> Closest | None:
+def _closest(lead: AnyCandidate, candidates: Sequence[AnyCandidate]) -> Closest | None:
     """A guard or term on the same columns that tracks the group far more closely, if there is one."""
     alike = (
         c
@@ -250,7 +250,7 @@ def _closest(lead: Candidate[Any], candidates: Sequence[Candidate[Any]]) -> Clos
     )
 
 
-def _helped(candidate: Candidate[Any], context: SearchContext) -> Label | None:
+def _helped(candidate: AnyCandidate, context: SearchContext) -> Label | None:
     """The group that would lose most, against the others, if the piece told nothing about anyone."""
     attribute = context.attribute
     groups = attribute.large if len(attribute.large) > 1 else range(len(attribute.labels))

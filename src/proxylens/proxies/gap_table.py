@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from math import nan
 
 from proxylens.errors import quote
-from proxylens.gaps.measured import Gaps
 from proxylens.gaps.screen import Failure, groups_of, screened, selection_of, yardstick_of
+from proxylens.gaps.study import Gaps
 from proxylens.gaps.worth import Worth, worth_of
 from proxylens.measures.labels import Labels
 from proxylens.privacy import FEWEST_PEOPLE

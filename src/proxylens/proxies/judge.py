@@ -16,7 +16,7 @@ from proxylens.program import parse_rule
 from proxylens.proxies import decide
 from proxylens.proxies.findings import candidate_row
 from proxylens.results.entries import cells_of
-from proxylens.searches.pieces import Candidate
+from proxylens.searches.pieces import AnyCandidate
 from proxylens.tables import Table, fold_name
 from proxylens.text import Text, public, say
 
@@ -70,7 +70,7 @@ class Judge:
     """Judges the candidates of one search."""
 
     def __init__(
-        self, policy: Policy | Oracle, reader: Reader, candidates: Sequence[Candidate[Any]]
+        self, policy: Policy | Oracle, reader: Reader, candidates: Sequence[AnyCandidate]
     ) -> None:
         context = self._context = reader.context
         self._candidates = candidates
@@ -87,12 +87,12 @@ class Judge:
         self._levels: dict[frozenset[str], float] = {}
         self.used: set[Entry] = set()
 
-    def rule(self, candidate: Candidate[Any]) -> None:
+    def rule(self, candidate: AnyCandidate) -> None:
         """Give a candidate the status that follows from all that is known of it."""
         ruling = decide.status(candidate, self._context.criteria, self.excuse)
         candidate.status, candidate.reason = ruling
 
-    def excuse(self, candidate: Candidate[Any]) -> str | None:
+    def excuse(self, candidate: AnyCandidate) -> str | None:
         """Why a candidate is acceptable, if it is. One answer covers all the places of a piece."""
         if candidate.direct and not self._accepts_direct(candidate.piece.columns):
             return None
@@ -107,7 +107,7 @@ class Judge:
         allowed = {name for entry in self._entries if entry.direct for name in entry.columns}
         return not self._context.is_direct(set(columns) - allowed)
 
-    def _ask(self, candidate: Candidate[Any]) -> str | None:
+    def _ask(self, candidate: AnyCandidate) -> str | None:
         assert self._oracle is not None
         row = replace(candidate_row(candidate, self._context), status="witness")
         answer = self._oracle(pd.Series(cells_of(row)))
@@ -115,7 +115,7 @@ class Judge:
             raise InputError(f"The policy function must return True or False, not {answer!r}.")
         return "Accepted by the policy function." if answer else None
 
-    def _look_up(self, candidate: Candidate[Any]) -> str | None:
+    def _look_up(self, candidate: AnyCandidate) -> str | None:
         piece = candidate.piece
         entries = [entry for entry in self._entries if entry.id == piece.id]
         shared = self.accepted_columns.intersection(piece.columns)
@@ -129,7 +129,7 @@ class Judge:
         reasons = (e.reason + (f" ({e.reviewer})" if e.reviewer else "") for e in entries)
         return " ".join(dict.fromkeys(reasons)) or None
 
-    def _carried(self, candidate: Candidate[Any], shared: frozenset[str]) -> bool:
+    def _carried(self, candidate: AnyCandidate, shared: frozenset[str]) -> bool:
         """Whether the accepted columns account for all of a wider piece's association."""
         piece, criteria = candidate.piece, self._context.criteria
         if piece.measure is None or self._context.is_direct(set(piece.columns) - shared):

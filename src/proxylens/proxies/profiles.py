@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from proxylens.formats.adapter import Binning, Fitting
-from proxylens.gaps.panel import Panel
-from proxylens.gaps.studied import Studied
+from proxylens.gaps.panel import Panel, Studied
 from proxylens.measures.context import SearchContext
 from proxylens.privacy import FEWEST_ROWS
 from proxylens.program import Blend, Program, Quantity, Scorer

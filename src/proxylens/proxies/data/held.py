@@ -1,22 +1,27 @@
 """What an auditor asks of its table, and the answers for a table in memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 
 from proxylens.errors import InputError
 from proxylens.formats import Lineage, OpenModel
 from proxylens.groups import read_population
 from proxylens.groups.compared import Compared, Who, compared_in
 from proxylens.measures.context import Brief, SearchContext
+from proxylens.measures.reader import Reader
 from proxylens.measures.rows import HeldRows
+from proxylens.privacy import Census
 from proxylens.program import Opaque, Program, Run
 from proxylens.results.record import DataRecord
-from proxylens.tables import Table
+from proxylens.streams.counts import ValueCounts
+from proxylens.tables import Table, is_number
 from proxylens.tables.doubts import unpredicted
 from proxylens.text import Text
+from proxylens.threads import ordered_map
 
 
 class Check(NamedTuple):
@@ -113,3 +118,30 @@ def require_finite(run: Run) -> Run:
             "gives there, with missing(x)."
         )
     return run
+
+
+def take_census(data: Data, context: SearchContext) -> Census:
+    """A streamed table takes one more pass."""
+    return Census.of(data.table, data.compared.attributes, context.task.outcomes, _counts(context))
+
+
+def _counts(context: SearchContext) -> Iterator[tuple[str, pd.Series]]:
+    frame, names = context.examples.run.frame, [column.name for column in context.program.columns]
+    counted: Iterable[ValueCounts]
+    if not context.rows.streamed:
+        counted = ordered_map(ValueCounts.of, (frame[name] for name in names), None)
+    else:
+        # A number can have as many values as rows. Those that the specimen lacks count as rare.
+        known = {name: frame[name].unique() if is_number(frame[name]) else None for name in names}
+        counted = context.total(_count_known, Reader(context), known)
+    for name, one in zip(names, counted, strict=True):
+        present = one.values.notna().to_numpy()
+        yield name, pd.Series(one.counts[present], pd.Index(one.values[present]))
+
+
+def _count_known(reader: Reader, known: Mapping[str, object]) -> list[ValueCounts]:
+    counted = []
+    for name, wanted in known.items():
+        values = reader.run.frame[name]
+        counted.append(ValueCounts.of(values if wanted is None else values[values.isin(wanted)]))
+    return counted
