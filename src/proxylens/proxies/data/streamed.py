@@ -18,7 +18,6 @@ from proxylens.measures.reader import Reader
 from proxylens.measures.rows import HeldRows, Question, Totals
 from proxylens.program import Program, Rule, Run, Scorer, TreeRun
 from proxylens.program.cells import Cells
-from proxylens.proxies.data import block_work
 from proxylens.proxies.data.held import Check, HeldData, require_finite
 from proxylens.proxies.data.specimens import specimen_run
 from proxylens.results.record import DataRecord
@@ -246,9 +245,7 @@ class StreamedData:
 
     def lineage(self, model: OpenModel) -> Lineage:
         stream = self.stream
-        return stream.call(
-            block_work.trace_sample, self._sample, self._sampling, stream.types, model
-        )
+        return stream.call(trace_sample, self._sample, self._sampling, stream.types, model)
 
     def total(self, work: Callable[..., Any], *arguments: Any) -> Any:
         return self.stream.of_tables(self.columns, work, *arguments)
@@ -270,7 +267,7 @@ class StreamedData:
             )
         sampling = Sampling(self.columns, rows / context.attribute.rows, rates, self.who.seed)
         stored = self.stream.total(sampling, self.columns)
-        sample = block_work.sample_table(stored, sampling, self.stream.types)
+        sample = sample_table(stored, sampling, self.stream.types)
         return HeldData.of(
             replace(self.table, frame=sample.frame, numbers=sample.numbers), self.who
         )
@@ -294,8 +291,8 @@ class StreamedData:
                 stream.types,
             )
         )
-        counted, checksums = stream.total(block_work.count_decisions, self.columns, setting)
-        checked = stream.call(block_work.check_sample, self._sample, setting, checksums)
+        counted, checksums = stream.total(count_decisions, self.columns, setting)
+        checked = stream.call(check_sample, self._sample, setting, checksums)
         totals = [Totals(*counts) for counts in counted]
         return self._contexts(program, run, brief, setting, totals), checked
 
@@ -329,10 +326,8 @@ class StreamedData:
         if counted := [pair for pair in asked if not pair[1].on_sample]:
             lenders = self._sample if any(question.shuffles for _, question in counted) else None
             arguments = setting, totals, counted, lenders
-            answers[False] = iter(
-                stream.total(block_work.answer_on_block, self.columns, *arguments)
-            )
+            answers[False] = iter(stream.total(answer_on_block, self.columns, *arguments))
         if sampled := [pair for pair in asked if pair[1].on_sample]:
             on_sample = self._sample, setting, totals, sampled
-            answers[True] = iter(stream.call(block_work.answer_on_sample, *on_sample))
+            answers[True] = iter(stream.call(answer_on_sample, *on_sample))
         return [next(answers[question.on_sample]) for _, question in asked]
