@@ -17,14 +17,14 @@ test-slow: .venv/installed-dev
 test-floors: export NUMBA_CACHE_DIR = $(CURDIR)/.venv-floors/kernels
 test-floors: .venv-floors/installed
 	.venv-floors/bin/proxylens demo >/dev/null
-	OMP_NUM_THREADS=1 .venv-floors/bin/pytest -q tests/test_conformance.py tests/test_deployed_models.py \
-		tests/test_model_files.py tests/test_points_tables.py
+	OMP_NUM_THREADS=1 .venv-floors/bin/pytest -q tests/formats/test_conformance.py tests/formats/test_deployed_models.py \
+		tests/formats/test_model_files.py tests/formats/test_points_tables.py
 
 # The newest Python and libraries. micromamba fetches the Python. Delete .venv-newest to update them.
 test-newest: export NUMBA_CACHE_DIR = $(CURDIR)/.venv-newest/kernels
 test-newest: .venv-newest/installed
-	OMP_NUM_THREADS=1 .venv-newest/bin/pytest -q tests/test_conformance.py tests/test_unread.py \
-		tests/test_releases.py -k "not test_releases or scikit_learn or unchecked"
+	OMP_NUM_THREADS=1 .venv-newest/bin/pytest -q tests/formats/test_conformance.py tests/formats/test_unreadable_models.py \
+		tests/formats/test_library_releases.py -k "not test_library_releases or scikit_learn or unchecked"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

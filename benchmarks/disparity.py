@@ -117,7 +117,7 @@ def coverage_case(rates):
 
 
 def certificate_case(pattern):
-    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
     from simulations import decisions
 
     verdicts = [

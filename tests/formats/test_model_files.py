@@ -98,7 +98,7 @@ def xgboost():
 
 FOREIGN = {
     "XGBoost's old binary.*save_model": lambda: (
-        Path(__file__).with_name("releases") / "xgboost-1.6.2" / "binary.model"
+        Path(__file__).parents[1] / "releases" / "xgboost-1.6.2" / "binary.model"
     ).read_bytes(),
     "dump of XGBoost": lambda: "booster[0]:\n" + xgboost().get_dump()[0],
     "dump of XGBoost's": lambda: f"[\n{xgboost().get_dump(dump_format='json')[0]}]",

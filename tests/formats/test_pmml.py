@@ -22,7 +22,7 @@ from xgboost import XGBClassifier
 from proxylens import InputError, audit
 from proxylens.formats.libraries.pmml import PmmlModel
 
-EXPORTS = Path(__file__).with_name("releases") / "sklearn2pmml-0.133.1"
+EXPORTS = Path(__file__).parents[1] / "releases" / "sklearn2pmml-0.133.1"
 ROWS = pd.read_csv(EXPORTS / "rows.csv")
 RECORDED = pd.read_csv(EXPORTS / "predictions.csv")
 REFUSED = {"tree_dates": '"joined" as a date', "xgboost_float32": "2 of the 5 rows in its ModelV"}

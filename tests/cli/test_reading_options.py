@@ -85,7 +85,7 @@ def test_trees_that_differ_only_in_a_set_of_categories_have_different_hashes():
 @pytest.mark.slow
 def test_a_models_hash_depends_on_neither_the_data_nor_the_process():
     code = (
-        "import sys; sys.path.insert(0, 'tests'); import test_options as t; "
+        "import sys; sys.path[:0] = 'tests/support', 'tests/cli'; import test_reading_options as t; "
         "print(t.model_hash(t.zoo.fitted('logistic'), t.zoo.people(200, seed=5)))"
     )
     other = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)

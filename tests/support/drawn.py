@@ -1,6 +1,6 @@
 """What each result in stored/results/ says in a terminal and on a page, kept as text in stored/drawn/.
 
-After a change that is meant to alter those words, `python tests/drawn.py` stores them again.
+After a change that is meant to alter those words, `python tests/support/drawn.py` stores them again.
 """
 
 import gzip
@@ -15,7 +15,7 @@ from proxylens.report.stored import summary_from
 from proxylens.report.terminal import as_text
 from proxylens.report.views import report_of
 
-STORED = Path(__file__).with_name("stored")
+STORED = Path(__file__).parents[1] / "stored"
 NAMES = sorted(path.name.removesuffix(".json.gz") for path in (STORED / "results").iterdir())
 
 

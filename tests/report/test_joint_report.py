@@ -13,7 +13,7 @@ from reports import banner_of, summary_of, words_in
 
 from proxylens import InputError, audit, joint_report, parse_rule, repair
 
-STORED = Path(__file__).with_name("stored")
+STORED = Path(__file__).parents[1] / "stored"
 AUDIT = (STORED / "audit-1.json").read_text()
 RULE = parse_rule('1 if x + (1 if area == "north" else 0) > 0.5 else 0')
 

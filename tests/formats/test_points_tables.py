@@ -227,7 +227,7 @@ def test_points_that_optbinning_keeps_apart_are_asked_for():
 
 
 def test_scorecardpys_table_scores_as_it_does():
-    folder = Path(__file__).with_name("releases") / "scorecardpy-0.1.9.7"
+    folder = Path(__file__).parents[1] / "releases" / "scorecardpy-0.1.9.7"
     people = pd.read_csv(folder.with_name("people.csv"))
     people = people.assign(income=people["income"].mask(people.index % 11 == 0))
     recorded = pd.read_csv(folder / "predictions.csv")["card.csv"]

@@ -30,7 +30,7 @@ from proxylens.formats import ModelOptions, open_model
 from proxylens.formats.black_box import BlackBox
 from proxylens.formats.libraries.xgboost.document import forest_of
 
-PEOPLE = Path(__file__).with_name("releases") / "people.csv"
+PEOPLE = Path(__file__).parents[1] / "releases" / "people.csv"
 TABLE = pd.read_csv(PEOPLE)
 REPAID = TABLE["repaid"]
 SMALL = {"n_estimators": 6, "max_depth": 3, "learning_rate": 0.5, "n_jobs": 1}

@@ -20,7 +20,7 @@ from proxylens.formats.libraries.xgboost import ubjson
 from proxylens.formats.libraries.xgboost.document import forest_of
 from proxylens.formats.storage import to_bytes
 
-RELEASES = Path(__file__).with_name("releases")
+RELEASES = Path(__file__).parents[1] / "releases"
 PEOPLE = RELEASES / "people.csv"
 XGBOOST = sorted(
     folder.name for folder in RELEASES.glob("xgboost-*") if (folder / "dart.json").exists()

@@ -13,28 +13,14 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 import xgboost as xgb
 import zoo
-from deployed import INPUTS, applicants, assert_audited, rates_of
+from deployed import INPUTS, QUIET, applicants, assert_audited, encoded, members, rates_of
 from sklearn import ensemble, linear_model
-from sklearn.compose import make_column_transformer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from streaming import assert_same_audit, write_parts
 
 from proxylens import InputError, audit, indirect_influence, to_program
 
-QUIET = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
 BINARY = {"objective": "binary", "verbose": -1, "num_leaves": 6, "learning_rate": 0.3}
-
-
-def encoded(final):
-    steps = (OneHotEncoder(), ["area"]), (StandardScaler(), ["income", "debt"])
-    return make_pipeline(make_column_transformer(*steps), final)
-
-
-def members():
-    forest = ensemble.RandomForestClassifier(5, max_depth=5, random_state=0)
-    return [("linear", linear_model.LogisticRegression()), ("forest", forest)]
 
 
 def in_skops(final):

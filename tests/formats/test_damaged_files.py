@@ -46,7 +46,7 @@ def test_a_damaged_file_gives_a_result_or_an_input_error(first, stop, tmp_path):
     zoo.people(80).to_parquet(tmp_path / "rows.parquet")
     command = [
         sys.executable,
-        Path(__file__).with_name("fuzz.py"),
+        Path(__file__).parents[1] / "support" / "fuzz.py",
         tmp_path / "rows.parquet",
         str(first),
         str(stop),

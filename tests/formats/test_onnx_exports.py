@@ -27,7 +27,7 @@ from proxylens.formats.options import ModelOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
-EXPORTS = Path(__file__).parent / "releases" / "onnxmltools-1.16.0"
+EXPORTS = Path(__file__).parents[1] / "releases" / "onnxmltools-1.16.0"
 # Tenths have no exact float.
 PEOPLE = applicants(rows=300).eval("income = income / 10").eval("debt = debt / 10")
 NUMBERS = ["income", "debt"]

@@ -1,4 +1,4 @@
-"""What reports say. Their layout is tested in a browser, in test_pages.py."""
+"""What reports say. Their layout is tested in a browser, in test_pages_in_browser.py."""
 
 import csv
 import hashlib

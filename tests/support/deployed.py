@@ -3,11 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import ensemble, linear_model
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from proxylens import audit
 
 INPUTS = ["income", "debt", "area"]
 AREAS = ["Dock", "Hill", "North End", "Old Town"]
+QUIET = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
 
 
 def applicants(planted=True, rows=1200, seed=0):
@@ -25,6 +30,16 @@ def applicants(planted=True, rows=1200, seed=0):
     )
     worth = (table["income"] - 50) / 4 - (table["debt"] - 20) / 10 - 3 * marked
     return table.assign(repaid=(worth + random.logistic(0, 0.6, rows) > -1) * 1)
+
+
+def encoded(final):
+    steps = (OneHotEncoder(), ["area"]), (StandardScaler(), ["income", "debt"])
+    return make_pipeline(make_column_transformer(*steps), final)
+
+
+def members():
+    forest = ensemble.RandomForestClassifier(5, max_depth=5, random_state=0)
+    return [("linear", linear_model.LogisticRegression()), ("forest", forest)]
 
 
 def rates_of(result):

@@ -8,7 +8,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import zoo
-from deployed import AREAS, INPUTS, applicants, assert_audited
+from deployed import AREAS, INPUTS, QUIET, applicants, assert_audited, encoded, members
 from onnx import TensorProto, helper, numpy_helper
 from skl2onnx import to_onnx
 from sklearn import ensemble, linear_model
@@ -16,7 +16,6 @@ from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from streaming import assert_same_audit, write_parts
-from test_deployed_models import QUIET, encoded, members
 
 from proxylens import InputError, audit, repair
 

@@ -1,6 +1,6 @@
 """Cases whose candidates, coverage and edits are kept in stored/pinned/, to show any that move.
 
-After a change that is meant to move them, `python tests/pinned.py NAME ...` stores them again. The
+After a change that is meant to move them, `python tests/support/pinned.py NAME ...` stores them again. The
 models are files or are set by hand, so that no library's training can change them.
 """
 
@@ -17,7 +17,7 @@ from sklearn.neural_network import MLPClassifier
 
 from proxylens import audit, parse_rule, repair
 
-FOLDER = Path(__file__).parent / "stored" / "pinned"
+FOLDER = Path(__file__).parents[1] / "stored" / "pinned"
 KEYS = ["protected", "kind", "id", "where"]
 MEASURES = ["nmi", "association", "p_value", "influence", "group_influence", "influence_error"]
 RULE = """

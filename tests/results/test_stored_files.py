@@ -11,7 +11,7 @@ import zoo
 
 from proxylens import DisparateImpactRemover, audit
 
-STORED = Path(__file__).with_name("stored")
+STORED = Path(__file__).parents[1] / "stored"
 TABLE = pd.DataFrame(
     {
         "area": ["north"] * 40 + ["south"] * 40,
