@@ -99,24 +99,25 @@ def associate(
     tallies: Sequence[Tally], attribute: Attribute, squares: np.ndarray, epsilon: float
 ) -> list[Association]:
     """Measure many pieces at once. In the tests, `squares` take the place of `Attribute.squares`."""
-    ends = np.cumsum([one.counts.size for one in tallies]) // _CHUNK_COUNTS
+    ends = np.cumsum([piece.counts.size for piece in tallies]) // _CHUNK_COUNTS
     starts = np.flatnonzero(np.diff(ends, prepend=-1, append=-1)).tolist()
     chunks = (tallies[first:last] for first, last in pairwise(starts))
-    return [one for chunk in chunks for one in _associate(chunk, attribute, squares, epsilon)]
+    return [found for chunk in chunks for found in _associate(chunk, attribute, squares, epsilon)]
 
 
 def _associate(
     tallies: Sequence[Tally], attribute: Attribute, squares: np.ndarray, epsilon: float
 ) -> list[Association]:
-    counts = np.concatenate([one.counts for one in tallies]).astype(np.float64)
-    entries = np.array([len(one.counts) for one in tallies])
+    """Try each tally at its best cut and as it is, against all groups and against each alone."""
+    counts = np.concatenate([piece.counts for piece in tallies]).astype(np.float64)
+    entries = np.array([len(piece.counts) for piece in tallies])
     starts = np.cumsum(entries) - entries
     sizes = attribute.sizes[:-1].astype(np.float64)
     squares = squares[:-1].astype(np.float64)
     below = np.cumsum(counts, axis=0) - np.repeat(np.arange(len(entries)), entries)[:, None] * sizes
-    ordered = np.array([one.ordered for one in tallies])
+    ordered = np.array([piece.ordered for piece in tallies])
     # With two values, the one cut says all that the values do.
-    whole = np.array([one.whole for one in tallies]) & ~(ordered & (entries <= 2))
+    whole = np.array([piece.whole for piece in tallies]) & ~(ordered & (entries <= 2))
     singled_out = [None, *(attribute.large.tolist() if len(sizes) > 2 else [])]
     views = [
         _View(starts, *(_against_rest(part, group) for part in (counts, below, sizes, squares)))
@@ -139,15 +140,15 @@ def _associate(
     most_common = np.maximum.reduceat(counts.sum(axis=1), starts)
     return [
         Association(
-            nmi if one.nmi is None else one.nmi,
+            nmi if piece.nmi is None else piece.nmi,
             most,
             p,
-            group if len(sizes) == 2 and one.ordered and most > 0 else singled_out[choice // 2],
-            at if one.ordered else None,
-            share if one.ordered else None,
+            group if len(sizes) == 2 and piece.ordered and most > 0 else singled_out[choice // 2],
+            at if piece.ordered else None,
+            share if piece.ordered else None,
             apart,
         )
-        for one, nmi, most, p, choice, at, share, group, apart in zip(
+        for piece, nmi, most, p, choice, at, share, group, apart in zip(
             tallies,
             views[0].whole_strength.tolist(),
             strength.max(axis=0).tolist(),
@@ -179,6 +180,7 @@ class _View:
         sizes: np.ndarray,
         squares: np.ndarray,
     ) -> None:
+        """`counts` and their running sums, `below`, have all tallies' entries, each from its start."""
         self._effective = sizes / squares
         """Shape (groups,): what brings each group's counts down to its effective size."""
         self._counts, self._sizes, self._starts = counts, sizes, starts
@@ -214,13 +216,10 @@ class _View:
 
 def stronger(partition: Association, cut: Association, epsilon: float) -> Association:
     """One association for a column that was taken both as its cells and as a cut of them."""
-    best = max(cut, partition, key=lambda one: one.strength)
-    p_value = min(one.p_value for one in (partition, cut) if one is best or one.strength >= epsilon)
-    group = (
-        cut.group
-        if best.group is None and cut.shares is not None and len(cut.shares) == 2
-        else best.group
-    )
+    best = max(cut, partition, key=lambda way: way.strength)
+    p_value = min(way.p_value for way in (partition, cut) if way is best or way.strength >= epsilon)
+    two_groups = cut.shares is not None and len(cut.shares) == 2
+    group = cut.group if best.group is None and two_groups else best.group
     return replace(
         cut,
         nmi=partition.nmi,
@@ -235,11 +234,9 @@ def flipped(association: Association, opposite: bool) -> Association:
     """The same association, with its shares counted on the other side if `opposite`."""
     if not opposite or association.shares is None:
         return association
-    one = association
-    shares = 1 - association.shares
-    return Association(
-        one.nmi, one.strength, one.p_value, one.group, one.cut, shares, one.singled_out
-    )
+    # A forest has so many guards that `replace` would be slow.
+    measures = association.nmi, association.strength, association.p_value, association.group
+    return Association(*measures, association.cut, 1 - association.shares, association.singled_out)
 
 
 def log_fisher(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray) -> np.ndarray:

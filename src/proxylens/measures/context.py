@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from proxylens.groups import Attribute
 from proxylens.measures.association import Association, Tally, associate
 from proxylens.measures.criteria import Criteria
 from proxylens.measures.influence import Influence, influences, shares
-from proxylens.measures.rows import HeldRows, InMemory, Question, Rows, Totals
+from proxylens.measures.rows import HeldRows, InMemory, Question, Rows, TableTotals
 from proxylens.program import Program, Run, Task
 from proxylens.results.audit import Extent
 from proxylens.results.record import Scope
+from proxylens.text import Label
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -46,13 +48,13 @@ class Brief:
     """What all the searches of one audit have in common."""
 
     criteria: Criteria
-    favorable: Any = None
+    favorable: object = None
     seed: int = 0
     attributes: int = 1
     """How many searches share the error rate: one for each attribute, segment and threshold."""
     gap_searches: int = 1
     """The same for the search of gaps, which also takes pairs of attributes."""
-    references: Mapping[str, Any] = field(default_factory=dict)
+    references: Mapping[str, Label] = field(default_factory=dict)
     """For each attribute that has one, the label of the reference group that the user named."""
     segments: int = 0
     thresholds: int = 1
@@ -63,11 +65,11 @@ class Brief:
         self,
         program: Program,
         examples: HeldRows[Run],
-        totals: Totals | None = None,
+        totals: TableTotals | None = None,
         rows: Rows | None = None,
     ) -> "SearchContext":
         """Without `totals` and `rows`, the examples are the whole table."""
-        totals = totals or Totals.of(examples)
+        totals = totals or TableTotals.of(examples)
         return SearchContext(
             brief=self,
             program=program,
@@ -89,7 +91,7 @@ class SearchContext:
     task: Task
     criteria: Criteria
     attribute: Attribute
-    totals: Totals
+    totals: TableTotals
     rows: Rows
     examples: HeldRows[Run]
     """Rows that show the model's shape and give pieces their words. A stream's are its specimen."""
@@ -99,7 +101,7 @@ class SearchContext:
         self,
         work: Callable[..., R],
         reader: object,
-        *arguments: Any,
+        *arguments: object,
         size: int = 0,
         shuffles: bool = False,
     ) -> R:
@@ -107,7 +109,7 @@ class SearchContext:
         question = Question(work, type(reader), arguments, shuffles=shuffles, size=size)
         return self.rows.answer(question, reader)
 
-    def on_sample(self, work: Callable[..., R], reader: object, *arguments: Any) -> R:
+    def on_sample(self, work: Callable[..., R], reader: object, *arguments: object) -> R:
         """`work(reader, *arguments)` on real rows that are in memory together: all, or a sample."""
         return self.rows.answer(Question(work, type(reader), arguments, on_sample=True), reader)
 
@@ -119,7 +121,7 @@ class SearchContext:
         self, work: Callable[[T], list[R]], items: Sequence[T], task: str | None = None
     ) -> list[R]:
         """As `each`, with the lists joined."""
-        return [one for found in self.each(work, items, task) for one in found]
+        return list(chain.from_iterable(self.each(work, items, task)))
 
     def together(self, *searches: Callable[[], list[R]]) -> list[R]:
         """The results of several searches, joined. In a stream they share their passes."""
@@ -128,7 +130,7 @@ class SearchContext:
     def deciding(self, decisions: np.ndarray) -> "SearchContext":
         """For a table in memory: this context, after an edit that leads to these decisions."""
         rows = HeldRows(replace(self.examples.run, decisions=decisions), self.examples.population)
-        return self.brief.context(self.program, rows, Totals.of(rows, self.totals.cell_counts))
+        return self.brief.context(self.program, rows, TableTotals.of(rows, self.totals.cell_counts))
 
     @property
     def named_reference(self) -> int | None:
@@ -155,7 +157,7 @@ class SearchContext:
         return self.program.size < SMALL_MODEL
 
     @property
-    def sole_decision(self) -> tuple[Any] | None:
+    def sole_decision(self) -> tuple[Label] | None:
         """The decision that every row gets, in a tuple; or None if they differ."""
         if self.task.regression:
             least, greatest = self.totals.span

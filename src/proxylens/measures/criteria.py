@@ -13,6 +13,7 @@ from proxylens.measures.influence import Influence
 from proxylens.results.audit import Mode
 
 GAMMA = 0.1
+Shares = float | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,11 @@ class Criteria:
         """The groups within which influence counts, beside that over all rows."""
         return attribute.large if self._robust else attribute.large[:0]
 
-    def larger(self, overall: Any, in_group: Any) -> Any:
+    def larger(self, overall: Shares, in_group: Shares) -> Shares:
         """The figure that is compared with delta. Takes numbers or arrays."""
         return np.maximum(overall, in_group) if self._robust else overall
 
-    def reaches(self, overall: Any, in_group: Any = 0.0) -> Any:
+    def reaches(self, overall: Shares, in_group: Shares = 0.0) -> Any:
         """Whether these figures are influential. Takes numbers or arrays."""
         # The slack keeps rounding from deciding an influence that equals the threshold.
         figure, least = self.larger(overall, in_group), self.least_influence * (1 - 1e-12)

@@ -67,7 +67,7 @@ class Distribution(NamedTuple):
         atoms = np.column_stack([self.points, self.means]).ravel() - centre
         shares = np.column_stack([self.at, self.between]).ravel() / rows
         under = _positions(atoms, values - centre, "left")
-        share, amount = (np.append(0, np.cumsum(one))[under] for one in (shares, shares * atoms))
+        share, amount = (np.append(0, np.cumsum(part))[under] for part in (shares, shares * atoms))
         distance = ((values - centre) * (2 * share - 1) - 2 * amount).clip(0)
         if not self.between.any():
             return distance * (len(self.points) > 1), None

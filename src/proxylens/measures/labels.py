@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from proxylens.program.task import DIRECTIONS
 from proxylens.tables import Column, Spellings, is_number, numbers
 from proxylens.tables.labels import common_listing, without_undecided
 from proxylens.tables.spellings import listed
-from proxylens.text import Text, public, say
+from proxylens.text import Label, Text, public, say
 
 _FAR_ODDS, _FAR_TOTAL, _STANDARD_ERRORS = 2.0, 1.25, 4.0
 _LUCK = 1e-4
@@ -37,8 +37,8 @@ class Labels:
 
     column: str | None = None
     exposure: str | None = None
-    label_favorable: Any = None
-    favorable: Any = None
+    label_favorable: object = None
+    favorable: object = None
     scale: float = 1.0
     """What the exposure is multiplied by, where it takes the place of the model's base score."""
 
@@ -59,7 +59,7 @@ class Labels:
             )
         return values * self.scale
 
-    def spelt_as(self, outcomes: tuple[Any, ...], frame: pd.DataFrame) -> pd.Series:
+    def spelt_as(self, outcomes: tuple[Label, ...], frame: pd.DataFrame) -> pd.Series:
         """The label as a model with these `outcomes` would give it. A regression has none."""
         wanted = listed(self.label_favorable)
         values = without_undecided(frame[self.column], [*outcomes, *wanted])
@@ -71,7 +71,7 @@ class Labels:
         choices = outcomes or DIRECTIONS
         by_amount = not outcomes and is_number(values) and Spellings(DIRECTIONS).find(wanted[0])
         if len(choices) > 2 or by_amount:
-            if [Spellings(choices).find(one) for one in wanted] != [choices[target]]:
+            if [Spellings(choices).find(value) for value in wanted] != [choices[target]]:
                 raise InputError(
                     f"label_favorable={quote(self.label_favorable)} is not the model's favorable "
                     f"{quote(choices[target])}. Only a label with two outcomes can be turned round: "
@@ -83,7 +83,7 @@ class Labels:
         found = [spelt[target - (spellings.find(value) is None)] for value in distinct]
         return pd.Series(found).reindex(codes).set_axis(values.index)
 
-    def require_favorable(self, outcomes: tuple[Any, ...], frame: pd.DataFrame) -> None:
+    def require_favorable(self, outcomes: tuple[Label, ...], frame: pd.DataFrame) -> None:
         """Check `label_favorable` on a `frame` with all the label's values, which a block may lack."""
         values, wanted = frame[self.column], listed(self.label_favorable)
         if wanted and self.favorable is None:
@@ -96,7 +96,7 @@ class Labels:
             raise InputError(
                 f'For the amounts in {quote(self.column)}, label_favorable is "high" or "low".'
             )
-        if any(Spellings(counts.index.tolist()).find(one) is None for one in wanted):
+        if any(Spellings(counts.index.tolist()).find(value) is None for value in wanted):
             raise InputError(
                 f"label_favorable={quote(self.label_favorable)} is not a value of the label "
                 f"{quote(self.column)}, which has {common_listing(counts.index.tolist(), counts)}."
@@ -159,7 +159,7 @@ class Labels:
                 "the favorable outcome with --label-favorable (label_favorable=...). Or, if the model "
                 "stores no class names, give them in order with --classes (classes=[...])."
             )
-        known = [1 if one is None else run.outcomes.index(one) for one in found]
+        known = [1 if match is None else run.outcomes.index(match) for match in found]
         return np.array([*known, -1])[codes]
 
 
@@ -255,7 +255,7 @@ def count_level(reader: Reader, labels: Labels) -> Level:
     whole, weights = reader.context.attribute, reader.population.weights(known)
     weights = np.ones(len(actual)) if weights is None else weights * (whole.rows / whole.total)
     summed = expected, actual, (expected - actual) ** 2, means[known]
-    return Level(scale, weights.sum(), *(weights @ one for one in summed))
+    return Level(scale, weights.sum(), *(weights @ values for values in summed))
 
 
 def _means(program: Program, run: Run) -> tuple[str, np.ndarray]:

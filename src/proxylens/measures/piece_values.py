@@ -11,6 +11,7 @@ from proxylens.measures.association import Tally, tally, tally_of
 from proxylens.measures.distribution import Distribution
 from proxylens.measures.influence import Influence
 from proxylens.measures.reader import Reader, Recipe
+from proxylens.measures.rows import R
 from proxylens.streams.counts import EXACT_NUMBERS, ValueCounts, entries_among
 from proxylens.tables import is_number
 from proxylens.tables.codes import distinct
@@ -31,7 +32,7 @@ class Values:
         self._best_view: Values | None = None
 
     @classmethod
-    def of(cls, bound: Any, *arguments: Any, number: bool = True) -> "Values":
+    def of(cls, bound: Any, *arguments: object, number: bool = True) -> "Values":
         """What a reader's method gives for these arguments and a run."""
         return cls(bound.__self__, Recipe.of(bound, *arguments), number)
 
@@ -89,7 +90,7 @@ class Values:
             return self._summarised()[0]
         return Distribution.of(self.examples, self.reader.population)
 
-    def influence(self, count: Callable[..., np.ndarray], *arguments: Any) -> Influence:
+    def influence(self, count: Callable[..., np.ndarray], *arguments: object) -> Influence:
         """From `count(reader, recipe, distribution, *arguments)`, as `Reader.changes_by_group`."""
         context, donors = self.context, self.distribution()
         size = len(donors) * len(donors.points)
@@ -97,7 +98,7 @@ class Values:
             context.total(count, self.reader, self.recipe, donors, *arguments, size=size)
         )
 
-    def _total(self, work: Callable[..., Any], argument: Any, size: int) -> Any:
+    def _total(self, work: Callable[..., R], argument: object, size: int) -> R:
         shuffles = bool(self.recipe.shuffled)
         return self.context.total(
             work, self.reader, self.recipe, argument, size=size, shuffles=shuffles

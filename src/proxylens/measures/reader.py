@@ -22,15 +22,15 @@ LEAST_MOVE = 1e-9
 class Recipe:
     """`method(reader, *arguments, run)`, in a form that can be sent to a reader of any block."""
 
-    method: Callable[..., Any]
-    arguments: tuple[Any, ...]
+    method: Callable[..., object]
+    arguments: tuple[object, ...]
     shuffled: tuple[str, ...] = ()
     """Columns that the run takes from other rows."""
     view: tuple[int, int] | None = None
     """For a piece with several scores, which view of them to take, and to how many digits."""
 
     @classmethod
-    def of(cls, bound: Any, *arguments: Any) -> "Recipe":
+    def of(cls, bound: Any, *arguments: object) -> "Recipe":
         """From a method of some reader."""
         return cls(bound.__func__, arguments)
 
@@ -86,7 +86,11 @@ class Reader:
         return self._shuffled_runs[names]
 
     def changes_by_group(
-        self, changed: Any, gained: Any, rows: Rows = EVERY_ROW, doubt: np.ndarray | None = None
+        self,
+        changed: np.ndarray,
+        gained: np.ndarray,
+        rows: Rows = EVERY_ROW,
+        doubt: np.ndarray | None = None,
     ) -> np.ndarray:
         """Sums by group, shape (3, groups + 1): decisions changed, targets gained, and the error bound.
 

@@ -58,7 +58,7 @@ class HeldRows(Generic[RunT]):
     ) -> list["HeldRows[Run]"]:
         """One for each population, which share their work. The first has all rows that count."""
         shared = Shared(populations)
-        return [HeldRows(run, one, lenders, shared=shared) for one in populations]
+        return [HeldRows(run, population, lenders, shared=shared) for population in populations]
 
     @cached_property
     def even_rows(self) -> np.ndarray:
@@ -88,10 +88,11 @@ class HeldRows(Generic[RunT]):
         # An intersection's pieces are not searched.
         if not isinstance(self.run, TreeRun) or self.population.parts:
             return []
-        return [self.population.crosstab(one.codes, one.cells) for one in self.run.cells.columns]
+        columns = self.run.cells.columns
+        return [self.population.crosstab(column.codes, column.cells) for column in columns]
 
 
-class Totals(NamedTuple):
+class TableTotals(NamedTuple):
     """Facts about the whole table that measures on any part of it need."""
 
     decided: np.ndarray
@@ -106,7 +107,7 @@ class Totals(NamedTuple):
     """For a regression, its least and greatest output."""
 
     @classmethod
-    def of(cls, rows: HeldRows[Run], cell_counts: list[np.ndarray] | None = None) -> "Totals":
+    def of(cls, rows: HeldRows[Run], cell_counts: list[np.ndarray] | None = None) -> "TableTotals":
         """Those of a table that is all at hand. Give `cell_counts` if they are known."""
         cell_counts = rows.cell_counts() if cell_counts is None else cell_counts
         totals = cls(rows.decided(), cell_counts, rows.decided_squares())
@@ -114,7 +115,7 @@ class Totals(NamedTuple):
             return totals
         return totals.with_outputs(Distribution.of(rows.run.decisions, rows.population))
 
-    def with_outputs(self, outputs: Distribution) -> "Totals":
+    def with_outputs(self, outputs: Distribution) -> "TableTotals":
         span = float(outputs.points[0]), float(outputs.points[-1])
         return self._replace(spread=outputs.spread or 1.0, span=span)
 
@@ -122,9 +123,9 @@ class Totals(NamedTuple):
 class Question(NamedTuple):
     """`work(reader, *arguments)`, for a reader of this class on each block, or on the sample."""
 
-    work: Callable[..., Any]
+    work: Callable[..., object]
     reader: type
-    arguments: tuple[Any, ...]
+    arguments: tuple[object, ...]
     on_sample: bool = False
     shuffles: bool = False
     """Whether the work needs `HeldRows.lenders`."""

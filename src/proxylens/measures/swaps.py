@@ -6,7 +6,7 @@ Every distinct value is tried on every row where that is affordable. Otherwise p
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,14 +25,16 @@ MAX_PAIRS = 5_000_000
 CHUNK = 200_000
 """How many pairs are decided at a time."""
 _FIRST_LOOK = 2_000
+Lent: TypeAlias = np.ndarray | pd.Series
+"""A piece's values in some rows. They mean the same in every block."""
 
 
 @dataclass(frozen=True)
 class Swap:
     """A piece that can be given another row's value."""
 
-    lend: Callable[[np.ndarray], Any]
-    """Its values in some rows, as a matrix or a Series. They mean the same in every block."""
+    lend: Callable[[np.ndarray], Lent]
+    """Its values in some rows."""
     decide: Callable[[np.ndarray, Any], np.ndarray]
     """The decisions of some rows when they are given such values."""
     patterns: Callable[[], np.ndarray]
@@ -50,7 +52,7 @@ class Swap:
         return cls(values.__getitem__, decide, lambda: pd.factorize(hashes_of(values))[0], rows)
 
 
-def hashes_of(values: Any) -> np.ndarray:
+def hashes_of(values: Lent) -> np.ndarray:
     """Shape (rows,): a hash of each value that was lent."""
     if isinstance(values, pd.Series):
         return pd.util.hash_array(np.array(list(map(repr, values.tolist())), object))
@@ -112,7 +114,9 @@ class _Pairs:
         """Draw this many more pairs in each group, and estimate from all so far."""
         reader, swap, random = self._reader, self._swap, self._random
         wanted = zip(self._members, counts, strict=True)
-        rows = np.concatenate([_sorted_choice(random, own, int(count)) for own, count in wanted])
+        rows = np.concatenate(
+            [_sorted_choice(random, group, int(count)) for group, count in wanted]
+        )
         donors = self._donors[random.integers(len(self._donors), size=len(rows))]
         for first in range(0, len(rows), CHUNK):
             these, lending = rows[first : first + CHUNK], donors[first : first + CHUNK]
@@ -191,7 +195,7 @@ class Donors:
                 return Donors(kept, counts, reach, most)
         return Donors(None, self.counts[:0], reach, most)
 
-    def find(self, values: Any) -> np.ndarray:
+    def find(self, values: Lent) -> np.ndarray:
         """The position of each of `values`, or -1."""
         place = {key: i for i, key in enumerate(hashes_of(self.values).tolist())}
         return np.array([place.get(key, -1) for key in hashes_of(values).tolist()])
@@ -240,18 +244,17 @@ def swap_influence(
 def _count_all_pairs(reader: Reader, recipe: Recipe, donors: Donors) -> np.ndarray:
     swap, attribute = reader.read(recipe), reader.context.attribute
     patterns = swap.patterns()
-    own = donors.find(swap.lend(representatives(patterns, patterns.max() + 1)))[patterns]
+    current = donors.find(swap.lend(representatives(patterns, patterns.max() + 1)))[patterns]
     rows = _reached(reader, swap)
     weights = donors.counts.sum(axis=1) / attribute.total
     pairs, sums = len(weights) * len(rows), np.zeros((3, len(attribute.sizes)))
     for first in range(0, pairs, CHUNK):
         donor, position = np.divmod(np.arange(first, min(first + CHUNK, pairs)), len(rows))
         # A row that is given its own value keeps its decision.
-        differs = (own[rows[position]] != donor) & (weights[donor] > 0)
+        differs = (current[rows[position]] != donor) & (weights[donor] > 0)
         donor, these = donor[differs], rows[position[differs]]
         if len(these):
-            change, gain = reader.compare(
-                these, swap.decide(these, donors.values.take(donor, axis=0))
-            )
+            lent = donors.values.take(donor, axis=0)
+            change, gain = reader.compare(these, swap.decide(these, lent))
             sums += reader.changes_by_group(weights[donor] * change, weights[donor] * gain, these)
     return sums

@@ -33,10 +33,10 @@ def term_influence(values: Values, one_of_many: bool = False) -> Influence:
             if criteria.reaches(rough.overall - rough.error) or not criteria.reaches(rough.ceiling):
                 return rough
         return swap_influence(reader, recipe, per_row=8)
-    own, scaled = values.as_number(), head.link == "log"
+    term, scaled = values.as_number(), head.link == "log"
     if scaled:
-        own = Values(reader, Recipe(_factor, (own.recipe, head, own.examples.mean())))
-    return own.influence(_count_moves, scaled)
+        term = Values(reader, Recipe(_factor, (term.recipe, head, term.examples.mean())))
+    return term.influence(_count_moves, scaled)
 
 
 def crossing_influence(

@@ -15,7 +15,7 @@ from proxylens.groups.compared import Compared, Who
 from proxylens.measures.context import Brief, SearchContext
 from proxylens.measures.piece_values import Values
 from proxylens.measures.reader import Reader
-from proxylens.measures.rows import HeldRows, Question, Totals
+from proxylens.measures.rows import HeldRows, Question, TableTotals
 from proxylens.program import Program, Rule, Run, Scorer, TreeRun
 from proxylens.program.cells import Cells
 from proxylens.proxies.data.held import Check, HeldData, require_finite
@@ -78,7 +78,7 @@ def _checksums(scores: np.ndarray, draws: np.ndarray) -> np.ndarray:
 
 
 def count_decisions(block: Block, setting: BlockSetting) -> tuple[list[Any], np.ndarray]:
-    """The counts in each attribute's `Totals`, and checksums of the sampled rows."""
+    """The counts in each attribute's `TableTotals`, and checksums of the sampled rows."""
     table, draws = block.table(setting.sampling.columns), block.draws(setting.sampling.seed)
     run, taken = setting.run(table.frame), setting.sampling.taken(table, draws)
     held = [HeldRows(run, one.of_block(table)) for one in setting.populations]
@@ -113,7 +113,7 @@ def _answers(contexts: Mapping[int, SearchContext], asked: Asked) -> list[Any]:
 def answer_on_block(
     block: Block,
     setting: BlockSetting,
-    totals: list[Totals],
+    totals: list[TableTotals],
     asked: Asked,
     sample: pd.DataFrame | None,
 ) -> list[Any]:
@@ -136,7 +136,7 @@ def answer_on_block(
 
 
 def answer_on_sample(
-    sample: pd.DataFrame, setting: BlockSetting, totals: list[Totals], asked: Asked
+    sample: pd.DataFrame, setting: BlockSetting, totals: list[TableTotals], asked: Asked
 ) -> list[Any]:
     sampling, whole, draws = setting.sampling, setting.table(sample), sample.index.to_numpy()
     contexts = {}
@@ -293,11 +293,11 @@ class StreamedData:
         )
         counted, checksums = stream.total(count_decisions, self.columns, setting)
         checked = stream.call(check_sample, self._sample, setting, checksums)
-        totals = [Totals(*counts) for counts in counted]
+        totals = [TableTotals(*counts) for counts in counted]
         return self._contexts(program, run, brief, setting, totals), checked
 
     def _contexts(
-        self, program: Program, run: Run, brief: Brief, setting: Any, totals: list[Totals]
+        self, program: Program, run: Run, brief: Brief, setting: Any, totals: list[TableTotals]
     ) -> list[SearchContext]:
         passes = Passes(partial(self._answer, setting, totals))
         examples = HeldRows.of_each(run, self.compared.all)
@@ -320,7 +320,7 @@ class StreamedData:
             ]
         return [context(index) for index in range(len(totals))]
 
-    def _answer(self, setting: Any, totals: list[Totals], asked: Asked) -> list[Any]:
+    def _answer(self, setting: Any, totals: list[TableTotals], asked: Asked) -> list[Any]:
         """One pass over the blocks, and one call on the sample, answer all the questions."""
         stream, answers = self.stream, {}
         if counted := [pair for pair in asked if not pair[1].on_sample]:
