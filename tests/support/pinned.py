@@ -4,7 +4,6 @@ After a change that is meant to move them, `python tests/support/pinned.py NAME 
 models are files or are set by hand, so that no library's training can change them.
 """
 
-import gzip
 import json
 import sys
 import tempfile
@@ -72,16 +71,25 @@ def results_of(name, streamed):
 
 
 def path_of(name, streamed):
-    return FOLDER / f"{name.replace(' ', '-')}{'-streamed' if streamed else ''}.json.gz"
+    return FOLDER / f"{name.replace(' ', '-')}{'-streamed' if streamed else ''}.json"
 
 
 def stored(name, streamed):
-    return json.loads(gzip.decompress(path_of(name, streamed).read_bytes()))
+    return json.loads(path_of(name, streamed).read_text(encoding="utf-8"))
+
+
+def as_text(results):
+    """JSON with a line for each row, so that a diff shows which moved. Numbers keep seven digits."""
+    rounded = json.loads(json.dumps(results), parse_float=lambda text: float(f"{float(text):.7g}"))
+    tables = [
+        f'"{title}": [\n' + ",\n".join(json.dumps(row, ensure_ascii=False) for row in rows) + "\n]"
+        for title, rows in rounded.items()
+    ]
+    return "{\n" + ",\n".join(tables) + "\n}\n"
 
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or NAMES:
         for streamed in (False, True):
-            text = json.dumps(results_of(name, streamed), ensure_ascii=False)
-            short = json.dumps(json.loads(text, parse_float=lambda x: float(f"{float(x):.7g}")))
-            path_of(name, streamed).write_bytes(gzip.compress(short.encode(), mtime=0))
+            text = as_text(results_of(name, streamed))
+            path_of(name, streamed).write_text(text, encoding="utf-8")
