@@ -2,40 +2,20 @@
 
 import datetime
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from proxylens.errors import InputError, check_share, listing, quote, suggestion
 from proxylens.files import PathLike, paths_among, read_text, write_whole
+from proxylens.options import AuditCall, ImpactCall, marked
 from proxylens.text import Text, column_names, public, say
 
 FORMAT_VERSION = 1
 _KEYS = ("format_version", "epsilon", "delta", "review", "accept")
 _ENTRY_KEYS = ("columns", "id", "protected", "reason", "reviewer", "expires", "direct")
-_ONE_COLUMN = ("label", "weights", "exposure", "decision", "score")
-REVIEW_KEYS = (
-    "protected",
-    "probabilities",
-    "favorable",
-    "unfavorable",
-    "reference",
-    "unknown",
-    "missing",
-    "by",
-    "threshold",
-    "tau",
-    "gamma",
-    "intersections",
-    "offset",
-    "controls",
-    "numeric_controls",
-    "categorical_controls",
-    "label_favorable",
-    *_ONE_COLUMN,
-)
-"""A file that someone else wrote must not be able to set others, such as `trust_pickle`."""
+_REVIEW_TYPES = marked("reviewed", AuditCall, ImpactCall)
 
 
 @dataclass(frozen=True)
@@ -122,21 +102,21 @@ def _parse(text: str, where: str) -> Policy:
 def _review(table: Any, where: str) -> dict[str, Any]:
     if not isinstance(table, dict):
         raise InputError(f"In {where}, the review's options must follow the line [review].")
-    _check_keys(table, REVIEW_KEYS, f"the [review] table of {where}")
-    for key in table.keys() & set(_ONE_COLUMN):
-        if not isinstance(table[key], str):
+    _check_keys(table, _REVIEW_TYPES, f"the [review] table of {where}")
+    for key, value in table.items():
+        if _REVIEW_TYPES[key] == str | None and not isinstance(value, str):
             raise InputError(f"In {where}, {key} must be the name of one column, in quotes.")
-    if not isinstance(table.get("intersections", True), bool):
-        raise InputError(f"In {where}, intersections must be true or false, without quotes.")
+        if _REVIEW_TYPES[key] is bool and not isinstance(value, bool):
+            raise InputError(f"In {where}, {key} must be true or false, without quotes.")
     return table
 
 
-def _check_keys(table: dict[str, Any], known: tuple[str, ...], where: str) -> None:
+def _check_keys(table: dict[str, Any], known: Collection[str], where: str) -> None:
     for key in table.keys() - set(known):
         hint = suggestion(key, known)
         if key in _KEYS:
             hint = " It belongs above [review] and above the first [[accept]]."
-        elif key in REVIEW_KEYS:
+        elif key in _REVIEW_TYPES:
             hint = " It belongs under [review]."
         raise InputError(
             f"Unknown key {quote(key)} in {where}.{hint or f' The keys are {listing(known)}.'}"

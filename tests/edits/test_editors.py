@@ -90,8 +90,8 @@ def test_a_sets_offset_stays_while_its_other_columns_go(monkeypatch):
 
 def test_a_set_takes_its_turn_with_the_columns(monkeypatch):
     plant_set(monkeypatch)
-    settings = auditor.Settings()
-    with auditor.open_auditor(zoo.fitted("lightgbm"), zoo.people(), ["group"], settings) as opened:
+    call = auditor.ModelCall(zoo.fitted("lightgbm"), zoo.people(), "group")
+    with auditor.open_auditor(call) as opened:
         (found,) = opened.examine(opened.original).detections
     smaller = [one for one in found.witnesses if one.piece.kind not in ("column", "set")]
     (planted,) = (one for one in found.witnesses if one.piece.kind == "set")

@@ -20,9 +20,10 @@ from sklearn.svm import SVC
 from streaming import assert_same_audit, write_parts
 
 from proxylens import InputError, audit, repair, to_program
-from proxylens.formats import ModelOptions, open_model
+from proxylens.formats import open_model
 from proxylens.formats.opened.fingerprint import fingerprint
 from proxylens.formats.storage import to_bytes
+from proxylens.options import ModelOptions
 
 ROWS = 600
 TABLE = zoo.people(ROWS)

@@ -8,8 +8,9 @@ import pytest
 import zoo
 
 import proxylens
-from proxylens.formats import ModelOptions, open_model
+from proxylens.formats import open_model
 from proxylens.formats.storage import suffixes_for, to_bytes
+from proxylens.options import ModelOptions
 from proxylens.program import Ensemble, Linear, Network
 
 

@@ -26,9 +26,10 @@ from sklearn.preprocessing import OneHotEncoder
 from zoo import repair_at_any_cost as repair
 
 from proxylens import InputError, audit, to_program
-from proxylens.formats import ModelOptions, open_model
+from proxylens.formats import open_model
 from proxylens.formats.black_box import BlackBox
 from proxylens.formats.libraries.xgboost.document import forest_of
+from proxylens.options import ModelOptions
 
 PEOPLE = Path(__file__).parents[1] / "releases" / "people.csv"
 TABLE = pd.read_csv(PEOPLE)

@@ -32,8 +32,8 @@ from sklearn.pipeline import make_pipeline
 
 from proxylens import InputError, audit, to_program
 from proxylens.formats.libraries.catboost import dumped
-from proxylens.formats.options import ModelOptions
 from proxylens.formats.storage import load_model, to_bytes
+from proxylens.options import ModelOptions
 
 TABLE = applicants(rows=400).assign(area=lambda rows: (rows["area"] == "Dock") * 1)
 X, Y = TABLE[["income", "area"]], TABLE["repaid"]

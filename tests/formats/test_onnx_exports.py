@@ -23,7 +23,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from proxylens import InputError, audit
 from proxylens.formats.api import open_model
-from proxylens.formats.options import ModelOptions
+from proxylens.options import ModelOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

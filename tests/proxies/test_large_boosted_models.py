@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
 from proxylens import InputError, audit, repair, to_program
-from proxylens.formats import ModelOptions
 from proxylens.formats.storage import load_model
+from proxylens.options import ModelOptions
 
 FAMILY = ["marital_status", "relationship"]
 

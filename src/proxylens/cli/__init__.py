@@ -7,9 +7,8 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
-from dataclasses import is_dataclass, replace
 from importlib.metadata import version
-from typing import Any, TextIO
+from typing import TextIO
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
@@ -57,6 +56,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _status_of(arguments: Sequence[str] | None) -> int:
+    """Run the command, and turn whatever goes wrong into a message and the status of an error."""
     try:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
@@ -89,14 +89,12 @@ def _status_of(arguments: Sequence[str] | None) -> int:
     return ERROR
 
 
-def _decoded(option: Any) -> Any:
+def _decoded(option: object) -> object:
     """An option with its text as it was typed, in any locale. A path keeps the system's spelling."""
     if isinstance(option, str):
         return readable(option)
     if isinstance(option, list):
-        return [_decoded(one) for one in option]
-    if is_dataclass(option) and not isinstance(option, type):
-        return replace(option, **{name: _decoded(one) for name, one in vars(option).items()})
+        return [_decoded(word) for word in option]
     return option
 
 

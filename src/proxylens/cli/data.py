@@ -1,198 +1,69 @@
 """The commands that need only a table."""
 
 import warnings
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 import proxylens
-from proxylens.cli.options import (
-    DataFile,
-    DataFiles,
-    Decision,
-    Encoding,
-    Favorable,
-    Favorables,
-    Intersections,
-    Label,
-    LabelFavorable,
-    Missing,
-    OptionalDecision,
-    OptionalFavorables,
-    PolicyFile,
-    Population,
-    Protected,
-    Reference,
-    Seed,
-    Streaming,
-    Tau,
-    Threshold,
-    Unfavorable,
-    Unknown,
-    given,
-    names,
-)
+from proxylens.cli.flags import DataFile, DataFiles, offers, split_names
 from proxylens.cli.output import Outputs, say, working
 from proxylens.errors import InputError
+from proxylens.options import CertifyCall, ImpactCall
 
 
+@offers(ImpactCall)
 def impact(
-    data: DataFiles,
-    /,
-    *,
-    favorable: OptionalFavorables = None,
-    decision: OptionalDecision = None,
-    protected: Protected = None,
-    unfavorable: Unfavorable = None,
-    unknown: Unknown = None,
-    missing: Missing = None,
-    reference: Reference = None,
-    intersections: Intersections = False,
-    counts: str | None = None,
-    applicants: str | None = None,
-    selected: str | None = None,
-    score: str | None = None,
-    threshold: Annotated[Threshold, Parameter(name=["--threshold", "--cutoff"])] = None,
-    controls: list[str] | None = None,
-    numeric_controls: list[str] | None = None,
-    categorical_controls: list[str] | None = None,
-    label: Label = None,
-    label_favorable: LabelFavorable = None,
-    nyc: bool = False,
-    csv: Path | None = None,
-    policy: PolicyFile = None,
-    population: Population = Population(),
-    encoding: Encoding = "utf-8",
-    streaming: Streaming = Streaming(),
-    outputs: Outputs = Outputs(),
+    data: DataFiles, /, *, csv: Path | None = None, outputs: Outputs = Outputs(), **options: Any
 ) -> int:
     """Compare each group's rate of the favorable outcome with a reference group's.
 
-    Repeat --favorable for several decisions. With only a --score, give it as high or low. With
-    --label, the report has error rates.
-
     Parameters
     ----------
-    counts
-        A column that says how many people each row stands for.
-    applicants
-        With --selected, for a table of counts: the column of how many applied.
-    selected
-        The column of how many of them were selected. It takes the place of --decision.
-    score
-        A column of scores or prices. With no --decision and no --threshold, those past the median
-        count as selected.
-    controls
-        Columns of legitimate factors to adjust the gaps for, separated by commas.
-    numeric_controls
-        Those of them that enter as a straight line, however few their values.
-    categorical_controls
-        Those that enter as categories, although they are many numbers.
-    nyc
-        Add New York City's bias-audit tables. Give sex and race/ethnicity as --protected.
     csv
         Write the table of ratios, or with --nyc those tables, to this CSV file.
     """
-    outputs.check([data, policy], (csv,))
+    outputs.check([data, options.get("policy")], (csv,))
+    if len(options.get("favorable", ())) == 1:
+        (options["favorable"],) = options["favorable"]
+    if "cutoff" in options:
+        options["threshold"] = options.get("threshold", []) + options.pop("cutoff")
     with working():
-        result = proxylens.impact(
-            data,
-            decision,
-            favorable[0] if favorable and len(favorable) == 1 else favorable,
-            names(protected),
-            unfavorable=unfavorable,
-            unknown=unknown,
-            missing=missing,
-            reference=reference,
-            intersections=intersections or None,
-            counts=counts,
-            applicants=applicants,
-            selected=selected,
-            score=score,
-            threshold=threshold,
-            controls=names(controls),
-            numeric_controls=names(numeric_controls),
-            categorical_controls=names(categorical_controls),
-            policy=policy,
-            label=label,
-            label_favorable=label_favorable,
-            nyc=nyc,
-            encoding=encoding,
-            **population.options(),
-            **asdict(streaming),
-        )
+        result = proxylens.impact(data, **options)
     if csv:
         result.to_csv(csv)
     return outputs.report(result)
 
 
-def certify(
-    data: DataFile,
-    /,
-    *,
-    decision: Decision,
-    favorable: Favorables,
-    protected: Protected,
-    unfavorable: Unfavorable = None,
-    unknown: Unknown = None,
-    missing: Missing = None,
-    features: list[str] | None = None,
-    tau: Tau = None,
-    reference: Reference = None,
-    seed: Seed = None,
-    encoding: Encoding = "utf-8",
-    outputs: Outputs = Outputs(),
-) -> int:
-    """Test whether the data hides each group well enough to rule out disparate impact.
-
-    Repeat --favorable for several decisions.
-
-    Parameters
-    ----------
-    features
-        The columns that a rule may use, separated by commas. The default is all the others.
-    """
+@offers(CertifyCall)
+def certify(data: DataFile, /, *, outputs: Outputs = Outputs(), **options: Any) -> int:
+    """Test whether the data hides each group well enough to rule out disparate impact."""
     outputs.check([data])
-    options = given(
-        features=names(features),
-        tau=tau,
-        reference=reference,
-        seed=seed,
-        unfavorable=unfavorable,
-        unknown=unknown,
-        missing=missing,
-    )
     with working():
-        result = proxylens.certify(
-            data, decision, favorable, names(protected) or [], encoding=encoding, **options
-        )
+        result = proxylens.certify(data, **options)
     return outputs.report(result)
 
 
+@offers(ImpactCall, "protected", "unknown", "missing", "unfavorable", "encoding")
 def repair_data(
     data: DataFile,
     /,
     *,
-    protected: Protected = None,
     output: Path | None = None,
-    label: Label = None,
+    label: str | None = None,
     keep: list[str] | None = None,
     amounts: list[str] | None = None,
-    unknown: Unknown = None,
-    missing: Missing = None,
     level: float | None = None,
     method: Literal["auto", "geometric", "combinatorial"] | None = None,
     row_id: str | None = None,
-    seed: Seed = None,
+    seed: int | None = None,
     save: Path | None = None,
     load: Path | None = None,
     sweep: bool = False,
-    favorable: Annotated[Favorable, Parameter(name=["--favorable", "--label-favorable"])] = None,
-    unfavorable: Unfavorable = None,
-    encoding: Encoding = "utf-8",
+    favorable: Annotated[str | None, Parameter(name=["--favorable", "--label-favorable"])] = None,
     outputs: Outputs = Outputs(),
+    **options: Any,
 ) -> int:
     """Repair a table so that its columns no longer tell the groups apart.
 
@@ -202,6 +73,8 @@ def repair_data(
     ----------
     output
         Where to write the repaired table.
+    label
+        The column of true outcomes.
     keep
         Other columns to leave as they are, separated by commas.
     amounts
@@ -212,12 +85,16 @@ def repair_data(
         The default is auto. The other two are the paper's, and can expose the group.
     row_id
         A column that identifies each row, so that it gets the same result in any file.
+    seed
+        The seed for whatever is sampled or shuffled. The default is 0.
     save
         Write the fitted repair to this JSON file.
     load
         Apply a repair that --save wrote, instead of fitting one.
     sweep
         Train classifiers at each level from 0 to 1. Needs --label and --favorable.
+    favorable
+        The outcome that people want.
     """
     from proxylens.disparity.removal.file import RepairedFile
     from proxylens.tables.write import check_table_name
@@ -227,26 +104,20 @@ def repair_data(
         check_table_name(output)
     if sweep and not (label and favorable):
         raise InputError("--sweep needs --label and --favorable.")
-    options = given(
-        protected=names(protected),
-        level=level,
-        method=method,
-        row_id=row_id,
-        random_state=seed,
-        amounts=names(amounts),
-        unknown=unknown,
-        missing=missing,
-    )
+    unfavorable, encoding = options.pop("unfavorable", None), options.pop("encoding", "utf-8")
+    fitting = {"level": level, "method": method, "row_id": row_id, "random_state": seed}
+    options |= {name: value for name, value in fitting.items() if value is not None}
+    options |= {"amounts": split_names(amounts)} if amounts else {}
     if load and (options or keep):
         raise InputError(
             "A repair from --load has its own settings. Leave out --protected, "
             "--keep, --amounts, --unknown, --missing, --level, --method, --row-id and --seed."
         )
-    if not load and not protected:
+    if not load and "protected" not in options:
         raise InputError(
             "Name the protected attribute with --protected, or a fitted repair with --load."
         )
-    kept = [name for name in (label, *(names(keep) or ())) if name]
+    kept = [name for name in (label, *split_names(keep or [])) if name]
     remover = (
         proxylens.DisparateImpactRemover.load(load)
         if load

@@ -2,40 +2,34 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
 
 import proxylens
-from proxylens.cli.options import (
-    Auditing,
-    DataFile,
-    DataFiles,
-    Editing,
-    Favorable,
-    Label,
-    LabelFavorable,
-    ModelFile,
-    PolicyFile,
-    Reading,
-    Seed,
-    given,
-    names,
-)
+from proxylens.cli.flags import DataFile, DataFiles, ModelFile, offers
 from proxylens.cli.output import STATUSES, Outputs, command_without, say, working
 from proxylens.errors import InputError
 from proxylens.files import check_output
+from proxylens.options import AlternativesCall, AuditCall, InfluenceCall, RepairCall
 
-_AUDITING, _EDITING = Auditing(), Editing()
+if TYPE_CHECKING:
+    from proxylens.proxies.result import Audit
+
+NewModel = Annotated[
+    Path | None, Parameter(help="Where to write the new model. Without it, there is only a report.")
+]
 
 
+@offers(AuditCall)
 def audit(
     model: ModelFile,
     data: DataFiles,
     /,
     *,
-    auditing: Auditing = _AUDITING,
     review: bool = False,
-    baseline: Path | None = None,
     outputs: Outputs = Outputs(),
+    **options: Any,
 ) -> int:
     """Find the parts of a model that stand in for a protected attribute.
 
@@ -46,22 +40,14 @@ def audit(
     ----------
     review
         Step through the findings, and add each one that you accept to the --policy file.
-    baseline
-        The --json of an earlier audit. Shows which findings are new, gone or stronger.
     """
-    policy = auditing.criteria.policy
-    outputs.check([model, data, policy, baseline])
-    options = auditing.options()
+    policy = options.pop("policy", None)
+    outputs.check([model, data, policy, options.get("baseline")])
 
-    def run() -> Any:
-        unwritten = review and policy and not policy.exists()
+    def run() -> "Audit":
+        unwritten = review and not policy.exists()
         with working():
-            return proxylens.audit(
-                model,
-                data,
-                baseline=baseline,
-                **options | ({"policy": None} if unwritten else {}),
-            )
+            return proxylens.audit(model, data, policy=None if unwritten else policy, **options)
 
     if not review:
         return outputs.report(run())
@@ -73,47 +59,25 @@ def audit(
     return outputs.report(step_through(run, policy, [model, data]))
 
 
+@offers(RepairCall)
 def repair(
     model: ModelFile,
     data: DataFiles,
     /,
     *,
-    auditing: Auditing = _AUDITING,
-    editing: Editing = _EDITING,
-    holdout: float = 0.25,
-    frontier: bool = False,
-    max_loss: float | None = None,
-    keep_volume: bool = False,
+    output: NewModel = None,
     outputs: Outputs = Outputs(),
+    **options: Any,
 ) -> int:
     """Edit the proxies out of a model, and write it back in its own format.
 
     DATA holds the model's inputs and the protected attribute. Without --label, the original
     decisions are the goal. With --favorable, the report says who is worse off.
-
-    Parameters
-    ----------
-    holdout
-        The share of rows that chooses nothing, and on which the cost is reported.
-    frontier
-        Also repair at several values of epsilon, and tabulate what each costs.
-    max_loss
-        With --label, the share of the model's lift over chance that may be lost. Past it, no model is
-        written. The default is a third, and 1 allows any loss.
-    keep_volume
-        Move the intercept so that the model's own cut-off selects as many people as before.
     """
-    output, options = editing.output, _checked_options(model, data, auditing, editing, outputs)
+    outputs.check([model, data, options.get("policy"), options.get("test")], (output,))
+    _check_format(model, output)
     with working():
-        result = proxylens.repair(
-            model,
-            data,
-            holdout=holdout,
-            frontier=frontier,
-            keep_volume=keep_volume,
-            **given(max_loss=max_loss),
-            **options,
-        )
+        result = proxylens.repair(model, data, **options)
         usable = result.written_back and not (result.constant or result.too_costly)
         if output and usable:
             result.save(output)
@@ -129,31 +93,24 @@ def repair(
     return 0
 
 
-def _checked_options(
-    model: Path, data: Path, auditing: Auditing, editing: Editing, outputs: Outputs
-) -> dict[str, Any]:
-    """Those of a command that writes a model, once its outputs are known to be allowed."""
+def _check_format(model: Path, output: Path | None) -> None:
     # Imported here, so that --help loads no library.
     from proxylens.formats.storage import FITTED_SUFFIXES
 
-    output = editing.output
-    outputs.check([model, data, auditing.criteria.policy, editing.test], (output,))
     if output and output.suffix.lower() not in (model.suffix.lower(), *FITTED_SUFFIXES):
         raise InputError(f'The repaired model keeps its format. End --output in "{model.suffix}".')
-    return auditing.options() | editing.options()
 
 
+@offers(AlternativesCall)
 def alternatives(
     model: ModelFile,
     data: DataFiles,
     /,
     *,
-    auditing: Auditing = _AUDITING,
-    ratio: float | None = None,
-    max_auc_loss: float | None = None,
-    editing: Editing = _EDITING,
+    output: NewModel = None,
     choose: str | None = None,
     outputs: Outputs = Outputs(),
+    **options: Any,
 ) -> int:
     """Search for a model that is nearly as good and has a smaller gap.
 
@@ -161,15 +118,11 @@ def alternatives(
 
     Parameters
     ----------
-    ratio
-        The ratio that every group is to reach. The default is --tau.
-    max_auc_loss
-        The most AUC that the chosen model may lose. The default is 0.02.
     choose
         The name of a model in the report, to be written even if it does not qualify.
     """
-    output, options = editing.output, _checked_options(model, data, auditing, editing, outputs)
-    options |= given(ratio=ratio, max_auc_loss=max_auc_loss)
+    outputs.check([model, data, options.get("policy"), options.get("test")], (output,))
+    _check_format(model, output)
     with working():
         result = proxylens.alternatives(model, data, **options)
         result = result.at(choose) if choose else result
@@ -188,23 +141,9 @@ def alternatives(
     return 0 if reached else STATUSES["inconclusive"]
 
 
+@offers(InfluenceCall)
 def influence(
-    model: Path,
-    data: DataFile,
-    /,
-    *,
-    label: Label = None,
-    favorable: Favorable = None,
-    label_favorable: LabelFavorable = None,
-    policy: PolicyFile = None,
-    columns: list[str] | None = None,
-    metric: Literal["accuracy", "balanced_accuracy"] = "accuracy",
-    levels: int = 10,
-    bins: Literal["deciles", "paper"] = "deciles",
-    seed: Seed = None,
-    jobs: int | None = None,
-    reading: Reading = Reading(),
-    outputs: Outputs = Outputs(),
+    model: Path, data: DataFile, /, *, outputs: Outputs = Outputs(), **options: Any
 ) -> int:
     """Measure, from the outside, how much any model relies on each column or its traces.
 
@@ -215,22 +154,8 @@ def influence(
     ----------
     model
         A file with anything that predicts.
-    columns
-        The columns to audit, separated by commas. The default is all but the label.
-    metric
-        How predictions are scored.
-    levels
-        How many steps each curve takes from no obscuring to full.
-    bins
-        paper bins numbers as published, which has a much higher noise floor.
-    jobs
-        How many columns to audit at once. The default is one for each core.
     """
-    outputs.check([model, data, policy])
-    options = given(metric=metric, levels=levels, bins=bins, seed=seed, **reading.options())
-    options |= given(favorable=favorable, label_favorable=label_favorable, policy=policy)
+    outputs.check([model, data, options.get("policy")])
     with working():
-        result = proxylens.indirect_influence(
-            model, data, label, columns=names(columns), jobs=jobs, **options
-        )
+        result = proxylens.indirect_influence(model, data, **options)
     return outputs.report(result)

@@ -12,7 +12,7 @@ from proxylens.comparisons.proportions import ALPHA, NORMAL, Rate
 from proxylens.comparisons.references import reference_of_rates
 from proxylens.groups import Groups, Membership
 from proxylens.groups.estimated import Regressed
-from proxylens.groups.options import TAU
+from proxylens.options import TAU
 from proxylens.results.impact import Ratio, RegressedRatio, StratifiedRatio
 from proxylens.results.record import Scope, Verdict
 from proxylens.text import Label, Text, say

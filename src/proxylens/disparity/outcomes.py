@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import TypedDict
 
 import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
-from proxylens.groups import GroupOptions, how_many
+from proxylens.groups import how_many
 from proxylens.groups.weighting import MAX_SIZE
+from proxylens.options import DecisionOptions
 from proxylens.results.record import LeftOut, RowAccount
 from proxylens.streams.counts import ValueCounts
 from proxylens.tables import Spellings, Table, numbers
@@ -27,7 +27,6 @@ from proxylens.text import Label, Text, column_name, public, say
 
 REST = "rest"
 """As `unfavorable`: every value that is not favorable."""
-MAX_THRESHOLDS = 20
 _MOST_OUTCOMES = 50
 _LEFT_OUT = say("left out")
 
@@ -40,27 +39,12 @@ class RowSettings(TypedDict):
     unfavorable: tuple[Label, ...] | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class DecisionOptions(GroupOptions):
-    """How to read a table of decisions.
-
-    Args:
-        unfavorable: The decision, or list of them, that are refusals. Rows with any other are left
-            out. Needed if there are over two decisions; "rest" is all that are not favorable.
-        missing: Further spellings of a missing number, such as -999.
-        encoding: That of a text data file.
-    """
-
-    unfavorable: object = None
-    missing: object = None
-    encoding: str = "utf-8"
-
-    def settings(self) -> RowSettings:
-        return RowSettings(
-            unknown=None if self.unknown is None else listed_text(self.unknown),
-            missing=listed_text(self.missing),
-            unfavorable=tuple(listed(self.unfavorable)) or None,
-        )
+def row_settings(options: DecisionOptions) -> RowSettings:
+    return RowSettings(
+        unknown=None if options.unknown is None else listed_text(options.unknown),
+        missing=listed_text(options.missing),
+        unfavorable=tuple(listed(options.unfavorable)) or None,
+    )
 
 
 @dataclass(frozen=True)
@@ -184,19 +168,6 @@ def checked_scores(table: Table, name: str) -> np.ndarray:
             f"{table.where(int(huge.argmax()))}. If that stands for no score, name it with --missing."
         )
     return scores
-
-
-def thresholds_in(option: object) -> list[float]:
-    """From nothing, one number or a list of them."""
-    given = listed(option)
-    if not all(
-        isinstance(value, Real) and not isinstance(value, bool) and np.isfinite(float(value))
-        for value in given
-    ):
-        raise InputError(f"threshold={quote(option)} must be a number, or a list of numbers.")
-    if len(given) > MAX_THRESHOLDS:
-        raise InputError(f"There are {len(given):,} thresholds; the limit is {MAX_THRESHOLDS}.")
-    return list(dict.fromkeys(map(float, given)))
 
 
 def account(read: int, left_out: Mapping[Text, int]) -> RowAccount:

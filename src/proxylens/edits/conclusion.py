@@ -7,10 +7,10 @@ from proxylens.edits.goal import Goal
 from proxylens.edits.loop import Repaired, Reviser
 from proxylens.edits.pricing import CostRows
 from proxylens.edits.result import Repair
-from proxylens.edits.settings import RepairOptions
 from proxylens.edits.start import Start
 from proxylens.edits.writing import FileWriter
 from proxylens.errors import quote
+from proxylens.options import RepairCall
 from proxylens.program import Program
 from proxylens.proxies.conclusion import accepted_directly, concluded
 from proxylens.results.repair import RepairSettings, RepairSummary
@@ -24,7 +24,7 @@ _UNCHECKED = say(
 
 
 def result_of(
-    start: Start, end: Repaired, goal: Goal, rows: CostRows, options: RepairOptions
+    start: Start, end: Repaired, goal: Goal, rows: CostRows, options: RepairCall
 ) -> Repair:
     """The repaired model, with both audits and what the repair cost. A costly one is not handed over."""
     original, auditor = start.at_hand, start.hand_auditor
@@ -50,7 +50,7 @@ def result_of(
     limited = goal.labelled and options.max_loss < 1 and bool(end.edits) and not sole
     too_costly, prices = limited and bool(costs.lost > options.max_loss), []
     if too_costly:
-        prices = rows.prices(before.findings, Reviser(start, goal, options), original.detections[0])
+        prices = rows.prices(before.findings, Reviser(start, goal), original.detections[0])
         warnings.insert(0, _cost_warning(costs.lost, options.max_loss, rows.goal is goal))
     elif limited and isnan(costs.lost):
         warnings.append(_UNCHECKED)
@@ -104,7 +104,7 @@ def _settings(
     end: Repaired,
     goal: Goal,
     rows: CostRows,
-    options: RepairOptions,
+    options: RepairCall,
     threshold_at_equal_volume: float | None,
 ) -> RepairSettings:
     """The options in force, and how many rows had each role."""
@@ -117,7 +117,7 @@ def _settings(
         rows_sampled=None if at_hand == start.auditor.data.record.rows else at_hand,
         rows_fitted=len(goal.fit),
         max_loss=options.max_loss,
-        keep_volume=options.keep_volume,
+        keep_volume=start.keep_volume,
         test=rows.goal is not goal,
         rows_reported=len(rows.goal.held),
         rows_rated=len(rows.goal.rated),

@@ -10,9 +10,9 @@ from proxylens.edits.goal import Goal
 from proxylens.edits.loop import repaired
 from proxylens.edits.pricing import CostRows
 from proxylens.edits.result import Repair
-from proxylens.edits.settings import RepairOptions
 from proxylens.edits.start import Start
 from proxylens.errors import check_share
+from proxylens.options import RepairCall
 from proxylens.progress import track
 from proxylens.proxies.auditor import Examination
 from proxylens.results.repair import (
@@ -47,7 +47,7 @@ def epsilons_of(frontier: bool | Sequence[float]) -> Sequence[float]:
 
 
 def swept(
-    start: Start, goal: Goal, costed: CostRows, settings: RepairOptions, epsilons: Sequence[float]
+    start: Start, goal: Goal, costed: CostRows, settings: RepairCall, epsilons: Sequence[float]
 ) -> Repair:
     """The repair at the start's own epsilon, with a frontier over that and the others."""
     points = {start.epsilon: _point(start, goal, costed, settings)}
@@ -64,8 +64,8 @@ def swept(
     return repair
 
 
-def _point(start: Start, goal: Goal, costed: CostRows, settings: RepairOptions) -> _Point:
-    end = repaired(start, goal, settings)
+def _point(start: Start, goal: Goal, costed: CostRows, settings: RepairCall) -> _Point:
+    end = repaired(start, goal)
     return _Point(result_of(start, end, goal, costed, settings), _strongest(end.on_all))
 
 

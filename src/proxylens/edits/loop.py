@@ -13,7 +13,6 @@ from proxylens.edits.kinds import EDITORS, fitter_of
 from proxylens.edits.promises import Promises
 from proxylens.edits.refit.choice import loss_for
 from proxylens.edits.refit.losses import Loss
-from proxylens.edits.settings import RepairOptions
 from proxylens.edits.start import Start
 from proxylens.edits.writing import written_back
 from proxylens.program import Program, Rule, Run, ScoredRun, Scorer
@@ -53,9 +52,9 @@ class _Draft(NamedTuple):
         return cls(examination.program, examination.run, examination.detections)
 
 
-def repaired(start: Start, goal: Goal, settings: RepairOptions) -> Repaired:
-    """EditRow until the model, as its library holds it, has no witness on all rows."""
-    reviser, edits = Reviser(start, goal, settings), list[EditRow]()
+def repaired(start: Start, goal: Goal) -> Repaired:
+    """Edit until the model, as its library holds it, has no witness on all rows."""
+    reviser, edits = Reviser(start, goal), list[EditRow]()
     at_hand, draft = start.at_hand, _Draft.of(start.at_hand)
     # This is None from an edit until all rows have been examined again.
     on_all: Examination | None = start.on_all
@@ -101,13 +100,13 @@ def _turn(witness: Witness) -> tuple[int, int, float]:
 class Reviser:
     """One turn of the loop: an edit, a refit, the promises and a new search."""
 
-    def __init__(self, start: Start, goal: Goal, settings: RepairOptions) -> None:
+    def __init__(self, start: Start, goal: Goal) -> None:
         self._auditor, self._original, self._goal = start.hand_auditor, start.at_hand.program, goal
         pieces = (one for detection in start.on_all.detections for one in detection.candidates)
         # A refit would hand the work of a removed proxy to the attribute itself.
         direct = any(one.direct and one.status == "accepted" for one in pieces)
-        self.fitter = fitter_of(self._original) if settings.refit and not direct else None
-        self._keep_volume = settings.keep_volume
+        self.fitter = fitter_of(self._original) if start.refit and not direct else None
+        self._keep_volume = start.keep_volume
 
     @cached_property
     def _loss(self) -> Loss:

@@ -3,6 +3,5 @@
 from proxylens.formats.adapter import Fitting
 from proxylens.formats.api import open_model, to_program
 from proxylens.formats.opened.base import Lineage, OpenModel
-from proxylens.formats.options import ModelOptions
 
-__all__ = ["Fitting", "Lineage", "ModelOptions", "OpenModel", "open_model", "to_program"]
+__all__ = ["Fitting", "Lineage", "OpenModel", "open_model", "to_program"]

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from proxylens.errors import InputError, UnreadableError, listing
 from proxylens.formats.model_file import ModelFile
-from proxylens.formats.options import ModelOptions
 from proxylens.formats.pipeline.lineage import Sized, sklearn_inputs
+from proxylens.options import ModelOptions
 from proxylens.program import (
     Choice,
     Cutoff,

@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from proxylens.arguments import takes
 from proxylens.errors import InputError, UnreadableError
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.opened.base import OpenModel
 from proxylens.formats.opened.library import LibraryModel
 from proxylens.formats.opened.opaque import OpaqueModel
-from proxylens.formats.options import ModelOptions
 from proxylens.formats.storage import load_model
-from proxylens.options import takes
+from proxylens.options import ModelOptions, ToProgramCall
 from proxylens.program import Program
 
 
@@ -42,24 +42,12 @@ def translated(file: ModelFile, options: ModelOptions) -> OpenModel:
     return OpenModel(file.model, options.missing)
 
 
-@takes(ModelOptions)
-def to_program(
-    model: Any,
-    data: Any,
-    *,
-    threshold: float | None = None,
-    **options: Any,
-) -> Program:
-    """Translate a fitted model or a model file, and check the result against it on `data`.
-
-    Args:
-        model: A fitted estimator or pipeline, or the path of a model file.
-        data: A table, or the path of a data file.
-        threshold: Decide for the second class when its probability is at least this.
-    """
-    given = ModelOptions(**options)
-    opened = translated(load_model(model, given), given)
-    frame = opened.load(data, encoding=given.encoding, tidy=False, missing=given.missing).frame
-    program = opened.program(opened.lineage(frame))
-    opened.check(program.run(frame), all_scores=True)
-    return program if threshold is None else program.with_threshold(threshold)
+@takes(ToProgramCall)
+def to_program(given: ToProgramCall) -> Program:
+    """Translate a fitted model or a model file, and check the result against it on `data`."""
+    options = given.only(ModelOptions)
+    opened = translated(load_model(given.model, options), options)
+    table = opened.load(given.data, encoding=given.encoding, tidy=False, missing=given.missing)
+    program = opened.program(opened.lineage(table.frame))
+    opened.check(program.run(table.frame), all_scores=True)
+    return program if given.threshold is None else program.with_threshold(given.threshold)

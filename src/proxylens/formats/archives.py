@@ -15,9 +15,9 @@ from proxylens.errors import InputError, listing
 from proxylens.formats.libraries.sklearn.versions import checked_load
 from proxylens.formats.libraries.xgboost.files import add_newer_settings, snapshot_notes
 from proxylens.formats.model_file import ModelFile
-from proxylens.formats.options import ModelOptions
 from proxylens.formats.pipeline.wrappers import estimators_in
 from proxylens.formats.trust import check_archive, check_arrays, is_trusted, without_distributions
+from proxylens.options import ModelOptions
 from proxylens.text import Text, say
 
 

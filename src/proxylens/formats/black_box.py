@@ -13,8 +13,9 @@ from proxylens.formats.api import translated
 from proxylens.formats.lookups import with_quick_lookups
 from proxylens.formats.opened.base import OpenModel
 from proxylens.formats.opened.opaque import OpaqueModel, intake_of
-from proxylens.formats.options import ModelOptions
+from proxylens.formats.options import missing_elsewhere
 from proxylens.formats.storage import load_model
+from proxylens.options import ModelOptions
 from proxylens.program import Opaque
 from proxylens.program.responses import remarks_on
 from proxylens.tables import Column, Table, load_table
@@ -45,7 +46,7 @@ class BlackBox:
 
     def load(self, data: Any, others: Sequence[Column], label: str | None) -> Table:
         """The whole table. A model that names no inputs is given every column but the label."""
-        missing = self._options.missing_elsewhere
+        missing = missing_elsewhere(self._options)
         reading: dict[str, Any] = {
             "encoding": self._options.encoding,
             "everything": True,

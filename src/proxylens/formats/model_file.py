@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from proxylens.formats.options import ModelOptions
+from proxylens.options import ModelOptions
 from proxylens.text import Text
 
 

@@ -9,9 +9,9 @@ from proxylens.errors import InputError, listing
 from proxylens.formats.archives import unpacked
 from proxylens.formats.libraries.sklearn.versions import require_same_algorithm
 from proxylens.formats.model_file import Files, ModelFile
-from proxylens.formats.options import ModelOptions
 from proxylens.formats.pipeline.wrappers import estimators_in
 from proxylens.formats.registry import ALL_FILES, PICKLES, RULES, SKOPS, format_of
+from proxylens.options import ModelOptions
 from proxylens.program import Program
 
 FITTED_SUFFIXES = tuple(

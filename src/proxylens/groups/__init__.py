@@ -9,6 +9,7 @@ from proxylens.groups.attribute import (
     group_values,
     how_many,
     is_large,
+    population_columns,
 )
 from proxylens.groups.combinations import (
     Combinations,
@@ -18,7 +19,6 @@ from proxylens.groups.combinations import (
     outcome_strata,
 )
 from proxylens.groups.membership import Groups, Membership
-from proxylens.groups.options import GroupOptions, PopulationOptions
 from proxylens.groups.population import Population, combined_codes, intersection
 from proxylens.groups.reading import count_groups, counted_population, read_population
 
@@ -27,11 +27,9 @@ __all__ = [
     "SMALL_GROUP",
     "Attribute",
     "Combinations",
-    "GroupOptions",
     "Groups",
     "Membership",
     "Population",
-    "PopulationOptions",
     "attribute_columns",
     "attribute_names",
     "combined_codes",
@@ -45,5 +43,6 @@ __all__ = [
     "is_large",
     "members_of",
     "outcome_strata",
+    "population_columns",
     "read_population",
 ]

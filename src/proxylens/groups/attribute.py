@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError
+from proxylens.options import PopulationOptions
 from proxylens.program import Rule, parse_rule
 from proxylens.program.rules.nodes import COMPARISONS, walk
 from proxylens.results.audit import AttributeRecord, GroupSize
@@ -123,6 +124,12 @@ def attribute_names(protected: Any) -> list[str]:
             "list of these."
         )
     return list(dict.fromkeys(map(str, names)))
+
+
+def population_columns(options: PopulationOptions) -> list[Column]:
+    """The columns of probabilities, weights and segments that the options name."""
+    counted = filter(None, (*options.probability_columns, options.weights))
+    return [*(Column(name, "number") for name in counted), *map(Column, options.segment_columns)]
 
 
 def attribute_columns(names: Sequence[str], data: Any, encoding: str = "utf-8") -> list[Column]:

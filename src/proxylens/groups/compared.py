@@ -10,10 +10,10 @@ import pandas as pd
 from proxylens.errors import InputError, listing, quote
 from proxylens.groups.attribute import SMALL_GROUP, Real
 from proxylens.groups.estimated import Estimated
-from proxylens.groups.options import PopulationOptions
 from proxylens.groups.population import Population, count_pairs, pairs_of
 from proxylens.groups.segments import Segments
 from proxylens.groups.weighting import Weighting
+from proxylens.options import PopulationOptions
 from proxylens.streams.counts import Total
 from proxylens.tables import Table, numbers
 from proxylens.text import Text, public, say

@@ -7,12 +7,10 @@ import numpy as np
 
 from proxylens.comparisons.proportions import ALPHA
 from proxylens.groups import Attribute
-from proxylens.groups.options import TAU
 from proxylens.measures.association import Association
 from proxylens.measures.influence import Influence
-from proxylens.results.audit import Mode
+from proxylens.options import GAMMA, TAU, Mode
 
-GAMMA = 0.1
 Shares = float | np.ndarray
 
 

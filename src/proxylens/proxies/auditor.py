@@ -2,30 +2,38 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from proxylens.comparisons.references import named_references
-from proxylens.errors import InputError, quote
+from proxylens.errors import InputError, check_share, quote
 from proxylens.files import paths_among
 from proxylens.formats import OpenModel, open_model
-from proxylens.groups import PopulationOptions, attribute_columns, count_groups, counted_population
+from proxylens.formats.options import missing_elsewhere
+from proxylens.groups import (
+    attribute_columns,
+    attribute_names,
+    count_groups,
+    counted_population,
+    population_columns,
+)
 from proxylens.groups.compared import Compared, Who, compared_in
 from proxylens.groups.population import intersection_name
 from proxylens.measures.context import Brief, SearchContext
+from proxylens.measures.criteria import Criteria
 from proxylens.measures.labels import Labels, Level, count_level, label_opposes, quantity_of
 from proxylens.measures.reader import Reader
-from proxylens.policy import Policy
+from proxylens.options import DELTA, EPSILON, ModelCall, PopulationOptions, Settings
+from proxylens.policy import Policy, read_policy
 from proxylens.program import Program, Rule, Run, Task
 from proxylens.proxies.data.held import Check, Data, HeldData
 from proxylens.proxies.data.streamed import StreamedData
 from proxylens.proxies.deployment import Deployment
 from proxylens.proxies.detect import Detection, detect, detect_in_pair, with_gaps
 from proxylens.proxies.judge import Oracle, bound_to
-from proxylens.proxies.settings import Settings
 from proxylens.streams.blocks import Stream
 from proxylens.streams.opening import opened
 from proxylens.streams.samples import survey
@@ -190,30 +198,26 @@ class Auditor:
 
 @contextmanager
 def open_auditor(
-    model: Any,
-    data: Any,
-    names: Sequence[str],
-    settings: Settings,
-    test: Any = None,
-    unread: str | None = None,
+    call: ModelCall, test: object = None, unread: str | None = None
 ) -> Iterator[Auditor]:
-    """`names` are the attributes whose groups are certain, and `unread` is passed to `open_model`.
+    """Open a call's model and data. `unread` is passed to `open_model`.
 
     A cluster stays connected while this is in use.
     """
-    stored = settings.stored_policy()
-    criteria = settings.criteria(stored)
+    model, data, settings = call.model, call.data, call.only(Settings)
+    only_estimated = call.protected is None and settings.probability_columns
+    names = [] if only_estimated else attribute_names(call.protected)
+    stored = Policy() if call.policy is None or callable(call.policy) else read_policy(call.policy)
+    criteria = _criteria(settings, stored)
     crossed = settings.intersections and criteria.beyond_syntax
-    options = PopulationOptions(
-        **{f.name: getattr(settings, f.name) for f in fields(PopulationOptions)}
-    )
+    options = settings.only(PopulationOptions)
     who = Who(names, settings.unknown, options, crossed, settings.seed)
     original = open_model(model, settings, unread)
     label = None if settings.label is None else str(settings.label)
     labels = Labels(label, settings.exposure, settings.label_favorable, settings.favorable)
-    grouping = [*attribute_columns(names, data, settings.encoding), *options.population_columns()]
+    grouping = [*attribute_columns(names, data, settings.encoding), *population_columns(options)]
     offsets = [Column(settings.offset, "number")] if settings.offset else []
-    others = with_missing([*grouping, *labels.columns, *offsets], settings.missing_elsewhere)
+    others = with_missing([*grouping, *labels.columns, *offsets], missing_elsewhere(settings))
     given = {"model": model, "data": data, "policy": settings.policy, "test": test}
     paths = {role: path for role, value in given.items() for path in paths_among(value)}
 
@@ -239,6 +243,21 @@ def open_auditor(
             settings.policy if callable(settings.policy) else bound_to(stored, rows.table, searched)
         )
         yield Auditor(settings, brief, original, rows, policy, labels, paths, held)
+
+
+def _criteria(settings: Settings, stored: Policy) -> Criteria:
+    """An argument wins over the policy file."""
+
+    def first(name: str, *values: float | None) -> float:
+        return check_share(name, next(value for value in values if value is not None))
+
+    return Criteria(
+        epsilon=first("epsilon", settings.epsilon, stored.epsilon, EPSILON),
+        delta=first("delta", settings.delta, stored.delta, DELTA),
+        mode=settings.mode,
+        gamma=check_share("gamma", settings.gamma),
+        tau=settings.tau,
+    )
 
 
 def _references(reference: Any, compared: Compared) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from math import nan
 
 from proxylens.errors import InputError
 from proxylens.files import PathLike
+from proxylens.options import AuditCall, marked
 from proxylens.results.audit import AuditSummary, Finding, FindingChange, Movement, RatioChange
 from proxylens.results.repair import RepairSummary
 from proxylens.tables.spellings import listed
@@ -13,7 +14,6 @@ from proxylens.text import Text, public, say
 
 _ORDER = ("new", "helps another", "stronger", "not audited", "gone", "weaker", "same")
 _NOTABLE = 1.1
-_COMPARED = ("epsilon", "delta", "mode", "threshold", "by", "weights")
 _Subject = tuple[str, tuple[str, ...]]
 """A finding's attribute and columns."""
 
@@ -138,7 +138,9 @@ def _searched(audit: AuditSummary) -> list[str]:
 def _differences(baseline: AuditSummary, audit: AuditSummary) -> list[Text]:
     """Notes on what makes the two hard to compare."""
     notes = []
-    for name in _COMPARED:
+    for name in marked("decisive", AuditCall):
+        if name == "gamma" and baseline.settings.gamma is None:
+            continue  # The release that wrote it had no such option.
         if (earlier := getattr(baseline.settings, name)) != getattr(audit.settings, name):
             value = public(list(earlier) if isinstance(earlier, tuple) else earlier)
             notes.append(

@@ -33,6 +33,7 @@ from proxylens.results.audit import (
     Profile,
     Status,
 )
+from proxylens.results.entries import plain
 from proxylens.results.record import Verdict, scope_text
 from proxylens.text import Text, joined, public, run_on, say
 
@@ -300,7 +301,7 @@ def _settings(auditor: Auditor, examined: Examination) -> AuditSettings:
         policy="function" if callable(auditor.policy) else policy_file,
         seed=settings.seed,
         label=auditor.labels.column,
-        label_favorable=settings.label_favorable,
+        label_favorable=plain(settings.label_favorable),
         offset=settings.offset,
         exposure=settings.exposure,
     )

@@ -9,9 +9,9 @@ from scipy.special import expit
 from proxylens.errors import InputError, quote
 from proxylens.formats import Fitting
 from proxylens.measures.labels import Labels, Level
+from proxylens.options import Settings
 from proxylens.program import Cutoff, Opaque, Program, Rule, Scorer
 from proxylens.program.task import DIRECTIONS, class_names
-from proxylens.proxies.settings import Settings
 from proxylens.tables import Spellings
 from proxylens.text import Text, public, say, total_figure
 

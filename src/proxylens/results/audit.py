@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from proxylens.options import Mode
 from proxylens.privacy import (
     ByRule,
     OfBothGroups,
@@ -22,7 +23,6 @@ Kind = Literal["guard", "branch", "term", "sum", "model", "column", "joint", "se
 Status = Literal["clear", "witness", "unconfirmed", "accepted"]
 GapStatus = Literal["witness", "accepted", "driver", "clear"]
 Extent = Literal["full", "bound", "partial"]
-Mode = Literal["robust", "paper"]
 Movement = Literal["new", "helps another", "stronger", "not audited", "gone", "weaker", "same"]
 
 

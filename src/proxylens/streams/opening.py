@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 from proxylens.errors import InputError, check_count
+from proxylens.options import StreamOptions
 from proxylens.results.record import DataRecord
-from proxylens.streams import BLOCK_ROWS
 from proxylens.streams.blocks import Stream
 from proxylens.streams.counts import Total
 from proxylens.streams.parquet_stream import ParquetStream
@@ -16,19 +15,6 @@ from proxylens.streams.samples import survey
 from proxylens.tables import Column, Table, load_table
 from proxylens.tables.parquet import ParquetFiles, is_parquet
 from proxylens.tables.sources import is_dask_frame
-
-
-@dataclass(frozen=True, kw_only=True)
-class StreamOptions:
-    """Where the blocks are read, and how large they are.
-
-    Args:
-        scheduler: The address of a Dask scheduler, or a `Client`, whose workers are to read the data.
-        block_rows: How many rows a thread holds at a time. Parquet data with no more is read whole.
-    """
-
-    scheduler: Any = None
-    block_rows: int = BLOCK_ROWS
 
 
 @contextmanager

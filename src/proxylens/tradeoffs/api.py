@@ -1,33 +1,29 @@
 """`alternatives`."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from proxylens.arguments import takes
 from proxylens.edits.goal import Goal
 from proxylens.edits.pricing import CostRows
 from proxylens.edits.promises import require_movable_level
-from proxylens.edits.settings import RepairOptions
 from proxylens.edits.start import Start
 from proxylens.edits.writing import FileWriter
 from proxylens.errors import InputError, check_share
 from proxylens.groups import SMALL_GROUP
-from proxylens.options import takes
+from proxylens.options import AlternativesCall
 from proxylens.program import Program
 from proxylens.progress import track
 from proxylens.proxies.auditor import Examination, open_auditor
 from proxylens.proxies.conclusion import concluded
 from proxylens.proxies.findings import clusters
-from proxylens.proxies.settings import Settings, requested
 from proxylens.results.repair import (
     AlternativesSettings,
     AlternativesSummary,
     ModelRatio,
     TriedModel,
 )
-from proxylens.streams import SAMPLE_ROWS
 from proxylens.tradeoffs.judging import Figures, Judged, by_group, compensates
 from proxylens.tradeoffs.result import Alternatives, KeptModel, outcome_with
 from proxylens.tradeoffs.search import Search, Tried
@@ -38,42 +34,23 @@ _SHORTFALL = 0.05
 """How far under the ratio a model may be on the reported rows, and still have reached it."""
 
 
-@takes(Settings)
-def alternatives(
-    model: Any,
-    data: Any,
-    protected: str | Sequence[str] | None = None,
-    *,
-    ratio: float | None = None,
-    max_auc_loss: float = 0.02,
-    test: Any = None,
-    refit: bool = True,
-    sample: int = SAMPLE_ROWS,
-    **options: Any,
-) -> Alternatives:
+@takes(AlternativesCall)
+def alternatives(given: AlternativesCall) -> Alternatives:
     """Search for a model of the same type, nearly as good, under which every group reaches `ratio`.
 
-    It needs `label` and `favorable`.
-
-    Args:
-        model, data, protected: As for `audit`.
-        ratio: The ratio that every group is to reach. The default is `tau`.
-        max_auc_loss: The most AUC that the chosen model may lose.
-        test: A separate table on which the figures are reported. Without it, a quarter of the rows.
-        refit, sample: As for `repair`.
+    It needs `label` and `favorable`. Without `test`, the figures are of a quarter of the rows.
     """
-    names, settings = requested(protected, options)
-    if settings.label is None or settings.favorable is None or len(settings.thresholds) > 1:
+    if given.label is None or given.favorable is None or len(given.thresholds) > 1:
         raise InputError(
             "A search for alternatives needs the true outcomes (label), the outcome that people want "
             "(favorable), and at most one threshold."
         )
-    ratio = settings.tau if ratio is None else check_share("ratio", ratio)
+    ratio = given.tau if given.ratio is None else check_share("ratio", given.ratio)
+    test, max_auc_loss = given.test, given.max_auc_loss
     check_share("max_auc_loss", max_auc_loss)
     holdout = 1 / 2 if test is None else 1 / 3
-    own = RepairOptions(refit=refit, holdout=holdout, sample=sample, max_loss=1, keep_volume=True)
-    with open_auditor(model, data, names, settings, test) as auditor:
-        start = Start.of(auditor, own.sample)
+    with open_auditor(given, test) as auditor:
+        start = Start.of(auditor, given, keep_volume=True)
         if start.at_hand.task.regression or start.at_hand.context.sole_decision:
             raise InputError(
                 "A search for alternatives needs a model that approves some rows and not others."
@@ -83,7 +60,7 @@ def alternatives(
         tested = None if test is None else CostRows.of(start, goal, test)
         choosing, reporting = _other_rows(start, goal, tested)
         tester = _Tester(start, choosing, reporting, ratio, max_auc_loss)
-        search = Search(start, goal, choosing, own, ratio)
+        search = Search(start, goal, choosing, ratio)
         for tried in track(search.candidates(tester.any_qualifies), "Trying models"):
             tester.add(tried)
         before, chosen = concluded(start.auditor, start.on_all), tester.chosen()

@@ -11,7 +11,6 @@ from proxylens.edits.goal import Goal
 from proxylens.edits.loop import Reviser, repaired
 from proxylens.edits.refit.choice import loss_for
 from proxylens.edits.refit.linear import to_minimum
-from proxylens.edits.settings import RepairOptions
 from proxylens.edits.start import Start
 from proxylens.edits.writing import written_back
 from proxylens.groups import Membership
@@ -39,12 +38,10 @@ class Tried(NamedTuple):
 class Search:
     """All on the rows at hand. Numbers are fitted on the goal's rows, and a path ends by `choosing`."""
 
-    def __init__(
-        self, start: Start, goal: Goal, choosing: Judged, settings: RepairOptions, ratio: float
-    ) -> None:
+    def __init__(self, start: Start, goal: Goal, choosing: Judged, ratio: float) -> None:
         self._start = replace(start, auditor=start.hand_auditor, on_all=start.at_hand)
-        self._goal, self._choosing, self._settings, self._ratio = goal, choosing, settings, ratio
-        self._reviser, self._original = Reviser(self._start, goal, settings), start.at_hand
+        self._goal, self._choosing, self._ratio = goal, choosing, ratio
+        self._reviser, self._original = Reviser(self._start, goal), start.at_hand
 
     def candidates(self, enough: Callable[[], bool]) -> Iterator[Tried]:
         """Drivers cost most to remove, and are tried only until the models so far are `enough`."""
@@ -59,7 +56,7 @@ class Search:
             )
         yield from self._written("controlled", original, self._controlled())
         yield from self._along_path("refit", original)
-        end = repaired(self._start, self._goal, self._settings)
+        end = repaired(self._start, self._goal)
         if end.at_hand.context.sole_decision:
             return
         if end.edits:

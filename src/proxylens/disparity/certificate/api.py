@@ -1,13 +1,12 @@
 """`certify`: whether any rule on these columns could have disparate impact (Feldman et al.)."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from math import nan
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from proxylens.arguments import takes
 from proxylens.comparisons.proportions import Rate
 from proxylens.comparisons.ratios import rates_of
 from proxylens.comparisons.references import named_references, reference_of_rates
@@ -15,11 +14,11 @@ from proxylens.disparity.certificate.bounds import Pair, certify_group
 from proxylens.disparity.guessing import MAX_ROWS, is_unlearnable
 from proxylens.disparity.orders import ordered_columns
 from proxylens.disparity.outcomes import (
-    DecisionOptions,
     Outcome,
     account,
     left_out_notes,
     outcome_in,
+    row_settings,
     total_notes,
 )
 from proxylens.errors import InputError, check_seed, listing, quote
@@ -31,7 +30,7 @@ from proxylens.groups import (
     attribute_names,
     read_population,
 )
-from proxylens.options import takes
+from proxylens.options import CertifyCall
 from proxylens.privacy import Census
 from proxylens.progress import track
 from proxylens.results.data import CertificateSettings, CertificateSummary
@@ -66,41 +65,22 @@ class Certificate(Result[CertificateSummary]):
     leaks = Frame[pd.DataFrame]()
 
 
-@takes(DecisionOptions)
-def certify(
-    data: object,
-    decision: str,
-    favorable: object,
-    protected: str | Sequence[str],
-    *,
-    features: Sequence[str] | None = None,
-    tau: float = 0.8,
-    seed: int = 0,
-    **options: Any,
-) -> Certificate:
-    """Test whether the data hides each group well enough to rule out disparate impact.
-
-    Args:
-        data: A pandas, polars or Arrow table, or the path of a CSV, Parquet or xlsx file.
-        decision: The column of decisions.
-        favorable: The decision that people want.
-        protected: A column, a rule such as "age <= 25", or a list of these.
-        features: The columns that a rule may use. The default is all the others.
-        tau: The least acceptable ratio of selection rates.
-        seed: For the folds and the predictors.
-    """
-    given = DecisionOptions(**options)
+@takes(CertifyCall)
+def certify(given: CertifyCall) -> Certificate:
+    """Test whether the data hides each group well enough to rule out disparate impact."""
+    data, decision, features = given.data, given.decision, given.features
+    tau, seed = given.tau, given.seed
     if not (hasattr(tau, "real") and 0 < tau <= 1):
         raise InputError(f"tau={quote(tau)} must be a number above 0 and at most 1.")
     check_seed(seed)
-    names = attribute_names(protected)
+    names = attribute_names(given.protected)
     chosen = [features] if isinstance(features, str) else list(features or ())
     grouping = attribute_columns(names, data, given.encoding)
     columns = [Column(decision), *grouping, *map(Column, chosen)]
     table = load_table(
         data, columns, encoding=given.encoding, missing=given.missing, everything=not chosen
     )
-    outcome = outcome_in(table.frame[decision], favorable, given.unfavorable)
+    outcome = outcome_in(table.frame[decision], given.favorable, given.unfavorable)
     selected, known = outcome.rows(table.frame)
     populations = [read_population(name, table, unknown=given.unknown) for name in names]
     inputs = {
@@ -147,11 +127,11 @@ def certify(
         rows=accounted,
         settings=CertificateSettings(
             decision=decision,
-            favorable=plain(favorable),
+            favorable=plain(given.favorable),
             tau=tau,
             features=tuple(chosen) or None,
             seed=seed,
-            **given.settings(),
+            **row_settings(given),
         ),
         census=Census.of(table, populations),
         notes=tuple(dict.fromkeys(notes)),

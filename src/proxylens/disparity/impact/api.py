@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from proxylens.arguments import takes
 from proxylens.comparisons.ratios import (
     Yardstick,
     compare,
@@ -17,14 +17,14 @@ from proxylens.comparisons.references import named_references, reference_of_rate
 from proxylens.disparity.impact import adjusted
 from proxylens.disparity.impact import scores as extra
 from proxylens.disparity.impact.counts import Counts, Gaps, Plan, Request
-from proxylens.disparity.impact.options import ImpactOptions, requested
+from proxylens.disparity.impact.options import columns_of, requested, settled, totals_of
 from proxylens.disparity.impact.planning import make_plan
 from proxylens.disparity.impact.result import Impact, judged
-from proxylens.disparity.outcomes import account, left_out_notes, total_notes
+from proxylens.disparity.outcomes import account, left_out_notes, row_settings, total_notes
 from proxylens.errors import InputError, quote
 from proxylens.files import paths_among
 from proxylens.groups import SMALL_GROUP, Groups, attribute_columns, is_large
-from proxylens.options import takes
+from proxylens.options import ImpactCall
 from proxylens.policy import unused_notes
 from proxylens.results.impact import (
     AdjustedGap,
@@ -50,28 +50,12 @@ from proxylens.words import group_name
 Tallies = Sequence[tuple[Groups, Counts]]
 
 
-@takes(ImpactOptions)
-def impact(
-    data: object,
-    decision: str | None = None,
-    favorable: object = None,
-    protected: str | Sequence[str] | None = None,
-    **options: Any,
-) -> Impact:
-    """Compare each group's rate of the favorable outcome with a reference group's.
-
-    Args:
-        data: A pandas, polars, Arrow or Dask table; the path of a CSV or xlsx file; or a Parquet
-            file, a folder of them or a pattern such as "loans/*.parquet".
-        decision: The column of decisions.
-        favorable: The decision, or list of them, that people want. With only a score, "high"
-            or "low".
-        protected: A column, a rule such as "age <= 25", or a list of these.
-    """
-    named = {"decision": decision, "favorable": favorable, "protected": protected}
-    given, request = requested(named | options)
+@takes(ImpactCall, settled)
+def impact(given: ImpactCall) -> Impact:
+    """Compare each group's rate of the favorable outcome with a reference group's."""
+    data, request, totals = given.data, requested(given), totals_of(given)
     grouping = attribute_columns(request.names, data, given.encoding)
-    columns = with_missing([*given.columns(request), *grouping], given.missing)
+    columns = with_missing([*columns_of(given, request), *grouping], given.missing)
     with _opened(data, columns, given, request) as (table, total, record):
         if request.controls and record.rows > adjusted.MAX_ROWS:
             raise InputError(
@@ -81,8 +65,8 @@ def impact(
         plan = make_plan(request, table, total)
         counter = _Counter(plan, total, given)
     tallies, gaps = counter.tallies, counter.gaps
-    if given.totals:
-        gaps = plan.count(given.totals.row_by_row(table))[1]
+    if totals:
+        gaps = plan.count(totals.row_by_row(table))[1]
     left_out = (
         plan.decision.left_out(say("outcome"))
         if plan.decision
@@ -92,7 +76,7 @@ def impact(
     accounted = account(record.rows, left_out | {say("no group"): gaps.group})
     notes = [*table.notes, *left_out_notes(left_out), *_notes(plan, tallies, gaps)]
     notes += [*dict.fromkeys(counter.notes), *total_notes(accounted)]
-    unused = ["weights", "probabilities", "label", "threshold"] if given.totals else []
+    unused = ["weights", "probabilities", "label", "threshold"] if totals else []
     notes += unused_notes(given.policy, [*unused, "offset", "exposure"])
     not_judged = _segments_not_judged(plan, tallies)
     summary = ImpactSummary(
@@ -121,20 +105,20 @@ def impact(
 
 
 def _opened(
-    data: object, columns: list[Column], given: ImpactOptions, request: Request
+    data: object, columns: list[Column], given: ImpactCall, request: Request
 ) -> AbstractContextManager[OpenRows]:
     """A table of counts is small, and is always read whole."""
-    if not given.totals:
+    if not (totals := totals_of(given)):
         return open_rows(data, columns, given.encoding, given)
     read = load_table(data, columns, encoding=given.encoding, everything=True)
-    table = given.totals.as_decisions(read, [*request.names, *request.by, *request.controls])
+    table = totals.as_decisions(read, [*request.names, *request.by, *request.controls])
     return nullcontext(OpenRows.of(table, read.record))
 
 
 class _Counter:
     """Makes every table, with one pass for each threshold. `tallies` and `gaps` are those of the first."""
 
-    def __init__(self, plan: Plan, total: Total, given: ImpactOptions) -> None:
+    def __init__(self, plan: Plan, total: Total, given: ImpactCall) -> None:
         self.table, self.segments = list[Ratio](), list[Ratio]()
         self.stratified, self.adjusted = list[StratifiedRatio](), list[AdjustedGap]()
         self.scores, self.sweep = list[ScoreGap](), list[SweepRatio]()
@@ -182,9 +166,9 @@ class _Counter:
         return tallies, gaps
 
 
-def _settings(plan: Plan, given: ImpactOptions) -> ImpactSettings:
+def _settings(plan: Plan, given: ImpactCall) -> ImpactSettings:
     return ImpactSettings(
-        selected=f"a person is counted in {given.selected}" if given.totals else _selection(plan),
+        selected=f"a person is counted in {given.selected}" if given.selected else _selection(plan),
         by=" & ".join(plan.request.by) or None,
         tau=given.tau,
         request=ImpactRequest(
@@ -195,7 +179,7 @@ def _settings(plan: Plan, given: ImpactOptions) -> ImpactSettings:
             label=given.label,
             controls=tuple(plan.request.controls) or None,
             reference_named=given.reference is not None,
-            **given.settings(),
+            **row_settings(given),
         ),
     )
 

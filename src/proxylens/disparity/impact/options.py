@@ -1,18 +1,15 @@
 """The options of `impact`, checked once."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any
-
+from proxylens.arguments import Arguments
 from proxylens.disparity.impact.counts import Request
 from proxylens.disparity.impact.totals import SELECTED, Totals
-from proxylens.disparity.outcomes import DecisionOptions, thresholds_in
 from proxylens.errors import InputError, listing, quote
-from proxylens.files import PathLike
-from proxylens.groups import PopulationOptions, attribute_names
-from proxylens.groups.options import column_names
-from proxylens.policy import reviewed
-from proxylens.streams.opening import StreamOptions
+from proxylens.groups import attribute_names, population_columns
+from proxylens.options import (
+    ImpactCall,
+    column_names,
+    thresholds_in,
+)
 from proxylens.tables import Column
 from proxylens.tables.spellings import listed
 
@@ -22,76 +19,36 @@ _OF_PEOPLE = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class ImpactOptions(DecisionOptions, PopulationOptions, StreamOptions):
-    """What to compare beside the rates.
-
-    Args:
-        intersections: Also compare the combinations of the attributes.
-        counts: A column that says how many people each row stands for.
-        applicants: With `selected`, for a table of counts: the column of how many applied.
-        selected: The column of how many of them were selected. It takes the place of a decision.
-        score: A column of scores or prices.
-        threshold: With no decision, select scores from this one on; or a list, for tiers. The
-            default is past the median.
-        cutoff: Another name for `threshold`.
-        controls: Columns of legitimate factors to adjust the gaps for.
-        numeric_controls: Those of them that enter as a straight line, however few their values.
-        categorical_controls: Those that enter as categories, although they are many numbers.
-        label: The column of true outcomes, for error rates.
-        label_favorable: The label that deserves the favorable decision, if it is spelt otherwise.
-        nyc: Add New York City's bias-audit tables. `protected` must be sex and race/ethnicity.
-        policy: A policy file, whose [review] table gives the options that are not given here.
-    """
-
-    intersections: bool = False
-    counts: str | None = None
-    applicants: str | None = None
-    selected: str | None = None
-    score: str | None = None
-    threshold: float | Sequence[float] | None = None
-    cutoff: float | Sequence[float] | None = None
-    controls: Sequence[str] | None = None
-    numeric_controls: Sequence[str] | None = None
-    categorical_controls: Sequence[str] | None = None
-    label: str | None = None
-    label_favorable: object = None
-    nyc: bool = False
-    policy: PathLike | None = None
-
-    @property
-    def totals(self) -> Totals | None:
-        return Totals(self.applicants, self.selected) if self.applicants and self.selected else None
-
-    def columns(self, request: Request) -> list[Column]:
-        """Those to read, but for the protected attributes'."""
-        numbers = [Column(name, "count") for name in (self.applicants, self.selected) if name]
-        numbers += [Column(name, "number") for name in (self.score, self.counts) if name]
-        others = [
-            Column(name) for name in (request.decision, self.label, *request.controls) if name
-        ]
-        return [*numbers, *self.population_columns(), *others]
+def totals_of(given: ImpactCall) -> Totals | None:
+    return Totals(given.applicants, given.selected) if given.applicants and given.selected else None
 
 
-def requested(arguments: dict[str, Any]) -> tuple[ImpactOptions, Request]:
-    """From all of `impact`'s arguments but the data."""
-    positional = ("decision", "favorable", "protected")
-    merged = reviewed(arguments, [*positional, *(field.name for field in fields(ImpactOptions))])
-    decision, favorable, protected = (merged.pop(name, None) for name in positional)
-    if decision is not None and arguments.get("threshold") is None:
+def columns_of(given: ImpactCall, request: Request) -> list[Column]:
+    """Those to read, but for the protected attributes'."""
+    numbers = [Column(name, "count") for name in (given.applicants, given.selected) if name]
+    numbers += [Column(name, "number") for name in (given.score, given.counts) if name]
+    others = [Column(name) for name in (request.decision, given.label, *request.controls) if name]
+    return [*numbers, *population_columns(given), *others]
+
+
+def settled(arguments: Arguments, merged: Arguments) -> Arguments:
+    """The `arguments` that were `merged` with the policy's, less those of its that do not apply."""
+    if "decision" in merged and arguments.get("threshold") is None:
         # A policy's threshold is then that of the model, whose decisions these are.
         merged.pop("threshold", None)
-    if merged.keys() & {"applicants", "selected"}:
-        merged = _for_totals(arguments, merged)
-        decision, favorable = merged["selected"], SELECTED
-    given = ImpactOptions(**merged)
+    return _for_totals(arguments, merged) if merged.keys() & {"applicants", "selected"} else merged
+
+
+def requested(given: ImpactCall) -> Request:
+    """What is to be counted. Raises if the options do not go together."""
+    protected = given.protected
     request = Request(
         names=[] if protected is None and given.probabilities else attribute_names(protected),
         crossed=given.intersections or given.nyc,
         shares=given.probability_columns,
         weighting={key: name for key in ("weights", "counts") if (name := getattr(given, key))},
-        decision=decision,
-        favorable=favorable,
+        decision=given.decision,
+        favorable=given.favorable,
         score=given.score,
         thresholds=thresholds_in(given.threshold if given.cutoff is None else given.cutoff),
         by=given.segment_columns,
@@ -103,10 +60,10 @@ def requested(arguments: dict[str, Any]) -> tuple[ImpactOptions, Request]:
         unknown=given.unknown,
     )
     _check(request, given)
-    return given, request
+    return request
 
 
-def _numeric_controls(given: ImpactOptions) -> dict[str, bool]:
+def _numeric_controls(given: ImpactCall) -> dict[str, bool]:
     """As `Request.numeric`."""
     numeric: dict[str, bool] = {}
     for option in ("numeric_controls", "categorical_controls"):
@@ -120,7 +77,7 @@ def _numeric_controls(given: ImpactOptions) -> dict[str, bool]:
     return numeric
 
 
-def _for_totals(arguments: dict[str, Any], merged: dict[str, Any]) -> dict[str, Any]:
+def _for_totals(arguments: Arguments, merged: Arguments) -> Arguments:
     """The options for a table of counts. What a policy says of single people does not apply."""
     if len({merged.get("applicants"), merged.get("selected")} - {None}) < 2:
         raise InputError("A table of counts needs two columns: give both applicants and selected.")
@@ -129,10 +86,14 @@ def _for_totals(arguments: dict[str, Any], merged: dict[str, Any]) -> dict[str, 
             f"applicants and selected say all that a table of counts holds. Leave out {listing(given)}."
         )
     kept = {name: value for name, value in merged.items() if name not in _OF_PEOPLE}
-    return kept | {"counts": merged["applicants"]}
+    return kept | {
+        "counts": merged["applicants"],
+        "decision": merged["selected"],
+        "favorable": SELECTED,
+    }
 
 
-def _check(request: Request, given: ImpactOptions) -> None:
+def _check(request: Request, given: ImpactCall) -> None:
     """Refuse options that do not go together."""
     decision, attributes = request.decision, len(request.names)
     if decision is None and request.score is None:

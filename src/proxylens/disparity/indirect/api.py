@@ -1,21 +1,21 @@
 """`indirect_influence`: the gradient feature audit of Adler et al., for anything that predicts."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from proxylens.disparity.indirect.obscuring import Bins, Obscurer
+from proxylens.arguments import takes
+from proxylens.disparity.indirect.obscuring import Obscurer
 from proxylens.disparity.orders import ordered_columns
 from proxylens.disparity.outcomes import account, left_out_notes
 from proxylens.errors import InputError, check_seed, listing, quote
-from proxylens.files import PathLike, file_hash, paths_among
-from proxylens.formats import ModelOptions
+from proxylens.files import file_hash, paths_among
 from proxylens.formats.black_box import BlackBox
+from proxylens.formats.options import missing_elsewhere
 from proxylens.measures.labels import Labels, runs_against
-from proxylens.options import takes
-from proxylens.policy import reviewed, unused_notes
+from proxylens.options import InfluenceCall, Metric
+from proxylens.policy import unused_notes
 from proxylens.privacy import Census
 from proxylens.program.task import DIRECTIONS
 from proxylens.results.audit import ModelRecord
@@ -32,7 +32,6 @@ from proxylens.tables.labels import common_listing
 from proxylens.text import Text, say
 from proxylens.threads import ordered_map
 
-Metric = Callable[[np.ndarray, np.ndarray], float]
 _MOST_CLASSES = 50
 
 
@@ -50,51 +49,19 @@ class IndirectInfluence(Result[InfluenceSummary]):
     curves = Frame[pd.DataFrame]()
 
 
-@takes(ModelOptions)
-def indirect_influence(
-    model: object,
-    data: object,
-    label: str | None = None,
-    *,
-    favorable: object = None,
-    label_favorable: object = None,
-    policy: PathLike | None = None,
-    columns: Sequence[str] | None = None,
-    metric: str | Metric = "accuracy",
-    levels: int = 10,
-    bins: Bins = "deciles",
-    seed: int = 0,
-    jobs: int | None = None,
-    **options: Any,
-) -> IndirectInfluence:
-    """Measure how much a model relies on each column, directly or through other columns.
-
-    Args:
-        model: objectthing with `predict`, a function from a DataFrame to decisions, or a model file.
-        data: A pandas, polars or Arrow table, or the path of a CSV, Parquet or xlsx file.
-        label: The column of true outcomes. Without one, the score is agreement with the model.
-        favorable, label_favorable: As for `audit`. Together they say how to read the label.
-        policy: A policy file, whose [review] table can give those three options, and `missing`.
-        columns: The columns to audit, read by the model or not. The default is all but the label.
-        metric: "accuracy", "balanced_accuracy", or a function of the truth and the predictions
-            for which higher is better.
-        levels: How many steps each curve takes from no obscuring to full.
-        bins: "paper" bins numbers by Freedman and Diaconis's rule and repairs toward the median
-            distribution, which has a much higher noise floor.
-        seed: For shuffles and ties.
-        jobs: How many columns to audit at once. Give 1 if the model is not safe to call from
-            several threads.
-    """
+@takes(InfluenceCall)
+def indirect_influence(given: InfluenceCall) -> IndirectInfluence:
+    """Measure how much a model relies on each column, directly or through other columns."""
+    model, data, label, columns = given.model, given.data, given.label, given.columns
+    metric, levels, bins = given.metric, given.levels, given.bins
+    seed, jobs, policy = given.seed, given.jobs, given.policy
     check_seed(seed)
     if bins not in ("deciles", "paper"):
         raise InputError(f'bins={quote(bins)} is not "deciles" or "paper".')
     if not (isinstance(levels, int) and 1 <= levels <= 100) or (jobs is not None and jobs < 1):
         raise InputError("levels must be a whole number from 1 to 100, and jobs at least 1.")
     chosen = [columns] if isinstance(columns, str) else list(columns or ())
-    named = {"label": label, "label_favorable": label_favorable, "favorable": favorable}
-    merged = reviewed(named | options | {"policy": policy}, [*named, "missing"])
-    label, label_favorable, favorable, _ = (merged.pop(key, None) for key in (*named, "policy"))
-    given, labels = ModelOptions(**merged), Labels(label, None, label_favorable, favorable)
+    labels = Labels(label, None, given.label_favorable, given.favorable)
     box = BlackBox(model, given)
     table = box.load(data, [Column(name) for name in (*chosen, label) if name], label)
     frame, predictions = table.frame, box.predict(table.frame)
@@ -113,7 +80,7 @@ def indirect_influence(
     audited = chosen or [
         name for name in frame if name not in table.aliases([label] if label else [])
     ]
-    ordered, notes = ordered_columns(table, audited, given.missing_elsewhere)
+    ordered, notes = ordered_columns(table, audited, missing_elsewhere(given))
     left_out = {say("no label"): int(truth.isna().sum())}
     notes += [*doubts, *left_out_notes(left_out, say("left out of the score"))]
     notes += label_notes + unused_notes(
@@ -156,7 +123,7 @@ def indirect_influence(
         rows=account(len(frame), left_out),
         settings=InfluenceSettings(
             label=label,
-            label_favorable=plain(label_favorable),
+            label_favorable=plain(given.label_favorable),
             metric=measure,
             levels=levels,
             bins=bins,

@@ -1,7 +1,6 @@
 """Hiding one column, and its traces in all the others, from a model."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,8 @@ from pandas.api.extensions import ExtensionArray
 from proxylens.disparity.table_repair import FittedColumn, is_ordered, is_plain_number
 from proxylens.formats.black_box import BlackBox
 from proxylens.groups import MAX_GROUPS, members_of
+from proxylens.options import Bins
 from proxylens.tables import numbers
-
-Bins = Literal["deciles", "paper"]
 
 
 def bins_of(values: pd.Series, bins: Bins) -> np.ndarray:

@@ -18,7 +18,7 @@ from scipy.special import logit
 from proxylens.errors import InputError
 from proxylens.formats.adapter import Adapter, Intake, Pruned
 from proxylens.formats.model_file import Files, ModelFile
-from proxylens.formats.options import ModelOptions
+from proxylens.options import ModelOptions
 from proxylens.program import Cutoff, Ensemble, Features, Quantity, Tree
 from proxylens.program.ensemble import MAX_NODES
 from proxylens.tables.doubts import Known

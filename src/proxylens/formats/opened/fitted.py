@@ -20,11 +20,12 @@ from proxylens.formats.failures import library_code
 from proxylens.formats.model_file import ModelFile
 from proxylens.formats.opened.base import OpenModel
 from proxylens.formats.opened.dummies import Dummies, dummies_among, reassigned
-from proxylens.formats.options import ModelOptions
+from proxylens.formats.options import categories_of
 from proxylens.formats.pipeline.lineage import Sized, column_for
 from proxylens.formats.pipeline.readings import better_readings, with_columns
 from proxylens.formats.pipeline.wrappers import Layers
 from proxylens.formats.registry import package_of
+from proxylens.options import ModelOptions
 from proxylens.tables import Column, Spellings, Table, fold_name, load_table, with_missing
 from proxylens.tables.doubts import Known, Size, blank_everywhere, checked, dummies_note
 from proxylens.tables.sources import read_header
@@ -36,7 +37,7 @@ class FittedModel(OpenModel, ABC):
     def __init__(
         self, file: ModelFile, options: ModelOptions, layers: Layers, intake: Intake
     ) -> None:
-        options = options.alone()
+        options = options.only(ModelOptions)
         self.file, self.model, self._options = file, file.model, options
         self._final, self._preprocessing, self._intake = layers.final, layers.preprocessing, intake
         intake.notes.extend(file.notes)
@@ -49,7 +50,7 @@ class FittedModel(OpenModel, ABC):
             else (intake.names, intake.width)
         )
         self._names = input_names(self._fitted_names, self._width, options.features)
-        declared = options.categories_of(self._names)
+        declared = categories_of(options, self._names)
         # Steps that fix the type of every input give the estimator what it was trained on.
         fixed = self._preprocessing and not self._has_open_inputs()
         intake.take_options(replace(options, categories={}) if fixed else options, file)

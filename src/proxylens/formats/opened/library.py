@@ -14,11 +14,11 @@ from proxylens.formats.model_file import ModelFile
 from proxylens.formats.opened.base import Lineage, OpenModel
 from proxylens.formats.opened.check import LibraryCheck, checked_rows
 from proxylens.formats.opened.fitted import FittedModel
-from proxylens.formats.options import ModelOptions
 from proxylens.formats.pipeline.lineage import compose
 from proxylens.formats.pipeline.readings import known_categories
 from proxylens.formats.pipeline.wrappers import require_fitted, unwrap, wrapped_cutoff
 from proxylens.formats.registry import PICKLES, adapter_class
+from proxylens.options import ModelOptions
 from proxylens.program import (
     Ensemble,
     Features,

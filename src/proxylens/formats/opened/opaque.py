@@ -16,7 +16,6 @@ from proxylens.formats.opened.base import Lineage, OpenModel
 from proxylens.formats.opened.check import require_rows_alone
 from proxylens.formats.opened.fingerprint import fingerprint
 from proxylens.formats.opened.fitted import FittedModel
-from proxylens.formats.options import ModelOptions
 from proxylens.formats.pipeline.readings import known_categories
 from proxylens.formats.pipeline.wrappers import (
     estimators_in,
@@ -25,6 +24,7 @@ from proxylens.formats.pipeline.wrappers import (
     unwrap,
 )
 from proxylens.formats.registry import adapter_class
+from proxylens.options import ModelOptions
 from proxylens.program import Program, Run
 from proxylens.program.opaque import Opaque, Predictor
 from proxylens.tables.doubts import unpredicted

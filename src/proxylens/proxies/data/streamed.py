@@ -16,12 +16,12 @@ from proxylens.measures.context import Brief, SearchContext
 from proxylens.measures.piece_values import Values
 from proxylens.measures.reader import Reader
 from proxylens.measures.rows import HeldRows, Question, TableTotals
+from proxylens.options import SAMPLE_ROWS
 from proxylens.program import Program, Rule, Run, Scorer, TreeRun
 from proxylens.program.cells import Cells
 from proxylens.proxies.data.held import Check, HeldData, require_finite
 from proxylens.proxies.data.specimens import specimen_run
 from proxylens.results.record import DataRecord
-from proxylens.streams import SAMPLE_ROWS
 from proxylens.streams.blocks import Block, Stream
 from proxylens.streams.passes import Passes
 from proxylens.streams.samples import Sampling

@@ -25,7 +25,8 @@ from proxylens.formats.libraries.lightgbm.categories import (
 from proxylens.formats.libraries.lightgbm.text import ModelText, keeping_no_offset, shows_offset
 from proxylens.formats.libraries.two_scores import difference_of_two, with_one_score, with_scores
 from proxylens.formats.model_file import ModelFile
-from proxylens.formats.options import ModelOptions
+from proxylens.formats.options import categories_of
+from proxylens.options import ModelOptions
 from proxylens.program import Ensemble, Features, Quantity
 from proxylens.tables import is_number
 
@@ -77,7 +78,7 @@ class _Inputs(Intake):
         self._declared = bool(options.categories)
         if self._unlisted and file.model is self.estimator:
             names = list(options.features or self._text.names)
-            declared = options.categories_of(names)
+            declared = categories_of(options, names)
             self.categories = {
                 i: declared[names[i]] for i in self._unlisted if names[i] in declared
             }

@@ -14,7 +14,8 @@ import pandas as pd
 from proxylens.errors import InputError, listing
 from proxylens.formats.adapter import UnsettledError
 from proxylens.formats.libraries.lightgbm.text import ModelText
-from proxylens.formats.options import ModelOptions
+from proxylens.formats.options import categories_of
+from proxylens.options import ModelOptions
 from proxylens.tables import Spellings, is_number, numbers
 
 _CLEAR_LEAD = 0.02
@@ -137,6 +138,6 @@ def with_category_line(text: ModelText, options: ModelOptions) -> ModelText:
             'or give each such column with --categories "column=a,b,c" (categories=). If it had '
             'none, as when R wrote the file, give --categories "" (categories={}).'
         )
-    declared = options.categories_of(names)
+    declared = categories_of(options, names)
     lists = [declared[name] for name in names if name in declared]
     return replace(text, tail=f"{text.tail}\npandas_categorical:{json.dumps(lists)}\n")

@@ -9,7 +9,7 @@ from typing import Any
 from proxylens.formats.libraries.lightgbm.categories import with_category_line
 from proxylens.formats.libraries.lightgbm.text import ModelText
 from proxylens.formats.model_file import Files, ModelFile
-from proxylens.formats.options import ModelOptions
+from proxylens.options import ModelOptions
 
 _SETS = ("cat_boundaries", "cat_threshold")
 

@@ -14,7 +14,7 @@ from proxylens.formats.adapter import Adapter, UnsettledError
 from proxylens.formats.libraries.points.bins import Variable, is_missing_word, read_bins
 from proxylens.formats.libraries.points.files import read_points, titles_in
 from proxylens.formats.model_file import ModelFile
-from proxylens.formats.options import ModelOptions
+from proxylens.options import ModelOptions
 from proxylens.program import Features, Linear, Quantity
 from proxylens.tables import fold_name, numbers
 from proxylens.tables.numerals import is_numeral

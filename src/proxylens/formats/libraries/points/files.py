@@ -12,7 +12,7 @@ import pandas as pd
 from proxylens.errors import InputError, listing, quote
 from proxylens.formats.libraries.points.bins import bin_text
 from proxylens.formats.model_file import Files, ModelFile
-from proxylens.formats.options import ModelOptions
+from proxylens.options import ModelOptions
 from proxylens.tables import Column, fold_name, is_number, load_table
 from proxylens.tables.numerals import marks_shown
 from proxylens.tables.sources import read_header, read_raw

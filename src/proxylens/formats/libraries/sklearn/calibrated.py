@@ -14,9 +14,9 @@ from sklearn import calibration
 from proxylens.formats.adapter import Adapter
 from proxylens.formats.libraries.sklearn.versions import calibrates_logits
 from proxylens.formats.model_file import ModelFile
-from proxylens.formats.options import ModelOptions
 from proxylens.formats.pipeline.lineage import compose
 from proxylens.formats.pipeline.wrappers import unwrap
+from proxylens.options import ModelOptions
 from proxylens.program import Blend, Choice, Ensemble, Features, Head, Linear, Network
 
 

@@ -32,7 +32,7 @@ from proxylens.formats.libraries.xgboost.document import (
 from proxylens.formats.libraries.xgboost.files import json_bytes, wrapper_settings
 from proxylens.formats.libraries.xgboost.missing import likely_stand_in
 from proxylens.formats.model_file import ModelFile
-from proxylens.formats.options import ModelOptions
+from proxylens.options import ModelOptions
 from proxylens.program import Cutoff, Ensemble, Features, Quantity
 from proxylens.text import column_name, say
 
