@@ -12,8 +12,8 @@ from scipy.special import ndtr
 from proxylens.errors import InputError, listing, quote
 from proxylens.measures.reader import Reader
 from proxylens.program import Program, Quantity, Run, ScoredRun, Scorer, Task
+from proxylens.program.model import DIRECTIONS
 from proxylens.program.scores import toward_target
-from proxylens.program.task import DIRECTIONS
 from proxylens.tables import Column, Spellings, is_number, numbers
 from proxylens.tables.labels import common_listing, without_undecided
 from proxylens.tables.spellings import listed

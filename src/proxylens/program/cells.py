@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import CHANGED, InputError
-from proxylens.kernels.bitsets import Layout
-from proxylens.kernels.structure import bins_of
+from proxylens.kernels.bitsets import GUARD, Layout
+from proxylens.kernels.structure import Plan, bins_of, downward, upward
 from proxylens.program.ensemble import Ensemble
 from proxylens.program.features import Features
 from proxylens.tables.codes import representatives, value_codes
@@ -311,3 +311,38 @@ def _layout(trees: Ensemble, columns: list[ColumnCells]) -> Layout:
         toggles=joined([column.toggles for column in columns]),
         depth=int(depth.max()),
     )
+
+
+def fingerprints(layout: Layout, leaves: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    """A hash for each node's subtree, given one for each guard."""
+    return upward(layout.links, leaves, hashes)[-1]
+
+
+def make_plan(trees: Ensemble, layout: Layout, leaves: np.ndarray) -> Plan:
+    parent, low, high, prints = upward(
+        layout.links, leaves, random_hashes(len(layout.guard_column))
+    )
+    nested, inner, span_start, spans = downward(layout, parent)
+    splits = np.flatnonzero(layout.links[:, GUARD] >= 0)
+    places = _listed(splits, layout.links[splits, GUARD], len(layout.guard_column))
+    branch, distinct = pd.factorize(prints[splits])
+    copies = _listed(splits, branch, len(distinct))
+    return Plan(
+        trees.tree,
+        trees.end,
+        parent,
+        low,
+        high,
+        nested,
+        inner,
+        span_start,
+        spans,
+        *places,
+        *copies,
+        (high - low)[copies[1][copies[0][:-1]]],
+    )
+
+
+def _listed(nodes: np.ndarray, keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    starts = np.append(0, np.cumsum(np.bincount(keys, minlength=count)))
+    return starts, nodes[np.argsort(keys, kind="stable")]

@@ -11,9 +11,8 @@ from scipy.special import logit
 
 from proxylens.errors import InputError, listing
 from proxylens.program.heads import Choice, Cutoff
-from proxylens.program.model import Program, Run, Use, digest_of
+from proxylens.program.model import Program, Run, Use, class_names, digest_of
 from proxylens.program.rules.rule import MOST_OUTCOMES
-from proxylens.program.task import class_names
 from proxylens.tables import Column, Spellings, is_number
 from proxylens.tables.doubts import MANY_USES
 from proxylens.text import Text, public, say
@@ -51,7 +50,7 @@ class Predictor:
 
 
 @dataclass(frozen=True)
-class Outputs:
+class Predictions:
     """What a model's `predict` gives on some rows. These add over blocks."""
 
     values: tuple[Any, ...] = ()
@@ -61,18 +60,18 @@ class Outputs:
     """If it gives a probability for each class instead, how many."""
 
     @classmethod
-    def of(cls, predicted: np.ndarray) -> "Outputs":
+    def of(cls, predicted: np.ndarray) -> "Predictions":
         if predicted.ndim > 1:
             return cls(classes=predicted.shape[1])
         distinct = pd.unique(predicted) if predicted.dtype == object else np.unique(predicted)
         return cls._of_values(distinct.tolist())
 
     @classmethod
-    def _of_values(cls, values: list[Any]) -> "Outputs":
+    def _of_values(cls, values: list[Any]) -> "Predictions":
         ordered = sorted(dict.fromkeys(values), key=lambda one: (isinstance(one, str), one))
         return cls(tuple(ordered[: _MOST_TEXTS + 1]), ordered[-1])
 
-    def __add__(self, other: "Outputs") -> "Outputs":
+    def __add__(self, other: "Predictions") -> "Predictions":
         if self.classes or other.classes:
             return self
         return self._of_values([*self.values, self.greatest, *other.values, other.greatest])
@@ -93,7 +92,7 @@ class Opaque(Program):
     regression: bool = False
     """Whether any numbers that it gives are amounts, however few and whatever their range."""
     threshold: float | None = None
-    seen: Outputs | None = None
+    seen: Predictions | None = None
     """What it gives on the whole table."""
 
     def __repr__(self) -> str:
@@ -126,10 +125,10 @@ class Opaque(Program):
     def with_threshold(self, threshold: float) -> "Opaque":
         return replace(self, threshold=threshold)
 
-    def outputs(self, frame: pd.DataFrame) -> Outputs:
-        return Outputs.of(self.predictor.predict(frame))
+    def outputs(self, frame: pd.DataFrame) -> Predictions:
+        return Predictions.of(self.predictor.predict(frame))
 
-    def settled(self, seen: Outputs) -> "Opaque":
+    def settled(self, seen: Predictions) -> "Opaque":
         """The same program, with the outcomes that follow from its `outputs` on the whole table."""
         program = replace(self, seen=seen)
         if not program._classes and not seen.numeric and len(seen.values) > _MOST_TEXTS:
@@ -154,7 +153,7 @@ class Opaque(Program):
         Cutoff(outcomes, "logit" if has_probabilities else "margin", 0.0).at_threshold(threshold)
 
     @property
-    def _seen(self) -> Outputs:
+    def _seen(self) -> Predictions:
         assert self.seen is not None, "An opaque program must be settled on the whole table first."
         return self.seen
 

@@ -62,7 +62,7 @@ class TreeRun(ScoredRun):
     """With `margins`, shape (nodes,): each leaf's value as a whole number, on the same scale."""
 
 
-class Output(NamedTuple):
+class Decided(NamedTuple):
     """The fields of a `ScoredRun` that a swap changes."""
 
     raw: np.ndarray
@@ -198,19 +198,19 @@ class Scorer(Program, Generic[BodyT]):
             return trees.whole_leaves(50, abs(self.head.score - trees.base))
         return trees.whole_leaves()
 
-    def of_totals(self, totals: np.ndarray, offset: np.ndarray | float) -> Output:
+    def of_totals(self, totals: np.ndarray, offset: np.ndarray | float) -> Decided:
         """For trees, from `Ensemble.totals` of the `leaves`, and the rows' offsets."""
         trees, cutoff = self.body, self.head
         assert isinstance(trees, Ensemble)
         raw = totals * self.leaves.quantum + trees.base + np.reshape(offset, (-1, 1))
         if not isinstance(cutoff, Cutoff):
-            return Output(raw, cutoff.decide(raw))
+            return Decided(raw, cutoff.decide(raw))
         quantum, tie = float(self.leaves.quantum[0]), trees.tree_count + 1
         gap = round((cutoff.score - trees.base) / quantum) - (tie if cutoff.inclusive else -tie)
         # No leaves can outweigh an offset past these limits, so cutting it changes no decision.
         shift = np.clip(np.rint(offset / quantum), -(2**52), 2**52).astype(np.int64)
         margins = totals[:, 0] + (shift - gap)
-        return Output(raw, (margins > 0).astype(int), margins)
+        return Decided(raw, (margins > 0).astype(int), margins)
 
 
 def _finite(scores: np.ndarray, frame: pd.DataFrame, columns: list[str]) -> np.ndarray:

@@ -11,7 +11,7 @@ from proxylens.formats import Fitting
 from proxylens.measures.labels import Labels, Level
 from proxylens.options import Settings
 from proxylens.program import Cutoff, Opaque, Program, Rule, Scorer
-from proxylens.program.task import DIRECTIONS, class_names
+from proxylens.program.model import DIRECTIONS, class_names
 from proxylens.tables import Spellings
 from proxylens.text import Text, public, say, total_figure
 

@@ -20,9 +20,16 @@ import pandas as pd
 from proxylens.errors import InputError, quote
 from proxylens.progress import say, track
 from proxylens.results.record import DataRecord
-from proxylens.streams.blocks import Block, Stream, Work, check_rows, on_block, origin_text
+from proxylens.streams.blocks import (
+    Block,
+    ParquetStream,
+    Stream,
+    Work,
+    check_rows,
+    on_block,
+    origin_text,
+)
 from proxylens.streams.counts import add, added_up
-from proxylens.streams.parquet_stream import ParquetStream
 from proxylens.tables import Column
 from proxylens.threads import single_threaded
 

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 from proxylens.errors import InputError, check_count
 from proxylens.options import StreamOptions
 from proxylens.results.record import DataRecord
-from proxylens.streams.blocks import Stream
+from proxylens.streams.blocks import ParquetStream, Stream
 from proxylens.streams.counts import Total
-from proxylens.streams.parquet_stream import ParquetStream
 from proxylens.streams.samples import survey
 from proxylens.tables import Column, Table, load_table
 from proxylens.tables.parquet import ParquetFiles, is_parquet

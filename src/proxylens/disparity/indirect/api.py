@@ -17,7 +17,7 @@ from proxylens.measures.labels import Labels, runs_against
 from proxylens.options import InfluenceCall, Metric
 from proxylens.policy import unused_notes
 from proxylens.privacy import Census
-from proxylens.program.task import DIRECTIONS
+from proxylens.program.model import DIRECTIONS
 from proxylens.results.audit import ModelRecord
 from proxylens.results.data import (
     FeatureInfluence,

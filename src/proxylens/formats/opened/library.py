@@ -31,7 +31,7 @@ from proxylens.program import (
 )
 from proxylens.program.features import OwnScores
 from proxylens.program.heads import with_own_cutoff
-from proxylens.program.task import class_names
+from proxylens.program.model import class_names
 
 
 class LibraryModel(FittedModel):

@@ -16,24 +16,23 @@ import pandas as pd
 from proxylens.errors import InputError, MixedRowsError
 from proxylens.program import Linear, Program, Rule, RuleRun, Run, ScoredRun, Scorer, Task, TreeRun
 from proxylens.program.rules.holes import OpenRule
-from proxylens.program.scorer import Output
+from proxylens.program.scorer import Decided
 from proxylens.program.scores import head_scores, toward_target
 from proxylens.program.swapping.rules import in_rule, open_rule
-from proxylens.program.swapping.sums import in_network, in_sum
-from proxylens.program.swapping.trees import TreeSwaps
+from proxylens.program.swapping.scorers import TreeSwaps, in_network, in_sum
 
 _CHUNK_VALUES = 4_000_000
 _RULE_WIDTH = 100
 
 
 @dataclass(frozen=True)
-class Swap:
+class ColumnSwap:
     """Each method takes the numbers of some rows and of a donor for each, and answers for those pairs."""
 
     program: Program
     task: Task
     mix: Callable[[np.ndarray, np.ndarray], Any]
-    """The `Run` of the pairs. For a `Scorer`, an `Output` will do."""
+    """The `Run` of the pairs. For a `Scorer`, an `Decided` will do."""
     width: int
     """How many numbers `mix` needs for each pair."""
 
@@ -76,18 +75,20 @@ class Swaps:
         self._program, self._run, self._task, self._again = program, run, task, again
         self._first = len(run.frame) if first is None else first
 
-    def of(self, names: Sequence[str], lent: pd.DataFrame | None = None) -> Swap:
+    def of(self, names: Sequence[str], lent: pd.DataFrame | None = None) -> ColumnSwap:
         """These columns come from the donors, which are rows of the run, or else of `lent`."""
         program, run = self._program, self._run
         if isinstance(program, Rule) and isinstance(run, RuleRun) and lent is None:
-            return Swap(program, self._task, in_rule(program, run, self._rule, names), _RULE_WIDTH)
+            return ColumnSwap(
+                program, self._task, in_rule(program, run, self._rule, names), _RULE_WIDTH
+            )
         features = self._features_made_of(names)
         if features is None or (lent is not None and isinstance(run, TreeRun)):
             mix = self._by_running_again(names, run.frame if lent is None else lent)
-            return Swap(program, self._task, mix, max(len(program.columns), self._widest))
+            return ColumnSwap(program, self._task, mix, max(len(program.columns), self._widest))
         assert isinstance(program, Scorer) and isinstance(run, ScoredRun)
         if isinstance(run, TreeRun):
-            return Swap(program, self._task, *self._trees.mixer(features))
+            return ColumnSwap(program, self._task, *self._trees.mixer(features))
         lenders = run.features
         if lent is not None:
             mixed = self._put_together(np.zeros(len(lent), int), lent[list(names)])
@@ -97,7 +98,7 @@ class Swaps:
             mix = in_sum(program, run, features, lenders)
         else:
             mix = in_network(program, run, self._first_layer, features, lenders)
-        return Swap(program, self._task, mix, program.body.score_count)
+        return ColumnSwap(program, self._task, mix, program.body.score_count)
 
     @cached_property
     def _trees(self) -> TreeSwaps:
@@ -133,20 +134,20 @@ class Swaps:
     def _by_running_again(
         self, names: Sequence[str], lenders: pd.DataFrame
     ) -> Callable[[np.ndarray, np.ndarray], Any]:
-        def mix(rows: np.ndarray, donors: np.ndarray) -> Run | Output:
+        def mix(rows: np.ndarray, donors: np.ndarray) -> Run | Decided:
             mixed = self._put_together(rows, lenders[list(names)].iloc[donors])
             with _blaming_the_mix():
                 return self._ran(mixed)
 
         return mix
 
-    def _ran(self, mixed: pd.DataFrame) -> Run | Output:
+    def _ran(self, mixed: pd.DataFrame) -> Run | Decided:
         program = self._program
         if isinstance(program, Scorer) and program.inputs.offset is None:
             own = program.inputs.own_scores
             if own and own.body is program.body:
                 raw = own.of(mixed)
-                return Output(raw, program.head.decide(raw), None)
+                return Decided(raw, program.head.decide(raw), None)
         return program.run(mixed).with_outcomes(self._task.outcomes)
 
     @cached_property

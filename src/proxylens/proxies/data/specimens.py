@@ -16,7 +16,7 @@ from scipy import sparse
 from proxylens.errors import InputError, MixedRowsError
 from proxylens.program import Ensemble, Features, Opaque, Program, Rule, Run, Scorer
 from proxylens.program.cells import cell_names, column_nodes
-from proxylens.program.opaque import Outputs
+from proxylens.program.opaque import Predictions
 from proxylens.program.rules.evaluate import Evaluator, numbers_in
 from proxylens.streams.counts import Extremes, Total, ValueCounts
 from proxylens.tables import Table, numbers
@@ -84,7 +84,7 @@ def _try_program(table: Table, program: Program) -> int:
     return len(program.run(table.frame).decisions)
 
 
-def _find_outputs(table: Table, program: Opaque) -> Outputs:
+def _find_outputs(table: Table, program: Opaque) -> Predictions:
     return program.outputs(table.frame)
 
 

@@ -17,8 +17,7 @@ from proxylens.measures.influence import Influence
 from proxylens.measures.reader import Recipe, ScoreReader
 from proxylens.measures.swaps import Swap, swap_influence
 from proxylens.program import Ensemble, Scorer, TreeRun
-from proxylens.program.cells import partition
-from proxylens.program.plan import make_plan
+from proxylens.program.cells import make_plan, partition
 from proxylens.searches.subsets import Subset
 from proxylens.tables.codes import representatives
 from proxylens.text import Expression

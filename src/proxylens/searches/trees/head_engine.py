@@ -21,7 +21,7 @@ from proxylens.measures.reader import Recipe
 from proxylens.measures.swaps import Swap, swap_influence
 from proxylens.program import Choice, TreeRun
 from proxylens.program.cells import Cells
-from proxylens.program.swapping.trees import mean_table
+from proxylens.program.swapping.scorers import mean_table
 from proxylens.searches.subsets import Subset, strongest_subset
 from proxylens.searches.trees.engine import Branch, TreeEngine, at_subsets
 from proxylens.searches.wording import number_text, outcome_text

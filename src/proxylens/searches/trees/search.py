@@ -14,8 +14,7 @@ from proxylens.measures.influence import Influence
 from proxylens.measures.piece_values import Values
 from proxylens.measures.terms import term_influence
 from proxylens.program import Blend, Cutoff, Scorer, TreeRun
-from proxylens.program.cells import partition
-from proxylens.program.plan import fingerprints
+from proxylens.program.cells import fingerprints, partition
 from proxylens.searches.base import ScoreSearch
 from proxylens.searches.columns import cell_column, raw_column
 from proxylens.searches.pieces import (

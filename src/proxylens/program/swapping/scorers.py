@@ -1,6 +1,11 @@
-"""Swaps in trees. Those of one column are looked up in a table of every row in every cell."""
+"""Swaps in a fitted model.
+
+In a weighted sum, and in a network, whose first layer is one, only some terms change. In trees, the
+swaps of one column are looked up in a table of every row in every cell.
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,20 +13,74 @@ import numpy as np
 
 from proxylens.kernels.bitsets import Layout
 from proxylens.kernels.cell_tables import answers_of, fill_table, look_up, outside_table
+from proxylens.kernels.layers import add_pairs
 from proxylens.kernels.rowsets import BATCH
 from proxylens.kernels.structure import Plan
-from proxylens.program import Ensemble, Scorer
-from proxylens.program.cells import Cells
-from proxylens.program.plan import make_plan
-from proxylens.program.scorer import Output
-from proxylens.program.swapping.sums import Mix
+from proxylens.program import Ensemble, Features, Linear, Network, ScoredRun, Scorer
+from proxylens.program.cells import Cells, make_plan
+from proxylens.program.network import ACTIVATIONS
+from proxylens.program.scorer import Decided
 from proxylens.threads import ordered_map, thread_count
 
+Mix = Callable[[np.ndarray, np.ndarray], Decided]
+"""From the numbers of some rows, and of a donor for each, to what the model gives those pairs."""
+_CACHED_VALUES = 50_000
+"""A layer with no more values stays in the processor's cache."""
 _LARGEST_TABLE = 2**24
 _KEPT_NUMBERS = 2**25
 _THREADED_TABLE = 2**20
 _Table = tuple[np.ndarray, np.ndarray]
 """As `fill_table` and `outside_table` make them."""
+
+
+def _terms(layer: Linear, features: np.ndarray, given: Features) -> np.ndarray:
+    """Rows by scores: the part of a sum that comes from these features."""
+    terms = given.weighted_sum(features, layer.weights[features])
+    return np.ascontiguousarray(terms.reshape(len(terms), -1), float)
+
+
+def in_sum(program: Scorer[Linear], run: ScoredRun, features: np.ndarray, lenders: Features) -> Mix:
+    """`features` are taken from the donors' rows of `lenders`."""
+    own = _terms(program.body, features, run.features)
+    lent = own if lenders is run.features else _terms(program.body, features, lenders)
+
+    def mix(rows: np.ndarray, donors: np.ndarray) -> Decided:
+        change = lent.take(donors, axis=0) - own.take(rows, axis=0)
+        raw = run.raw.take(rows, axis=0) + change
+        if run.margins is None:
+            return Decided(raw, program.head.decide(raw))
+        margins = run.margins[rows] + change[:, 0]
+        return Decided(raw, (margins > 0).astype(int), margins)
+
+    return mix
+
+
+def in_network(
+    program: Scorer[Network],
+    run: ScoredRun,
+    first_layer: np.ndarray,
+    features: np.ndarray,
+    lenders: Features,
+) -> Mix:
+    """As `in_sum`. `first_layer`, rows by units, has the sums that the first hidden layer takes."""
+    (first, *later), activation = program.body.layers, ACTIVATIONS[program.body.activation]
+    own = _terms(first, features, run.features)
+    lent = own if lenders is run.features else _terms(first, features, lenders)
+    others, relu = np.ascontiguousarray(first_layer - own), program.body.activation == "relu"
+    size = max(_CACHED_VALUES // max(layer.score_count for layer in (first, *later)), 256)
+
+    def mix(rows: np.ndarray, donors: np.ndarray) -> Decided:
+        raw = np.empty((len(rows), program.body.score_count))
+        for start in range(0, len(rows), size):
+            span = slice(start, start + size)
+            values = add_pairs(others, lent, rows[span], donors[span], 0.0 if relu else -np.inf)
+            values = values if relu else activation(values)
+            for layer in later[:-1]:
+                values = activation(values @ layer.weights + layer.intercept)
+            raw[span] = values @ later[-1].weights + later[-1].intercept
+        return Decided(raw, program.head.decide(raw))
+
+    return mix
 
 
 class TreeSwaps:
@@ -50,12 +109,12 @@ class TreeSwaps:
         if len(moved) == 1 and math.prod(self._shape(moved[0])) <= _LARGEST_TABLE:
             own = self._all.columns[moved[0]].codes.astype(np.uint32)
 
-            def looked_up(rows: np.ndarray, donors: np.ndarray) -> Output:
+            def looked_up(rows: np.ndarray, donors: np.ndarray) -> Decided:
                 return self._output(look_up(*self._table(moved[0]), rows, own[donors]), rows)
 
             return looked_up, len(self._leaves)
 
-        def scored(rows: np.ndarray, donors: np.ndarray) -> Output:
+        def scored(rows: np.ndarray, donors: np.ndarray) -> Decided:
             mixed = codes.take(rows, axis=0)
             mixed[:, moved] = codes[donors[:, None], np.array(moved, int)]
             cells = replace(self._cells, codes=mixed)
@@ -63,7 +122,7 @@ class TreeSwaps:
 
         return scored, max(codes.shape[1], len(self._leaves))
 
-    def _output(self, totals: np.ndarray, rows: np.ndarray) -> Output:
+    def _output(self, totals: np.ndarray, rows: np.ndarray) -> Decided:
         return self._program.of_totals(totals, 0.0 if self._offset is None else self._offset[rows])
 
     @cached_property
