@@ -1,11 +1,12 @@
-"""Intervals and tests for one rate, and for one rate against another."""
+"""Intervals and tests for one group's rate or mean, and for one against another."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from math import exp, isclose, nan, sqrt
+from math import exp, inf, isclose, log, nan, sqrt
+from typing import Self, TypeVar
 
-from scipy.special import betaincinv, ndtr, ndtri
+from scipy.special import betaincinv, ndtr, ndtri, stdtr, stdtrit
 from scipy.stats import fisher_exact
 
 ALPHA = 0.05
@@ -41,6 +42,93 @@ class Rate:
     @property
     def hits(self) -> float:
         return self.selected * (self.trials / self.n)
+
+    @property
+    def variance(self) -> float:
+        """That of `value`, kept above 0. It only says which tests are worth making."""
+        return (self.value * (1 - self.value) + 1 / self.trials) / self.trials
+
+    def over(self, other: Self) -> float:
+        return self.selected * other.n / (other.selected * self.n)
+
+    def lead(self, other: Self) -> float:
+        return self.value - other.value
+
+    def limits(self, other: Self, alpha: float) -> tuple[float, float]:
+        return ratio_interval(self, other, alpha)
+
+    def p_value(self, other: Self) -> float:
+        return gap_p_value(self, other)
+
+    def is_below(self, other: Self, tau: float) -> bool:
+        top, bottom = Fraction(str(tau)).as_integer_ratio()
+        left, right = bottom * self.selected * other.n, top * other.selected * self.n
+        # Counts are compared as whole numbers, since 6/10 over 15/20 is 0.7999... in floats.
+        return left < right and (isinstance(left, int) or not isclose(left, right, rel_tol=1e-12))
+
+    def moved(self, gain: float) -> Self:
+        """With the rate higher by `gain`."""
+        selected = min(max(self.selected + gain * self.n, 0), self.n)
+        return replace(self, selected=round(selected) if isinstance(self.n, int) else selected)
+
+
+@dataclass(frozen=True)
+class Mean:
+    """A group's mean of something positive, such as a price. It is compared as a `Rate` is."""
+
+    n: float
+    effective: float
+    mean: float
+    error: float
+    """The standard error of the mean."""
+    sign: int
+    """1 if more is better for a person, and -1 if less is."""
+
+    @property
+    def value(self) -> float:
+        """Turned so that more is better."""
+        return self.mean**self.sign if self.n else nan
+
+    @property
+    def variance(self) -> float:
+        """That of `value`, kept above 0."""
+        return (self.value * self.error / self.mean) ** 2 + 1e-300
+
+    def over(self, other: Self) -> float:
+        return self.value / other.value
+
+    def lead(self, other: Self) -> float:
+        return self.sign * (self.mean - other.mean)
+
+    def _welch(self, other: Self) -> tuple[float, float]:
+        """The standard error of the ratio's logarithm, and its degrees of freedom."""
+        parts = [((mean.error / mean.mean) ** 2, mean.effective - 1) for mean in (self, other)]
+        if min(freedom for _, freedom in parts) < 1:
+            return inf, 1.0
+        variance = sum(part for part, _ in parts) + 1e-24
+        return sqrt(variance), 1 / sum(
+            (part / variance) ** 2 / count + 1e-12 for part, count in parts
+        )
+
+    def limits(self, other: Self, alpha: float) -> tuple[float, float]:
+        error, freedom = self._welch(other)
+        width = exp(min(float(stdtrit(freedom, 1 - alpha / 2)) * error, 700))
+        return self.over(other) / width, self.over(other) * width
+
+    def p_value(self, other: Self) -> float:
+        error, freedom = self._welch(other)
+        return float(2 * stdtr(freedom, -abs(log(self.over(other))) / error))
+
+    def is_below(self, other: Self, tau: float) -> bool:
+        return self.over(other) < tau * (1 - 1e-12)
+
+    def moved(self, gain: float) -> Self:
+        """With the mean better by `gain`."""
+        return replace(self, mean=max(self.mean + self.sign * gain, 1e-9 * self.mean))
+
+
+Standing = TypeVar("Standing", Rate, Mean)
+"""How a group fares."""
 
 
 def exact_interval(rate: Rate, alpha: float = ALPHA) -> tuple[float, float]:
@@ -90,13 +178,6 @@ def gap_p_value(a: Rate, b: Rate) -> float:
     pooled = (a.hits + b.hits) / (a.trials + b.trials)
     spread = sqrt(pooled * (1 - pooled) * (1 / a.trials + 1 / b.trials))
     return float(2 * ndtr(-abs(a.value - b.value) / spread))
-
-
-def is_below(a: Rate, b: Rate, tau: float) -> bool:
-    top, bottom = Fraction(str(tau)).as_integer_ratio()
-    left, right = bottom * a.selected * b.n, top * b.selected * a.n
-    # Counts are compared as whole numbers, since 6/10 over 15/20 is 0.7999... in floats.
-    return left < right and (isinstance(left, int) or not isclose(left, right, rel_tol=1e-12))
 
 
 def denial_odds_ratio(a: Rate, b: Rate) -> float:

@@ -1,25 +1,32 @@
-"""Rates by group, each set against a reference group's."""
+"""Rates or means by group, each set against a reference group's, and what fails."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import isnan, nan, sqrt
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypedDict
 
 import numpy as np
 
 from proxylens.comparisons import proportions
-from proxylens.comparisons.proportions import ALPHA, NORMAL, Rate
-from proxylens.comparisons.references import reference_of_rates
-from proxylens.groups import Groups, Membership
+from proxylens.comparisons.proportions import ALPHA, NORMAL, Mean, Rate, Standing
+from proxylens.comparisons.references import (
+    Reference,
+    has_least_share,
+    highest,
+    reference_in_segment,
+)
+from proxylens.groups import Groups, Membership, is_large
 from proxylens.groups.estimated import Regressed
 from proxylens.options import TAU
-from proxylens.results.impact import Ratio, RegressedRatio, StratifiedRatio
+from proxylens.results.impact import OutputRatio, Ratio, RegressedRatio, StratifiedRatio
 from proxylens.results.record import Scope, Verdict
 from proxylens.text import Label, Text, say
-from proxylens.words import tau_text
+from proxylens.words import group_name, tau_text
 
 _FAR_UNDER = 0.1
 """An estimated group passes only if a ratio this far under tau is ruled out."""
+_RIVALS_TESTED = 3
+"""An exact test is slow, so a group is tested against those that it is most surely under."""
 
 
 def rates_of(sums: np.ndarray) -> list[Rate]:
@@ -80,12 +87,58 @@ class Selection(NamedTuple):
         return None if self.products is None else Regressed.of(self.products, self.fourth_moments)
 
 
+class Amounts(NamedTuple):
+    """Sums of something positive, such as a price, in each group of one attribute. They add over blocks."""
+
+    people: np.ndarray
+    """As `Membership.sums`, of everyone."""
+    sums: np.ndarray
+    """Shape (5, groups): of exposure and amount; then, by squared weights, of their three products."""
+    products: np.ndarray | None
+    fourth_moments: np.ndarray | None
+
+    @classmethod
+    def of(
+        cls, membership: Membership, amounts: np.ndarray, exposure: np.ndarray, among: np.ndarray
+    ) -> "Amounts":
+        """`amounts` are for one unit of exposure. All arrays have shape (rows,)."""
+        exposure, amounts = np.where(among, exposure, 0.0), np.where(among, amounts, 0.0)
+        total = amounts * exposure
+        sums = [membership.totals(values) for values in (exposure, total)]
+        sums += [
+            membership.totals(values, 2) for values in (exposure**2, exposure * total, total**2)
+        ]
+        weights = exposure if membership.weights is None else exposure * membership.weights
+        exposed = replace(membership, weights=weights)
+        return cls(
+            membership.sums(among, among),
+            np.array(sums),
+            exposed.products(amounts, among),
+            exposed.fourth_moments(amounts, among),
+        )
+
+    def means(self, sign: int) -> list[Mean]:
+        """With linearised errors. `sign` is as for `Mean`."""
+        exposure, total, exposures, mixed, totals = self.sums
+        with np.errstate(all="ignore"):
+            means = total / exposure
+            errors = np.sqrt((totals - 2 * means * mixed + means**2 * exposures).clip(0)) / exposure
+        figures = zip(rates_of(self.people), means.tolist(), errors.tolist(), strict=True)
+        return [
+            Mean(0 if isnan(mean) else size.n, size.effective, mean, error, sign)
+            for size, mean, error in figures
+        ]
+
+    @property
+    def regressed(self) -> Regressed | None:
+        return None if self.products is None else Regressed.of(self.products, self.fourth_moments)
+
+
 @dataclass(frozen=True)
 class Yardstick:
     """How the groups of one attribute are compared."""
 
-    named: int | None = None
-    """The reference group, if the user named one."""
+    reference: Reference
     tau: float = TAU
     tables: int = 1
     """How many tables of rates share the error rate."""
@@ -96,8 +149,8 @@ class Yardstick:
 
 
 def count_of_tests(groups: int, named: bool) -> int:
-    """A reference that was picked for being highest could have been any group."""
-    return 1 if named else max(groups * (groups - 1) // 2, 1)
+    """Each group is tested against a named reference, and else against every other group."""
+    return max(groups - 1 if named else groups * (groups - 1) // 2, 1)
 
 
 def status_of(ratio: float, below: bool | None, p_value: float) -> Verdict:
@@ -118,91 +171,182 @@ def gravest(statuses: Iterable[Verdict | None]) -> Verdict:
 
 
 def compare(
-    groups: Groups, rates: Sequence[Rate], yardstick: Yardstick, regressed: Regressed | None = None
+    groups: Groups,
+    standings: Sequence[Standing],
+    yardstick: Yardstick,
+    regressed: Regressed | None = None,
 ) -> list[Ratio]:
-    """A row for each group that has people. For estimated groups, `rates` are the milder bound."""
-    named, tau = yardstick.named, yardstick.tau
-    reference = reference_of_rates(rates, named)
-    present = [i for i, rate in enumerate(rates) if rate.n]
-    tests = count_of_tests(len(present), named is not None) * yardstick.tables
-    undefined, rows = _undefined(rates, reference, len(present)), []
-    for group in present:
-        rate = rates[group]
-        low, high = proportions.exact_interval(rate)
+    """A row for each group that has people. For estimated groups, `standings` are the milder bound."""
+    table = _Table(groups, standings, yardstick, regressed)
+    return [table.row(group) for group in table.present]
+
+
+class _Table(Generic[Standing]):
+    """The groups of one attribute, in one scope."""
+
+    def __init__(
+        self,
+        groups: Groups,
+        standings: Sequence[Standing],
+        yardstick: Yardstick,
+        regressed: Regressed | None,
+    ) -> None:
+        self._groups, self._yardstick, self._regressed = groups, yardstick, regressed
+        self._standings: Sequence[Standing] = standings
+        self._reference = groups.labels.index(yardstick.reference.group)
+        self._highest = standings[highest(standings)].value
+        self.present = [group for group, standing in enumerate(standings) if standing.n]
+        self._tests = (
+            count_of_tests(len(self.present), yardstick.reference.named) * yardstick.tables
+        )
+
+    def row(self, group: int) -> Ratio:
+        """Its figures are against the reference. Its status can also come from another group."""
+        row = self._against(group, self._reference)
+        if row.status == "found" or (self._yardstick.reference.named and group != self._reference):
+            return row
+        for rival in self._rivals(group):
+            if found := self._under(group, rival, row):
+                return found
+        return row
+
+    def _against(self, group: int, other: int) -> Ratio:
+        """One comparison, with the status that it alone gives."""
+        standing, base, tau = self._standings[group], self._standings[other], self._yardstick.tau
         row = Ratio(
-            protected=groups.name,
-            group=groups.labels[group],
-            reference=groups.labels[reference],
-            scope=yardstick.scope,
-            n=rate.n,
-            effective_n=rate.effective,
-            selected=rate.selected,
-            rate=rate.value,
-            rate_low=low,
-            rate_high=high,
+            protected=self._groups.name,
+            group=self._groups.labels[group],
+            reference=self._groups.labels[other],
+            scope=self._yardstick.scope,
+            n=standing.n,
+            effective_n=standing.effective,
+            ratio_to_highest=standing.value / self._highest if self._highest else nan,
             status="inconclusive",
-            reason=undefined,
+            reason=self._undefined(base),
+            **_own_figures(standing),
         )
-        if not undefined:
-            row = _against(row, rate, rates[reference], tests, tau)
-        if regressed is not None:
-            row = _with_other_bound(
-                row, _regressed_ratio(regressed, rates, [group, reference]), tau
+        if not row.reason:
+            row = _tested(row, standing, base, self._tests, tau)
+        if self._regressed is None:
+            return row
+        bound = _regressed_ratio(self._regressed, self._standings, [group, other])
+        return _with_other_bound(row, bound, tau)
+
+    def _undefined(self, reference: Standing) -> Text | None:
+        if not any(self._standings[group].value for group in self.present):
+            return say("The ratio is undefined: nobody was selected.")
+        if not reference.n or len(self.present) < 2:
+            return say("The ratio is undefined: there is no other group to compare with.")
+        if not reference.value:
+            return say("The ratio is undefined: nobody in the reference group was selected.")
+        return None
+
+    def _rivals(self, group: int) -> list[int]:
+        """The other groups that it is under tau of, by either bound. The surest come first."""
+        standing, tau, regressed = self._standings[group], self._yardstick.tau, self._regressed
+
+        def is_under(other: int) -> bool:
+            if standing.is_below(self._standings[other], tau):
+                return True
+            pair = [group, other]
+            return (
+                regressed is not None
+                and _regressed_ratio(regressed, self._standings, pair)[2] < tau
             )
-        rows.append(row)
-    # A group too small to be the reference can still be plainly favoured over it.
-    if named is None and any(row.ratio > 1 / tau and row.p_value < ALPHA for row in rows):
-        reason = say(
-            "The reference group's rate is under {} of a small group's. Name that one as the reference.",
-            tau_text(tau),
+
+        def sureness(other: int) -> tuple[bool, float]:
+            rival = self._standings[other]
+            lead = (rival.value - standing.value) / sqrt(rival.variance + standing.variance)
+            return is_large(rival.effective), lead
+
+        others = (other for other in self.present if other not in (group, self._reference))
+        return sorted(filter(is_under, others), key=sureness, reverse=True)[:_RIVALS_TESTED]
+
+    def _under(self, group: int, rival: int, row: Ratio) -> Ratio | None:
+        """The group's `row` in the light of a rival, or None if that changes nothing."""
+        other = self._against(group, rival)
+        is_sure, is_named = other.status == "found", self._yardstick.reference.named
+        under = say(
+            "It is under {} of {}",
+            tau_text(self._yardstick.tau),
+            group_name(row.protected, self._groups.labels[rival]),
         )
-        position = present.index(reference)
-        rows[position] = replace(rows[position], status="inconclusive", reason=reason)
-    return rows
+        if not is_large(self._standings[rival].effective):
+            reason = say("{}, a small group. To test that, name it as the reference.", under)
+            open_ = is_sure and not is_named and group == self._reference
+            return replace(row, status="inconclusive", reason=reason) if open_ else None
+        if is_sure and is_named:
+            reason = say("{}, so as the reference it hides a gap.", under)
+            return replace(row, status="inconclusive", reason=reason, rival=other.reference)
+        if is_sure:
+            reason = say("{}, by more than chance.", under)
+            return replace(row, status="found", reason=reason, rival=other.reference)
+        if row.status != "none_found" or other.reason is None:
+            return None
+        if other.regressed and other.regressed.ratio_regressed_high < self._yardstick.tau:
+            reason = say("{} by regression on the probabilities, but not by weighting.", under)
+            return replace(row, status="inconclusive", reason=reason, rival=other.reference)
+        if is_named or not has_least_share(self._standings, rival):
+            return None
+        return replace(
+            row, status="inconclusive", reason=say("{}, but that could be chance.", under)
+        )
 
 
-def _undefined(rates: Sequence[Rate], reference: int, present: int) -> Text | None:
-    if not any(rate.selected for rate in rates):
-        return say("The ratio is undefined: nobody was selected.")
-    if not rates[reference].n or present < 2:
-        return say("The ratio is undefined: there is no other group to compare with.")
-    if not rates[reference].selected:
-        return say("The ratio is undefined: nobody in the reference group was selected.")
-    return None
+class _OwnFigures(TypedDict):
+    selected: float
+    rate: float
+    rate_low: float
+    rate_high: float
 
 
-def _against(row: Ratio, rate: Rate, reference: Rate, tests: int, tau: float) -> Ratio:
+def _own_figures(standing: Rate | Mean) -> _OwnFigures:
+    if isinstance(standing, Mean):
+        return _OwnFigures(selected=nan, rate=standing.mean, rate_low=nan, rate_high=nan)
+    low, high = proportions.exact_interval(standing)
+    return _OwnFigures(
+        selected=standing.selected, rate=standing.value, rate_low=low, rate_high=high
+    )
+
+
+def _tested(row: Ratio, standing: Standing, reference: Standing, tests: int, tau: float) -> Ratio:
     """The row, with its ratio and status. `tests` is how many comparisons share the error rate."""
     itself = row.group == row.reference
-    low, high = (1.0, 1.0) if itself else proportions.ratio_interval(rate, reference, ALPHA / tests)
-    ratio = rate.selected * reference.n / (reference.selected * rate.n)
-    p_value = 1.0 if itself else min(proportions.gap_p_value(rate, reference) * tests, 1.0)
-    below = proportions.is_below(rate, reference, tau)
+    low, high = (1.0, 1.0) if itself else standing.limits(reference, ALPHA / tests)
+    ratio, below = standing.over(reference), standing.is_below(reference, tau)
+    p_value = 1.0 if itself else min(standing.p_value(reference) * tests, 1.0)
     status = status_of(ratio, below, p_value)
     chance = say("The ratio is below {}, but the gap could be chance.", tau_text(tau))
-    return replace(
+    row = replace(
         row,
         ratio=ratio,
         ratio_low=low,
         ratio_high=high,
         p_value=p_value,
-        shortfall=max(rate.n * reference.selected / reference.n - rate.selected, 0.0),
         below_four_fifths=below,
-        denial_odds_ratio=proportions.denial_odds_ratio(rate, reference),
-        test=None if itself else "z" if proportions.is_large(rate, reference) else "exact",
         status=status,
         reason=chance if status == "inconclusive" else None,
+    )
+    if isinstance(standing, Mean):
+        return row
+    return replace(
+        row,
+        shortfall=max(standing.n * reference.selected / reference.n - standing.selected, 0.0),
+        denial_odds_ratio=proportions.denial_odds_ratio(standing, reference),
+        test=None if itself else "z" if proportions.is_large(standing, reference) else "exact",
     )
 
 
 def _regressed_ratio(
-    regressed: Regressed, rates: Sequence[Rate], pair: list[int]
+    regressed: Regressed, standings: Sequence[Standing], pair: list[int]
 ) -> tuple[float, float, float]:
     """A group's ratio to its reference by regression, and its limits. `pair` has those two.
 
     The sandwich estimate is too small where a group has few rows with one outcome. So each mean
     reaches at least as far as the exact interval of as many people of known group would.
     """
+    if isinstance(first := standings[pair[0]], Mean) and first.sign < 0:
+        pair = pair[::-1]
     means, covariance = regressed.means[pair], regressed.covariance[np.ix_(pair, pair)]
     if isnan(means[0]) or not means[1] > 0:
         return nan, nan, nan
@@ -211,9 +355,12 @@ def _regressed_ratio(
     ratio, errors = max(means[0] / means[1], 0.0), np.sqrt(np.diag(covariance).clip(0))
     correlation = np.clip(covariance[0, 1] / (errors.prod() or 1), -1, 1)
     reaches = []
-    for i, mean, error in zip(pair, means.clip(0, 1), errors, strict=True):
-        known = Rate(1, mean, regressed.informed[i], rates[i].side_weights)
-        reaches.append(np.abs(proportions.exact_interval(known) - mean).clip(NORMAL * error))
+    for group, mean, error in zip(pair, means.clip(0, 1), errors, strict=True):
+        standing, reach = standings[group], np.zeros(2)
+        if isinstance(standing, Rate):
+            known = Rate(1, mean, regressed.informed[group], standing.side_weights)
+            reach = np.abs(proportions.exact_interval(known) - mean)
+        reaches.append(reach.clip(NORMAL * error))
     # The ratio is lowest where the group's mean is low and the reference's is high.
     down, up = (
         sqrt(max(top**2 + bottom**2 - 2 * correlation * top * bottom, 0)) / means[1]
@@ -263,24 +410,48 @@ def _disagreement(row: Ratio, bound: RegressedRatio, tau: float) -> Text | None:
 def compare_in_segments(
     groups: Groups, segments: Mapping[Label, Selection], yardstick: Yardstick
 ) -> list[Ratio]:
-    """The table of ratios in each segment."""
+    """The table of ratios in each segment. `yardstick` is the whole table's."""
     rows = []
     for label, selection in segments.items():
-        scope = Scope(label, yardstick.scope.threshold, segmented=True)
-        in_segment = replace(yardstick.shared(len(segments)), scope=scope)
-        rows += compare(groups, selection.rates, in_segment, selection.regressed)
+        rates, scope = selection.rates, Scope(label, yardstick.scope.threshold, segmented=True)
+        reference = reference_in_segment(groups, rates, yardstick.reference)
+        here = replace(yardstick.shared(len(segments)), scope=scope, reference=reference)
+        for row in compare(groups, rates, here, selection.regressed):
+            if row.group == reference.group != yardstick.reference.group and not row.reason:
+                overall = group_name(groups.name, yardstick.reference.group)
+                row = replace(
+                    row, reason=say("It is the reference here, since {} has too few rows.", overall)
+                )
+            rows.append(row)
     return rows
 
 
 def compare_across_segments(
-    groups: Groups, selections: Iterable[Selection], yardstick: Yardstick
+    groups: Groups, segments: Sequence[Sequence[Rate]], yardstick: Yardstick
 ) -> list[StratifiedRatio]:
-    """Each group against the reference, among people in the same segment."""
-    segments, named = [selection.rates for selection in selections], yardstick.named
+    """Each group against the reference, among people in the same segment.
+
+    Another group can do best within segments. A group that fails against that one has a row for it too.
+    """
     if not segments:
         return []
-    reference = reference_of_rates(_standings(segments), named)
-    tests, rows = count_of_tests(len(groups.labels), named is not None) * yardstick.tables, []
+    reference, best = groups.labels.index(yardstick.reference.group), highest(_pooled(segments))
+    rows = _common_ratios(groups, segments, reference, yardstick)
+    if best == reference or yardstick.reference.named:
+        return rows
+    settled = {row.group for row in rows if row.status == "found"}
+    others = _common_ratios(groups, segments, best, yardstick)
+    return rows + [row for row in others if row.status == "found" and row.group not in settled]
+
+
+def _common_ratios(
+    groups: Groups, segments: Sequence[Sequence[Rate]], reference: int, yardstick: Yardstick
+) -> list[StratifiedRatio]:
+    """Mantel and Haenszel's ratio of each other group to this one."""
+    tests, rows = (
+        count_of_tests(len(groups.labels), yardstick.reference.named) * yardstick.tables,
+        [],
+    )
     for group, label in enumerate(groups.labels):
         if group == reference:
             continue
@@ -305,11 +476,17 @@ def compare_across_segments(
     return rows
 
 
-def _standings(segments: Sequence[Sequence[Rate]]) -> list[Rate]:
-    """For each group, those selected over the number that its segments' rates would give it.
+def fails_within(segments: Sequence[Sequence[Rate]], yardstick: Yardstick, groups: int) -> bool:
+    """Whether the first of two groups, out of so many, fails against the second within segments."""
+    tests = count_of_tests(groups, yardstick.reference.named) * yardstick.tables
+    ratio, _, _, p_value = proportions.stratified(
+        [(first, second) for first, second in segments], ALPHA
+    )
+    return status_of(ratio, ratio < yardstick.tau - 1e-12, p_value * tests) == "found"
 
-    The group that is highest overall need not be so within segments.
-    """
+
+def _pooled(segments: Sequence[Sequence[Rate]]) -> list[Rate]:
+    """For each group, those selected over the number that its segments' rates would give it."""
     pooled = [sum(r.selected for r in rates) / (sum(r.n for r in rates) or 1) for rates in segments]
     return [
         Rate(
@@ -319,3 +496,17 @@ def _standings(segments: Sequence[Sequence[Rate]]) -> list[Rate]:
         )
         for of_group in zip(*segments, strict=True)
     ]
+
+
+def mean_ratio(row: Ratio) -> OutputRatio:
+    """What a table of means says of a comparison."""
+    return OutputRatio(
+        ratio=row.ratio,
+        ratio_low=row.ratio_low,
+        ratio_high=row.ratio_high,
+        ratio_to_highest=row.ratio_to_highest,
+        status=row.status,
+        reason=row.reason,
+        rival=row.rival,
+        regressed=row.regressed,
+    )

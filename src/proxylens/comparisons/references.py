@@ -1,63 +1,143 @@
 """The group that the others are compared with. Nothing else picks one."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple
 
-import numpy as np
-
-from proxylens.comparisons.proportions import Rate
+from proxylens.comparisons.proportions import ALPHA, Rate, Standing
 from proxylens.errors import InputError, listing, quote
-from proxylens.groups import is_large
-from proxylens.groups.attribute import Attribute
-from proxylens.groups.membership import Groups
+from proxylens.groups import Attribute, Groups, is_large
+from proxylens.groups.population import intersection_name
 from proxylens.tables import Spellings
+from proxylens.tables.spellings import listed
+from proxylens.text import Label
+
+LEAST_SHARE = 0.02
+"""A group with a smaller share of the people is the reference only if the user names it."""
 
 
-def reference_of_rates(rates: Sequence[Rate], named: int | None) -> int:
-    """The named group; else that with the highest rate among those that are not small, if any is."""
-    if named is not None:
-        return named
-    present = [i for i, rate in enumerate(rates) if rate.n]
-    large = [i for i in present if is_large(rates[i].effective)]
-    return max(large or present or [0], key=lambda i: (rates[i].value, rates[i].n))
+class Reference(NamedTuple):
+    group: Label
+    named: bool = False
+    """Whether the user named it. If not, groups are also tested against each other."""
 
 
-def reference_of_gaps(sizes: np.ndarray, named: int | None) -> int:
-    """The named group, or else the largest. `sizes` has shape (groups,)."""
-    return int(sizes.argmax()) if named is None else named
+def has_least_share(standings: Sequence[Standing], group: int, others: float = 0) -> bool:
+    """`others` are people in no group, if they count toward the whole."""
+    everyone = sum(standing.n for standing in standings) + others
+    return standings[group].n >= LEAST_SHARE * everyone * (1 - 1e-12)
 
 
-def named_references(reference: Any, attributes: Sequence[Attribute | Groups]) -> list[int | None]:
-    """For each attribute, the index of its named reference group, if it has one.
+def largest(sizes: Sequence[float]) -> int:
+    """The reference where nobody has said which outcome is the better one."""
+    return max(range(len(sizes)), key=lambda group: sizes[group])
 
-    `reference` is the user's option: a group, a list of groups, or a group for each attribute's name.
+
+def usual_reference(standings: Sequence[Standing]) -> int:
+    """The largest group, unless others with 2% of the people do significantly better: then the best.
+
+    So a small group that is highest by luck does not become the yardstick.
     """
-    found: list[int | None] = [None for _ in attributes]
-    for name, group in _pairs_in(reference):
-        among = [(i, one) for i, one in enumerate(attributes) if name in (None, one.name)]
-        matches = [
-            (i, one.labels.index(label))
-            for i, one in among
-            if (label := Spellings(one.labels).find(group)) is not None
-        ]
-        if not matches:
-            groups = listing(
-                label for _, one in among or enumerate(attributes) for label in one.labels
-            )
-            whose = f" of {quote(name)}" if name else ""
+    biggest = largest([standing.n for standing in standings])
+    base, present = standings[biggest], [i for i, standing in enumerate(standings) if standing.n]
+    better = [
+        group
+        for group in present
+        if standings[group].value > base.value
+        and has_least_share(standings, group)
+        # No ratio to a rate of 0 exists.
+        and (not base.value or standings[group].p_value(base) * (len(present) - 1) < ALPHA)
+    ]
+    return _best(standings, better or [biggest])
+
+
+def highest(standings: Sequence[Standing]) -> int:
+    """The group that does best among those that are not small, or among all if all are."""
+    present = [i for i, standing in enumerate(standings) if standing.n]
+    return _best(standings, [i for i in present if is_large(standings[i].effective)] or present)
+
+
+def new_york_reference(rates: Sequence[Rate], ungrouped: int) -> int:
+    """The highest among the categories with 2% of all applicants, as in 6 RCNY 5-301."""
+    counted = [i for i in range(len(rates)) if rates[i].n and has_least_share(rates, i, ungrouped)]
+    return _best(rates, counted) if counted else highest(rates)
+
+
+def _best(standings: Sequence[Standing], among: Sequence[int]) -> int:
+    return max(among, key=lambda group: (standings[group].value, standings[group].n), default=0)
+
+
+def reference_in_segment(
+    groups: Groups, standings: Sequence[Standing], overall: Reference, directed: bool = True
+) -> Reference:
+    """The whole table's, if it has 30 rows here or no group has. Else the segment picks its own.
+
+    Without `directed`, nobody has said which outcome is the better one.
+    """
+    size = dict(zip(groups.labels, (standing.effective for standing in standings), strict=True))
+    kept = size.get(overall.group, 0)
+    if is_large(kept) or (kept and not any(map(is_large, size.values()))):
+        return overall
+    return chosen_reference(groups, standings, directed)
+
+
+def chosen_reference(
+    groups: Groups, standings: Sequence[Standing], directed: bool = True
+) -> Reference:
+    """For a table of which the user named none."""
+    sizes = [standing.n for standing in standings]
+    return Reference(groups.labels[usual_reference(standings) if directed else largest(sizes)])
+
+
+def named_references(
+    option: object, attributes: Sequence[Attribute | Groups]
+) -> dict[str, Reference]:
+    """Those that the user named, by attribute. An intersection has one if all its attributes do.
+
+    `option` is a group, a text such as "race=White", a list of those, or a group for each attribute.
+    """
+    given = option.items() if isinstance(option, Mapping) else ((None, g) for g in listed(option))
+    found: dict[str, Label] = {}
+    for whose, value in given:
+        name, group = _match(whose, value, attributes)
+        if found.setdefault(name, group) != group:
             raise InputError(
-                f"reference={quote(group)} is not a group{whose}. The groups are {groups}."
+                f"Both {listing([found[name], group])} are named as the reference of {quote(name)}. "
+                "Name one."
             )
-        for i, index in matches:
-            found[i] = index
-    return found
+    by_name = {attribute.name: attribute for attribute in attributes}
+    single = [name for name in by_name if name in found]
+    for names in (some for size in range(len(single)) for some in combinations(single, size + 1)):
+        crossed = by_name.get(intersection_name(names))
+        cell = intersection_name([found[name] for name in names])
+        if len(names) > 1 and crossed and cell in crossed.labels:
+            found.setdefault(crossed.name, cell)
+    return {name: Reference(group, named=True) for name, group in found.items()}
 
 
-def _pairs_in(reference: Any) -> list[tuple[str | None, Any]]:
-    """Each named group, after the name of its attribute if that was given."""
-    if reference is None:
-        return []
-    if isinstance(reference, dict):
-        return list(reference.items())
-    groups = reference if isinstance(reference, list | tuple) else [reference]
-    return [(None, group) for group in groups]
+def _match(
+    whose: str | None, value: object, attributes: Sequence[Attribute | Groups]
+) -> tuple[str, Label]:
+    """The one attribute that has this group, and the group as that attribute spells it."""
+    matches = {}
+    for attribute in attributes:
+        spellings, (start, _, rest) = Spellings(attribute.labels), str(value).rpartition("=")
+        group = spellings.find(value) if whose in (None, attribute.name) else None
+        if whose is None and Spellings([attribute.name]).find(start.strip()) is not None:
+            group = spellings.find(rest.strip())
+        if group is not None:
+            matches[attribute.name] = group
+    if len(matches) > 1:
+        choices = listing(f"{name}={group}" for name, group in matches.items())
+        raise InputError(
+            f"reference={quote(value)} fits several attributes. Say whose it is: the choices are "
+            f"{choices}."
+        )
+    if not matches:
+        choices = " ".join(
+            f"The groups of {quote(attribute.name)} are {listing(attribute.labels)}."
+            for attribute in attributes
+        )
+        of = f" of {quote(whose)}" if whose else ""
+        raise InputError(f"reference={quote(value)} is not a group{of}. {choices}")
+    return matches.popitem()

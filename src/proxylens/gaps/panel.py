@@ -157,6 +157,13 @@ class Effect(NamedTuple):
     influence: Influence
     regressed: Regressed | None = None
     """For estimated groups, the other bound on `gain`, which then comes from weighting."""
+    past_median: Sequence["Effect"] = ()
+    """For a regression that is not positive, the effects on the shares below and above the median."""
+
+    def reversed(self) -> "Effect":
+        """That on the other of two outcomes."""
+        regressed = self.regressed and self.regressed._replace(means=-self.regressed.means)
+        return self._replace(gain=-self.gain, regressed=regressed)
 
     def carried_regressed(self, group: int, reference: int) -> float:
         if self.regressed is None:
@@ -223,30 +230,48 @@ class Panel(Reader):
         return self._effects[key]
 
     def _measured(self, names: Sequence[str], whole: Attribute, exact: bool) -> Effect:
+        """Swap the columns for each pair of a row and a donor, and add up what that changes."""
         studied, totals, sizes = self.studied, self.context.totals, whole.sizes
         every_pair = self._every_pair(names, exact)
         position, donors, weights = every_pair or self._some_pairs
         rows = studied.own[position]
-        new = studied.swaps.of(names).decisions(rows, donors)
-        moved = np.flatnonzero(new != self.run.decisions[studied.numbers][rows])
-        changed, gained = (
-            np.bincount(position[moved], weights[moved] * moves, len(studied.own))
-            for moves in self.compare(studied.numbers[rows[moved]], new[moved])
+        old, new = (
+            self.run.decisions[studied.numbers][rows],
+            studied.swaps.of(names).decisions(rows, donors),
         )
-        population = self.people
-        people = population.held.clip(1)
-        change, gain = (population.sum_by_group(values) / people for values in (changed, gained))
-        # The copies of a row that its weight makes are one observation, so their errors add up.
-        errors = gained - population.for_each_row(gain)
-        spread = population.sum_by_group(errors * studied.over_copies(errors))
-        variance = spread * (self.effective / people) / (self.effective - 1).clip(1) / people
+        moved = np.flatnonzero(new != old)
+
+        def by_row(moves: np.ndarray) -> np.ndarray:
+            return np.bincount(position[moved], weights[moved] * moves, len(studied.own))
+
+        changed, gained = map(by_row, self.compare(studied.numbers[rows[moved]], new[moved]))
+        people = self.people.held.clip(1)
+        change, gain = (self.people.sum_by_group(values) / people for values in (changed, gained))
         (influence,) = influences(whole, (change * sizes)[:, None], (gain * sizes)[:, None])
         if not every_pair or len(studied.own) < sizes.sum():
             error = NORMAL * float(np.sqrt(((sizes / sizes.sum()) ** 2 * change / people).sum()))
             influence = replace(influence, error=error, ceiling=influence.most + error)
+        effect = self._of_gains(gained * totals.spread, whole, influence)
+        if not self.context.task.regression or totals.span[0] > 0:
+            return effect
+        crossings = (
+            1.0 * totals.past_median(new[moved], side) - totals.past_median(old[moved], side)
+            for side in (0, 1)
+        )
+        past = [self._of_gains(by_row(moves), whole, influence) for moves in crossings]
+        return effect._replace(past_median=past)
+
+    def _of_gains(self, gained: np.ndarray, whole: Attribute, influence: Influence) -> Effect:
+        """From what each studied row gains, of shape (studied rows,)."""
         if not whole.certain:
-            return self._of_estimated(gained * totals.spread, sizes, influence)
-        return Effect(gain[:-1] * totals.spread, variance[:-1] * totals.spread**2, influence)
+            return self._of_estimated(gained, whole.sizes, influence)
+        population, people = self.people, self.people.held.clip(1)
+        gain = population.sum_by_group(gained) / people
+        # The copies of a row that its weight makes are one observation, so their errors add up.
+        errors = gained - population.for_each_row(gain)
+        spread = population.sum_by_group(errors * self.studied.over_copies(errors))
+        variance = spread * (self.effective / people) / (self.effective - 1).clip(1) / people
+        return Effect(gain[:-1], variance[:-1], influence)
 
     def _of_estimated(self, gained: np.ndarray, sizes: np.ndarray, influence: Influence) -> Effect:
         """With means by probability in place of those of the groups that were drawn."""

@@ -1,46 +1,159 @@
 """The screen of ratios, as `impact` applies it, and what is left of a gap once columns are accepted."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import nan
+from typing import Generic, NamedTuple
 
 import numpy as np
 
-from proxylens.comparisons.ratios import Selection, Yardstick, compare
+from proxylens.comparisons.proportions import Mean, Rate, Standing
+from proxylens.comparisons.ratios import Amounts, Selection, Yardstick, compare
+from proxylens.comparisons.references import Reference, chosen_reference, reference_in_segment
 from proxylens.gaps.panel import Effect
 from proxylens.groups import SMALL_GROUP, Groups, Membership
+from proxylens.groups.estimated import Regressed
 from proxylens.groups.segments import Segments
-from proxylens.measures.context import SearchContext
+from proxylens.measures.context import SearchContext, Whose
+from proxylens.measures.labels import Labels
 from proxylens.measures.reader import Reader
+from proxylens.results.audit import Measure
+from proxylens.results.impact import Ratio
 from proxylens.text import Text
 
 
 class Failure(NamedTuple):
-    """A group whose rate is under tau times another's by more than chance; or may be, if estimated."""
+    """A group that is under tau times another by more than chance; or may be, if estimated."""
 
     group: int
-    reference: int
+    other: int
+    """The reference, or the rival that it fails against."""
     ratio: float
     gap: float
-    """The other's rate, less the group's."""
+    """The other's lead, in the units of `Effect.gain`."""
     doubt: Text | None = None
     """For an estimated group whose two bounds do not both fail, why it does not pass."""
 
 
-class Screen(NamedTuple):
-    failures: list[Failure]
-    """The lowest ratio first."""
-    too_small: list[int]
-    """The groups that pass, but have too few rows to rule out a ratio under tau."""
+@dataclass(frozen=True)
+class Screen(Generic[Standing]):
+    """How each group fares by one outcome, in one search."""
+
+    context: SearchContext
+    outcome: int
+    measure: Measure
+    standings: Sequence[Standing]
+    regressed: Regressed | None
+
+    def rows(self) -> list[Ratio]:
+        context = self.context
+        return compare(groups_of(context), self.standings, yardstick_of(context), self.regressed)
+
+    def failures(self) -> list[Failure]:
+        """The lowest ratio first. A group with too little to go on is one only if it is estimated."""
+        attribute, failures = self.context.attribute, []
+        for row in self.rows():
+            is_open = not attribute.certain and row.status == "inconclusive"
+            is_ratio = row.group != row.reference and not np.isnan(row.ratio)
+            if row.status == "found" or row.rival is not None or (is_open and is_ratio):
+                group = attribute.labels.index(row.group)
+                other = attribute.labels.index(row.reference if row.rival is None else row.rival)
+                failures.append(
+                    self.against(group, other)._replace(doubt=row.reason if is_open else None)
+                )
+        return sorted(failures, key=lambda failure: failure.ratio)
+
+    def against(self, group: int, other: int) -> Failure:
+        """The figures of one comparison, whether or not it fails."""
+        standing, better = self.standings[group], self.standings[other]
+        return Failure(
+            group, other, standing.over(better) if better.value else nan, better.lead(standing)
+        )
+
+    def too_small(self) -> list[int]:
+        """The groups that do not fail, but have too few rows to rule out a ratio under tau."""
+        tau = self.context.criteria.tau
+        return [
+            self.context.attribute.labels.index(row.group)
+            for row in self.rows()
+            if row.status != "found" and row.rival is None
+            if row.status == "inconclusive" or row.ratio_low < tau or row.effective_n < SMALL_GROUP
+        ]
+
+    def change(self, effect: Effect) -> Effect:
+        """What a swap does to this screen's measure: positive is better for a person."""
+        if self.measure == "share past the median":
+            return effect.past_median[self.outcome]
+        return effect if self.outcome == self.context.task.target else effect.reversed()
+
+    def without(self, effect: Effect) -> "Screen[Standing]":
+        """As it would be once the columns with this effect are swapped."""
+        change, regressed = self.change(effect), self.regressed
+        gains = zip(self.standings, change.gain.tolist(), strict=True)
+        if regressed is not None and change.regressed is not None:
+            first = self.standings[0]
+            sign = first.sign if isinstance(first, Mean) else 1
+            regressed = regressed._replace(means=regressed.means + sign * change.regressed.means)
+        moved = [standing.moved(gain) for standing, gain in gains]
+        return replace(self, standings=moved, regressed=regressed)
+
+
+AnyScreen = Screen[Rate] | Screen[Mean]
+
+
+def screen_of(context: SearchContext, outcome: int, labels: Labels) -> AnyScreen:
+    """For a regression, `outcome` is a direction, and `labels` have the exposure."""
+    if not context.task.regression:
+        selection = selection_of(context, outcome)
+        return Screen(context, outcome, "rate", selection.rates, selection.regressed)
+    if context.totals.span[0] > 0:
+        amounts = context.once(_count_amounts, Reader(context), labels.exposure)
+        return Screen(context, outcome, "mean", amounts.means(2 * outcome - 1), amounts.regressed)
+    past = context.once(_count_past_median, Reader(context), outcome)
+    return Screen(context, outcome, "share past the median", past.rates, past.regressed)
+
+
+def screens_of(context: SearchContext, labels: Labels) -> list[AnyScreen]:
+    """If nobody said which of two outcomes is the favorable one, either may be. The paper has no screen."""
+    task = context.task
+    if not context.criteria.beyond_syntax:
+        return []
+    # A ratio of means that fails one way round fails the other way too.
+    two_sided = len(task.outcomes) == 2 or (task.regression and context.totals.span[0] <= 0)
+    outcomes = [1, 0] if two_sided and not task.named else [task.target]
+    return [screen_of(context, outcome, labels) for outcome in outcomes]
+
+
+def with_references(
+    contexts: Sequence[SearchContext], labels: Labels, given: Mapping[Whose, Reference]
+) -> dict[Whose, Reference]:
+    """A reference for each of these contexts, whose attributes come before their segments.
+
+    Those that are `given` stay: the user named them, or they are those of an earlier model.
+    """
+    task, references = contexts[0].task, dict(given)
+    screens = contexts[0].each(partial(screen_of, outcome=task.target, labels=labels), contexts)
+    for context, screen in zip(contexts, screens, strict=True):
+        attribute, groups = context.attribute, groups_of(context)
+        if (kept := references.get(context.whose)) and kept.group in attribute.labels:
+            continue
+        if attribute.segment is None:
+            chosen = chosen_reference(groups, screen.standings, task.named)  # type: ignore[type-var]
+        else:
+            overall = references[attribute.name, None]
+            chosen = reference_in_segment(groups, screen.standings, overall, task.named)  # type: ignore[type-var]
+        references[context.whose] = chosen
+    return references
 
 
 def yardstick_of(context: SearchContext) -> Yardstick:
-    segments = 1 if context.attribute.segment is None else context.brief.segments
-    return Yardstick(
-        context.named_reference,
-        context.criteria.tau,
-        context.brief.thresholds * segments,
-        context.scope,
-    )
+    brief, attribute = context.brief, context.attribute
+    tables = brief.thresholds * (1 if attribute.segment is None else brief.segments)
+    reference = Reference(attribute.labels[context.reference])
+    stated = brief.references.get(context.whose)
+    named = stated is not None and stated == reference._replace(named=True)
+    return Yardstick(reference._replace(named=named), context.criteria.tau, tables, context.scope)
 
 
 def groups_of(context: SearchContext) -> Groups:
@@ -51,44 +164,29 @@ def selection_of(context: SearchContext, outcome: int) -> Selection:
     """Who gets this outcome, over all rows."""
     attribute = context.attribute
     if attribute.real or not attribute.certain:
-        return context.total(count_selected, Reader(context), outcome, None)[0]
+        return context.once(count_selected, Reader(context), outcome, None)[0]
     counts = attribute.sizes, context.totals.decided[:, outcome]
     return Selection(np.array(counts * 2)[:, :-1])
 
 
+def _membership(reader: Reader) -> Membership:
+    """With the weights as given, and no drawn groups."""
+    return Membership.of(reader.population, reader.population.given_weights(reader.run.frame))
+
+
 def count_selected(reader: Reader, outcome: int, segments: Segments | None) -> list[Selection]:
-    """One for each segment, or just one. These use the weights as given, and no drawn groups."""
+    """One for each segment, or just one."""
     frame, selected = reader.run.frame, reader.run.decisions == outcome
-    membership = Membership.of(reader.population, reader.population.given_weights(frame))
     codes = segments.codes(frame) if segments else np.zeros(len(frame), int)
-    count = len(segments.cells) if segments else 1
+    count, membership = len(segments.cells) if segments else 1, _membership(reader)
     return [Selection.of(membership, selected, codes == i) for i in range(count)]
 
 
-def screened(
-    groups: Groups,
-    selection: Selection,
-    yardstick: Yardstick,
-    swapped: Effect | None = None,
-    sign: int = 1,
-) -> Screen:
-    """With `swapped`, of the rates once they have moved by its gain, times `sign`."""
-    rates, regressed = selection.rates, selection.regressed
-    if swapped is not None:
-        sums = selection.sums
-        moved = (sums[1] + sign * swapped.gain * sums[0]).clip(0, sums[0])
-        moved = np.rint(moved).astype(int) if sums.dtype.kind == "i" else moved
-        rates = [replace(rate, selected=x) for rate, x in zip(rates, moved.tolist(), strict=True)]
-        if regressed is not None and swapped.regressed is not None:
-            regressed = regressed._replace(means=regressed.means + sign * swapped.regressed.means)
-    failures, too_small = [], []
-    for row in compare(groups, rates, yardstick, regressed):
-        group, reference = groups.labels.index(row.group), groups.labels.index(row.reference)
-        few = rates[group].effective < SMALL_GROUP
-        open_ = not groups.certain and row.status == "inconclusive" and group != reference
-        if row.status == "found" or (open_ and rates[reference].selected):
-            gap = rates[reference].value - row.rate
-            failures.append(Failure(group, reference, row.ratio, gap, row.reason))
-        elif row.ratio_low < yardstick.tau or few:
-            too_small.append(group)
-    return Screen(sorted(failures, key=lambda one: one.ratio), too_small)
+def _count_amounts(reader: Reader, exposure: str | None) -> Amounts:
+    outputs, exposures = reader.run.decisions, Labels(None, exposure).exposures(reader.run.frame)
+    return Amounts.of(_membership(reader), outputs, exposures, np.ones(len(outputs), bool))
+
+
+def _count_past_median(reader: Reader, direction: int) -> Selection:
+    past = reader.context.totals.past_median(reader.run.decisions, direction)
+    return Selection.of(_membership(reader), past, np.ones(len(past), bool))

@@ -1,15 +1,15 @@
 """What one search is told, its way to counts over all rows, and its record of what it covered."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from proxylens.comparisons.references import reference_of_gaps
+from proxylens.comparisons.references import Reference, largest
 from proxylens.groups import Attribute
 from proxylens.measures.association import Association, Tally, associate
 from proxylens.measures.criteria import Criteria
@@ -43,6 +43,10 @@ class Coverage:
             self.pieces[kind] += int(count)
 
 
+Whose = tuple[str, Label | None]
+"""An attribute, and the segment that it is searched in, if any."""
+
+
 @dataclass(frozen=True)
 class Brief:
     """What all the searches of one audit have in common."""
@@ -54,8 +58,8 @@ class Brief:
     """How many searches share the error rate: one for each attribute, segment and threshold."""
     gap_searches: int = 1
     """The same for the search of gaps, which also takes pairs of attributes."""
-    references: Mapping[str, Label] = field(default_factory=dict)
-    """For each attribute that has one, the label of the reference group that the user named."""
+    references: Mapping[Whose, Reference] = field(default_factory=dict)
+    """Until the original model is examined, only those that the user named or a baseline has."""
     segments: int = 0
     thresholds: int = 1
     threshold: float | None = None
@@ -96,6 +100,7 @@ class SearchContext:
     examples: HeldRows[Run]
     """Rows that show the model's shape and give pieces their words. A stream's are its specimen."""
     coverage: Coverage = field(default_factory=Coverage)
+    _counted: dict[object, Any] = field(default_factory=dict)
 
     def total(
         self,
@@ -108,6 +113,12 @@ class SearchContext:
         """`work(reader, *arguments)`, added up over a reader of that class for each block."""
         question = Question(work, type(reader), arguments, shuffles=shuffles, size=size)
         return self.rows.answer(question, reader)
+
+    def once(self, work: Callable[..., R], reader: object, *arguments: Hashable) -> R:
+        """As `total`, for a count that several steps need. A stream is then read once for it."""
+        if (work, arguments) not in self._counted:
+            self._counted[work, arguments] = self.total(work, reader, *arguments)
+        return self._counted[work, arguments]
 
     def on_sample(self, work: Callable[..., R], reader: object, *arguments: object) -> R:
         """`work(reader, *arguments)` on real rows that are in memory together: all, or a sample."""
@@ -133,14 +144,16 @@ class SearchContext:
         return self.brief.context(self.program, rows, TableTotals.of(rows, self.totals.cell_counts))
 
     @property
-    def named_reference(self) -> int | None:
-        label, labels = self.brief.references.get(self.attribute.name), self.attribute.labels
-        return labels.index(label) if label in labels else None
+    def whose(self) -> Whose:
+        return self.attribute.name, self.attribute.segment
 
     @property
     def reference(self) -> int:
-        """The group that gaps are measured from: the named one, or else the largest."""
-        return reference_of_gaps(self.attribute.sizes[:-1], self.named_reference)
+        """The group that every ratio and gap is measured from. Another table may lack it."""
+        reference, labels = self.brief.references.get(self.whose), self.attribute.labels
+        if reference and reference.group in labels:
+            return labels.index(reference.group)
+        return largest(self.attribute.sizes[:-1].tolist())
 
     @property
     def scope(self) -> Scope:

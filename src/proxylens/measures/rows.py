@@ -105,6 +105,7 @@ class TableTotals(NamedTuple):
     """For a regression, the mean absolute difference between two random rows' outputs."""
     span: tuple[float, float] = (0.0, 0.0)
     """For a regression, its least and greatest output."""
+    median: float = 0.0
 
     @classmethod
     def of(cls, rows: HeldRows[Run], cell_counts: list[np.ndarray] | None = None) -> "TableTotals":
@@ -117,7 +118,14 @@ class TableTotals(NamedTuple):
 
     def with_outputs(self, outputs: Distribution) -> "TableTotals":
         span = float(outputs.points[0]), float(outputs.points[-1])
-        return self._replace(spread=outputs.spread or 1.0, span=span)
+        median = outputs.points[np.argmax(outputs.not_above(outputs.points)[0] >= 0.5)]
+        return self._replace(spread=outputs.spread or 1.0, span=span, median=float(median))
+
+    def past_median(self, outputs: np.ndarray, direction: int) -> np.ndarray:
+        """Whether each is above the median, or with `direction` 0 below it. If none can be, at it."""
+        if self.median == self.span[direction]:
+            return outputs >= self.median if direction else outputs <= self.median
+        return outputs > self.median if direction else outputs < self.median
 
 
 class Question(NamedTuple):

@@ -5,7 +5,7 @@ from proxylens.errors import InputError, UnreadableError
 from proxylens.files import paths_among
 from proxylens.options import AuditCall
 from proxylens.proxies.auditor import open_auditor
-from proxylens.proxies.baseline import compared, read_baseline
+from proxylens.proxies.baseline import compared, read_baseline, references_of
 from proxylens.proxies.conclusion import concluded
 from proxylens.proxies.result import Audit
 
@@ -16,7 +16,9 @@ def audit(given: AuditCall) -> Audit:
     earlier = None if given.baseline is None else read_baseline(given.baseline)
 
     def audited(unread: str | None) -> Audit:
-        with open_auditor(given, unread=unread) as auditor:
+        with open_auditor(
+            given, unread=unread, kept=references_of(earlier) if earlier else {}
+        ) as auditor:
             found = concluded(auditor, auditor.examine(auditor.original))
         found = found if earlier is None else compared(found, earlier)
         return Audit(found, [*auditor.paths.values(), *paths_among(given.baseline)])

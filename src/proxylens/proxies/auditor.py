@@ -1,6 +1,6 @@
 """An audit's inputs, read and checked once, so that any model can be audited against them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,11 +8,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from proxylens.comparisons.references import named_references
+from proxylens.comparisons.references import Reference, named_references
 from proxylens.errors import InputError, check_share, quote
 from proxylens.files import paths_among
 from proxylens.formats import OpenModel, open_model
 from proxylens.formats.options import missing_elsewhere
+from proxylens.gaps.screen import with_references
 from proxylens.groups import (
     attribute_columns,
     attribute_names,
@@ -20,8 +21,7 @@ from proxylens.groups import (
     counted_population,
     population_columns,
 )
-from proxylens.groups.compared import Compared, Who, compared_in
-from proxylens.groups.population import intersection_name
+from proxylens.groups.compared import Who, compared_in
 from proxylens.measures.context import Brief, SearchContext
 from proxylens.measures.criteria import Criteria
 from proxylens.measures.labels import Labels, Level, count_level, label_opposes, quantity_of
@@ -117,11 +117,11 @@ class Auditor:
     def examine(self, model: OpenModel, singly: int = 0) -> Examination:
         first, checked = self.read(model, singly)
         notes = self.check_label(first[0]) if model is self.original else []
-        check = Check(None)
-        tiers = [
-            first,
-            *(self.data.contexts(*tier, check)[0] for tier in self._later_tiers(first[0].program)),
-        ]
+        references = with_references(first, self.labels, self.brief.references)
+        brief, check = replace(self.brief, references=references), Check(None)
+        first = [replace(context, brief=brief) for context in first]
+        later = self._later_tiers(first[0].program, brief)
+        tiers = [first, *(self.data.contexts(*tier, check)[0] for tier in later)]
         unsearched = [one for tier in tiers for one in tier if self._is_idle(one)]
         detections = self._search(tiers)
         return Examination(model, detections, unsearched, checked, self._level(first[0]), notes)
@@ -143,13 +143,13 @@ class Auditor:
         """
         assert isinstance(self.data, HeldData)
         tiers = [self.data.contexts_of_run(program, run, self.brief)]
-        for other, brief in self._later_tiers(program):
+        for other, brief in self._later_tiers(program, self.brief):
             tiers.append(self.data.contexts_of_run(other, other.run(run.frame), brief))
         return self._search(tiers, gaps)
 
-    def _later_tiers(self, program: Program) -> list[tuple[Program, Brief]]:
+    def _later_tiers(self, program: Program, brief: Brief) -> list[tuple[Program, Brief]]:
         return [
-            (self.deployment.at(program, threshold), replace(self.brief, threshold=threshold))
+            (self.deployment.at(program, threshold), replace(brief, threshold=threshold))
             for threshold in self.settings.thresholds[1:]
         ]
 
@@ -172,7 +172,7 @@ class Auditor:
         if not gaps and any(one.witnesses for one in own):
             return own
         own = each(with_gaps, own)
-        return own + each(partial(detect_in_pair, own, self.policy), pairs)
+        return own + each(partial(detect_in_pair, own, self.policy, self.labels), pairs)
 
     def _level(self, context: SearchContext) -> Level | None:
         if self.labels.column is None:
@@ -187,6 +187,7 @@ class Auditor:
         task = original.task
         return replace(
             self,
+            brief=replace(self.brief, references=original.context.brief.references),
             kept=(task.favorable,) if task.named and len(task.outcomes) > 1 else (),
             labels=self.deployment.comparable(self.labels, original.level),
         )
@@ -198,11 +199,14 @@ class Auditor:
 
 @contextmanager
 def open_auditor(
-    call: ModelCall, test: object = None, unread: str | None = None
+    call: ModelCall,
+    test: object = None,
+    unread: str | None = None,
+    kept: Mapping[str, Reference] = {},
 ) -> Iterator[Auditor]:
     """Open a call's model and data. `unread` is passed to `open_model`.
 
-    A cluster stays connected while this is in use.
+    `kept` are a baseline's references. A cluster stays connected while this is in use.
     """
     model, data, settings = call.model, call.data, call.only(Settings)
     only_estimated = call.protected is None and settings.probability_columns
@@ -227,13 +231,17 @@ def open_auditor(
     with opened(data, settings.scheduler, settings.block_rows) as stream:
         rows: Data = _streamed(stream, original, others, grouping, who) if stream else held(data)
         compared, tiers = rows.compared, max(len(settings.thresholds), 1)
+        references = {
+            **kept,
+            **named_references(settings.reference, [*compared.attributes, *compared.pairs]),
+        }
         brief = Brief(
             criteria,
             settings.favorable,
             settings.seed,
             attributes=tiers * (len(compared.attributes) + len(compared.in_segments)),
             gap_searches=tiers * len(compared.all),
-            references=_references(settings.reference, compared),
+            references={(name, None): reference for name, reference in references.items()},
             segments=len(compared.weighting.segments.cells) if compared.weighting.segments else 0,
             thresholds=tiers,
             threshold=settings.thresholds[0] if tiers > 1 else None,
@@ -258,16 +266,6 @@ def _criteria(settings: Settings, stored: Policy) -> Criteria:
         gamma=check_share("gamma", settings.gamma),
         tau=settings.tau,
     )
-
-
-def _references(reference: Any, compared: Compared) -> dict[str, Any]:
-    """As `Brief.references`. A pair has one if both its attributes do."""
-    named = zip(compared.attributes, named_references(reference, compared.attributes), strict=True)
-    labels = {one.name: one.labels[index] for one, index in named if index is not None}
-    for pair in compared.pairs:
-        if all(part.name in labels for part in pair.parts):
-            labels[pair.name] = intersection_name([labels[part.name] for part in pair.parts])
-    return labels
 
 
 def _streamed(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from math import nan
 
+from proxylens.comparisons.references import Reference
 from proxylens.errors import InputError
 from proxylens.files import PathLike
 from proxylens.options import AuditCall, marked
@@ -27,6 +28,17 @@ def read_baseline(path: PathLike) -> AuditSummary:
     if not isinstance(audit, AuditSummary):
         raise InputError(f"The baseline {path} is not a whole result of audit --json.")
     return audit
+
+
+def references_of(baseline: AuditSummary) -> dict[str, Reference]:
+    """By attribute. Up to 0.4.0 its gaps could have another than its ratios: that of the ratios is kept."""
+    ratios = (*baseline.impact.table, *(baseline.impact.pairs or ())) if baseline.impact else ()
+    found: dict[str, Reference] = {}
+    for table in (ratios, baseline.means, baseline.gap):
+        for row in table:
+            if row.reference is not None and row.scope.segment is None:
+                found.setdefault(row.protected, Reference(row.reference))
+    return found
 
 
 def compared(audit: AuditSummary, baseline: AuditSummary) -> AuditSummary:

@@ -1,6 +1,7 @@
 """What the model gives each group: its rates of the favorable outcome, or its mean output."""
 
 from dataclasses import replace
+from functools import partial
 from math import nan
 from typing import NamedTuple
 
@@ -11,10 +12,11 @@ from proxylens.comparisons.ratios import (
     compare,
     compare_across_segments,
     compare_in_segments,
+    mean_ratio,
 )
 from proxylens.disparity.impact.result import judged
 from proxylens.errors import quote
-from proxylens.gaps.screen import count_selected, groups_of, selection_of, yardstick_of
+from proxylens.gaps.screen import count_selected, groups_of, screen_of, selection_of, yardstick_of
 from proxylens.groups import Membership
 from proxylens.groups.estimated import Regressed
 from proxylens.measures.context import SearchContext
@@ -52,7 +54,9 @@ def impact_of(auditor: Auditor, examined: Examination) -> ImpactSummary | None:
             counted = context.total(count_selected, Reader(context), task.target, segments)
             by_label = dict(zip(segments.labels, counted, strict=True))
             in_segments += compare_in_segments(groups, by_label, yardstick)
-            stratified += compare_across_segments(groups, counted, yardstick)
+            stratified += compare_across_segments(
+                groups, [within.rates for within in counted], yardstick
+            )
     summary = ImpactSummary(
         verdict="none_found",
         table=tuple(table),
@@ -75,7 +79,7 @@ def impact_of(auditor: Auditor, examined: Examination) -> ImpactSummary | None:
 
 
 def _pair_rows(examined: Examination) -> list[Ratio]:
-    """The ratios of each pair of attributes, for reports. They count toward no verdict."""
+    """The ratios of each pair of attributes."""
     rows = []
     for context in (found.context for found in examined.detections):
         if context.attribute.parts and context.attribute.segment is None:
@@ -105,18 +109,21 @@ def mean_rows(auditor: Auditor, examined: Examination) -> list[GroupMean]:
         return []
     deployment, labels = auditor.deployment, auditor.labels
     labels = Labels() if deployment.lacking else deployment.comparable(labels, examined.level)
-    contexts = [one.context for one in examined.detections if not one.context.attribute.parts]
-    return examined.context.gathered(lambda one: _means(one, labels), contexts)
+    contexts = [detection.context for detection in examined.detections]
+    return examined.context.gathered(
+        partial(_means, labels=labels, exposed=auditor.labels), contexts
+    )
 
 
-def _means(context: SearchContext, labels: Labels) -> list[GroupMean]:
-    """A row for each group of one attribute, in one scope."""
+def _means(context: SearchContext, labels: Labels, exposed: Labels) -> list[GroupMean]:
+    """A row for each group of one attribute, in one scope. `exposed` are the labels as given."""
     sums: _Sums = context.total(_add_up, Reader(context), labels)
     attribute, reference = context.attribute, context.reference
     with np.errstate(all="ignore"):
         mean, effective = sums.output / sums.exposure, sums.people.astype(float) ** 2 / sums.squares
         ratio, against_expected = mean / mean[reference], sums.actual / sums.expected
     regressed = None if sums.products is None else Regressed.of(sums.products).means
+    ratios = {row.group: row for row in screen_of(context, context.task.target, exposed).rows()}
     return [
         GroupMean(
             protected=attribute.name,
@@ -133,6 +140,7 @@ def _means(context: SearchContext, labels: Labels) -> list[GroupMean]:
             expected=sums.expected[i] if labels.column else nan,
             actual_to_expected=against_expected[i],
             mean_regressed=None if regressed is None else regressed[i],
+            compared=mean_ratio(ratios[label]) if label in ratios else None,
         )
         for i, label in enumerate(attribute.labels)
     ]

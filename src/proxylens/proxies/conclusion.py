@@ -18,7 +18,7 @@ from proxylens.proxies.data.held import take_census
 from proxylens.proxies.decide import Cause, Objection
 from proxylens.proxies.detect import Detection
 from proxylens.proxies.findings import Ranked, candidate_row, findings, rank, says_more
-from proxylens.proxies.gap_table import GapReport, too_small_sentences
+from proxylens.proxies.gap_table import GapReport, gap_reports, too_small_sentences
 from proxylens.proxies.judge import policy_notes
 from proxylens.proxies.profiles import profiles, score_unit
 from proxylens.results.audit import (
@@ -34,6 +34,7 @@ from proxylens.results.audit import (
     Status,
 )
 from proxylens.results.entries import plain
+from proxylens.results.impact import StratifiedRatio
 from proxylens.results.record import Verdict, scope_text
 from proxylens.text import Text, joined, public, run_on, say
 
@@ -51,7 +52,8 @@ def concluded(auditor: Auditor, examined: Examination) -> AuditSummary:
     found = _findings(examined, "witness")
     accepted, unconfirmed = _findings(examined, "accepted"), _findings(examined, "unconfirmed")
     pictures = _profiles(examined, [*found, *accepted, *unconfirmed])
-    reports, gap = _gaps(auditor, examined)
+    impact = impact_of(auditor, examined)
+    reports, gap = _gaps(auditor, examined, impact.stratified if impact else ())
     doubts, remarks = _doubts_and_remarks(auditor, examined)
     remarks += dict.fromkeys(note for report in reports for note in report.notes())
     objections = _objections(examined, found, unconfirmed, reports, doubts)
@@ -76,7 +78,7 @@ def concluded(auditor: Auditor, examined: Examination) -> AuditSummary:
         gap=gap,
         unjudged=tuple(row for report in reports for row in report.unjudged_rows()),
         coverage=_coverage(examined.detections),
-        impact=impact_of(auditor, examined),
+        impact=impact,
         means=tuple(mean_rows(auditor, examined)),
         notes=(*doubts, *remarks, *_notes(auditor, examined)),
         census=take_census(data, examined.context),
@@ -186,12 +188,14 @@ def _profiles(examined: Examination, every: Sequence[Finding]) -> tuple[Profile,
     )
 
 
-def _gaps(auditor: Auditor, examined: Examination) -> tuple[list[GapReport], tuple[GapRow, ...]]:
+def _gaps(
+    auditor: Auditor, examined: Examination, common_ratios: Sequence[StratifiedRatio]
+) -> tuple[list[GapReport], tuple[GapRow, ...]]:
     """A report for each search, and the rows of the gap table."""
     reports, rows = list[GapReport](), list[GapRow]()
     for tier in examined.tiers:
         context = tier[0].context
-        of_tier = context.each(partial(GapReport, labels=auditor.labels), tier)
+        of_tier = gap_reports(tier, auditor.labels, common_ratios)
         reports += of_tier
         rows += context.gathered(GapReport.rows, of_tier)
     return reports, tuple(rows)
@@ -296,7 +300,11 @@ def _settings(auditor: Auditor, examined: Examination) -> AuditSettings:
         probabilities=tuple(settings.probability_columns) or None,
         weights=settings.weights,
         by=tuple(settings.segment_columns) or None,
-        reference=dict(auditor.brief.references),
+        reference={
+            name: reference.group
+            for (name, segment), reference in auditor.brief.references.items()
+            if reference.named and segment is None
+        },
         mode=criteria.mode,
         policy="function" if callable(auditor.policy) else policy_file,
         seed=settings.seed,

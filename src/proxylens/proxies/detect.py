@@ -8,9 +8,11 @@ from typing import Any
 
 from proxylens.comparisons.proportions import ALPHA
 from proxylens.gaps.panel import WHOLE_TABLE, Panel
+from proxylens.gaps.screen import screens_of
 from proxylens.gaps.study import Gaps, Proxy, Request, study_gaps
 from proxylens.measures.association import Association
 from proxylens.measures.context import SearchContext
+from proxylens.measures.labels import Labels
 from proxylens.measures.reader import Reader
 from proxylens.policy import Policy
 from proxylens.program import Ensemble, Linear, Network, Opaque, Rule
@@ -189,7 +191,7 @@ def with_gaps(detection: Detection) -> Detection:
 
 
 def detect_in_pair(
-    attributes: Sequence[Detection], policy: Policy | Oracle, context: SearchContext
+    attributes: Sequence[Detection], policy: Policy | Oracle, labels: Labels, context: SearchContext
 ) -> Detection:
     """A pair adds only columns that neither of its attributes has as a finding or accepts."""
     names = [part.name for part in context.attribute.parts]
@@ -207,12 +209,20 @@ def detect_in_pair(
     )
     candidates: list[AnyCandidate] = []
     judge = Judge(policy, Reader(context), candidates)
-    gaps = _search_gaps(context, judge, candidates, ignored)
+    # Most pairs are reported on no further. One on whose ratio the verdict may rest needs its drivers.
+    decides = not any(parent.witnesses for parent in parents) and any(
+        screen.failures() for screen in screens_of(context, labels)
+    )
+    gaps = _search_gaps(context, judge, candidates, ignored, in_full=decides)
     return Detection(context, parents[0].search, judge, candidates, gaps)
 
 
 def _search_gaps(
-    context: SearchContext, judge: Judge, candidates: list[AnyCandidate], ignored: frozenset[str]
+    context: SearchContext,
+    judge: Judge,
+    candidates: list[AnyCandidate],
+    ignored: frozenset[str],
+    in_full: bool = True,
 ) -> Gaps:
     """Changes the status of columns among `candidates`, and adds sets. `ignored` columns become neither."""
     attribute, reference = context.attribute, context.reference
@@ -230,8 +240,7 @@ def _search_gaps(
         reference=reference,
         exact={name: one.influence for name, one in columns.items() if not one.influence.error},
         settled=ignored | judge.accepted_columns | frozenset(alone),
-        # A pair of attributes is reported only if it has a finding.
-        known=ignored if attribute.parts else None,
+        known=None if in_full else ignored,
     )
     panel = Panel(context)
     study = context.on_sample(study_gaps, panel, request)

@@ -1,17 +1,23 @@
 """The gap table, and the failing ratios that nobody has judged."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from math import nan
 
+from proxylens.comparisons.proportions import Rate
+from proxylens.comparisons.ratios import fails_within
 from proxylens.errors import quote
-from proxylens.gaps.screen import Failure, groups_of, screened, selection_of, yardstick_of
+from proxylens.gaps.screen import AnyScreen, Failure, screens_of, yardstick_of
 from proxylens.gaps.study import Gaps
 from proxylens.gaps.worth import Worth, worth_of
 from proxylens.measures.labels import Labels
 from proxylens.privacy import FEWEST_PEOPLE
+from proxylens.program.task import DIRECTIONS
 from proxylens.proxies.detect import Detection
 from proxylens.proxies.findings import clusters
-from proxylens.results.audit import GapRow, GapStatus, UnjudgedRatio
+from proxylens.results.audit import GapRow, GapStatus, Measure, UnjudgedRatio
+from proxylens.results.impact import StratifiedRatio
 from proxylens.results.record import scope_text
 from proxylens.text import Label, Text, column_names, joined, public, run_on, say
 from proxylens.words import group_name, tau_text
@@ -29,89 +35,135 @@ class Unjudged:
 
     failure: Failure
     outcome: Label
+    measure: Measure
     drivers: list[str]
 
 
 class GapReport:
-    """What one attribute's gaps mean for its audit."""
+    """What one search's gaps mean for its audit. For a pair, `parents` are those of its attributes."""
 
-    def __init__(self, detection: Detection, labels: Labels) -> None:
+    def __init__(
+        self, detection: Detection, labels: Labels, parents: Sequence["GapReport"] = ()
+    ) -> None:
         assert detection.gaps is not None
-        self._detection, self._labels, self._context = detection, labels, detection.context
+        self._detection, self._labels, self.context = detection, labels, detection.context
         self._gaps: Gaps = detection.gaps
+        self._parents = parents
         self._witnesses, self._accepted = (
-            set().union(*(one.columns for one in clusters(detection.candidates, status)))
+            set().union(*(cluster.columns for cluster in clusters(detection.candidates, status)))
             for status in ("witness", "accepted")
         )
-        self._accepted |= detection.judge.accepted_columns & self._gaps.study.effects.keys()
-        self._is_pair = bool(self._context.attribute.parts)
-        self.too_small: list[Text] = []
-        """The groups whose ratio passes, but which have too few rows to show that it does not fail."""
+        self._used = set(self.context.program.used_columns(self.context.examples.run))
+        self._accepted |= detection.judge.accepted_columns & self._used
+        self._accepted.update(*(parent._accepted for parent in parents))
+        self._screens = screens_of(self.context, labels)
         self.unjudged = [
-            one for outcome in self._screened_outcomes() for one in self._screen(outcome)
+            unjudged for screen in self._screens for unjudged in self._unjudged(screen)
         ]
 
-    def _screened_outcomes(self) -> list[int]:
-        """If nobody said which of two outcomes is the favorable one, either may be."""
-        task = self._context.task
-        if task.regression or self._is_pair or not self._context.criteria.beyond_syntax:
-            return []
-        return [1, 0] if len(task.outcomes) == 2 and not task.named else [task.target]
-
-    def _screen(self, outcome: int) -> list[Unjudged]:
-        """The ratios of this outcome that still fail once the accepted columns are taken out."""
-        context, attribute = self._context, self._context.attribute
-        selection, yardstick = selection_of(context, outcome), yardstick_of(context)
-        sign = 1 if outcome == context.task.target else -1
-        screen = screened(groups_of(context), selection, yardstick)
-        self.too_small += [
-            Text(group_name(attribute.name, attribute.labels[group]), scope_text(context.scope))
-            for group in screen.too_small
+    @property
+    def too_small(self) -> list[Text]:
+        """The groups whose ratio does not fail, but which have too few rows to show that it passes."""
+        attribute, scope = self.context.attribute, scope_text(self.context.scope)
+        return [
+            Text(group_name(attribute.name, attribute.labels[group]), scope)
+            for screen in self._screens
+            for group in screen.too_small()
         ]
-        failures = screen.failures
+
+    def _unjudged(self, screen: AnyScreen) -> list[Unjudged]:
+        """The ratios that fail, and still do once the accepted columns are taken out."""
+        failures, task = screen.failures(), self.context.task
         if failures and not self._witnesses:
-            self._ask_about({name for one in failures for name in self._drivers(one, sign)})
+            self._ask_about(
+                {name for failure in failures for name in self._drivers(screen, failure)}
+            )
         if failures and self._accepted:
-            swapped = self._gaps.effect(sorted(self._accepted))
-            # Other groups' rates move too, so each failure is tried again against its own reference.
-            yardstick = replace(yardstick, named=failures[0].reference)
-            again = screened(groups_of(context), selection, yardstick, swapped, sign).failures
-            failures = [one for one in failures if one.group in {other.group for other in again}]
-        outcome_name = context.task.outcomes[outcome]
-        return [Unjudged(one, outcome_name, self._drivers(one, sign)) for one in failures]
+            still = {failure.group for failure in self._without_accepted(screen).failures()}
+            failures = [failure for failure in failures if failure.group in still]
+        outcome = (task.outcomes or DIRECTIONS)[screen.outcome]
+        return [
+            Unjudged(failure, outcome, screen.measure, self._drivers(screen, failure))
+            for failure in failures
+        ]
 
-    def _drivers(self, failure: Failure, sign: int) -> list[str]:
+    def _without_accepted(self, screen: AnyScreen) -> AnyScreen:
+        return (
+            screen.without(self._gaps.effect(sorted(self._accepted))) if self._accepted else screen
+        )
+
+    def _drivers(self, screen: AnyScreen, failure: Failure) -> list[str]:
         """The columns that are not accepted and carry a part of this gap, those with most first."""
         carried = {
-            name: sign * effect.carried(failure.group, failure.reference).value
+            name: screen.change(effect).carried(failure.group, failure.other).value
             for name, effect in self._gaps.study.effects.items()
             if name not in self._accepted
         }
         ordered = sorted(carried, key=lambda name: -carried[name])
-        return [name for name in ordered if carried[name] >= _NEGLIGIBLE * failure.gap]
+        return [name for name in ordered if carried[name] >= _NEGLIGIBLE * abs(failure.gap)]
 
     def _ask_about(self, drivers: set[str]) -> None:
         """A policy can accept a driver as it would a witness: by its column, its id or a function."""
-        for candidate in self._detection.candidates:
-            piece = candidate.piece
-            asked = piece.kind == "column" and piece.columns[0] in drivers | self._accepted
-            if asked and self._detection.judge.excuse(candidate):
-                self._accepted.add(piece.columns[0])
+        for report in (*self._parents, self):
+            for candidate in report._detection.candidates:
+                piece = candidate.piece
+                asked = piece.kind == "column" and piece.columns[0] in drivers | self._accepted
+                if asked and report._detection.judge.excuse(candidate):
+                    self._accepted.add(piece.columns[0])
+
+    def add_common_ratios(
+        self, rows: Sequence[StratifiedRatio], segments: Sequence["GapReport"]
+    ) -> None:
+        """Add the failing ratios within segments, which can fail although no one segment's does.
+
+        `rows` are this attribute's, and `segments` its reports in each segment.
+        """
+        context, labels = self.context, self.context.attribute.labels
+        listed = {
+            report.context.attribute.labels[unjudged.failure.group]
+            for report in (self, *segments)
+            for unjudged in report.unjudged
+        }
+        for row in rows:
+            if row.status != "found" or row.group in listed or not self._screens:
+                continue
+            drivers, rates = list[str](), list[list[Rate]]()
+            for report in segments:
+                here, screen = report.context.attribute.labels, report._screens[0]
+                if row.group in here and row.reference in here:
+                    failure = screen.against(here.index(row.group), here.index(row.reference))
+                    report._ask_about(set(report._drivers(screen, failure)))
+                    drivers += report._drivers(screen, failure)
+                    moved = report._without_accepted(screen).standings
+                    rates.append(
+                        [rate for side in failure[:2] if isinstance(rate := moved[side], Rate)]
+                    )
+            excused = any(report._accepted for report in segments)
+            if excused and not fails_within(rates, yardstick_of(context), len(labels)):
+                continue
+            failure = Failure(labels.index(row.group), labels.index(row.reference), row.ratio, nan)
+            outcome = context.task.outcomes[context.task.target]
+            self.unjudged.append(
+                Unjudged(failure, outcome, "rate within segments", list(dict.fromkeys(drivers)))
+            )
 
     def reason(self, unjudged: Unjudged) -> Text:
         """Why the audit is inconclusive, and what to do about it."""
-        failure, context, attribute = unjudged.failure, self._context, self._context.attribute
+        failure, context, attribute = unjudged.failure, self.context, self.context.attribute
         tau = tau_text(context.criteria.tau)
-        if attribute.people[[failure.group, failure.reference]].min() < FEWEST_PEOPLE:
+        if attribute.people[[failure.group, failure.other]].min() < FEWEST_PEOPLE:
             sentences = [say("a ratio with a group too small to name is under {}.", tau)]
         else:
+            names = [group_name(attribute.name, attribute.labels[i]) for i in failure[:2]]
+            if unjudged.measure == "mean" and unjudged.outcome == "low":
+                names.reverse()
             claim = say(
-                "the rate of {outcome} for {group} {verb} under {tau} of that for {reference}{scope}.",
-                outcome=public(quote(unjudged.outcome)),
-                group=group_name(attribute.name, attribute.labels[failure.group]),
+                "{measure} for {group} {verb} under {tau} of that for {other}{scope}.",
+                measure=_measure_text(unjudged),
+                group=names[0],
                 verb=say("may be") if failure.doubt else say("is"),
                 tau=tau,
-                reference=group_name(attribute.name, attribute.labels[failure.reference]),
+                other=names[1],
                 scope=scope_text(context.scope),
             )
             sentences = [claim, failure.doubt] if failure.doubt else [claim]
@@ -124,28 +176,29 @@ class GapReport:
             )
         else:
             sentences.append(say("No one column carries it."))
-        if not context.task.named:
+        if not context.task.named and unjudged.measure != "mean":
             sentences.append(say("If that outcome is not the favorable one, say which is."))
         return say("No proxy was confirmed, but {}", run_on(sentences))
 
     def unjudged_rows(self) -> list[UnjudgedRatio]:
-        attribute = self._context.attribute
+        attribute = self.context.attribute
         return [
             UnjudgedRatio(
                 protected=attribute.name,
                 group=attribute.labels[unjudged.failure.group],
-                reference=attribute.labels[unjudged.failure.reference],
+                reference=attribute.labels[unjudged.failure.other],
                 outcome=unjudged.outcome,
                 ratio=unjudged.failure.ratio,
                 drivers=tuple(unjudged.drivers),
-                scope=self._context.scope,
+                measure=unjudged.measure,
+                scope=self.context.scope,
             )
             for unjudged in self.unjudged
         ]
 
     def notes(self) -> list[Text]:
         """On columns that set a group's scores apart although they change few decisions at this cut-off."""
-        context, study = self._context, self._gaps.study
+        context, study = self.context, self._gaps.study
         apart = {
             name
             for gap in study.gaps.values()
@@ -172,9 +225,9 @@ class GapReport:
         ]
 
     def rows(self) -> list[GapRow]:
-        """The larger groups first, and in each the columns that carry most. A pair needs a finding."""
-        context, study = self._context, self._gaps.study
-        if self._is_pair and not self._detection.candidates:
+        """The larger groups first, and in each the columns that carry most. A pair must matter."""
+        context, study = self.context, self._gaps.study
+        if self._parents and not (self._detection.candidates or self._decides):
             return []
         worth: dict[str, Worth] = dict.fromkeys(study.effects, Worth(nan, nan))
         if self._labels.column is not None and study.gaps:
@@ -183,9 +236,14 @@ class GapReport:
         largest_first = sorted(study.gaps, key=lambda group: -context.attribute.sizes[group])
         return [row for group in largest_first for row in self._rows_of(group, worth)]
 
+    @property
+    def _decides(self) -> bool:
+        """For a pair: whether the verdict may rest on its ratio."""
+        return bool(self.unjudged) and not any(parent._witnesses for parent in self._parents)
+
     def _rows_of(self, group: int, worth: dict[str, Worth]) -> list[GapRow]:
         """A row for each column, in one group's gap."""
-        context, study, labels = self._context, self._gaps.study, self._context.attribute.labels
+        context, study, labels = self.context, self._gaps.study, self.context.attribute.labels
         gap, rows = study.gaps[group], []
         for position, (name, effect) in enumerate(study.effects.items()):
             carried = effect.carried(group, context.reference)
@@ -220,16 +278,58 @@ class GapReport:
         if name in self._accepted:
             return "accepted"
         failing = (
-            one.drivers
-            for one in self.unjudged
-            if group in (one.failure.group, one.failure.reference)
+            one.drivers for one in self.unjudged if group in (one.failure.group, one.failure.other)
         )
         return "driver" if name in self._gaps.study.gaps[group].drivers.union(*failing) else "clear"
 
 
+def _measure_text(unjudged: Unjudged) -> Text:
+    outcome = public(quote(unjudged.outcome))
+    side = say("above") if unjudged.outcome == "high" else say("below")
+    return {
+        "rate": say("the rate of {}", outcome),
+        "rate within segments": say("within segments, the rate of {}", outcome),
+        "mean": say("the mean output"),
+        "share past the median": say("the share {} the median output", side),
+    }[unjudged.measure]
+
+
+def gap_reports(
+    tier: Sequence[Detection], labels: Labels, common_ratios: Sequence[StratifiedRatio]
+) -> list[GapReport]:
+    """One for each search at one threshold. What is accepted for an attribute counts for its pairs."""
+    each, pairs = tier[0].context.each, [found for found in tier if found.context.attribute.parts]
+    reports = each(partial(GapReport, labels=labels), tier[: len(tier) - len(pairs)])
+    whole = {
+        report.context.attribute.name: report for report in reports if not report.context.is_part
+    }
+    for name, report in whole.items():
+        place = name, report.context.scope.threshold
+        report.add_common_ratios(
+            [row for row in common_ratios if (row.protected, row.scope.threshold) == place],
+            [
+                part
+                for part in reports
+                if part.context.attribute.name == name and part is not report
+            ],
+        )
+
+    def of_pair(pair: Detection) -> GapReport:
+        return GapReport(pair, labels, [whole[part.name] for part in pair.context.attribute.parts])
+
+    return reports + each(of_pair, pairs)
+
+
 def too_small_sentences(reports: list[GapReport], tau: float) -> list[Text]:
     """For a verdict of `none_found`."""
-    groups = list(dict.fromkeys(name for report in reports for name in report.too_small))
+    groups = list(
+        dict.fromkeys(
+            name
+            for report in reports
+            if not report.context.attribute.parts
+            for name in report.too_small
+        )
+    )
     if not groups:
         return []
     if len(groups) > 2 * _NAMED:

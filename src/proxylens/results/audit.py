@@ -15,13 +15,15 @@ from proxylens.privacy import (
     Private,
     Public,
 )
-from proxylens.results.impact import GroupRow, ImpactSummary
+from proxylens.results.impact import GroupRow, ImpactSummary, OutputRatio
 from proxylens.results.record import DataRecord, Inline, Json, Occasional, Scope, Summary, Verdict
 from proxylens.text import Expression, Label, Text
 
 Kind = Literal["guard", "branch", "term", "sum", "model", "column", "joint", "set"]
 Status = Literal["clear", "witness", "unconfirmed", "accepted"]
 GapStatus = Literal["witness", "accepted", "driver", "clear"]
+Measure = Literal["rate", "rate within segments", "mean", "share past the median"]
+"""What a ratio compares."""
 Extent = Literal["full", "bound", "partial"]
 Movement = Literal["new", "helps another", "stronger", "not audited", "gone", "weaker", "same"]
 
@@ -111,6 +113,7 @@ class UnjudgedRatio(GroupRow):
     outcome: Public[Label]
     ratio: OfBothGroups[float]
     drivers: OfColumn[tuple[str, ...]]
+    measure: Public[Measure] = "rate"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,6 +131,8 @@ class GroupMean(GroupRow):
     expected: OfGroup[float]
     actual_to_expected: OfGroup[float]
     mean_regressed: OfGroup[Occasional[float | None]] = None
+    compared: Public[Inline[OutputRatio | None]] = None
+    """None in a result from before 0.5.0."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -57,6 +57,27 @@ class Ratio(GroupRow):
     test: OfGroup[Literal["z", "exact"] | None] = None
     reason: OfBothGroups[Text | None] = None
     effective_n: Public[float]
+    ratio_to_highest: OfBothGroups[float] = nan
+    """Against the highest rate among groups of 30, which is the screen of 29 CFR 1607.4(D)."""
+    rival: OfGroup[Label | None] = None
+    """The group that it is surely under tau of, if its status comes from that and not the reference."""
+    regressed: Public[Inline[RegressedRatio | None]] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputRatio:
+    """The ratio of a regression's outputs or of a score, turned so that under 1 is worse.
+
+    It is that of the means if every output is positive, and else that of the shares past the median.
+    """
+
+    ratio: OfBothGroups[float]
+    ratio_low: OfBothGroups[float]
+    ratio_high: OfBothGroups[float]
+    ratio_to_highest: OfBothGroups[float]
+    status: OfGroup[Verdict | None]
+    reason: OfBothGroups[Text | None]
+    rival: OfGroup[Label | None]
     regressed: Public[Inline[RegressedRatio | None]] = None
 
 
@@ -89,6 +110,8 @@ class ScoreGap(GroupRow):
     p_value: OfBothGroups[float]
     mean_ratio: OfBothGroups[float]
     gap_regressed: OfBothGroups[Occasional[float | None]] = None
+    compared: Public[Inline[OutputRatio | None]] = None
+    """For a positive score that nothing cuts, such as a price."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ import pandas as pd
 from proxylens.arguments import takes
 from proxylens.comparisons.proportions import Rate
 from proxylens.comparisons.ratios import rates_of
-from proxylens.comparisons.references import named_references, reference_of_rates
+from proxylens.comparisons.references import highest, named_references
 from proxylens.disparity.certificate.bounds import Pair, certify_group
 from proxylens.disparity.guessing import MAX_ROWS, is_unlearnable
 from proxylens.disparity.orders import ordered_columns
@@ -196,11 +196,14 @@ def _pairs(
 ) -> list[tuple[Population, tuple[int, int], list[Rate]]]:
     """Each group with its reference, and the rates of the two. The masks have shape (rows,)."""
     pairs = []
-    for population, named in zip(
-        populations, named_references(reference, populations), strict=True
-    ):
-        rates = rates_of(Membership(population).sums(selected, known))
-        top = reference_of_rates(rates, named)
+    named = named_references(reference, populations)
+    for population in populations:
+        rates, given = (
+            rates_of(Membership(population).sums(selected, known)),
+            named.get(population.name),
+        )
+        # The bound is on the ratio to the best-off group, so that is the default here.
+        top = population.labels.index(given.group) if given else highest(rates)
         others = [group for group, rate in enumerate(rates) if rate.n and group != top]
         if not (others and rates[top].n):
             raise InputError(

@@ -13,7 +13,12 @@ from proxylens.comparisons.ratios import (
     compare_across_segments,
     compare_in_segments,
 )
-from proxylens.comparisons.references import named_references, reference_of_rates
+from proxylens.comparisons.references import (
+    Reference,
+    chosen_reference,
+    named_references,
+    new_york_reference,
+)
 from proxylens.disparity.impact import adjusted
 from proxylens.disparity.impact import scores as extra
 from proxylens.disparity.impact.counts import Counts, Gaps, Plan, Request
@@ -125,20 +130,42 @@ class _Counter:
         self.errors, self.nyc = list[ErrorRates](), list[NycRow]()
         self.notes: list[Text] = []
         thresholds: Sequence[float | None] = plan.request.thresholds or [None]
-        self._yardsticks = [
-            Yardstick(named, given.tau) for named in named_references(given.reference, plan.groups)
-        ]
+        self._given = given
+        self._yardsticks: list[Yardstick] = []
         passes = [self._add(replace(plan, threshold=at), total, given.nyc) for at in thresholds]
         self.tallies, self.gaps = passes[0]
         for (groups, counts), yardstick in zip(self.tallies, self._yardsticks, strict=True):
             if plan.request.score:
-                self.scores += extra.score_rows(groups, counts, plan, yardstick.named)
+                self.scores += extra.score_rows(groups, counts, plan, yardstick)
                 self.sweep += extra.sweep_rows(groups, counts, plan, yardstick)
+
+    def _chosen(self, tallies: Tallies) -> list[Yardstick]:
+        """Each attribute's reference, which then holds at every threshold and in every table."""
+        given, yardsticks = self._given, []
+        named = named_references(given.reference, [groups for groups, _ in tallies])
+        for groups, counts in tallies:
+            rates = counts.outcome.rates
+            reference = named.get(groups.name) or chosen_reference(groups, rates)
+            if given.nyc and groups.certain:
+                required = groups.labels[new_york_reference(rates, counts.ungrouped)]
+                if reference.named and reference.group != required:
+                    self.notes.append(
+                        say(
+                            "New York's rule compares with the highest rate, so the reference is "
+                            "{} and not {}.",
+                            group_name(groups.name, required),
+                            group_name(groups.name, reference.group),
+                        )
+                    )
+                reference = Reference(required)
+            yardsticks.append(Yardstick(reference, given.tau))
+        return yardsticks
 
     def _add(self, plan: Plan, total: Total, nyc: bool) -> tuple[Tallies, Gaps]:
         """Add the rows that depend on the plan's threshold."""
         counted, gaps, segment_rows = total(plan.count)
         tallies = list(zip(plan.groups, counted, strict=True))
+        self._yardsticks = self._yardsticks or self._chosen(tallies)
         tiers = len(plan.request.thresholds) or 1
         scope = Scope(threshold=plan.threshold if tiers > 1 else None)
         labels, references = plan.segments.labels if plan.segments else [], []
@@ -151,12 +178,14 @@ class _Counter:
             self.table += compare(groups, rates, yardstick, counts.outcome.regressed)
             within = {labels[i]: counts.segments[i] for i in np.flatnonzero(segment_rows)}
             self.segments += compare_in_segments(groups, within, yardstick)
-            self.stratified += compare_across_segments(groups, within.values(), yardstick)
+            self.stratified += compare_across_segments(
+                groups, [selection.rates for selection in within.values()], yardstick
+            )
             if plan.label:
                 self.errors += extra.error_rows(groups, counts, scope)
             if nyc and groups.certain:
                 self.nyc += extra.nyc_rows(groups, counts)
-            references.append(reference_of_rates(rates, yardstick.named))
+            references.append(groups.labels.index(yardstick.reference.group))
         if plan.request.controls:
             rows, notes = adjusted.adjusted_rows(plan, total, references, scope)
             if scope.threshold is not None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.comparisons.ratios import Selection
+from proxylens.comparisons.ratios import Amounts, Selection
 from proxylens.disparity.outcomes import Outcome, checked_scores
 from proxylens.groups import (
     Groups,
@@ -80,6 +80,10 @@ class Counts(NamedTuple):
     errors: list[np.ndarray]
     score_products: np.ndarray | None
     """As `Membership.products` gives them, for those distances."""
+    amounts: Amounts | None
+    """For a score that nothing cuts."""
+    not_positive: int
+    """How many scores are 0 or less. With any, a ratio of means says nothing."""
 
 
 class Gaps(NamedTuple):
@@ -202,6 +206,7 @@ class Plan:
                 (selected, judged & ~deserved),
                 (deserved, judged & selected),
             ]
+        uncut = request.score and not (self.decision or request.thresholds)
         counts = [
             Counts(
                 outcome=Selection.of(membership, selected, known),
@@ -222,6 +227,10 @@ class Plan:
                 ],
                 errors=[membership.sums(*masks) for masks in errors],
                 score_products=membership.products(centred, scored) if request.score else None,
+                amounts=Amounts.of(membership, scores, np.ones(len(frame)), scored)
+                if uncut
+                else None,
+                not_positive=int((scores <= 0).sum()),
             )
             for membership in memberships
         ]

@@ -10,7 +10,7 @@ from proxylens.comparisons.ratios import gravest
 from proxylens.files import PathLike, write_whole
 from proxylens.privacy import too_few
 from proxylens.results.impact import ImpactSummary, Ratio
-from proxylens.results.record import Verdict, scope_text
+from proxylens.results.record import Scope, Verdict, scope_text
 from proxylens.results.result import Entry, Frame, Result, Sentences
 from proxylens.text import Text, joined, say
 from proxylens.words import group_name, tau_text
@@ -63,16 +63,25 @@ def _inert(cell: object) -> object:
 
 def judged(impact: ImpactSummary, doubts: Sequence[Text] = ()) -> ImpactSummary:
     """With the verdict over its tables. `doubts` are reasons why finding nothing would prove nothing."""
-    # A segment with one group, or with nobody selected, compares nothing and hides nothing.
-    segments = [row for row in impact.segments if row.below_four_fifths is not None]
-    statuses = [
-        row.status for table in (impact.table, segments, impact.stratified) for row in table
-    ]
+    tables = (impact.table, impact.pairs or (), _comparing(impact.segments), impact.stratified)
+    statuses = [row.status for table in tables for row in table]
+    statuses += [row.compared.status for row in impact.scores if row.compared]
     return replace(
         impact,
         verdict=gravest([*statuses, "inconclusive" if doubts else None]),
         notes=(*doubts, *impact.notes, *_passed_over(impact.table, impact.settings.tau)),
     )
+
+
+def _comparing(rows: Sequence[Ratio]) -> list[Ratio]:
+    """Without the segments that have one group, or nobody selected. They treat no two groups apart."""
+    tables: dict[tuple[str, Scope], list[Ratio]] = {}
+    for row in rows:
+        tables.setdefault((row.protected, row.scope), []).append(row)
+    unequal = (
+        table for table in tables.values() if table[1:] and any(row.selected for row in table)
+    )
+    return [row for table in unequal for row in table]
 
 
 def _passed_over(rows: Sequence[Ratio], tau: float) -> list[Text]:
@@ -85,9 +94,6 @@ def _passed_over(rows: Sequence[Ratio], tau: float) -> list[Text]:
         ],
         say("At or above {}, but with too few rows to rule out a lower ratio", limit): [
             row for row in clear if row.ratio_low < tau
-        ],
-        say("So far above the reference that its own rate is under {} of theirs", limit): [
-            row for row in clear if row.p_value < ALPHA and row.ratio > 1 / tau
         ],
     }
     notes = [_BOUNDS] if any(row.regressed for row in rows) else []

@@ -5,23 +5,21 @@ from math import nan
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from proxylens.comparisons.ratios import Yardstick, compare, count_of_tests, rates_of
-from proxylens.comparisons.references import reference_of_rates
+from proxylens.comparisons.ratios import Yardstick, compare, count_of_tests, mean_ratio, rates_of
+from proxylens.comparisons.references import has_least_share, new_york_reference
 from proxylens.disparity.impact.counts import Counts, Plan
 from proxylens.groups import Groups
 from proxylens.groups.estimated import Regressed
 from proxylens.results.impact import ErrorRates, NycRow, ScoreGap, SweepRatio
 from proxylens.results.record import Scope
 
-NYC_SMALL_SHARE = 0.02
 
-
-def score_rows(groups: Groups, counts: Counts, plan: Plan, named: int | None) -> list[ScoreGap]:
+def score_rows(groups: Groups, counts: Counts, plan: Plan, yardstick: Yardstick) -> list[ScoreGap]:
     """Each group's mean score and share above the median, against the reference group's."""
     assert counts.above_median is not None
     assert counts.moments is not None
     rates = rates_of(counts.above_median)
-    reference = reference_of_rates(counts.outcome.rates, named)
+    reference = groups.labels.index(yardstick.reference.group)
     n, size = np.array([[rate.n, rate.effective] for rate in rates], float).T
     with np.errstate(all="ignore"):
         mean = counts.moments[0] / n
@@ -39,9 +37,13 @@ def score_rows(groups: Groups, counts: Counts, plan: Plan, named: int | None) ->
         margin, p_value = stdtrit(freedom, 0.975) * error, 2 * stdtr(freedom, -np.abs(gap) / error)
         margin[reference], p_value[reference] = 0, 1
         of_means = means / means[reference] if (means[n > 0] > 0).all() else means * nan
-    tests = count_of_tests(int(np.count_nonzero(n)), named is not None)
+    tests = count_of_tests(int(np.count_nonzero(n)), yardstick.reference.named)
     products = counts.score_products
     regressed = None if products is None else Regressed.of(products).means
+    ratios = {}
+    if counts.amounts and not counts.not_positive:
+        rows = compare(groups, counts.amounts.means(plan.sign), yardstick, counts.amounts.regressed)
+        ratios = {row.group: mean_ratio(row) for row in rows}
     return [
         ScoreGap(
             protected=groups.name,
@@ -58,6 +60,7 @@ def score_rows(groups: Groups, counts: Counts, plan: Plan, named: int | None) ->
             p_value=np.minimum(p_value[i] * tests, 1.0),
             mean_ratio=of_means[i],
             gap_regressed=None if regressed is None else regressed[i] - regressed[reference],
+            compared=ratios.get(groups.labels[i]),
         )
         for i in np.flatnonzero(n)
     ]
@@ -115,11 +118,8 @@ def error_rows(groups: Groups, counts: Counts, scope: Scope) -> list[ErrorRates]
 def nyc_rows(groups: Groups, tallied: Counts) -> list[NycRow]:
     """One table of the bias audit in 6 RCNY 5-301. Its reference is the highest rate that counts."""
     rates, unknown = tallied.outcome.rates, tallied.ungrouped
-    total = sum(rate.n for rate in rates) + unknown
-    counted = [rate.n >= NYC_SMALL_SHARE * total * (1 - 1e-12) for rate in rates]
-    top = max(
-        (rate.value for rate, counts in zip(rates, counted, strict=True) if counts), default=0
-    )
+    counted = [has_least_share(rates, group, unknown) for group in range(len(rates))]
+    top = rates[new_york_reference(rates, unknown)].value if any(counted) else 0
     rows = []
     for label, rate, counts in zip(groups.labels, rates, counted, strict=True):
         note = "" if top else "undefined: nobody was selected"
@@ -138,7 +138,7 @@ def nyc_rows(groups: Groups, tallied: Counts) -> list[NycRow]:
     ungrouped = NycRow(
         table=groups.name,
         category="unknown",
-        applicants=unknown if isinstance(total, int) else float(unknown),
+        applicants=unknown if isinstance(rates[0].n, int) else float(unknown),
         selected=None,
         rate=nan,
         impact_ratio=nan,

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 from sklearn.svm import LinearSVC
 
-from proxylens.comparisons.references import reference_of_gaps
+from proxylens.comparisons import references
 from proxylens.disparity.guessing import Guesser, balanced_error
 from proxylens.disparity.outcomes import outcome_in
 from proxylens.disparity.remover import DisparateImpactRemover
@@ -56,7 +56,7 @@ def guessing(
 ) -> list[Guessing]:
     """Boosted trees' balanced error for the larger groups, each against the largest."""
     sizes = population.sizes[:-1]
-    largest = reference_of_gaps(sizes, None)
+    largest = references.largest(sizes.tolist())
     others = [group for group in np.argsort(-sizes, kind="stable").tolist() if group != largest]
     rows = []
     for group in track(
