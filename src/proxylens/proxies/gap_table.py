@@ -13,7 +13,7 @@ from proxylens.gaps.study import Gaps
 from proxylens.gaps.worth import Worth, worth_of
 from proxylens.measures.labels import Labels
 from proxylens.privacy import FEWEST_PEOPLE
-from proxylens.program.task import DIRECTIONS
+from proxylens.program.model import DIRECTIONS
 from proxylens.proxies.detect import Detection
 from proxylens.proxies.findings import clusters
 from proxylens.results.audit import GapRow, GapStatus, Measure, UnjudgedRatio
