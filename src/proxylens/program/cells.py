@@ -124,10 +124,8 @@ def partition(column: ColumnCells, among: np.ndarray | bool = True) -> np.ndarra
 
     `among` says for each of the column's guards whether it counts.
     """
-    marks, hashes = (
-        np.zeros(column.cells, np.uint64),
-        random_hashes(len(column.toggle_counts)) * among,
-    )
+    marks = np.zeros(column.cells, np.uint64)
+    hashes = random_hashes(len(column.toggle_counts)) * among
     np.bitwise_xor.at(marks, column.toggles, np.repeat(hashes, column.toggle_counts))
     return pd.factorize(np.bitwise_xor.accumulate(marks))[0]
 
@@ -151,6 +149,7 @@ def _column(
     features: Features,
     frame: pd.DataFrame,
 ) -> ColumnCells:
+    """The cells and guards of one column. `nodes_of` has the splits on each of its features."""
     # With the busiest feature first, most splits toggle once.
     nodes_of = dict(sorted(nodes_of.items(), key=lambda item: -len(item[1])))
     codes, steps = _cell_codes(trees, nodes_of, sources, features, frame)
@@ -286,6 +285,8 @@ def _set_toggles(
 
 
 def _layout(trees: Ensemble, columns: list[ColumnCells]) -> Layout:
+    """The columns' cells and guards, numbered through, and each node's guard and children."""
+
     def starts(counts: list[int] | np.ndarray) -> np.ndarray:
         return np.append(0, np.cumsum(counts, dtype=np.int64))
 
@@ -313,12 +314,8 @@ def _layout(trees: Ensemble, columns: list[ColumnCells]) -> Layout:
     )
 
 
-def fingerprints(layout: Layout, leaves: np.ndarray, hashes: np.ndarray) -> np.ndarray:
-    """A hash for each node's subtree, given one for each guard."""
-    return upward(layout.links, leaves, hashes)[-1]
-
-
 def make_plan(trees: Ensemble, layout: Layout, leaves: np.ndarray) -> Plan:
+    """Facts about an ensemble's shape that the kernels need, worked out once for each table."""
     parent, low, high, prints = upward(
         layout.links, leaves, random_hashes(len(layout.guard_column))
     )

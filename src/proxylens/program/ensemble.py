@@ -69,6 +69,7 @@ class Ensemble:
 
     @classmethod
     def of(cls, trees: Sequence[Tree], base: Any = 0.0, members_left: bool = True) -> "Ensemble":
+        """Join a library's trees, and put their nodes in preorder. Refuses damaged ones."""
         if not trees or not all(len(tree.left) for tree in trees):
             raise InputError("The model has no trees, or an empty one.")
 
@@ -140,25 +141,26 @@ class Ensemble:
     def whole_leaves(self, bits: int = 60, beside: float = 0.0) -> Leaves:
         """Any sum of one leaf of each tree, with `beside` added, has at most this many bits."""
         value = self.value.reshape(len(self.value), -1).T
-        spans = [np.maximum.reduceat(np.abs(one), self.roots[:-1]).sum() + beside for one in value]
+        spans = [
+            np.maximum.reduceat(np.abs(score), self.roots[:-1]).sum() + beside for score in value
+        ]
         quantum = np.array([2.0 ** (math.frexp(max(span, 1e-200))[1] - bits) for span in spans])
         return Leaves(np.rint(value / quantum[:, None]).astype(np.int64, order="C"), quantum)
 
     def totals(
-        self, leaves: np.ndarray, cells: Any, trees: np.ndarray | None = None, *pairs: Any
+        self, leaves: np.ndarray, cells: Any, trees: np.ndarray | None = None, *pairs: np.ndarray
     ) -> np.ndarray:
         """Rows by scores, from `Leaves.numbers`, in all trees or some. `pairs` are as for `add_leaves`."""
         chosen = np.arange(self.tree_count) if trees is None else trees
-        return np.column_stack(
-            [
-                add_leaves(
-                    cells.layout, own, self.roots[chosen[feeds[chosen]]], cells.codes, *pairs
-                )
-                for own, feeds in zip(leaves, self.feeds.T, strict=True)
-            ]
-        )
+        sums = []
+        for values, feeds in zip(leaves, self.feeds.T, strict=True):
+            roots = self.roots[chosen[feeds[chosen]]]
+            sums.append(add_leaves(cells.layout, values, roots, cells.codes, *pairs))
+        return np.column_stack(sums)
 
-    def edited(self, keep: Mapping[int, int], leaves: Mapping[int, Any]) -> "Ensemble":
+    def edited(
+        self, keep: Mapping[int, int], leaves: Mapping[int, np.ndarray | float]
+    ) -> "Ensemble":
         """Replace each node of `keep` by the given child, and each of `leaves` by a leaf."""
         feature, value = self.feature.copy(), self.value.copy()
         feature[list(leaves)] = -1

@@ -20,8 +20,6 @@ class Features:
     before they compare.
     """
 
-    _sparse: Any = None
-
     def __init__(self, matrix: Any, *, absent: float = 0.0, single: bool = False) -> None:
         self._absent, self._single = absent, single
         self._sparse = sparse.csc_array(matrix) if sparse.issparse(matrix) else None
@@ -74,7 +72,7 @@ class Features:
     def dense(self, indices: np.ndarray) -> np.ndarray:
         return np.array([self.column(index) for index in indices]).T
 
-    def matrix(self, indices: np.ndarray) -> Any:
+    def matrix(self, indices: np.ndarray) -> np.ndarray | sparse.csr_array:
         """The given columns as a matrix, which is sparse if the features are."""
         if self._sparse is not None:
             return self._sparse[:, indices].tocsr().astype(np.float64)
@@ -91,7 +89,7 @@ class Offset(NamedTuple):
 class OwnScores(NamedTuple):
     """The library's way from a frame to its scores, of shape (rows, scores). No edit of `body` has one."""
 
-    body: Any
+    body: object
     of: Callable[[pd.DataFrame], np.ndarray]
 
 
@@ -106,7 +104,7 @@ class Inputs:
     conditions: Mapping[int, Expression] = field(default_factory=dict)
     """Rule text for features that are 1 where a condition on several columns holds, else 0."""
     offset: Offset | None = None
-    preprocessing: Any = ()
+    preprocessing: object = ()
     """The fitted steps behind `encode`. They are only hashed."""
     own_scores: OwnScores | None = None
     """Where making the features takes longer than the library takes to score."""

@@ -3,20 +3,36 @@
 A `Cutoff` takes one score, and has the fastest exact measures. The others take rows by scores.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 from scipy.special import expit, logit, softmax, xlogy
 
 from proxylens.errors import InputError
+from proxylens.text import Label
 
 _PAIRED_CLASSES = 5
 
 
+class _OneScore(ABC):
+    """A head whose output never falls as its one score rises."""
+
+    @abstractmethod
+    def decide(self, scores: np.ndarray) -> np.ndarray: ...
+
+    def views(self, count: int) -> np.ndarray:
+        return np.ones((1, 1))
+
+    def extremes(self, low: np.ndarray, high: np.ndarray, now: np.ndarray) -> list[np.ndarray]:
+        """Outputs among which is the furthest from `now` that scores in this box can give."""
+        return [self.decide(low), self.decide(high)]
+
+
 @dataclass(frozen=True)
-class Quantity:
+class Quantity(_OneScore):
     """A regression: the output is the score, or its exponential."""
 
     link: Literal["identity", "log"] = "identity"
@@ -26,7 +42,7 @@ class Quantity:
     """The loss is the absolute error instead."""
     quantile: float = 0.5
     """With `absolute`, the quantile that the model aims at."""
-    classes: tuple[Any, ...] = ()
+    classes: tuple[Label, ...] = ()
 
     def lean(self, residual: np.ndarray) -> np.ndarray:
         """The weight of each error: 1 on both sides, unless a quantile tilts it."""
@@ -39,13 +55,6 @@ class Quantity:
         return self.output(scores[:, 0])
 
     shown = decide
-
-    def views(self, count: int) -> np.ndarray:
-        return np.ones((1, 1))
-
-    def extremes(self, low: np.ndarray, high: np.ndarray, now: np.ndarray) -> list[np.ndarray]:
-        """Outputs among which is the furthest from `now` that scores in this box can give."""
-        return [self.decide(low), self.decide(high)]
 
     def at_threshold(self, threshold: float) -> "Cutoff":
         if self.link == "log" and threshold <= 0:
@@ -76,10 +85,10 @@ class Quantity:
 
 
 @dataclass(frozen=True)
-class Cutoff:
+class Cutoff(_OneScore):
     """How a score becomes a decision: the second class above `score`, or at it if `inclusive`."""
 
-    classes: tuple[Any, ...]
+    classes: tuple[Label, ...]
     link: Literal["logit", "probability", "margin"]
     """The second class has probability sigmoid(slope * score), or the score itself, or none."""
     score: float
@@ -96,15 +105,7 @@ class Cutoff:
         return self.probability(scores[:, 0])
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
-        return (scores[:, 0] >= self.score if self.inclusive else scores[:, 0] > self.score).astype(
-            int
-        )
-
-    def views(self, count: int) -> np.ndarray:
-        return np.ones((1, 1))
-
-    def extremes(self, low: np.ndarray, high: np.ndarray, now: np.ndarray) -> list[np.ndarray]:
-        return [self.decide(low), self.decide(high)]
+        return _above(scores[:, 0], self.score, self.inclusive)
 
     def at_threshold(self, threshold: float, inclusive: bool = True) -> "Cutoff":
         if self.quantity:
@@ -123,7 +124,7 @@ class Cutoff:
 class Choice:
     """More than two classes: the first of those with the highest score."""
 
-    classes: tuple[Any, ...]
+    classes: tuple[Label, ...]
     link: Literal["softmax", "probability", "margin"]
 
     def shown(self, scores: np.ndarray) -> np.ndarray:
@@ -138,15 +139,15 @@ class Choice:
 
     def views(self, count: int) -> np.ndarray:
         """Scores by the contrasts that matter: each class against all, and against each other."""
-        one = np.eye(count)
+        unit = np.eye(count)
         pairs = combinations(range(count), 2) if count <= _PAIRED_CLASSES else ()
-        return np.column_stack([one - 1 / count, *(one[a] - one[b] for a, b in pairs)])
+        return np.column_stack([unit - 1 / count, *(unit[a] - unit[b] for a, b in pairs)])
 
     def extremes(self, low: np.ndarray, high: np.ndarray, now: np.ndarray) -> list[np.ndarray]:
         return [self.decide(np.where(np.arange(low.shape[1]) == now[:, None], low, high))]
 
     def at_threshold(self, threshold: float) -> "Choice":
-        raise InputError(f"threshold needs two classes, and this model has {len(self.classes)}.")
+        raise _too_many(self.classes)
 
 
 class Calibration(Protocol):
@@ -162,7 +163,7 @@ class Calibration(Protocol):
 class Blend:
     """The mean of several calibrated models' probabilities. Each has its own run of the scores."""
 
-    classes: tuple[Any, ...]
+    classes: tuple[Label, ...]
     members: tuple[tuple[slice, Calibration], ...]
     """Each model's scores, and the function from them to rows by classes of probabilities."""
     threshold: float = 0.5
@@ -179,29 +180,23 @@ class Blend:
         flatter a model that was trained on these rows.
         """
         members = tuple(
-            (span, one.fitted_to(scores[:, span], one(before[:, span])))
-            for span, one in self.members
+            (span, member.fitted_to(scores[:, span], member(before[:, span])))
+            for span, member in self.members
         )
         return replace(self, members=members)
-
-    def _cut(self, chances: np.ndarray) -> np.ndarray:
-        return (chances >= self.threshold if self.inclusive else chances > self.threshold).astype(
-            int
-        )
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         if not len(scores):
             return np.empty(0, int)
-        return (
-            self._cut(self.shown(scores))
-            if len(self.classes) == 2
-            else self.shown(scores).argmax(axis=1)
-        )
+        shown = self.shown(scores)
+        if len(self.classes) == 2:
+            return _above(shown, self.threshold, self.inclusive)
+        return shown.argmax(axis=1)
 
     def views(self, count: int) -> np.ndarray:
         width = count // len(self.members)
-        own = np.ones((1, 1)) if width == 1 else Choice(self.classes, "margin").views(width)
-        return np.tile(own, (len(self.members), 1)) / len(self.members)
+        member = np.ones((1, 1)) if width == 1 else Choice(self.classes, "margin").views(width)
+        return np.tile(member, (len(self.members), 1)) / len(self.members)
 
     def extremes(self, low: np.ndarray, high: np.ndarray, now: np.ndarray) -> list[np.ndarray]:
         if len(self.classes) > 2 or not len(now):
@@ -209,13 +204,12 @@ class Blend:
         ends = np.array(
             [[f(end[:, span])[:, 1] for span, f in self.members] for end in (low, high)]
         )
-        return [self._cut(ends.min(axis=0).mean(axis=0)), self._cut(ends.max(axis=0).mean(axis=0))]
+        least, most = ends.min(axis=0).mean(axis=0), ends.max(axis=0).mean(axis=0)
+        return [_above(chances, self.threshold, self.inclusive) for chances in (least, most)]
 
     def at_threshold(self, threshold: float, inclusive: bool = True) -> "Blend":
         if len(self.classes) > 2:
-            raise InputError(
-                f"threshold needs two classes, and this model has {len(self.classes)}."
-            )
+            raise _too_many(self.classes)
         _check_probability(threshold)
         return replace(self, threshold=threshold, inclusive=inclusive)
 
@@ -223,11 +217,19 @@ class Blend:
 Head = Cutoff | Choice | Quantity | Blend
 
 
-def with_own_cutoff(edited: Head, own: Head) -> Head:
-    """The model's `own` head, which no threshold has moved, with what a repair fitted again."""
-    if isinstance(edited, Blend) and isinstance(own, Blend):
-        return replace(own, members=edited.members)
-    return own
+def with_own_cutoff(edited: Head, original: Head) -> Head:
+    """The model's `original` head, which no threshold has moved, with what a repair fitted again."""
+    if isinstance(edited, Blend) and isinstance(original, Blend):
+        return replace(original, members=edited.members)
+    return original
+
+
+def _above(values: np.ndarray, cut: float, inclusive: bool) -> np.ndarray:
+    return (values >= cut if inclusive else values > cut).astype(int)
+
+
+def _too_many(classes: tuple[Label, ...]) -> InputError:
+    return InputError(f"threshold needs two classes, and this model has {len(classes)}.")
 
 
 def _check_probability(threshold: float) -> None:

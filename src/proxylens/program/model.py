@@ -12,7 +12,7 @@ import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
 from proxylens.tables import Column, Spellings, load_table
-from proxylens.text import Text
+from proxylens.text import Label, Text
 
 DIRECTIONS = ("low", "high")
 """What `favorable` can be for a regression."""
@@ -23,7 +23,7 @@ class Run:
     """A program's decisions for the rows of one table."""
 
     frame: pd.DataFrame
-    outcomes: tuple[Any, ...]
+    outcomes: tuple[Label, ...]
     decisions: np.ndarray
     """Shape (rows,): an index into `outcomes`. A regression has no outcomes, and this is its output."""
     scores: np.ndarray
@@ -37,7 +37,7 @@ class Run:
         text = any(isinstance(outcome, str) for outcome in self.outcomes)
         return np.array(self.outcomes, dtype=object if text else None)[self.decisions]
 
-    def with_outcomes(self, outcomes: tuple[Any, ...]) -> "Run":
+    def with_outcomes(self, outcomes: tuple[Label, ...]) -> "Run":
         """With decisions that index another run's `outcomes`, or are -1 where those lack them.
 
         A rule's outcomes are those that occur, which can differ between tables.
@@ -110,12 +110,12 @@ class Program(ABC):
     def with_threshold(self, threshold: float) -> "Program":
         """The same program, deciding for its second outcome from `threshold` up."""
 
-    def predict(self, data: Any) -> np.ndarray:
+    def predict(self, data: object) -> np.ndarray:
         """The decision for each row of a table or a file. Columns are matched by name."""
         return self.run(load_table(data, self.columns, tidy=False).frame).labels
 
 
-def digest_of(model: Any) -> str:
+def digest_of(model: object) -> str:
     """The same for equal models in any process, which a hash of a pickle is not."""
     digest = sha256()
     for part in _parts(model, ()):
@@ -123,7 +123,7 @@ def digest_of(model: Any) -> str:
     return digest.hexdigest()
 
 
-def _parts(value: Any, inside: tuple[int, ...]) -> Iterator[bytes]:
+def _parts(value: object, inside: tuple[int, ...]) -> Iterator[bytes]:
     """`inside` are the ids of the objects that hold this one, which it may point back to."""
     yield type(value).__name__.encode()
     if isinstance(value, np.ndarray) and value.dtype != object:
@@ -135,7 +135,7 @@ def _parts(value: Any, inside: tuple[int, ...]) -> Iterator[bytes]:
             yield from _parts(part, (*inside, id(value)))
 
 
-def _contents(value: Any) -> list[Any]:
+def _contents(value: object) -> list[object]:
     if hasattr(value, "__qualname__"):
         return [value.__qualname__]
     if dataclasses.is_dataclass(value):
@@ -152,7 +152,7 @@ def _contents(value: Any) -> list[Any]:
 
 @dataclass(frozen=True)
 class Task:
-    outcomes: tuple[Any, ...]
+    outcomes: tuple[Label, ...]
     """None at all for a regression."""
     target: int
     """The outcome whose rate is compared, as an index into `outcomes`, or else into `DIRECTIONS`."""
@@ -160,7 +160,7 @@ class Task:
     """Whether the user named the target as favorable. If not, it is the last outcome."""
 
     @classmethod
-    def of(cls, outcomes: tuple[Any, ...], favorable: Any) -> "Task":
+    def of(cls, outcomes: tuple[Label, ...], favorable: object) -> "Task":
         choices = outcomes or DIRECTIONS
         if favorable is None or len(choices) == 1:
             return cls(outcomes, len(choices) - 1, favorable is not None)
@@ -176,17 +176,21 @@ class Task:
         return not self.outcomes
 
     @property
-    def favorable(self) -> Any:
+    def favorable(self) -> Label | None:
         """The user's `favorable` as the model spells it, or None."""
         return (self.outcomes or DIRECTIONS)[self.target] if self.named else None
 
 
-def class_names(own: tuple[Any, ...], classes: Sequence[Any] | None) -> tuple[Any, ...]:
-    """The model's `own` labels, or the option `classes` in place of 0, 1, ..."""
-    if classes is None or tuple(classes) == own:
-        return own
-    if isinstance(classes, str) or len(set(classes)) != len(own) or len(classes) != len(own):
-        raise InputError(f"classes={classes!r} must name {len(own)} different outcomes, in order.")
-    if own != tuple(range(len(own))):
-        raise InputError(f"This model names its own outcomes, {listing(own)}. Leave out classes.")
+def class_names(labels: tuple[Label, ...], classes: Sequence[Any] | None) -> tuple[Label, ...]:
+    """The model's own `labels`, or the option `classes` in place of 0, 1, ..."""
+    if classes is None or tuple(classes) == labels:
+        return labels
+    if isinstance(classes, str) or len(set(classes)) != len(labels) or len(classes) != len(labels):
+        raise InputError(
+            f"classes={classes!r} must name {len(labels)} different outcomes, in order."
+        )
+    if labels != tuple(range(len(labels))):
+        raise InputError(
+            f"This model names its own outcomes, {listing(labels)}. Leave out classes."
+        )
     return tuple(classes)

@@ -45,7 +45,7 @@ class Linear:
         with np.errstate(all="ignore"):
             return features.weighted_sum(self.used, self.weights[self.used]) + self.intercept
 
-    def without(self, features: Any, constants: Sequence[float]) -> "Linear":
+    def without(self, features: np.ndarray | list[int], constants: Sequence[float]) -> "Linear":
         """The same sum, with each of these features held at its constant."""
         weights = self.weights.copy()
         weights[features] = 0

@@ -1,6 +1,6 @@
 """A model of which only the predictions are known."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -15,7 +15,7 @@ from proxylens.program.model import Program, Run, Use, class_names, digest_of
 from proxylens.program.rules.rule import MOST_OUTCOMES
 from proxylens.tables import Column, Spellings, is_number
 from proxylens.tables.doubts import MANY_USES
-from proxylens.text import Text, public, say
+from proxylens.text import Label, Text, public, say
 
 _MOST_TEXTS = 100
 """A model that gives more different texts than this is not giving decisions."""
@@ -35,7 +35,7 @@ class Predictor:
     digest: Callable[[], str]
     words: frozenset[str] = frozenset()
     """For a plain function, those in its code. It does not mean to ignore a column that it names."""
-    classes: tuple[Any, ...] = ()
+    classes: tuple[Label, ...] = ()
     """Those that it says it was fitted on."""
     probabilities: Method | None = None
     """Shape (rows, classes)."""
@@ -67,8 +67,8 @@ class Predictions:
         return cls._of_values(distinct.tolist())
 
     @classmethod
-    def _of_values(cls, values: list[Any]) -> "Predictions":
-        ordered = sorted(dict.fromkeys(values), key=lambda one: (isinstance(one, str), one))
+    def _of_values(cls, values: list[Label]) -> "Predictions":
+        ordered = sorted(dict.fromkeys(values), key=lambda value: (isinstance(value, str), value))
         return cls(tuple(ordered[: _MOST_TEXTS + 1]), ordered[-1])
 
     def __add__(self, other: "Predictions") -> "Predictions":
@@ -78,7 +78,7 @@ class Predictions:
 
     @property
     def numeric(self) -> bool:
-        return not any(isinstance(one, str | bool) for one in (*self.values, self.greatest))
+        return not any(isinstance(value, str | bool) for value in (*self.values, self.greatest))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +87,7 @@ class Opaque(Program):
 
     predictor: Predictor
     inputs: tuple[Column, ...]
-    names: tuple[Any, ...] | None = None
+    names: tuple[Hashable, ...] | None = None
     """The user's names for the outcomes 0, 1, ..."""
     regression: bool = False
     """Whether any numbers that it gives are amounts, however few and whatever their range."""
@@ -158,11 +158,11 @@ class Opaque(Program):
         return self.seen
 
     @cached_property
-    def _classes(self) -> tuple[Any, ...]:
+    def _classes(self) -> tuple[Label, ...]:
         """The model's own, if they are what it predicts. With a custom objective, they may not be."""
         classes, seen = self.predictor.classes, self._seen
         known = Spellings(classes)
-        predicted = not seen.classes and all(known.find(one) is not None for one in seen.values)
+        predicted = not seen.classes and all(known.find(value) is not None for value in seen.values)
         return classes if predicted else ()
 
     @cached_property
@@ -181,7 +181,7 @@ class Opaque(Program):
         return "amounts" if many or self.threshold is not None else "decisions"
 
     @cached_property
-    def _own_outcomes(self) -> tuple[Any, ...]:
+    def _own_outcomes(self) -> tuple[Label, ...]:
         """As `outcomes`, before they are given the user's names."""
         if self._meaning == "amounts":
             return () if self.threshold is None else (0, 1)
@@ -193,20 +193,20 @@ class Opaque(Program):
         return self._classes or self._seen.values
 
     @cached_property
-    def outcomes(self) -> tuple[Any, ...]:
+    def outcomes(self) -> tuple[Label, ...]:
         """None at all for a regression."""
         return class_names(self._own_outcomes, self.names)
 
     @property
     def notes(self) -> list[Text]:
+        """How numbers were taken that could also have meant something else."""
         if self._meaning == "amounts" and self.outcomes and len(self._seen.values) <= 2:
-            return [
-                say(
-                    "The model gives only {}, and threshold was compared with "
-                    "these. If they are labels, leave it out, or audit the score that they come from.",
-                    public(listing(self._seen.values)),
-                )
-            ]
+            note = say(
+                "The model gives only {}, and threshold was compared with these. If they are "
+                "labels, leave it out, or audit the score that they come from.",
+                public(listing(self._seen.values)),
+            )
+            return [note]
         if self._meaning != "probabilities" or len(self.outcomes) > 2:
             return []
         cut = say("above 0.5") if self.threshold is None else say("from {:g} up", self.threshold)
@@ -246,7 +246,7 @@ class Opaque(Program):
         codes, values = pd.factorize(self.predictor.predict(frame))
         known, index = Spellings(self._own_outcomes), self._own_outcomes.index
         found = map(known.find, values.tolist())
-        return np.array([-1 if one is None else index(one) for one in found])[codes]
+        return np.array([-1 if match is None else index(match) for match in found])[codes]
 
     def _probabilities(self, frame: pd.DataFrame) -> np.ndarray:
         """Shape (rows, outcomes)."""

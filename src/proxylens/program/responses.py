@@ -141,7 +141,9 @@ def _cuts_inside(program: Scorer | Rule, sample: pd.DataFrame, grids: Grids) -> 
         body, sources, features = program.body, program.inputs.sources, program.inputs.encode(frame)
         if isinstance(body, Ensemble):
             splits = column_nodes(body, sources)
-            parts = [(sources[next(iter(one))], cell_names(body, one, features)) for one in splits]
+            parts = [
+                (sources[next(iter(nodes))], cell_names(body, nodes, features)) for nodes in splits
+            ]
         else:
             parts = [(sources[feature], features.column(feature)) for feature in body.used]
     changes: dict[str, np.ndarray] = {}

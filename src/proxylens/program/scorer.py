@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Generic, Literal, NamedTuple, Protocol, Self, TypeVar
+from typing import Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -21,26 +21,8 @@ from proxylens.tables.doubts import MANY_USES
 Freedom = Literal["free", "averaged", "intercept", "fixed"]
 """What a refit may change, so that the library can still store it: any number; leaves, as means of
 their rows; the intercept alone; or nothing."""
-
-
-class Body(Protocol):
-    """From features to scores: a `Linear`, a `Network` or an `Ensemble`."""
-
-    @property
-    def used(self) -> np.ndarray:
-        """The features that it reads."""
-
-    @property
-    def size(self) -> int:
-        """The number of nodes."""
-
-    @property
-    def score_count(self) -> int: ...
-
-    def shifted(self, shift: np.ndarray) -> Self:
-        """With `shift`, of shape (scores,), added to every row's scores."""
-
-
+Body = Linear | Network | Ensemble
+"""From features to scores. Each has `used`, `size`, `score_count` and `shifted`."""
 BodyT = TypeVar("BodyT", bound=Body, covariant=True)
 
 
@@ -88,10 +70,10 @@ class Scorer(Program, Generic[BodyT]):
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        own, offset = self.inputs.columns, self.inputs.offset
-        if offset is None or any(column.name == offset.column for column in own):
-            return own
-        return (*own, Column(offset.column, "number"))
+        taken, offset = self.inputs.columns, self.inputs.offset
+        if offset is None or any(column.name == offset.column for column in taken):
+            return taken
+        return (*taken, Column(offset.column, "number"))
 
     @property
     def size(self) -> int:
@@ -135,9 +117,7 @@ class Scorer(Program, Generic[BodyT]):
     def with_offset(self, column: str, replaced_base: float) -> Self:
         """The same model, with a column added to its score in place of `replaced_base`."""
         body, head = self.body, self.head
-        one_score = isinstance(head, Quantity) or (
-            isinstance(head, Cutoff) and head.link != "probability"
-        )
+        one_score = isinstance(head, Quantity | Cutoff) and head.link != "probability"
         boosted = isinstance(body, Ensemble) and body.tree_count > 1 and self.freedom == "free"
         if not (one_score and (boosted or isinstance(body, Linear))):
             raise InputError(
@@ -154,7 +134,6 @@ class Scorer(Program, Generic[BodyT]):
         if isinstance(body, Ensemble):
             cells = cells or Cells.of(body, self.inputs.sources, features, frame)
             return self._run_trees(body, frame, features, cells)
-        assert isinstance(body, Linear | Network)
         run = self._run_head(frame, features, body.scores(features))
         if not (isinstance(body, Linear) and isinstance(self.head, Cutoff)):
             return run
@@ -173,10 +152,10 @@ class Scorer(Program, Generic[BodyT]):
         scores = raw if raw.shape[1] == 1 else raw @ self.views
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def _run_head(self, frame: pd.DataFrame, features: Features, own: np.ndarray) -> ScoredRun:
-        """`own` are the body's scores."""
+    def _run_head(self, frame: pd.DataFrame, features: Features, summed: np.ndarray) -> ScoredRun:
+        """`summed` are the body's scores."""
         offset, names = self._offsets(frame), [column.name for column in self.columns]
-        raw = _finite(own, frame, names).reshape(len(frame), -1) + np.reshape(offset, (-1, 1))
+        raw = _finite(summed, frame, names).reshape(len(frame), -1) + np.reshape(offset, (-1, 1))
         decisions, scores = self.head.decide(raw), self.in_views(raw)
         return ScoredRun(frame, self.head.classes, decisions, scores, features, raw, offset, None)
 

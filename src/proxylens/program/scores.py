@@ -3,19 +3,11 @@
 import numpy as np
 from scipy.special import logit
 
-from proxylens.program import (
-    Blend,
-    Choice,
-    Head,
-    Program,
-    Rule,
-    RuleRun,
-    Run,
-    ScoredRun,
-    Scorer,
-    Task,
-)
+from proxylens.program.heads import Blend, Choice, Head
+from proxylens.program.model import Program, Run, Task
 from proxylens.program.rules.nodes import ORDERINGS
+from proxylens.program.rules.rule import Rule, RuleRun
+from proxylens.program.scorer import ScoredRun, Scorer
 
 _SUREST = 0.005
 """A tree can give a probability of 0 or 1, which has no log-odds."""

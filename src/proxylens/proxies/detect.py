@@ -17,7 +17,7 @@ from proxylens.program import Ensemble, Linear, Network, Opaque, Rule
 from proxylens.program.rules.text import name_text
 from proxylens.proxies.findings import clusters
 from proxylens.proxies.judge import Judge, Oracle
-from proxylens.searches.base import Search
+from proxylens.searches.base import PieceSearch
 from proxylens.searches.linear import LinearSearch
 from proxylens.searches.network import NetworkSearch
 from proxylens.searches.opaque import OpaqueSearch
@@ -35,7 +35,7 @@ from proxylens.searches.trees.search import TreeSearch
 from proxylens.searches.wording import cut_short
 from proxylens.text import call
 
-SEARCHES: dict[type, Callable[[SearchContext], Search[Any]]] = {
+SEARCHES: dict[type, Callable[[SearchContext], PieceSearch[Any]]] = {
     Rule: RuleSearch,
     Linear: LinearSearch,
     Network: NetworkSearch,
@@ -49,7 +49,7 @@ _SHOWN_MEMBERS = 8
 @dataclass(frozen=True)
 class Detection:
     context: SearchContext
-    search: Search[Any]
+    search: PieceSearch[Any]
     """For a pair of attributes, whose pieces are not searched, that of the first attribute."""
     judge: Judge
     candidates: list[AnyCandidate]
@@ -130,7 +130,7 @@ def _clear_idle_sums(context: SearchContext, judge: Judge, candidates: list[AnyC
 
 
 def _joints(
-    search: Search[Any], judge: Judge, candidates: list[AnyCandidate]
+    search: PieceSearch[Any], judge: Judge, candidates: list[AnyCandidate]
 ) -> list[AnyCandidate]:
     context = search.context
     members = [
@@ -149,7 +149,7 @@ def _joints(
     return joints
 
 
-def _joint(search: Search[Any], members: list[AnyCandidate]) -> AnyCandidate:
+def _joint(search: PieceSearch[Any], members: list[AnyCandidate]) -> AnyCandidate:
     members = sorted(members, key=lambda member: -member.piece.association.strength)
     pieces = [member.piece for member in members]
     shown = cut_short([piece.expression for piece in pieces], _SHOWN_MEMBERS)

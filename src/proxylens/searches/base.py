@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import blake2b
-from typing import Any, Generic
+from typing import Generic
 
 import numpy as np
 
@@ -29,7 +29,7 @@ from proxylens.searches.wording import SCORE, number_text, outcome_text
 from proxylens.text import Expression, choice, infix
 
 
-class Search(ABC, Generic[Site]):
+class PieceSearch(ABC, Generic[Site]):
     """Lists and measures the candidates of one program for one attribute."""
 
     reader: Reader
@@ -66,7 +66,8 @@ class Search(ABC, Generic[Site]):
         counts = context.totals.decided[:-1].T
         if shuffled:
             counts = Values.of(self.reader.decisions, number=False).counter(shuffled).counts
-        alone = [Tally(np.array([counts.sum(axis=0) - one, one]), False, True) for one in counts]
+        sizes = counts.sum(axis=0)
+        alone = [Tally(np.array([sizes - given, given]), False, True) for given in counts]
         if len(outcomes) == 2 == len(counts):
             return alone[1]
         number = not any(isinstance(outcome, str) for outcome in outcomes)
@@ -75,7 +76,7 @@ class Search(ABC, Generic[Site]):
         return replace(best, nmi=context.associate(tallies[0])[0].nmi)
 
 
-class ScoreSearch(Search[Site]):
+class ScoreSearch(PieceSearch[Site]):
     """The search of a fitted model."""
 
     reader: ScoreReader
@@ -88,8 +89,8 @@ class ScoreSearch(Search[Site]):
         found, offset = self._inside(), self.reader.program.inputs.offset
         if offset is None or not self.criteria.beyond_syntax:
             return found
-        column: Candidate[Any] = raw_column(self.reader, offset.column, 1)
-        others = [one for one in found if one.piece.id != column.piece.id]
+        column = raw_column(self.reader, offset.column, 1)
+        others = [other for other in found if other.piece.id != column.piece.id]
         self.coverage.record("columns", "full", "measured", len(others) + 1 - len(found))
         return [*others, column]
 
@@ -113,6 +114,5 @@ class ScoreSearch(Search[Site]):
         if not isinstance(head, Cutoff):
             return Expression("decision" if head.classes else "output")
         low, high = map(outcome_text, head.classes)
-        return choice(
-            high, infix(">=" if head.inclusive else ">", SCORE, number_text(head.score)), low
-        )
+        cut = infix(">=" if head.inclusive else ">", SCORE, number_text(head.score))
+        return choice(high, cut, low)

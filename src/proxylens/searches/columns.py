@@ -137,9 +137,9 @@ def _raw_effects(reader: Reader, name: str, values: pd.Series, share: float) -> 
     count = round(share * min(max(_EFFECT_PAIRS // len(values), 20), 500))
     random = np.random.default_rng(reader.context.brief.seed)
     rows = random.permutation(reader.rows.even_rows)[:count]
-    own, donors = reader.run.frame[name], values.index.to_numpy()
+    column, donors = reader.run.frame[name], values.index.to_numpy()
     # A stream's examples are other rows than its sample.
-    if donors.max() < len(own) and own.iloc[donors].set_axis(donors).equals(values):
+    if donors.max() < len(column) and column.iloc[donors].set_axis(donors).equals(values):
         swap = reader.swaps.of([name])
     else:
         swap, donors = reader.swaps.of([name], values.to_frame(name)), np.arange(len(values))

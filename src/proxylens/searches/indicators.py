@@ -52,16 +52,14 @@ def indicators_among(
     for i, (usual, on, association) in enumerate(_in_best_view(reader, levels, counts)):
         if strays[i]:
             continue
+        feature = int(levels.features[i])
         if not len(examples[i]):
-            found[int(levels.features[i])] = Indicator(
-                number_text(0), None, association, measured[i]
-            )
+            found[feature] = Indicator(number_text(0), None, association, measured[i])
         elif usual != on:
             holds = position[examples[i]]
             text, opposite = _condition(describer, holds[holds >= 0], on > usual)
             term = multiple(abs(on - usual) * (-1 if opposite else 1), bracketed(text))
-            indicator = Indicator(term, text, flipped(association, opposite), measured[i])
-            found[int(levels.features[i])] = indicator
+            found[feature] = Indicator(term, text, flipped(association, opposite), measured[i])
     return found
 
 
@@ -96,19 +94,18 @@ def _in_best_view(
         values = values[..., None]
     else:
         values = values @ reader.program.views
-        for own in values.transpose(1, 0, 2):
-            own[:] = np.round(own, 12 - int(np.log10(np.abs(own).max() or 1)))
+        for term in values.transpose(1, 0, 2):
+            term[:] = np.round(term, 12 - int(np.log10(np.abs(term).max() or 1)))
     # All views in which the term rises have the same tally, and so have those in which it falls.
     signs = np.sign(values[1] - values[0]).tolist()
-    choices = [{sign: own.index(sign) for sign in own} for own in signs]
+    choices = [{sign: line.index(sign) for sign in line} for line in signs]
     sides = np.stack([context.attribute.sizes - counts, counts], axis=1)[..., :-1]
-    tallies = (
-        _tally(own, sign) for own, views in zip(sides, choices, strict=True) for sign in views
-    )
+    terms = zip(sides, choices, strict=True)
+    tallies = (_tally(side, sign) for side, views in terms for sign in views)
     associations, found = iter(context.associate(*tallies)), []
     for i, views in enumerate(choices):
         each = [(view, next(associations)) for view in views.values()]
-        view, association = max(each, key=lambda one: context.criteria.level(one[1]))
+        view, association = max(each, key=lambda pair: context.criteria.level(pair[1]))
         found.append((float(values[0, i, view]), float(values[1, i, view]), association))
     return found
 
@@ -127,13 +124,13 @@ def _count(reader: ScoreReader, levels: _Levels) -> list[np.ndarray]:
     """
     found, count = reader.run.features.unusual(levels.features, levels.usual), len(levels.on)
     rows, values = map(np.concatenate, zip(*found, strict=True))
-    owner = np.repeat(np.arange(count), [len(own) for own, _ in found])
+    owner = np.repeat(np.arange(count), [len(on) for on, _ in found])
     weights = reader.program.body.weights[levels.features].reshape(count, -1)
     steps, population = (levels.on - levels.usual)[:, None] * weights, reader.population
 
     def in_own_rows(sign: int) -> np.ndarray:
         moves = _moves(reader, rows, sign * steps[owner])
-        return np.array([population.sum_by_code(one, owner, count, rows).T for one in moves])
+        return np.array([population.sum_by_code(move, owner, count, rows).T for move in moves])
 
     return [
         population.crosstab(owner, count, rows),

@@ -14,6 +14,7 @@ from proxylens.measures.reader import ScoreReader
 from proxylens.measures.terms import term_influence
 from proxylens.program import Linear, ScoredRun, Scorer
 from proxylens.program.rules.text import name_text
+from proxylens.results.audit import Kind
 from proxylens.searches.base import ScoreSearch
 from proxylens.searches.columns import describer_of, raw_column
 from proxylens.searches.indicators import Indicator, indicators_among
@@ -21,7 +22,6 @@ from proxylens.searches.pieces import (
     HIGH,
     Candidate,
     Counted,
-    Kind,
     Piece,
     columns_of,
     counted_piece,
@@ -82,20 +82,18 @@ class LinearSearch(ScoreSearch[Summed]):
         self.reader = reader = LinearReader(context)
         self._weights, self._sources = reader.program.body.weights, reader.program.inputs.sources
         self._mixed = columns_of(sources for sources in reader.by_sources if len(sources) > 1)
-        self._describers = {
-            s[0]: describer_of(reader, s[0]) for s in reader.by_sources if len(s) == 1
-        }
+        alone = [sources[0] for sources in reader.by_sources if len(sources) == 1]
+        self._describers = {name: describer_of(reader, name) for name in alone}
 
     def _inside(self) -> list[Candidate[Summed]]:
+        """Each term, the sums of terms, the decision and the columns."""
         context, reader, with_columns = self.context, self.reader, self.criteria.beyond_syntax
         used = [feature for part in reader.parts for feature in part.tolist()]
         several = [part for part in reader.parts if len(part) > 1]
-        known = {
-            f: one for own in context.each(self._indicators, several) for f, one in own.items()
-        }
+        known = dict(context.gathered(self._indicators, several))
         sites = [np.array([feature]) for feature in used if feature not in known] + several
         singles = [*known.values(), *context.each(self._single, sites, "Measuring terms")]
-        by_site = {tuple(one.located.tolist()): one for one in singles}
+        by_site = {tuple(single.located.tolist()): single for single in singles}
         terms = [by_site[feature,] for feature in used]
         self.coverage.record("terms", "full", "measured", len(terms))
         parts = [by_site[tuple(part)] for part in reader.parts]
@@ -106,7 +104,7 @@ class LinearSearch(ScoreSearch[Summed]):
         def column(name: str) -> Candidate[Summed]:
             if name not in self._mixed:
                 return self._column(name, alone[name,])
-            return raw_column(reader, name, 1 + sum(name in self._sources[one] for one in used))
+            return raw_column(reader, name, 1 + sum(name in self._sources[i] for i in used))
 
         found = terms + context.together(
             lambda: self._sums(parts),
@@ -114,26 +112,11 @@ class LinearSearch(ScoreSearch[Summed]):
             lambda: context.each(column, names, "Measuring columns"),
         )
         # Any other sum of one column's terms is that column.
-        return found + [
-            part
-            for part in parts
-            if part.piece.kind == "sum"
-            and (not with_columns or part.piece.columns[0] in self._mixed)
-        ]
+        plain = set(names) - set(self._mixed)
+        sums = [part for part in parts if part.piece.kind == "sum"]
+        return found + [part for part in sums if part.piece.columns[0] not in plain]
 
-    def _candidate(
-        self,
-        kind: Kind,
-        expression: Expression,
-        features: Summed,
-        values: Values,
-        meaning: object = None,
-    ) -> Candidate[Summed]:
-        columns = columns_of({self._sources[feature] for feature in features.tolist()})
-        piece = piece_of(values, kind, expression, columns, len(features), meaning)
-        return Candidate(piece, term_influence(values), features)
-
-    def _indicators(self, part: Summed) -> dict[int, Candidate[Summed]]:
+    def _indicators(self, part: Summed) -> list[tuple[int, Candidate[Summed]]]:
         """As `_single`, for each of one column's features that has only two values."""
         sources = self._sources[part[0]]
 
@@ -146,26 +129,27 @@ class LinearSearch(ScoreSearch[Summed]):
             return Candidate(piece, term.influence, site)
 
         found = indicators_among(self.reader, part, self._describers[sources[0]])
-        return {feature: candidate(feature, term) for feature, term in found.items()}
+        return [(feature, candidate(feature, term)) for feature, term in found.items()]
 
     def _single(self, features: Summed) -> Candidate[Summed]:
         """Terms that all come from the same source columns."""
         values, sources = Values.of(self.reader.values, features), self._sources[features[0]]
         kind: Kind = "term" if len(features) == 1 else "sum"
-        if len(sources) != 1:
+        columns, condition, opposite = columns_of([sources]), None, False
+        if len(sources) == 1:
+            describer = self._describers[sources[0]]
+            text, condition, opposite = describer.function(values.as_number().examples)
+            only_term = len(self.reader.by_sources[sources]) == 1
+            plain = values.examples.ndim == 1 and (condition or only_term)
+        else:
             weight = max(np.ravel(self._weights[features[0]]), key=abs)
-            text = multiple(weight, feature_text(features[0], sources))
-            return self._candidate(kind, text, features, values)
-        describer = self._describers[sources[0]]
-        text, condition, opposite = describer.function(values.as_number().examples)
-        only_term = len(self.reader.by_sources[sources]) == 1
-        plain = values.examples.ndim == 1 and (condition or only_term)
+            text, plain = multiple(weight, feature_text(features[0], sources)), True
         meaning = text if plain else (text, features.tolist())
-        candidate = self._candidate(kind, text, features, values, meaning)
+        piece = piece_of(values, kind, text, columns, len(features), meaning)
         if condition:
-            association = flipped(candidate.piece.association, opposite)
-            candidate.piece = replace(candidate.piece, association=association, marker=condition)
-        return candidate
+            association = flipped(piece.association, opposite)
+            piece = replace(piece, association=association, marker=condition)
+        return Candidate(piece, term_influence(values), features)
 
     def _column(self, name: str, part: Candidate[Summed]) -> Candidate[Summed]:
         features, describer = part.located, self._describers[name]
@@ -179,6 +163,7 @@ class LinearSearch(ScoreSearch[Summed]):
         return Candidate(piece, part.influence, places=len(features))
 
     def _sums(self, parts: list[Candidate[Summed]]) -> list[Candidate[Summed]]:
+        """The sums of two or more of `parts`, which are the candidates of `LinearReader.parts`."""
         reader = self.reader
         associated = [self.criteria.associated(part.piece.association) for part in parts]
         texts = [

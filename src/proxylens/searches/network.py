@@ -49,12 +49,12 @@ class NetworkReader(ScoreReader):
         """These units together."""
         layers, first = self._network.layers, min(unit.layer for unit in swapped)
         units = [[n for at, n in swapped if at == layer] for layer in range(len(self._hidden))]
-        own = np.hstack([hidden[:, at] for hidden, at in zip(self._hidden, units, strict=True)])
+        held = np.hstack([hidden[:, at] for hidden, at in zip(self._hidden, units, strict=True)])
         ends = np.cumsum(list(map(len, units)))
 
         def decide(rows: np.ndarray, lent: np.ndarray) -> np.ndarray:
             given = np.split(lent, ends, axis=1)
-            change = given[first] - own[rows, : ends[first]]
+            change = given[first] - held[rows, : ends[first]]
             sums = self._sums[first][rows] + change @ layers[first + 1].weights[units[first]]
             for layer in range(first + 1, len(self._hidden)):
                 values = ACTIVATIONS[self._network.activation](sums)
@@ -63,12 +63,11 @@ class NetworkReader(ScoreReader):
             return self.program.head.decide(sums)
 
         def in_chunks(rows: np.ndarray, lent: np.ndarray) -> np.ndarray:
-            parts = 1 + len(rows) * max(one.shape[1] for one in self._sums[first:]) // _CHUNK_VALUES
-            return np.concatenate(
-                list(map(decide, np.array_split(rows, parts), np.array_split(lent, parts)))
-            )
+            parts = 1 + len(rows) * max(s.shape[1] for s in self._sums[first:]) // _CHUNK_VALUES
+            chunks = np.array_split(rows, parts), np.array_split(lent, parts)
+            return np.concatenate(list(map(decide, *chunks)))
 
-        return Swap.of(own, in_chunks)
+        return Swap.of(held, in_chunks)
 
 
 class NetworkSearch(ScoreSearch[HiddenUnit]):
@@ -81,6 +80,7 @@ class NetworkSearch(ScoreSearch[HiddenUnit]):
         self._names = columns_of(sources[feature] for feature in self._network.used)
 
     def _inside(self) -> list[Candidate[HiddenUnit]]:
+        """The hidden units, the whole score, the columns and the decision."""
         context, names = self.context, self._names if self.criteria.beyond_syntax else ()
         decision = self.score_decision(self._names, self._network.layers[0].weights)
 
@@ -95,17 +95,16 @@ class NetworkSearch(ScoreSearch[HiddenUnit]):
         found = context.together(
             self._hidden_units, score, lambda: context.each(column, names, "Measuring columns")
         )
-        self.coverage.record(
-            "sums of a network's inputs or units",
-            "partial",
-            "only those that a unit or the output computes",
-        )
+        how = "only those that a unit or the output computes"
+        self.coverage.record("sums of a network's inputs or units", "partial", how)
         self.coverage.record("columns", "full", "measured", len(names))
         return [*found, decision]
 
     def _hidden_units(self) -> list[Candidate[HiddenUnit]]:
         live = enumerate(self._network.live())
-        units = [HiddenUnit(layer, number) for layer, own in live for number in own.tolist()]
+        units = [
+            HiddenUnit(layer, number) for layer, numbers in live for number in numbers.tolist()
+        ]
         found = self.context.gathered(self._hidden_unit, units, "Measuring hidden units")
         self.coverage.record("hidden units", "full", "measured", len(found), kind="term")
         left_out = len(units) - len(found)

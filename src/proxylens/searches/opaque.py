@@ -1,12 +1,13 @@
 """The candidates of a model that only predicts: its columns and its decision."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from proxylens.errors import InputError
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
 from proxylens.measures.reader import Reader
-from proxylens.searches.base import Search
+from proxylens.searches.base import PieceSearch
 from proxylens.searches.columns import Effort, raw_column
 from proxylens.searches.pieces import Candidate
 from proxylens.text import Expression
@@ -15,7 +16,7 @@ _USUAL = Effort(unassociated_pairs=10_000)
 _SLOW = Effort(pairs=30_000, unassociated_pairs=4_000, effect_share=0.1)
 
 
-class OpaqueSearch(Search[None]):
+class OpaqueSearch(PieceSearch[None]):
     def __init__(self, context: SearchContext) -> None:
         super().__init__(context)
         if not self.criteria.beyond_syntax:
@@ -30,14 +31,11 @@ class OpaqueSearch(Search[None]):
         names = program.used_columns(self.reader.run)
         effort = _SLOW if program.slow else _USUAL
 
-        def column(name: str) -> Candidate[None]:
-            return raw_column(self.reader, name, 1, effort=effort)
-
-        found = context.each(column, names, "Measuring columns")
+        column = partial(raw_column, self.reader, size=1, effort=effort)
+        found: list[Candidate[None]] = context.each(column, names, "Measuring columns")
         self.coverage.record("columns", "full", "measured", len(names))
-        self.coverage.record(
-            "pieces inside the model", "partial", "not searched; only its columns were"
-        )
+        how = "not searched; only its columns were"
+        self.coverage.record("pieces inside the model", "partial", how)
         if program.slow:
             how = "from fewer rows, since the model is slow to run"
             self.coverage.record("effects of each column's values", "partial", how, len(names))

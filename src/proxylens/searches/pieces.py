@@ -97,7 +97,7 @@ class Counted(NamedTuple):
         """Many at once take little longer than one."""
         associations = context.associate(*(tally for tally, _ in tallies))
         each = zip(associations, tallies, strict=True)
-        return [cls(one, tally.tops is None, counter) for one, (tally, counter) in each]
+        return [cls(found, tally.tops is None, counter) for found, (tally, counter) in each]
 
 
 def measured_together(
@@ -114,8 +114,8 @@ def measured_together(
         return (values.tally(), values.counter), influence_of(values)
 
     found = context.each(measure, items, task)
-    counted = Counted.of(context, [one for one, _ in found])
-    return [(one, influence) for one, (_, influence) in zip(counted, found, strict=True)]
+    counted = Counted.of(context, [tallied for tallied, _ in found])
+    return list(zip(counted, [influence for _, influence in found], strict=True))
 
 
 def piece_of(

@@ -26,7 +26,7 @@ from proxylens.program.rules.nodes import (
     walk,
 )
 from proxylens.program.rules.text import rule_text
-from proxylens.searches.base import Search
+from proxylens.searches.base import PieceSearch
 from proxylens.searches.columns import cell_column, describer_of, raw_column
 from proxylens.searches.pieces import EVERYWHERE, Candidate, Kind, Piece, identify, piece_of
 from proxylens.searches.subsets import (
@@ -50,11 +50,6 @@ _LISTED_PLACES = 4
 _KINDS: dict[str, Kind] = {"if": "branch", "+": "sum"}
 
 
-def decision_root(rule: Rule) -> Node:
-    """The rule with its threshold, if it has one, written in."""
-    return rule.root if rule.threshold is None else Node(">=", (rule.root, const(rule.threshold)))
-
-
 class RuleReader(Reader):
     program: Rule
     run: RuleRun
@@ -62,9 +57,10 @@ class RuleReader(Reader):
     def __init__(self, context: SearchContext, edited: OpenRule | None = None) -> None:
         """With `edited`, that is read in place of the context's own rule."""
         super().__init__(context)
-        self.rule = edited or OpenRule(
-            decision_root(self.program), self.run.evaluator, self.run.levels
-        )
+        root, threshold = self.program.root, self.program.threshold
+        if threshold is not None:
+            root = Node(">=", (root, const(threshold)))
+        self.rule = edited or OpenRule(root, self.run.evaluator, self.run.levels)
 
     def _values(self, node: Node, run: RuleRun) -> np.ndarray:
         return self.rule.values(node) if run is self.run else run.evaluator.values(node)
@@ -81,7 +77,7 @@ class RuleReader(Reader):
             return rule.decisions(rule.filler(holes, rows)(*self._given(holes, lent)))
 
         return Swap(
-            lambda rows: np.transpose([one[rows] for one in values]),
+            lambda rows: np.transpose([piece[rows] for piece in values]),
             decide,
             lambda: rule.patterns(list(nodes.values())),
             rule.reaching([hole.place for hole in holes]),
@@ -101,9 +97,9 @@ class RuleReader(Reader):
         rows = self.rows.even_rows
         fill = self.rule.filler(holes, rows[:: 1 + len(rows) * len(lent) // _EFFECT_PAIRS])
         given = zip(*self._given(holes, lent), strict=True)
-        return np.array([np.nan_to_num(fill(*one) * 1.0).mean() for one in given])
+        return np.array([np.nan_to_num(fill(*values) * 1.0).mean() for values in given])
 
-    def count_reaching(self, holes: Sequence[Hole]) -> np.ndarray:
+    def count_reach(self, holes: Sequence[Hole]) -> np.ndarray:
         """As `changes_by_group`, if every row that comes to any of the holes were changed."""
         rows = self.rule.reaching([hole.place for hole in holes])
         return self.changes_by_group(np.ones(len(rows)), np.ones(len(rows)), rows)
@@ -151,41 +147,14 @@ class RuleReader(Reader):
         spans = [(first, running[low] - unsure), (last, running[-1] - running[low] + unsure)]
         for odd, count in zip(donors.points[~finite], donors.at[~finite], strict=True):
             spans.append((rule.decisions(fill(np.full(len(rows), odd))), count))
-        changed, gained = np.sum(
-            [np.array(self.compare(rows, new)) * n for new, n in spans], axis=0
-        )
+        moves = [np.array(self.compare(rows, new)) * count for new, count in spans]
+        changed, gained = np.sum(moves, axis=0)
         step = np.abs(np.subtract(*(self.compare(rows, new)[0] * 1.0 for new in (first, last))))
-        return (
-            self.changes_by_group(changed, gained, rows, unsure * step)
-            / self.context.attribute.total
-        )
+        sums = self.changes_by_group(changed, gained, rows, unsure * step)
+        return sums / self.context.attribute.total
 
 
-class _RulePlaces(Places[Holes]):
-    what = "subsets of places"
-    influential_already = "the piece is influential already"
-    ruled_out = "too few rows reach them"
-
-    def __init__(self, reader: RuleReader, piece: Piece, holes: list[Hole]) -> None:
-        self._reader, self._piece, self._holes = reader, piece, holes
-
-    def bound(self) -> Influence:
-        context = self._reader.context
-        return context.influence(
-            context.total(RuleReader.count_reaching, self._reader, self._holes)
-        )
-
-    def strongest(self) -> Subset:
-        return strongest_subset(self._reader, len(self._holes), partial(_at_subsets, self._holes))
-
-    def at(self, subset: Subset) -> Candidate[Holes]:
-        count, listed = len(self._holes), ", ".join(str(i + 1) for i in subset)
-        where = EVERYWHERE if len(subset) == count else f"place {listed} of {count}"
-        site = tuple(self._holes[i] for i in subset)
-        return Candidate(self._piece, self._reader.influence(site), site, len(subset), where)
-
-
-class RuleSearch(Search[Holes]):
+class RuleSearch(PieceSearch[Holes]):
     reader: RuleReader
 
     def __init__(self, context: SearchContext) -> None:
@@ -195,6 +164,7 @@ class RuleSearch(Search[Holes]):
         self.text = partial(rule_text, known={})
 
     def candidates(self) -> list[Candidate[Holes]]:
+        """The decision, every distinct piece of the rule, and the columns."""
         context = self.context
         sums = [(p, node) for p, node in walk(self.root) if node.op in ASSOCIATIVE and node.columns]
         holes, grouping_rivals = self._holes(sums)
@@ -241,10 +211,8 @@ class RuleSearch(Search[Holes]):
     def _piece(self, hole: Hole) -> Piece:
         node = hole.node
         kind = "sum" if hole.args else "guard" if node.is_condition else _KINDS.get(node.op, "term")
-        columns = tuple(sorted(node.columns))
-        return piece_of(
-            self.reader.values(node), kind, self.text(node), columns, node.size, node.key
-        )
+        values, columns = self.reader.values(node), tuple(sorted(node.columns))
+        return piece_of(values, kind, self.text(node), columns, node.size, node.key)
 
     def _groupings(self, node: Node) -> list[tuple[Subset, float]]:
         """The sets of a sum's arguments to try, each with its number of rivals."""
@@ -256,8 +224,8 @@ class RuleSearch(Search[Holes]):
         terms = list(grouped.values())
         values = [self.reader.values(Node(node.op, tuple(node.args[i] for i in t))) for t in terms]
         # Only a search among many terms asks which of them are associated.
-        tallies = context.each(lambda one: one.tally(), values) if len(terms) > EVERY_SUBSET else []
-        associated = [self.criteria.associated(one) for one in context.associate(*tallies)]
+        tallies = context.each(Values.tally, values) if len(terms) > EVERY_SUBSET else []
+        associated = [self.criteria.associated(found) for found in context.associate(*tallies)]
         what = "sums of terms" if node.op == "+" else f"parts of an `{node.op}`"
         subsets: list[Subset] = [(i,) for i in range(len(terms))]
         subsets += term_subsets(self.reader, values, associated, what)
@@ -269,14 +237,27 @@ class RuleSearch(Search[Holes]):
         ]
 
     def _at_places(self, piece: Piece, holes: list[Hole]) -> list[Candidate[Holes]]:
-        context, count, places = self.context, len(holes), _RulePlaces(self.reader, piece, holes)
+        """A piece at all its places, at each alone, and at the subsets of them that matter."""
+        context, reader, count = self.context, self.reader, len(holes)
+
+        def at(subset: Subset) -> Candidate[Holes]:
+            site, listed = tuple(holes[i] for i in subset), ", ".join(str(i + 1) for i in subset)
+            where = EVERYWHERE if len(subset) == count else f"place {listed} of {count}"
+            return Candidate(piece, reader.influence(site), site, len(subset), where)
+
+        places = Places(
+            what="subsets of places",
+            influential_already="the piece is influential already",
+            ruled_out="too few rows reach them",
+            bound=lambda: context.influence(context.total(RuleReader.count_reach, reader, holes)),
+            strongest=partial(strongest_subset, reader, count, partial(_at_subsets, holes)),
+            at=at,
+        )
         if count <= _LISTED_PLACES:
             if count > 2:
                 self.coverage.record(places.what, "full", "every subset")
-            return context.each(places.at, list(all_subsets(count)))[::-1]
-        whole, *singles = context.each(
-            places.at, [tuple(range(count)), *((i,) for i in range(count))]
-        )
+            return context.each(at, list(all_subsets(count)))[::-1]
+        whole, *singles = context.each(at, [tuple(range(count)), *((i,) for i in range(count))])
         return [whole, *singles, *places.influential_subset(context, whole, singles)]
 
     def uses(self, name: str) -> list[Hole]:
@@ -291,6 +272,7 @@ class RuleSearch(Search[Holes]):
         return outermost([Hole(place, node) for place, node in found.items()])
 
     def _column(self, name: str) -> Candidate[Holes]:
+        """A column as the cells that its uses make, or as it stands if those are too many."""
         context, reader, holes = self.context, self.reader, self.uses(name)
         measured = reader.influence(holes)
         size = 1 + sum(hole.node.size for hole in holes)
@@ -314,13 +296,15 @@ class RuleSearch(Search[Holes]):
         return Candidate(piece, measured, places=len(holes))
 
     def joint(self, members: Sequence[Candidate[Holes]]) -> Influence:
-        return self.reader.influence(outermost([hole for one in members for hole in one.located]))
+        return self.reader.influence(
+            outermost([hole for member in members for hole in member.located])
+        )
 
 
 def _at_subsets(
     holes: list[Hole], reader: RuleReader, subsets: Sequence[Subset]
 ) -> list[Influence]:
-    return reader.context.each(lambda one: reader.influence([holes[i] for i in one]), subsets)
+    return reader.context.each(lambda subset: reader.influence([holes[i] for i in subset]), subsets)
 
 
 def _parts(node: Node) -> tuple[str, ...]:

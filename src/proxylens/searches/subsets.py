@@ -1,11 +1,10 @@
 """Subsets of a sum's terms or of a piece's places, and the search for an influential one."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import combinations
-from typing import Any, Generic
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
@@ -107,23 +106,17 @@ def _most_correlated(covariance: np.ndarray, pull: np.ndarray) -> Iterator[Subse
             yield tuple(np.flatnonzero(members).tolist())
 
 
-class Places(ABC, Generic[Site]):
-    """The places of one piece. Subclasses give the measures, and their words in the coverage."""
+class Places(NamedTuple, Generic[Site]):
+    """The places of one piece: their words in the coverage, and their measures."""
 
     what: str
     influential_already: str
     ruled_out: str
-
-    @abstractmethod
-    def bound(self) -> Influence:
-        """At least the influence of any subset."""
-
-    @abstractmethod
-    def strongest(self) -> Subset | None:
-        """The most influential subset that can be found."""
-
-    @abstractmethod
-    def at(self, subset: Subset) -> Candidate[Site]: ...
+    bound: Callable[[], Influence]
+    """At least the influence of any subset."""
+    strongest: Callable[[], Subset | None]
+    """The most influential subset that can be found."""
+    at: Callable[[Subset], Candidate[Site]]
 
     def influential_subset(
         self, context: SearchContext, whole: Candidate[Site], singles: Sequence[Candidate[Site]]
@@ -133,7 +126,7 @@ class Places(ABC, Generic[Site]):
         `whole` is the piece at all its places. It is marked as open if the search settles nothing.
         """
         criteria, record = context.criteria, partial(context.coverage.record, self.what)
-        if any(criteria.influential(one.influence) for one in (whole, *singles)):
+        if any(criteria.influential(tried.influence) for tried in (whole, *singles)):
             record("bound", self.influential_already)
         elif not criteria.associated(whole.piece.association):
             record("bound", UNASSOCIATED)
@@ -164,7 +157,7 @@ def strongest_subset(reader: Reader, count: int, measure: Measure, at_once: bool
 
 def _figures(reader: Reader, measure: Measure, subsets: Sequence[Subset]) -> list[float]:
     larger = reader.context.criteria.larger
-    return [float(larger(one.overall, one.in_group)) for one in measure(reader, subsets)]
+    return [float(larger(found.overall, found.in_group)) for found in measure(reader, subsets)]
 
 
 def _climbed(reader: Reader, count: int, measure: Measure, ahead: int) -> Subset:
@@ -185,7 +178,7 @@ def _climb(
     for _ in range(4):
         before, known = best, dict[Subset, float]()
         for place in range(count):
-            steps = [tuple(sorted({*chosen} ^ {one})) for one in range(place, count)[:ahead]]
+            steps = [tuple(sorted({*chosen} ^ {step})) for step in range(place, count)[:ahead]]
             if steps[0] and steps[0] not in known:
                 wanted = [step for step in steps if step]
                 known = dict(zip(wanted, figures(wanted), strict=True))

@@ -194,9 +194,8 @@ class Describer:
         filled = (x[0] + (at[self._missing] - y[0]) / slope).tolist()
         if not filled:
             return multiple(slope, self.name)
-        return multiple(
-            slope, bracketed(choice(number_text(filled[0]), self._is_missing, self.name))
-        )
+        completed = choice(number_text(filled[0]), self._is_missing, self.name)
+        return multiple(slope, bracketed(completed))
 
 
 class CellDescriber:
@@ -214,11 +213,8 @@ class CellDescriber:
             np.fmax.at(high, codes, x)
             order = np.argsort(low)[: np.count_nonzero(~np.isnan(low))]
             if (high[order[:-1]] < low[order[1:]]).all():
-                self._order, self._low, self._high = (
-                    order,
-                    low[order].tolist(),
-                    high[order].tolist(),
-                )
+                self._order = order
+                self._low, self._high = low[order].tolist(), high[order].tolist()
                 self._missing = codes[np.isnan(x)][:1].tolist()
                 self._rising = bool((order == np.arange(len(order))).all())
 
@@ -232,12 +228,8 @@ class CellDescriber:
 
     def guard(self, toggles: list[int], cells: int, threshold: float) -> tuple[Expression, bool]:
         """As `condition`, and quick for the usual guard, which is one cut of a number."""
-        if (
-            self._order is not None
-            and self._rising
-            and len(toggles) == 1
-            and toggles[0] < len(self._low)
-        ):
+        rising = self._order is not None and self._rising
+        if rising and len(toggles) == 1 and toggles[0] < len(self._low):
             cut = between(self._high[toggles[0] - 1], self._low[toggles[0]], threshold)
             return self._describer.ranges(False, [cut], [c >= toggles[0] for c in self._missing])
         return self.condition(np.searchsorted(toggles, np.arange(cells), side="right") % 2 == 1)

@@ -2,10 +2,10 @@
 
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -22,10 +22,12 @@ from proxylens.tables.parquet import File, ParquetFiles
 from proxylens.text import Text
 from proxylens.threads import ordered_map, single_threaded
 
+R = TypeVar("R")
 MAX_ROWS = 2_000_000_000
 """Counts of pairs of rows must fit a machine word."""
 ROW_NUMBER = "\x00row"
 """The title under which a sample keeps the numbers of its rows."""
+Types = Mapping[str, np.dtype | pd.api.extensions.ExtensionDtype]
 _SALT = 0x70726F78796C656E
 
 
@@ -42,7 +44,7 @@ class Block:
     """The number of its first row in the whole table."""
     origins: tuple[tuple[str, int], ...]
     """In words, where each run of its rows is from; and how many rows that is."""
-    types: Mapping[str, Any] = field(default_factory=dict)
+    types: Types = field(default_factory=dict)
     """The type that each column has in the table as a whole, where that is known."""
 
     def table(self, columns: Sequence[Column]) -> Table:
@@ -82,17 +84,17 @@ def origin_text(source: str, start: int) -> str:
     return f"{source}, counting from its row {start + 1:,}" if start else source
 
 
-def _same_type(own: Any, whole: Any) -> bool:
+def _same_type(here: Any, whole: Any) -> bool:
     # Categorical types compare as equal whatever the order of their categories, which fixes the codes.
     coded = isinstance(whole, pd.CategoricalDtype)
-    return own == whole and (not coded or own.categories.equals(whole.categories))
+    return here == whole and (not coded or here.categories.equals(whole.categories))
 
 
-Work = Callable[..., Any]
+Work = Callable[..., object]
 """Takes a block, and gives something that `counts.add` can add up."""
 
 
-def on_block(work: Work, block: Block, *arguments: Any) -> Any:
+def on_block(work: Callable[..., R], block: Block, *arguments: object) -> R:
     """Do `work` on one thread. Bad input is reported with the file that holds it."""
     try:
         with single_threaded():
@@ -106,8 +108,8 @@ def on_block(work: Work, block: Block, *arguments: Any) -> Any:
 
 
 def _on_table(
-    block: Block, columns: Sequence[Column], work: Callable[..., Any], *arguments: Any
-) -> Any:
+    block: Block, columns: Sequence[Column], work: Callable[..., R], *arguments: object
+) -> R:
     return work(block.table(columns), *arguments)
 
 
@@ -116,15 +118,15 @@ class Stream(ABC):
 
     header: list[str]
     notes: tuple[Text, ...] = ()
-    types: Mapping[str, Any] = {}
 
     def __init__(self, block_rows: int) -> None:
         self.block_rows = block_rows
+        self.types: Types = {}
         self._passes = itertools.count(1)
 
     @abstractmethod
     def _total(
-        self, work: Work, titles: list[str], arguments: tuple[Any, ...], task: str
+        self, work: Work, titles: list[str], arguments: tuple[object, ...], task: str
     ) -> Any: ...
 
     @property
@@ -139,40 +141,28 @@ class Stream(ABC):
     def _task(self) -> str:
         return f"Reading the data, pass {next(self._passes)}"
 
-    def total(self, work: Work, columns: Sequence[Column], *arguments: Any) -> Any:
+    def total(self, work: Work, columns: Sequence[Column], *arguments: object) -> Any:
         """One pass: the sum of `work(block, *arguments)` over all blocks, with these columns."""
         result = self._total(work, self.titles(columns), arguments, self._task())
         if result is None:
             raise InputError("The data has no rows.")
         return result
 
-    def of_tables(
-        self, columns: Sequence[Column], work: Callable[..., Any], *arguments: Any
-    ) -> Any:
+    def of_tables(self, columns: Sequence[Column], work: Work, *arguments: object) -> Any:
         """As `total`, for work that takes each block as a `Table`."""
         return self.total(_on_table, columns, columns, work, *arguments)
 
-    def keep(self, work: Work, columns: Sequence[Column], *arguments: Any) -> Any:
+    def keep(self, work: Work, columns: Sequence[Column], *arguments: object) -> Any:
         """As `total`, but the result stays where the rows are. It can be an argument of later work."""
         return self.total(work, columns, *arguments)
 
-    def share(self, value: Any) -> Any:
+    def share(self, value: object) -> object:
         """A large argument of many passes, in the form in which it is best handed to them."""
         return value
 
-    def call(self, work: Callable[..., Any], *arguments: Any) -> Any:
+    def call(self, work: Callable[..., R], *arguments: object) -> R:
         """`work(*arguments)`, done where the rows are."""
         return work(*arguments)
-
-
-def in_threads(
-    work: Work, blocks: Iterable[Block], arguments: tuple[Any, ...], task: str, count: int
-) -> Any:
-    """Add up the work on `count` blocks. Only one more than there are threads is held at a time."""
-    results = ordered_map(
-        lambda block: on_block(work, block, *arguments), iter(blocks), task, count=count, quiet=True
-    )
-    return added_up(results)
 
 
 class _Span(NamedTuple):
@@ -189,7 +179,7 @@ class Portion:
     rows: int
     schema: pa.Schema
     block_rows: int
-    types: Mapping[str, Any]
+    types: Types
 
     @property
     def count(self) -> int:
@@ -241,10 +231,17 @@ class ParquetStream(Stream):
             first += rows
         return portions
 
-    def _total(self, work: Work, titles: list[str], arguments: tuple[Any, ...], task: str) -> Any:
+    def _total(
+        self, work: Work, titles: list[str], arguments: tuple[object, ...], task: str
+    ) -> Any:
         portions = self.portions(titles)
         blocks = (block for portion in portions for block in portion.blocks())
-        return in_threads(work, blocks, arguments, task, sum(one.count for one in portions))
+        count = sum(portion.count for portion in portions)
+        # Only one more block than there are threads is held at a time.
+        results = ordered_map(
+            lambda block: on_block(work, block, *arguments), blocks, task, count=count, quiet=True
+        )
+        return added_up(results)
 
     @cached_property
     def record(self) -> DataRecord:

@@ -4,7 +4,7 @@ import pickle
 import queue
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from hashlib import sha256
@@ -16,6 +16,8 @@ import dask
 import distributed
 import numpy as np
 import pandas as pd
+from dask.delayed import Delayed
+from distributed import Future
 
 from proxylens.errors import InputError, quote
 from proxylens.progress import say, track
@@ -23,7 +25,10 @@ from proxylens.results.record import DataRecord
 from proxylens.streams.blocks import (
     Block,
     ParquetStream,
+    Portion,
+    R,
     Stream,
+    Types,
     Work,
     check_rows,
     on_block,
@@ -38,7 +43,7 @@ _CHECK_SECONDS = 0.5
 
 
 @contextmanager
-def connected(scheduler: Any) -> Iterator[distributed.Client | None]:
+def connected(scheduler: object) -> Iterator[distributed.Client | None]:
     """The client for an address; else the one that was given, or the current one, if any."""
     if not isinstance(scheduler, str):
         try:
@@ -59,12 +64,12 @@ def connected(scheduler: Any) -> Iterator[distributed.Client | None]:
         yield client
 
 
-def _as_completed(client: distributed.Client, futures: Sequence[Any]) -> Iterator[Any]:
+def _as_completed(client: distributed.Client, futures: Sequence[Future]) -> Iterator[Future]:
     """Each future as it ends. Dask's own way would wait for ever on a cluster with no workers.
 
     Workers are looked for only once there is work, since an adaptive cluster starts none before.
     """
-    ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
     for future in futures:
         future.add_done_callback(ended.put)
     left = len(futures)
@@ -91,24 +96,24 @@ def _require_worker(client: distributed.Client) -> None:
         raise InputError(f"{fault} Start one: dask worker {address}") from error
 
 
-def _unpacked(packed: bytes, sender: str) -> Any:
-    if (own := version("proxylens")) != sender:
+def _unpacked(packed: bytes, sender: str) -> object:
+    if (here := version("proxylens")) != sender:
         raise InputError(
-            f"A worker has proxylens {own}, and this machine {sender}. Install one version."
+            f"A worker has proxylens {here}, and this machine {sender}. Install one version."
         )
     return pickle.loads(packed)
 
 
-def _on_portion(portion: Any, work: Work, *arguments: Any) -> Any:
+def _on_portion(portion: "Portion | _Partition", work: Work, *arguments: object) -> object:
     return added_up(on_block(work, block, *arguments) for block in portion.blocks())
 
 
-def _on_one_thread(work: Callable[..., Any], *arguments: Any) -> Any:
+def _on_one_thread(work: Callable[..., R], *arguments: object) -> R:
     with single_threaded():
         return work(*arguments)
 
 
-def _finished(result: Any) -> None:
+def _finished(result: object) -> None:
     """Stands for a task in the progress bar, without holding on to its result."""
 
 
@@ -118,24 +123,24 @@ class _DaskStream(Stream):
         self._client = client
 
     @abstractmethod
-    def _portions(self, titles: list[str]) -> list[Any]:
+    def _portions(self, titles: list[str]) -> list[Delayed]:
         """Delayed things that have `blocks()`."""
 
-    def share(self, value: Any) -> Any:
+    def share(self, value: object) -> Any:
         # As part of the graph, and not scattered, it outlives any worker.
         if dask.is_dask_collection(value):
             return value
         return dask.delayed(_unpacked)(cloudpickle.dumps(value), version("proxylens"))
 
     def _graph(
-        self, work: Work, titles: list[str], arguments: tuple[Any, ...]
-    ) -> tuple[Any, list[Any]]:
-        shared = [self.share(one) for one in (work, *arguments)]
-        leaves = [dask.delayed(_on_portion)(one, *shared) for one in self._portions(titles)]
+        self, work: Work, titles: list[str], arguments: tuple[object, ...]
+    ) -> tuple[Delayed, list[Delayed]]:
+        shared = [self.share(part) for part in (work, *arguments)]
+        leaves = [dask.delayed(_on_portion)(rows, *shared) for rows in self._portions(titles)]
         total = added_up(leaves, dask.delayed(add))
         return dask.delayed(add)(total, None), [dask.delayed(_finished)(leaf) for leaf in leaves]
 
-    def _computed(self, result: Any, steps: Sequence[Any] = (), task: str = "") -> Any:
+    def _computed(self, result: Delayed, steps: Sequence[Delayed] = (), task: str = "") -> Any:
         """`result`, after each of `steps`."""
         if self._client is None:
             return result.compute(scheduler="threads")
@@ -145,21 +150,24 @@ class _DaskStream(Stream):
                 mark.result()
             return next(_as_completed(self._client, [future])).result()
 
-    def _total(self, work: Work, titles: list[str], arguments: tuple[Any, ...], task: str) -> Any:
+    def _total(
+        self, work: Work, titles: list[str], arguments: tuple[object, ...], task: str
+    ) -> Any:
         return self._computed(*self._graph(work, titles, arguments), task)
 
-    def keep(self, work: Work, columns: Sequence[Column], *arguments: Any) -> Any:
+    def keep(self, work: Work, columns: Sequence[Column], *arguments: object) -> Any:
         if self._client is None:
             return self.total(work, columns, *arguments)
         with _cluster_faults():
             return self._client.persist(self._graph(work, self.titles(columns), arguments)[0])
 
-    def call(self, work: Callable[..., Any], *arguments: Any) -> Any:
+    def call(self, work: Callable[..., R], *arguments: object) -> R:
         return self._computed(dask.delayed(_on_one_thread)(*map(self.share, (work, *arguments))))
 
 
 @contextmanager
 def _cluster_faults() -> Iterator[None]:
+    """Turns a lost worker or scheduler into an error which says that there is no verdict."""
     try:
         with warnings.catch_warnings():
             # The graph holds the model, on purpose.
@@ -187,7 +195,7 @@ class ParquetOnCluster(_DaskStream):
         self._local = local
         self.header, self.notes = local.header, local.notes
 
-    def _portions(self, titles: list[str]) -> list[Any]:
+    def _portions(self, titles: list[str]) -> list[Delayed]:
         self._local.types = self.types
         return list(map(self.share, self._local.portions(titles)))
 
@@ -203,7 +211,7 @@ class _Partition:
     first: int
     expected: int
     block_rows: int
-    types: Mapping[str, Any]
+    types: Types
 
     def blocks(self) -> Iterator[Block]:
         if len(self.frame) != self.expected:
@@ -229,10 +237,10 @@ class DaskFrame(_DaskStream):
         super().__init__(block_rows, client)
         self._frame = frame
         self.header = [str(title) for title in frame.columns]
-        self._parts: list[Any] = []
+        self._parts: list[Delayed] = []
         self._sizes: list[int] = []
 
-    def _portions(self, titles: list[str]) -> list[Any]:
+    def _portions(self, titles: list[str]) -> list[Delayed]:
         if not self._parts:
             # Dask cuts a table otherwise for other columns. The first pass reads all that any needs.
             labels = [self._frame.columns[self.header.index(title)] for title in titles]
@@ -245,15 +253,13 @@ class DaskFrame(_DaskStream):
             for i, part in enumerate(self._parts)
         ]
 
-    def _measure(self, parts: list[Any], titles: list[str]) -> None:
+    def _measure(self, parts: list[Delayed], titles: list[str]) -> None:
         measures = [dask.delayed(_size_and_hash)(part) for part in parts]
         try:
             found = self._computed(dask.delayed(list)(measures), measures, self._task())
         except InputError:
             raise
-        except (
-            Exception
-        ) as error:  # The graph that makes the table is the user's, and can fail in any way.
+        except Exception as error:  # The user's own graph makes the table, and can fail in any way.
             raise InputError(f"The Dask DataFrame cannot be computed: {error}") from error
         self._sizes = [size for size, _ in found]
         check_rows(sum(self._sizes))

@@ -3,23 +3,25 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from pandas.api.types import union_categoricals
 
 from proxylens.errors import InputError, quote
-from proxylens.tables import is_number, numbers
+from proxylens.tables import Table, is_number, numbers
 from proxylens.tables.codes import representatives, value_codes
 
+T = TypeVar("T")
 EXACT_NUMBERS = 10_000
 """A number with more values than this is summarised by quantiles."""
 MOST_CATEGORIES = 250_000
 _QUANTILES = 4_000
 Total = Callable[..., Any]
 """`total(work, *arguments)` adds up `work(table, *arguments)` over the blocks of a table."""
-Read = Callable[[Any], tuple[np.ndarray, np.ndarray | None]]
+Read = Callable[[Table], tuple[np.ndarray, np.ndarray | None]]
 """From a block to finite numbers, and their weights if they have any."""
 
 
@@ -37,15 +39,17 @@ def add(left: Any, right: Any) -> Any:
     return pd.concat([left, right]) if isinstance(left, pd.DataFrame) else left + right
 
 
-def added_up(results: Iterable[Any], combine: Callable[[Any, Any], Any] = add) -> Any:
+def added_up(results: Iterable[T], combine: Callable[[T, T], T] = add) -> T | None:
     """Add results in order, as a balanced tree, so that a summary is condensed only a few times."""
-    waiting: list[tuple[int, Any]] = []
+    waiting: list[tuple[int, T]] = []
     for result in results:
         level = 0
         while waiting and waiting[-1][0] == level:
             level, result = level + 1, combine(waiting.pop()[1], result)
         waiting.append((level, result))
-    total = waiting.pop()[1] if waiting else None
+    if not waiting:
+        return None
+    total = waiting.pop()[1]
     while waiting:
         total = combine(waiting.pop()[1], total)
     return total
@@ -83,14 +87,16 @@ class ValueCounts:
 
     @classmethod
     def of(
-        cls, values: Any, condense: bool = False, weights: np.ndarray | None = None
+        cls,
+        values: pd.Series | np.ndarray,
+        condense: bool = False,
+        weights: np.ndarray | None = None,
     ) -> "ValueCounts":
         values = pd.Series(values, copy=False)
         if weights is None and isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiu":
             found, counts = np.unique(values.to_numpy(), return_counts=True)
-            return cls(
-                pd.Series(found, name=values.name, copy=False), counts, condense
-            )._condensed()
+            distinct = pd.Series(found, name=values.name, copy=False)
+            return cls(distinct, counts, condense)._condensed()
         codes, count = value_codes(values)
         rows, counts = representatives(codes, count), np.bincount(codes, weights).astype(np.int64)
         distinct = values.iloc[rows]
@@ -108,14 +114,13 @@ class ValueCounts:
         finite_ends = np.searchsorted(x, -np.inf, "right"), np.searchsorted(x, np.inf) - 1
         kept = np.union1d(cut_points(self.counts, np.isnan(x[-1]), _QUANTILES), finite_ends)
         counts = np.add.reduceat(self.counts, np.append(0, kept[:-1] + 1))
-        return ValueCounts(
-            self.values.iloc[kept].reset_index(drop=True), counts, True, complete=False
-        )
+        quantiles = self.values.iloc[kept].reset_index(drop=True)
+        return ValueCounts(quantiles, counts, True, complete=False)
 
     def __add__(self, other: "ValueCounts") -> "ValueCounts":
         pair = [self.values, other.values]
-        coded = all(isinstance(one.dtype, pd.CategoricalDtype) for one in pair)
-        if coded and pair[0].dtype != pair[1].dtype and not any(one.isna().all() for one in pair):
+        coded = all(isinstance(part.dtype, pd.CategoricalDtype) for part in pair)
+        if coded and pair[0].dtype != pair[1].dtype and not any(part.isna().all() for part in pair):
             values = pd.Series(union_categoricals(pair, ignore_order=True), name=pair[0].name)
         else:
             values = pd.concat(_blanks_retyped(*pair), ignore_index=True)
@@ -132,8 +137,8 @@ class ValueCounts:
 def _blanks_retyped(left: pd.Series, right: pd.Series) -> list[pd.Series]:
     """The type of a block in which a column is all blank says nothing about the column."""
     return [
-        other[:0].reindex(one.index) if one.isna().all() and other.dtype != bool else one
-        for one, other in ((left, right), (right, left))
+        other[:0].reindex(part.index) if part.isna().all() and other.dtype != bool else part
+        for part, other in ((left, right), (right, left))
     ]
 
 
@@ -153,7 +158,7 @@ class Extremes:
     table: pd.DataFrame
 
     @classmethod
-    def of(cls, keys: np.ndarray, low: Any, high: Any = None) -> "Extremes":
+    def of(cls, keys: np.ndarray, low: ArrayLike, high: ArrayLike | None = None) -> "Extremes":
         both = pd.DataFrame({"low": low, "high": low if high is None else high})
         return cls(both.groupby(pd.Index(keys), sort=False).agg({"low": "min", "high": "max"}))
 
@@ -185,12 +190,14 @@ def at_ranks(total: Total, read: Read, ranks: np.ndarray) -> np.ndarray:
         points = np.union1d(points, total(_find_points, read, points, gaps).values)
 
 
-def _find_points(block: Any, read: Read, points: np.ndarray | None, gaps: Any) -> ValueCounts:
+def _find_points(
+    block: Table, read: Read, points: np.ndarray | None, gaps: np.ndarray
+) -> ValueCounts:
     values = read(block)[0]
     within = values if points is None else values[np.isin(entries_among(points, values), gaps)]
     return ValueCounts.of(within, condense=True)
 
 
-def _weigh(block: Any, read: Read, points: np.ndarray) -> np.ndarray:
+def _weigh(block: Table, read: Read, points: np.ndarray) -> np.ndarray:
     values, weights = read(block)
     return np.bincount(entries_among(points, values), weights, 2 * len(points))[:-1]

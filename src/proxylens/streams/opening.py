@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from proxylens.errors import InputError, check_count
 from proxylens.options import StreamOptions
@@ -17,7 +17,7 @@ from proxylens.tables.sources import is_dask_frame
 
 
 @contextmanager
-def opened(data: Any, scheduler: Any, block_rows: int) -> Iterator[Stream | None]:
+def opened(data: object, scheduler: object, block_rows: int) -> Iterator[Stream | None]:
     """The stream of `data`, or None if it is to be held in memory."""
     check_count("block_rows", block_rows)
     files = ParquetFiles(data) if is_parquet(data) else None
@@ -55,7 +55,7 @@ class OpenRows(NamedTuple):
 
 @contextmanager
 def open_rows(
-    data: Any, columns: list[Column], encoding: str, options: StreamOptions
+    data: object, columns: list[Column], encoding: str, options: StreamOptions
 ) -> Iterator[OpenRows]:
     """These columns of `data`. A table in memory is counted as one block."""
     with opened(data, options.scheduler, options.block_rows) as stream:

@@ -28,10 +28,10 @@ class Passes:
         """`answer` makes one pass, and gives a result for each question."""
         self._answer = answer
         self._root: greenlet | None = None
-        self._ready: deque[tuple[greenlet, tuple[Any, ...]]] = deque()
-        self._waiting: deque[tuple[greenlet, Any, int]] = deque()
+        self._ready: deque[tuple[greenlet, tuple[object, ...]]] = deque()
+        self._waiting: deque[tuple[greenlet, object, int]] = deque()
 
-    def ask(self, question: Any, size: int = 0) -> Any:
+    def ask(self, question: object, size: int = 0) -> Any:
         """`size` is about how many numbers the question or its result has, if they are many."""
         if self._root is None:
             return self._answer([question])[0]
@@ -39,6 +39,7 @@ class Passes:
         return self._root.switch()
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """The work on each item, in a greenlet of its own. The outermost call drives the passes."""
         results: list[Any] = list(items)
         caller, outermost, left = getcurrent(), self._root is None, len(results)
         if not results:

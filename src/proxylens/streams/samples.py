@@ -7,7 +7,7 @@ pieces of a model are called. No measure is taken from it.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ class Survey(NamedTuple):
     """The data's own names for the numbers of which the specimen has only quantiles."""
 
 
-def _count_values(block: Block, columns: Sequence[Column]) -> tuple[Any, ...]:
+def _count_values(block: Block, columns: Sequence[Column]) -> tuple[object, ...]:
     table = block.table(columns)
     counts: dict[str, ValueCounts] = {}
     kinds: dict[str, dict[str, str]] = {}
@@ -53,22 +53,24 @@ def survey(stream: Stream, columns: Sequence[Column], load: Callable[..., Table]
                 f"Column {quote(title)} holds text in {where['text']}, but numbers in "
                 f"{where['numbers']}. Give it one type."
             )
-    rows = max(_FEWEST_ROWS, *(len(one.values) for one in counts.values()))
+    rows = max(_FEWEST_ROWS, *(len(found.values) for found in counts.values()))
     random, stored, weights = np.random.default_rng(0), {}, {}
-    for title, one in counts.items():
-        known = len(one.values)
+    for title, found in counts.items():
+        known = len(found.values)
         # In a fixed order, so that the specimen does not depend on how the rows were cut into blocks.
-        order = np.argsort(pd.util.hash_pandas_object(one.values, index=False).to_numpy())
-        drawn = random.choice(order, rows - known, p=one.counts[order] / one.counts.sum())
+        order = np.argsort(pd.util.hash_pandas_object(found.values, index=False).to_numpy())
+        drawn = random.choice(order, rows - known, p=found.counts[order] / found.counts.sum())
         mixed = random.permutation(rows)
-        stored[title] = one.values.iloc[np.append(order, drawn)[mixed]].reset_index(drop=True)
-        weights[title] = np.append(one.counts[order], np.zeros(rows - known, np.int64))[mixed]
+        stored[title] = found.values.iloc[np.append(order, drawn)[mixed]].reset_index(drop=True)
+        weights[title] = np.append(found.counts[order], np.zeros(rows - known, np.int64))[mixed]
     numeric = stream.titles([column for column in columns if column.kind == "number"])
-    stream.types = {title: one.dtype for title, one in stored.items() if title not in numeric}
+    stream.types = {title: kept.dtype for title, kept in stored.items() if title not in numeric}
     table = load(pd.DataFrame(stored), weights=weights)
     notes = (*stream.notes, *table.notes, *missing_notes(blanked, table.matched))
     specimen = replace(table, header=tuple(stream.header), notes=notes)
-    return Survey(specimen, frozenset(title for title, one in counts.items() if not one.complete))
+    return Survey(
+        specimen, frozenset(title for title, found in counts.items() if not found.complete)
+    )
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """Numbering the distinct values of a column."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -30,7 +28,7 @@ def distinct(values: pd.Series) -> pd.Series:
 def positions(values: pd.Series, known: pd.Series) -> np.ndarray:
     """Where each value is in `known`. The last place stands for all others."""
 
-    def keys(series: pd.Series) -> list[Any]:
+    def keys(series: pd.Series) -> list[object]:
         return [
             type(v) if gap else v for v, gap in zip(series.tolist(), series.isna(), strict=True)
         ]
@@ -38,7 +36,6 @@ def positions(values: pd.Series, known: pd.Series) -> np.ndarray:
     place = {key: i for i, key in enumerate(keys(known))}
     gap = next(iter(np.flatnonzero(known.isna())), len(known) - 1)
     codes, count = value_codes(values)
-    own = keys(values.iloc[representatives(codes, count)])
-    return np.array([place.get(k, gap if isinstance(k, type) else len(known) - 1) for k in own])[
-        codes
-    ]
+    found = keys(values.iloc[representatives(codes, count)])
+    last = len(known) - 1
+    return np.array([place.get(k, gap if isinstance(k, type) else last) for k in found])[codes]

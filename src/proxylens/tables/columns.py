@@ -39,7 +39,7 @@ class Column:
     """Further spellings of a missing number, such as "n.d." or "-999"."""
 
 
-def with_missing(columns: Iterable[Column], missing: Any) -> list[Column]:
+def with_missing(columns: Iterable[Column], missing: object) -> list[Column]:
     """The same columns, with the user's option `missing`: nothing, one spelling or several."""
     spellings = listed_text(missing)
     return [

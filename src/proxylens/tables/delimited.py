@@ -44,11 +44,8 @@ def read_delimited(path: Path, names: Sequence[str], encoding: str) -> Raw:
                 f"A quote that opens at {where(row)} takes in the next {breaks:,} lines, which look "
                 f"like rows of their own. {_QUOTE_ADVICE} If they are one value, save as .xlsx."
             )
-        notes.append(
-            say(
-                "A value in quotes at {} takes in the next line. Is that a row?", public(where(row))
-            )
-        )
+        line = public(where(row))
+        notes.append(say("A value in quotes at {} takes in the next line. Is that a row?", line))
     return replace(raw, separator=separator, notes=tuple(notes))
 
 
@@ -151,4 +148,4 @@ def _values_like_rows(columns: list[pa.ChunkedArray], separator: str) -> Iterato
             if ends and all(line.count(separator) >= last for line in middle if line.strip()):
                 found.append((int(row), 1 + sum(bool(line.strip()) for line in middle)))
         if found:
-            yield max(found, key=lambda one: one[1])
+            yield max(found, key=lambda pair: pair[1])

@@ -29,7 +29,7 @@ _MUCH = 0.2
 MANY_USES = 5
 """A column that trees test at this many places is no minor one. A weight counts as this many."""
 
-Counts = Mapping[Any, int]
+Counts = Mapping[object, int]
 """The rows that hold each of some values, most first."""
 
 
@@ -52,10 +52,10 @@ class Size(NamedTuple):
 class Known:
     """What a model knows of one column."""
 
-    levels: Sequence[Any] = ()
+    levels: Sequence[object] = ()
     closed: bool = False
     """Whether it knows no other values. A rule names only those that it tests."""
-    find: Callable[[Any], Any] | None = None
+    find: Callable[[Any], object] | None = None
     """Gives the level that a value stands for, or None. The default is `Spellings.find`."""
     dummies: bool = False
     """Whether each level is an input of its own. One value may then have been left without."""
@@ -95,22 +95,21 @@ def checked(table: Table, known: Mapping[str, Known]) -> Table:
 
 
 def _of_column(table: Table, name: str, known: Known) -> Iterator[Remark]:
+    """The remarks on one column: its blanks, its categories and the size of its numbers."""
     filled = table.frame[name].notna().to_numpy()
     weights = table.weights.get(table.matched[name], np.broadcast_to(1, len(filled)))
     rows, blank = int(weights.sum()), int(weights[~filled].sum())
     if blank == rows:
         return  # Whether that matters depends on the model's response.
     if blank >= _MOSTLY_BLANK * rows:
-        yield Remark(
-            name,
-            say(
-                "Column {} is blank in {:,} of {:,} rows, so what it does to the "
-                "rest could go unseen. Fill it in, or run this on the rows that have it.",
-                column_name(name),
-                blank,
-                rows,
-            ),
+        text = say(
+            "Column {} is blank in {:,} of {:,} rows, so what it does to the "
+            "rest could go unseen. Fill it in, or run this on the rows that have it.",
+            column_name(name),
+            blank,
+            rows,
         )
+        yield Remark(name, text)
     if known.levels:
         yield from _of_levels(name, known, table.as_stored(name)[filled], weights[filled])
     if known.size and is_number(table.frame[name]):
@@ -141,7 +140,7 @@ def _of_levels(name: str, known: Known, values: pd.Series, weights: np.ndarray) 
         yield _of_unseen(name, known, absent, others, filled)
 
 
-def _is_respelt(value: Any, level: Any) -> bool:
+def _is_respelt(value: object, level: object) -> bool:
     """Another type is no other spelling, and nor are the underscores that exporters make of signs."""
     if not (isinstance(value, str) and isinstance(level, str)) or is_numeral(value):
         return False
@@ -158,11 +157,11 @@ def _is_common(rows: int, filled: int) -> bool:
 
 
 def _without_reference(
-    levels: Sequence[str], absent: int, others: Counts, values: pd.Series
+    levels: Sequence[object], absent: int, others: Counts, values: pd.Series
 ) -> Counts:
     """`others`, less the first of a column's values, to which `drop_first` gives no dummy."""
 
-    def order(value: Any) -> tuple[float, str]:
+    def order(value: object) -> tuple[float, str]:
         text = as_text(value)
         return (float(text), "") if re.fullmatch(r"-?\d+(\.\d+)?", text) else (np.inf, text)
 
@@ -170,7 +169,9 @@ def _without_reference(
     if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.categories[0] in others:
         first = values.cat.categories[0]
     # Where a level of a few has no rows, the value that sorts first may be that level renamed.
-    renamed = absent and (4 * absent >= len(levels) or any(resemble(first, one) for one in levels))
+    renamed = absent and (
+        4 * absent >= len(levels) or any(resemble(first, word) for word in levels)
+    )
     return {value: rows for value, rows in others.items() if renamed or value != first}
 
 
@@ -197,7 +198,7 @@ def _of_unseen(name: str, known: Known, absent: int, unseen: Counts, filled: int
 
 
 def _of_tested(
-    name: str, tested: Sequence[Any], absent: int, others: Counts, filled: int
+    name: str, tested: Sequence[object], absent: int, others: Counts, filled: int
 ) -> Iterator[Remark]:
     """A doubt that a rule's words miss rows which they are meant for."""
     alike = {
@@ -205,38 +206,31 @@ def _of_tested(
         for value, rows in others.items()
         if 200 * rows >= filled and any(resemble(value, level) for level in tested)
     }
+    column = column_name(name)
     if absent == len(tested):
-        yield Remark(
-            name,
-            say(
-                "The model looks in {} for values which no row has. Spell them as it does.",
-                column_name(name),
-            ),
+        text = say(
+            "The model looks in {} for values which no row has. Spell them as it does.", column
         )
     elif _is_common(sum(alike.values()), filled):
-        yield Remark(
-            name,
-            say(
-                "Column {} has {} in "
-                "{:,} rows, which may be another spelling of a value that a rule "
-                "tests. The rule does not match those rows.",
-                column_name(name),
-                common_listing(list(alike), alike.values(), 5),
-                sum(alike.values()),
-            ),
+        text = say(
+            "Column {} has {} in {:,} rows, which may be another spelling of a value that a rule "
+            "tests. The rule does not match those rows.",
+            column,
+            common_listing(list(alike), alike.values(), 5),
+            sum(alike.values()),
         )
     elif 3 * absent >= len(tested) and max(others.values(), default=0) >= _MUCH * filled:
-        yield Remark(
-            name,
-            say(
-                "No row has {:,} of the {:,} values that the model tests in {}. "
-                "They may be spelt otherwise: it has {}.",
-                absent,
-                len(tested),
-                column_name(name),
-                common_listing(list(others), others.values(), 3),
-            ),
+        text = say(
+            "No row has {:,} of the {:,} values that the model tests in {}. "
+            "They may be spelt otherwise: it has {}.",
+            absent,
+            len(tested),
+            column,
+            common_listing(list(others), others.values(), 3),
         )
+    else:
+        return
+    yield Remark(name, text)
 
 
 def _of_size(name: str, size: Size, values: np.ndarray, weights: np.ndarray) -> Iterator[Remark]:
@@ -249,36 +243,30 @@ def _of_size(name: str, size: Size, values: np.ndarray, weights: np.ndarray) -> 
     now = values.max() if size.is_greatest else np.sqrt(np.average(values**2, weights=weights))
     larger = size.value > 0 and far >= max(0.03 * weights.sum(), FEWEST_ROWS)
     if larger or 30 * now < size.value:
-        yield Remark(
-            name,
-            say(
-                "Column {} has far {} numbers than the model "
-                "was fitted on. Give it in the units of training, and name any code for a missing "
-                "value with --missing.",
-                column_name(name),
-                say("larger") if larger else say("smaller"),
-            ),
+        text = say(
+            "Column {} has far {} numbers than the model "
+            "was fitted on. Give it in the units of training, and name any code for a missing "
+            "value with --missing.",
+            column_name(name),
+            say("larger") if larger else say("smaller"),
         )
+        yield Remark(name, text)
 
 
 def of_response(response: Response, values: pd.Series, all_places: int) -> Iterator[Remark]:
     """A column that is blank, in other units or in other codes tells few rows apart for the model."""
     name, uses = response.column, say("The model uses {}", column_name(response.column))
     if factor := response.factor:
-        change = (
-            say("multiplied by {:,g}", factor)
-            if factor > 1
-            else say("divided by {:,g}", 1 / factor)
+        change = say("multiplied by {:,g}", factor)
+        if factor <= 1:
+            change = say("divided by {:,g}", 1 / factor)
+        text = say(
+            "{}, whose numbers would suit it far better if they were {}. They may be in "
+            "other units than in training.",
+            uses,
+            change,
         )
-        yield Remark(
-            name,
-            say(
-                "{}, whose numbers would suit it far better if they were {}. They may be in "
-                "other units than in training.",
-                uses,
-                change,
-            ),
-        )
+        yield Remark(name, text)
     elif response.varies:
         if response.faint:
             # A weak column and a strong one in smaller units look the same, so this is no doubt.
@@ -292,13 +280,14 @@ def of_response(response: Response, values: pd.Series, all_places: int) -> Itera
     elif values.nunique(dropna=False) == 1:
         yield Remark(name, say("{}, which has one value in every row.", uses), is_doubt=False)
     else:
+        text = say(
+            "{}, but treats all of this data's values of it alike. They may be coded, typed or "
+            "scaled otherwise than in training.",
+            uses,
+        )
         yield Remark(
             name,
-            say(
-                "{}, but treats all of this data's values of it alike. They may be coded, typed or "
-                "scaled otherwise than in training.",
-                uses,
-            ),
+            text,
             is_doubt=response.places > 0 and response.places >= min(MANY_USES, all_places / 20),
         )
 
@@ -323,16 +312,14 @@ def of_spellings(name: str, attribute: str, counts: Mapping[Any, np.ndarray]) ->
         beyond_chance = spellings - expected > 3 * np.sqrt(expected) + 3
         excess += ((spellings - expected) * beyond_chance).sum(axis=0)
     if (excess >= np.maximum(_COMMON * sizes, FEWEST_ROWS)).any():
-        yield Remark(
-            name,
-            say(
-                "The groups of {} spell the same values of {} differently. All were "
-                "matched to the model's spelling. Unless the deployment does that too, it treats those "
-                "groups differently. Give the column as the model is given it.",
-                public(attribute),
-                column_name(name),
-            ),
+        text = say(
+            "The groups of {} spell the same values of {} differently. All were "
+            "matched to the model's spelling. Unless the deployment does that too, it treats those "
+            "groups differently. Give the column as the model is given it.",
+            public(attribute),
+            column_name(name),
         )
+        yield Remark(name, text)
 
 
 def dummies_note(name: str, inputs: int, blank_as_none: bool) -> Text:

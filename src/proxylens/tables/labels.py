@@ -12,7 +12,7 @@ from proxylens.errors import CHANGED, InputError, listing, quote
 from proxylens.privacy import FEWEST_ROWS
 from proxylens.tables.numerals import BLANKS
 from proxylens.tables.spellings import Spellings, as_text, fold_text, listed_text
-from proxylens.text import Text, column_name, joined, public, say
+from proxylens.text import Label, Text, column_name, joined, public, say
 from proxylens.words import plural
 
 _WITHHELD = (
@@ -56,12 +56,12 @@ OPPOSITES = (
 _COMMONPLACE = re.compile("|".join([r"\d|true|false", *(f"{a}|{b}" for a, b in OPPOSITES)]))
 
 
-def may_name(value: Any, rows: float) -> bool:
+def may_name(value: object, rows: float) -> bool:
     """A single digit, or a word such as "yes", is nobody's own, however few rows hold it."""
     return rows >= FEWEST_ROWS or _COMMONPLACE.fullmatch(fold_text(as_text(value))) is not None
 
 
-def common_listing(values: Sequence[Any], counts: Any, most: int = 12) -> Text:
+def common_listing(values: Sequence[object], counts: Iterable[float], most: int = 12) -> Text:
     """As `listing`, but values that few rows hold are only counted: `"a", "b" and 3 rare values`."""
     named = [value for value, rows in zip(values, counts, strict=False) if may_name(value, rows)]
     shown = [public(quote(value)) for value in named[:most]]
@@ -73,7 +73,7 @@ def common_listing(values: Sequence[Any], counts: Any, most: int = 12) -> Text:
 
 
 def unknown_among(
-    values: Sequence[Any], unknown: Any, beside: Sequence[Any] | None = None
+    values: Sequence[object], unknown: object, beside: Sequence[object] | None = None
 ) -> list[Any]:
     """Those `values` that mean "no group". `unknown` is the option.
 
@@ -92,7 +92,7 @@ def unknown_among(
     return absent + [code for code in codes if beside and _stands_apart(code, beside)]
 
 
-def _stands_apart(code: Any, beside: Sequence[Any]) -> bool:
+def _stands_apart(code: object, beside: Sequence[object]) -> bool:
     """Whether it is far above all the numbers `beside` it, or the only negative one."""
     number, keys = _key(_plain(code)), {_key(_plain(value)) for value in beside}
     others = [key for key in keys if not isinstance(key, str)]
@@ -102,16 +102,14 @@ def _stands_apart(code: Any, beside: Sequence[Any]) -> bool:
     return all(other >= 0 for other in others) and (number <= -99 or keys not in ({0}, {1}))
 
 
-def _spaced(value: Any) -> Any:
-    return (
-        fold_text(value.replace("_", " ").replace("\u2019", "'"))
-        if isinstance(value, str)
-        else value
-    )
+def _spaced(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return fold_text(value.replace("_", " ").replace("\u2019", "'"))
 
 
 def unknown_notes(
-    name: str, values: Sequence[Any], unknown: Any, beside: Sequence[Any] | None = None
+    name: str, values: Sequence[object], unknown: object, beside: Sequence[object] | None = None
 ) -> list[Text]:
     """What was made of a column's `values` that could mean "no group". Asks where it cannot tell."""
     absent, usual = unknown_among(values, unknown, beside), unknown_among(values, None, beside)
@@ -127,21 +125,11 @@ def unknown_notes(
     # These labels spell a usual word or code, or one that the option gives, so they are nobody's own.
     notes = []
     if absent:
-        notes.append(
-            say(
-                "In {}, {} counted as no group. The option unknown says which labels do.",
-                column_name(name),
-                public(listing(absent)),
-            )
-        )
+        counted = say("In {}, {} counted as no group.", column_name(name), public(listing(absent)))
+        notes.append(say("{} The option unknown says which labels do.", counted))
     if listed_text(unknown) and (kept := [value for value in usual if value not in absent]):
-        notes.append(
-            say(
-                "In {}, {} counted as a group: unknown omits it.",
-                column_name(name),
-                public(listing(kept)),
-            )
-        )
+        column, labels = column_name(name), public(listing(kept))
+        notes.append(say("In {}, {} counted as a group: unknown omits it.", column, labels))
     return notes
 
 
@@ -150,7 +138,7 @@ def _is_short_code(text: str) -> bool:
     return short and text.isalpha() and text.lower() not in _NOT_RACES
 
 
-def undecided_among(values: Sequence[Any], outcomes: Sequence[Any] = ()) -> list[Any]:
+def undecided_among(values: Sequence[object], outcomes: Sequence[object] = ()) -> list[Any]:
     """Those `values` of a decision or a label that spell a blank, and are none of `outcomes`."""
     named = Spellings(outcomes)
     blanks = [value for value in values if _key(value) in BLANKS and named.find(value) is None]
@@ -160,7 +148,7 @@ def undecided_among(values: Sequence[Any], outcomes: Sequence[Any] = ()) -> list
     return [value for value in blanks if _key(value) not in ("-", "none")]
 
 
-def without_undecided(values: pd.Series, outcomes: Sequence[Any] = ()) -> pd.Series:
+def without_undecided(values: pd.Series, outcomes: Sequence[object] = ()) -> pd.Series:
     """A column of labels, with NA, NULL, ? and the like made missing."""
     if values.dtype.kind != "O":
         return values
@@ -168,14 +156,14 @@ def without_undecided(values: pd.Series, outcomes: Sequence[Any] = ()) -> pd.Ser
     return values.mask(values.isin(undecided)) if undecided else values
 
 
-def distinct_labels(values: pd.Series) -> list[Any]:
+def distinct_labels(values: pd.Series) -> list[Label]:
     """The values that occur, in plain types and in an order that the rows' order does not decide."""
     return sorted({_plain(value) for value in values.dropna().unique()}, key=str)
 
 
 def categories_of(
-    values: pd.Series, name: str, weights: np.ndarray | None = None, absent: Sequence[Any] = ()
-) -> tuple[np.ndarray, tuple[Any, ...], tuple[Text, ...]]:
+    values: pd.Series, name: str, weights: np.ndarray | None = None, absent: Sequence[object] = ()
+) -> tuple[np.ndarray, tuple[Label, ...], tuple[Text, ...]]:
     """Codes, sorted labels and notes. Spellings that share a `_key` are one label.
 
     A blank, or one of the values `absent`, has the code `len(labels)`.
@@ -200,7 +188,9 @@ def categories_of(
     return lookup[codes], tuple(labels), (note,)
 
 
-def label_codes(values: pd.Series, labels: Sequence[Any], absent: Sequence[Any] = ()) -> np.ndarray:
+def label_codes(
+    values: pd.Series, labels: Sequence[object], absent: Sequence[object] = ()
+) -> np.ndarray:
     """The codes of `categories_of`, for labels that it found in a larger table."""
     codes, distinct = pd.factorize(values)
     if None in (found := label_positions(distinct, labels, absent)):
@@ -209,7 +199,7 @@ def label_codes(values: pd.Series, labels: Sequence[Any], absent: Sequence[Any] 
 
 
 def label_positions(
-    distinct: Iterable[Any], labels: Sequence[Any], absent: Sequence[Any]
+    distinct: Iterable[object], labels: Sequence[object], absent: Sequence[object]
 ) -> list[int | None]:
     """For each value, its index among `labels`; `len(labels)` for no group; or None if it is new."""
     position = dict.fromkeys(["", *map(_key, absent)], len(labels))
@@ -217,7 +207,7 @@ def label_positions(
     return [position.get(_key(_plain(value))) for value in distinct]
 
 
-def _key(value: Any) -> Any:
+def _key(value: object) -> Any:
     """What the spellings of one label share. "1" and "1.0" are 1, but "01" is a code of its own.
 
     Case, spacing, quotes, a closing full stop and a hyphen between words make no other label.
@@ -230,7 +220,7 @@ def _key(value: Any) -> Any:
     return int(whole[1]) if whole else text
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Label:
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float):
         return int(value) if value.is_integer() else value

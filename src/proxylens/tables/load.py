@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,11 +16,11 @@ from proxylens.tables.values import Converter, missing_notes
 
 
 def load_table(
-    data: Any,
+    data: object,
     columns: Sequence[Column],
     *,
     encoding: str = "utf-8",
-    missing: Any = None,
+    missing: object = None,
     tidy: bool = True,
     everything: bool = False,
     partial: bool = False,

@@ -26,7 +26,7 @@ _MANAGED = {"a Delta": "_delta_log", "a Hudi": ".hoodie", "an Iceberg": "metadat
 _SEALED_BYTES = 2**16
 
 
-def is_parquet(data: Any) -> bool:
+def is_parquet(data: object) -> bool:
     return any(
         path.is_dir() or is_pattern(path) or path.suffix.lower() in PARQUET_SUFFIXES
         for path in paths_among(data)
@@ -40,7 +40,7 @@ class File:
     groups: tuple[int, ...]
     """The rows of each row group."""
     types: dict[str, pa.DataType]
-    constants: dict[str, Any]
+    constants: dict[str, object]
     """Columns that only the names of its folders hold, as in `year=2024/`."""
     seal: tuple[int, int]
 
@@ -108,23 +108,21 @@ def _folder_values(folders: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
         found.append({unquote(key): unquote(value) for key, value in pairs})
     for key in {key for values in found for key in values}:
         having = [values for values in found if key in values]
-        read = _reading({one[key] for one in having} - {_NO_VALUE})
-        for one in having:
-            one[key] = None if one[key] == _NO_VALUE else read(one[key])
+        read = _reading({values[key] for values in having} - {_NO_VALUE})
+        for values in having:
+            values[key] = None if values[key] == _NO_VALUE else read(values[key])
     return found
 
 
-def _reading(texts: set[str]) -> Callable[[str], Any]:
+def _reading(texts: set[str]) -> Callable[[str], object]:
     """Only a reading that loses nothing will do: 02134 and 1.10 stay text."""
     if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in texts):
         return int
     if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.(0|\d{0,16}[1-9]))?", text) for text in texts):
         return float
-    return (
-        (lambda text: text.lower() == "true")
-        if set(map(str.lower, texts)) <= {"true", "false"}
-        else str
-    )
+    if set(map(str.lower, texts)) <= {"true", "false"}:
+        return lambda text: text.lower() == "true"
+    return str
 
 
 def _refuse_managed(files: Sequence[Path]) -> None:
@@ -138,7 +136,7 @@ def _refuse_managed(files: Sequence[Path]) -> None:
                 )
 
 
-def _family(kind: pa.DataType) -> Any:
+def _family(kind: pa.DataType) -> str | int:
     """Types of one family can be joined without changing what a value means."""
     if pa.types.is_integer(kind) or kind == pa.float64():
         return "number"
@@ -147,7 +145,7 @@ def _family(kind: pa.DataType) -> Any:
     return kind.id
 
 
-def _describe(path: Path, name: Path, constants: dict[str, Any]) -> File:
+def _describe(path: Path, name: Path, constants: dict[str, object]) -> File:
     with _opened(path) as file:
         types = {
             field.name: field.type
@@ -167,6 +165,7 @@ class ParquetFiles:
     """Reads every footer at once, so that most faults show before any work is done."""
 
     def __init__(self, data: Any) -> None:
+        """`data` is the path of a file or a folder, or a pattern."""
         self.path = Path(data).absolute()
         root, found = root_of(self.path), files_at(self.path, hidden=True)
         names = [path.relative_to(root) for path in found if not is_hidden(path, self.path)]
@@ -216,6 +215,7 @@ class ParquetFiles:
         return pa.schema([(name, self._types[name]) for name in names])
 
     def _common_type(self, name: str) -> pa.DataType:
+        """The type that holds a column's values in every file that has any. Or refuses."""
         kinds = [(file, file.types[file.title(name)]) for file in self.files]
         if len({kind for _, kind in kinds}) == 1:
             return kinds[0][1]
@@ -226,7 +226,7 @@ class ParquetFiles:
             try:
                 if _family(kind) != _family(plain[0]):
                     raise pa.ArrowTypeError
-                schemas = [pa.schema([(name, one)]) for one in (common, kind)]
+                schemas = [pa.schema([(name, part)]) for part in (common, kind)]
                 common = pa.unify_schemas(schemas, promote_options="permissive").types[0]
             except pa.ArrowException:
                 raise InputError(

@@ -63,7 +63,7 @@ class Opening(NamedTuple):
         """The header is the first row with the most `names` in it, and then the most titles."""
         wanted = set(map(fold_name, names))
         titles = [set(map(fold_name, row)) - {""} for row in rows]
-        fits = [(len(own & wanted), len(own)) for own in titles]
+        fits = [(len(row & wanted), len(row)) for row in titles]
         return cls(rows, fits.index(max(fits)), max(fits))
 
     @property
@@ -96,14 +96,8 @@ class Opening(NamedTuple):
         filled = [sum(bool(cell.strip()) for cell in row) for row in self.rows[: self.skip]]
         if not (full := sum(count >= max(self.fit[1] - 1, 2) for count in filled)):
             return []
-        return [
-            say(
-                "Full rows above the header at {} {:,}, not read: {:,}.",
-                public(unit),
-                self.skip + 1,
-                full,
-            )
-        ]
+        line = say("{} {:,}", public(unit), self.skip + 1)
+        return [say("Full rows above the header at {}, not read: {:,}.", line, full)]
 
 
 def is_blank(cells: str) -> bool:
@@ -133,10 +127,10 @@ def _as_columns(
             numbers.append(number)
             cells += row
         if not cells:
-            return [pa.chunked_array(own, pa.string()) for own in chunks], numbers
+            return [pa.chunked_array(column, pa.string()) for column in chunks], numbers
         trimmed = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
-        for i, own in enumerate(chunks):
-            own.append(trimmed.take(np.arange(i, len(cells), width)))
+        for i, column in enumerate(chunks):
+            column.append(trimmed.take(np.arange(i, len(cells), width)))
 
 
 def typed_raw(
@@ -175,12 +169,8 @@ def _check_records(raw: Raw, columns: list[pa.ChunkedArray]) -> list[Text]:
     # Someone who works at "Total Foods" has values that others have, and only gaps that others have.
     usual_gaps = all(shared[i] for i, cell in enumerate(last) if not cell)
     if usual_gaps and any(shared[i] for i in said if last[i].lower() not in BLANKS):
-        return [
-            say(
-                "{}. That row is otherwise like the rest, and was read as one of them.",
-                public(ending),
-            )
-        ]
+        note = say("That row is otherwise like the rest, and was read as one of them.")
+        return [say("{}. {}", public(ending), note)]
     raise InputError(
         f"{ending}, which looks like a total or a footnote and not a person. Remove that row, or "
         "move it up if it is a person."

@@ -20,7 +20,7 @@ from proxylens.tables.raw import Raw
 from proxylens.tables.workbooks import read_workbook, workbook_header
 
 
-def is_dask_frame(data: Any) -> bool:
+def is_dask_frame(data: object) -> bool:
     return hasattr(data, "to_delayed") and hasattr(data, "columns")
 
 
@@ -37,6 +37,7 @@ def read_header(data: Any, names: Sequence[str], encoding: str) -> list[str]:
 
 
 def read_raw(data: Any, names: Sequence[str], encoding: str) -> Raw:
+    """Open a file or a table of any kind, and find the columns with these `names` in it."""
     if is_parquet(data):
         return _read_parquet(ParquetFiles(data), names)
     if paths_among(data):

@@ -16,10 +16,11 @@ def fold_text(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """A value as text. A whole number has no ".0", which it gets only from a gap in its column."""
-    whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value) if whole else value)
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
 
 
 def listed(option: Any) -> list[Any]:
@@ -29,7 +30,7 @@ def listed(option: Any) -> list[Any]:
     return [option] if isinstance(option, str) or not np.iterable(option) else list(option)
 
 
-def listed_text(option: Any) -> tuple[str, ...]:
+def listed_text(option: object) -> tuple[str, ...]:
     """As `listed`, as text. An empty text stands for no value at all."""
     texts = (as_text(value).strip() for value in listed(option))
     return tuple(dict.fromkeys(filter(None, texts)))
@@ -42,19 +43,19 @@ class Spellings:
     A spelling that fits two known values matches neither.
     """
 
-    def __init__(self, known: Sequence[Any]) -> None:
+    def __init__(self, known: Sequence[object]) -> None:
         self._exact = {value: value for value in known}
         counts = Counter(key for value in self._exact for key in self._keys(value))
         self._loose = {key: v for v in self._exact for key in self._keys(v) if counts[key] == 1}
 
     @staticmethod
-    def _keys(value: Any) -> list[Any]:
+    def _keys(value: object) -> list[str | float]:
         text = fold_text(as_text(value))
         numeral = re.fullmatch(r"[+-]?\d{1,15}([.,]\d{1,2}|\.\d{4,}|\.\d+e0)?", text)
         number = float(text.replace(",", ".")) if numeral else TRUTHS.get(text)
         return [text] if number is None else [text, number]
 
-    def find(self, value: Any) -> Any:
+    def find(self, value: object) -> Any:
         """The known value, or None."""
         if isinstance(value, list | set | dict):
             return None
@@ -63,7 +64,7 @@ class Spellings:
         return next((self._loose[key] for key in self._keys(value) if key in self._loose), None)
 
 
-def _words(value: Any) -> list[str]:
+def _words(value: object) -> list[str]:
     """The words and numbers in a value, without accents. A sign, as in "A-" or "<5", is a word."""
     letters = unicodedata.normalize("NFKD", fold_text(as_text(value)))
     bare = "".join(letter for letter in letters if not unicodedata.combining(letter))
@@ -75,7 +76,7 @@ def _shared_start(short: str, long: str) -> int:
     return next((i for i, letter in enumerate(short) if letter != long[i]), len(short))
 
 
-def resemble(value: Any, other: Any) -> bool:
+def resemble(value: object, other: object) -> bool:
     """Whether two values differ only by punctuation, by being cut short, or by one slip."""
     first, second = _words(value), _words(other)
     marks = [[word for word in words if not word.isalpha()] for words in (first, second)]

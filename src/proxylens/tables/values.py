@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -115,7 +114,7 @@ class Converter:
         return self._raw.column(self._raw.positions[column.name]).reset_index(drop=True)
 
     def _blank(
-        self, column: Column, values: pd.Series, words: Sequence[Any], gap: Any
+        self, column: Column, values: pd.Series, words: Sequence[object], gap: object
     ) -> pd.Series:
         """`values` with `gap` in place of `words`, which are counted for a note."""
         for word in words:
@@ -141,7 +140,7 @@ class Converter:
         stand_ins = [read_number(word, ".") for word in column.missing if is_numeral(word)]
         if not stand_ins or not is_number(values) or values.dtype.kind == "b":
             return values
-        return self._blank(column, values, [one for one in stand_ins if one is not None], np.nan)
+        return self._blank(column, values, [n for n in stand_ins if n is not None], np.nan)
 
     def _inferred(self, column: Column, text: pd.Series) -> pd.Series:
         distinct = text.unique()
@@ -158,6 +157,7 @@ class Converter:
         return self._numbers(column, text) if any_number else text.mask(text == "")
 
     def _numbers(self, column: Column, text: pd.Series) -> pd.Series:
+        """A column of text as numbers, which are integers if all are whole."""
         if self._raw.separator == "," or not text.str.contains(r"^[+-]?\d{1,3}\.\d{3}$").any():
             for plain in (pa.int64(), pa.float64()):
                 try:
@@ -183,6 +183,7 @@ class Converter:
         return pd.Series(values.astype(np.int64)[codes] if whole else values[codes])
 
     def _mark(self, column: Column, text: pd.Series, distinct: Sequence[str]) -> str:
+        """A column's decimal mark, from its own values or else the other columns'. Or refuses."""
         if shown := marks_shown(distinct):
             return max(shown)
         unclear = [word for word in distinct if is_unclear(word)]
@@ -195,13 +196,11 @@ class Converter:
         doubtful = self._marks_elsewhere or self._raw.separator == ";"
         if not doubtful and not any("," in word for word in unclear):
             return "."
-        raise self._refusal(
-            column,
-            text,
-            unclear[0],
-            "which could be a fraction or thousands. Save the "
-            "numbers with a decimal point and no thousands separator, with commas between fields.",
+        why = (
+            "which could be a fraction or thousands. Save the numbers with a decimal point and no "
+            "thousands separator, with commas between fields."
         )
+        raise self._refusal(column, text, unclear[0], why)
 
     @cached_property
     def _marks_elsewhere(self) -> set[str]:
@@ -216,28 +215,23 @@ class Converter:
         return InputError(f"Column {quote(column.name)} has {shown} at {place}, {why}")
 
     def _categories(self, column: Column, values: pd.Series) -> pd.Series:
+        """Categories in the model's spelling and type, with gaps in the form that it knows."""
         known = [value for value in column.categories if not pd.isna(value)]
         numeric = bool(known) and not any(isinstance(value, str) for value in known)
         spellings = Spellings(known)
         codes, distinct = pd.factorize(values)
         stored = list(distinct)
-        found = [spellings.find(value) for value in stored]
-        blanks = BLANKS if column.closed else {""}
+        matches = [(value, spellings.find(value)) for value in stored]
         special = Spellings([*USUAL_MISSING, *column.missing] if numeric else [])
-        exempt = [
-            value
-            for value, match in zip(stored, found, strict=True)
-            if match is None and special.find(value) is not None
-        ]
-        if exempt:
+        unknown = (value for value, match in matches if match is None)
+        if exempt := [value for value in unknown if special.find(value) is not None]:
             return self._categories(column, self._blank(column, values, exempt, np.nan))
+        blanks = BLANKS if column.closed else {""}
         blank = [
             match is None and isinstance(value, str) and fold_text(value) in blanks
-            for value, match in zip(stored, found, strict=True)
+            for value, match in matches
         ]
-        new = [
-            value if match is None else match for value, match in zip(stored, found, strict=True)
-        ]
+        new = [value if match is None else match for value, match in matches]
         if not numeric and new != stored:
             self.respelt[column.name] = values
         gaps = {type(value) for value in column.categories if pd.isna(value)}
@@ -245,21 +239,16 @@ class Converter:
         gap = None if gaps == {type(None)} else np.nan
         native = isinstance(values.dtype, pd.CategoricalDtype) and gap is not None
         if numeric:
-            new = [
-                self._code(column, values, value, skip)
-                for value, skip in zip(new, blank, strict=True)
-            ]
+            new = list(map(partial(self._code, column, values), new, blank))
         elif known:
             new = [as_text(value) for value in new]
         if new == stored and not any(blank) and (len(gaps) > 1 or codes.min() >= 0 or native):
             return values
-        lookup = np.array(
-            [*(gap if skip else v for v, skip in zip(new, blank, strict=True)), gap], object
-        )
-        result = pd.Series(lookup[codes], dtype=object)
+        lookup = [gap if skip else value for value, skip in zip(new, blank, strict=True)]
+        result = pd.Series(np.array([*lookup, gap], object)[codes], dtype=object)
         return result.infer_objects() if numeric else result
 
-    def _code(self, column: Column, values: pd.Series, value: Any, blank: bool) -> Any:
+    def _code(self, column: Column, values: pd.Series, value: object, blank: bool) -> object:
         if blank or not isinstance(value, str):
             return value
         if (number := read_number(value, ".")) is None:

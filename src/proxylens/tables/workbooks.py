@@ -28,7 +28,7 @@ MAX_CELLS = 50_000_000
 
 def workbook_header(path: Path, names: Sequence[str]) -> list[str]:
     with _opened(path) as book:
-        return max(_openings(book, names).values(), key=lambda one: one.fit).header
+        return max(_openings(book, names).values(), key=lambda sheet: sheet.fit).header
 
 
 def read_workbook(path: Path, names: Sequence[str]) -> Raw:
@@ -38,7 +38,7 @@ def read_workbook(path: Path, names: Sequence[str]) -> Raw:
         title = max(openings, key=lambda title: (openings[title].fit, -openings[title].skip))
         opening = openings[title]
         opening.positions(names, "row")  # An absent column is the first thing to say.
-        rivals = [other for other, one in openings.items() if one.fit[0] == opening.fit[0]]
+        rivals = [other for other, sheet in openings.items() if sheet.fit[0] == opening.fit[0]]
         if len(rivals) > 1:
             raise InputError(f"The sheets {listing(rivals)} all hold these columns. Keep only one.")
         records, suspects = _records(book[title], opening.skip + 1, _awaits_computing(path))
@@ -61,6 +61,7 @@ def read_workbook(path: Path, names: Sequence[str]) -> Raw:
 
 @contextmanager
 def _opened(path: Path, formulas: bool = False) -> Iterator[Any]:
+    """The workbook, to be read only: with its cells' results, or else their `formulas`."""
     try:
         import openpyxl
     except ImportError as error:
@@ -149,7 +150,7 @@ def _texts(cells: Sequence[Any]) -> list[str]:
     return texts
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if not isinstance(value, float):
         return str(value).strip().removesuffix(" 00:00:00")
     if value.is_integer() and abs(value) < 2**63:

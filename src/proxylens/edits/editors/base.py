@@ -12,7 +12,7 @@ from proxylens.edits.goal import Goal
 from proxylens.errors import InputError, listing
 from proxylens.program import Program, Run
 from proxylens.proxies.detect import Detection
-from proxylens.searches.base import Search
+from proxylens.searches.base import PieceSearch
 from proxylens.searches.pieces import EVERYWHERE, Candidate, Site
 from proxylens.text import Text
 
@@ -39,7 +39,7 @@ class Option(Generic[Site]):
 class Editor(ABC, Generic[Site]):
     """Edits the program of one detection, whose rows are in memory."""
 
-    search: Search[Site]
+    search: PieceSearch[Site]
     program: Program
     run: Run
 

@@ -7,7 +7,6 @@ all the text in the rule and the table, and a missing value is NaN.
 import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,9 @@ from proxylens.program.rules.nodes import COMPARISONS, Literal, Node, fold, walk
 from proxylens.program.rules.text import rule_text
 from proxylens.tables import Column, is_number, numbers
 
-_NUMERIC: dict[str, Callable[..., Any]] = {
+Value = np.ndarray | np.bool_ | np.float64
+"""A node's value in each row, or its one value for all rows."""
+_NUMERIC: dict[str, Callable[..., Value]] = {
     "+": lambda *terms: reduce(operator.add, terms),
     "neg": operator.neg,
     "*": operator.mul,
@@ -31,7 +32,7 @@ _NUMERIC: dict[str, Callable[..., Any]] = {
     "missing": np.isnan,
     "truth": lambda number: np.abs(number) > 0,
 }
-_LOGICAL: dict[str, Callable[..., Any]] = {
+_LOGICAL: dict[str, Callable[..., Value]] = {
     "and": lambda *parts: reduce(np.logical_and, parts),
     "or": lambda *parts: reduce(np.logical_or, parts),
     "not": np.logical_not,
@@ -63,7 +64,7 @@ class Evaluator:
     def values(self, root: Node) -> np.ndarray:
         return np.broadcast_to(fold(root, self.apply), self.rows)
 
-    def apply(self, node: Node, args: Sequence[Any]) -> Any:
+    def apply(self, node: Node, args: Sequence[Value]) -> Value:
         """The value of one node, given those of its arguments."""
         if node.op == "const":
             return self.encode(node.value)
@@ -77,12 +78,12 @@ class Evaluator:
         with np.errstate(all="ignore"):
             return _NUMERIC[node.op](*(np.asarray(arg, dtype=np.float64) for arg in args))
 
-    def encode(self, value: Literal) -> Any:
+    def encode(self, value: Literal) -> Value:
         if isinstance(value, bool):
             return np.bool_(value)
         return np.float64(self._ranks.get(value, np.nan) if isinstance(value, str) else value)
 
-    def decode(self, value: Any, text: bool) -> Literal:
+    def decode(self, value: np.bool_ | np.float64, text: bool) -> Literal:
         if text:
             return self.words[int(value)]
         if isinstance(value, np.bool_):

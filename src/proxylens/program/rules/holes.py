@@ -6,14 +6,14 @@ its rounding. Wherever that could change a decision, the sum is done again in th
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from proxylens.program.rules.evaluate import Evaluator
-from proxylens.program.rules.nodes import ASSOCIATIVE, COMPARISONS, Node, Place, path_to
+from proxylens.program.rules.evaluate import Evaluator, Value
+from proxylens.program.rules.nodes import ASSOCIATIVE, COMPARISONS, Node, Place, fold, path_to
 
 _CACHED_VALUES = 40_000_000
 LONG_SUM = 12
@@ -35,7 +35,7 @@ class OpenRule:
     def __init__(self, root: Node, evaluator: Evaluator, levels: np.ndarray) -> None:
         """`levels` are the evaluator's values for the outcomes, of which a regression has none."""
         self.root, self.evaluator, self.levels = root, evaluator, levels
-        self._cache: OrderedDict[bytes, Any] = OrderedDict()
+        self._cache: OrderedDict[bytes, Value] = OrderedDict()
         self._sizes: dict[bytes, float] = {}
 
     def edited(self, root: Node) -> "OpenRule":
@@ -48,26 +48,17 @@ class OpenRule:
         """A piece's value in every row. Recent results are kept, within a bound on memory."""
         return np.broadcast_to(self._of(root), self.evaluator.rows)
 
-    def _of(self, root: Node) -> Any:
+    def _of(self, root: Node) -> Value:
         """As `values`, but a constant is one number."""
-        if root.key in self._cache:
-            self._cache.move_to_end(root.key)
-            return self._cache[root.key]
-        results: list[Any] = []
-        stack = [(root, False)]
-        while stack:
-            node, ready = stack.pop()
-            if ready:
-                first = len(results) - len(node.args)
-                results[first:] = [self.evaluator.apply(node, results[first:])]
-                self._keep(node.key, results[-1])
-            elif node.key in self._cache:
-                self._cache.move_to_end(node.key)
-                results.append(self._cache[node.key])
-            else:
-                stack.append((node, True))
-                stack.extend((arg, False) for arg in reversed(node.args))
-        return results[0]
+        return fold(root, self._compute, self._recall)
+
+    def _recall(self, node: Node) -> Value | None:
+        if node.key in self._cache:
+            self._cache.move_to_end(node.key)
+        return self._cache.get(node.key)
+
+    def _compute(self, node: Node, args: list[Value]) -> Value:
+        return self._keep(node.key, self.evaluator.apply(node, args))
 
     def reaching(self, places: Sequence[Place]) -> np.ndarray:
         """The rows for which the rule comes to any of these places."""
@@ -95,21 +86,20 @@ class OpenRule:
             self._sizes[node.key] = sum(largest(self._of(arg)) for arg in node.args) + 1e-300
         return whole, self._sizes.get(node.key, 0.0)
 
-    def _keep(self, key: bytes, values: Any) -> None:
+    def _keep(self, key: bytes, values: Value) -> Value:
         while len(self._cache) * self.evaluator.rows > _CACHED_VALUES:
             self._cache.popitem(last=False)
         self._cache[key] = values
+        return values
 
     def patterns(self, nodes: Sequence[Node]) -> np.ndarray:
         """A number for each row, the same where all these pieces have the same values."""
         codes = np.zeros(self.evaluator.rows, np.int64)
         for node in {node.key: node for node in nodes}.values():
-            distinct, own = np.unique(self.values(node), return_inverse=True)
-            codes = (
-                np.unique(codes * len(distinct) + own, return_inverse=True)[1]
-                if codes.any()
-                else own
-            )
+            distinct, code = np.unique(self.values(node), return_inverse=True)
+            if codes.any():
+                code = np.unique(codes * len(distinct) + code, return_inverse=True)[1]
+            codes = code
         return codes
 
     def decisions(self, values: np.ndarray) -> np.ndarray:
@@ -123,9 +113,8 @@ class OpenRule:
             first, second = values == known[0], values == known[1]
             return (2 - 2 * first.view(np.int8) - second.view(np.int8)).astype(np.int64)
         at = np.searchsorted(known, values).clip(max=len(known) - 1)
-        return np.where(
-            (known[at] == values) | (np.isnan(known[at]) & np.isnan(values)), at, len(known)
-        )
+        same = (known[at] == values) | (np.isnan(known[at]) & np.isnan(values))
+        return np.where(same, at, len(known))
 
 
 def outermost(holes: Sequence[Hole]) -> list[Hole]:
@@ -152,7 +141,7 @@ class Filler:
         self, rule: OpenRule, holes: Sequence[Hole], rows: np.ndarray, reorder: bool = True
     ) -> None:
         self._rule, self._holes, self._rows, self._reorder = rule, holes, rows, reorder
-        self._apply: Callable[..., Any] = rule.evaluator.apply
+        self._apply = rule.evaluator.apply
         self._spine: dict[Place, Node] = {}
         for hole in holes:
             way = enumerate(path_to(rule.root, hole.place))
@@ -180,13 +169,13 @@ class Filler:
         ]
         return _Step(place, node, args, list(parts), 0.0)
 
-    def _fixed(self, node: Node) -> Any:
+    def _fixed(self, node: Node) -> Value:
         if node.op == "const":
             return self._apply(node, ())
         return self._rule.values(node)[self._rows]
 
-    def __call__(self, *given: Any) -> np.ndarray:
-        done: dict[Place, Any] = {}
+    def __call__(self, *given: Value) -> np.ndarray:
+        done: dict[Place, Value] = {}
         rough: set[Place] = set()
         doubtful = np.zeros(len(self._rows), bool)
         for place, node, args, parts, size in self._steps:
@@ -205,7 +194,9 @@ class Filler:
             doubtful |= self._near(result, self._rule.levels.tolist())
         return self._settled(result, np.flatnonzero(doubtful), given)
 
-    def _turning_points(self, node: Node, known: list[Any], position: int) -> Sequence[Any]:
+    def _turning_points(
+        self, node: Node, known: list[Value], position: int
+    ) -> Sequence[Value | float]:
         """The values of one argument at which the node's own value can jump."""
         if node.op in COMPARISONS:
             return [known[1 - position]]
@@ -213,23 +204,25 @@ class Filler:
             return [self._rule.evaluator.encode(member) for member in node.value]
         return [0.0] if node.op in ("truth", "*") or (node.op == "/" and position) else []
 
-    def _near(self, values: Any, points: Sequence[Any]) -> Any:
+    def _near(self, values: Value, points: Sequence[Value | float]) -> Value | bool:
         if not len(points):
             return False
         with np.errstate(invalid="ignore"):
             margin = _NEAR * max(largest(values), self._size)
-            return np.any([np.abs(values - point) <= margin for point in points], axis=0)
+            return np.any(
+                [np.abs(np.subtract(values, point)) <= margin for point in points], axis=0
+            )
 
-    def _settled(self, result: np.ndarray, at: np.ndarray, given: Sequence[Any]) -> np.ndarray:
+    def _settled(self, result: np.ndarray, at: np.ndarray, given: Sequence[Value]) -> np.ndarray:
         """With the results `at` some positions worked out in the rule's own order."""
         if not len(at):
             return result
         exact, result = Filler(self._rule, self._holes, self._rows[at], False), result.copy()
-        result[at] = exact(*(np.broadcast_to(one, len(result))[at] for one in given))
+        result[at] = exact(*(np.broadcast_to(value, len(result))[at] for value in given))
         return result
 
 
-def largest(values: Any) -> float:
+def largest(values: Value) -> float:
     """The largest size among the finite values."""
     sizes = np.abs(values, dtype=float)
     most = sizes.max(initial=0.0)

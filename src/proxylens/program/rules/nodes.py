@@ -44,9 +44,9 @@ class Node:
         members = self.value if isinstance(self.value, tuple) else (self.value,)
         spelt = sorted({repr(v if v is None or isinstance(v, str) else v + 0.0) for v in members})
         head = repr((_MIRRORED.get(self.op, self.op), spelt)).encode()
-        own = frozenset([self.value] if self.op == "column" else [])
+        read = frozenset([self.value] if self.op == "column" else [])
         object.__setattr__(self, "key", blake2b(head + b"".join(keys), digest_size=16).digest())
-        object.__setattr__(self, "columns", own.union(*(arg.columns for arg in self.args)))
+        object.__setattr__(self, "columns", read.union(*(arg.columns for arg in self.args)))
         object.__setattr__(self, "size", 1 + sum(arg.size for arg in self.args))
 
     @property
@@ -62,7 +62,7 @@ def column(name: str) -> Node:
     return Node("column", value=name)
 
 
-def build(op: str, *args: Node, value: Any = None) -> Node:
+def build(op: str, *args: Node, value: object = None) -> Node:
     """A node in normal form: sums and connectives flat, and conditions where they are needed."""
     if op in ("and", "or", "not"):
         args = tuple(map(_condition, args))
@@ -83,8 +83,12 @@ def _condition(node: Node) -> Node:
     return node if node.is_condition else Node("truth", (node,))
 
 
-def fold(root: Node, combine: Callable[[Node, list[T]], T]) -> T:
-    """Compute a result for each node from those of its arguments, and return the root's."""
+def fold(
+    root: Node,
+    combine: Callable[[Node, list[T]], T],
+    known: Callable[[Node], T | None] | None = None,
+) -> T:
+    """Compute a result for each node from those of its arguments, unless it is `known` already."""
     results: list[T] = []
     stack = [(root, False)]
     while stack:
@@ -92,6 +96,8 @@ def fold(root: Node, combine: Callable[[Node, list[T]], T]) -> T:
         if ready:
             first = len(results) - len(node.args)
             results[first:] = [combine(node, results[first:])]
+        elif known and (result := known(node)) is not None:
+            results.append(result)
         else:
             stack.append((node, True))
             stack.extend((arg, False) for arg in reversed(node.args))

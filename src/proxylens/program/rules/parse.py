@@ -36,6 +36,7 @@ _ALLOWED = (
 
 
 def parse(text: str) -> Node:
+    """The root of a rule. Raises InputError, with the line, for text that is no rule."""
     # The brackets let a rule run over several lines, indented in any way.
     source = f"(\n{text}\n)"
     built: dict[ast.AST, Node] = {}
@@ -107,6 +108,7 @@ def _operands(item: ast.expr) -> list[ast.expr]:
 
 
 def _convert(item: ast.expr, args: list[Node]) -> Node:
+    """The node for one item of Python's syntax, given those of its operands."""
     match item:
         case ast.Constant():
             return const(_literal(item))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from proxylens.program.rules.nodes import Node
 from proxylens.program.rules.parse import parse
 from proxylens.program.rules.text import rule_text
 from proxylens.tables import Column
+from proxylens.text import Label
 
 MOST_OUTCOMES = 32
 """A rule that gives more numbers than this is a regression."""
@@ -35,7 +36,7 @@ class Vocabulary(NamedTuple):
     words: Sequence[str]
     levels: np.ndarray | None = None
     """The evaluator's value for each outcome; none for a regression."""
-    outcomes: tuple[Any, ...] = ()
+    outcomes: tuple[Label, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,7 +46,7 @@ class Rule(Program):
     vocabulary: Vocabulary | None = None
     regression: bool = False
     """Whether it is a regression however few different numbers it gives."""
-    kept: tuple[Any, ...] = ()
+    kept: tuple[Label, ...] = ()
     """Outcomes that it has even if no row gets them, such as a favorable one that an edit removed."""
 
     def __str__(self) -> str:

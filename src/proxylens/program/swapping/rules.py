@@ -40,14 +40,14 @@ class _Mixed(Evaluator):
         self, rule: OpenRule, names: frozenset[str], rows: np.ndarray, donors: np.ndarray
     ) -> None:
         vars(self).update(vars(rule.evaluator), rows=len(rows))
-        self._rule, self._names, self._own, self._donors = rule, names, rows, donors
+        self._rule, self._names, self._rows, self._donors = rule, names, rows, donors
 
     def values(self, root: Node) -> np.ndarray:
         holes = _uses(root, self._names)
         if not holes:
-            return self._rule.values(root)[self._own]
+            return self._rule.values(root)[self._rows]
         lent = {hole.node.key: self._rule.values(hole.node)[self._donors] for hole in holes}
-        return self._rule.edited(root).filler(holes, self._own)(*(lent[h.node.key] for h in holes))
+        return self._rule.edited(root).filler(holes, self._rows)(*(lent[h.node.key] for h in holes))
 
 
 def _uses(root: Node, names: frozenset[str]) -> list[Hole]:

@@ -41,11 +41,11 @@ def _terms(layer: Linear, features: np.ndarray, given: Features) -> np.ndarray:
 
 def in_sum(program: Scorer[Linear], run: ScoredRun, features: np.ndarray, lenders: Features) -> Mix:
     """`features` are taken from the donors' rows of `lenders`."""
-    own = _terms(program.body, features, run.features)
-    lent = own if lenders is run.features else _terms(program.body, features, lenders)
+    held = _terms(program.body, features, run.features)
+    lent = held if lenders is run.features else _terms(program.body, features, lenders)
 
     def mix(rows: np.ndarray, donors: np.ndarray) -> Decided:
-        change = lent.take(donors, axis=0) - own.take(rows, axis=0)
+        change = lent.take(donors, axis=0) - held.take(rows, axis=0)
         raw = run.raw.take(rows, axis=0) + change
         if run.margins is None:
             return Decided(raw, program.head.decide(raw))
@@ -64,9 +64,9 @@ def in_network(
 ) -> Mix:
     """As `in_sum`. `first_layer`, rows by units, has the sums that the first hidden layer takes."""
     (first, *later), activation = program.body.layers, ACTIVATIONS[program.body.activation]
-    own = _terms(first, features, run.features)
-    lent = own if lenders is run.features else _terms(first, features, lenders)
-    others, relu = np.ascontiguousarray(first_layer - own), program.body.activation == "relu"
+    held = _terms(first, features, run.features)
+    lent = held if lenders is run.features else _terms(first, features, lenders)
+    others, relu = np.ascontiguousarray(first_layer - held), program.body.activation == "relu"
     size = max(_CACHED_VALUES // max(layer.score_count for layer in (first, *later)), 256)
 
     def mix(rows: np.ndarray, donors: np.ndarray) -> Decided:
@@ -105,12 +105,12 @@ class TreeSwaps:
     def mixer(self, features: np.ndarray) -> tuple[Mix, int]:
         """The swap of these features' columns, and how many numbers it needs for each pair."""
         codes = self._all.codes
-        moved = [self._column_of[one] for one in features.tolist() if one in self._column_of]
+        moved = [self._column_of[i] for i in features.tolist() if i in self._column_of]
         if len(moved) == 1 and math.prod(self._shape(moved[0])) <= _LARGEST_TABLE:
-            own = self._all.columns[moved[0]].codes.astype(np.uint32)
+            cell_of = self._all.columns[moved[0]].codes.astype(np.uint32)
 
             def looked_up(rows: np.ndarray, donors: np.ndarray) -> Decided:
-                return self._output(look_up(*self._table(moved[0]), rows, own[donors]), rows)
+                return self._output(look_up(*self._table(moved[0]), rows, cell_of[donors]), rows)
 
             return looked_up, len(self._leaves)
 
@@ -171,8 +171,8 @@ class TreeSwaps:
             fill_table(*model, answers[span], rows, table[span])
 
         list(ordered_map(fill, range(0, len(table), size), None, threads=threads))
-        own = self._cells.columns[column].codes.astype(np.uint32)
-        return table, outside_table(table, self._totals, own)
+        cell_of = self._cells.columns[column].codes.astype(np.uint32)
+        return table, outside_table(table, self._totals, cell_of)
 
 
 def mean_table(

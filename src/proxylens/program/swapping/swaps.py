@@ -133,7 +133,7 @@ class Swaps:
 
     def _by_running_again(
         self, names: Sequence[str], lenders: pd.DataFrame
-    ) -> Callable[[np.ndarray, np.ndarray], Any]:
+    ) -> Callable[[np.ndarray, np.ndarray], Run | Decided]:
         def mix(rows: np.ndarray, donors: np.ndarray) -> Run | Decided:
             mixed = self._put_together(rows, lenders[list(names)].iloc[donors])
             with _blaming_the_mix():
@@ -144,9 +144,9 @@ class Swaps:
     def _ran(self, mixed: pd.DataFrame) -> Run | Decided:
         program = self._program
         if isinstance(program, Scorer) and program.inputs.offset is None:
-            own = program.inputs.own_scores
-            if own and own.body is program.body:
-                raw = own.of(mixed)
+            library = program.inputs.own_scores
+            if library and library.body is program.body:
+                raw = library.of(mixed)
                 return Decided(raw, program.head.decide(raw), None)
         return program.run(mixed).with_outcomes(self._task.outcomes)
 
@@ -167,7 +167,7 @@ class Swaps:
         inputs, swapped = self._program.inputs, set(names)
         if inputs.offset is not None and inputs.offset.column in swapped:
             return None
-        features = sorted({one for name in names for one in self._features_of.get(name, ())})
+        features = sorted({i for name in names for i in self._features_of.get(name, ())})
         whole = all(swapped.issuperset(inputs.sources[feature]) for feature in features)
         return np.array(features, int) if whole else None
 

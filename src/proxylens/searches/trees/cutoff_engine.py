@@ -17,8 +17,8 @@ from proxylens.measures.influence import Influence, influences
 from proxylens.measures.reader import Reader
 from proxylens.program import TreeRun
 from proxylens.searches.pieces import HIGH
-from proxylens.searches.subsets import EVERY_SUBSET, Subset, all_subsets, strongest_subset
-from proxylens.searches.trees.engine import Branch, Part, at_subsets
+from proxylens.searches.subsets import EVERY_SUBSET, Subset, all_subsets
+from proxylens.searches.trees.engine import Branch, Part
 from proxylens.searches.trees.swept_engine import Sweeper, SweptEngine
 from proxylens.searches.wording import number_text, outcome_text
 from proxylens.text import Expression
@@ -87,8 +87,8 @@ class CutoffEngine(SweptEngine):
         assert leaves is not None and margins is not None
         if self.trees.tree_count > 1:
             return leaves
-        own = add_leaves(self.layout, leaves, self.trees.roots[:1], self.cells.codes, np.zeros(1))
-        return np.where(leaves + (margins[0] - own[0]) > 0, _ONE_CLASS, 0)
+        row = add_leaves(self.layout, leaves, self.trees.roots[:1], self.cells.codes, np.zeros(1))
+        return np.where(leaves + (margins[0] - row[0]) > 0, _ONE_CLASS, 0)
 
     def leaf_text(self, node: int) -> Expression:
         if self.lone:
@@ -114,7 +114,7 @@ class CutoffEngine(SweptEngine):
             side, rows = part.decision, part.rows
             flips = [np.zeros(shape, np.int64) for shape in shapes]
             near, effect = np.zeros(len(plan.width), np.int64), np.zeros(cells, np.int64)
-            counts = Counts._make([*(one[side] for one in flips), effect, near])
+            counts = Counts._make([*(sums[side] for sums in flips), effect, near])
             model = layout, plan, self._signed[side], best[side]
             sweep(*model, detailed, codes, rows, self.slack[rows], self._batch, steps, counts)
             return [*flips, near, -effect if side else effect]
@@ -132,9 +132,8 @@ class CutoffEngine(SweptEngine):
         return self.places[guard][self._node_in_reach[self.places[guard]]]
 
     def at_places(self, guard: int, nodes: np.ndarray) -> Influence:
-        return self.context.influence(
-            self.context.total(CutoffEngine.count_flips, self, guard, nodes)
-        )
+        context = self.context
+        return context.influence(context.total(CutoffEngine.count_flips, self, guard, nodes))
 
     def _farthest(self, nodes: np.ndarray) -> int:
         """The most that the subtrees at these nodes can move a score."""
@@ -142,10 +141,8 @@ class CutoffEngine(SweptEngine):
 
     def count_flips(self, guard: int, nodes: np.ndarray) -> np.ndarray:
         """As `changes_by_group`, by scoring the trees again."""
-        links, starts = (
-            self.flipped_links(nodes),
-            self.trees.roots[np.unique(self.plan.tree[nodes])],
-        )
+        links = self.flipped_links(nodes)
+        starts = self.trees.roots[np.unique(self.plan.tree[nodes])]
         rows = np.flatnonzero(self.slack <= self._farthest(nodes))
         before, after = (
             add_leaves(layout, self.leaves, starts, self.cells.codes, rows)
@@ -154,12 +151,12 @@ class CutoffEngine(SweptEngine):
         changed = (self.margins[rows] + after - before > 0) != (self.margins[rows] > 0)
         return self.flips_by_group(changed * self.flip_chance(guard, rows), rows)
 
-    def strongest_subset(self, guard: int) -> Subset:
+    def strongest_subset(self, guard: int) -> Subset | None:
         context, nodes = self.context, self.places[guard]
         if len(nodes) > EVERY_SUBSET:
             return context.on_sample(CutoffEngine.climbed, self, guard, nodes)
         if self.plan.nested[nodes].any():
-            return strongest_subset(self, len(nodes), partial(at_subsets, guard))
+            return super().strongest_subset(guard)
         figures = context.total(CutoffEngine.count_subsets, self, guard, nodes)
         return list(all_subsets(len(nodes)))[figures.max(axis=1).argmax()]
 
@@ -200,9 +197,8 @@ class CutoffEngine(SweptEngine):
         if not branches:
             return []
         counts = self.context.total(CutoffEngine.count_branch_flips, self, branches)
-        everywhere, singles = (
-            self.influences(one / self.context.attribute.total) for one in counts
-        )
+        total = self.context.attribute.total
+        everywhere, singles = (self.influences(pairs / total) for pairs in counts)
         ends = np.cumsum([len(branch.nodes) for branch in branches]).tolist()
         return [
             [whole, *singles[end - len(branch.nodes) : end]] if len(branch.nodes) > 1 else [whole]
@@ -213,13 +209,13 @@ class CutoffEngine(SweptEngine):
         """Pairs that flip, shape (groups + 1, decisions, ...): for each branch, and each of its copies."""
         nodes = np.concatenate([branch.nodes for branch in branches])
         trees = np.unique(self.plan.tree[nodes])
-        farthest = max((one.values[-1] - one.values[0]) * len(one.nodes) for one in branches)
+        farthest = max(np.ptp(branch.values) * len(branch.nodes) for branch in branches)
         spreads = [
             kernels.Spread(
-                np.array([one.number for one in branches]),
-                np.cumsum([0, *(len(one.values) for one in branches)]),
-                np.concatenate([sign * one.values[::sign] for one in branches]),
-                np.concatenate([np.cumsum(one.rows[::-sign])[::-1] for one in branches]),
+                np.array([branch.number for branch in branches]),
+                np.cumsum([0, *(len(branch.values) for branch in branches)]),
+                np.concatenate([sign * branch.values[::sign] for branch in branches]),
+                np.concatenate([np.cumsum(branch.rows[::-sign])[::-1] for branch in branches]),
             )
             for sign in (1, -1)
         ]
@@ -227,13 +223,8 @@ class CutoffEngine(SweptEngine):
         def work(part: Part) -> tuple[np.ndarray, np.ndarray]:
             near = self._nearest_first(part.rows[self.slack[part.rows] <= farthest], BATCH)
             counts = np.zeros(len(nodes), np.int64), np.zeros(len(branches), np.int64)
-            model = (
-                self.layout,
-                self.plan,
-                self._signed[part.decision],
-                trees,
-                spreads[part.decision],
-            )
+            side = part.decision
+            model = self.layout, self.plan, self._signed[side], trees, spreads[side]
             kernels.count_branch_flips(*model, self.cells.codes, near, self.slack[near], *counts)
             return counts
 

@@ -1,8 +1,8 @@
-"""What the tree search asks of an engine, and the counts that both engines share."""
+"""What the tree search asks of an engine, and the counts that all engines share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -18,13 +18,14 @@ from proxylens.measures.reader import Recipe, ScoreReader
 from proxylens.measures.swaps import Swap, swap_influence
 from proxylens.program import Ensemble, Scorer, TreeRun
 from proxylens.program.cells import make_plan, partition
-from proxylens.searches.subsets import Subset
+from proxylens.searches.subsets import Subset, strongest_subset
 from proxylens.tables.codes import representatives
 from proxylens.text import Expression
 from proxylens.threads import ordered_map
 
 T = TypeVar("T")
 _STEP_BYTES = 2**27
+_SEARCHED_PLACES = 60
 _PARTS = 16
 """It does not depend on the threads, so that neither does the order in which real numbers are added."""
 _EXACT_NODE_VISITS = 500_000_000
@@ -66,11 +67,8 @@ class TreeEngine(ScoreReader, ABC):
 
     def __init__(self, context: SearchContext, batch: int) -> None:
         super().__init__(context)
-        self.trees, self.cells, self.layout = (
-            self.program.body,
-            self.run.cells,
-            self.run.cells.layout,
-        )
+        self.trees, self.cells = self.program.body, self.run.cells
+        self.layout = self.cells.layout
         self.leaves = self._leaf_numbers()
         once = self.rows.shared.once
         self.plan = once("plan", lambda: make_plan(self.trees, self.layout, self.leaves))
@@ -110,9 +108,6 @@ class TreeEngine(ScoreReader, ABC):
         """At least the guard's influence at any subset of its places."""
 
     @abstractmethod
-    def strongest_subset(self, guard: int) -> Subset | None: ...
-
-    @abstractmethod
     def branches_in_reach(self, numbers: np.ndarray) -> np.ndarray:
         """Those of these distinct branches that could change enough decisions."""
 
@@ -142,10 +137,20 @@ class TreeEngine(ScoreReader, ABC):
     def borrowing(self, guards: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """The decisions of some rows when these guards are answered from other cells."""
 
+    def strongest_subset(self, guard: int) -> Subset | None:
+        """The most influential subset of a guard's places that is found. None if they are too many."""
+        if (count := len(self.places[guard])) > _SEARCHED_PLACES:
+            return None
+        return strongest_subset(self, count, partial(_at_subsets, guard), self._at_once(guard))
+
+    def _at_once(self, guard: int) -> bool:
+        """Whether `at_subsets` measures all of them in one pass."""
+        return False
+
     def at_subsets(self, guard: int, subsets: Sequence[Subset]) -> list[Influence]:
         """A guard's influence at each of these subsets of its places."""
-        nodes = self.places[guard]
-        return self.context.each(lambda one: self.at_places(guard, nodes[list(one)]), subsets)
+        chosen = [self.places[guard][list(subset)] for subset in subsets]
+        return self.context.each(partial(self.at_places, guard), chosen)
 
     def flipped_links(self, nodes: np.ndarray) -> np.ndarray:
         """`Layout.links`, with the children of these nodes exchanged."""
@@ -183,16 +188,16 @@ class TreeEngine(ScoreReader, ABC):
             cell = partition(self.cells.columns[index], among)
             examples[index] = representatives(cell, cell.max() + 1)[cell]
 
+        def cells(index: int, rows: Rows) -> np.ndarray:
+            return examples[index][self.cells.columns[index].codes[rows]]
+
         def lend(rows: np.ndarray) -> np.ndarray:
-            own = [example[self.cells.columns[i].codes[rows]] for i, example in examples.items()]
-            return np.column_stack(own).astype(codes.dtype)
+            return np.column_stack([cells(index, rows) for index in examples]).astype(codes.dtype)
 
         def patterns() -> np.ndarray:
             found = np.zeros(len(codes), np.int64)
             for index, example in examples.items():
-                found = pd.factorize(
-                    found * len(example) + example[self.cells.columns[index].codes]
-                )[0]
+                found = pd.factorize(found * len(example) + cells(index, slice(None)))[0]
             return found
 
         return Swap(lend, self.borrowing(guards), patterns)
@@ -209,10 +214,10 @@ class TreeEngine(ScoreReader, ABC):
 
         def in_parts(stratum: tuple[int, int, np.ndarray]) -> list[Part]:
             group, side, members = stratum
-            own = members[self._sides[members] == side]
+            alike = members[self._sides[members] == side]
             return [
                 Part(group, side, self._nearest_first(rows[at : at + size], self._batch), weight)
-                for weight, rows in population.layers(own[np.argsort(likeness[own])])
+                for weight, rows in population.layers(alike[np.argsort(likeness[alike])])
                 for at in range(0, len(rows), size)
             ]
 
@@ -280,6 +285,7 @@ class TreeEngine(ScoreReader, ABC):
         return counts
 
     def branches(self, numbers: np.ndarray) -> list[Branch]:
+        """These distinct branches, with their rows counted in one pass."""
         if not len(numbers):
             return []
         nodes = self.plan.copies[self.plan.copy_start[numbers]]
@@ -288,21 +294,14 @@ class TreeEngine(ScoreReader, ABC):
         taken = counts.any(axis=1)
         owner, level = np.divmod(keys[taken], len(levels))
         cuts = np.searchsorted(owner, np.arange(1, len(nodes)))
-        each = zip(
-            numbers, np.split(counts[taken], cuts), np.split(levels[level], cuts), strict=True
-        )
-        return [
-            Branch(
-                number,
-                self.copies(number),
-                Tally(own[:, :-1], len(own) <= FEW_VALUES, True, values),
-                values,
-                own.sum(axis=1),
-            )
-            for number, own, values in each
-        ]
+        counted, leaves = np.split(counts[taken], cuts), np.split(levels[level], cuts)
+        branches = []
+        for number, rows, values in zip(numbers, counted, leaves, strict=True):
+            tally = Tally(rows[:, :-1], len(rows) <= FEW_VALUES, True, values)
+            branches.append(Branch(number, self.copies(number), tally, values, rows.sum(axis=1)))
+        return branches
 
 
-def at_subsets(guard: int, engine: TreeEngine, subsets: Sequence[Subset]) -> list[Influence]:
+def _at_subsets(guard: int, engine: TreeEngine, subsets: Sequence[Subset]) -> list[Influence]:
     """As a `Measure`."""
     return engine.at_subsets(guard, subsets)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.kernels.bitsets import GUARD
+from proxylens.kernels.bitsets import GUARD, add_leaves
 from proxylens.kernels.flips import flip_sums
 from proxylens.kernels.routes import leaves_reached
 from proxylens.kernels.rowsets import BATCH
@@ -22,21 +22,22 @@ from proxylens.measures.swaps import Swap, swap_influence
 from proxylens.program import Choice, TreeRun
 from proxylens.program.cells import Cells
 from proxylens.program.swapping.scorers import mean_table
-from proxylens.searches.subsets import Subset, strongest_subset
-from proxylens.searches.trees.engine import Branch, TreeEngine, at_subsets
+from proxylens.searches.subsets import Subset
+from proxylens.searches.trees.engine import Branch, TreeEngine
 from proxylens.searches.wording import number_text, outcome_text
 from proxylens.tables.codes import representatives
 from proxylens.text import Expression, constant
 from proxylens.threads import ordered_map
 
 _EFFECT_PAIRS = 100_000
-_SEARCHED_PLACES = 60
 FEW_LEAVES = 64
 """The influence of a branch with no more values is exact, however many rows there are."""
+BranchAt = tuple[Branch, np.ndarray]
+"""A branch, and some of the nodes at which it stands."""
 
 
 class _Routes(NamedTuple):
-    own: np.ndarray
+    leaf: np.ndarray
     """Shape (trees, rows): the leaf that each row reaches."""
     order: np.ndarray
     """The rows of each tree in turn, in order of their leaves, so that those at a node lie together."""
@@ -50,8 +51,8 @@ class HeadEngine(TreeEngine):
     def __init__(self, context: SearchContext, batch: int = BATCH) -> None:
         super().__init__(context, batch)
         self._head, run = self.program.head, self.run
-        self._raw = np.eye(len(run.outcomes))[run.decisions] if self._lone else run.raw
-        self._slot, self._swapped = np.full(len(self._raw), -1), np.zeros(len(self._value), bool)
+        self.raw = np.eye(len(run.outcomes))[run.decisions] if self._lone else run.raw
+        self._slot, self._swapped = np.full(len(self.raw), -1), np.zeros(len(self.value), bool)
         self._routed: _Routes | None = None
         self._tree_totals: dict[int, np.ndarray] = {}
 
@@ -61,7 +62,7 @@ class HeadEngine(TreeEngine):
         return self.trees.tree_count == 1 and isinstance(self.program.head, Choice)
 
     @cached_property
-    def _value(self) -> np.ndarray:
+    def value(self) -> np.ndarray:
         """Shape (nodes, scores)."""
         trees = self.trees
         if self._lone:
@@ -69,12 +70,12 @@ class HeadEngine(TreeEngine):
         return trees.value.reshape(len(trees.value), -1)
 
     def _leaf_numbers(self) -> np.ndarray:
-        distinct = partial(np.unique, self._value, axis=0, return_inverse=True)
-        self._levels, level = self.rows.shared.once("levels", distinct)
+        distinct = partial(np.unique, self.value, axis=0, return_inverse=True)
+        self.levels, level = self.rows.shared.once("levels", distinct)
         return level.ravel()
 
     def leaf_text(self, node: int) -> Expression:
-        value = self._value[node]
+        value = self.value[node]
         if self._lone:
             return outcome_text(self.run.outcomes[int(value.argmax())])
         scores = list(map(number_text, value[self.trees.feeds[self.plan.tree[node]]]))
@@ -82,22 +83,25 @@ class HeadEngine(TreeEngine):
 
     def _routes(self) -> _Routes:
         if self._routed is None:
-            rows, roots = np.arange(len(self._raw)), self.trees.roots[:-1].tolist()
+            rows, roots = np.arange(len(self.raw)), self.trees.roots[:-1].tolist()
             walk = partial(leaves_reached, self.layout, codes=self.cells.codes, rows=rows)
-            own = np.array(list(ordered_map(walk, roots, "Sending rows through the trees")))
-            order, sizes = np.empty(own.shape, np.int32), np.zeros(len(self._value) + 1, np.int64)
-            for tree, leaves in enumerate(own):
+            reached = np.array(list(ordered_map(walk, roots, "Sending rows through the trees")))
+            order, sizes = (
+                np.empty(reached.shape, np.int32),
+                np.zeros(len(self.value) + 1, np.int64),
+            )
+            for tree, leaves in enumerate(reached):
                 order[tree] = np.argsort(leaves, kind="stable")
                 counts = np.bincount(leaves - roots[tree])
                 sizes[roots[tree] + 1 :][: len(counts)] = counts
             before = np.cumsum(sizes)
             span = np.column_stack([before[:-1], before[self.plan.end]])
-            self._routed = _Routes(own, order.ravel(), span)
+            self._routed = _Routes(reached, order.ravel(), span)
         return self._routed
 
     def _furthest(self, rows: np.ndarray, down: np.ndarray, up: np.ndarray) -> np.ndarray:
         """The most that each row's output can change while its scores move within these limits."""
-        raw = self._raw[rows]
+        raw = self.raw[rows]
         ends = self._head.extremes(raw + down, raw + up, self.run.decisions[rows])
         return np.max([self.compare(rows, end)[0] for end in ends], axis=0)
 
@@ -108,9 +112,8 @@ class HeadEngine(TreeEngine):
         )
 
     def at_places(self, guard: int, nodes: np.ndarray) -> Influence:
-        return self.context.influence(
-            self.context.total(HeadEngine.count_flips, self, guard, nodes)
-        )
+        context = self.context
+        return context.influence(context.total(HeadEngine.count_flips, self, guard, nodes))
 
     def at_each_place(self, guard: int, bound: Influence) -> tuple[np.ndarray, list[Influence]]:
         context, nodes = self.context, self.places[guard]
@@ -121,18 +124,9 @@ class HeadEngine(TreeEngine):
     def subset_bound(self, guard: int) -> Influence:
         return self.context.influence(self.context.total(HeadEngine.count_bound, self, guard))
 
-    def strongest_subset(self, guard: int) -> Subset | None:
-        if (count := len(self.places[guard])) > _SEARCHED_PLACES:
-            return None
-        return strongest_subset(self, count, partial(at_subsets, guard), self._at_once(guard))
-
-    def _at_once(self, guard: int) -> bool:
-        """Whether `at_subsets` measures all of them in one pass."""
-        return False
-
     def _flipped(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """As `flip_sums`, for a guard that is flipped at these places."""
-        model, outermost = (self.layout, self._value, self.plan.tree), self.outermost(nodes)
+        model, outermost = (self.layout, self.value, self.plan.tree), self.outermost(nodes)
         self._swapped[nodes] = True
         sums = flip_sums(
             *model, *self._routes(), outermost, self._swapped, self.cells.codes, self._slot
@@ -143,7 +137,7 @@ class HeadEngine(TreeEngine):
     def count_flips(self, guard: int, nodes: np.ndarray) -> np.ndarray:
         """As `changes_by_group`."""
         rows, change, _ = self._flipped(nodes)
-        changed, gained = self.compare(rows, self._head.decide(self._raw[rows] + change))
+        changed, gained = self.compare(rows, self._head.decide(self.raw[rows] + change))
         chance = self.flip_chance(guard, rows)
         return self.changes_by_group(changed * chance, gained * chance, rows)
 
@@ -152,7 +146,7 @@ class HeadEngine(TreeEngine):
         nodes = self.places[guard]
         rows, change, up = self._flipped(nodes)
         # With one place under another, a subset can lead to any leaf.
-        loose = np.ptp(self._value, axis=0) * len(nodes) if self.plan.nested[nodes].any() else 0.0
+        loose = np.ptp(self.value, axis=0) * len(nodes) if self.plan.nested[nodes].any() else 0.0
         most = self._furthest(rows, change - up - loose, up + loose) * self.flip_chance(guard, rows)
         return self.changes_by_group(most, most, rows)
 
@@ -171,9 +165,8 @@ class HeadEngine(TreeEngine):
             reach = context.total(HeadEngine.count_reach, self)
             reached = np.array([reach[self.copies(number)].sum() for number in numbers])
             numbers = numbers[reached >= context.criteria.least_influence * smallest]
-        return numbers[
-            np.array(context.each(may_matter, numbers.tolist(), "Bounding branches"), bool)
-        ]
+        kept = context.each(may_matter, numbers.tolist(), "Bounding branches")
+        return numbers[np.array(kept, bool)]
 
     def count_reach(self) -> np.ndarray:
         """Shape (nodes,): the rows that come to each node."""
@@ -181,51 +174,52 @@ class HeadEngine(TreeEngine):
 
     def _reaching(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows that reach any of these nodes, and how many each reaches."""
-        _, order, span = self._routes()
+        if self._routed is None:
+            # For a few branches, sending all rows through all trees would take longer.
+            inside = np.zeros(self.trees.size, np.int64)
+            for node in nodes:
+                inside[node : self.plan.end[node]] = 1
+            roots = self.trees.roots[np.unique(self.plan.tree[nodes])]
+            times = add_leaves(self.layout, inside, roots, self.cells.codes)
+            return np.flatnonzero(times), times[times > 0]
+        _, order, span = self._routed
         return np.unique(np.concatenate([order[a:b] for a, b in span[nodes]]), return_counts=True)
 
     def count_branch_bound(self, nodes: np.ndarray) -> np.ndarray:
         """As `changes_by_group`: the most that the branch at these nodes can change."""
+        self._routes()  # It is asked of every branch.
         rows, times = self._reaching(nodes)
         inside = slice(nodes[0], self.plan.end[nodes[0]])
-        width = np.ptp(self._value[inside][self.trees.feature[inside] < 0], axis=0) * times[:, None]
+        width = np.ptp(self.value[inside][self.trees.feature[inside] < 0], axis=0) * times[:, None]
         most = self._furthest(rows, -width, width) if len(rows) else np.zeros(0)
         return self.changes_by_group(most, most, rows)
 
     def branch_values(self, nodes: np.ndarray, run: TreeRun) -> np.ndarray:
-        return self._levels[self.values(nodes, run)]
+        return self.levels[self.values(nodes, run)]
 
     def branch_associations(self, branches: list[Branch]) -> list[Association]:
         """Each in the view in which it tells most."""
-        by_level, level = self._levels @ self.program.views, self.context.criteria.level
-        tallies = [_in_each_order(one.tally.counts, by_level[one.values]) for one in branches]
+        by_level, level = self.levels @ self.program.views, self.context.criteria.level
+        tallies = [_in_each_order(b.tally.counts, by_level[b.values]) for b in branches]
         found = iter(self.context.associate(*chain(*tallies)))
-        return [max(islice(found, len(own)), key=level) for own in tallies]
+        return [max(islice(found, len(orders)), key=level) for orders in tallies]
 
     def branch_influences(self, branches: list[Branch]) -> list[list[Influence]]:
-        places = [
-            [one.nodes, *one.nodes[:, None]] if len(one.nodes) > 1 else [one.nodes]
-            for one in branches
-        ]
-        each = zip(branches, places, strict=True)
-        found = iter(self.at_sites([(branch, nodes) for branch, own in each for nodes in own]))
-        return [list(islice(found, len(own))) for own in places]
+        return at_each_site(branches, self.at_sites)
 
-    def at_sites(self, sites: list[tuple[Branch, np.ndarray]]) -> list[Influence]:
-        """The influence of each branch at the given nodes."""
-
-        def at(site: tuple[Branch, np.ndarray]) -> Influence:
+    def at_sites(self, sites: list[BranchAt]) -> list[Influence]:
+        def at(site: BranchAt) -> Influence:
             return swap_influence(self, Recipe.of(self._branch_swap, site[1]), per_row=FEW_LEAVES)
 
         return self.context.each(at, sites, "Measuring branches")
 
     def _branch_swap(self, nodes: np.ndarray, run: TreeRun) -> Swap:
         rows, counts = self._reaching(nodes)
-        times, level = np.bincount(rows, counts, len(self._raw)), self.values(nodes[:1])
+        times, level = np.bincount(rows, counts, len(self.raw)), self.values(nodes[:1])
 
         def decide(these: np.ndarray, lent: np.ndarray) -> np.ndarray:
-            change = self._levels[lent] - self._levels[level[these]]
-            return self._head.decide(self._raw[these] + times[these, None] * change)
+            change = self.levels[lent] - self.levels[level[these]]
+            return self._head.decide(self.raw[these] + times[these, None] * change)
 
         return Swap(
             level.__getitem__, decide, lambda: np.unique(level, return_inverse=True)[1], rows
@@ -266,9 +260,20 @@ class HeadEngine(TreeEngine):
         """Shape (cells, scores): how the scores of a sample of rows differ, on average, in each cell."""
         rows = self._effect_rows[: max(_EFFECT_PAIRS // len(cells), 20)]
         leaves, codes = self.program.leaves, self.cells.codes[rows]
-        return (
-            mean_table(self.layout, self.plan, leaves.numbers, index, codes)[cells] * leaves.quantum
-        )
+        means = mean_table(self.layout, self.plan, leaves.numbers, index, codes)
+        return means[cells] * leaves.quantum
+
+
+def at_each_site(
+    branches: list[Branch], measure: Callable[[list[BranchAt]], list[Influence]]
+) -> list[list[Influence]]:
+    """As `TreeEngine.branch_influences`. All the sites are given to `measure` at once."""
+    sites = []
+    for branch in branches:
+        alone = branch.nodes[:, None] if len(branch.nodes) > 1 else ()
+        sites.append([(branch, nodes) for nodes in (branch.nodes, *alone)])
+    found = iter(measure(list(chain(*sites))))
+    return [list(islice(found, len(of_branch))) for of_branch in sites]
 
 
 def _in_each_order(counts: np.ndarray, views: np.ndarray) -> list[Tally]:
@@ -278,9 +283,9 @@ def _in_each_order(counts: np.ndarray, views: np.ndarray) -> list[Tally]:
     starts = np.ones(values.shape, bool)
     starts[1:] = values[1:] != values[:-1]
     tallies = {}
-    for own, first, rising in zip(order.T, starts.T, values.T, strict=True):
-        if (key := own.tobytes() + first.tobytes()) not in tallies:
+    for ranked, first, rising in zip(order.T, starts.T, values.T, strict=True):
+        if (key := ranked.tobytes() + first.tobytes()) not in tallies:
             at = first.nonzero()[0]
-            summed = np.add.reduceat(counts[own], at)
+            summed = np.add.reduceat(counts[ranked], at)
             tallies[key] = Tally(summed, len(at) <= FEW_VALUES, True, rising[at])
     return list(tallies.values())

@@ -5,29 +5,60 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from proxylens.kernels.bitsets import add_leaves
 from proxylens.kernels.output_places import Sites, flip_subsets, swap_branches
 from proxylens.kernels.output_sweep import Limits, Sums, sweep_outputs
 from proxylens.kernels.outputs import CHOICE, IDENTITY, LOG, Outputs, new_change
+from proxylens.kernels.rowsets import BATCH
 from proxylens.kernels.structure import upward
+from proxylens.measures.association import Association
+from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence, influences
 from proxylens.measures.reader import LEAST_MOVE
 from proxylens.measures.swaps import sample_size
-from proxylens.program import Choice, Quantity
+from proxylens.program import Choice, Quantity, TreeRun
 from proxylens.searches.subsets import Subset
 from proxylens.searches.trees.engine import Branch, Part
-from proxylens.searches.trees.head_engine import FEW_LEAVES, HeadEngine
+from proxylens.searches.trees.head_engine import FEW_LEAVES, BranchAt, HeadEngine, at_each_site
 from proxylens.searches.trees.swept_engine import Sweeper, SweptEngine
+from proxylens.text import Expression
 
 
-class OutputEngine(SweptEngine, HeadEngine):
-    """Only joints, and branches with very many values, go through the head."""
+class OutputEngine(SweptEngine):
+    """Its `HeadEngine` gives the values of pieces, and measures joints and very large branches."""
+
+    branch_marker = None
+
+    def __init__(self, context: SearchContext, batch: int = BATCH) -> None:
+        self._by_head = HeadEngine(context, batch)
+        self._value = self._by_head.value
+        super().__init__(context, batch)
+
+    def _leaf_numbers(self) -> np.ndarray:
+        return self._by_head.leaves
+
+    def leaf_text(self, node: int) -> Expression:
+        return self._by_head.leaf_text(node)
+
+    def branch_values(self, nodes: np.ndarray, run: TreeRun) -> np.ndarray:
+        return self._by_head.branch_values(nodes, run)
+
+    def branch_associations(self, branches: list[Branch]) -> list[Association]:
+        return self._by_head.branch_associations(branches)
+
+    def sum_of_trees(self, subset: Subset, run: TreeRun) -> np.ndarray:
+        return self._by_head.sum_of_trees(subset, run)
+
+    def column_effect(self, index: int, cell: np.ndarray) -> np.ndarray:
+        return self._by_head.column_effect(index, cell)
+
+    def borrowing(self, guards: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        return self._by_head.borrowing(guards)
 
     @cached_property
     def _outputs(self) -> Outputs:
-        head, value = self._head, np.ascontiguousarray(self._value.T)
+        head, value = self.program.head, np.ascontiguousarray(self._value.T)
         if isinstance(head, Choice):
-            link, scores = CHOICE, head.untied(self._raw)
+            link, scores = CHOICE, head.untied(self._by_head.raw)
         else:
             assert isinstance(head, Quantity)
             link, scores = LOG if head.link == "log" else IDENTITY, self.run.decisions[:, None]
@@ -109,30 +140,26 @@ class OutputEngine(SweptEngine, HeadEngine):
             sums[part.group] += part.weight * addition
         return sums
 
-    def _reaching(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        inside = np.zeros(self.trees.size, np.int64)
-        for node in nodes:
-            inside[node : self.plan.end[node]] = 1
-        roots = self.trees.roots[np.unique(self.plan.tree[nodes])]
-        times = add_leaves(self.layout, inside, roots, self.cells.codes)
-        return np.flatnonzero(times), times[times > 0]
+    def branch_influences(self, branches: list[Branch]) -> list[list[Influence]]:
+        return at_each_site(branches, self._at_sites)
 
-    def at_sites(self, sites: list[tuple[Branch, np.ndarray]]) -> list[Influence]:
+    def _at_sites(self, sites: list[BranchAt]) -> list[Influence]:
         context = self.context
         most = max(FEW_LEAVES, sample_size(context.criteria) // context.attribute.rows)
         few = [site for site in sites if len(site[0].values) <= most]
-        others = iter(super().at_sites([site for site in sites if len(site[0].values) > most]))
+        many = [site for site in sites if len(site[0].values) > most]
+        others = iter(self._by_head.at_sites(many))
         exact = iter(self._exactly(few) if few else ())
         return [next(exact if len(branch.values) <= most else others) for branch, _ in sites]
 
-    def _exactly(self, sites: list[tuple[Branch, np.ndarray]]) -> list[Influence]:
+    def _exactly(self, sites: list[BranchAt]) -> list[Influence]:
         branches, nodes = zip(*sites, strict=True)
         listed = Sites(
             np.cumsum([0, *map(len, nodes)]),
             np.concatenate(nodes),
-            np.cumsum([0, *(len(one.values) for one in branches)]),
-            self._levels[np.concatenate([one.values for one in branches])],
-            np.concatenate([one.rows for one in branches]) / self.context.attribute.total,
+            np.cumsum([0, *(len(branch.values) for branch in branches)]),
+            self._by_head.levels[np.concatenate([branch.values for branch in branches])],
+            np.concatenate([branch.rows for branch in branches]) / self.context.attribute.total,
         )
         return self.influences(self.context.total(OutputEngine.count_branch_swaps, self, listed))
 
@@ -140,6 +167,5 @@ class OutputEngine(SweptEngine, HeadEngine):
         """Shape (groups + 1, 2, sites), as `swap_branches` gives it for each group."""
         model = self.layout, self.plan.parent, self._outputs, sites, self.cells.codes
         shape = 2, len(sites.node_start) - 1
-        return self._by_group(
-            partial(swap_branches, *model), shape, "Measuring the influence of branches"
-        )
+        task = "Measuring the influence of branches"
+        return self._by_group(partial(swap_branches, *model), shape, task)

@@ -8,13 +8,14 @@ import numpy as np
 
 from proxylens.kernels.bitsets import GUARD
 from proxylens.kernels.rowsets import BATCH
+from proxylens.kernels.structure import upward
 from proxylens.measures.association import Association, Tally, flipped, merged
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
 from proxylens.measures.piece_values import Values
 from proxylens.measures.terms import term_influence
 from proxylens.program import Blend, Cutoff, Scorer, TreeRun
-from proxylens.program.cells import fingerprints, partition
+from proxylens.program.cells import partition
 from proxylens.searches.base import ScoreSearch
 from proxylens.searches.columns import cell_column, raw_column
 from proxylens.searches.pieces import (
@@ -47,6 +48,7 @@ Nodes = np.ndarray
 """A candidate's site. For a sum, the roots of its trees."""
 _OUT_OF_REACH = "too few rows reach them near enough to the cut-off"
 _ONE_PLACE = "guards at one place"
+_SOME_PLACES = "subsets of a guard's places"
 _SHOWN_PLACES = 10
 _FEW_SUMS = 60
 
@@ -73,27 +75,6 @@ def _guard_association(engine: TreeEngine, node: int, shuffled: tuple[str, ...])
     return measurer(engine.context, Values.of(engine.goes_left, node).counter)(shuffled)
 
 
-class _GuardPlaces(Places[Nodes]):
-    what = "subsets of a guard's places"
-    influential_already = "the guard is influential already"
-    ruled_out = "even the worst subset is under delta"
-
-    def __init__(self, engine: TreeEngine, guard: int, piece: Piece) -> None:
-        self._engine, self._guard, self._piece = engine, guard, piece
-        self._bound = engine.subset_bound(guard)
-
-    def bound(self) -> Influence:
-        return self._bound
-
-    def strongest(self) -> Subset | None:
-        return self._engine.strongest_subset(self._guard)
-
-    def at(self, subset: Subset) -> Candidate[Nodes]:
-        engine = self._engine
-        nodes = engine.places[self._guard][list(subset)]
-        return _at(engine, self._piece, engine.at_places(self._guard, nodes), nodes)
-
-
 class TreeSearch(ScoreSearch[Nodes]):
     reader: TreeEngine
 
@@ -107,7 +88,7 @@ class TreeSearch(ScoreSearch[Nodes]):
         self._trees, self._plan, self._layout = engine.trees, engine.plan, engine.layout
         self._columns = run.cells.columns
         self._column_of = np.append(self._layout.guard_column, -1)[self._layout.links[:, GUARD]]
-        self.prints = fingerprints(self._layout, engine.leaves, self.text.hashes)
+        self.prints = upward(self._layout.links, engine.leaves, self.text.hashes)[-1]
         """Shape (nodes,): a hash of the subtree at each node."""
 
     def _inside(self) -> list[Candidate[Nodes]]:
@@ -125,10 +106,11 @@ class TreeSearch(ScoreSearch[Nodes]):
         return self.context.small or self.criteria.associated(association)
 
     def _guard_pieces(self) -> list[Piece]:
+        """A piece for each guard. Their associations follow from the rows in each cell."""
         context, engine, text = self.context, self.reader, self.text
         holds = engine.guard_counts[:, :-1]
         counts = np.stack([context.attribute.sizes[:-1] - holds, holds], axis=1)
-        associations = context.associate(*(Tally(own, False, True) for own in counts))
+        associations = context.associate(*(Tally(sides, False, True) for sides in counts))
         nodes = self._plan.places[self._plan.place_start[:-1]].tolist()
         sources = [columns_of([column.sources]) for column in self._columns]
         return [
@@ -148,19 +130,25 @@ class TreeSearch(ScoreSearch[Nodes]):
     def _guards(self, pieces: list[Piece], detailed: np.ndarray) -> list[Candidate[Nodes]]:
         record, counts = self.coverage.record, np.diff(self._plan.place_start)
         measured = zip(pieces, self.reader.at_all_places(), self.reader.places, strict=False)
-        found = [Candidate(piece, one, nodes, len(nodes)) for piece, one, nodes in measured]
+        found = [Candidate(piece, moved, nodes, len(nodes)) for piece, moved, nodes in measured]
         record("guards", "full", "measured at all their places together", len(found))
         record(_ONE_PLACE, "bound", UNASSOCIATED, counts[~detailed & (counts > 1)].sum())
-        record(_GuardPlaces.what, "bound", UNASSOCIATED, (~detailed & (counts > 2)).sum())
+        record(_SOME_PLACES, "bound", UNASSOCIATED, (~detailed & (counts > 2)).sum())
         several = np.flatnonzero(detailed & (counts > 1)).tolist()
         return found + self.context.gathered(
             lambda guard: self._at_some_places(guard, found[guard]), several, "Measuring places"
         )
 
     def _at_some_places(self, guard: int, whole: Candidate[Nodes]) -> list[Candidate[Nodes]]:
+        """A guard at each of its places alone, and at a subset of them that is influential."""
         engine, record = self.reader, self.coverage.record
-        places = _GuardPlaces(engine, guard, whole.piece)
-        nodes, measured = engine.at_each_place(guard, places.bound())
+        bound = engine.subset_bound(guard)
+
+        def at(subset: Subset) -> Candidate[Nodes]:
+            chosen = engine.places[guard][list(subset)]
+            return _at(engine, whole.piece, engine.at_places(guard, chosen), chosen)
+
+        nodes, measured = engine.at_each_place(guard, bound)
         each = zip(measured, nodes[:, None], strict=True)
         singles = [_at(engine, whole.piece, influence, node) for influence, node in each]
         record(_ONE_PLACE, "full", "measured", len(nodes))
@@ -168,8 +156,16 @@ class TreeSearch(ScoreSearch[Nodes]):
         if whole.places == 2:
             return singles
         if not self.criteria.associated(whole.piece.association):
-            record(places.what, "bound", UNASSOCIATED)
+            record(_SOME_PLACES, "bound", UNASSOCIATED)
             return singles
+        places = Places(
+            what=_SOME_PLACES,
+            influential_already="the guard is influential already",
+            ruled_out="even the worst subset is under delta",
+            bound=lambda: bound,
+            strongest=partial(engine.strongest_subset, guard),
+            at=at,
+        )
         return singles + places.influential_subset(self.context, whole, singles)
 
     def _branches(self) -> list[Candidate[Nodes]]:
@@ -178,7 +174,7 @@ class TreeSearch(ScoreSearch[Nodes]):
         is_branch = (plan.copies[plan.copy_start[:-1]] > 0) | (self._trees.tree_count > 1)
         branches = engine.branches(engine.branches_in_reach(np.flatnonzero(is_branch)))
         associations = engine.branch_associations(branches)
-        kept = [i for i, one in enumerate(associations) if self._worth_measuring(one)]
+        kept = [i for i, found in enumerate(associations) if self._worth_measuring(found)]
         record("branches", "full", "measured", len(kept), kind="branch")
         record("branches", "bound", UNASSOCIATED, len(branches) - len(kept), kind="branch")
         record("branches", "bound", _OUT_OF_REACH, is_branch.sum() - len(branches), kind="branch")
@@ -189,7 +185,7 @@ class TreeSearch(ScoreSearch[Nodes]):
             piece = self._branch_piece(int(nodes[0]), associations[i])
             # Copies all push the same way, so no subset of them does more than all together.
             found.append(Candidate(piece, everywhere, nodes, len(nodes)))
-            found += [_at(engine, piece, one, nodes[k : k + 1]) for k, one in enumerate(singles)]
+            found += map(partial(_at, engine, piece), singles, nodes[:, None])
         return found
 
     def branch_text(self, node: int) -> Expression:
@@ -225,12 +221,9 @@ class TreeSearch(ScoreSearch[Nodes]):
         if not self.criteria.beyond_syntax:
             return []
         context = self.context
-        mixed = columns_of(one.sources for one in self._columns if len(one.sources) > 1)
-        plain = [
-            index
-            for index, one in enumerate(self._columns)
-            if len(one.sources) == 1 and one.sources[0] not in mixed
-        ]
+        mixed = columns_of(cells.sources for cells in self._columns if len(cells.sources) > 1)
+        read = enumerate(column.sources for column in self._columns)
+        plain = [index for index, names in read if len(names) == 1 and names[0] not in mixed]
         self.coverage.record("columns", "full", "measured", len(mixed) + len(plain))
         return context.together(
             lambda: context.each(self._mixed_column, mixed, "Measuring combined columns"),
@@ -239,16 +232,14 @@ class TreeSearch(ScoreSearch[Nodes]):
 
     def _mixed_column(self, name: str) -> Candidate[Nodes]:
         """A column that some feature combines with another."""
-        places = sum(len(one.nodes) for one in self._columns if name in one.sources)
+        places = sum(len(cells.nodes) for cells in self._columns if name in cells.sources)
         return replace(raw_column(self.reader, name, 1 + places), places=places)
 
     def _plain_column(self, index: int) -> Candidate[Nodes]:
         column, describer = self._columns[index], self.text.describers[index]
         cell = partition(column)
-        effect, influence = (
-            self.reader.column_effect(index, cell),
-            self.reader.column_influence(index),
-        )
+        effect = self.reader.column_effect(index, cell)
+        influence = self.reader.column_influence(index)
         piece = cell_column(
             self.context,
             column.sources[0],
@@ -260,7 +251,8 @@ class TreeSearch(ScoreSearch[Nodes]):
         return Candidate(piece, influence, places=len(column.nodes))
 
     def _whole_model(self) -> list[Candidate[Nodes]]:
-        names, count = columns_of(one.sources for one in self._columns), self._trees.tree_count
+        names = columns_of(column.sources for column in self._columns)
+        count = self._trees.tree_count
         if count == 1 and self._has_cutoff:
             decision = self.decision(self.branch_text(0), names)
             decision.piece = replace(decision.piece, parts=self._part_ids(0))
@@ -269,6 +261,7 @@ class TreeSearch(ScoreSearch[Nodes]):
         return [*self._sums(decision), decision] if count > 1 else [decision]
 
     def _sums(self, decision: Candidate[Nodes]) -> list[Candidate[Nodes]]:
+        """Every sum of two or more trees if the trees are few, and else only that of all."""
         count, roots = self._trees.tree_count, self._trees.roots[:-1]
         subsets = list(all_subsets(count, 2)) if count <= EVERY_SUBSET else []
         if subsets:
@@ -287,7 +280,7 @@ class TreeSearch(ScoreSearch[Nodes]):
         influence = partial(term_influence, one_of_many=len(subsets) > _FEW_SUMS)
         some, task = subsets[:-1], "Measuring sums of trees"
         measured = measured_together(self.context, some, summed, influence, task)
-        found = [candidate(subset, *one) for subset, one in zip(some, measured, strict=True)]
+        found = [candidate(subset, *both) for subset, both in zip(some, measured, strict=True)]
         if score := self._score_piece(decision):
             score = replace(score, rivals=rivals(count, count) if subsets else 1.0)
             found.append(Candidate(score, decision.influence, roots))
@@ -313,4 +306,4 @@ class TreeSearch(ScoreSearch[Nodes]):
 
     def joint(self, members: Sequence[Candidate[Nodes]]) -> Influence:
         links = self._layout.links
-        return self.reader.together(np.array([links[one.located[0], GUARD] for one in members]))
+        return self.reader.together(links[[member.located[0] for member in members], GUARD])

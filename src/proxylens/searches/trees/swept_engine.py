@@ -3,10 +3,12 @@
 import queue
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from proxylens.groups import Population
 from proxylens.groups.crossing import Crossing
 from proxylens.measures.influence import Influence, shares
 from proxylens.searches.trees.engine import Part, TreeEngine
@@ -70,22 +72,22 @@ class SweptEngine(TreeEngine):
     def count_sweep(self, detailed: np.ndarray) -> list[np.ndarray]:
         """The fields of `Counted`. The first attribute to ask sweeps for all of them."""
         shared = self.rows.shared
-        own = [one for one in shared.populations if not one.parts]
-        together = shared.once("sweep", self._sweep_for_all) if len(own) > 1 else None
+        populations = [population for population in shared.populations if not population.parts]
+        for_all = partial(self._sweep_for_all, populations)
+        together = shared.once("sweep", for_all) if len(populations) > 1 else None
         if together is None:
             widths = [len(self.population.sizes)]
             return list(self._sweep(detailed, Crossing.alone(self.population), widths)[0])
-        counted = together[[one is self.population for one in own].index(True)]
-        return list(
-            counted._replace(single=counted.single[:, :, detailed[self._guard_of_places()]])
-        )
+        counted = together[[other is self.population for other in populations].index(True)]
+        kept = detailed[self._guard_of_places()]
+        return list(counted._replace(single=counted.single[:, :, kept]))
 
-    def _sweep_for_all(self) -> list[Counted] | None:
+    def _sweep_for_all(self, populations: list[Population]) -> list[Counted] | None:
         """None if that would take longer than a sweep for each, or too much memory."""
-        own = [one for one in self.rows.shared.populations if not one.parts]
-        widths, guards = [len(one.sizes) for one in own], len(self.layout.guard_column)
+        widths = [len(population.sizes) for population in populations]
+        guards = len(self.layout.guard_column)
         numbers = sum(widths) * (5 * len(self.plan.places) + 12 * guards)
-        if numbers > _SHARED_NUMBERS or (crossing := Crossing.of(own)) is None:
+        if numbers > _SHARED_NUMBERS or (crossing := Crossing.of(populations)) is None:
             return None
         return self._sweep(np.ones(guards, bool), crossing, widths)
 
@@ -107,13 +109,14 @@ class SweptEngine(TreeEngine):
         blank = work(Part(0, 0, np.empty(0, np.int64), 0))
         totals = [Counted(*(np.zeros((n, *x.shape), x.dtype) for x in blank)) for n in widths]
         for part, counted in self._each_part(work, "Measuring guards and columns", crossing.strata):
-            weighted = [part.weight * one for one in counted]
-            for own, group in zip(totals, crossing.groups[:, part.group], strict=True):
-                for total, addition in zip(own, weighted if group >= 0 else (), strict=False):
+            weighted = [part.weight * field for field in counted]
+            for sums, group in zip(totals, crossing.groups[:, part.group], strict=True):
+                for total, addition in zip(sums, weighted if group >= 0 else (), strict=False):
                     total[group] += addition
         return totals
 
     def prepare(self, detailed: np.ndarray) -> None:
+        """Sweep the rows, and weigh what was counted by the chance of each donor."""
         context, layout, plan = self.context, self.layout, self.plan
         counted = Counted(*context.total(SweptEngine.count_sweep, self, detailed))
         guard_of, rows = self._guard_of_places(), context.attribute.total
@@ -125,7 +128,7 @@ class SweptEngine(TreeEngine):
         slot[plan.places[kept]] = np.arange(len(kept))
         by_column = counted.cell
         if cell_counts := context.totals.cell_counts:
-            in_cell = np.concatenate([one.sum(axis=1) for one in cell_counts]) / rows
+            in_cell = np.concatenate([counts.sum(axis=1) for counts in cell_counts]) / rows
             by_column = np.add.reduceat(counted.cell * in_cell, layout.cell_start[:-1], axis=-1)
         self.swept = Swept(
             everywhere=(counted.everywhere * chance).sum(axis=-1),

@@ -22,33 +22,30 @@ _LONGEST_GUARD = 300
 
 class TreeText:
     def __init__(self, program: Scorer[Ensemble], run: TreeRun) -> None:
+        """Gives every guard its text and its id. Branches get theirs when they are asked for."""
         self._program, self._run = program, run
         layout, body = run.cells.layout, program.body
-        self.describers = [self._describer(cells) for cells in self._run.cells.columns]
+        self.describers = list(map(self._describer, run.cells.columns))
         self.guards: list[Expression] = []
         self.opposite: list[bool] = []
         """Whether each text is true where the guard is false."""
         toggles, starts = layout.toggles.tolist(), layout.toggle_start.tolist()
-        for cells, describer in zip(self._run.cells.columns, self.describers, strict=True):
+        for cells, describer in zip(run.cells.columns, self.describers, strict=True):
             example = cells.nodes[representatives(cells.guard, len(cells.toggle_counts))]
+            given = program.inputs.conditions.get(cells.feature) if len(cells.sources) > 1 else None
             for threshold in body.threshold[example].tolist():
                 first, last = starts[len(self.guards)], starts[len(self.guards) + 1]
                 text, opposite = describer.guard(toggles[first:last], cells.cells, threshold)
-                if (
-                    len(cells.sources) > 1
-                    and cells.feature in program.inputs.conditions
-                    and last > first
-                ):
-                    text, opposite = program.inputs.conditions[cells.feature], False
+                if given is not None and last > first:
+                    text, opposite = given, False
                 self.guards.append(text)
                 self.opposite.append(opposite)
         # Long lists of values are cut short, so two guards can come to read the same.
         seen: Counter[str] = Counter()
         self.ids = []
         for text in self.guards:
-            self.ids.append(
-                identify(False, text, seen[text]) if seen[text] else identify(False, text)
-            )
+            meaning = (text, seen[text]) if seen[text] else (text,)
+            self.ids.append(identify(False, *meaning))
             seen[text] += 1
         self.hashes = np.array([int(name, 16) for name in self.ids], np.uint64)
         self._links, self._end = layout.links, body.end
