@@ -138,6 +138,17 @@ class Intake:
                 return Sized.like(rows[:, position])
         return "any"
 
+    def hashed_need(self, position: int) -> Any:
+        """What `expected` counts as in the id of a model that is audited by its columns.
+
+        Policy files store ids. So `expected` may learn to say more, and this must never change.
+        """
+        return "any"
+
+    def hashed_record(self) -> object | None:
+        """For a file that proxylens scores itself, the `record` that stands for it in that id."""
+        return None
+
     def known(self, position: int, values: pd.Series) -> Known | None:
         """The levels of a column of X, for an estimator that can recognise them but not list them."""
         return None

@@ -32,7 +32,8 @@ class Predictor:
 
     predict: Method
     """Shape (rows,), of anything; or (rows, classes), of probabilities."""
-    digest: Callable[[], str]
+    identity: Callable[[], tuple[str, tuple[Column, ...]]]
+    """A hash of the model, and its columns as a piece's id counts them."""
     words: frozenset[str] = frozenset()
     """For a plain function, those in its code. It does not mean to ignore a column that it names."""
     classes: tuple[Label, ...] = ()
@@ -119,8 +120,8 @@ class Opaque(Program):
         return self.predictor.slow
 
     def digest(self) -> str:
-        options = self.inputs, self.names, self.regression, self.threshold
-        return digest_of((self.predictor.digest(), options))
+        model_hash, columns = self.predictor.identity()
+        return digest_of((model_hash, (columns, self.names, self.regression, self.threshold)))
 
     def with_threshold(self, threshold: float) -> "Opaque":
         return replace(self, threshold=threshold)

@@ -56,6 +56,8 @@ class _Unread(Intake):
     def expected(self, position: int) -> Any:
         return self._needs.get(position, "number")
 
+    hashed_need = expected
+
     def predictor(self, model: Any) -> Any:
         return self._deciding if model is self.estimator else model
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections import namedtuple
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -15,6 +16,7 @@ import pandas as pd
 from proxylens.errors import InputError, quote
 from proxylens.formats.adapter import Intake, are_probabilities
 from proxylens.formats.model_file import Files, ModelFile
+from proxylens.formats.opened.fingerprint import record
 from proxylens.tables import Spellings, numbers
 from proxylens.tables.spellings import as_text
 
@@ -41,6 +43,8 @@ class OnnxModel(Intake):
     """It has `predict_proba` or `decision_function` if its second output turns out to be one."""
 
     kind = "ONNX model"
+    _probed: Any = None
+    """The first rows of the last table."""
 
     def __init__(self, content: bytes) -> None:
         super().__init__(self)
@@ -101,6 +105,35 @@ class OnnxModel(Intake):
             return "number"
         return list(self.categories.get(position, ())) or "category"
 
+    hashed_need = expected
+
+    def hashed_record(self) -> object:
+        """A fixed, naive reading: the last list of classes, and the second output as their scores."""
+        graph = import_module("onnx").load_from_string(self._content).graph
+        classes, method = next(_lists(graph.node, _CLASS_LISTS), None), None
+        has_regressor = any(node.op_type.endswith("Regressor") for node in graph.node)
+        regression = len(graph.output) == 1 and classes is None and has_regressor
+        if len(graph.output) > 1 and self._probed is not None:
+            _, scores = self._run(self._probed, [output.name for output in graph.output[:2]])
+            if classes is None and self.classes_ and scores.shape[1:] == (len(self.classes_),):
+                classes = sorted(self.classes_)
+            if scores.shape[1:] == (len(classes or ()),):
+                method = "predict_proba" if are_probabilities(scores) else "decision_function"
+        hashed_input = namedtuple("_Input", "name dtype width flat rows")  # type: ignore[name-match]
+        return record(
+            "OnnxModel",
+            categories=self.categories,
+            _content=self._content,
+            _inputs=[hashed_input(*declared) for declared in self._inputs],
+            _dtypes=self._dtypes,
+            width=self.width,
+            names=self.names,
+            classes_=classes,
+            _category_lists=self._category_lists,
+            regression=regression,
+            _scores=method,
+        )
+
     def adapt(self, x: Any) -> None:
         table = pd.DataFrame(x)
         for position, dtype in enumerate(self._dtypes):
@@ -109,7 +142,8 @@ class OnnxModel(Intake):
 
     def check_table(self, x: Any) -> None:
         """Settle what the second output is. That needs rows whose categories are spelt as it knows them."""
-        labels, *scores = self._run(x[:_PROBED_ROWS])
+        self._probed = x[:_PROBED_ROWS].copy()
+        labels, *scores = self._run(self._probed)
         if not scores or scores[0].shape[1:] < (2,):
             return
         highest, count = scores[0].argmax(axis=1), scores[0].shape[1]
@@ -169,7 +203,7 @@ class OnnxModel(Intake):
             return lambda x: self._as_probabilities(self._run(x)[1])
         return lambda x: self._run(x)[1][:, self._margin]
 
-    def _run(self, x: Any) -> list[np.ndarray]:
+    def _run(self, x: Any, outputs: Sequence[str] = ()) -> list[np.ndarray]:
         """The model's outputs, each with a row for each of X's."""
         table, feeds = pd.DataFrame(x), {}
         ends = np.cumsum([one.width for one in self._inputs])
@@ -184,7 +218,7 @@ class OnnxModel(Intake):
         for start in range(0, len(table), size):
             rows = np.arange(start, start + size).clip(max=len(table) - 1)
             batch = {name: values[rows] for name, values in feeds.items()}
-            batches.append(self._as_arrays(self._session.run(self._outputs, batch)))
+            batches.append(self._as_arrays(self._session.run(outputs or self._outputs, batch)))
         return [np.concatenate(parts)[: len(table)] for parts in zip(*batches, strict=True)]
 
     def _as_arrays(self, outputs: list[Any]) -> list[np.ndarray]:

@@ -103,6 +103,8 @@ class _Inputs(Intake):
         plain = is_number(values) and values.name not in self._coded and values.dtype.kind in "iuf"
         return Sized.like(values.dropna()) if plain else pd.Index(values.dropna().unique()).tolist()
 
+    hashed_need = expected
+
     def accepted(self, x: Any) -> Any:
         if self._formula or self._constant is None:
             return x

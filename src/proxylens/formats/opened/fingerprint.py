@@ -38,6 +38,18 @@ def fingerprint(model: Any) -> str:
     return digest.hexdigest()
 
 
+def record(kind: str, **fields: object) -> object:
+    """What is hashed in place of a scorer of our own, whose attributes are then free to change.
+
+    Policy files store the ids that come of this, so a record's kind, and the names, order and values
+    of its fields, are fixed for good. They are those that the scorer had in release 0.4.0.
+    """
+    made = type(kind, (), {})()
+    vars(made).update(estimator=made, notes=[], categories={})
+    vars(made).update(fields)
+    return made
+
+
 def _content(value: Any) -> bytes | None:
     """The bytes of a value that has no parts; otherwise None."""
     if value is None or isinstance(value, str | int | float | complex | slice | range | np.generic):

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -95,9 +95,13 @@ class FittedModel(OpenModel, ABC):
 
     @property
     def columns(self) -> tuple[Column, ...]:
+        return self._columns_for(self._intake.expected)
+
+    def _columns_for(self, final_need: Callable[[int], Any]) -> tuple[Column, ...]:
+        """`final_need` says what the final estimator takes at each position."""
         columns: dict[str, Column] = {}
         for position, name in enumerate(self._sources):
-            needed = self._expected(position)
+            needed = self._preprocessing.expected(position, final_need)
             if needed == "unused":
                 continue
             if name != self._names[position]:

@@ -27,6 +27,7 @@ from proxylens.formats.registry import adapter_class
 from proxylens.options import ModelOptions
 from proxylens.program import Program, Run
 from proxylens.program.opaque import Opaque, Predictor
+from proxylens.tables import Column
 from proxylens.tables.doubts import unpredicted
 from proxylens.text import Text, Unmarked, say
 
@@ -113,7 +114,7 @@ class OpaqueModel(FittedModel):
         kinds = [kind.__name__ for kind in type(self._final).__mro__]
         return Predictor(
             predict=self._predicted,
-            digest=self._digest,
+            identity=self._identity,
             words=_words_in(getattr(model, "__code__", None)),
             classes=classes,
             probabilities=self._probabilities if has_probabilities else None,
@@ -136,8 +137,9 @@ class OpaqueModel(FittedModel):
             return ()
         return tuple(np.asarray(classes, dtype=object).tolist())
 
-    def _digest(self) -> str:
-        return fingerprint(self.model)
+    def _identity(self) -> tuple[str, tuple[Column, ...]]:
+        hashed = self._intake.hashed_record() if self._intake is self.model else None
+        return fingerprint(hashed or self.model), self._columns_for(self._intake.hashed_need)
 
     def _called(self, method: Callable[[Any], Any], frame: pd.DataFrame) -> np.ndarray:
         """Shape (rows, ...): what one of the model's methods gives."""

@@ -17,6 +17,7 @@ from proxylens.errors import InputError, listing, quote
 from proxylens.formats.adapter import Intake
 from proxylens.formats.libraries.pmml.document import NUMBERS, mend, parsed, typed, valid_values
 from proxylens.formats.model_file import Files, ModelFile
+from proxylens.formats.opened.fingerprint import record
 from proxylens.formats.options import typed_values
 from proxylens.tables.spellings import as_text
 from proxylens.text import public, say
@@ -32,6 +33,11 @@ _SIGNS_OF_PROBABILITIES = (
     "*[@multipleModelMethod='majorityVote']",
     "*[@multipleModelMethod='weightedMajorityVote']",
 )
+_HASHED_NOTE = (
+    "The PMML model's prediction was audited, and not {}, which it "
+    "derives from that. If a cut-off decides, give it as the threshold."
+)
+"""Part of piece ids, so it stays as it is even if the note that users see is reworded."""
 _NO_BRANCH = say(
     "Some rows that were mixed from two people reach no branch of a PMML tree, and were given the "
     "score of the last node that they reach. Every real row has the file's own prediction."
@@ -48,7 +54,7 @@ class PmmlModel(Intake):
     def __init__(self, content: bytes) -> None:
         """The scorer is given a mended copy of the document, which asks only for what is audited."""
         super().__init__(self)
-        root = parsed(content)
+        self._original, root = content, parsed(content)
         model = next(root.iterfind("*[@functionName]"), Element("none"))
         usage = {
             f.attrib["name"]: f.get("usageType", "active") for f in model.iterfind("*/MiningField")
@@ -62,6 +68,8 @@ class PmmlModel(Intake):
         self._target = targets[0] if targets else Element("DataField")
         self._inputs = {name: fields[name] for name in _keep_used(root, self.names)}
         self._needs = [_needed(fields[n]) if n in self._inputs else "unused" for n in self.names]
+        self._declared_needs = [_declared_need(fields[name]) for name in self.names]
+        self._text_inputs = [fields[name].get("dataType") == "string" for name in self.names]
         self._all_scored: list[bool] = []
         """For each table that was read, whether each of its rows is known to have a prediction."""
         outputs = self._replace_outputs(model)
@@ -77,10 +85,6 @@ class PmmlModel(Intake):
                     public(listing(derived, 5)),
                 )
             )
-
-    def __getstate__(self) -> dict[str, Any]:
-        """What depends on the tables is left out, so that the fingerprint does not."""
-        return vars(self) | {"_all_scored": [], "notes": []}
 
     def _class(self, text: str) -> str:
         data_type = self._target.get("dataType")
@@ -106,6 +110,37 @@ class PmmlModel(Intake):
 
     def expected(self, position: int) -> Any:
         return self._needs[position]
+
+    def hashed_need(self, position: int) -> Any:
+        return self._declared_needs[position]
+
+    def hashed_record(self) -> object:
+        """The document as it was given, with the outputs that PyPMML finds in it."""
+        try:
+            fields = scorer(self._original).setSupplementOutput(True).outputFields
+        except InputError:  # PyPMML loads some documents only once they are mended.
+            fields = []
+        outputs = [(field.name, str(field.feature), field.value) for field in fields]
+        chances = {
+            str(label): name
+            for name, feature, label in outputs
+            if feature == "probability" and label is not None
+        }
+        by_class = sorted(zip(typed_values(list(chances)), chances.values(), strict=True))
+        derived = [name for name, feature, _ in outputs if feature in _DERIVED]
+        return record(
+            "PmmlModel",
+            notes=[_HASHED_NOTE.format(listing(derived, 5))] if derived else [],
+            _content=self._original,
+            names=self.names,
+            width=self.width,
+            regression=self.regression,
+            _needs=self._declared_needs,
+            _texts=self._text_inputs,
+            _predicted=next((name for name, kind, _ in outputs if kind == "predictedValue"), None),
+            classes_=[label for label, _ in by_class] if len(by_class) > 1 else None,
+            _chances=[name for _, name in by_class],
+        )
 
     def expect_blocks(self) -> None:
         self._all_scored.append(False)
@@ -221,14 +256,26 @@ def _keep_used(root: Element, names: list[str]) -> list[str]:
     return used
 
 
+def _declared_need(field: Element) -> Any:
+    """What the type of a `DataField` asks for. Piece ids hash this."""
+    if field.get("dataType") in (*NUMBERS, "boolean"):
+        return "number" if field.get("dataType") in NUMBERS else "any"
+    return _listed_values(field) if valid_values(field) else "category"
+
+
 def _needed(field: Element) -> Any:
-    """As `Intake.expected`, from a `DataField`."""
-    values = [v.get("value") for v in field.iterfind("Value") if v.get("property") != "invalid"]
-    if field.get("dataType") not in NUMBERS:
-        listed = values if valid_values(field) else "category"
-        return "any" if field.get("dataType") == "boolean" else listed
-    codes = typed_values([str(text).removesuffix(".0") for text in values if text != "NaN"])
-    return codes if valid_values(field) and isinstance(codes[0], int) else "number"
+    """What a column must hold for a `DataField`. Whole numbers that it lists are categories."""
+    if field.get("dataType") not in NUMBERS or not valid_values(field):
+        return _declared_need(field)
+    codes = typed_values(
+        [text.removesuffix(".0") for text in _listed_values(field) if text != "NaN"]
+    )
+    return codes if isinstance(codes[0], int) else "number"
+
+
+def _listed_values(field: Element) -> list[str]:
+    values = field.iterfind("Value")
+    return [value.attrib["value"] for value in values if value.get("property") != "invalid"]
 
 
 def _cells(column: pd.Series, field: Element) -> list[str | None]:

@@ -78,6 +78,8 @@ class _Unread(Intake):
     def expected(self, position: int) -> Any:
         return "any" if position in self._coded else "number"
 
+    hashed_need = expected
+
     def accepted(self, x: Any) -> Any:
         for position in self._coded if isinstance(x, pd.DataFrame) else ():
             # XGBoost would take plain numbers for codes, and say nothing.
