@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from proxylens.disparity.impact.api import impact
     from proxylens.disparity.indirect.api import indirect_influence
     from proxylens.disparity.remover import DisparateImpactRemover
-    from proxylens.edits import repair
+    from proxylens.edits.api import repair
     from proxylens.formats import to_program
     from proxylens.program import Program, parse_rule
     from proxylens.proxies import audit
@@ -43,7 +43,7 @@ _HOMES = {
     "indirect_influence": "disparity.indirect.api",
     "joint_report": "report.joint",
     "parse_rule": "program",
-    "repair": "edits",
+    "repair": "edits.api",
     "to_program": "formats",
 }
 

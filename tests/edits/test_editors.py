@@ -9,7 +9,7 @@ import zoo
 from sklearn.linear_model import LogisticRegression
 
 from proxylens import InputError, parse_rule, repair
-from proxylens.edits import kinds, loop
+from proxylens.edits import editors, loop
 from proxylens.program import Linear
 from proxylens.proxies import auditor
 from proxylens.proxies.detect import detect
@@ -101,7 +101,7 @@ def test_a_set_takes_its_turn_with_the_columns(monkeypatch):
 
 
 def test_a_program_without_an_editor_is_refused_before_any_search(monkeypatch):
-    monkeypatch.delitem(kinds.EDITORS, Linear)
+    monkeypatch.delitem(editors.EDITORS, Linear)
     monkeypatch.setattr(auditor, "detect", lambda *_, **__: pytest.fail("It was searched."))
     with pytest.raises(InputError, match="can be audited but not repaired"):
         repair(zoo.fitted("logistic"), zoo.people(), "group")

@@ -8,7 +8,7 @@ import pytest
 import zoo
 
 from proxylens import audit, parse_rule
-from proxylens.edits.editors.wording import columns_removed, made_constant
+from proxylens.edits.editors.base import columns_removed, made_constant
 from proxylens.privacy import Census
 from proxylens.program.rules.text import rule_text
 from proxylens.report.disclosure.names import Names, is_withheld

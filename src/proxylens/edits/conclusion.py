@@ -3,12 +3,11 @@
 from dataclasses import replace
 from math import isnan, nan
 
+from proxylens.edits.costs import CostRows
 from proxylens.edits.goal import Goal
 from proxylens.edits.loop import Repaired, Reviser
-from proxylens.edits.pricing import CostRows
 from proxylens.edits.result import Repair
-from proxylens.edits.start import Start
-from proxylens.edits.writing import FileWriter
+from proxylens.edits.start import FileWriter, Start
 from proxylens.errors import quote
 from proxylens.options import RepairCall
 from proxylens.program import Program

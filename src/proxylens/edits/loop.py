@@ -6,15 +6,13 @@ from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple
 
-from proxylens.edits.editors.base import WHOLE_COLUMNS
-from proxylens.edits.editors.wording import Removal
+from proxylens.edits.editors import EDITORS, fitter_of
+from proxylens.edits.editors.base import WHOLE_COLUMNS, Removal
 from proxylens.edits.goal import Goal
-from proxylens.edits.kinds import EDITORS, fitter_of
 from proxylens.edits.promises import Promises
-from proxylens.edits.refit.choice import loss_for
+from proxylens.edits.refit import loss_for
 from proxylens.edits.refit.losses import Loss
-from proxylens.edits.start import Start
-from proxylens.edits.writing import written_back
+from proxylens.edits.start import Start, written_back
 from proxylens.program import Program, Rule, Run, ScoredRun, Scorer
 from proxylens.progress import track
 from proxylens.proxies.auditor import Examination

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from proxylens.disparity.impact.result import Impact
-from proxylens.edits.writing import FileWriter
+from proxylens.edits.start import FileWriter
 from proxylens.errors import InputError, listing
 from proxylens.files import PathLike
 from proxylens.proxies.result import Audit

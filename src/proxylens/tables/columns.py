@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote, suggestion
-from proxylens.files import data_hash
-from proxylens.folders import data_name
+from proxylens.files import data_hash, data_name
 from proxylens.results.record import DataRecord
 from proxylens.tables.numerals import is_numeral
 from proxylens.tables.spellings import fold_text, listed_text

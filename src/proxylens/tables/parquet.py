@@ -15,8 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from proxylens.errors import InputError, quote
-from proxylens.files import paths_among
-from proxylens.folders import files_at, is_hidden, is_pattern, root_of
+from proxylens.files import files_at, is_hidden, is_pattern, paths_among, root_of
 from proxylens.tables.columns import fold_name, locate
 from proxylens.text import Unmarked, at_most, public, say
 

@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from proxylens.arguments import takes
+from proxylens.edits.costs import CostRows
 from proxylens.edits.goal import Goal
-from proxylens.edits.pricing import CostRows
 from proxylens.edits.promises import require_movable_level
-from proxylens.edits.start import Start
-from proxylens.edits.writing import FileWriter
+from proxylens.edits.start import FileWriter, Start
 from proxylens.errors import InputError, check_share
 from proxylens.groups import SMALL_GROUP
 from proxylens.options import AlternativesCall

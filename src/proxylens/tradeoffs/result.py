@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
-from proxylens.edits.writing import FileWriter
+from proxylens.edits.start import FileWriter
 from proxylens.errors import InputError, listing, quote
 from proxylens.files import PathLike
 from proxylens.proxies.result import Audit

@@ -9,17 +9,15 @@ from scipy import sparse
 
 from proxylens.edits.goal import Goal
 from proxylens.edits.loop import Reviser, repaired
-from proxylens.edits.refit.choice import loss_for
+from proxylens.edits.refit import loss_for
 from proxylens.edits.refit.linear import to_minimum
-from proxylens.edits.start import Start
-from proxylens.edits.writing import written_back
+from proxylens.edits.start import Start, written_back
 from proxylens.groups import Membership
 from proxylens.program import Cutoff, Linear, Program, ScoredRun, Scorer
 from proxylens.proxies.auditor import Examination
 from proxylens.proxies.conclusion import ranked_findings
-from proxylens.tradeoffs.dials import dials_of
 from proxylens.tradeoffs.judging import Judged, lowest
-from proxylens.tradeoffs.path import PenalisedPath
+from proxylens.tradeoffs.path import PenalisedPath, dials_of
 
 _ALONE, _DRIVERS = 3, 2
 _PATH_ROWS = 40_000

@@ -13,8 +13,7 @@ from proxylens.disparity.removal import evaluation
 from proxylens.disparity.removal.conversions import for_repair
 from proxylens.disparity.remover import DisparateImpactRemover
 from proxylens.errors import InputError, listing, quote
-from proxylens.files import FileRecord
-from proxylens.folders import is_pattern
+from proxylens.files import FileRecord, is_pattern
 from proxylens.groups import (
     Population,
     attribute_columns,

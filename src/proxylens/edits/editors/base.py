@@ -1,24 +1,60 @@
-"""Algorithm 3: the edit that ends one violation. Each kind of program supplies the options."""
+"""Algorithm 3: the edit that ends one violation. Each kind of program supplies the options.
+
+An option that is only being tried is measured without a new search. Margins and values have shape
+(rows,), and a margin is above zero where the decision is the second.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic
+from typing import Generic, NamedTuple
 
 import numpy as np
 
-from proxylens.edits.editors.remeasure import Remeasured
 from proxylens.edits.goal import Goal
 from proxylens.errors import InputError, listing
+from proxylens.measures.association import Association, tally
+from proxylens.measures.context import SearchContext
+from proxylens.measures.influence import Influence
+from proxylens.measures.terms import crossing_influence, decision_influence
 from proxylens.program import Program, Run
 from proxylens.proxies.detect import Detection
 from proxylens.searches.base import PieceSearch
 from proxylens.searches.pieces import EVERYWHERE, Candidate, Site
-from proxylens.text import Text
+from proxylens.text import Expression, Text, column_name, joined, say, start_of
+from proxylens.words import plural
 
 WHOLE_COLUMNS = ("column", "set")
 """The kinds of piece that are removed with all use of their columns."""
 _MEMBERS_TRIED = 10
+_LONGEST = 120
+_CUT = " ..."
+
+
+class Remeasured(NamedTuple):
+    association: Association
+    influence: Callable[[], Influence]
+    """It costs more, and is often not needed."""
+
+
+def with_margins(context: SearchContext, margins: np.ndarray) -> SearchContext:
+    """A search's context, after an edit that leads to these margins."""
+    return context.deciding((margins > 0).astype(int))
+
+
+def of_decision(context: SearchContext, margins: np.ndarray) -> Remeasured:
+    """The whole model. `context` is that after the edit."""
+    return Remeasured(association_of(context, margins > 0), lambda: decision_influence(context))
+
+
+def of_term(context: SearchContext, values: np.ndarray, margins: np.ndarray) -> Remeasured:
+    """A piece that adds `values` to the margins. `context` is that after the edit."""
+    association = association_of(context, values)
+    return Remeasured(association, lambda: crossing_influence(context, values, margins))
+
+
+def association_of(context: SearchContext, values: np.ndarray) -> Association:
+    return context.associate(tally(values, context.examples.population))[0]
 
 
 @dataclass(frozen=True)
@@ -152,3 +188,26 @@ def tracking(name: str, detection: Detection) -> float:
     """The strongest association of any piece that reads this column alone."""
     pieces = (candidate.piece for candidate in detection.candidates)
     return max((one.association.strength for one in pieces if one.columns == (name,)), default=0.0)
+
+
+class Removal(Text):
+    """The words for an edit that removes all use of some columns."""
+
+
+def made_constant(expression: Expression, places: int = 1, value: Text | None = None) -> Text:
+    if len(expression) > _LONGEST:
+        expression = start_of(expression, _LONGEST - len(_CUT), _CUT)
+    at = say(" at {:,} places", places) if places > 1 else Text()
+    return say("Replaced `{}` by {}{}.", expression, value or say("a constant"), at)
+
+
+def made_constants_under(expression: Expression, what: Text, places: int) -> Text:
+    """For parts under a piece that differ from place to place."""
+    start = start_of(expression, _LONGEST) if len(expression) > _LONGEST else expression
+    return say("Replaced {} under `{}` by constants at {} places.", what, start, places)
+
+
+def columns_removed(names: Sequence[str], count: int, noun: str) -> Text:
+    """`count` says how many of the model's parts, each called a `noun`, went with the columns."""
+    columns = joined([column_name(name, name) for name in names])
+    return Removal(say("Removed all use of {} ({}).", columns, plural(count, noun)))

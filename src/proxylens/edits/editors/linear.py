@@ -1,16 +1,26 @@
-"""Edits of a linear model: weights become zero, and their constant joins the intercept."""
+"""Edits of weighted sums: weights become zero, and their constant joins the intercept.
+
+In a network, that holds an input or a hidden unit at its mean.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from proxylens.edits.editors.base import Option
-from proxylens.edits.editors.remeasure import Remeasured, of_decision, of_term, with_margins
+from proxylens.edits.editors.base import (
+    Option,
+    Remeasured,
+    columns_removed,
+    made_constant,
+    of_decision,
+    of_term,
+    with_margins,
+)
 from proxylens.edits.editors.scored import ScoreEditor, best_constant
-from proxylens.edits.editors.wording import columns_removed, made_constant
-from proxylens.program import Linear
+from proxylens.program import Linear, Network
 from proxylens.searches.linear import LinearSearch, Summed
+from proxylens.searches.network import HiddenUnit
 from proxylens.searches.pieces import Candidate
 from proxylens.text import Text
 
@@ -66,3 +76,22 @@ class LinearEditor(ScoreEditor[Summed, Linear]):
             return of_decision(context, margins)
         rest = np.setdiff1d(candidate.located, removed)
         return of_term(context, self.search.reader.values(rest), margins) if len(rest) else None
+
+
+class NetworkEditor(ScoreEditor[HiddenUnit, Network]):
+    def without_columns(self, names: Sequence[str]) -> Option[HiddenUnit]:
+        features = self.features_of(names)
+        network = self._holding(0, features, self.means_of(features))
+        return self.run_again(network, columns_removed(names, len(features), "input"))
+
+    def without(self, candidate: Candidate[HiddenUnit]) -> Option[HiddenUnit]:
+        layer, number = candidate.located
+        mean = self.program.body.hidden(self.run.features)[layer][self.goal.fit, number].mean()
+        network = self._holding(layer + 1, np.array([number]), [mean])
+        return self.run_again(network, made_constant(candidate.piece.expression))
+
+    def _holding(self, layer: int, inputs: np.ndarray, constants: Sequence[float]) -> Network:
+        """The network with some of one layer's inputs held at constants."""
+        layers = list(self.program.body.layers)
+        layers[layer] = layers[layer].without(inputs, constants)
+        return replace(self.program.body, layers=tuple(layers))

@@ -5,9 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from proxylens.edits.editors.base import Editor, Option
-from proxylens.edits.editors.remeasure import Remeasured
-from proxylens.edits.editors.wording import columns_removed, made_constant
+from proxylens.edits.editors.base import Editor, Option, Remeasured, columns_removed, made_constant
 from proxylens.measures.terms import decision_influence
 from proxylens.program import Rule, RuleRun
 from proxylens.program.rules.holes import Hole, OpenRule, outermost
