@@ -4,7 +4,7 @@ import inspect
 import textwrap
 from collections.abc import Callable
 from functools import update_wrapper
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import ParamSpec, TypeVar, cast
 
 from proxylens.errors import quote, suggestion
 from proxylens.options import Options, description
@@ -13,7 +13,7 @@ from proxylens.policy import reviewed
 P = ParamSpec("P")
 R = TypeVar("R")
 Call = TypeVar("Call", bound=Options)
-Arguments = dict[str, Any]
+Arguments = dict[str, object]
 
 
 def takes(
@@ -35,7 +35,8 @@ def takes(
                 raise TypeError(f"{function.__name__}() has no option {quote(name)}.{hint}")
             given = signature.bind(*args, **kwargs).arguments
             merged = reviewed(given, parameters) | {name: given[name] for name in required}
-            return function(cast(Call, kind(**(settled(given, merged) if settled else merged))))
+            merged = settled(given, merged) if settled else merged
+            return function(cast(Callable[..., Call], call)(**merged))
 
         update_wrapper(public, function, ("__module__", "__name__", "__qualname__"))
         returned = inspect.signature(function).return_annotation

@@ -4,7 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Iterable
-from typing import Any, cast
+from typing import cast
 
 CHANGED = (
     "These rows gave other values in an earlier pass. The data may have changed, or the model may "
@@ -80,17 +80,17 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f" Did you mean {quote(folded[nearest[0]])}?" if nearest else ""
 
 
-def check_share(name: str, value: Any) -> float:
+def check_share(name: str, value: float) -> float:
     if isinstance(value, bool) or not hasattr(value, "real") or not 0 <= value <= 1:
         raise InputError(f"{name}={quote(value)} must be a number from 0 to 1.")
     return float(value)
 
 
-def check_count(name: str, value: Any) -> None:
+def check_count(name: str, value: int) -> None:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:
         raise InputError(f"{name}={quote(value)} must be a whole number, at least 1.")
 
 
-def check_seed(seed: Any) -> None:
+def check_seed(seed: int) -> None:
     if not hasattr(seed, "__index__") or not 0 <= seed < 2**32:
         raise InputError(f"The seed {quote(seed)} must be a whole number from 0 to {2**32 - 1:,}.")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from proxylens.errors import InputError
 from proxylens.privacy import Public
-from proxylens.staging import Output, submit
+from proxylens.staging import Pending, submit
 
 PathLike = str | os.PathLike[str]
 
@@ -79,13 +79,13 @@ def data_hash(path: Path, files: Iterable[Path] | None = None) -> str:
     if path.is_file():
         return file_hash(path)
     root = root_of(path)
-    lines = (f"{file_hash(one)}  {one.relative_to(root)}\n" for one in files or files_at(path))
+    lines = (f"{file_hash(file)}  {file.relative_to(root)}\n" for file in files or files_at(path))
     return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
 
 
 def paths_among(*given: object) -> tuple[Path, ...]:
     """Those arguments that name a file, made absolute."""
-    return tuple(Path(one).absolute() for one in given if isinstance(one, str | os.PathLike))
+    return tuple(Path(named).absolute() for named in given if isinstance(named, str | os.PathLike))
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
@@ -96,7 +96,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another name.") from error
     except (RuntimeError, UnicodeError) as error:  # A loop of links; a name outside the locale.
         raise InputError(f"Cannot write {path}: {error}. Choose another name.") from error
-    _check_not_input(Path(path), [Path(one).absolute() for one in inputs])
+    _check_not_input(Path(path), [Path(named).absolute() for named in inputs])
 
 
 def _allows(path: Path, access: int) -> bool:
@@ -124,7 +124,7 @@ def _check_writable(path: Path) -> None:
 
 
 def _check_not_input(target: Path, given: list[Path]) -> None:
-    for source in [*given, *(file for one in given for file in files_at(one))]:
+    for source in [*given, *(file for named in given for file in files_at(named))]:
         linked = target.exists() and source.exists() and target.samefile(source)
         if linked or target.resolve() == source.resolve():
             raise InputError(
@@ -132,7 +132,7 @@ def _check_not_input(target: Path, given: list[Path]) -> None:
                 "it. Choose another name."
             )
     places = (target.resolve(), *target.resolve().parents)
-    for data in (one.resolve() for one in given if one.is_dir() or is_pattern(one)):
+    for data in (named.resolve() for named in given if named.is_dir() or is_pattern(named)):
         if any(place == data or fnmatch.fnmatch(str(place), str(data)) for place in places):
             raise InputError(
                 f"The output {target} is in the folder of the data, and would be taken for data "
@@ -156,5 +156,5 @@ def write_whole(
     Only its owner can read a `private` file. Within `staging.staged`, the file waits for the others.
     """
     check_output(path, inputs)
-    submit(Output(Path(path).resolve(), content, private))
+    submit(Pending(Path(path).resolve(), content, private))
     return FileRecord(file=Path(path).name, sha256=hashlib.sha256(content).hexdigest())

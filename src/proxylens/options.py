@@ -14,7 +14,7 @@ from dataclasses import KW_ONLY, dataclass, fields
 from functools import cache
 from math import isfinite
 from numbers import Real
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Literal, TypeVar, get_args
 
 from proxylens.errors import InputError, check_count, check_seed, check_share, listing, quote
 from proxylens.files import PathLike, paths_among
@@ -337,7 +337,7 @@ class ImpactCall(StreamOptions, PopulationOptions, DecisionOptions):
     """A policy file, whose [review] table gives the options that are not given here."""
 
 
-def marked(mark: str, *calls: type[Options]) -> dict[str, Any]:
+def marked(mark: str, *calls: type[Options]) -> dict[str, object]:
     """The type of each option of these calls that has a mark, such as "reviewed", by its name."""
     return {
         field.name: get_args(field.type)[0]

@@ -19,7 +19,7 @@ _REVIEW_TYPES = marked("reviewed", AuditCall, ImpactCall)
 
 
 @dataclass(frozen=True)
-class Entry:
+class Acceptance:
     protected: str
     reason: str
     columns: tuple[str, ...] = ()
@@ -41,28 +41,28 @@ class Entry:
 
 @dataclass(frozen=True)
 class Policy:
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[Acceptance, ...] = ()
     epsilon: float | None = None
     delta: float | None = None
-    review: Mapping[str, Any] = field(default_factory=dict)
+    review: Mapping[str, object] = field(default_factory=dict)
 
 
 def read_policy(path: PathLike) -> Policy:
     return _parse(read_text(path, "policy file"), f"the policy file {path}")
 
 
-def reviewed(given: Mapping[str, Any], taken: Iterable[str]) -> dict[str, Any]:
+def reviewed(given: Mapping[str, object], taken: Iterable[str]) -> dict[str, object]:
     """The `given` options, over those in their policy file's [review] table that are `taken`.
 
     An option that is None was not given.
     """
     files, names = paths_among(given.get("policy")), set(taken)
     stored = read_policy(files[0]).review if files else {}
-    own = {name: value for name, value in stored.items() if name in names}
-    if "label" in own and given.get("label") not in (None, own["label"]):
+    applying = {name: value for name, value in stored.items() if name in names}
+    if "label" in applying and given.get("label") not in (None, applying["label"]):
         # It tells the direction of another column.
-        own.pop("label_favorable", None)
-    return own | {name: value for name, value in given.items() if value is not None}
+        applying.pop("label_favorable", None)
+    return applying | {name: value for name, value in given.items() if value is not None}
 
 
 def unused_notes(policy: object, unused: Iterable[str]) -> list[Text]:
@@ -78,6 +78,7 @@ def unused_notes(policy: object, unused: Iterable[str]) -> list[Text]:
 
 
 def _parse(text: str, where: str) -> Policy:
+    """A policy file's text, checked. `where` names the file in errors."""
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -99,7 +100,7 @@ def _parse(text: str, where: str) -> Policy:
     )
 
 
-def _review(table: Any, where: str) -> dict[str, Any]:
+def _review(table: object, where: str) -> dict[str, object]:
     if not isinstance(table, dict):
         raise InputError(f"In {where}, the review's options must follow the line [review].")
     _check_keys(table, _REVIEW_TYPES, f"the [review] table of {where}")
@@ -111,7 +112,7 @@ def _review(table: Any, where: str) -> dict[str, Any]:
     return table
 
 
-def _check_keys(table: dict[str, Any], known: Collection[str], where: str) -> None:
+def _check_keys(table: Mapping[str, object], known: Collection[str], where: str) -> None:
     for key in table.keys() - set(known):
         hint = suggestion(key, known)
         if key in _KEYS:
@@ -123,7 +124,8 @@ def _check_keys(table: dict[str, Any], known: Collection[str], where: str) -> No
         )
 
 
-def _entry(entry: dict[str, Any], where: str) -> Entry:
+def _entry(entry: dict[str, Any], where: str) -> Acceptance:
+    """One [[accept]] table, checked."""
     _check_keys(entry, _ENTRY_KEYS, where)
     if ("columns" in entry) == ("id" in entry):
         raise InputError(f"In {where}, give either columns or id.")
@@ -138,7 +140,7 @@ def _entry(entry: dict[str, Any], where: str) -> Entry:
     direct = entry.get("direct", False)
     if not isinstance(direct, bool) or (direct and not columns):
         raise InputError(f"In {where}, direct must be true or false, and goes with columns.")
-    return Entry(
+    return Acceptance(
         entry["protected"],
         entry["reason"],
         tuple(columns),
@@ -149,7 +151,7 @@ def _entry(entry: dict[str, Any], where: str) -> Entry:
     )
 
 
-def read_date(value: Any, name: str) -> datetime.date:
+def read_date(value: str | datetime.date, name: str) -> datetime.date:
     try:
         return datetime.datetime.fromisoformat(
             value if isinstance(value, str) else value.isoformat()
@@ -164,7 +166,7 @@ def _toml_text(text: str) -> str:
     return quote(text).replace("\x7f", "\\u007f")
 
 
-def append_entry(path: PathLike, entry: Entry, inputs: Iterable[PathLike] = ()) -> None:
+def append_entry(path: PathLike, entry: Acceptance, inputs: Iterable[PathLike] = ()) -> None:
     """Add an entry, and leave what the file holds, comments included, as it is."""
     exists = Path(path).exists()
     old = read_text(path, "policy file") if exists else f"format_version = {FORMAT_VERSION}\n"

@@ -14,17 +14,19 @@ from typing import NamedTuple
 from proxylens.errors import InputError
 
 _OWNER_ONLY = 0o600
-_ENDING_SIGNALS = [one for one in signal.Signals if one.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+_ENDING_SIGNALS = [
+    ending for ending in signal.Signals if ending.name in ("SIGINT", "SIGTERM", "SIGHUP")
+]
 
 
-class Output(NamedTuple):
+class Pending(NamedTuple):
     path: Path
     content: bytes
     private: bool
 
 
 # Outputs wait in memory, so a run that is killed before its end has put nothing on disk.
-_waiting: ContextVar[list[Output] | None] = ContextVar("waiting", default=None)
+_waiting: ContextVar[list[Pending] | None] = ContextVar("waiting", default=None)
 
 
 @contextmanager
@@ -38,7 +40,7 @@ def staged() -> Iterator[None]:
         _waiting.reset(token)
 
 
-def submit(output: Output) -> None:
+def submit(output: Pending) -> None:
     """Write an output: at once, unless outputs are being staged."""
     waiting = _waiting.get()
     if waiting is None:
@@ -54,7 +56,7 @@ def put_in_place() -> None:
         waiting.clear()
 
 
-def _write_all(outputs: Sequence[Output]) -> None:
+def _write_all(outputs: Sequence[Pending]) -> None:
     """Write every draft before any takes its name, and undo the renaming if it fails part-way."""
     with _signals_deferred(), ExitStack() as cleanup, ExitStack() as undo:
 
@@ -83,7 +85,7 @@ def _open_privately(path: str, flags: int) -> int:
     return os.open(path, flags, _OWNER_ONLY)
 
 
-def _final_mode(output: Output) -> int:
+def _final_mode(output: Pending) -> int:
     """A file that is not private keeps the mode that it had, or gets that of any new file."""
     if output.private:
         return _OWNER_ONLY
@@ -96,7 +98,7 @@ def _final_mode(output: Output) -> int:
 
 
 @contextmanager
-def _blaming(output: Output) -> Iterator[None]:
+def _blaming(output: Pending) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -112,9 +114,9 @@ def _signals_deferred() -> Iterator[None]:
     handlers = {}
     # Python lets only the main thread set a handler, and cannot restore one that it did not set.
     if threading.current_thread() is threading.main_thread():
-        for one in _ENDING_SIGNALS:
-            if signal.getsignal(one) is not None:
-                handlers[one] = signal.signal(one, lambda number, _: received.append(number))
+        for ending in _ENDING_SIGNALS:
+            if signal.getsignal(ending) is not None:
+                handlers[ending] = signal.signal(ending, lambda number, _: received.append(number))
     try:
         yield
     finally:

@@ -8,14 +8,14 @@ from cyclopts import Parameter
 
 import proxylens
 from proxylens.cli.flags import DataFile, DataFiles, offers, split_names
-from proxylens.cli.output import Outputs, say, working
+from proxylens.cli.output import Reports, say, working
 from proxylens.errors import InputError
 from proxylens.options import CertifyCall, ImpactCall
 
 
 @offers(ImpactCall)
 def impact(
-    data: DataFiles, /, *, csv: Path | None = None, outputs: Outputs = Outputs(), **options: Any
+    data: DataFiles, /, *, csv: Path | None = None, reports: Reports = Reports(), **options: Any
 ) -> int:
     """Compare each group's rate of the favorable outcome with a reference group's.
 
@@ -24,7 +24,7 @@ def impact(
     csv
         Write the table of ratios, or with --nyc those tables, to this CSV file.
     """
-    outputs.check([data, options.get("policy")], (csv,))
+    reports.check([data, options.get("policy")], (csv,))
     if len(options.get("favorable", ())) == 1:
         (options["favorable"],) = options["favorable"]
     if "cutoff" in options:
@@ -33,16 +33,16 @@ def impact(
         result = proxylens.impact(data, **options)
     if csv:
         result.to_csv(csv)
-    return outputs.report(result)
+    return reports.deliver(result)
 
 
 @offers(CertifyCall)
-def certify(data: DataFile, /, *, outputs: Outputs = Outputs(), **options: Any) -> int:
+def certify(data: DataFile, /, *, reports: Reports = Reports(), **options: Any) -> int:
     """Test whether the data hides each group well enough to rule out disparate impact."""
-    outputs.check([data])
+    reports.check([data])
     with working():
         result = proxylens.certify(data, **options)
-    return outputs.report(result)
+    return reports.deliver(result)
 
 
 @offers(ImpactCall, "protected", "unknown", "missing", "unfavorable", "encoding")
@@ -62,7 +62,7 @@ def repair_data(
     load: Path | None = None,
     sweep: bool = False,
     favorable: Annotated[str | None, Parameter(name=["--favorable", "--label-favorable"])] = None,
-    outputs: Outputs = Outputs(),
+    reports: Reports = Reports(),
     **options: Any,
 ) -> int:
     """Repair a table so that its columns no longer tell the groups apart.
@@ -99,7 +99,7 @@ def repair_data(
     from proxylens.disparity.removal.file import RepairedFile
     from proxylens.tables.write import check_table_name
 
-    outputs.check([data, load], (output, save))
+    reports.check([data, load], (output, save))
     if output:
         check_table_name(output)
     if sweep and not (label and favorable):
@@ -130,6 +130,6 @@ def repair_data(
             remover.save(save, [data])
         if output:
             result.record(repaired.write(output))
-    outputs.report(result)
+    reports.deliver(result)
     say(f"Wrote {output}." if output else "No table was written: name one with --output.")
     return 0

@@ -3,10 +3,14 @@
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import proxylens
-from proxylens.cli.output import Outputs, say, working
+from proxylens.cli.output import Reports, say, working
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from sklearn.pipeline import Pipeline
 
 _INPUTS = ["income", "debt_ratio", "years_employed", "purpose", "neighbourhood"]
 
@@ -18,7 +22,7 @@ reason = "Steady employment bears on the ability to repay."
 """
 
 
-def lending_table(rows: int = 6000, seed: int = 0) -> Any:
+def lending_table(rows: int = 6000, seed: int = 0) -> "pd.DataFrame":
     """Synthetic applicants. Past lending marked down two neighbourhoods where group B lives."""
     import numpy as np
     import pandas as pd
@@ -42,7 +46,7 @@ def lending_table(rows: int = 6000, seed: int = 0) -> Any:
     return table.assign(decision=np.where(merit - 1.6 * marked > -0.8, "approved", "denied"))
 
 
-def lending_model(table: Any) -> Any:
+def lending_model(table: "pd.DataFrame") -> "Pipeline":
     from sklearn.compose import make_column_transformer
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
@@ -54,12 +58,12 @@ def lending_model(table: Any) -> Any:
     return make_pipeline(columns, LogisticRegression()).fit(table[_INPUTS], table["decision"])
 
 
-def demo(*, outputs: Outputs = Outputs()) -> int:
+def demo(*, reports: Reports = Reports()) -> int:
     """Audit, judge and repair a lending model trained on synthetic data, and write the page.
 
     The page goes to a new temporary folder unless --html names a file.
     """
-    outputs.check([])
+    reports.check([])
     say(
         "This demo is synthetic: no row is a real person. A model learns from 6,000 made-up lending "
         "decisions.",
@@ -72,7 +76,7 @@ def demo(*, outputs: Outputs = Outputs()) -> int:
         model = lending_model(table)
         audited = proxylens.audit(model, table, "race", favorable="approved")
     audited._synthetic = True
-    Outputs().report(audited)
+    Reports().deliver(audited)
     say("", "STEP 2: JUDGEMENT", "")
     say("A policy accepts one finding, and not the other:", "", *_POLICY.splitlines(), "")
     with tempfile.TemporaryDirectory() as folder, working():
@@ -83,7 +87,7 @@ def demo(*, outputs: Outputs = Outputs()) -> int:
         )
     fixed._synthetic = True
     say("STEP 3: REPAIR", "")
-    page = outputs.html or Path(tempfile.mkdtemp(prefix="proxylens-")) / "demo.html"
-    replace(outputs, html=page).report(fixed)
+    page = reports.html or Path(tempfile.mkdtemp(prefix="proxylens-")) / "demo.html"
+    replace(reports, html=page).deliver(fixed)
     say("", f"The page is at {page}")
     return 0

@@ -41,6 +41,7 @@ def offers(call: type[Options], *chosen: str) -> Callable[[Command], Command]:
     """
 
     def decorated(function: Command) -> Command:
+        """The command, with the flags in the signature that cyclopts reads."""
         signature, commas = inspect.signature(function), marked("commas", call)
         flags = [
             _flag(call, option, name in commas)

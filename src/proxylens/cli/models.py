@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 import proxylens
 from proxylens.cli.flags import DataFile, DataFiles, ModelFile, offers
-from proxylens.cli.output import STATUSES, Outputs, command_without, say, working
+from proxylens.cli.output import STATUSES, Reports, command_without, say, working
 from proxylens.errors import InputError
 from proxylens.files import check_output
 from proxylens.options import AlternativesCall, AuditCall, InfluenceCall, RepairCall
@@ -28,7 +28,7 @@ def audit(
     /,
     *,
     review: bool = False,
-    outputs: Outputs = Outputs(),
+    reports: Reports = Reports(),
     **options: Any,
 ) -> int:
     """Find the parts of a model that stand in for a protected attribute.
@@ -42,7 +42,7 @@ def audit(
         Step through the findings, and add each one that you accept to the --policy file.
     """
     policy = options.pop("policy", None)
-    outputs.check([model, data, policy, options.get("baseline")])
+    reports.check([model, data, policy, options.get("baseline")])
 
     def run() -> "Audit":
         unwritten = review and not policy.exists()
@@ -50,13 +50,13 @@ def audit(
             return proxylens.audit(model, data, policy=None if unwritten else policy, **options)
 
     if not review:
-        return outputs.report(run())
+        return reports.deliver(run())
     if policy is None:
         raise InputError("--review needs --policy FILE to record judgements in. It may be new.")
     from proxylens.cli.review import review as step_through
 
     check_output(policy, [model, data])
-    return outputs.report(step_through(run, policy, [model, data]))
+    return reports.deliver(step_through(run, policy, [model, data]))
 
 
 @offers(RepairCall)
@@ -66,7 +66,7 @@ def repair(
     /,
     *,
     output: NewModel = None,
-    outputs: Outputs = Outputs(),
+    reports: Reports = Reports(),
     **options: Any,
 ) -> int:
     """Edit the proxies out of a model, and write it back in its own format.
@@ -74,14 +74,14 @@ def repair(
     DATA holds the model's inputs and the protected attribute. Without --label, the original
     decisions are the goal. With --favorable, the report says who is worse off.
     """
-    outputs.check([model, data, options.get("policy"), options.get("test")], (output,))
+    reports.check([model, data, options.get("policy"), options.get("test")], (output,))
     _check_format(model, output)
     with working():
         result = proxylens.repair(model, data, **options)
         usable = result.written_back and not (result.constant or result.too_costly)
         if output and usable:
             result.save(output)
-    outputs.report(result)
+    reports.deliver(result)
     if not usable:
         say("No model was written.")
         return STATUSES["inconclusive"]
@@ -109,7 +109,7 @@ def alternatives(
     *,
     output: NewModel = None,
     choose: str | None = None,
-    outputs: Outputs = Outputs(),
+    reports: Reports = Reports(),
     **options: Any,
 ) -> int:
     """Search for a model that is nearly as good and has a smaller gap.
@@ -121,7 +121,7 @@ def alternatives(
     choose
         The name of a model in the report, to be written even if it does not qualify.
     """
-    outputs.check([model, data, options.get("policy"), options.get("test")], (output,))
+    reports.check([model, data, options.get("policy"), options.get("test")], (output,))
     _check_format(model, output)
     with working():
         result = proxylens.alternatives(model, data, **options)
@@ -132,7 +132,7 @@ def alternatives(
         reached = result.verdict == "reached"
         if written := output if reached or choose else None:
             result.save(written)
-    outputs.report(result)
+    reports.deliver(result)
     say(
         f"Wrote {written}, after reloading and checking it."
         if written
@@ -143,7 +143,7 @@ def alternatives(
 
 @offers(InfluenceCall)
 def influence(
-    model: Path, data: DataFile, /, *, outputs: Outputs = Outputs(), **options: Any
+    model: Path, data: DataFile, /, *, reports: Reports = Reports(), **options: Any
 ) -> int:
     """Measure, from the outside, how much any model relies on each column or its traces.
 
@@ -155,7 +155,7 @@ def influence(
     model
         A file with anything that predicts.
     """
-    outputs.check([model, data, options.get("policy")])
+    reports.check([model, data, options.get("policy")])
     with working():
         result = proxylens.indirect_influence(model, data, **options)
-    return outputs.report(result)
+    return reports.deliver(result)

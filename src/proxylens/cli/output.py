@@ -26,7 +26,7 @@ typed: ContextVar[list[str]] = ContextVar("typed")
 
 @Parameter(name="*", group="Output")
 @dataclass(frozen=True)
-class Outputs:
+class Reports:
     json: Path | None = None
     """Write the result to this JSON file."""
     html: Path | None = None
@@ -39,7 +39,7 @@ class Outputs:
             check_output(path, taken)
             taken.append(path)
 
-    def report(self, result: "Result[S]") -> int:
+    def deliver(self, result: "Result[S]") -> int:
         """Put all of the command's files in place, then print. A run that fails shows no verdict."""
         if self.json:
             result.to_json(self.json)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from proxylens.cli.output import say
 from proxylens.errors import InputError, readable
-from proxylens.policy import Entry, append_entry, read_date
+from proxylens.policy import Acceptance, append_entry, read_date
 from proxylens.report.disclosure.names import is_withheld
 from proxylens.report.parts import Card, Code, Paragraph, Part, Status
 from proxylens.report.sections.causes.findings import NumberedFinding
@@ -55,7 +55,9 @@ def review(audit: Callable[[], "Audit"], policy: Path, inputs: list[Path]) -> "A
         except EOFError:
             say("")
             return result
-        entry = Entry(question.protected, reason, question.columns, question.id, reviewer, expires)
+        entry = Acceptance(
+            question.protected, reason, question.columns, question.id, reviewer, expires
+        )
         append_entry(policy, entry, inputs)
         put_in_place()
         say(f"Added to {policy}.", "")

@@ -1,9 +1,8 @@
 """`repair`: at one value of epsilon, or at several side by side."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from math import nan
-from typing import NamedTuple
 
 from proxylens.arguments import takes
 from proxylens.edits.conclusion import result_of
@@ -36,7 +35,8 @@ def repair(given: RepairCall) -> Repair:
         given = replace(given, holdout=0)
     if check_share("holdout", given.holdout) == 1:
         raise InputError("holdout=1 leaves no rows to fit on.")
-    epsilons = epsilons_of(given.frontier)
+    listed = USUAL_EPSILONS if given.frontier is True else given.frontier or ()
+    epsilons = [check_share("frontier", epsilon) for epsilon in listed]
     with open_auditor(given, given.test) as auditor:
         start = Start.of(auditor, given, bool(given.keep_volume))
         if start.keep_volume:
@@ -44,51 +44,28 @@ def repair(given: RepairCall) -> Repair:
         goal = Goal.of(start.at_hand.context, start.auditor.labels, given.holdout)
         rows = CostRows.of(start, goal, given.test)
         if epsilons:
-            return swept(start, goal, rows, given, epsilons)
+            return _swept(start, goal, rows, given, epsilons)
         return result_of(start, repaired(start, goal), goal, rows, given)
 
 
-class _Strongest(NamedTuple):
-    """The most associated piece that is influential, could not be chance and is not accepted."""
-
-    expression: Expression | None
-    association: float
-
-
-class _Point(NamedTuple):
-    repair: Repair
-    strongest: _Strongest
-    """Only this is kept of the last search, which is large."""
-
-
-def epsilons_of(frontier: bool | Sequence[float]) -> Sequence[float]:
-    """Those that the option asks for."""
-    if frontier is True:
-        return USUAL_EPSILONS
-    return [check_share("frontier", epsilon) for epsilon in frontier or ()]
-
-
-def swept(
-    start: Start, goal: Goal, costed: CostRows, settings: RepairCall, epsilons: Sequence[float]
+def _swept(
+    start: Start, goal: Goal, rows: CostRows, given: RepairCall, epsilons: Iterable[float]
 ) -> Repair:
     """The repair at the start's own epsilon, with a frontier over that and the others."""
-    points = {start.epsilon: _point(start, goal, costed, settings)}
-    for epsilon in track(sorted(set(epsilons) - {start.epsilon}), "Sweeping epsilon"):
-        points[epsilon] = _point(start.at_epsilon(epsilon), goal, costed, settings)
-    repair = points[start.epsilon].repair
-    rows = [_row(_as_if_unrepaired(repair._whole), None, _strongest(start.on_all))]
-    rows += [
-        _row(points[epsilon].repair._whole, epsilon, points[epsilon].strongest)
-        for epsilon in sorted(points, reverse=True)
-    ]
-    repair._whole = replace(repair._whole, frontier=tuple(rows))
-    repair._others = {key: point.repair for key, point in points.items() if key != start.epsilon}
-    return repair
-
-
-def _point(start: Start, goal: Goal, costed: CostRows, settings: RepairCall) -> _Point:
-    end = repaired(start, goal)
-    return _Point(result_of(start, end, goal, costed, settings), _strongest(end.on_all))
+    repairs, points = dict[float, Repair](), dict[float, FrontierPoint]()
+    for epsilon in track(
+        [start.epsilon, *sorted({*epsilons} - {start.epsilon})], "Sweeping epsilon"
+    ):
+        begun = start if epsilon == start.epsilon else start.at_epsilon(epsilon)
+        end = repaired(begun, goal)
+        repairs[epsilon] = result_of(begun, end, goal, rows, given)
+        points[epsilon] = _point(repairs[epsilon]._whole, epsilon, end.on_all)
+        del begun, end  # Their searches are large.
+    result = repairs.pop(start.epsilon)
+    frontier = [_point(_as_if_unrepaired(result._whole), None, start.on_all)]
+    frontier += [points[epsilon] for epsilon in sorted(points, reverse=True)]
+    result._whole, result._others = replace(result._whole, frontier=tuple(frontier)), repairs
+    return result
 
 
 def _as_if_unrepaired(repair: RepairSummary) -> RepairSummary:
@@ -110,13 +87,14 @@ def _as_if_unrepaired(repair: RepairSummary) -> RepairSummary:
     )
 
 
-def _row(repair: RepairSummary, epsilon: float | None, strongest: _Strongest) -> FrontierPoint:
+def _point(repair: RepairSummary, epsilon: float | None, searched: Examination) -> FrontierPoint:
     """A repair's figures, at its own volume and at the original's."""
     rates: dict[str, dict[Label, float]] = {}
     at_equal_volume: dict[str, dict[Label, float]] = {}
     for row in repair.rates:
         rates.setdefault(row.protected, {})[row.group] = row.after
         at_equal_volume.setdefault(row.protected, {})[row.group] = row.after_at_equal_volume
+    expression, association = _strongest(searched)
     point = FrontierPoint(
         epsilon=epsilon,
         edits=len(repair.edits),
@@ -124,8 +102,8 @@ def _row(repair: RepairSummary, epsilon: float | None, strongest: _Strongest) ->
         too_costly=repair.too_costly,
         rates=rates,
         rates_at_equal_volume=at_equal_volume,
-        strongest_proxy=strongest.expression,
-        strongest_association=strongest.association,
+        strongest_proxy=expression,
+        strongest_association=association,
     )
     fit, ranking, volume = (measure.after for measure in repair.performance)
     equal = repair.performance[0].after_at_equal_volume
@@ -140,16 +118,21 @@ def _row(repair: RepairSummary, epsilon: float | None, strongest: _Strongest) ->
     return replace(point, regression=amounts)
 
 
-def _strongest(examination: Examination) -> _Strongest:
+def _strongest(examination: Examination) -> tuple[Expression | None, float]:
+    """The most associated piece that is influential, could not be chance and is not accepted."""
     ranked = []
     for detection in examination.detections:
         criteria = detection.context.criteria
         ranked += [
-            (criteria.level(one.piece.association), -one.piece.size, one.piece.expression)
-            for one in detection.candidates
-            if one.status != "accepted"
-            and criteria.influential(one.influence)
-            and criteria.significant(one.p_value)
+            (
+                criteria.level(candidate.piece.association),
+                -candidate.piece.size,
+                candidate.piece.expression,
+            )
+            for candidate in detection.candidates
+            if candidate.status != "accepted"
+            and criteria.influential(candidate.influence)
+            and criteria.significant(candidate.p_value)
         ]
     level, _, expression = max(ranked, default=(nan, 0, None))
-    return _Strongest(expression, level)
+    return expression, level

@@ -53,6 +53,21 @@ def result_of(
         warnings.insert(0, _cost_warning(costs.lost, options.max_loss, rows.goal is goal))
     elif limited and isnan(costs.lost):
         warnings.append(_UNCHECKED)
+    task, at_hand = start.at_hand.task, len(start.at_hand.run.frame)
+    settings = RepairSettings(
+        label=start.auditor.settings.label,
+        refit=end.refitted,
+        holdout=options.holdout,
+        outcome=None if task.regression else task.outcomes[task.target],
+        rows_sampled=None if at_hand == start.auditor.data.record.rows else at_hand,
+        rows_fitted=len(goal.fit),
+        max_loss=options.max_loss,
+        keep_volume=start.keep_volume,
+        test=rows.goal is not goal,
+        rows_reported=len(rows.goal.held),
+        rows_rated=len(rows.goal.rated),
+        threshold_at_equal_volume=costs.threshold,
+    )
     summary = RepairSummary(
         verdict=after.verdict,
         edits=tuple(replace(edit, step=step) for step, edit in enumerate(end.edits, 1)),
@@ -66,7 +81,7 @@ def result_of(
         lift_lost=costs.lost if goal.labelled else nan,
         prices=tuple(prices),
         written_back=written_back,
-        settings=_settings(start, end, goal, rows, options, costs.threshold),
+        settings=settings,
         census=before.census,
     )
     writer = FileWriter(auditor, end.at_hand.model, end.at_hand.run)
@@ -95,30 +110,4 @@ def _constant_warning(decision: Label, edited: bool) -> Text:
         "The repair could only end in a model that {} Accept a proxy in the policy, or count only "
         "stronger ones (--epsilon, --delta).",
         fault,
-    )
-
-
-def _settings(
-    start: Start,
-    end: Repaired,
-    goal: Goal,
-    rows: CostRows,
-    options: RepairCall,
-    threshold_at_equal_volume: float | None,
-) -> RepairSettings:
-    """The options in force, and how many rows had each role."""
-    task, at_hand = start.at_hand.task, len(start.at_hand.run.frame)
-    return RepairSettings(
-        label=start.auditor.settings.label,
-        refit=end.refitted,
-        holdout=options.holdout,
-        outcome=None if task.regression else task.outcomes[task.target],
-        rows_sampled=None if at_hand == start.auditor.data.record.rows else at_hand,
-        rows_fitted=len(goal.fit),
-        max_loss=options.max_loss,
-        keep_volume=start.keep_volume,
-        test=rows.goal is not goal,
-        rows_reported=len(rows.goal.held),
-        rows_rated=len(rows.goal.rated),
-        threshold_at_equal_volume=threshold_at_equal_volume,
     )

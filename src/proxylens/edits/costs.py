@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import nan
-from typing import Any
 
 import numpy as np
 
@@ -45,6 +44,7 @@ class Costs:
         run: Run,
         attributes: Sequence[Population],
     ) -> None:
+        """For a classifier, equal volume is as many rows as before, taken from the top of the scores."""
         rows, original, target = goal.rated, goal.original, given.task.target
         self._weights, self._exposure = goal.weights[rows], goal.exposure[rows]
         self._labelled = self._weights * (goal.truth[rows] >= 0)
@@ -59,8 +59,8 @@ class Costs:
         # The chance that each row gets the target outcome: before, after, and after at equal volume.
         chosen = [before == target, after == target, np.full(len(rows), np.nan)]
         accuracy = [mean(before == truth), mean(after == truth), np.nan]
-        auc, commonest = [np.nan] * 3, max(mean(truth == one) for one in np.unique(truth))
-        self.lift = [one - commonest for one in accuracy[:2]]
+        auc, commonest = [np.nan] * 3, max(mean(truth == label) for label in np.unique(truth))
+        self.lift = [right - commonest for right in accuracy[:2]]
         if two:
             old, new = (
                 _oriented(given.program, original, goal)[rows],
@@ -71,13 +71,13 @@ class Costs:
             )
             accuracy[2] = mean(np.where(truth == target, chosen[2], 1 - chosen[2]))
             auc = [auc_of(scores, truth, self._labelled) for scores in (old, new, new)]
-            self.lift = [2 * one - 1 for one in auc[:2]]
+            self.lift = [2 * area - 1 for area in auc[:2]]
             second = chosen[2] if target else 1 - chosen[2]
             self.threshold = _least_probability(program, run, rows[second >= 0.5])
         measures = {
             "accuracy" if goal.labelled else "agreement": accuracy,
             "auc": auc,
-            "approval_rate": [np.average(one, weights=self._weights) for one in chosen],
+            "approval_rate": [np.average(chances, weights=self._weights) for chances in chosen],
         }
         self._tabulate(measures, chosen, attributes, rows)
         share = say("share with the outcome {}", public(quote(original.outcomes[target])))
@@ -102,23 +102,27 @@ class Costs:
         truth = np.nan_to_num(truth, nan=np.nanmean(truth))
         before, after = goal.original.decisions[goal.rated], output[goal.rated]
         exposed, spread = exposure * self._weights, self._mean((truth - self._mean(truth)) ** 2)
-        old, new = (np.average(one, weights=exposed) for one in (before, after))
+        old, new = (np.average(predicted, weights=exposed) for predicted in (before, after))
         outputs = [
             before,
             after,
             after * old / new if quantity.link == "log" else after + old - new,
         ]
-        expected = [one * exposure for one in outputs]
+        expected = [predicted * exposure for predicted in outputs]
         measures = {
-            quantity.loss_name: [self._mean(quantity.losses(truth, one)) for one in expected],
-            "r2": [1 - self._mean((truth - one) ** 2) / (spread or np.nan) for one in expected],
-            "mean_output": [np.average(one, weights=exposed) for one in outputs],
+            quantity.loss_name: [
+                self._mean(quantity.losses(truth, amounts)) for amounts in expected
+            ],
+            "r2": [
+                1 - self._mean((truth - amounts) ** 2) / (spread or np.nan) for amounts in expected
+            ],
+            "mean_output": [np.average(predicted, weights=exposed) for predicted in outputs],
         }
         unexplained, *left = (
-            self._mean(quantity.losses(truth, self._levelled(quantity, one, truth)))
-            for one in (exposure, *expected[:2])
+            self._mean(quantity.losses(truth, self._levelled(quantity, amounts, truth)))
+            for amounts in (exposure, *expected[:2])
         )
-        self.lift = [1 - one / (unexplained or np.nan) for one in left]
+        self.lift = [1 - loss / (unexplained or np.nan) for loss in left]
         self._tabulate(measures, outputs, attributes, goal.rated)
         self._subject = say("mean output")
 
@@ -132,8 +136,8 @@ class Costs:
 
     def _tabulate(
         self,
-        measures: dict[str, Any],
-        chosen: list[Any],
+        measures: dict[str, list[float]],
+        chosen: list[np.ndarray],
         attributes: Sequence[Population],
         rows: np.ndarray,
     ) -> None:
@@ -245,11 +249,11 @@ class CostRows:
     """On a test table."""
 
     @classmethod
-    def of(cls, start: Start, goal: Goal, test: Any) -> "CostRows":
+    def of(cls, start: Start, goal: Goal, test: object) -> "CostRows":
         auditor = start.hand_auditor
         if test is None:
-            own = (one.context for one in start.at_hand.tiers[0])
-            return cls(goal, [one for one in own if not one.attribute.parts])
+            searched = (found.context for found in start.at_hand.tiers[0])
+            return cls(goal, [context for context in searched if not context.attribute.parts])
         try:
             auditor = replace(auditor, data=auditor.other_table(test))
             contexts = auditor.read(auditor.original)[0]
@@ -261,13 +265,15 @@ class CostRows:
             )
         except InputError as error:
             raise InputError(f"In the test table: {error}") from error
-        return cls(goal, [one for one in contexts if not one.attribute.parts], notes)
+        return cls(goal, [context for context in contexts if not context.attribute.parts], notes)
 
     def costs(self, program: Program, run: Run | None = None) -> Costs:
         """Give a `run` of the program if there is one. It serves if it is of these rows."""
         if run is None or run.frame is not self.goal.original.frame:
             run = program.run(self.goal.original.frame)
-        attributes = [one.examples.population for one in self.contexts if not one.is_part]
+        attributes = [
+            context.examples.population for context in self.contexts if not context.is_part
+        ]
         return Costs(self.goal, self.contexts[0], program, run, attributes)
 
     def prices(
@@ -317,6 +323,8 @@ def _checked_notes(start: Start, test: Data, context: SearchContext) -> list[Tex
 
 
 def _require_groups(known: Sequence[Population], tested: Sequence[Population]) -> None:
-    for whole, own in zip(known, tested, strict=True):
-        if absent := [whole.labels[i] for i in whole.large if whole.labels[i] not in own.labels]:
+    for whole, in_test in zip(known, tested, strict=True):
+        if absent := [
+            whole.labels[i] for i in whole.large if whole.labels[i] not in in_test.labels
+        ]:
             raise InputError(f"No row is of the group {listing(absent)} of {whole.name}.")

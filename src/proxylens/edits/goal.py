@@ -67,7 +67,7 @@ class Goal:
         rated = np.union1d(held, blank[:count] if holdout else blank)
         kept = round(len(blank) * len(fit) / len(usable))
         everyone = np.union1d(fit, blank[count:][:kept])
-        fit, everyone = (population.repeated(one, len(one)) for one in (fit, everyone))
+        fit, everyone = (population.repeated(rows, len(rows)) for rows in (fit, everyone))
         rows = fit, held, rated, everyone
         return cls(
             run, truth, labels.column is not None, *rows, exposure, weights, quantity, amounts

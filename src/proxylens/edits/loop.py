@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from proxylens.edits.editors import EDITORS, fitter_of
 from proxylens.edits.editors.base import WHOLE_COLUMNS, Removal
@@ -100,9 +100,11 @@ class Reviser:
 
     def __init__(self, start: Start, goal: Goal) -> None:
         self._auditor, self._original, self._goal = start.hand_auditor, start.at_hand.program, goal
-        pieces = (one for detection in start.on_all.detections for one in detection.candidates)
+        pieces = (
+            candidate for detection in start.on_all.detections for candidate in detection.candidates
+        )
         # A refit would hand the work of a removed proxy to the attribute itself.
-        direct = any(one.direct and one.status == "accepted" for one in pieces)
+        direct = any(piece.direct and piece.status == "accepted" for piece in pieces)
         self.fitter = fitter_of(self._original) if start.refit and not direct else None
         self._keep_volume = start.keep_volume
 
@@ -122,10 +124,10 @@ class Reviser:
         # The draft is the program at the first threshold.
         missed = missed or detection.context.program is not draft.program
         name = detection.context.attribute.name
-        alike = (one for one in draft.detections if one.context.attribute.name == name)
-        own = next(alike, draft.detections[0]) if missed else detection
+        alike = (found for found in draft.detections if found.context.attribute.name == name)
+        searched = next(alike, draft.detections[0]) if missed else detection
         refit = self.fitter is not None
-        editor = EDITORS[draft.program.kind].editor(own, self._goal, refit)
+        editor = EDITORS[draft.program.kind].editor(searched, self._goal, refit)
         option = editor.edit_missed(candidate, detection) if missed else editor.edit(candidate)
         program, run = self._settled(option.program(), draft.run)
         edit = EditRow(
@@ -162,7 +164,7 @@ class Reviser:
         program = self.promised(program, before)
         return program, program.run(*rows)
 
-    def promised(self, program: Scorer[Any], before: ScoredRun) -> Scorer[Any]:
+    def promised(self, program: Scorer, before: ScoredRun) -> Scorer:
         """An edited program, once it keeps the original's promises. `before` is any run on these rows."""
         return self._promises.kept(program, program.run(before.frame, before.features))
 

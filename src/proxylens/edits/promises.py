@@ -115,7 +115,7 @@ class Promises:
             return np.zeros(1)
         exposure = self._goal.exposure[self._goal.fit]
         before, after = (
-            np.average(quantity.decide(one), weights=exposure) for one in (self._scores, scores)
+            np.average(quantity.decide(raw), weights=exposure) for raw in (self._scores, scores)
         )
         return np.array([np.log(before / after) if quantity.link == "log" else before - after])
 
@@ -228,10 +228,10 @@ def _sets_as_bits(trees: Ensemble) -> np.ndarray:
     """As `Splits.goes_left`. The bits past a feature's own categories stand for unknown ones."""
     on_sets, positions = trees.category_set >= 0, dict[int, np.ndarray]()
     for feature in np.unique(trees.feature[on_sets]):
-        own = trees.category_set[on_sets & (trees.feature == feature)].tolist()
-        codes = np.unique(np.concatenate([trees.sets[index] for index in own]))
-        positions |= {index: np.searchsorted(codes, trees.sets[index]) for index in own}
-    widest = max((int(one.max(initial=0)) for one in positions.values()), default=0)
+        used_sets = trees.category_set[on_sets & (trees.feature == feature)].tolist()
+        codes = np.unique(np.concatenate([trees.sets[index] for index in used_sets]))
+        positions |= {index: np.searchsorted(codes, trees.sets[index]) for index in used_sets}
+    widest = max((int(position.max(initial=0)) for position in positions.values()), default=0)
     members = np.zeros((len(trees.sets), widest + 2), bool)
     for index, position in positions.items():
         members[index, position] = True

@@ -11,7 +11,7 @@ from proxylens.errors import InputError, listing, quote, suggestion
 from proxylens.groups.estimated import ESTIMATED
 from proxylens.measures.piece_values import Values
 from proxylens.measures.reader import Reader
-from proxylens.policy import Entry, Policy
+from proxylens.policy import Acceptance, Policy
 from proxylens.program import parse_rule
 from proxylens.proxies import decide
 from proxylens.proxies.findings import candidate_row
@@ -85,7 +85,7 @@ class Judge:
         self._raw = dict(zip(self._read, context.associate(*tallies), strict=True))
         self._answers: dict[str, str | None] = {}
         self._levels: dict[frozenset[str], float] = {}
-        self.used: set[Entry] = set()
+        self.used: set[Acceptance] = set()
 
     def rule(self, candidate: AnyCandidate) -> None:
         """Give a candidate the status that follows from all that is known of it."""
@@ -150,7 +150,7 @@ class Judge:
 
 
 def policy_notes(
-    policy: Policy | Oracle, used: set[Entry], attributes: Sequence[str]
+    policy: Policy | Oracle, used: set[Acceptance], attributes: Sequence[str]
 ) -> list[Text]:
     """On the entries that had no effect."""
     notes = []

@@ -12,8 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from proxylens.errors import InputError, UnreadableError
-from proxylens.files import data_hash
-from proxylens.folders import data_name
+from proxylens.files import data_hash, data_name
 from proxylens.results.record import DataRecord
 from proxylens.streams.counts import added_up
 from proxylens.tables import Column, Table, load_table

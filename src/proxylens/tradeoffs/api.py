@@ -25,7 +25,7 @@ from proxylens.results.repair import (
 )
 from proxylens.tradeoffs.judging import Figures, Judged, by_group, compensates
 from proxylens.tradeoffs.result import Alternatives, KeptModel, outcome_with
-from proxylens.tradeoffs.search import Search, Tried
+from proxylens.tradeoffs.search import ModelSearch, Tried
 from proxylens.words import group_name
 
 _SAME_VOLUME = 0.1
@@ -59,7 +59,7 @@ def alternatives(given: AlternativesCall) -> Alternatives:
         tested = None if test is None else CostRows.of(start, goal, test)
         choosing, reporting = _other_rows(start, goal, tested)
         tester = _Tester(start, choosing, reporting, ratio, max_auc_loss)
-        search = Search(start, goal, choosing, ratio)
+        search = ModelSearch(start, goal, choosing, ratio)
         for tried in track(search.candidates(tester.any_qualifies), "Trying models"):
             tester.add(tried)
         before, chosen = concluded(start.auditor, start.on_all), tester.chosen()
@@ -90,11 +90,13 @@ def _volume(examined: Examination) -> float:
 
 def _other_rows(start: Start, goal: Goal, other: CostRows | None) -> tuple[Judged, Judged]:
     """Those that choose, and those that the figures are reported on."""
-    own = CostRows.of(start, goal, None).contexts
+    contexts = CostRows.of(start, goal, None).contexts
     if other is not None:
-        return Judged(own, goal, goal.rated), Judged(other.contexts, other.goal, other.goal.rated)
+        return Judged(contexts, goal, goal.rated), Judged(
+            other.contexts, other.goal, other.goal.rated
+        )
     mixed = np.random.default_rng(start.auditor.settings.seed).permutation(goal.rated)
-    return Judged(own, goal, np.sort(mixed[::2])), Judged(own, goal, np.sort(mixed[1::2]))
+    return Judged(contexts, goal, np.sort(mixed[::2])), Judged(contexts, goal, np.sort(mixed[1::2]))
 
 
 class _Tester:
@@ -103,6 +105,7 @@ class _Tester:
     def __init__(
         self, start: Start, choosing: Judged, reporting: Judged, ratio: float, max_auc_loss: float
     ) -> None:
+        """Raises if either set of rows is too small to judge a model on."""
         self._start, self._choosing, self._reporting = start, choosing, reporting
         self._ratio, self._most = ratio, max_auc_loss
         self._original = choosing.figures(start.at_hand.program)
@@ -119,10 +122,10 @@ class _Tester:
             )
         measured = by_group(self._original.ratios).keys() & by_group(shown.ratios).keys()
         self.unmeasured = [
-            group_name(one.name, one.labels[i])
-            for one in start.hand_auditor.data.compared.attributes
-            for i in one.large
-            if (one.name, None, one.labels[i]) not in measured
+            group_name(attribute.name, attribute.labels[i])
+            for attribute in start.hand_auditor.data.compared.attributes
+            for i in attribute.large
+            if (attribute.name, None, attribute.labels[i]) not in measured
         ]
         """The groups that are large in the whole table, but small among either set of rows."""
         self.rows: list[TriedModel] = []
@@ -173,7 +176,7 @@ class _Tester:
     def _harms(self, figures: Figures) -> bool:
         """Whether it takes a group from passing to failing."""
         before, tau = by_group(self._original.ratios), self._start.at_hand.context.criteria.tau
-        return any(before[key] >= tau > own for key, own in by_group(figures.ratios).items())
+        return any(before[key] >= tau > after for key, after in by_group(figures.ratios).items())
 
     def any_qualifies(self) -> bool:
         return any(row.qualifies for row in self.rows)

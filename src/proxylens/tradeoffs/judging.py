@@ -1,8 +1,8 @@
 """How good and how even a model is on one set of rows, and whether it compensates."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from math import nan
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Judged:
         self._frame = goal.original.frame.iloc[rows].reset_index(drop=True)
         given = None if (self._weights == 1).all() else self._weights
         self._memberships = [
-            Membership.of(one.examples.population.among(rows), given) for one in contexts
+            Membership.of(context.examples.population.among(rows), given) for context in contexts
         ]
 
     def figures(self, program: Program) -> Figures:
@@ -59,7 +59,7 @@ class Judged:
             self._labelled @ (approved & ~self._good) / (self._labelled @ approved or nan),
             ratios,
             lowest(ratios),
-            [lowest(self.ratios(one)) for one in others],
+            [lowest(self.ratios(selected)) for selected in others],
         )
 
     def ratios(self, approved: np.ndarray) -> list[Ratio]:
@@ -72,7 +72,7 @@ class Judged:
         return rows
 
 
-def by_group(ratios: Sequence[Ratio]) -> dict[tuple[Any, ...], float]:
+def by_group(ratios: Sequence[Ratio]) -> dict[tuple[Hashable, ...], float]:
     """For the groups that are not small. An estimated group has its lower bound."""
     return {
         (row.protected, row.scope.segment, row.group): float(
@@ -85,8 +85,8 @@ def by_group(ratios: Sequence[Ratio]) -> dict[tuple[Any, ...], float]:
 
 def lowest(ratios: Sequence[Ratio]) -> float:
     """NaN if any is undefined, or if no two groups are large enough to compare."""
-    own = list(by_group(ratios).values())
-    return float(np.min(own)) if len(own) > 1 else nan
+    of_groups = list(by_group(ratios).values())
+    return float(np.min(of_groups)) if len(of_groups) > 1 else nan
 
 
 def compensates(candidate: Examination, original: Examination) -> bool:
@@ -98,13 +98,16 @@ def compensates(candidate: Examination, original: Examination) -> bool:
 
 def _favors(
     model: Examination, original: Examination, witnesses: bool
-) -> dict[tuple[Any, ...], float]:
+) -> dict[tuple[Hashable, ...], float]:
     """By population, group and columns: the most that one piece lifts a group against the best-off one."""
     decided = {
-        (one.context.attribute.name, one.context.attribute.segment): one.context.totals.decided
-        for one in original.detections
+        (
+            found.context.attribute.name,
+            found.context.attribute.segment,
+        ): found.context.totals.decided
+        for found in original.detections
     }
-    found: dict[tuple[Any, ...], float] = {}
+    found: dict[tuple[Hashable, ...], float] = {}
     for detection in model.detections:
         attribute, target = detection.context.attribute, detection.context.task.target
         counts = decided.get(key := (attribute.name, attribute.segment))
@@ -112,12 +115,12 @@ def _favors(
             continue
         rates = counts[attribute.large, target] / attribute.sizes[attribute.large]
         best, overall = attribute.large[rates.argmax()], counts[:, target].sum() / counts.sum()
-        for one in detection.candidates:
-            if witnesses and one.status not in ("witness", "accepted"):
+        for candidate in detection.candidates:
+            if witnesses and candidate.status not in ("witness", "accepted"):
                 continue
             for group in attribute.large[rates < overall].tolist():
                 # A swap takes the piece's help away, so a group that it favors then loses.
-                amount = float(one.influence.gain[best] - one.influence.gain[group])
-                own = (*key, group, one.piece.columns)
-                found[own] = max(found.get(own, 0.0), amount)
+                amount = float(candidate.influence.gain[best] - candidate.influence.gain[group])
+                subject = (*key, group, candidate.piece.columns)
+                found[subject] = max(found.get(subject, 0.0), amount)
     return found

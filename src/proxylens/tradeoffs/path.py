@@ -6,13 +6,14 @@ step, so that the volume stays. Scores here are log-odds that rise toward the fa
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import brentq, minimize
 from scipy.special import expit
 
+from proxylens.edits.refit.linear import Matrix
 from proxylens.kernels.routes import leaves_reached
 from proxylens.program import Ensemble, Linear, Network, ScoredRun, Scorer, TreeRun
 
@@ -28,15 +29,15 @@ _FULL_GROUP = 500
 class Dials(NamedTuple):
     """The numbers that a refit may turn. The matrix times their change is the score's change."""
 
-    matrix: Any
+    matrix: Matrix
     """Shape (rows, dials). It may be sparse."""
     ridge: float
     """What holds each dial back, on the scale of the log-odds."""
-    turned: Callable[[np.ndarray], Scorer[Any]]
+    turned: Callable[[np.ndarray], Scorer]
     """From a change of each dial to the program with it."""
 
 
-def dials_of(program: Scorer[Any], run: ScoredRun, rows: np.ndarray) -> Dials | None:
+def dials_of(program: Scorer, run: ScoredRun, rows: np.ndarray) -> Dials | None:
     """For some rows of the program's run. None if its library would let no such number change."""
     body = program.body
     if program.freedom not in ("free", "averaged") or not len(body.used):
@@ -65,7 +66,7 @@ def _leaves(program: Scorer[Ensemble], run: TreeRun, rows: np.ndarray) -> Dials:
         (np.ones(reached.size), reached.T.ravel(), starts), (len(rows), trees.size)
     )
 
-    def turned(change: np.ndarray) -> Scorer[Any]:
+    def turned(change: np.ndarray) -> Scorer:
         return replace(
             program, body=replace(trees, value=trees.value + change.reshape(trees.value.shape))
         )
@@ -73,16 +74,16 @@ def _leaves(program: Scorer[Ensemble], run: TreeRun, rows: np.ndarray) -> Dials:
     return Dials(matrix, _LEAF_RIDGE, turned)
 
 
-def _weights(layer: Linear, x: Any, rebuilt: Callable[[Linear], Scorer[Any]]) -> Dials:
+def _weights(layer: Linear, x: Matrix, rebuilt: Callable[[Linear], Scorer]) -> Dials:
     """Each feature is centred, unless `x` is sparse, and scaled, unless it is an indicator."""
-    squared = x.multiply(x) if sparse.issparse(x) else x**2
-    mean, squares = (np.asarray(one.mean(axis=0)).ravel() for one in (x, squared))
+    squared = x**2 if isinstance(x, np.ndarray) else x.multiply(x)
+    mean, squares = (np.asarray(power.mean(axis=0)).ravel() for power in (x, squared))
     spread = np.sqrt((squares - mean**2).clip(0))
     scale = np.where(np.isclose(squares, mean) | (spread < 1e-12), 1.0, spread)
     centre = np.zeros(len(mean)) if sparse.issparse(x) else mean
     matrix = x @ sparse.diags_array(1 / scale) if sparse.issparse(x) else (x - centre) / scale
 
-    def turned(change: np.ndarray) -> Scorer[Any]:
+    def turned(change: np.ndarray) -> Scorer:
         weights = layer.weights.copy()
         weights[layer.used] += (change / scale).reshape(weights[layer.used].shape)
         return rebuilt(Linear(weights, layer.intercept - float(centre @ (change / scale))))
@@ -98,7 +99,7 @@ class PenalisedPath:
 
     def __init__(
         self,
-        matrix: Any,
+        matrix: Matrix,
         ridge: float,
         scores: np.ndarray,
         original: np.ndarray,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +10,7 @@ from scipy import sparse
 from proxylens.edits.goal import Goal
 from proxylens.edits.loop import Reviser, repaired
 from proxylens.edits.refit import loss_for
-from proxylens.edits.refit.linear import to_minimum
+from proxylens.edits.refit.linear import Matrix, to_minimum
 from proxylens.edits.start import Start, written_back
 from proxylens.groups import Membership
 from proxylens.program import Cutoff, Linear, Program, ScoredRun, Scorer
@@ -33,7 +33,7 @@ class Tried(NamedTuple):
     examination: Examination
 
 
-class Search:
+class ModelSearch:
     """All on the rows at hand. Numbers are fitted on the goal's rows, and a path ends by `choosing`."""
 
     def __init__(self, start: Start, goal: Goal, choosing: Judged, ratio: float) -> None:
@@ -68,8 +68,10 @@ class Search:
             yield from self._written(f"drivers-{count}", end.at_hand, program)
 
     def _tried(self, name: str, examination: Examination) -> Tried:
-        before, after = (one.program.used_columns(one.run) for one in (self._original, examination))
-        return Tried(name, tuple(one for one in before if one not in after), examination)
+        before, after = (
+            model.program.used_columns(model.run) for model in (self._original, examination)
+        )
+        return Tried(name, tuple(column for column in before if column not in after), examination)
 
     def _written(self, name: str, base: Examination, program: Program | None) -> Iterator[Tried]:
         """`program` is an edit of `base`. Gives nothing if it is missing or decides alike for everyone."""
@@ -83,13 +85,13 @@ class Search:
 
     def _shares(self, rows: np.ndarray) -> np.ndarray:
         """Shape (rows, groups), over every population's groups that are not small."""
-        populations = (one.context.examples.population for one in self._original.detections)
-        own = [
-            Membership.of(one.among(rows)).shares()[:, one.large]
-            for one in populations
-            if not one.parts
+        populations = (found.context.examples.population for found in self._original.detections)
+        by_attribute = [
+            Membership.of(population.among(rows)).shares()[:, population.large]
+            for population in populations
+            if not population.parts
         ]
-        shares = np.hstack(own)
+        shares = np.hstack(by_attribute)
         return shares[:, shares.any(axis=0)]
 
     def _controlled(self) -> Program | None:
@@ -99,7 +101,7 @@ class Search:
         dials = dials_of(program, run, rows) if isinstance(program.body, Linear) else None
         if dials is None:
             return None
-        stack: Any = sparse.hstack if sparse.issparse(dials.matrix) else np.hstack
+        stack: Callable[..., Matrix] = sparse.hstack if sparse.issparse(dials.matrix) else np.hstack
         both, loss = stack([dials.matrix, self._shares(rows)]), loss_for(program.head, self._goal)
         change = to_minimum(both, run.raw[rows], 0, loss)[0]
         return self._reviser.promised(dials.turned(change[: dials.matrix.shape[1]]), run)
@@ -119,7 +121,7 @@ class Search:
         slope = slope if target else -slope
         centre = 0.0 if is_log_odds else program.head.score
         scores, original = (
-            slope * (one - centre) for one in (scores, self._original.run.scores[fit])
+            slope * (raw - centre) for raw in (scores, self._original.run.scores[fit])
         )
         volume = float((self._goal.original.decisions[fit] == target).mean())
 

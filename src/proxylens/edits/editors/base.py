@@ -134,7 +134,9 @@ class Editor(ABC, Generic[Site]):
                 if (twin.piece.id, twin.where) == (piece.id, EVERYWHERE):
                     return self.without(twin)
         accepted = shown_by.judge.accepted_columns
-        name = max(editable, key=lambda one: (one not in accepted, tracking(one, shown_by)))
+        name = max(
+            editable, key=lambda column: (column not in accepted, tracking(column, shown_by))
+        )
         return self.without_columns([name])
 
     def _require_editable(self, witness: Candidate[Site]) -> list[str]:
@@ -187,7 +189,9 @@ class Editor(ABC, Generic[Site]):
 def tracking(name: str, detection: Detection) -> float:
     """The strongest association of any piece that reads this column alone."""
     pieces = (candidate.piece for candidate in detection.candidates)
-    return max((one.association.strength for one in pieces if one.columns == (name,)), default=0.0)
+    return max(
+        (piece.association.strength for piece in pieces if piece.columns == (name,)), default=0.0
+    )
 
 
 class Removal(Text):

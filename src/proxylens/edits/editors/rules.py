@@ -51,7 +51,9 @@ class RuleEditor(Editor[Holes]):
         if not (outcomes := self.goal.original.outcomes):
             return self.goal.merits(np.broadcast_to(values, len(rows)).astype(float), rows)
         # An edit can remove a word from the rule, and then no value is that outcome.
-        codes = np.array([*(self.run.evaluator.encode(one) for one in outcomes), np.nan], float)
+        codes = np.array(
+            [*(self.run.evaluator.encode(outcome) for outcome in outcomes), np.nan], float
+        )
         return values == codes[self.goal.truth[rows]]
 
     def _best_constant(self, root: Node, hole: Hole) -> Node:

@@ -59,6 +59,7 @@ class MostAccurate(Constants):
         self._reached_once = cache(self._reached)
 
     def for_guards(self, nodes: np.ndarray) -> Pruning:
+        """Tree by tree, so that each choice sees the margins that the earlier ones left."""
         trees, nodes = self._trees, np.sort(nodes)
         margins, children = self._margins.copy(), dict[int, int]()
         # Where many leaves will be refitted, the larger child keeps more of what was learnt.
@@ -87,10 +88,10 @@ class MostAccurate(Constants):
             if not len(rows):
                 leaves[node] = int(_leaves_under(trees, node)[0])
                 continue
-            own = self._values[reached[rows]]
-            best = best_constant(own, margins[rows], self._truth[rows])
-            leaves[node] = int(reached[rows][np.argmax(own == best)])
-            margins[rows] += best - own
+            values = self._values[reached[rows]]
+            best = best_constant(values, margins[rows], self._truth[rows])
+            leaves[node] = int(reached[rows][np.argmax(values == best)])
+            margins[rows] += best - values
         return Pruning({}, leaves, self._accuracy(margins))
 
     def _accuracy(self, margins: np.ndarray) -> float:

@@ -49,11 +49,11 @@ def _averaged(trees: Ensemble, reached: np.ndarray, loss: Loss) -> np.ndarray:
     for tree, score in np.argwhere(trees.feeds):
         first, last = trees.roots[tree : tree + 2]
         total, weight = (
-            np.bincount(reached[tree] - first, one[:, score], last - first)
-            for one in (totals, weights)
+            np.bincount(reached[tree] - first, by_row[:, score], last - first)
+            for by_row in (totals, weights)
         )
-        own = value[first:last, score]
-        own[:] = (total / sharing[score] + own) / (weight + 1)
+        leaves = value[first:last, score]
+        leaves[:] = (total / sharing[score] + leaves) / (weight + 1)
     return value
 
 
@@ -100,7 +100,7 @@ def boosting_pass(
         leaves, terms = reached[tree] - first, learnt.newton_terms(scores[:learning])
         for score in np.flatnonzero(trees.feeds[tree]):
             gradient, curvature = (
-                np.bincount(leaves[:learning], one[:, score], last - first) for one in terms
+                np.bincount(leaves[:learning], by_row[:, score], last - first) for by_row in terms
             )
             step = (-gradient / (curvature + schedule.leaf_ridge)).clip(-largest, largest)
             step *= schedule.rate(sharing[score])

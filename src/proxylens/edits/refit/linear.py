@@ -49,10 +49,10 @@ def _refitted(body: Linear, free: np.ndarray, x: Matrix, scores: np.ndarray, los
     solve = to_minimum if steps is None else _scoring_step
     for _ in range(steps or 1):
         for score in range(body.score_count):
-            own = np.flatnonzero(weights[free, score])
-            part = x if len(own) == len(free) else x[:, own]
+            nonzero = np.flatnonzero(weights[free, score])
+            part = x if len(nonzero) == len(free) else x[:, nonzero]
             change, shift = solve(part, scores, score, loss)
-            weights[free[own], score] += change
+            weights[free[nonzero], score] += change
             intercept[score] += shift
             scores[:, score] += part @ change + shift
     if body.weights.ndim == 1:
@@ -88,7 +88,7 @@ def best_level(scores: np.ndarray, score: int, loss: Loss) -> float:
 
 def _scoring_step(x: Matrix, scores: np.ndarray, score: int, loss: Loss) -> Change:
     """One step of Fisher's scoring."""
-    gradient, curvature = (one[:, score] for one in loss.newton_terms(scores))
+    gradient, curvature = (by_row[:, score] for by_row in loss.newton_terms(scores))
     wanted = np.divide(-gradient, curvature, out=np.zeros(len(scores)), where=curvature > 0)
     change, shift = _least_squares(x, wanted, curvature, loss.schedule.weight_ridge)
     excess = max(1.0, np.abs(x @ change + shift).max() / loss.schedule.largest_row_move)
@@ -114,7 +114,7 @@ def _least_squares(x: Matrix, target: np.ndarray, weight: np.ndarray, ridge: flo
 def _mean_and_scale(x: Matrix, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """What standardises each feature, both of shape (features,)."""
     squared = x**2 if isinstance(x, np.ndarray) else x.multiply(x)
-    mean, squares = (one.T @ weight / weight.sum() for one in (x, squared))
+    mean, squares = (power.T @ weight / weight.sum() for power in (x, squared))
     spread = np.sqrt(np.maximum(squares - mean**2, 0))
     # An indicator keeps its own scale, so that a rare category is not freed from the ridge.
     return mean, np.where(np.isclose(squares, mean) | (spread < 1e-12), 1.0, spread)
