@@ -1,6 +1,7 @@
-"""Reading users' text files, and writing outputs whole or not at all."""
+"""Users' files: what a folder or a pattern stands for, reading text, and writing whole or not at all."""
 
 import fnmatch
+import glob
 import hashlib
 import os
 from collections.abc import Iterable
@@ -8,11 +9,52 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from proxylens.errors import InputError
-from proxylens.folders import files_at, is_pattern, root_of
 from proxylens.privacy import Public
-from proxylens.staging import Output, submit
+from proxylens.staging import Pending, submit
 
 PathLike = str | os.PathLike[str]
+
+
+def data_name(path: Path) -> str:
+    """A pattern keeps its folder's name, but no more of the path."""
+    if is_pattern(path):
+        return str(path.relative_to(root_of(path).parent))
+    return (path.resolve() if path.is_dir() else path).name
+
+
+def is_pattern(path: Path) -> bool:
+    return glob.has_magic(str(path)) and not path.exists()
+
+
+def root_of(path: Path) -> Path:
+    """The folder under which the files that `path` stands for are named."""
+    return next(folder for folder in (path, *path.parents) if folder.is_dir())
+
+
+def is_hidden(file: Path, given: Path) -> bool:
+    """Whether a file in a folder is a writer's own, such as `_SUCCESS`, and not data."""
+    parts = () if file == given else file.relative_to(root_of(given)).parts
+    return any(part.startswith(("_", ".")) and "=" not in part for part in parts)
+
+
+def files_at(path: Path, hidden: bool = False) -> list[Path]:
+    """A file, the files under a folder, or those that a pattern matches: in order, and each once."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"Cannot read the folder {error.filename}: {error.strerror}.")
+
+    root, matches = root_of(path), [path]
+    if is_pattern(path):
+        names = glob.glob(  # noqa: PTH207 (Path.glob skips linked folders)
+            str(path.relative_to(root)), root_dir=root, recursive=True, include_hidden=True
+        )
+        matches = [root / name for name in names]
+    found = [match for match in matches if os.path.lexists(match) and not match.is_dir()]
+    for folder in filter(Path.is_dir, matches):
+        walk = os.walk(folder, onerror=refuse, followlinks=True)
+        found += [Path(parent, name) for parent, _, names in walk for name in names]
+    kept = sorted(file for file in found if hidden or not is_hidden(file, path))
+    return sorted({file.resolve(): file for file in reversed(kept)}.values())
 
 
 def read_text(path: PathLike, what: str) -> str:
@@ -37,13 +79,13 @@ def data_hash(path: Path, files: Iterable[Path] | None = None) -> str:
     if path.is_file():
         return file_hash(path)
     root = root_of(path)
-    lines = (f"{file_hash(one)}  {one.relative_to(root)}\n" for one in files or files_at(path))
+    lines = (f"{file_hash(file)}  {file.relative_to(root)}\n" for file in files or files_at(path))
     return hashlib.sha256(os.fsencode("".join(lines))).hexdigest()
 
 
 def paths_among(*given: object) -> tuple[Path, ...]:
     """Those arguments that name a file, made absolute."""
-    return tuple(Path(one).absolute() for one in given if isinstance(one, str | os.PathLike))
+    return tuple(Path(named).absolute() for named in given if isinstance(named, str | os.PathLike))
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
@@ -54,7 +96,7 @@ def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another name.") from error
     except (RuntimeError, UnicodeError) as error:  # A loop of links; a name outside the locale.
         raise InputError(f"Cannot write {path}: {error}. Choose another name.") from error
-    _check_not_input(Path(path), [Path(one).absolute() for one in inputs])
+    _check_not_input(Path(path), [Path(named).absolute() for named in inputs])
 
 
 def _allows(path: Path, access: int) -> bool:
@@ -82,7 +124,7 @@ def _check_writable(path: Path) -> None:
 
 
 def _check_not_input(target: Path, given: list[Path]) -> None:
-    for source in [*given, *(file for one in given for file in files_at(one))]:
+    for source in [*given, *(file for named in given for file in files_at(named))]:
         linked = target.exists() and source.exists() and target.samefile(source)
         if linked or target.resolve() == source.resolve():
             raise InputError(
@@ -90,7 +132,7 @@ def _check_not_input(target: Path, given: list[Path]) -> None:
                 "it. Choose another name."
             )
     places = (target.resolve(), *target.resolve().parents)
-    for data in (one.resolve() for one in given if one.is_dir() or is_pattern(one)):
+    for data in (named.resolve() for named in given if named.is_dir() or is_pattern(named)):
         if any(place == data or fnmatch.fnmatch(str(place), str(data)) for place in places):
             raise InputError(
                 f"The output {target} is in the folder of the data, and would be taken for data "
@@ -114,5 +156,5 @@ def write_whole(
     Only its owner can read a `private` file. Within `staging.staged`, the file waits for the others.
     """
     check_output(path, inputs)
-    submit(Output(Path(path).resolve(), content, private))
+    submit(Pending(Path(path).resolve(), content, private))
     return FileRecord(file=Path(path).name, sha256=hashlib.sha256(content).hexdigest())

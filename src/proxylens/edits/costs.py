@@ -1,23 +1,31 @@
-"""What a repair changes for accuracy and for each group, on held-out rows."""
+"""What a repair changes for accuracy and for each group, on held-out rows or a test table."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from math import nan
 
 import numpy as np
 
 from proxylens.edits.goal import Goal
-from proxylens.errors import quote
+from proxylens.edits.loop import Reviser
+from proxylens.edits.start import Start
+from proxylens.errors import InputError, listing, quote
 from proxylens.groups import Membership, Population
 from proxylens.measures.context import SearchContext
 from proxylens.measures.labels import auc_of
 from proxylens.privacy import too_few
 from proxylens.program import Program, Quantity, Run, ScoredRun, Scorer
-from proxylens.results.repair import Performance, RateChange
+from proxylens.proxies.blind_spots import column_remarks
+from proxylens.proxies.data.held import Data
+from proxylens.proxies.detect import Detection
+from proxylens.results.audit import Finding
+from proxylens.results.repair import Performance, Price, RateChange
 from proxylens.text import Text, at_most, group_figure, public, say, total_figure
 from proxylens.words import group_name, percent
 
 _NAMED_GROUPS = 6
 _LEAST_LIFT = 0.02
+_MOST_PRICED = 10
 
 
 class Costs:
@@ -36,6 +44,7 @@ class Costs:
         run: Run,
         attributes: Sequence[Population],
     ) -> None:
+        """For a classifier, equal volume is as many rows as before, taken from the top of the scores."""
         rows, original, target = goal.rated, goal.original, given.task.target
         self._weights, self._exposure = goal.weights[rows], goal.exposure[rows]
         self._labelled = self._weights * (goal.truth[rows] >= 0)
@@ -50,8 +59,8 @@ class Costs:
         # The chance that each row gets the target outcome: before, after, and after at equal volume.
         chosen = [before == target, after == target, np.full(len(rows), np.nan)]
         accuracy = [mean(before == truth), mean(after == truth), np.nan]
-        auc, commonest = [np.nan] * 3, max(mean(truth == one) for one in np.unique(truth))
-        self.lift = [one - commonest for one in accuracy[:2]]
+        auc, commonest = [np.nan] * 3, max(mean(truth == label) for label in np.unique(truth))
+        self.lift = [right - commonest for right in accuracy[:2]]
         if two:
             old, new = (
                 _oriented(given.program, original, goal)[rows],
@@ -62,13 +71,13 @@ class Costs:
             )
             accuracy[2] = mean(np.where(truth == target, chosen[2], 1 - chosen[2]))
             auc = [auc_of(scores, truth, self._labelled) for scores in (old, new, new)]
-            self.lift = [2 * one - 1 for one in auc[:2]]
+            self.lift = [2 * area - 1 for area in auc[:2]]
             second = chosen[2] if target else 1 - chosen[2]
             self.threshold = _least_probability(program, run, rows[second >= 0.5])
         measures = {
             "accuracy" if goal.labelled else "agreement": accuracy,
             "auc": auc,
-            "approval_rate": [np.average(one, weights=self._weights) for one in chosen],
+            "approval_rate": [np.average(chances, weights=self._weights) for chances in chosen],
         }
         self._tabulate(measures, chosen, attributes, rows)
         share = say("share with the outcome {}", public(quote(original.outcomes[target])))
@@ -93,23 +102,27 @@ class Costs:
         truth = np.nan_to_num(truth, nan=np.nanmean(truth))
         before, after = goal.original.decisions[goal.rated], output[goal.rated]
         exposed, spread = exposure * self._weights, self._mean((truth - self._mean(truth)) ** 2)
-        old, new = (np.average(one, weights=exposed) for one in (before, after))
+        old, new = (np.average(predicted, weights=exposed) for predicted in (before, after))
         outputs = [
             before,
             after,
             after * old / new if quantity.link == "log" else after + old - new,
         ]
-        expected = [one * exposure for one in outputs]
+        expected = [predicted * exposure for predicted in outputs]
         measures = {
-            quantity.loss_name: [self._mean(quantity.losses(truth, one)) for one in expected],
-            "r2": [1 - self._mean((truth - one) ** 2) / (spread or np.nan) for one in expected],
-            "mean_output": [np.average(one, weights=exposed) for one in outputs],
+            quantity.loss_name: [
+                self._mean(quantity.losses(truth, amounts)) for amounts in expected
+            ],
+            "r2": [
+                1 - self._mean((truth - amounts) ** 2) / (spread or np.nan) for amounts in expected
+            ],
+            "mean_output": [np.average(predicted, weights=exposed) for predicted in outputs],
         }
         unexplained, *left = (
-            self._mean(quantity.losses(truth, self._levelled(quantity, one, truth)))
-            for one in (exposure, *expected[:2])
+            self._mean(quantity.losses(truth, self._levelled(quantity, amounts, truth)))
+            for amounts in (exposure, *expected[:2])
         )
-        self.lift = [1 - one / (unexplained or np.nan) for one in left]
+        self.lift = [1 - loss / (unexplained or np.nan) for loss in left]
         self._tabulate(measures, outputs, attributes, goal.rated)
         self._subject = say("mean output")
 
@@ -123,8 +136,8 @@ class Costs:
 
     def _tabulate(
         self,
-        measures: dict[str, Any],
-        chosen: list[Any],
+        measures: dict[str, list[float]],
+        chosen: list[np.ndarray],
         attributes: Sequence[Population],
         rows: np.ndarray,
     ) -> None:
@@ -223,3 +236,95 @@ def top_chances(scores: np.ndarray, weights: np.ndarray, volume: float) -> np.nd
     level = np.unique(-scores, return_inverse=True)[1]
     at = np.bincount(level, weights)
     return np.clip((volume - np.cumsum(at) + at) / at, 0, 1)[level]
+
+
+@dataclass(frozen=True)
+class CostRows:
+    """The held-out rows of the table, or a separate test table."""
+
+    goal: Goal
+    contexts: Sequence[SearchContext]
+    """The original model's, for each attribute and then for each in each segment."""
+    notes: Sequence[Text] = ()
+    """On a test table."""
+
+    @classmethod
+    def of(cls, start: Start, goal: Goal, test: object) -> "CostRows":
+        auditor = start.hand_auditor
+        if test is None:
+            searched = (found.context for found in start.at_hand.tiers[0])
+            return cls(goal, [context for context in searched if not context.attribute.parts])
+        try:
+            auditor = replace(auditor, data=auditor.other_table(test))
+            contexts = auditor.read(auditor.original)[0]
+            notes = _checked_notes(start, auditor.data, contexts[0])
+            auditor.check_label(contexts[0])
+            goal = Goal.of(contexts[0], auditor.labels, holdout=0)
+            _require_groups(
+                start.hand_auditor.data.compared.attributes, auditor.data.compared.attributes
+            )
+        except InputError as error:
+            raise InputError(f"In the test table: {error}") from error
+        return cls(goal, [context for context in contexts if not context.attribute.parts], notes)
+
+    def costs(self, program: Program, run: Run | None = None) -> Costs:
+        """Give a `run` of the program if there is one. It serves if it is of these rows."""
+        if run is None or run.frame is not self.goal.original.frame:
+            run = program.run(self.goal.original.frame)
+        attributes = [
+            context.examples.population for context in self.contexts if not context.is_part
+        ]
+        return Costs(self.goal, self.contexts[0], program, run, attributes)
+
+    def prices(
+        self, findings: Sequence[Finding], reviser: Reviser, original: Detection
+    ) -> list[Price]:
+        """For the first findings: the original with all use of their columns removed, and refitted."""
+        rows: dict[tuple[str, ...], Price] = {}
+        for finding in findings:
+            if finding.columns in rows or len(rows) == _MOST_PRICED:
+                continue
+            if (program := reviser.without(original, finding.columns)) is not None:
+                rows[finding.columns] = _price(finding, self.costs(program))
+        return list(rows.values())
+
+
+def _price(finding: Finding, costs: Costs) -> Price:
+    rates = [row for row in costs.rates if row.protected == finding.protected]
+    group = next((row for row in rates if row.group == finding.group), None)
+    reference = next((row for row in rates if row.group == finding.reference), None)
+    return Price(
+        protected=finding.protected,
+        columns=finding.columns,
+        lift_lost=costs.lost,
+        group=finding.group,
+        reference=finding.reference,
+        ratio_before=group.before / (reference.before or nan) if group and reference else nan,
+        ratio=group.after / (reference.after or nan) if group and reference else nan,
+    )
+
+
+def _checked_notes(start: Start, test: Data, context: SearchContext) -> list[Text]:
+    """The notes on a test table. A doubt that the main table does not share is an error.
+
+    The original would be scored without that column, and so removing it would seem to cost nothing.
+    """
+    model = start.auditor.original
+    remarks = column_remarks(model, test, context)
+    if doubts := [remark for remark in remarks if remark.is_doubt]:
+        main = column_remarks(model, start.auditor.data, start.on_all.context)
+        shared = {remark.column for remark in main if remark.is_doubt}
+        if new := [doubt.text for doubt in doubts if doubt.column not in shared]:
+            raise InputError(f"{new[0]} No cost can be measured on it. Mend it, or leave out test.")
+    said = [*(remark.text for remark in remarks), *test.notes]
+    return [
+        say("In the test table: {}", note) for note in said if note not in start.auditor.data.notes
+    ]
+
+
+def _require_groups(known: Sequence[Population], tested: Sequence[Population]) -> None:
+    for whole, in_test in zip(known, tested, strict=True):
+        if absent := [
+            whole.labels[i] for i in whole.large if whole.labels[i] not in in_test.labels
+        ]:
+            raise InputError(f"No row is of the group {listing(absent)} of {whole.name}.")

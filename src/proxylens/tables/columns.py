@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote, suggestion
-from proxylens.files import data_hash
-from proxylens.folders import data_name
+from proxylens.files import data_hash, data_name
 from proxylens.results.record import DataRecord
 from proxylens.tables.numerals import is_numeral
 from proxylens.tables.spellings import fold_text, listed_text
@@ -39,7 +38,7 @@ class Column:
     """Further spellings of a missing number, such as "n.d." or "-999"."""
 
 
-def with_missing(columns: Iterable[Column], missing: Any) -> list[Column]:
+def with_missing(columns: Iterable[Column], missing: object) -> list[Column]:
     """The same columns, with the user's option `missing`: nothing, one spelling or several."""
     spellings = listed_text(missing)
     return [
