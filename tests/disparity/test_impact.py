@@ -197,11 +197,12 @@ def test_a_gap_inside_every_segment_is_found_although_the_totals_are_equal():
     assert impact(table, "d", "yes", "g").verdict == "none_found"
     result = impact(table, "d", "yes", "g", by="job")
     theirs = StratifiedTable([[[240, 160], [90, 10]], [[10, 90], [160, 240]]])
-    (ours,) = result.stratified.itertuples()
+    (ours,) = result.stratified.query("group == 'a'").itertuples()
     assert (result.verdict, ours.group, ours.status) == ("found", "a", "found")
     assert ours.ratio == pytest.approx(theirs.riskratio_pooled)
     assert ours.p_value == pytest.approx(theirs.test_null_odds(correction=True).pvalue, abs=1e-15)
-    assert result.segments["ratio"].tolist() == pytest.approx([2 / 3, 1, 0.25, 1])
+    assert result.segments["ratio_to_highest"].tolist() == pytest.approx([2 / 3, 1, 0.25, 1])
+    assert result.segments["status"].tolist() == ["found", "none_found"] * 2
 
 
 def test_weights_change_rates_but_their_scale_adds_no_evidence():
@@ -279,5 +280,7 @@ def test_audit_and_repair_include_the_impact_of_the_models_decisions():
     fixed = repair(model, table, "group", favorable=1)
     for result, one in ((fixed.before, model), (fixed, fixed.model)):
         expected = impact(table.assign(d=one.predict(zoo.plain(table))), "d", 1, "group").table
-        pd.testing.assert_frame_equal(result.impact.table, expected)
+        # A repair keeps the original's reference, so only the first has the same ratios.
+        same = list(expected) if one is model else ["group", "rate", "ratio_to_highest", "status"]
+        pd.testing.assert_frame_equal(result.impact.table[same], expected[same])
     assert audit(model, table, "group", favorable=0).findings["helps"].tolist() == ["h"]

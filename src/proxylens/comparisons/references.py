@@ -38,8 +38,10 @@ def usual_reference(standings: Sequence[Standing]) -> int:
 
     So a small group that is highest by luck does not become the yardstick.
     """
-    biggest = largest([standing.n for standing in standings])
-    base, present = standings[biggest], [i for i, standing in enumerate(standings) if standing.n]
+    present = [group for group, standing in enumerate(standings) if standing.n]
+    most = max(standing.n for standing in standings)
+    biggest = _best(standings, [group for group in present if standings[group].n == most])
+    base = standings[biggest]
     better = [
         group
         for group in present

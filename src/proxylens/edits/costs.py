@@ -244,7 +244,7 @@ class CostRows:
 
     goal: Goal
     contexts: Sequence[SearchContext]
-    """The original model's, for each attribute and then for each in each segment."""
+    """The original model's, for each attribute, each in each segment, and each pair."""
     notes: Sequence[Text] = ()
     """On a test table."""
 
@@ -253,7 +253,7 @@ class CostRows:
         auditor = start.hand_auditor
         if test is None:
             searched = (found.context for found in start.at_hand.tiers[0])
-            return cls(goal, [context for context in searched if not context.attribute.parts])
+            return cls(goal, list(searched))
         try:
             auditor = replace(auditor, data=auditor.other_table(test))
             contexts = auditor.read(auditor.original)[0]
@@ -265,7 +265,7 @@ class CostRows:
             )
         except InputError as error:
             raise InputError(f"In the test table: {error}") from error
-        return cls(goal, [context for context in contexts if not context.attribute.parts], notes)
+        return cls(goal, contexts, notes)
 
     def costs(self, program: Program, run: Run | None = None) -> Costs:
         """Give a `run` of the program if there is one. It serves if it is of these rows."""

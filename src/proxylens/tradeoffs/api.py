@@ -23,7 +23,7 @@ from proxylens.results.repair import (
     ModelRatio,
     TriedModel,
 )
-from proxylens.tradeoffs.judging import Figures, Judged, by_group, compensates
+from proxylens.tradeoffs.judging import Figures, Judged, compensates
 from proxylens.tradeoffs.result import Alternatives, KeptModel, outcome_with
 from proxylens.tradeoffs.search import ModelSearch, Tried
 from proxylens.words import group_name
@@ -120,7 +120,7 @@ class _Tester:
                 f"The {len(reporting.rows):,} rows that the figures are reported on need two groups with "
                 f"{SMALL_GROUP} rows each, and labels that the model predicts better than chance."
             )
-        measured = by_group(self._original.ratios).keys() & by_group(shown.ratios).keys()
+        measured = self._original.by_group.keys() & shown.by_group.keys()
         self.unmeasured = [
             group_name(attribute.name, attribute.labels[i])
             for attribute in start.hand_auditor.data.compared.attributes
@@ -175,8 +175,8 @@ class _Tester:
 
     def _harms(self, figures: Figures) -> bool:
         """Whether it takes a group from passing to failing."""
-        before, tau = by_group(self._original.ratios), self._start.at_hand.context.criteria.tau
-        return any(before[key] >= tau > after for key, after in by_group(figures.ratios).items())
+        before, tau = self._original.by_group, self._start.at_hand.context.criteria.tau
+        return any(before[key] >= tau > after for key, after in figures.by_group.items())
 
     def any_qualifies(self) -> bool:
         return any(row.qualifies for row in self.rows)

@@ -1,6 +1,6 @@
 """How good and how even a model is on one set of rows, and whether it compensates."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from math import nan
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from proxylens.measures.labels import auc_of
 from proxylens.program import Program
 from proxylens.proxies.auditor import Examination
 from proxylens.results.impact import Ratio
+from proxylens.results.record import Scope
 
 OTHER_VOLUMES = (0.7, 1.3)
 _STRONGER = 1.1
@@ -28,10 +29,14 @@ class Figures(NamedTuple):
     """Among those approved that have a label."""
     ratios: list[Ratio]
     """As in an impact's table."""
-    ratio: float
-    """The lowest, among groups that are not small."""
+    by_group: dict[tuple[Hashable, ...], float]
+    """As the function of that name gives."""
     at_other_volumes: list[float]
-    """The same at each of `OTHER_VOLUMES` times the approval rate."""
+    """The lowest ratio at each of `OTHER_VOLUMES` times the approval rate."""
+
+    @property
+    def ratio(self) -> float:
+        return lowest(self.by_group)
 
 
 class Judged:
@@ -41,6 +46,7 @@ class Judged:
         self.rows, self._contexts, self._target = rows, contexts, contexts[0].task.target
         self._good, self._weights = goal.truth[rows] == self._target, goal.weights[rows]
         self._labelled = self._weights * (goal.truth[rows] >= 0)
+        self._named = {c.attribute.name for c in contexts if yardstick_of(c).reference.named}
         self._frame = goal.original.frame.iloc[rows].reset_index(drop=True)
         given = None if (self._weights == 1).all() else self._weights
         self._memberships = [
@@ -58,9 +64,12 @@ class Judged:
             volume / weights.sum(),
             self._labelled @ (approved & ~self._good) / (self._labelled @ approved or nan),
             ratios,
-            lowest(ratios),
-            [lowest(self.ratios(selected)) for selected in others],
+            by_group(ratios, self._named),
+            [self.lowest_ratio(selected) for selected in others],
         )
+
+    def lowest_ratio(self, approved: np.ndarray) -> float:
+        return lowest(by_group(self.ratios(approved), self._named))
 
     def ratios(self, approved: np.ndarray) -> list[Ratio]:
         """`approved` has an entry for each of these rows."""
@@ -72,21 +81,30 @@ class Judged:
         return rows
 
 
-def by_group(ratios: Sequence[Ratio]) -> dict[tuple[Hashable, ...], float]:
-    """For the groups that are not small. An estimated group has its lower bound."""
-    return {
-        (row.protected, row.scope.segment, row.group): float(
-            np.fmin(row.ratio, row.regressed.ratio_regressed if row.regressed else nan)
-        )
-        for row in ratios
-        if is_large(row.effective_n)
-    }
+def by_group(ratios: Sequence[Ratio], named: Container[str]) -> dict[tuple[Hashable, ...], float]:
+    """The lowest ratio of each group that is not small. An estimated group has its lower bound.
+
+    It is against the best-off group, or for the attributes in `named` against their reference.
+    """
+    tables: dict[tuple[str, Scope], list[Ratio]] = {}
+    for row in ratios:
+        if is_large(row.effective_n):
+            tables.setdefault((row.protected, row.scope), []).append(row)
+    found: dict[tuple[Hashable, ...], float] = {}
+    for (name, scope), rows in tables.items():
+        bounds = np.array([row.regressed.ratio_regressed if row.regressed else nan for row in rows])
+        for row, bound in zip(rows, bounds.tolist(), strict=True):
+            both = row.ratio, bound
+            # A reference that the user named is still held to the ratio itself.
+            if name not in named or row.group == row.reference:
+                both = row.ratio_to_highest, bound / (np.fmax.reduce(bounds) or nan)
+            found[name, scope.segment, row.group] = float(np.fmin(*both))
+    return found
 
 
-def lowest(ratios: Sequence[Ratio]) -> float:
-    """NaN if any is undefined, or if no two groups are large enough to compare."""
-    of_groups = list(by_group(ratios).values())
-    return float(np.min(of_groups)) if len(of_groups) > 1 else nan
+def lowest(ratios: Mapping[tuple[Hashable, ...], float]) -> float:
+    """From `by_group`. NaN if any is undefined, or if no two groups are large enough to compare."""
+    return float(np.min(list(ratios.values()))) if len(ratios) > 1 else nan
 
 
 def compensates(candidate: Examination, original: Examination) -> bool:

@@ -16,7 +16,7 @@ from proxylens.groups import Membership
 from proxylens.program import Cutoff, Linear, Program, ScoredRun, Scorer
 from proxylens.proxies.auditor import Examination
 from proxylens.proxies.conclusion import ranked_findings
-from proxylens.tradeoffs.judging import Judged, lowest
+from proxylens.tradeoffs.judging import Judged
 from proxylens.tradeoffs.path import PenalisedPath, dials_of
 
 _ALONE, _DRIVERS = 3, 2
@@ -128,7 +128,7 @@ class ModelSearch:
         def ratio_at(change: np.ndarray) -> float:
             moved = scores + dials.matrix @ change
             cut = np.quantile(moved[:count], 1 - volume)
-            return float(np.nan_to_num(lowest(self._choosing.ratios(moved[count:] >= cut))))
+            return float(np.nan_to_num(self._choosing.lowest_ratio(moved[count:] >= cut)))
 
         path = PenalisedPath(
             dials.matrix[:count], dials.ridge, scores[:count], original, self._shares(fit), volume
