@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import proxylens
@@ -50,6 +51,16 @@ def test_a_policy_can_neither_run_code_nor_name_a_file(key, tmp_path):
     (tmp_path / "policy.toml").write_text(f'[review]\n{key} = "yes"\n')
     with pytest.raises(InputError, match=f'Unknown key "{key}"'):
         read_policy(tmp_path / "policy.toml")
+
+
+def test_an_audit_says_that_its_baseline_had_another_gamma(tmp_path):
+    table = pd.DataFrame({"group": ["a", "b"] * 100, "income": range(200)})
+    rule, earlier = proxylens.parse_rule("1 if income > 99 else 0"), tmp_path / "earlier.json"
+    proxylens.audit(rule, table, "group", gamma=0.3).to_json(earlier)
+    notes = proxylens.audit(rule, table, "group", baseline=earlier).notes
+    assert [note for note in notes if "baseline" in note] == [
+        "The baseline had gamma 0.3, so a change may be due to that."
+    ]
 
 
 @pytest.mark.slow

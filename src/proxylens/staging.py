@@ -120,7 +120,7 @@ def _signals_deferred() -> Iterator[None]:
     try:
         yield
     finally:
-        for one, handler in handlers.items():
-            signal.signal(one, handler)
+        for ending, handler in handlers.items():
+            signal.signal(ending, handler)
         for number in received:
             signal.raise_signal(number)
