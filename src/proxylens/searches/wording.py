@@ -143,6 +143,9 @@ class Describer:
     def _among(self, values: Sequence[Text]) -> Expression:
         return infix("in", self.name, bracketed(listed(values)))
 
+    def at_most(self, cut: str) -> Expression:
+        return Expression(self.name, " <= ", constant(cut), form="<=")
+
     def ranges(
         self, starts_true: bool, cuts: list[str], if_missing: list[bool]
     ) -> tuple[Expression, bool]:
@@ -153,7 +156,7 @@ class Describer:
         parts = [
             Expression(constant(low), " < ", self.name, " <= ", constant(high), form="range")
             if low
-            else Expression(self.name, " <= ", constant(high), form="<=")
+            else self.at_most(high)
             for low, high in zip(edges[::2], edges[1::2], strict=True)
         ]
         if if_missing and if_missing[0] != opposite:
@@ -231,5 +234,7 @@ class CellDescriber:
         rising = self._order is not None and self._rising
         if rising and len(toggles) == 1 and toggles[0] < len(self._low):
             cut = between(self._high[toggles[0] - 1], self._low[toggles[0]], threshold)
-            return self._describer.ranges(False, [cut], [c >= toggles[0] for c in self._missing])
+            if not self._missing:
+                return self._describer.at_most(cut), True
+            return self._describer.ranges(False, [cut], [self._missing[0] >= toggles[0]])
         return self.condition(np.searchsorted(toggles, np.arange(cells), side="right") % 2 == 1)

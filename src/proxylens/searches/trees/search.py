@@ -1,6 +1,8 @@
 """The candidates of a tree or a sum of trees."""
 
-from collections.abc import Iterable, Sequence
+import gc
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -53,6 +55,18 @@ _SHOWN_PLACES = 10
 _FEW_SUMS = 60
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """A forest's guards are so many that making them sets off full collections, which free nothing."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def _engine_for(context: SearchContext) -> type[CutoffEngine | OutputEngine | HeadEngine]:
     assert isinstance(context.program, Scorer)
     head = context.program.head
@@ -84,7 +98,8 @@ class TreeSearch(ScoreSearch[Nodes]):
         assert isinstance(run, TreeRun)
         self._has_cutoff = run.margins is not None
         self.reader = engine = _engine_for(context)(context, batch)
-        self.text = context.examples.shared.once("text", lambda: TreeText(engine.program, run))
+        with _without_collecting():
+            self.text = context.examples.shared.once("text", lambda: TreeText(engine.program, run))
         self._trees, self._plan, self._layout = engine.trees, engine.plan, engine.layout
         self._columns = run.cells.columns
         self._column_of = np.append(self._layout.guard_column, -1)[self._layout.links[:, GUARD]]
@@ -105,6 +120,7 @@ class TreeSearch(ScoreSearch[Nodes]):
     def _worth_measuring(self, association: Association) -> bool:
         return self.context.small or self.criteria.associated(association)
 
+    @_without_collecting()
     def _guard_pieces(self) -> list[Piece]:
         """A piece for each guard. Their associations follow from the rows in each cell."""
         context, engine, text = self.context, self.reader, self.text
