@@ -20,8 +20,8 @@ from proxylens.tables.labels import (
     distinct_labels,
     unknown_among,
 )
+from proxylens.tables.load import read_header
 from proxylens.tables.numerals import is_numeral
-from proxylens.tables.sources import read_header
 from proxylens.tables.spellings import listed, listed_text
 from proxylens.text import Text
 

@@ -11,9 +11,8 @@ import numpy as np
 from proxylens.measures.association import Tally, tally_of
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
-from proxylens.measures.piece_values import Values
+from proxylens.measures.piece_values import Values, decision_influence
 from proxylens.measures.reader import Reader, ScoreReader
-from proxylens.measures.terms import decision_influence
 from proxylens.program import Cutoff
 from proxylens.searches.columns import raw_column
 from proxylens.searches.pieces import (

@@ -12,8 +12,8 @@ from proxylens.streams.blocks import ParquetStream, Stream
 from proxylens.streams.counts import Total
 from proxylens.streams.samples import survey
 from proxylens.tables import Column, Table, load_table
+from proxylens.tables.load import is_dask_frame
 from proxylens.tables.parquet import ParquetFiles, is_parquet
-from proxylens.tables.sources import is_dask_frame
 
 
 @contextmanager

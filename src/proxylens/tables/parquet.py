@@ -99,7 +99,7 @@ def _seal(path: Path) -> tuple[int, int]:
         return size, zlib.crc32(file.read())
 
 
-def _folder_values(folders: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
+def _folder_values(folders: Sequence[Sequence[str]]) -> list[dict[str, object]]:
     """For each file, the columns that the names of its folders give."""
     found: list[dict[str, Any]] = []
     for names in folders:

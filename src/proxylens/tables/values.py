@@ -107,9 +107,6 @@ class Converter:
             values = self._inferred(column, values)
         return self._without_stand_ins(column, values)
 
-    def _title(self, column: Column) -> str:
-        return self._raw.header[self._raw.positions[column.name]] or column.name
-
     def _stored(self, column: Column) -> pd.Series:
         return self._raw.column(self._raw.positions[column.name]).reset_index(drop=True)
 
@@ -117,9 +114,10 @@ class Converter:
         self, column: Column, values: pd.Series, words: Sequence[object], gap: object
     ) -> pd.Series:
         """`values` with `gap` in place of `words`, which are counted for a note."""
+        title = self._raw.header[self._raw.positions[column.name]] or column.name
         for word in words:
             if rows := int(values.isin([word]).sum()):
-                self.blanked.setdefault(self._title(column), {})[as_text(word)] = rows
+                self.blanked.setdefault(title, {})[as_text(word)] = rows
                 values = values.mask(values.isin([word]), gap)
         return values
 

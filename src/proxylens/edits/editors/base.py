@@ -16,7 +16,7 @@ from proxylens.errors import InputError, listing
 from proxylens.measures.association import Association, tally
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
-from proxylens.measures.terms import crossing_influence, decision_influence
+from proxylens.measures.piece_values import crossing_influence, decision_influence
 from proxylens.program import Program, Run
 from proxylens.proxies.detect import Detection
 from proxylens.searches.base import PieceSearch

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from proxylens.edits.editors.base import Editor, Option, Remeasured, columns_removed, made_constant
-from proxylens.measures.terms import decision_influence
+from proxylens.measures.piece_values import decision_influence
 from proxylens.program import Rule, RuleRun
 from proxylens.program.rules.holes import Hole, OpenRule, outermost
 from proxylens.program.rules.nodes import Node, Place, build, const, path_to, substitute, walk

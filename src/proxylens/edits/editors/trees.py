@@ -21,8 +21,8 @@ from proxylens.edits.editors.scored import ScoreEditor
 from proxylens.edits.editors.tree_constants import Constants, MostAccurate, MostUsual, Pruning
 from proxylens.kernels.bitsets import GUARD, NO, YES, add_leaves
 from proxylens.measures.influence import Influence
+from proxylens.measures.piece_values import crossing_influence
 from proxylens.measures.reader import Reader
-from proxylens.measures.terms import crossing_influence
 from proxylens.program import Ensemble, TreeRun
 from proxylens.searches.pieces import Candidate, Piece
 from proxylens.searches.trees.cutoff_engine import CutoffEngine

@@ -28,7 +28,7 @@ from proxylens.formats.registry import package_of
 from proxylens.options import ModelOptions
 from proxylens.tables import Column, Spellings, Table, fold_name, load_table, with_missing
 from proxylens.tables.doubts import Known, Size, blank_everywhere, checked, dummies_note
-from proxylens.tables.sources import read_header
+from proxylens.tables.load import read_header
 
 
 class FittedModel(OpenModel, ABC):

@@ -200,7 +200,7 @@ class HeadEngine(TreeEngine):
     def branch_associations(self, branches: list[Branch]) -> list[Association]:
         """Each in the view in which it tells most."""
         by_level, level = self.levels @ self.program.views, self.context.criteria.level
-        tallies = [_in_each_order(b.tally.counts, by_level[b.values]) for b in branches]
+        tallies = [_in_each_order(each.tally.counts, by_level[each.values]) for each in branches]
         found = iter(self.context.associate(*chain(*tallies)))
         return [max(islice(found, len(orders)), key=level) for orders in tallies]
 

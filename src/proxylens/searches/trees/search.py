@@ -14,8 +14,7 @@ from proxylens.kernels.structure import upward
 from proxylens.measures.association import Association, Tally, flipped, merged
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
-from proxylens.measures.piece_values import Values
-from proxylens.measures.terms import term_influence
+from proxylens.measures.piece_values import Values, term_influence
 from proxylens.program import Blend, Cutoff, Scorer, TreeRun
 from proxylens.program.cells import partition
 from proxylens.searches.base import ScoreSearch

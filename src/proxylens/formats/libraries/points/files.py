@@ -14,8 +14,8 @@ from proxylens.formats.libraries.points.bins import bin_text
 from proxylens.formats.model_file import Files, ModelFile
 from proxylens.options import ModelOptions
 from proxylens.tables import Column, fold_name, is_number, load_table
+from proxylens.tables.load import read_header, read_raw
 from proxylens.tables.numerals import marks_shown
-from proxylens.tables.sources import read_header, read_raw
 from proxylens.tables.write import edited_text, edited_workbook, table_bytes
 from proxylens.text import say
 
