@@ -17,10 +17,9 @@ from proxylens.program import Ensemble, Linear, Network, Opaque, Rule
 from proxylens.program.rules.text import name_text
 from proxylens.proxies.findings import clusters
 from proxylens.proxies.judge import Judge, Oracle
-from proxylens.searches.base import PieceSearch
+from proxylens.searches.base import OpaqueSearch, PieceSearch
 from proxylens.searches.linear import LinearSearch
 from proxylens.searches.network import NetworkSearch
-from proxylens.searches.opaque import OpaqueSearch
 from proxylens.searches.pieces import (
     EVERYWHERE,
     UNFAVORABLE,

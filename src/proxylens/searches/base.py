@@ -1,20 +1,22 @@
-"""What the searches of rules, linear models, networks and trees have in common."""
+"""What all searches have in common, which is all there is to that of a model that only predicts."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from hashlib import blake2b
 from typing import Generic
 
 import numpy as np
 
+from proxylens.errors import InputError
 from proxylens.measures.association import Tally, tally_of
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
 from proxylens.measures.piece_values import Values, decision_influence
 from proxylens.measures.reader import Reader, ScoreReader
 from proxylens.program import Cutoff
-from proxylens.searches.columns import raw_column
+from proxylens.searches.columns import Effort, raw_column
 from proxylens.searches.pieces import (
     Candidate,
     Counted,
@@ -26,6 +28,9 @@ from proxylens.searches.pieces import (
 )
 from proxylens.searches.wording import SCORE, number_text, outcome_text
 from proxylens.text import Expression, choice, infix
+
+_USUAL = Effort(unassociated_pairs=10_000)
+_SLOW = Effort(pairs=30_000, unassociated_pairs=4_000, effect_share=0.1)
 
 
 class PieceSearch(ABC, Generic[Site]):
@@ -115,3 +120,35 @@ class ScoreSearch(PieceSearch[Site]):
         low, high = map(outcome_text, head.classes)
         cut = infix(">=" if head.inclusive else ">", SCORE, number_text(head.score))
         return choice(high, cut, low)
+
+
+class OpaqueSearch(PieceSearch[None]):
+    """The columns and the decision of a model that only predicts."""
+
+    def __init__(self, context: SearchContext) -> None:
+        super().__init__(context)
+        if not self.criteria.beyond_syntax:
+            raise InputError(
+                'mode="paper" searches the pieces of a model, and proxylens cannot look inside this '
+                "one. Leave out mode to search its columns."
+            )
+        self.reader = Reader(context)
+
+    def candidates(self) -> list[Candidate[None]]:
+        context, program = self.context, self.context.program
+        names = program.used_columns(self.reader.run)
+        effort = _SLOW if program.slow else _USUAL
+
+        column = partial(raw_column, self.reader, size=1, effort=effort)
+        found: list[Candidate[None]] = context.each(column, names, "Measuring columns")
+        self.coverage.record("columns", "full", "measured", len(names))
+        how = "not searched; only its columns were"
+        self.coverage.record("pieces inside the model", "partial", how)
+        if program.slow:
+            how = "from fewer rows, since the model is slow to run"
+            self.coverage.record("effects of each column's values", "partial", how, len(names))
+        text = Expression("output" if context.task.regression else "decision")
+        return [*found, self.decision(text, names, (names, program.digest()))]
+
+    def joint(self, members: Sequence[Candidate[None]]) -> Influence:
+        raise AssertionError("A joint is made of guards and terms, and this search lists none.")

@@ -28,12 +28,8 @@ _HEADER_LINES = 5
 _QUOTE_ADVICE = 'Close it, or put the value in quotes and write each quote inside it as "".'
 
 
-def text_header(path: Path, names: Sequence[str], encoding: str) -> list[str]:
-    return _opening(path, names, encoding)[0].header
-
-
 def read_delimited(path: Path, names: Sequence[str], encoding: str) -> Raw:
-    opening, separator = _opening(path, names, encoding)
+    opening, separator = opening_of(path, names, encoding)
     width, lines = len(opening.header), islice(_lines(path, encoding), opening.skip, None)
     records = islice(_records(lines, opening.skip, separator, width), 1, None)
     raw, columns = typed_raw(opening, names, records, width, "line")
@@ -80,7 +76,7 @@ def _first_cells(lines: list[str], separator: str) -> list[str]:
         return []
 
 
-def _opening(path: Path, names: Sequence[str], encoding: str) -> tuple[Opening, str]:
+def opening_of(path: Path, names: Sequence[str], encoding: str) -> tuple[Opening, str]:
     """The first lines, split at the separator that gives the best header; and that separator."""
     if _is_packed(path):
         _check_packing(path)

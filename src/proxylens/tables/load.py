@@ -16,7 +16,7 @@ import pyarrow as pa
 from proxylens.errors import InputError, listing
 from proxylens.files import paths_among
 from proxylens.tables.columns import Column, Table, locate, row_number, with_missing
-from proxylens.tables.delimited import read_delimited, text_header
+from proxylens.tables.delimited import opening_of, read_delimited
 from proxylens.tables.doubts import Known, checked
 from proxylens.tables.parquet import ParquetFiles, is_parquet
 from proxylens.tables.raw import Raw
@@ -131,7 +131,7 @@ def read_header(data: Any, names: Sequence[str], encoding: str) -> list[str]:
     with _reading(path := Path(data), encoding):
         if _is_workbook(path):
             return workbook_header(path, names)
-        return text_header(path, names, encoding)
+        return opening_of(path, names, encoding)[0].header
 
 
 def read_raw(data: Any, names: Sequence[str], encoding: str) -> Raw:

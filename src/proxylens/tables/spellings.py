@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -71,11 +72,6 @@ def _words(value: object) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+|[+<>=]|^-|-$", bare)
 
 
-def _shared_start(short: str, long: str) -> int:
-    """How many letters two texts begin with in common."""
-    return next((i for i, letter in enumerate(short) if letter != long[i]), len(short))
-
-
 def resemble(value: object, other: object) -> bool:
     """Whether two values differ only by punctuation, by being cut short, or by one slip."""
     first, second = _words(value), _words(other)
@@ -91,8 +87,8 @@ def resemble(value: object, other: object) -> bool:
         return len(many) == 1 and len(long) > 3 and long[len(short) :] not in ("east", "west")
     if len(many) > 1 and short == "".join(word[0] for word in many):
         return True
-    start = _shared_start(short, long)
-    end = _shared_start(short[start:][::-1], long[start:][::-1])
+    start = len(commonprefix([short, long]))  # noqa: RUF071
+    end = len(commonprefix([short[start:][::-1], long[start:][::-1]]))  # noqa: RUF071
     slips = [text[start : len(text) - end] for text in (short, long)]
     one_slip = len(slips[1]) == 1 or (len(slips[1]) == 2 and slips[0] == slips[1][::-1])
     return len(many) == 1 and len(long) > 4 and 0 < start < len(long) - 1 and one_slip

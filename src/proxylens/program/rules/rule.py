@@ -84,15 +84,12 @@ class Rule(Program):
         cut = "" if self.threshold is None else f" >= {self.threshold!r}"
         return sha256(f"{self}{cut}".encode()).hexdigest()
 
-    @property
-    def kept_words(self) -> list[str]:
-        return [outcome for outcome in self.kept if isinstance(outcome, str)]
-
     def with_threshold(self, threshold: float) -> "Rule":
         return replace(self, threshold=threshold)
 
     def run(self, frame: pd.DataFrame) -> RuleRun:
-        words = self.vocabulary.words if self.vocabulary else self.kept_words
+        kept_words = [outcome for outcome in self.kept if isinstance(outcome, str)]
+        words = self.vocabulary.words if self.vocabulary else kept_words
         return self.run_with(Evaluator(self.root, frame, words), frame)
 
     def run_with(self, evaluator: Evaluator, frame: pd.DataFrame) -> RuleRun:

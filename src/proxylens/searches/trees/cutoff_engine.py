@@ -101,9 +101,6 @@ class CutoffEngine(SweptEngine):
         gained = changed[:, 1 - target] - changed[:, target]
         return influences(self.context.attribute, changed.sum(axis=1), gained)
 
-    def _by_stratum(self, *shape: int) -> np.ndarray:
-        return np.zeros((len(self.population.sizes), 2, *shape), np.int64)
-
     def _sweeper(self, detailed: np.ndarray) -> tuple[Sweeper, Callable[[], np.ndarray]]:
         layout, plan, codes = self.layout, self.plan, self.cells.codes
         guards, cells = (2, len(detailed), 2), layout.cell_start[-1]
@@ -228,7 +225,8 @@ class CutoffEngine(SweptEngine):
             kernels.count_branch_flips(*model, self.cells.codes, near, self.slack[near], *counts)
             return counts
 
-        single, everywhere = self._by_stratum(len(nodes)), self._by_stratum(len(branches))
+        single = np.zeros((len(self.population.sizes), 2, len(nodes)), np.int64)
+        everywhere = np.zeros((len(self.population.sizes), 2, len(branches)), np.int64)
         for part, counts in self._each_part(work, "Measuring the influence of branches"):
             single[part.group, part.decision] += part.weight * counts[0]
             everywhere[part.group, part.decision] += part.weight * counts[1]

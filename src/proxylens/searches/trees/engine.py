@@ -72,9 +72,8 @@ class TreeEngine(ScoreReader, ABC):
         self.leaves = self._leaf_numbers()
         once = self.rows.shared.once
         self.plan = once("plan", lambda: make_plan(self.trees, self.layout, self.leaves))
-        self.places = once(
-            "places", lambda: np.split(self.plan.places, self.plan.place_start[1:-1])
-        )
+        cuts = self.plan.place_start[1:-1]
+        self.places = once("places", lambda: np.split(self.plan.places, cuts))
         """The nodes of each guard."""
         self.slack = self._sides = np.zeros(len(self.run.frame), np.int64)
         self._widest = int(np.diff(self.layout.cell_start).max(initial=1))
@@ -274,9 +273,8 @@ class TreeEngine(ScoreReader, ABC):
 
         def work(part: Part) -> np.ndarray:
             counts = np.zeros(len(keys), np.int64)
-            kernels.count_leaves(
-                self.layout, nodes, offsets, slots, self.cells.codes, part.rows, counts
-            )
+            model = self.layout, nodes, offsets, slots
+            kernels.count_leaves(*model, self.cells.codes, part.rows, counts)
             return counts
 
         counts = np.zeros((len(keys), len(self.population.sizes)), np.int64)

@@ -106,10 +106,8 @@ class HeadEngine(TreeEngine):
         return np.max([self.compare(rows, end)[0] for end in ends], axis=0)
 
     def at_all_places(self) -> list[Influence]:
-        guards = range(len(self.layout.guard_column))
-        return self.context.each(
-            lambda g: self.at_places(g, self.places[g]), guards, "Measuring guards"
-        )
+        guards, task = range(len(self.layout.guard_column)), "Measuring guards"
+        return self.context.each(lambda g: self.at_places(g, self.places[g]), guards, task)
 
     def at_places(self, guard: int, nodes: np.ndarray) -> Influence:
         context = self.context

@@ -41,8 +41,7 @@ from proxylens.searches.trees.cutoff_engine import CutoffEngine
 from proxylens.searches.trees.engine import TreeEngine
 from proxylens.searches.trees.head_engine import HeadEngine
 from proxylens.searches.trees.output_engine import OutputEngine
-from proxylens.searches.trees.text import TreeText
-from proxylens.searches.wording import SCORE
+from proxylens.searches.wording import SCORE, TreeText
 from proxylens.text import Expression
 
 Nodes = np.ndarray
