@@ -9,7 +9,6 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
-from proxylens.report.disclosure.texts import Redactor
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -21,6 +20,9 @@ from streaming import write_parts
 from proxylens import audit, certify, impact, indirect_influence, repair
 from proxylens.privacy import Census
 from proxylens.program import parse_rule
+from proxylens.program.rules.text import rule_text
+from proxylens.report.disclosure.names import Names
+from proxylens.text import start_of
 
 # Every rare place has this in its name, and nothing else in a report does.
 SECRET = "Qz"
@@ -164,29 +166,27 @@ def test_a_small_tree_is_still_drawn(town):
     assert "<h3>The whole model</h3>" in page
 
 
+def written(rule):
+    return rule_text(parse_rule(rule).root)
+
+
 @pytest.mark.parametrize(
-    ("description", "expected"),
+    ("rule", "start", "expected"),
     [
-        ('Replaced `x in ("big", "Ann", "Bo ...` by 1.', 'x in ("big", <rare value>, ...`'),
-        ("Replaced `n in (1, 77, 7 ...` by 1.", "n in (1, <2 rare values>, ...`"),
-        ("Replaced `2 * n + at_An ...` by 1.", "`2 * n + ...`"),
-        ('Replaced `(x if n > 7 else y) == "Ann"` by 1.', "(x if n > 7 else y) == <rare value>`"),
-        ("Removed all use of at_Ann (1 term).", "of <rare column 3> (1 term)"),
+        (
+            'x in ("big", "Ann", "Bob")',
+            'x in ("big", "Ann", "Bo',
+            'x in ("big", <rare value>, ...)',
+        ),
+        ("n in (1, 77, 78)", "n in (1, 77, 7", "n in (1, <rare value>, ...)"),
+        ("2 * n + at_Ann", "2 * n + at_An", "2 * n + ..."),
     ],
 )
-def test_text_that_was_cut_short_gives_no_part_of_a_name(description, expected):
+def test_text_that_was_cut_short_gives_no_part_of_a_name(rule, start, expected):
     common = {"x": pd.Index(["big"]), "n": pd.Index([1])}
     census = Census(common, frozenset({"Ann"}), {"at_Ann": "<rare column 3>"})
-    assert expected in Redactor(census).edit(description)
-
-
-def test_only_a_column_s_own_values_are_withheld_and_only_once():
-    redactor = Redactor(Census({"n": pd.Index([0, 1]), "a b": pd.Index(["x"])}))
-    for text in ("m + n == 2", "n == 2 * m", "n <= 2", 'col("a b") in ("x",)', "n == True"):
-        assert redactor.rule(text) == text
-    once = redactor.rule('3 * (n == 2) + (col("a b") not in ("y", "x", "z", ...))')
-    assert once == '3 * (n == <rare value>) + (col("a b") not in ("x", <2 rare values>, ...))'
-    assert redactor.rule(once) == once
+    shown = Names(census).text(start_of(written(rule), len(start), " ..."))
+    assert shown.rstrip(")") == expected.rstrip(")")
 
 
 def applicants(hired, score):

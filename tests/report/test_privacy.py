@@ -1,5 +1,6 @@
 """A rare name is in no output, and a lone person's decision follows from no figures of one file."""
 
+import html
 import json
 import re
 from functools import cache
@@ -7,6 +8,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from reports import banner_of
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -16,11 +18,13 @@ from sklearn.tree import DecisionTreeClassifier
 
 from proxylens import alternatives, audit, certify, impact, indirect_influence, parse_rule, repair
 from proxylens.cli import main
+from proxylens.report.page.html import page
+from proxylens.report.stored import summary_from
 
 NAME = "Qzaaberg"
 BOTH = ["race", "sex"]
 SIDES = ["group", "reference"]
-ALONE = ["in a group", "with no group", "in a segment", "in a pair"]
+ALONE = ["in a group", "with no group", "in a segment", "in a pair", "blank twice"]
 FIGURES = ("selected", "rate", "mean", "before", "after", "accuracy", "beta", "above_median")
 COMPARISONS = ("ratio", "ratio_before", "gap", "mean_ratio", "carried", "raw_marginal_effect")
 
@@ -48,7 +52,9 @@ def people(alone, seed=0, rows=900):
         table.loc[(race == "D") & (table["office"] == "port"), "office"] = "east"
     if alone == "in a pair":
         table.loc[race == "D", "sex"] = "M"
-    own = {"in a group": "C", "with no group": None}.get(alone, "D")
+    if alone == "blank twice":
+        table.loc[1:2, "sex"] = None
+    own = {"in a group": "C", "with no group": None, "blank twice": None}.get(alone, "D")
     table.loc[0, ["race", "sex", "office", "name"]] = [own, "F", "port", NAME]
     return table
 
@@ -72,7 +78,7 @@ class Reader:
     """
 
     def __init__(self, table, weighted):
-        self.table, self.equations = table, []
+        self.table, self.equations, self.pooled = table, [], set()
         self.weights = table["weight"].to_numpy() if weighted else np.ones(len(table))
         columns = {name: table[name].to_numpy(str) for name in (*BOTH, "office")}
         self.members = cache(lambda *key: members(columns, *key))
@@ -111,6 +117,8 @@ class Reader:
                 self.add(protected, row["group"], segment)
             if "segments" in row and gives("ratio"):
                 self.read_common_ratio(row)
+            elif gives("carried") and {(protected, row[s], segment) for s in SIDES} & self.pooled:
+                pass  # It is a fraction of the gap between the rates that are shown.
             elif gives(*COMPARISONS):
                 # At worst the reader knows one side, and so both.
                 self.add(protected, row["group"], segment)
@@ -139,12 +147,16 @@ class Reader:
     def read_pooled(self, row, rows):
         """It is about all who are left of some total. Its reason says how many they are."""
         size = float(re.search(r"([\d,.]+) in all", row["reason"])[1].replace(",", ""))
+        self.pooled.add((row["protected"], row["group"], row.get("segment")))
         names, labels = row["protected"].split(" & "), row["group"].split(" & ")
         totals = [(self.members(row["protected"], row["group"], None), "group")]
         for dropped in range(len(names)):
             kept = (" & ".join(words[:dropped] + words[dropped + 1 :]) for words in (names, labels))
             totals.append((self.members(*kept, row.get("segment")), "segment"))
         left = [total & ~self.shown(rows, row, "protected", "name", same) for total, same in totals]
+        # Where every attribute has blanks, the total is that of the fullest table.
+        grouped = self.table["race"].notna().to_numpy()
+        left.append(grouped * 1 - self.shown(rows, row, "protected", "name", "segment"))
         fitting = [mask for mask in left if self.weights @ mask == size]
         # Where several are as large, the one with that rate is meant.
         paid = self.weights * self.table["paid"].to_numpy()
@@ -158,9 +170,20 @@ class Reader:
         return np.linalg.matrix_rank(np.vstack([known, alone])) == np.linalg.matrix_rank(known)
 
 
+def check_words(result):
+    stored, markup = json.dumps(result.summary()), result._page()
+    drawn = repr(result) + html.unescape(markup.partition("<main>")[2].partition("</main>")[0])
+    assert NAME not in stored + drawn + markup
+    assert "<withheld>" not in stored
+    assert (
+        re.findall(r".{0,40}(?:\bnan\b|\bNone\b|<withheld>|undefined|(?:of|from|is) - )", drawn)
+        == []
+    )
+
+
 def check(result, table, weighted=False):
     summary = result.summary()
-    assert NAME not in json.dumps(summary) + repr(result) + result._repr_html_()
+    check_words(result)
     assert not Reader(table, weighted).read(summary).determines(0)
     return summary
 
@@ -235,7 +258,8 @@ def test_a_repair_gives_nobody_away(alone, protected):
     for group in withheld:
         assert not re.search(rf"\b{group} \(\d", " ".join(summary["warnings"]))
     test = people(alone, seed=2, rows=600)
-    held_out = repair(model, table, protected, test=test, **options).summary()
+    check_words(tested := repair(model, table, protected, test=test, **options))
+    held_out = tested.summary()
     del held_out["before"], held_out["after"]
     assert not Reader(test, False).read(held_out).determines(0)
 
@@ -247,7 +271,7 @@ def test_a_search_for_alternatives_gives_nobody_away(protected):
     model = MODELS["logistic"](table)
     result = alternatives(model, table, protected, label="paid", favorable=1, test=test)
     summary = result.summary()
-    assert NAME not in json.dumps(summary) + repr(result) + result._repr_html_()
+    check_words(result)
     assert not Reader(table, False).read(summary.pop("before")).determines(0)
     assert not Reader(test, False).read(summary).determines(0)
 
@@ -282,6 +306,50 @@ def test_a_second_cell_passes_and_shows_its_ratio_together_with_the_lone_person(
     assert (rows["B"]["status"], rows["D"]["status"]) == ("found", "none_found")
     assert rows["D"]["rate"] == pytest.approx(rate)
     assert rows["D"]["ratio"] == pytest.approx(rate / table.query("race == 'A'")["paid"].mean())
+
+
+@pytest.mark.parametrize("alone", ["with no group", "blank twice"])
+def test_a_few_blanks_leave_a_failing_group_its_ratio_and_a_finding_its_size(alone):
+    def audited(name):
+        table = people(alone).copy()
+        table["race"] = table["race"].replace("D", "A")
+        table.loc[1:2, "sex"], table.loc[3:4, "race"] = "F", None
+        table.loc[0, "name"] = name
+        if alone == "blank twice":
+            table.loc[5, "sex"] = None
+        return audit(parse_rule("1 if name == 'North' else 0"), table, BOTH, favorable=1)
+
+    for result in map(audited, ("North", "South")):
+        summary, said = result.summary(), " ".join(repr(result).split())
+        rates = {row["group"]: row["rate"] for row in summary["impact"]["table"]}
+        whole = result.impact.table.set_index("group")
+        assert [row["group"] for row in summary["impact"]["table"] if row["selected"] is None] == [
+            "B"
+        ]
+        assert rates["B"] == pytest.approx(whole["rate"]["B"], abs=0.01)
+        # The one column carries the whole gap, which must be that between the rates as shown.
+        assert summary["findings"][0]["carried"] == pytest.approx(rates["A"] - rates["B"], abs=6e-4)
+        assert "For B, the rate of the favorable outcome is under four-fifths" in said
+        assert f"B about {rates['B'] / rates['A']:.2f} Fails" in said
+
+
+def test_a_failing_group_whose_ratio_is_withheld_still_fails_in_the_banner():
+    summary = impact(people("in a segment"), "paid", 1, "race").summary()
+    blank = dict.fromkeys(["selected", "rate", "ratio", "ratio_low", "ratio_high", "shortfall"])
+    rows = [row | blank if row["group"] == "B" else row for row in summary["table"]]
+    tone, words = banner_of(page(summary_from(summary | {"table": rows})))
+    assert tone == "fails"
+    assert "For B, the rate of the favorable outcome is under four-fifths" in words
+
+
+def test_a_withheld_common_ratio_is_estimated_from_the_segments_that_are_shown():
+    result = impact(people("in a segment"), "paid", 1, "race", by="office")
+    common = result.stratified.set_index("group")["ratio"]
+    shown = dict(
+        re.findall(r"^(\w) +about (\S+)", repr(result).partition("over all segments\n")[2], re.M)
+    )
+    assert shown
+    assert all(float(shown[group]) == pytest.approx(common[group], abs=0.02) for group in shown)
 
 
 def test_five_people_who_are_hidden_together_need_no_second_cell():

@@ -21,6 +21,7 @@ from sklearn.preprocessing import TargetEncoder
 
 from proxylens import InputError, audit, impact, parse_rule, repair
 from proxylens.report.page.html import page
+from proxylens.report.rule_text import expression_of
 from proxylens.report.sections.causes.conditions import condition_words
 from proxylens.report.stored import summary_from
 from proxylens.report.terminal import as_text
@@ -68,7 +69,7 @@ def test_control_characters_in_labels_are_spelt_out_on_the_page(control, spelt, 
     table[column] = np.where(table["d"], "Hill", area)
     table.to_csv(path := tmp_path / f"{file}.csv", index=False)
     result = audit(lambda rows: rows[column] == "Hill", path, "g", features=[column])
-    html = page(result.summary())
+    html = result._page()
     assert control not in html
     assert all(f"{word}{spelt}z" in html for word in ("Bee", "Dock", "area", "rows"))
 
@@ -78,6 +79,7 @@ def test_a_report_uses_plain_words_and_every_link_leads_somewhere(kind):
     html, printed = page_of(kind), as_text(report_of(summary_from(summary_of(kind))))
     jargon = r"witness|(?<!--)epsilon|(?<!--)delta|\bBER\b|deserving|`|[Rr]ates? of [01]\b|\bNone\b|\bnan\b"
     assert re.findall(jargon, f"{words_in(html)} {printed}") == []
+    assert "<withheld>" not in json.dumps(summary_of(kind))
     anchors = re.findall(r' id="([^"]*)"', html)
     assert len(anchors) == len(set(anchors))
     assert set(re.findall(r'href="#([^"]*)"', html)) <= set(anchors)
@@ -169,7 +171,7 @@ def test_a_term_with_a_negative_weight_reads_the_right_way_round():
     ],
 )
 def test_conditions_in_words(text, words):
-    assert condition_words(text) == words
+    assert condition_words(expression_of(text)) == words
 
 
 def test_every_finding_and_every_column_is_on_the_page():

@@ -12,7 +12,7 @@ Tone = Literal["fails", "caution", "earlier", "plain", "passes"]
 
 What is `earlier` failed in a model that has been replaced. Only a banner `passes`: see `settled`.
 """
-_FIGURE = re.compile(r"(?:[-+<\d.,%e ]|to|at|under|over|withheld|undefined)*+")
+_FIGURE = re.compile(r"(?:[-+<\d.,%e ]|to|at|about|under|over|withheld|undefined)*+")
 T = TypeVar("T")
 VERDICTS: dict[str, tuple[Tone, str]] = {
     "found": ("fails", "FOUND"),

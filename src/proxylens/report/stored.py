@@ -137,8 +137,11 @@ def _impact(stored: Entries) -> Entries:
     impact["settings"] = _filled(impact["settings"], "by", tau=_TAU)
     for name in ("table", "segments", "errors"):
         impact[name] = [_filled(row, effective_n=row["n"]) for row in impact[name]]
-    impact["scores"] = [_filled(row, "effective_n", *_SCORE) for row in impact["scores"]]
-    impact["sweep"] = [_filled(row, "effective_n", "n", "reference") for row in impact["sweep"]]
+    # These had no sizes of their own, and it must be known which of their groups are small.
+    sizes = {(row["protected"], row["group"]): row["n"] for row in impact["table"]}
+    for name, lacking in (("scores", _SCORE), ("sweep", ("reference",))):
+        known = ((row, sizes.get((row["protected"], row["group"]))) for row in impact[name])
+        impact[name] = [_filled(row, *lacking, n=size, effective_n=size) for row, size in known]
     return impact
 
 

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
+from proxylens.privacy import too_few
+from proxylens.report.parts import Status
 from proxylens.results.audit import CandidateRow, Finding, Profile
-from proxylens.results.impact import GroupRow
+from proxylens.results.impact import ComparedRow, GroupRow
 from proxylens.results.record import scope_text
 from proxylens.results.repair import Price
 from proxylens.text import Label, joined
@@ -17,15 +19,6 @@ GUESSING = (
     "Guesses are counted as if both groups were the same size, so a coin toss is right 50% of "
     "the time."
 )
-
-
-class _Compared(Protocol):
-    """A row that sets a group against a reference."""
-
-    @property
-    def protected(self) -> str: ...
-    @property
-    def reference(self) -> Label | None: ...
 
 
 def or_zero(value: float) -> float:
@@ -45,6 +38,11 @@ def alike(values: Iterable[float]) -> Callable[[float | None], str]:
         return amount
     digits = max(2 - math.floor(math.log10(largest)), 0)
     return lambda value: f"{round(value, digits) + 0.0:,.{digits}f}" if is_known(value) else "-"
+
+
+def missing_status(people: float) -> Status:
+    """For a group that has no figure to show."""
+    return Status("Too few to show" if too_few(people) else "Withheld")
 
 
 def two_digits(value: float) -> str:
@@ -91,7 +89,7 @@ def row_name(row: GroupRow | Finding | Price) -> str:
     return "-" if row.group is None else group_name(row.protected, row.group)
 
 
-def reference_name(row: _Compared) -> str:
+def reference_name(row: ComparedRow) -> str:
     return "-" if row.reference is None else group_name(row.protected, row.reference)
 
 

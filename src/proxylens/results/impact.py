@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from math import nan
-from typing import Literal
+from typing import Literal, Protocol
 
 from proxylens.privacy import OfBothGroups, OfGroup, Public
 from proxylens.results.record import (
@@ -24,6 +24,15 @@ class GroupRow:
     protected: Public[str]
     group: Public[Label]
     scope: Public[Inline[Scope]] = Scope()
+
+
+class ComparedRow(Protocol):
+    """A row that sets a group against a reference."""
+
+    @property
+    def protected(self) -> str: ...
+    @property
+    def reference(self) -> Label | None: ...
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,24 +18,28 @@ from proxylens.results.audit import (
     AuditSummary,
     CandidateRow,
     Finding,
+    GapRow,
     GroupMean,
     Profile,
     Unlisted,
 )
 from proxylens.results.data import CertificateSummary
 from proxylens.results.impact import ErrorRates, ImpactSummary, Ratio, ScoreGap, SweepRatio
-from proxylens.results.repair import AlternativesSummary, RepairSummary
+from proxylens.results.repair import AlternativesSummary, ModelRatio, RepairSummary
 from proxylens.text import Label, Text, say
 
 S = TypeVar("S", bound=AnySummary)
 R = TypeVar("R", bound=Ratio)
 Piece = TypeVar("Piece", bound=CandidateRow)
+Carrier = TypeVar("Carrier", Finding, GapRow)
 
 FEWEST_PROFILED = 30
 """A smaller group has no shares in a profile."""
+_WIDE_GAP = 50
+"""In people. A few hidden ones move a gap of this size by under a tenth."""
 _SUBTRACTION = Text(
-    "Some totals or figures of larger groups are withheld, since those of under "
-    f"{FEWEST_PEOPLE} people would follow from them by subtraction. No status depends on this."
+    "Some totals or figures of larger groups are withheld, or count a few other people in, since those "
+    f"of under {FEWEST_PEOPLE} people would follow from them by subtraction. No status depends on this."
 )
 
 
@@ -68,9 +72,8 @@ def _cell(row: Ratio | SweepRatio | ErrorRates | ScoreGap | GroupMean, listed: b
     size = row.effective_n if isinstance(row, ScoreGap) else row.n
     fails = getattr(row, "status", "none_found") != "none_found"
     worth = 2 if key_of(row) == key_of(row, "reference") else int(fails)
-    return Cell(
-        key_of(row), size, size if isnan(row.effective_n) else row.effective_n, worth, listed
-    )
+    people = size if isnan(row.effective_n) else row.effective_n
+    return Cell(key_of(row), size, people, worth, listed)
 
 
 def _ungrouped(whole: AuditSummary | ImpactSummary) -> dict[str, int]:
@@ -85,10 +88,15 @@ def _rare_segments(impact: ImpactSummary) -> set[tuple[str, Label | None]]:
     return {(name, segment) for (name, segment, _), count in people.items() if count < FEWEST_ROWS}
 
 
+def _every_ratio(impact: ImpactSummary) -> tuple[Ratio, ...]:
+    return *impact.table, *(impact.pairs or ()), *impact.segments
+
+
 def _ratio_cells(impact: ImpactSummary) -> list[Cell]:
     rare = _rare_segments(impact)
-    rows = (*impact.table, *(impact.pairs or ()), *impact.segments)
-    return [_cell(row, (row.protected, row.scope.segment) not in rare) for row in rows]
+    return [
+        _cell(row, (row.protected, row.scope.segment) not in rare) for row in _every_ratio(impact)
+    ]
 
 
 def _sizes(audit: AuditSummary) -> dict[Key, float]:
@@ -142,12 +150,12 @@ def _impact(whole: ImpactSummary, walk: Walk, hidden: Hidden) -> ImpactSummary:
                 len({segment for _, segment in rare}),
             )
         )
-    rows = (*whole.table, *(whole.pairs or ()), *whole.segments)
+    rows, tau = _every_ratio(whole), whole.settings.tau
     return replace(
         shown,
-        table=_together(shown.table, listed.table, rows, hidden),
-        pairs=shown.pairs and _together(shown.pairs, listed.pairs or (), rows, hidden),
-        segments=_together(shown.segments, listed.segments, rows, hidden),
+        table=_pooled(shown.table, rows, hidden, tau),
+        pairs=shown.pairs and _pooled(shown.pairs, rows, hidden, tau),
+        segments=_pooled(shown.segments, rows, hidden, tau),
         rests_on_withheld=_gives_verdict(whole) and not _gives_verdict(shown),
         notes=(*notes, *walk.names.notes()),
     )
@@ -190,25 +198,32 @@ def _with_overall_rates(sweep: Sequence[SweepRatio], hidden: Hidden) -> tuple[Sw
     )
 
 
-def _together(
-    shown: Sequence[R], whole: Sequence[R], every: Iterable[Ratio], hidden: Hidden
+def _pooled(
+    shown: Sequence[R], whole: Iterable[Ratio], hidden: Hidden, tau: float
 ) -> tuple[R, ...]:
-    """Give a second cell the rate and ratio that it has together with the people whom it hides."""
-    rows = {(key_of(row), row.scope.threshold): row for row in every}
+    """Give a second cell the rate and ratio that it has together with the people whom it hides.
 
-    def pooled(row: R, original: R) -> R:
-        sides = hidden.together.get(key_of(original), ())
-        terms = [[rows.get((key, row.scope.threshold)) for key in keys] for keys in sides]
-        if not terms or not all(terms[0] + terms[1]):
+    A range that reaches under `tau` starts at 0, so that a doubtful pass does not read as a sure one.
+    """
+    originals = {(key_of(row), row.scope.threshold): row for row in whole}
+
+    def pooled(row: R) -> R:
+        def found(keys: Iterable[Key]) -> list[Ratio]:
+            return [
+                originals[at] for key in keys if (at := (key, row.scope.threshold)) in originals
+            ]
+
+        (original,) = found([key_of(row)])
+        if isnan(row.ratio) and row.reference is not None and original.ratio_low < tau:
+            row = replace(row, ratio_low=0.0)
+        sides = hidden.together.get(key_of(row), ([], []))
+        total, others = map(found, sides)
+        if not total or len(total + others) < sum(map(len, sides)):
             return row
-        signed = [
-            (sign, term) for sign, side in zip((1, -1), terms, strict=True) for term in side if term
-        ]
-        size = sum(sign * term.n for sign, term in signed)
-        rate = sum(sign * term.selected for sign, term in signed) / size
-        key = key_of(original, "reference")
-        reference = None if key in hidden else rows.get((key, row.scope.threshold))
-        ratio = rate / reference.rate if reference and reference.rate else nan
+        size = sum(part.n for part in total) - sum(part.n for part in others)
+        rate = (sum(part.selected for part in total) - sum(part.selected for part in others)) / size
+        against = found({key_of(original, "reference")} - hidden.small - hidden.second)
+        ratio = rate / against[0].rate if against and against[0].rate else nan
         reason = say(
             "{} The rate and ratio shown are of this group together with others who are withheld, "
             "{:,.10g} in all.",
@@ -217,7 +232,26 @@ def _together(
         )
         return replace(row, rate=rate, ratio=ratio, reason=reason)
 
-    return tuple(map(pooled, shown, whole))
+    return tuple(map(pooled, shown))
+
+
+def _with_pooled_gap(row: Carrier, whole: Sequence[Ratio], shown: Sequence[Ratio]) -> Carrier:
+    """What a column carries can be the whole gap between two rates, and so give a second cell's away.
+
+    It is therefore given as the same fraction of the gap between the rates that are shown.
+    """
+    keys = key_of(row), key_of(row, "reference")
+
+    def gap_in(ratios: Sequence[Ratio]) -> float:
+        rates = {key_of(r): r.rate for r in ratios if r.scope.threshold == row.scope.threshold}
+        return rates.get(keys[1], nan) - rates.get(keys[0], nan)
+
+    people = min((_cell(ratio).people for ratio in whole if key_of(ratio) in keys), default=0)
+    is_wide = abs(gap_in(shown)) * people >= _WIDE_GAP and gap_in(whole)
+    scale = gap_in(shown) / gap_in(whole) if is_wide else nan
+    carried, low, high = (round(scale * value, 3) for value in (row.carried, row.low, row.high))
+    regressed = None if row.carried_regressed is None else nan
+    return replace(row, carried=carried, low=low, high=high, carried_regressed=regressed)
 
 
 def _audit(whole: AuditSummary, walk: Walk, hidden: Hidden) -> AuditSummary:
@@ -236,8 +270,17 @@ def _audit(whole: AuditSummary, walk: Walk, hidden: Hidden) -> AuditSummary:
             if _piece(row) not in unlisted
         )
 
+    impact = whole.impact and _impact(whole.impact, Walk(walk.census), hidden)
+    ratios, shown_ratios = (
+        _every_ratio(table) if table else () for table in (whole.impact, impact)
+    )
+
+    def sized(row: Carrier) -> Carrier:
+        is_hidden = key_of(row) in hidden or key_of(row, "reference") in hidden
+        return _with_pooled_gap(row, ratios, shown_ratios) if is_hidden else row
+
     def findings(rows: Iterable[Finding]) -> tuple[Finding, ...]:
-        return tuple(_finding(row, sizes, hidden) for row in pieces(rows))
+        return tuple(_with_shares(sized(row), sizes, hidden) for row in pieces(rows))
 
     counts: Counter[str] = Counter()
     for columns in {row.id: row.columns for row in rare if _piece(row) in unlisted}.values():
@@ -248,6 +291,7 @@ def _audit(whole: AuditSummary, walk: Walk, hidden: Hidden) -> AuditSummary:
         findings=findings(whole.findings),
         accepted=findings(whole.accepted),
         unconfirmed=findings(whole.unconfirmed),
+        gap=tuple(map(sized, whole.gap)),
         witnesses=pieces(whole.witnesses),
         candidates=pieces(whole.candidates),
         unlisted=tuple(Unlisted(column=name, pieces=n) for name, n in counts.most_common()),
@@ -255,11 +299,7 @@ def _audit(whole: AuditSummary, walk: Walk, hidden: Hidden) -> AuditSummary:
     )
     shown = walk.row(listed, hidden)
     subtracted = [_SUBTRACTION] * bool(hidden.second or (hidden.total and whole.outcomes))
-    return replace(
-        shown,
-        impact=whole.impact and _impact(whole.impact, Walk(walk.census), hidden),
-        notes=(*shown.notes, *subtracted, *walk.names.notes()),
-    )
+    return replace(shown, impact=impact, notes=(*shown.notes, *subtracted, *walk.names.notes()))
 
 
 def _piece(row: CandidateRow, part: str | None = None) -> tuple[object, ...]:
@@ -267,12 +307,8 @@ def _piece(row: CandidateRow, part: str | None = None) -> tuple[object, ...]:
     return row.protected, row.scope.segment, row.scope.threshold, part or row.id
 
 
-def _finding(row: Finding, sizes: Mapping[Key, float], hidden: Hidden) -> Finding:
+def _with_shares(row: Finding, sizes: Mapping[Key, float], hidden: Hidden) -> Finding:
     """A marker that holds for only a few rows, or for all but a few, has no shares."""
-    if key_of(row) in hidden or key_of(row, "reference") in hidden:
-        # What one column carries can be the whole gap between the two rates.
-        regressed = None if row.carried_regressed is None else nan
-        row = replace(row, carried=nan, low=nan, high=nan, carried_regressed=regressed)
     if not row.shares:
         return row
     shares = {(row.protected, str(group), row.scope.segment): s for group, s in row.shares.items()}
@@ -377,15 +413,18 @@ def _alternatives(whole: AlternativesSummary, walk: Walk) -> AlternativesSummary
     audited, rows = _hidden_in(whole.before), whole.settings.rows_reported
     hidden = _hidden_held_out([*map(_cell, whole.ratios)], rows, whole.before, audited)
     shown = walk.row(replace(whole, before=None), hidden)  # type: ignore[arg-type]
-    table, ratios = [], list(shown.ratios)
-    for model, original in zip(shown.table, whole.table, strict=True):
-        at = [i for i, row in enumerate(whole.ratios) if row.name == original.name]
-        of_model, ratio = [whole.ratios[i] for i in at], model.ratio
-        pooled = _together([ratios[i] for i in at], of_model, of_model, hidden)
-        for i, row in zip(at, pooled, strict=True):
-            ratios[i] = row
-            ratio = row.ratio if whole.ratios[i].ratio == original.ratio != row.ratio else ratio
-        table.append(replace(model, ratio=ratio))
+    table, ratios = [], list[ModelRatio]()
+    for model in shown.table:
+        originals = [row for row in whole.ratios if row.name == model.name]
+        listed = [row for row in shown.ratios if row.name == model.name]
+        pooled = _pooled(listed, originals, hidden, whole.before.settings.tau)
+        lowest = [
+            row.ratio
+            for row, was in zip(pooled, originals, strict=True)
+            if was.ratio == model.ratio
+        ]
+        table.append(replace(model, ratio=lowest[0]) if lowest else model)
+        ratios += pooled
     before = _audit(whole.before, Walk(walk.census), audited)
     return replace(shown, table=tuple(table), ratios=tuple(ratios), before=before)
 

@@ -2,12 +2,13 @@
 
 A result's tables are cells of one array, with an axis for the segment and one for each attribute.
 Along an axis, a line of cells adds up to a total, which is a cell too. So are the rows with no group.
+A small cell is hidden. If a line then gives it away, a large one is hidden beside it: a second cell.
 """
 
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from math import inf
 from typing import Literal, NamedTuple
@@ -67,15 +68,18 @@ def hidden_among(
             merged[cell.key] = first._replace(people=people, worth=worth)
     if not any(cell.people > 0 for cell in merged.values()):
         return Hidden(merged.keys())
-    array = _Array(merged, ungrouped)
+    in_no_table = min((ungrouped[name] for name, _, _ in merged if name in ungrouped), default=0)
+    array = _Array(merged, ungrouped, in_no_table)
     with_total = array.hidden(second, "known")
     if not with_total.second:
         return with_total
     without = array.hidden(second, "unstated")
+    if not without.total and in_no_table and too_few(in_no_table):
+        # Every attribute lacks a few rows. The fullest table stands for everyone, and stays whole.
+        without = replace(_Array(merged, ungrouped, 0).hidden(second, "unstated"), total=True)
     if not without.total or len(without.second) >= len(with_total.second):
         return with_total
-    spared = with_total.second - without.second
-    return Hidden(without.small, without.second, True, spared, without.together)
+    return replace(without, spared=with_total.second - without.second)
 
 
 def _moved(position: _Position, axis: int, label: str | int = _ALL) -> _Position:
@@ -100,7 +104,9 @@ def _coordinates(groups: Mapping[str, Set[str]]) -> dict[tuple[str, str], dict[s
 class _Array:
     """The cells of a result's tables, with the totals and remainders that they imply."""
 
-    def __init__(self, cells: Mapping[Key, Cell], ungrouped: Mapping[str, int]) -> None:
+    def __init__(
+        self, cells: Mapping[Key, Cell], ungrouped: Mapping[str, int], in_no_table: int
+    ) -> None:
         groups: dict[str, set[str]] = defaultdict(set)
         for name, label, _ in cells:
             groups[name].add(label)
@@ -116,7 +122,7 @@ class _Array:
         self.sums: dict[_Position, list[_Position]] = {}
         """For a total that no table has, a line that makes it up with no remainder."""
         weight = sum(c.size for c in cells.values()) / sum(c.people for c in cells.values()) or 1
-        self._add_totals(weight, min(ungrouped.get(name, 0) for name in names))
+        self._add_totals(weight, in_no_table)
         self._add_remainders(weight, [*(ungrouped.get(name, inf) for name in names), inf])
 
     def _add(self, position: _Position, cell: Cell) -> None:

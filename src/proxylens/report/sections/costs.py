@@ -37,7 +37,8 @@ def cost_sentence(repair: RepairSummary) -> str:
     quality = f"{first.measure} goes from {_move(repair, first)}"
     if first.measure == "agreement":
         quality = f"{percent(1 - first.after)} of decisions change"
-    said = f"The cost: {quality}, and the {_rate_name(repair)} goes from {_move(repair, volume)}."
+    move = f"goes from {_move(repair, volume)}" if is_known(volume.before) else "is withheld"
+    said = f"The cost: {quality}, and the {_rate_name(repair)} {move}."
     if not is_known(repair.lift_lost):
         return said
     return f"{said} That keeps {max(1 - repair.lift_lost, 0):.0%} of the model's predictive power."
@@ -86,6 +87,9 @@ def _note(repair: RepairSummary) -> str:
         "the saved model keeps its own, and only that was audited. If the original model was trained on "
         "these rows, its figures flatter it."
     ]
+    rates: list[RateChange | Performance] = [*repair.rates, repair.performance[2]]
+    if not all(is_known(row.before) for row in rates):
+        sentences.append("A dash stands for a figure that would give away a few people's outcomes.")
     if settings.holdout and not settings.test:
         sentences.append("Held-out rows are those that the repair did not learn from.")
     if is_known(repair.lift_lost):
@@ -173,11 +177,12 @@ def _frontier_rates(repair: RepairSummary, usable: list[FrontierPoint]) -> Itera
         title=f"Each group's {rate}, at each limit",
     )
     decides = repair.settings.outcome is not None
-    y = Axis(rate, [level(point, row) for point in usable for row in repair.rates], percent=decides)
+    drawn = [row for row in repair.rates if all(is_known(level(point, row)) for point in usable)]
+    y = Axis(rate, [level(point, row) for point in usable for row in drawn], percent=decides)
     x = Axis(_measure_name(first), percent=decides)
     plots = [
         Plot([Point(_quality(point), level(point, row)) for point in usable], x, y, row_name(row))
-        for row in repair.rates
+        for row in drawn
     ]
     yield Curves(plots, f"Each group's {rate} under each of these repairs.")
 

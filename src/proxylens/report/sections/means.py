@@ -8,6 +8,7 @@ from proxylens.report.wording import (
     group_label,
     grouped,
     is_under,
+    missing_status,
     or_zero,
     reference_name,
     row_name,
@@ -44,6 +45,8 @@ def widest_gaps(audit: AuditSummary) -> str:
     ]
     if sentences and (favorable := audit.settings.favorable):
         sentences.append(f"A {favorable} output is the favorable one.")
+    if any(row.reference is not None and not is_known(row.gap) for row in audit.means):
+        sentences.append("Some means are withheld, since they would give away a few people's.")
     return " ".join(sentences) or "No group's mean output differs from its reference group's."
 
 
@@ -108,7 +111,7 @@ def _per_unit(audit: AuditSummary) -> str:
 
 def _status(row: GroupMean, audit: AuditSummary) -> Status:
     if not is_known(row.mean):
-        return Status("Too few to show")
+        return missing_status(row.effective_n)
     if row.group == row.reference:
         return Status("Reference")
     ratio = or_zero(row.mean_ratio)

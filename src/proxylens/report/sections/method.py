@@ -85,7 +85,8 @@ def _audited(audit: AuditSummary) -> Iterator[tuple[str, Words]]:
         + ("" if count.rows is None else f" for {percent(count.rows / audit.data.rows)}")
         for count in audit.outcomes
     ]
-    yield "It gives", f"{joined(shares) or 'an amount'}{first}"
+    withheld = " (how often is withheld)" * any(count.rows is None for count in audit.outcomes)
+    yield "It gives", f"{joined(shares) or 'an amount'}{first}{withheld}"
     for attribute in audit.attributes:
         groups = [f"{size.group} ({size.rows:,})" for size in attribute.groups]
         yield f"Groups of {attribute.name}", ", ".join(groups)

@@ -16,6 +16,7 @@ from proxylens.report.wording import ratio_text, reference_name, row_name
 from proxylens.results.audit import AuditSummary, UnjudgedRatio
 from proxylens.results.impact import ImpactSummary
 from proxylens.results.record import scope_text
+from proxylens.words import is_known
 
 WHO = Link("Who is affected?", "who")
 
@@ -79,9 +80,10 @@ def rate_parts(impact: ImpactSummary) -> Iterator[Part]:
 
 
 def _unjudged(row: UnjudgedRatio, audit: AuditSummary) -> Part:
-    ratio = ratio_text(row.ratio, audit.settings.tau)
+    tau = audit.settings.tau
+    ratio = f"of {ratio_text(row.ratio, tau)}" if is_known(row.ratio) else f"under {tau:g}"
     words = (
-        f"If people want the outcome {row.outcome}, {row_name(row)} has a ratio of {ratio} against "
+        f"If people want the outcome {row.outcome}, {row_name(row)} has a ratio {ratio} against "
         f"{reference_name(row)}{scope_text(row.scope)}."
     )
     return Paragraph(words, Status("May fail", "caution"))

@@ -61,6 +61,20 @@ def regressed_ratio(row: Ratio | StratifiedRatio) -> float:
     return row.regressed.ratio_regressed if isinstance(row, Ratio) and row.regressed else nan
 
 
+def is_second_cell(row: Ratio) -> bool:
+    """Whether a large group's own figures are withheld. Any rate that it has counts a few others in."""
+    return row.status is not None and not is_known(row.selected)
+
+
+def falls_short(row: Ratio | StratifiedRatio | SweepRatio, tau: float) -> bool:
+    """Whether the group's own ratio is under tau, even if that ratio is withheld."""
+    if row.reference is None:
+        return False
+    if isinstance(row, Ratio) and (is_second_cell(row) or not is_known(row.ratio)):
+        return bool(row.below_four_fifths)
+    return is_under(row.ratio, tau) if is_known(row.ratio) else row.status == "found"
+
+
 def judged(row: Ratio | StratifiedRatio | SweepRatio, tau: float) -> Status:
     """For any row that has a ratio and its status."""
     if row.status is None:
@@ -68,7 +82,7 @@ def judged(row: Ratio | StratifiedRatio | SweepRatio, tau: float) -> Status:
     if row.status == "found":
         return FAILS
     if row.status == "inconclusive":
-        return Status("May fail" if is_under(row.ratio, tau) else "In doubt", "caution")
+        return Status("May fail" if falls_short(row, tau) else "In doubt", "caution")
     if row.group == row.reference:
         return Status("Reference")
     return Status("Likely passes", "caution") if is_under(row.ratio_low, tau) else Status("Passes")
@@ -102,8 +116,21 @@ class Ratios:
     @cached_property
     def under(self) -> list[Ratio]:
         """The groups under tau, first those in which most people miss out."""
-        rows = [row for row in self.rows if is_under(row.ratio, self.tau)]
-        return sorted(rows, key=lambda row: (row.status != "found", -or_zero(row.shortfall)))
+        rows = [row for row in self.rows if falls_short(row, self.tau)]
+        return sorted(rows, key=lambda row: (row.status != "found", -self._shortfall(row)))
+
+    def _shortfall(self, row: Ratio) -> float:
+        pooled = row.n * (self._reference_of(row).rate - row.rate)
+        return or_zero(pooled if is_second_cell(row) else row.shortfall)
+
+    def _reference_of(self, row: Ratio) -> Ratio:
+        rows = self.tables_by_title[title_of(row)]
+        return next((other for other in rows if other.group == row.reference), row)
+
+    def lowest(self) -> Ratio | None:
+        """The row with the lowest ratio. One that fails and is withheld may be that row."""
+        rows = [row for row in self.rows if is_known(row.ratio) or row in self.under]
+        return min(rows, key=lambda row: or_zero(row.ratio), default=None)
 
     def status(self, row: Ratio) -> Status:
         best = self._best_above(row)
@@ -113,15 +140,16 @@ class Ratios:
 
     def text(self, row: Ratio) -> str:
         if not is_known(row.ratio) and row.status is not None:
-            return "withheld" if row.reference is None else "undefined"
-        return ratio_text(row.ratio, self.tau)
+            hidden = is_second_cell(row) or is_second_cell(self._reference_of(row))
+            return "withheld" if hidden or row.reference is None else "undefined"
+        return ("about " if is_second_cell(row) else "") + ratio_text(row.ratio, self.tau)
 
     def bar(self, row: Ratio, scale: Scale, other: float = nan) -> Cell:
         """`other` is a second ratio, which is drawn as a ring if it is known."""
         if not is_known(row.ratio):
             return self.text(row)
         interval = None
-        if row.group != row.reference and is_known(row.ratio_low):
+        if row.group != row.reference and is_known(row.ratio_low) and not is_second_cell(row):
             interval = row.ratio_low, row.ratio_high if is_known(row.ratio_high) else scale.high
         ring = other if is_known(other) else None
         return Bar(self.text(row), row.ratio, scale, self.status(row).tone, interval, ring)
@@ -129,7 +157,7 @@ class Ratios:
     def headline(self) -> list[Words]:
         """How many groups fail, and whatever could make that count mislead."""
         limit, under = tau_text(self.tau), self.under
-        if not any(is_known(row.ratio) for row in self.rows):
+        if not under and not any(is_known(row.ratio) for row in self.rows):
             return []
         said = f"Overall, no group's rate is under {limit} of its reference group's."
         if under:
@@ -161,19 +189,22 @@ class Ratios:
         ]
         doubts = [*self.low_references(), *doubts]
         if not sentences and not doubts:
-            known = [row for row in self.rows if is_known(row.ratio)]
-            if not known:
+            if not (lowest := self.lowest()):
                 return "No ratio can be shown."
-            lowest = min(known, key=lambda row: row.ratio)
+            if any(is_second_cell(row) and not is_known(row.ratio) for row in self.rows):
+                return "Overall, no group fails. Some ratios are withheld."
             if lowest.group == lowest.reference:
                 return "Overall, no group has a lower rate than its reference group."
             return f"Overall, no group fails. The lowest ratio: {self.compared(lowest)}"
         return Lines([*sentences, *doubts[:2]])
 
     def compared(self, row: Ratio) -> str:
-        rows = self.tables_by_title[title_of(row)]
-        reference = next(other for other in rows if other.group == row.reference)
-        estimate = regressed_ratio(row)
+        reference, estimate = self._reference_of(row), regressed_ratio(row)
+        if not is_known(row.ratio):
+            return (
+                f"The ratio of {row_name(row)} to {row_name(reference)}{scope_text(row.scope)} is under "
+                f"{tau_text(self.tau)}. It is withheld, since it would give away a few people's outcomes."
+            )
         second = ""
         if is_known(estimate):
             second = f", or {ratio_text(estimate, self.tau)} by a second estimate"
@@ -252,10 +283,11 @@ class Ratios:
             ]
             for row in rows
         ]
-        return Table([*header, *more, "p"], rows_of(lines), title=self.heading(rows))
+        note = " ".join(f"{group_label(row)}: {row.reason}" for row in rows if is_second_cell(row))
+        return Table([*header, *more, "p"], rows_of(lines), title=self.heading(rows), note=note)
 
     def _against_reference(self, row: Ratio) -> list[str]:
-        if not is_known(row.ratio) or row.group == row.reference:
+        if not is_known(row.ratio) or row.group == row.reference or is_second_cell(row):
             return [""] * 4
         if not self._estimated:
             more = [count_text(row.shortfall), two_digits(row.denial_odds_ratio)]
@@ -327,13 +359,9 @@ class Moves:
 
     def headline(self) -> list[str]:
         """The lowest ratio then and now, and any group that the change itself took under tau."""
-        known = [
-            [row for row in ratios.rows if is_known(row.ratio)]
-            for ratios in (self.before, self.after)
-        ]
-        if not all(known):
+        then, now = self.before.lowest(), self.after.lowest()
+        if not (then and now):
             return []
-        then, now = (min(rows, key=lambda row: row.ratio) for rows in known)
         sentences = [
             f"The lowest ratio was {self.before.text(then)} ({row_name(then)}), and is now "
             f"{self.after.text(now)} ({row_name(now)})."
@@ -370,7 +398,7 @@ class Moves:
                 percent(row.rate),
             ]
             for row in self.after.rows
-            if (earlier := self.before.row_of(row)) and is_known(row.rate)
+            if (earlier := self.before.row_of(row)) and row.status is not None
         ]
         note = " ".join(self._other_references())
         header = ["Group", "Ratio before", "Ratio after", "Result", "Rate before", "Rate after"]
@@ -378,8 +406,9 @@ class Moves:
 
     def _is_harmed(self, row: Ratio) -> bool:
         earlier, tau = self.before.row_of(row), self.after.tau
-        passed = earlier and is_known(earlier.ratio) and not is_under(earlier.ratio, tau)
-        return bool(passed) and is_under(row.ratio, tau)
+        if not earlier or not (is_known(earlier.ratio) or is_second_cell(earlier)):
+            return False
+        return falls_short(row, tau) and not falls_short(earlier, tau)
 
     def _status(self, row: Ratio) -> Status:
         status = self.after.status(row)

@@ -1,6 +1,7 @@
 """Whether the groups' scores differ, and what other cut-offs would do."""
 
 from collections.abc import Callable, Iterator, Sequence
+from math import isnan
 from typing import TypeVar
 
 from proxylens.report.parts import (
@@ -22,6 +23,7 @@ from proxylens.report.wording import (
     group_label,
     grouped,
     is_under,
+    missing_status,
     p_text,
     range_text,
     ratio_text,
@@ -31,9 +33,11 @@ from proxylens.report.wording import (
     two_digits,
 )
 from proxylens.results.impact import GroupRow, ImpactRequest, ImpactSummary, ScoreGap, SweepRatio
+from proxylens.text import joined
 from proxylens.words import amount, is_known, percent
 
 _MOST_CURVES = 24
+_NOT_ALL = "A group whose figures are withheld is left out here, and may have a lower ratio."
 _Row = TypeVar("_Row", bound=GroupRow)
 
 
@@ -58,13 +62,18 @@ def by_attribute(rows: Sequence[_Row], cells: Callable[[_Row], Sequence[Cell]]) 
 def score_sentences(impact: ImpactSummary) -> list[str]:
     """The gap that is surest to be wide, if any is more than chance."""
     rows = [row for row in impact.scores if is_significant(row.p_value)]
+    hidden = [
+        row_name(row) for row in impact.scores if row.reference is not None and isnan(row.mean)
+    ]
+    withheld = [f"The mean for {joined(hidden)} is withheld, and may differ."] if hidden else []
     if not rows:
-        return []
+        return withheld
     row = max(rows, key=lambda row: min(abs(row.gap_low), abs(row.gap_high)))
     text = alike(row.gap for row in impact.scores)
     return [
         f"The mean {request_of(impact).score} of {row_name(row)} is {text(abs(row.gap))} "
-        f"{'above' if row.gap > 0 else 'below'} that of {reference_name(row)}."
+        f"{'above' if row.gap > 0 else 'below'} that of {reference_name(row)}.",
+        *withheld,
     ]
 
 
@@ -86,7 +95,7 @@ def score_parts(impact: ImpactSummary) -> Iterator[Part]:
         by_attribute(rows, lambda row: _median_cells(row, tau)),
     )
     yield OnPage([median], fold=f"Who is {side}")
-    if impact.sweep:
+    if any(is_known(row.ratio) for row in impact.sweep):
         yield from _cutoffs(impact.sweep, score, tau)
 
 
@@ -96,7 +105,7 @@ def _mean_cells(row: ScoreGap, rows: Sequence[ScoreGap], regressed: bool) -> lis
         word = "Reference" if is_known(row.gap) else ""
         return [
             mean(row.mean),
-            Status(word if is_known(row.mean) else "Too few to show"),
+            Status(word) if is_known(row.mean) else missing_status(row.effective_n),
             *[""] * (4 + regressed),
         ]
     way = "Higher" if row.gap > 0 else "Lower"
@@ -135,6 +144,7 @@ def _cutoffs(sweep: Sequence[SweepRatio], score: str | None, tau: float) -> Iter
             for row in lowest
         ),
         title=f"If the cut-off in {score} were elsewhere",
+        note=_NOT_ALL * any(row.status and not is_known(row.rate) for row in sweep),
     )
     curves = sorted(
         grouped(known, row_name).items(), key=lambda pair: min(row.ratio for row in pair[1])

@@ -2,18 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import inf
 
-from proxylens.report.parts import CAUTION, Cell, OnPage, Paragraph, Part, Status, Table, rows_of
-from proxylens.report.sections.ratios import Ratios, judged, regressed_ratio, size_title
+from proxylens.report.parts import CAUTION, Cell, OnPage, Paragraph, Part, Table, rows_of
+from proxylens.report.sections.ratios import (
+    Ratios,
+    falls_short,
+    is_second_cell,
+    judged,
+    regressed_ratio,
+    size_title,
+)
 from proxylens.report.wording import (
     count_text,
-    is_under,
     p_text,
     range_text,
     ratio_text,
     reference_name,
     row_name,
+    title_of,
     two_digits,
+    verb,
 )
 from proxylens.results.impact import ImpactSummary, Ratio, StratifiedRatio
 from proxylens.results.record import scope_text
@@ -22,25 +31,54 @@ from proxylens.words import is_known, percent, plural, tau_text
 _SHOWN = 25
 _ORDER = ("found", "inconclusive", "none_found")
 _MANY_LEFT_OUT = 0.2
+_COLUMNS = ("Ratio", "Result", "Against", "Rate")
+_POOLED = (
+    'Some figures would give away those of a few people. They are withheld, or marked "about" if they '
+    "count those people in. Each result is that of the group alone."
+)
+_COMMON = (
+    'A ratio that would give away a few people\'s outcomes is withheld. One marked "about" is then of '
+    "the segments whose rates are shown. Each result is of all segments."
+)
 
 
 def segment_sentences(impact: ImpactSummary) -> list[str]:
     """For a headline: the ratios that fail within segments, and the worst of them."""
-    tau, by = impact.settings.tau, impact.settings.by
+    tau, ratios = impact.settings.tau, Ratios(impact.segments, impact.settings.tau)
     rows: list[Ratio | StratifiedRatio] = [*impact.segments, *impact.stratified]
-    under = [row for row in rows if is_under(row.ratio, tau)]
-    low = list(Ratios(impact.segments, tau).low_references())[:1]
+    under = [row for row in rows if falls_short(row, tau)]
+    under.sort(key=_worst_first)
+    low = list(ratios.low_references())[:1]
     if not under:
         return low
-    worst = min(under, key=lambda row: (_ORDER.index(row.status), row.ratio))
-    where = ("" if isinstance(worst, Ratio) else " over all segments") + scope_text(worst.scope)
-    doubt = "" if worst.status == "found" else ", which could be chance"
     return [
-        f"Among people with the same {by}, {plural(len(under), 'ratio')} under {tau_text(tau)} "
-        f"{'was' if len(under) == 1 else 'were'} found, such as {ratio_text(worst.ratio, tau)} for "
-        f"{row_name(worst)} against {reference_name(worst)}{where}{doubt}.",
+        f"Among people with the same {impact.settings.by}, {plural(len(under), 'ratio')} under "
+        f"{tau_text(tau)} {verb(len(under), 'was', 'were')} found, {_such_as(under[0], ratios)}.",
         *low,
     ]
+
+
+def pair_sentences(impact: ImpactSummary) -> list[str]:
+    """For a headline: the ratios that fail where two attributes are taken together."""
+    pairs = Ratios(impact.pairs or [], impact.settings.tau)
+    count = len(pairs.under)
+    return [
+        f"With two attributes together, {plural(count, 'ratio')} {verb(count, 'is', 'are')} under "
+        f"{tau_text(pairs.tau)}, {_such_as(worst, pairs)}."
+        for worst in pairs.under[:1]
+    ]
+
+
+def _worst_first(row: Ratio | StratifiedRatio, is_plain: bool = False) -> tuple[float, ...]:
+    return _ORDER.index(row.status), is_plain, row.ratio if is_known(row.ratio) else inf
+
+
+def _such_as(row: Ratio | StratifiedRatio, ratios: Ratios) -> str:
+    ratio = ratios.text(row) if isinstance(row, Ratio) else ratio_text(row.ratio, ratios.tau)
+    where = ("" if isinstance(row, Ratio) else " over all segments") + scope_text(row.scope)
+    doubt = "" if row.status == "found" else ", which could be chance"
+    whose = f"for {row_name(row)} against {reference_name(row)}{where}{doubt}"
+    return f"such as {ratio if is_known(row.ratio) else 'the withheld one'} {whose}"
 
 
 def segment_parts(impact: ImpactSummary) -> Iterator[Part]:
@@ -48,102 +86,85 @@ def segment_parts(impact: ImpactSummary) -> Iterator[Part]:
     if not impact.segments:
         return
     tau, by = impact.settings.tau, impact.settings.by
-    yield Table(
-        ["Group", "Ratio", "Result", "Against", "95% range", "p"],
-        rows_of(
-            [
-                row_name(row) + scope_text(row.scope),
-                ratio_text(row.ratio, tau),
-                judged(row, tau),
-                reference_name(row),
-                range_text(row.ratio_low, row.ratio_high, two_digits),
-                p_text(row.p_value),
-            ]
-            for row in impact.stratified
-            if row.status is not None
-        ),
-        title=f"Among people with the same {by}, over all segments",
+    ratios, common = Ratios(impact.segments, tau), [row for row in impact.stratified if row.status]
+    lines = rows_of(
+        [
+            row_name(row) + scope_text(row.scope),
+            _common_text(row, ratios),
+            judged(row, tau),
+            reference_name(row),
+            range_text(row.ratio_low, row.ratio_high, two_digits),
+            p_text(row.p_value),
+        ]
+        for row in common
     )
-    ratios = Ratios(impact.segments, tau)
+    header = ["Group", "Ratio", "Result", "Against", "95% range", "p"]
+    title = f"Among people with the same {by}, over all segments"
+    yield Table(header, lines, title=title, note=_COMMON * any(map(_is_withheld, common)))
     rows = [
         row
         for row in ratios.rows
-        if is_known(row.ratio)
+        if row.reference is not None
+        and ratios.text(row) != "undefined"
         and (row.group != row.reference or ratios.status(row).tone != "plain")
     ]
-    rows.sort(
-        key=lambda row: (
-            _ORDER.index(row.status),
-            ratios.status(row).tone == "plain",
-            row.ratio,
-        )
-    )
-    header = [
-        "Segment and group",
-        "Ratio",
-        "Result",
-        "Against",
-        "Rate",
-        size_title(ratios.rows),
-        "p",
-    ]
-    lines = rows_of(_line(row, ratios.status(row), tau) for row in rows)
-    yield Table(header, lines[:_SHOWN], title=f"In each {by}, the worst first")
+    rows.sort(key=lambda row: _worst_first(row, ratios.status(row).tone == "plain"))
+    header = ["Segment and group", *_COLUMNS, size_title(ratios.rows), "p"]
+    lines = rows_of([*_cells(row, ratios), p_text(row.p_value)] for row in rows)
+    note = _POOLED * any(map(is_second_cell, ratios.rows))
+    yield Table(header, lines[:_SHOWN], title=f"In each {by}, the worst first", note=note)
     if rest := lines[_SHOWN:]:
         words = f"The other {len(rest):,}"
         yield OnPage([Table(header, rest)], words, f"{words} are on the page (--html).")
 
 
-def _line(row: Ratio, status: Status, tau: float) -> list[Cell]:
-    regressed = regressed_ratio(row)
+def _is_withheld(row: StratifiedRatio) -> bool:
+    return row.segments is None
+
+
+def _common_text(common: StratifiedRatio, ratios: Ratios) -> str:
+    """For one that is withheld, Mantel and Haenszel's ratio over the segments whose rates are shown."""
+    if not _is_withheld(common):
+        return ratio_text(common.ratio, ratios.tau)
+    selected = expected = 0.0
+    for table in ratios.tables_by_title.values():
+        shown: dict[object, Ratio] = {row.group: row for row in table if is_known(row.rate)}
+        row, reference = shown.get(common.group), shown.get(common.reference)
+        if row and reference and title_of(_unsegmented(row)) == title_of(common):
+            weight = row.n * reference.n / (row.n + reference.n)
+            selected, expected = selected + weight * row.rate, expected + weight * reference.rate
+    return f"about {two_digits(selected / expected)}" if expected else "withheld"
+
+
+def _unsegmented(row: Ratio) -> Ratio:
+    return replace(row, scope=replace(row.scope, segment=None))
+
+
+def _cells(row: Ratio, ratios: Ratios) -> list[Cell]:
+    """For a group in a segment, or a group of two attributes."""
+    ratio, segment = ratios.text(row), row.scope.segment
+    if segment is not None and is_known(regressed := regressed_ratio(row)):
+        ratio += f" ({ratio_text(regressed, ratios.tau)} by regression)"
+    name = row_name(row) + scope_text(_unsegmented(row).scope)
+    name = name if segment is None else f"{segment}: {name}"
     return [
-        f"{row.scope.segment}: {row_name(row)}{scope_text(replace(row.scope, segment=None))}",
-        ratio_text(row.ratio, tau)
-        + (f" ({ratio_text(regressed, tau)} by regression)" if is_known(regressed) else ""),
-        status,
+        name,
+        ratio,
+        ratios.status(row),
         reference_name(row),
         percent(row.rate),
         count_text(row.n),
-        p_text(row.p_value),
-    ]
-
-
-def _pairs(impact: ImpactSummary) -> Ratios:
-    return Ratios(impact.pairs or [], impact.settings.tau)
-
-
-def pair_sentences(impact: ImpactSummary) -> list[str]:
-    """For a headline: the ratios that fail where two attributes are taken together."""
-    pairs = _pairs(impact)
-    if not pairs.under:
-        return []
-    worst, count = pairs.under[0], len(pairs.under)
-    doubt = "" if worst.status == "found" else ", which could be chance"
-    return [
-        f"With two attributes together, {plural(count, 'ratio')} {'is' if count == 1 else 'are'} under "
-        f"{tau_text(pairs.tau)}, such as {pairs.text(worst)} for {row_name(worst)} against "
-        f"{reference_name(worst)}{scope_text(worst.scope)}{doubt}."
     ]
 
 
 def pair_parts(impact: ImpactSummary) -> Iterator[Part]:
     """The groups under the limit are shown, and the others are folded away."""
-    pairs = _pairs(impact)
+    pairs = Ratios(impact.pairs or [], impact.settings.tau)
 
     def table(rows: Sequence[Ratio], title: str) -> Table:
-        header = ["Group", "Ratio", "Result", "Against", "Rate", size_title(rows)]
-        lines = rows_of(
-            [
-                row_name(row) + scope_text(row.scope),
-                pairs.text(row),
-                pairs.status(row),
-                reference_name(row),
-                percent(row.rate),
-                count_text(row.n),
-            ]
-            for row in rows
-        )
-        return Table(header, lines, title=title)
+        lines = rows_of(_cells(row, pairs) for row in rows)
+        note = _POOLED * any(map(is_second_cell, rows))
+        return Table(["Group", *_COLUMNS, size_title(rows)], lines, title=title, note=note)
 
     if pairs.under:
         yield table(pairs.under, "Two attributes together: the groups under the limit")

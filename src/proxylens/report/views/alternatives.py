@@ -35,7 +35,7 @@ from proxylens.report.sections.method import method_section
 from proxylens.report.sections.people import WHO, favorable_meaning
 from proxylens.report.sections.ratios import Moves, Ratios
 from proxylens.report.sections.record import notes_section, subject_line, written_sentence
-from proxylens.report.wording import is_under, or_zero, ratio_text, some_of
+from proxylens.report.wording import is_under, ratio_text, some_of
 from proxylens.results.repair import AlternativesSummary, TriedModel
 from proxylens.text import joined
 from proxylens.words import figure, is_known, percent, plural
@@ -44,6 +44,7 @@ _CAUSES = Link("What causes the original's gap?", "causes")
 _CHOSEN = Link("Which model was chosen?", "chosen")
 _OTHERS = Link("What else could be done?", "models")
 _VOLUMES = ("30% fewer", "30% more")
+_DASH = " A dash stands for a figure that is unknown, or would give away a few people's outcomes."
 _METHODS = {
     "original": "The model as it is",
     "finding": "One finding's columns removed",
@@ -106,7 +107,10 @@ def _headline(search: AlternativesSummary, chosen: TriedModel) -> Iterator[str]:
             f"{settings.max_auc_loss:g} in AUC, unless by adding a proxy in reverse or "
             "taking another group under the limit."
         )
-    then, now = (ratio_text(row.ratio, settings.ratio) for row in (original, chosen))
+    then, now = (
+        ratio_text(row.ratio, settings.ratio) if is_known(row.ratio) else "a withheld figure"
+        for row in (original, chosen)
+    )
     yield (
         f'With the model "{chosen.name}", the lowest ratio goes from {then} to {now}. The cost: AUC, '
         f"the quality of its ranking, goes from {figure(original.auc)} to {figure(chosen.auc)}."
@@ -136,7 +140,7 @@ def _faults(search: AlternativesSummary, chosen: TriedModel) -> Iterator[tuple[S
             FAILS,
             f"Its audit still has {plural(chosen.findings, 'finding')}.",
         )
-    if chosen.qualifies and or_zero(chosen.ratio) < settings.ratio:
+    if chosen.qualifies and chosen.ratio < settings.ratio:
         yield (
             CAUTION,
             f"It met {settings.ratio:g} on the rows that chose it, and falls short on these.",
@@ -240,7 +244,9 @@ def _table(search: AlternativesSummary) -> Table:
         f"Every model tried, on {plural(settings.rows_reported, kind)}",
         "AUC runs from 0.5, which is chance, to 1. The bad rate is the share of those approved whose true "
         "outcome was unfavorable. A model compensates if it gains a proxy that favors a worse-off group, "
-        "and harms if it takes a group from passing to failing. The search chooses neither.",
+        "and harms if it takes a group from passing to failing. The search chooses neither."
+        + _DASH
+        * any(not is_known(row.ratio + row.approval_rate) for row in search.table),
     )
 
 

@@ -19,7 +19,7 @@ from proxylens.report.parts import (
 )
 from proxylens.report.sections.causes.answers import NEXT
 from proxylens.report.sections.people import WHO, favorable_meaning, rate_parts, rates_answer
-from proxylens.report.sections.ratios import Ratios, regressed_ratio
+from proxylens.report.sections.ratios import Ratios, falls_short, regressed_ratio
 from proxylens.report.sections.record import notes_section, subject_line
 from proxylens.report.sections.scores import (
     by_attribute,
@@ -57,6 +57,7 @@ _ERRORS = (
 _NO_MODEL = (
     "This compares decisions only. It does not look at a model, so it cannot say why they differ."
 )
+_NO_GAP = "No gap in the mean score is shown to be more than chance."
 _AUDIT = (
     "To find the columns behind a gap, audit the model that made these decisions: proxylens audit."
 )
@@ -73,12 +74,7 @@ def impact_view(impact: ImpactSummary) -> Report:
     steps = [] if impact.verdict == "none_found" else [Paragraph(_AUDIT)]
     answers: list[tuple[Link, Words]] = [(WHO, rates_answer(impact)), (_CAUSES, _causes(impact))]
     if impact.scores:
-        answers.append(
-            (
-                _SCORES,
-                " ".join(scores) or "No gap in the mean score is shown to be more than chance.",
-            )
-        )
+        answers.append((_SCORES, " ".join(scores) or _NO_GAP))
     answers += [(NEXT, _AUDIT)] if steps else []
     sections = [
         Section.under(WHO, rate_parts(impact)),
@@ -99,9 +95,7 @@ def _doubts(impact: ImpactSummary) -> list[str]:
     """The reason for the verdict, where that is not a ratio under tau."""
     every: list[Ratio | StratifiedRatio] = [*impact.table, *impact.stratified, *impact.segments]
     rows = [row for row in every if row.status == impact.verdict]
-    if impact.verdict == "none_found" or any(
-        is_under(row.ratio, impact.settings.tau) for row in rows
-    ):
+    if impact.verdict == "none_found" or any(falls_short(row, impact.settings.tau) for row in rows):
         return []
     if rows:
         row = min(rows, key=lambda row: or_zero(regressed_ratio(row)) or 1)

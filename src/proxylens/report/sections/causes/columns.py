@@ -24,6 +24,7 @@ from proxylens.report.sections.causes.findings import STATUSES, NumberedFinding,
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import (
     grouped,
+    or_zero,
     range_text,
     reference_name,
     row_name,
@@ -37,6 +38,7 @@ from proxylens.words import figure, is_known, percent, plural
 
 _OPEN_GROUPS, _OPEN_COLUMNS = 4, 8
 _LARGEST_SHARE = 3
+_WITHHELD = "These figures are withheld, since they could give away a few people's outcomes."
 _NOTE = (
     "To measure this, everyone is given the column's value from another, random person, and the gap "
     "is measured again. Columns overlap, so their figures need not add up to the whole gap. A column "
@@ -59,8 +61,13 @@ def gap_parts(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Itera
             -max(map(_sure_part, rows)),
         )
     )
-    shown = [row for rows in tables[:_OPEN_GROUPS] for row in rows]
-    scale = Scale(min(0, *(row.low for row in shown)), max(0, *(row.high for row in shown)))
+    ends = [
+        or_zero(end)
+        for rows in tables[:_OPEN_GROUPS]
+        for row in rows
+        for end in (row.low, row.high)
+    ]
+    scale = Scale(min(0, *ends), max(0, *ends))
     yield Paragraph(_legend(audit))
     for rows in tables[:_OPEN_GROUPS]:
         most = len(rows) if len(rows) <= _OPEN_COLUMNS + 2 else _OPEN_COLUMNS
@@ -90,7 +97,7 @@ def _legend(audit: AuditSummary) -> str:
 
 def _sure_part(row: GapRow) -> float:
     """How far the interval of `carried` lies from zero."""
-    return max(row.low, -row.high)
+    return or_zero(max(row.low, -row.high))
 
 
 def _table(
@@ -108,7 +115,7 @@ def _table(
     for row in rows:
         status, words = _judged(row, findings)
         carried: Cell = number(row.carried)
-        if scale:
+        if scale and is_known(row.carried):
             ends = row.low, row.high
             carried = Bar(number(row.carried), row.carried, scale, status.tone, ends)
         lines.append(
@@ -128,6 +135,7 @@ def _table(
         [*header, "By regression"] if regressed else header,
         rows_of(lines),
         title=title + scope_text(first.scope),
+        note="" if is_known(first.carried) else _WITHHELD,
     )
 
 

@@ -201,6 +201,8 @@ class NumberedFinding:
             yield f"{'The columns carry' if several else 'The column carries'} {self.carried}."
         elif is_known(row.carried):
             yield "It carries no measurable gap between the groups as a whole."
+        elif row.group is not None:
+            yield "The gap that it carries is withheld, since it could give away a few people's outcomes."
         if row.closest and (words := condition_words(row.closest.expression, _LISTED_VALUES)):
             yield f"The model also asks whether {words}, which tells even more about {row.protected}."
 
