@@ -155,8 +155,9 @@ class Reader:
             totals.append((self.members(*kept, row.get("segment")), "segment"))
         left = [total & ~self.shown(rows, row, "protected", "name", same) for total, same in totals]
         # Where every attribute has blanks, the total is that of the fullest table.
-        grouped = self.table["race"].notna().to_numpy()
-        left.append(grouped * 1 - self.shown(rows, row, "protected", "name", "segment"))
+        within = self.members("", "", row.get("segment")) * 1
+        others = self.shown(rows, row, "protected", "name", "segment")
+        left += [within * self.table[name].notna().to_numpy() - others for name in BOTH]
         fitting = [mask for mask in left if self.weights @ mask == size]
         # Where several are as large, the one with that rate is meant.
         paid = self.weights * self.table["paid"].to_numpy()
@@ -313,10 +314,7 @@ def test_a_few_blanks_leave_a_failing_group_its_ratio_and_a_finding_its_size(alo
     def audited(name):
         table = people(alone).copy()
         table["race"] = table["race"].replace("D", "A")
-        table.loc[1:2, "sex"], table.loc[3:4, "race"] = "F", None
-        table.loc[0, "name"] = name
-        if alone == "blank twice":
-            table.loc[5, "sex"] = None
+        table.loc[3:4, "race"], table.loc[2, "sex"], table.loc[0, "name"] = None, "F", name
         return audit(parse_rule("1 if name == 'North' else 0"), table, BOTH, favorable=1)
 
     for result in map(audited, ("North", "South")):

@@ -13,7 +13,7 @@ from proxylens.privacy import Census
 from proxylens.program.rules.text import rule_text
 from proxylens.report.disclosure.names import Names, is_withheld
 from proxylens.report.rule_text import expression_of
-from proxylens.report.sections.causes.conditions import condition_words, high_term_words, outline
+from proxylens.report.sections.conditions import condition_words, high_term_words, outline
 from proxylens.searches.pieces import Candidate
 from proxylens.text import Expression, column_name, column_value, inner_first, say, start_of
 

@@ -22,7 +22,7 @@ from sklearn.preprocessing import TargetEncoder
 from proxylens import InputError, audit, impact, parse_rule, repair
 from proxylens.report.page.html import page
 from proxylens.report.rule_text import expression_of
-from proxylens.report.sections.causes.conditions import condition_words
+from proxylens.report.sections.conditions import condition_words
 from proxylens.report.stored import summary_from
 from proxylens.report.terminal import as_text
 from proxylens.report.views import report_of

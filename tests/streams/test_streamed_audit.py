@@ -252,7 +252,7 @@ def test_a_step_that_depends_on_the_other_rows_of_a_block_is_refused(people, tmp
 def test_a_repairs_sample_is_even_and_has_every_outcome_of_a_rule(tmp_path):
     # The group comes from the first numbers of seed 0, which the sample must not use too.
     table = zoo.people(12_000, seed=0)
-    table["origin"] = np.where(table.index < 2400, table.index // 40, -1).astype(str)
+    table["origin"] = np.where(table.index < 2400, table.index // 40, 99).astype(str)
     table.loc[:2399, "âge"], table.loc[7000, "debt"] = 18.0, 99.0
     rule = parse_rule('"refer" if debt > 50 else "yes" if âge > 30 and area < "o" else "no"')
     fixed = repair(
@@ -267,7 +267,7 @@ def test_a_repairs_sample_is_even_and_has_every_outcome_of_a_rule(tmp_path):
     )
     sizes = fixed.rates.set_index("group")["n"]
     assert sizes["g"] / (sizes["g"] + sizes["h"]) == pytest.approx(0.5, abs=0.04)
-    assert sizes["-1"] / (sizes["g"] + sizes["h"]) == pytest.approx(0.8, abs=0.04)
+    assert sizes["99"] / (sizes["g"] + sizes["h"]) == pytest.approx(0.8, abs=0.04)
     assert fixed.performance["before"][2] > 0
 
 

@@ -11,7 +11,7 @@ from proxylens.errors import InputError, readable
 from proxylens.policy import Acceptance, append_entry, read_date
 from proxylens.report.disclosure.names import is_withheld
 from proxylens.report.parts import Card, Code, Paragraph, Part, Status
-from proxylens.report.sections.causes.findings import NumberedFinding
+from proxylens.report.sections.findings import NumberedFinding
 from proxylens.report.terminal import make_console, show
 from proxylens.results.audit import AuditSummary
 from proxylens.staging import put_in_place

@@ -15,7 +15,7 @@ from proxylens.files import PathLike
 from proxylens.proxies.result import Audit
 from proxylens.results.record import Verdict
 from proxylens.results.repair import RepairSummary
-from proxylens.results.result import Entry, Frame, Result, Sentences
+from proxylens.results.result import Frame, Result, Sentences, SummaryField
 
 
 class Repair(Result[RepairSummary]):
@@ -34,11 +34,11 @@ class Repair(Result[RepairSummary]):
     frontier: with `frontier=True`, a row for each epsilon; `at(epsilon)` is that repair.
     """
 
-    verdict = Entry[Verdict]()
-    constant = Entry[bool]()
-    too_costly = Entry[bool]()
-    lift_lost = Entry[float]()
-    written_back = Entry[bool]()
+    verdict = SummaryField[Verdict]()
+    constant = SummaryField[bool]()
+    too_costly = SummaryField[bool]()
+    lift_lost = SummaryField[float]()
+    written_back = SummaryField[bool]()
     warnings = Sentences()
     edits = Frame[pd.DataFrame]()
     performance = Frame[pd.DataFrame]()

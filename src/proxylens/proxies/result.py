@@ -7,7 +7,7 @@ import pandas as pd
 from proxylens.disparity.impact.result import Impact
 from proxylens.results.audit import AuditSummary
 from proxylens.results.record import Verdict
-from proxylens.results.result import Entry, Frame, Result, Sentences
+from proxylens.results.result import Frame, Result, Sentences, SummaryField
 
 
 class Audit(Result[AuditSummary]):
@@ -29,8 +29,8 @@ class Audit(Result[AuditSummary]):
     These tables are whole. The summary, and so every report, withholds what could point to a person.
     """
 
-    verdict = Entry[Verdict]()
-    reason = Entry[str]()
+    verdict = SummaryField[Verdict]()
+    reason = SummaryField[str]()
     notes = Sentences()
     candidates = Frame[pd.DataFrame]()
     findings = Frame[pd.DataFrame]()

@@ -10,12 +10,12 @@ from proxylens.report.parts import (
     Banner,
     Cell,
     Facts,
+    Grid,
     Link,
     Paragraph,
     Report,
     Section,
     Status,
-    Table,
     Words,
     gravest,
     rows_of,
@@ -191,7 +191,7 @@ def _contents(reports: Sequence[Report]) -> Facts:
     return Facts(pairs)
 
 
-def _inputs(summaries: Sequence[AnySummary]) -> Table:
+def _inputs(summaries: Sequence[AnySummary]) -> Grid:
     """Each result's model and data, with its date and release."""
 
     def named(used: _Input | None) -> str:
@@ -213,4 +213,4 @@ def _inputs(summaries: Sequence[AnySummary]) -> Table:
         "In brackets is the start of each fingerprint. Files with one name can differ, and the same model or "
         "table has another fingerprint in memory than in a file."
     )
-    return Table(["Result", "Model", "Data", "Date", "proxylens"], rows_of(lines), note=note)
+    return Grid(["Result", "Model", "Data", "Date", "proxylens"], rows_of(lines), note=note)

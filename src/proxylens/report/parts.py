@@ -113,8 +113,8 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
-    """Its most important columns come first."""
+class Grid:
+    """A table in a report. Its most important columns come first."""
 
     header: Sequence[str]
     rows: Sequence[Row]
@@ -205,7 +205,7 @@ class OnPage:
 
 
 Part: TypeAlias = (
-    Paragraph | Heading | Bullets | Code | Table | Facts | Plot | Curves | Card | OnPage
+    Paragraph | Heading | Bullets | Code | Grid | Facts | Plot | Curves | Card | OnPage
 )
 
 

@@ -9,7 +9,7 @@ from proxylens.files import PathLike, read_text
 from proxylens.report.disclosure import disclose
 from proxylens.report.rule_text import expression_of
 from proxylens.results import KINDS, AnySummary
-from proxylens.results.entries import Entries, Reading
+from proxylens.results.entries import Entries, RowReader
 from proxylens.results.record import FORMAT_VERSION
 
 _TAU = 0.8
@@ -82,7 +82,7 @@ def _refuse(constant: str) -> None:
 
 def summary_from(entries: Entries) -> AnySummary:
     """The typed summary of the JSON that any release wrote."""
-    summary = Reading(expression_of).row(KINDS[entries["result"]], _upgraded(entries))
+    summary = RowReader(expression_of).row(KINDS[entries["result"]], _upgraded(entries))
     # These releases gave the rates of a group of any size.
     early = entries["proxylens_version"].startswith(("0.1.", "0.2."))
     has_rates = summary.result in ("audit", "impact", "repair")

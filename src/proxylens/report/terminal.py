@@ -42,7 +42,7 @@ def _words(words: parts.Cell) -> Text:
     return Text().join(map(_words, words))
 
 
-def _table(part: parts.Table) -> Iterator[RenderableType]:
+def _table(part: parts.Grid) -> Iterator[RenderableType]:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for position, (title, is_figure) in enumerate(zip(part.header, part.figures, strict=True)):
         # A name such as Amer-Indian-Eskimo has no space to break at.
@@ -80,7 +80,7 @@ def _draw(part: parts.Part) -> Iterator[RenderableType]:
             yield text(part.text, "cyan")
         case parts.Facts():
             yield from (_words(name) + " " + _words(value) for name, value in part.pairs)
-        case parts.Table():
+        case parts.Grid():
             yield from _table(part)
         case parts.Card():
             title = text(f"{part.title}. ", "cyan") + _words(["(", part.status, ")"])
@@ -120,26 +120,25 @@ class _Console(Console):
         raise BrokenPipeError
 
 
-def make_console(*, stderr: bool = False) -> Console:
-    return _sized(_Console(markup=False, highlight=False, emoji=False, stderr=stderr))
-
-
-def _sized(console: Console) -> Console:
+def make_console(*, stderr: bool = False, file: io.StringIO | None = None) -> Console:
+    """With a `file`, it writes plain text there, wherever the program runs."""
+    styled = False if file else None
+    console = _Console(
+        file=file,
+        stderr=stderr,
+        markup=False,
+        highlight=False,
+        emoji=False,
+        force_terminal=styled,
+        force_jupyter=styled,
+    )
     console.width = min(console.width, 110) if console.is_terminal else 100
     return console
 
 
 def as_text(report: parts.Report) -> str:
     file = io.StringIO()
-    console = Console(
-        file=file,
-        markup=False,
-        highlight=False,
-        emoji=False,
-        force_terminal=False,
-        force_jupyter=False,
-    )
-    show(report, _sized(console))
+    show(report, make_console(file=file))
     return file.getvalue().rstrip()
 
 

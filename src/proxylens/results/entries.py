@@ -102,7 +102,9 @@ def frame_of(rows: Sequence[Row], row_type: type[Row], first: Sequence[str] = ()
     """A table for Python, with nothing withheld. The columns `first` come before the others."""
     declared = {field.name: field for field in fields_of(row_type)}  # type: ignore[arg-type]
     table = _table_entries(rows)
-    usual = (name for name, one in declared.items() if not one.stored and one.need != Need.NEVER)
+    usual = (
+        name for name, field in declared.items() if not field.stored and field.need != Need.NEVER
+    )
     names = list(dict.fromkeys([*first, *(table[0] if table else usual)]))
     if not table:
         return pd.DataFrame(np.empty((0, len(names))), columns=names, dtype=object)
@@ -131,7 +133,7 @@ def cells_of(row: object) -> Entries:
     return {name: _cell(entry) for name, entry in entries_of(row).items()}
 
 
-class Reading:
+class RowReader:
     """Makes typed rows of JSON. An entry that is lacking or of another type is a `TypeError`."""
 
     def __init__(self, expression_of: Callable[[str], Expression]) -> None:
@@ -144,8 +146,8 @@ class Reading:
         for field in fields_of(row_type):  # type: ignore[arg-type]
             if field.stored is Stored.INLINE:
                 inner = field.kinds[0]
-                given = any(entries.get(one.name) is not None for one in fields_of(inner))
-                named = all(one.name in entries for one in fields_of(inner))
+                given = any(entries.get(part.name) is not None for part in fields_of(inner))
+                named = all(part.name in entries for part in fields_of(inner))
                 if given or named or inner is Scope:
                     values[field.name] = self.row(inner, entries)
             elif field.name in entries:

@@ -97,7 +97,7 @@ class Result(Document, Generic[S]):
         return page(self._shown())
 
 
-class Entry(Generic[T]):
+class SummaryField(Generic[T]):
     """An attribute of a result, which is the field of the same name in its summary."""
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -113,14 +113,14 @@ class Entry(Generic[T]):
         return str(value) if isinstance(value, str) else value
 
 
-class Sentences(Entry[list[str]]):
+class Sentences(SummaryField[list[str]]):
     """Texts as plain strings, with nothing withheld."""
 
     def _of(self, whole: AnySummary) -> list[str]:
         return list(map(str, getattr(whole, self._name)))
 
 
-class Frame(Entry[T]):
+class Frame(SummaryField[T]):
     """Rows as a DataFrame, which is made on first use. The columns `first` come before the others."""
 
     def __init__(self, first: Sequence[str] = ()) -> None:

@@ -13,7 +13,7 @@ from proxylens.errors import InputError, listing, quote
 from proxylens.files import PathLike
 from proxylens.proxies.result import Audit
 from proxylens.results.repair import AlternativesSummary, TriedModel
-from proxylens.results.result import Entry, Frame, Result
+from proxylens.results.result import Frame, Result, SummaryField
 
 Outcome = Literal["reached", "not_reached"]
 
@@ -38,8 +38,8 @@ class Alternatives(Result[AlternativesSummary]):
     before: the audit of the original.
     """
 
-    verdict = Entry[Outcome]()
-    chosen = Entry[str]()
+    verdict = SummaryField[Outcome]()
+    chosen = SummaryField[str]()
     table = Frame[pd.DataFrame]()
     ratios = Frame[pd.DataFrame](first=["name"])
 

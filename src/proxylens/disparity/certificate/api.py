@@ -36,7 +36,7 @@ from proxylens.progress import track
 from proxylens.results.data import CertificateSettings, CertificateSummary
 from proxylens.results.entries import plain
 from proxylens.results.record import Verdict
-from proxylens.results.result import Entry, Frame, Result, Sentences
+from proxylens.results.result import Frame, Result, Sentences, SummaryField
 from proxylens.tables import Column, Table, load_table
 from proxylens.tables.spellings import listed_text
 from proxylens.text import Text, column_names, public, say
@@ -54,11 +54,11 @@ class Certificate(Result[CertificateSummary]):
     predictors: each predictor's balanced error. leaks: that of each column alone.
     """
 
-    verdict = Entry[Verdict]()
-    ber = Entry[float]()
-    beta = Entry[float]()
-    ber_threshold = Entry[float]()
-    ratio_bound = Entry[float]()
+    verdict = SummaryField[Verdict]()
+    ber = SummaryField[float]()
+    beta = SummaryField[float]()
+    ber_threshold = SummaryField[float]()
+    ratio_bound = SummaryField[float]()
     notes = Sentences()
     table = Frame[pd.DataFrame]()
     predictors = Frame[pd.DataFrame]()

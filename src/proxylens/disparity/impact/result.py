@@ -11,7 +11,7 @@ from proxylens.files import PathLike, write_whole
 from proxylens.privacy import too_few
 from proxylens.results.impact import ImpactSummary, Ratio
 from proxylens.results.record import Verdict, scope_text
-from proxylens.results.result import Entry, Frame, Result, Sentences
+from proxylens.results.result import Frame, Result, Sentences, SummaryField
 from proxylens.text import Text, joined, say
 from proxylens.words import group_name, tau_text
 
@@ -35,7 +35,7 @@ class Impact(Result[ImpactSummary]):
     notes: rows left out, and gaps that the four-fifths rule passes over.
     """
 
-    verdict = Entry[Verdict]()
+    verdict = SummaryField[Verdict]()
     notes = Sentences()
     table = Frame[pd.DataFrame]()
     segments = Frame[pd.DataFrame](first=["segment"])

@@ -26,7 +26,7 @@ from proxylens.results.data import (
     InfluenceSummary,
 )
 from proxylens.results.entries import plain
-from proxylens.results.result import Entry, Frame, Result
+from proxylens.results.result import Frame, Result, SummaryField
 from proxylens.tables import Column, Spellings, is_number, numbers
 from proxylens.tables.labels import common_listing
 from proxylens.text import Text, say
@@ -43,8 +43,8 @@ class IndirectInfluence(Result[InfluenceSummary]):
     curves: the score at each level of obscuring. baseline: the score with nothing hidden.
     """
 
-    verdict = Entry[None]()
-    baseline = Entry[float]()
+    verdict = SummaryField[None]()
+    baseline = SummaryField[float]()
     table = Frame[pd.DataFrame]()
     curves = Frame[pd.DataFrame]()
 

@@ -23,7 +23,7 @@ from proxylens.groups import (
 )
 from proxylens.privacy import Census
 from proxylens.results.data import DataRepairSummary, RepairCurvePoint
-from proxylens.results.result import Entry, Frame, Result, Sentences
+from proxylens.results.result import Frame, Result, Sentences, SummaryField
 from proxylens.tables import Column, Table, is_number, load_table, numbers
 from proxylens.tables.numerals import CELL_ERRORS
 from proxylens.tables.parquet import PARQUET_SUFFIXES
@@ -35,7 +35,7 @@ from proxylens.text import Text, column_name, public, run_on, say
 class DataRepair(Result[DataRepairSummary]):
     """How far each column moved, how well the group can still be guessed, and what that costs."""
 
-    verdict = Entry[None]()
+    verdict = SummaryField[None]()
     notes = Sentences()
     movement = Frame[pd.DataFrame]()
     guessing = Frame[pd.DataFrame]()

@@ -68,15 +68,14 @@ def hidden_among(
             merged[cell.key] = first._replace(people=people, worth=worth)
     if not any(cell.people > 0 for cell in merged.values()):
         return Hidden(merged.keys())
-    in_no_table = min((ungrouped[name] for name, _, _ in merged if name in ungrouped), default=0)
-    array = _Array(merged, ungrouped, in_no_table)
+    array = _Array(merged, ungrouped)
     with_total = array.hidden(second, "known")
     if not with_total.second:
         return with_total
     without = array.hidden(second, "unstated")
-    if not without.total and in_no_table and too_few(in_no_table):
-        # Every attribute lacks a few rows. The fullest table stands for everyone, and stays whole.
-        without = replace(_Array(merged, ungrouped, 0).hidden(second, "unstated"), total=True)
+    if not without.total and array.fullest:
+        # Every attribute lacks a few rows. The fullest table stands in for the total, and stays whole.
+        without = array.hidden(second, "second", array.fullest)
     if not without.total or len(without.second) >= len(with_total.second):
         return with_total
     return replace(without, spared=with_total.second - without.second)
@@ -104,9 +103,7 @@ def _coordinates(groups: Mapping[str, Set[str]]) -> dict[tuple[str, str], dict[s
 class _Array:
     """The cells of a result's tables, with the totals and remainders that they imply."""
 
-    def __init__(
-        self, cells: Mapping[Key, Cell], ungrouped: Mapping[str, int], in_no_table: int
-    ) -> None:
+    def __init__(self, cells: Mapping[Key, Cell], ungrouped: Mapping[str, int]) -> None:
         groups: dict[str, set[str]] = defaultdict(set)
         for name, label, _ in cells:
             groups[name].add(label)
@@ -122,7 +119,10 @@ class _Array:
         self.sums: dict[_Position, list[_Position]] = {}
         """For a total that no table has, a line that makes it up with no remainder."""
         weight = sum(c.size for c in cells.values()) / sum(c.people for c in cells.values()) or 1
-        self._add_totals(weight, in_no_table)
+        blanks = [ungrouped.get(name, 0) for name in names]
+        self.fullest = (blanks.index(min(blanks)), self.everyone) if min(blanks) else None
+        """The line of the attribute that lacks fewest rows, if each lacks some."""
+        self._add_totals(weight, min(blanks))
         self._add_remainders(weight, [*(ungrouped.get(name, inf) for name in names), inf])
 
     def _add(self, position: _Position, cell: Cell) -> None:
@@ -158,8 +158,9 @@ class _Array:
                         self._add(rest, Cell(None, size, min(size / weight, most_people[axis])))
                         totals.append(rest)
 
-    def hidden(self, second: Set[Key], total: _State) -> Hidden:
+    def hidden(self, second: Set[Key], total: _State, stand_in: _Line | None = None) -> Hidden:
         """Hide cells until no line or cycle gives one away. `total` is the state of everyone's."""
+        self.stand_in = stand_in
         self.state: dict[_Position, _State] = dict.fromkeys(self.cells, "known")
         self.unknown: Counter[_Line] = Counter()
         self.people: dict[_Line, float] = defaultdict(float)
@@ -202,6 +203,8 @@ class _Array:
 
     def _is_open(self, line: _Line) -> bool:
         """Whether a line hides something, but too little to stand by itself."""
+        if line == self.stand_in:
+            return False
         total = self.state.get(line[1], "known")
         if total != "known":
             return too_few(self.people[line]) and (total != "unstated" or self.unknown[line] > 0)
@@ -277,8 +280,16 @@ class _Array:
         """A known total less its known parts, for a line in which this is the only second cell."""
         for line in self.lines_through[position]:
             total, parts = line[1], self.lines[line]
-            if self.state[total] == "known" and sum(self.state[p] == "second" for p in parts) == 1:
-                added = [self.cells[part].key for part in self.sums.get(total, [total])]
+            whole = self.sums.get(total, [total])
+            if self.stand_in and total == self.everyone and line != self.stand_in:
+                whole = [part for part in self.lines[self.stand_in] if _REST not in part]
+            elif self.state[total] != "known":
+                continue
+            is_given = (
+                all(self.state[part] == "known" for part in whole) or self.state[total] == "known"
+            )
+            if is_given and sum(self.state[part] == "second" for part in parts) == 1:
+                added = [self.cells[part].key for part in whole]
                 taken = [self.cells[part].key for part in parts if self.state[part] == "known"]
                 if added and all(added + taken):
                     return list(filter(None, added)), list(filter(None, taken))

@@ -43,13 +43,13 @@ class Mark(NamedTuple):
     """Of its label."""
 
 
-class Layout(NamedTuple):
+class Drawing(NamedTuple):
     x: Ruler
     y: Ruler
     marks: list[Mark]
 
 
-def layout(plot: Plot, ticks: int) -> Layout:
+def layout(plot: Plot, ticks: int) -> Drawing:
     """With about that many ticks on each axis."""
     x = _ruler(plot.x, [point.x for point in plot.points], ticks)
     y = _ruler(plot.y, [point.y for point in plot.points], ticks)
@@ -62,7 +62,7 @@ def layout(plot: Plot, ticks: int) -> Layout:
         if mark.point.label:
             marks[index] = _labelled(mark, taken)
             taken.append(marks[index])
-    return Layout(x, y, marks)
+    return Drawing(x, y, marks)
 
 
 def _ruler(axis: Axis, values: Sequence[float], ticks: int) -> Ruler:

@@ -10,7 +10,7 @@ import jinja2
 
 from proxylens.errors import visible
 from proxylens.report.page import geometry
-from proxylens.report.parts import Bar, Report, Table, Words, spaced
+from proxylens.report.parts import Bar, Grid, Report, Words, spaced
 from proxylens.report.sections.record import data_name, files_of, model_name, written_by
 from proxylens.report.views import report_of
 from proxylens.results import AnySummary
@@ -73,7 +73,7 @@ def _signed(summaries: Sequence[AnySummary], reports: Sequence[Report]) -> list[
     ]
 
 
-def _column_classes(table: Table) -> list[str]:
+def _column_classes(table: Grid) -> list[str]:
     drawn = {i for row in table.rows for i, cell in enumerate(row.cells) if isinstance(cell, Bar)}
     return [
         ("drawn" if i in drawn else "number" if is_figure else "text")
@@ -82,7 +82,7 @@ def _column_classes(table: Table) -> list[str]:
     ]
 
 
-def _longest_bar(table: Table) -> int:
+def _longest_bar(table: Grid) -> int:
     """The most letters before a bar. All get as much room, so that bars start in one place."""
     cells = (cell for row in table.rows for cell in row.cells)
     return max((len(cell.text) for cell in cells if isinstance(cell, Bar)), default=0)

@@ -11,6 +11,7 @@ from proxylens.report.parts import (
     CAUTION,
     Axis,
     Curves,
+    Grid,
     Heading,
     Paragraph,
     Part,
@@ -18,14 +19,12 @@ from proxylens.report.parts import (
     Point,
     Section,
     Status,
-    Table,
     Words,
     rows_of,
     spaced,
 )
-from proxylens.report.sections.causes.columns import whole_columns
-from proxylens.report.sections.causes.effects import gap_writer
-from proxylens.report.sections.causes.findings import STATUSES, all_findings
+from proxylens.report.sections.columns import whole_columns
+from proxylens.report.sections.findings import STATUSES, all_findings, gap_writer
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import (
     grouped,
@@ -42,6 +41,8 @@ from proxylens.text import joined
 from proxylens.words import figure, group_name, is_known, percent
 
 _GRAVE = ("new", "stronger", "helps another", "not audited")
+_LIMITS = ("epsilon", "delta", "gamma", "tau")
+_OPTIONS = ("reference", "favorable", "threshold", *_LIMITS, "mode", "by", "weights")
 _LETTERS_ON_AN_AXIS = 16
 
 
@@ -57,14 +58,14 @@ def changes_section(audit: AuditSummary) -> Section:
     return Section("changes", "What has changed since the baseline?", parts)
 
 
-def _finding_changes(rows: Sequence[FindingChange]) -> Table:
+def _finding_changes(rows: Sequence[FindingChange]) -> Grid:
     """A row for each finding of either audit."""
 
     def helped(row: FindingChange) -> str:
         groups = (group for group in (row.helps_before, row.helps) if group is not None)
         return ", then ".join(dict.fromkeys(group_name(row.protected, group) for group in groups))
 
-    return Table(
+    return Grid(
         ["Columns", "Attribute", "Change", "Influence", "Association", "Helps"],
         rows_of(
             [
@@ -81,13 +82,11 @@ def _finding_changes(rows: Sequence[FindingChange]) -> Table:
     )
 
 
-def _ratio_changes(rows: Sequence[RatioChange], tau: float) -> Table:
+def _ratio_changes(rows: Sequence[RatioChange], tau: float) -> Grid:
     lines = []
     for row in rows:
-        references = [
-            reference_name(replace(row, reference=row.reference_before)),
-            reference_name(row),
-        ]
+        earlier = replace(row, reference=row.reference_before)
+        references = map(reference_name, (earlier, row))
         lines.append(
             [
                 row_name(row) + scope_text(row.scope),
@@ -96,10 +95,10 @@ def _ratio_changes(rows: Sequence[RatioChange], tau: float) -> Table:
                 ", then ".join(dict.fromkeys(references)),
             ]
         )
-    return Table(["Group", "Ratio then", "Ratio now", "Against"], rows_of(lines), title="Ratios")
+    return Grid(["Group", "Ratio then", "Ratio now", "Against"], rows_of(lines), title="Ratios")
 
 
-class _Reading(NamedTuple):
+class _Period(NamedTuple):
     """Of one group or finding, in one period."""
 
     value: float
@@ -107,8 +106,8 @@ class _Reading(NamedTuple):
     words: Words
 
 
-_ABSENT = _Reading(nan, Status(""), "not audited")
-_Series = dict[str, list[_Reading]]
+_ABSENT = _Period(nan, Status(""), "not audited")
+_Series = dict[str, list[_Period]]
 
 
 def trends_section(summaries: Sequence[AnySummary]) -> Section:
@@ -130,22 +129,11 @@ def trends_section(summaries: Sequence[AnySummary]) -> Section:
 
 def _unlike_options(audits: Sequence[AuditSummary]) -> list[str]:
     """The options that could move a figure, and that are not the same in all the audits."""
-    options = [
-        {
-            "reference": settings.reference,
-            "favorable": settings.favorable,
-            "threshold": settings.threshold,
-            "epsilon": settings.epsilon,
-            "delta": settings.delta,
-            "gamma": settings.gamma,
-            "tau": settings.tau,
-            "mode": settings.mode,
-            "by": settings.by,
-            "weights": settings.weights,
-        }
-        for settings in (audit.settings for audit in audits)
+    return [
+        name
+        for name in _OPTIONS
+        if len({repr(getattr(audit.settings, name)) for audit in audits}) > 1
     ]
-    return [name for name in options[0] if len({repr(given[name]) for given in options}) > 1]
 
 
 def _attributes(audit: AuditSummary) -> list[str]:
@@ -206,28 +194,25 @@ def _tails(stems: Sequence[str]) -> list[str]:
 def _drawn(series: _Series, header: list[str], x: Axis, y: Axis, note: str) -> Iterator[Part]:
     """A plot for each series, and a table of them all."""
     values = [
-        reading.value
-        for readings in series.values()
-        for reading in readings
-        if is_known(reading.value)
+        point.value for periods in series.values() for point in periods if is_known(point.value)
     ]
     y = replace(y, values=[*y.values, *values])
     plots = []
-    for name, readings in series.items():
+    for name, periods in series.items():
         points = [
             Point(
                 i,
-                reading.value,
-                tone=reading.status.tone,
-                style="ordinary" if reading.status.text else "faint",
+                point.value,
+                tone=point.status.tone,
+                style="ordinary" if point.status.text else "faint",
             )
-            for i, reading in enumerate(readings)
-            if is_known(reading.value)
+            for i, point in enumerate(periods)
+            if is_known(point.value)
         ]
         plots += [Plot(points, x, y, name)] if points else []
     yield Curves(plots, note)
-    lines = ([name, *(reading.words for reading in readings)] for name, readings in series.items())
-    yield Table(header, rows_of(lines), main=1)
+    lines = ([name, *(point.words for point in periods)] for name, periods in series.items())
+    yield Grid(header, rows_of(lines), main=1)
 
 
 def _ratios(audits: Sequence[AuditSummary]) -> _Series:
@@ -235,7 +220,7 @@ def _ratios(audits: Sequence[AuditSummary]) -> _Series:
     series: _Series = {}
     tables = {i: Ratios.of(audit.impact) for i, audit in enumerate(audits) if audit.impact}
     by_title = grouped((row for table in tables.values() for row in table.rows), title_of)
-    for period, ratios in tables.items():
+    for number, ratios in tables.items():
         for row in ratios.rows:
             status, against = ratios.status(row), f"against {row.reference}"
             steady = all(other.reference == row.reference for other in by_title[title_of(row)])
@@ -245,8 +230,8 @@ def _ratios(audits: Sequence[AuditSummary]) -> _Series:
                 words = status
             name = f"{title_of(row)}: {row.group}"
             name += f", {against}" if steady and row.reference not in (None, row.group) else ""
-            readings = series.setdefault(name, [_ABSENT] * len(audits))
-            readings[period] = _Reading(row.ratio, status, words)
+            periods = series.setdefault(name, [_ABSENT] * len(audits))
+            periods[number] = _Period(row.ratio, status, words)
     return series
 
 
@@ -258,7 +243,7 @@ def _findings(audits: Sequence[AuditSummary], by_gap: bool) -> _Series:
     ).values():
         whose = f" ({row_name(first)})" if by_gap and first.group is not None else ""
         name = f"{joined(first.columns)}, for {first.protected}{whose}"
-        series[name] = [_reading(audit, first, by_gap) for audit in audits]
+        series[name] = [_period(audit, first, by_gap) for audit in audits]
     return series
 
 
@@ -266,7 +251,7 @@ def _key(row: Finding) -> tuple[str, tuple[str, ...]]:
     return row.protected, row.columns
 
 
-def _reading(audit: AuditSummary, first: Finding, by_gap: bool) -> _Reading:
+def _period(audit: AuditSummary, first: Finding, by_gap: bool) -> _Period:
     """What one audit says of the columns of the finding `first`."""
     if first.protected not in _attributes(audit):
         return _ABSENT
@@ -280,14 +265,14 @@ def _reading(audit: AuditSummary, first: Finding, by_gap: bool) -> _Reading:
     if by_gap:
         carried = _carried(audit, first, found)
         if not is_known(carried):
-            return _Reading(nan, status, said)
+            return _Period(nan, status, said)
         drawn = 100 * carried if audit.outcomes else carried
-        return _Reading(drawn, status, spaced([gap_writer(audit)(carried), said]))
+        return _Period(drawn, status, spaced([gap_writer(audit)(carried), said]))
     # The part that leads a finding changes from one audit to the next, and all use of its column does not.
     rows = [*(row for row in whole_columns(audit) if row.columns == first.columns), *found]
     if not rows:
-        return _Reading(nan, status, said)
-    return _Reading(rows[0].influence, status, spaced([percent(rows[0].influence), said]))
+        return _Period(nan, status, said)
+    return _Period(rows[0].influence, status, spaced([percent(rows[0].influence), said]))
 
 
 def _carried(audit: AuditSummary, first: Finding, found: Sequence[Finding]) -> float:

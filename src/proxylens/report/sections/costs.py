@@ -9,14 +9,14 @@ from proxylens.report.parts import (
     Axis,
     Cell,
     Curves,
+    Grid,
     Paragraph,
     Part,
     Plot,
     Point,
-    Table,
     rows_of,
 )
-from proxylens.report.sections.causes.conditions import condition_words
+from proxylens.report.sections.conditions import condition_words
 from proxylens.report.wording import ratio_text, reference_name, row_name
 from proxylens.results.repair import FrontierPoint, Performance, RateChange, RepairSummary
 from proxylens.words import amount, figure, is_known, percent, plural
@@ -70,7 +70,7 @@ def cost_parts(repair: RepairSummary) -> Iterator[Part]:
         for row in repair.rates
     ]
     title = f"Before and after, on {measured_on(repair)}"
-    yield Table(
+    yield Grid(
         ["", "Before", "After", "After, at equal volume"], rows_of(lines), 4, title, _note(repair)
     )
     if settings.keep_volume and settings.outcome is not None:
@@ -103,7 +103,7 @@ def price_parts(repair: RepairSummary) -> Iterator[Part]:
     """A table of what each finding would cost to remove, if the repair worked that out."""
     tau = repair.before.settings.tau
     if repair.prices:
-        yield Table(
+        yield Grid(
             ["Columns removed", "Predictive power lost", "Ratio after", "Ratio before", "Whose"],
             rows_of(
                 [
@@ -142,7 +142,7 @@ def frontier_parts(repair: RepairSummary) -> Iterator[Part]:
             figure(point.strongest_association),
         ]
 
-    yield Table(
+    yield Grid(
         [
             "Least association",
             _measure_name(first),
@@ -168,7 +168,7 @@ def _frontier_rates(repair: RepairSummary, usable: list[FrontierPoint]) -> Itera
         by_group = {str(group): value for group, value in point.rates[row.protected].items()}
         return by_group[str(row.group)]
 
-    yield Table(
+    yield Grid(
         ["Group", *map(_point_name, usable)],
         rows_of(
             [row_name(row), *(_level(repair, level(point, row)) for point in usable)]

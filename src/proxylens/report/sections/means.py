@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from proxylens.report.parts import Bar, Cell, Part, Row, Scale, Status, Table, rows_of
+from proxylens.report.parts import Bar, Cell, Grid, Part, Row, Scale, Status, rows_of
 from proxylens.report.wording import (
     count_text,
     group_label,
@@ -50,7 +50,7 @@ def widest_gaps(audit: AuditSummary) -> str:
     return " ".join(sentences) or "No group's mean output differs from its reference group's."
 
 
-def means_glance(audit: AuditSummary, before: AuditSummary | None = None) -> Table:
+def means_glance(audit: AuditSummary, before: AuditSummary | None = None) -> Grid:
     """With an audit from `before` a repair, both means."""
     earlier = {same_group(row): row.mean for row in before.means} if before else {}
     known = [0.0, *filter(is_known, [*(row.mean for row in audit.means), *earlier.values()])]
@@ -70,7 +70,7 @@ def means_glance(audit: AuditSummary, before: AuditSummary | None = None) -> Tab
         "The model gives an amount, so groups are compared by their means. Two are far apart if the "
         f"smaller is under {tau:g} of the larger.{' A ring is the mean before.' if before else ''}"
     )
-    return Table(header, rows, len(header), f"Each group's mean output{_per_unit(audit)}", note)
+    return Grid(header, rows, len(header), f"Each group's mean output{_per_unit(audit)}", note)
 
 
 def mean_parts(audit: AuditSummary) -> Iterator[Part]:
@@ -86,7 +86,7 @@ def mean_parts(audit: AuditSummary) -> Iterator[Part]:
         "Where the first over the second is lower than for others, the model overstates the group."
     )
     for attribute, rows in grouped(audit.means, title_of).items():
-        yield Table(
+        yield Grid(
             ["Group", "Mean", "Result", *titles],
             rows_of(
                 [group_label(row), amount(row.mean), _status(row, audit), *_cells(row, titles)]

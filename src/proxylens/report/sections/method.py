@@ -17,9 +17,9 @@ from proxylens.report.parts import (
     Section,
     Words,
 )
-from proxylens.report.sections.causes.columns import whole_columns
-from proxylens.report.sections.causes.conditions import outline
-from proxylens.report.sections.causes.findings import NumberedFinding, association_of
+from proxylens.report.sections.columns import whole_columns
+from proxylens.report.sections.conditions import outline
+from proxylens.report.sections.findings import NumberedFinding, association_of
 from proxylens.results.audit import AuditSummary
 from proxylens.results.record import Scope, scope_text
 from proxylens.text import joined

@@ -10,6 +10,7 @@ from proxylens.report.parts import (
     FAILS,
     Bar,
     Cell,
+    Grid,
     Lines,
     OnPage,
     Paragraph,
@@ -17,7 +18,6 @@ from proxylens.report.parts import (
     Row,
     Scale,
     Status,
-    Table,
     Words,
     rows_of,
     spaced,
@@ -214,22 +214,18 @@ class Ratios:
             f"ratio of {self.text(row)}{second}."
         )
 
-    def glance(self, meaning: str) -> Table:
+    def glance(self, meaning: str) -> Grid:
         """The chart of the first screen. `meaning` is a sentence on what a rate is."""
         scale, rows = ratio_scale([row.ratio for row in self.rows], self.tau), list[Row]()
         for table in self.tables_by_title.values():
             rows.append(Row([self.heading(table)]))
             rows += rows_of(
-                [
-                    group_label(row),
-                    self.bar(row, scale, regressed_ratio(row)),
-                    self.status(row),
-                ]
+                [group_label(row), self.bar(row, scale, regressed_ratio(row)), self.status(row)]
                 for row in table
             )
         ring = " A ring is a second estimate, by regression." if self._estimated else ""
         note = f"{self.legend(meaning)} A thin line is the 95% range.{ring}"
-        return Table(["Group", "Ratio", "Result"], rows, title="Each group's ratio", note=note)
+        return Grid(["Group", "Ratio", "Result"], rows, title="Each group's ratio", note=note)
 
     def legend(self, meaning: str) -> str:
         return (
@@ -267,7 +263,7 @@ class Ratios:
     def _estimated(self) -> bool:
         return any(is_known(regressed_ratio(row)) for row in self.rows)
 
-    def _table(self, rows: Sequence[Ratio]) -> Table:
+    def _table(self, rows: Sequence[Ratio]) -> Grid:
         header = ["Group", "Ratio", "Result", "Rate", size_title(rows), "95% range"]
         more = (
             ["By regression", "Its range"] if self._estimated else ["Shortfall", "Odds of refusal"]
@@ -284,7 +280,7 @@ class Ratios:
             for row in rows
         ]
         note = " ".join(f"{group_label(row)}: {row.reason}" for row in rows if is_second_cell(row))
-        return Table([*header, *more, "p"], rows_of(lines), title=self.heading(rows), note=note)
+        return Grid([*header, *more, "p"], rows_of(lines), title=self.heading(rows), note=note)
 
     def _against_reference(self, row: Ratio) -> list[str]:
         if not is_known(row.ratio) or row.group == row.reference or is_second_cell(row):
@@ -373,7 +369,7 @@ class Moves:
             )
         return sentences
 
-    def glance(self, meaning: str) -> Table:
+    def glance(self, meaning: str) -> Grid:
         ratios = [row.ratio for row in [*self.before.rows, *self.after.rows]]
         scale, rows = ratio_scale(ratios, self.after.tau), list[Row]()
         for table in self.after.tables_by_title.values():
@@ -385,7 +381,7 @@ class Moves:
                 rows.append(Row([group_label(row), was, bar, self._status(row)]))
         note = f"{self.after.legend(meaning)} A ring is the ratio before, and a thin line the 95% range."
         note += "".join(f" {sentence}" for sentence in self._other_references())
-        return Table(["Group", "Before", "After", "Result"], rows, 4, "Each group's ratio", note)
+        return Grid(["Group", "Before", "After", "Result"], rows, 4, "Each group's ratio", note)
 
     def parts(self) -> Iterator[Part]:
         lines: list[list[Cell]] = [
@@ -402,7 +398,7 @@ class Moves:
         ]
         note = " ".join(self._other_references())
         header = ["Group", "Ratio before", "Ratio after", "Result", "Rate before", "Rate after"]
-        yield Table(header, rows_of(lines), 4, "Before and after", note)
+        yield Grid(header, rows_of(lines), 4, "Before and after", note)
 
     def _is_harmed(self, row: Ratio) -> bool:
         earlier, tau = self.before.row_of(row), self.after.tau

@@ -8,13 +8,13 @@ from proxylens.report.parts import (
     Axis,
     Cell,
     Curves,
+    Grid,
     OnPage,
     Part,
     Plot,
     Point,
     Row,
     Status,
-    Table,
     rows_of,
 )
 from proxylens.report.sections.ratios import judged
@@ -84,13 +84,13 @@ def score_parts(impact: ImpactSummary) -> Iterator[Part]:
         return
     regressed = any(is_known(row.gap_regressed) for row in rows)
     header = ["Group", "Mean", "Result", "Gap", "95% range", "Ratio of means", "p"]
-    yield Table(
+    yield Grid(
         [*header, "Gap by regression"] if regressed else header,
         by_attribute(rows, lambda row: _mean_cells(row, rows, regressed)),
         title=f"The mean {score}",
     )
     side = "on the better side of the median" if impact.sweep else "above the median"
-    median = Table(
+    median = Grid(
         ["Group", "Share", "Ratio", "Gap in standard deviations"],
         by_attribute(rows, lambda row: _median_cells(row, tau)),
     )
@@ -131,7 +131,7 @@ def _cutoffs(sweep: Sequence[SweepRatio], score: str | None, tau: float) -> Iter
     known = [row for row in sweep if is_known(row.ratio)]
     by_cutoff = sorted(grouped(known, lambda row: row.cutoff).items())
     lowest = [min(rows, key=lambda row: row.ratio) for _, rows in by_cutoff]
-    yield Table(
+    yield Grid(
         ["Cut-off", "Lowest ratio", "Result", "Group", "Selected in all"],
         rows_of(
             [

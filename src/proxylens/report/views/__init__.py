@@ -1,5 +1,6 @@
 """A view for each kind of result. It turns the result's summary into a `Report`."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from proxylens.report.parts import Report, settled
@@ -12,11 +13,16 @@ from proxylens.report.views.impact import impact_view
 from proxylens.report.views.influence import influence_view
 from proxylens.report.views.repair import repair_view
 from proxylens.results import AnySummary
-from proxylens.results.audit import AuditSummary
-from proxylens.results.data import CertificateSummary, DataRepairSummary, InfluenceSummary
-from proxylens.results.impact import ImpactSummary
-from proxylens.results.repair import AlternativesSummary, RepairSummary
 
+_VIEWS: dict[str, Callable[..., Report]] = {
+    "audit": audit_view,
+    "repair": repair_view,
+    "alternatives": alternatives_view,
+    "impact": impact_view,
+    "certificate": certificate_view,
+    "data_repair": data_repair_view,
+    "indirect_influence": influence_view,
+}
 _SYNTHETIC = (
     "This is a demonstration on synthetic data. No row is a real person, and no real model was "
     "audited."
@@ -24,25 +30,7 @@ _SYNTHETIC = (
 
 
 def report_of(summary: AnySummary) -> Report:
-    report, stamp = _view(summary), stamp_of(summary)
+    report, stamp = _VIEWS[summary.result](summary), stamp_of(summary)
     sections = [section for section in [*report.sections, record_section(summary)] if section.parts]
     notice = _SYNTHETIC if stamp.synthetic else None
     return settled(replace(report, sections=sections, date=stamp.created, notice=notice))
-
-
-def _view(summary: AnySummary) -> Report:
-    match summary:
-        case AuditSummary():
-            return audit_view(summary)
-        case RepairSummary():
-            return repair_view(summary)
-        case AlternativesSummary():
-            return alternatives_view(summary)
-        case ImpactSummary():
-            return impact_view(summary)
-        case CertificateSummary():
-            return certificate_view(summary)
-        case DataRepairSummary():
-            return data_repair_view(summary)
-        case InfluenceSummary():
-            return influence_view(summary)

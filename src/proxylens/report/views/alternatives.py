@@ -13,6 +13,7 @@ from proxylens.report.parts import (
     Banner,
     Cell,
     Code,
+    Grid,
     Link,
     OnPage,
     Paragraph,
@@ -23,14 +24,13 @@ from proxylens.report.parts import (
     Row,
     Section,
     Status,
-    Table,
     Words,
     calmed,
     spaced,
 )
-from proxylens.report.sections.causes.answers import causes_answer
-from proxylens.report.sections.causes.columns import columns_section, gap_parts
-from proxylens.report.sections.causes.findings import cards, numbered
+from proxylens.report.sections.answers import causes_answer
+from proxylens.report.sections.columns import columns_section, gap_parts
+from proxylens.report.sections.findings import cards, numbered
 from proxylens.report.sections.method import method_section
 from proxylens.report.sections.people import WHO, favorable_meaning
 from proxylens.report.sections.ratios import Moves, Ratios
@@ -66,12 +66,9 @@ def alternatives_view(search: AlternativesSummary) -> Report:
     findings = numbered(before)
     moves = Moves(*(_ratios(search, row) for row in (search.table[0], chosen)))
     sentences = [*_headline(search, chosen), *moves.after.headline()]
-    reached = search.verdict == "reached"
-    banner = (
-        Banner("passes", "REACHED", sentences)
-        if reached
-        else Banner("caution", "NOT REACHED", sentences)
-    )
+    banner = Banner("caution", "NOT REACHED", sentences)
+    if search.verdict == "reached":
+        banner = Banner("passes", "REACHED", sentences)
     answers = [
         (WHO, spaced(["Under the chosen model:", moves.after.affected()])),
         (_CAUSES, causes_answer(before, findings)),
@@ -122,10 +119,7 @@ def _faults(search: AlternativesSummary, chosen: TriedModel) -> Iterator[tuple[S
     """What a reader could hold against the chosen model."""
     settings = search.settings
     if chosen.compensates:
-        yield (
-            FAILS,
-            "It compensates: it gains a proxy that favors a worse-off group.",
-        )
+        yield (FAILS, "It compensates: it gains a proxy that favors a worse-off group.")
     if chosen.harms:
         yield FAILS, "It harms a group, taking it from passing to failing."
     if not (chosen.allowed or chosen.compensates or chosen.harms):
@@ -136,10 +130,7 @@ def _faults(search: AlternativesSummary, chosen: TriedModel) -> Iterator[tuple[S
             f"The lowest ratio leaves out {joined(unmeasured)}, with too few of these rows.",
         )
     if chosen.findings:
-        yield (
-            FAILS,
-            f"Its audit still has {plural(chosen.findings, 'finding')}.",
-        )
+        yield (FAILS, f"Its audit still has {plural(chosen.findings, 'finding')}.")
     if chosen.qualifies and chosen.ratio < settings.ratio:
         yield (
             CAUTION,
@@ -220,7 +211,7 @@ def _plot(search: AlternativesSummary) -> Plot:
     )
 
 
-def _table(search: AlternativesSummary) -> Table:
+def _table(search: AlternativesSummary) -> Grid:
     """A row for each model, which the plot links to."""
     settings, rows = search.settings, []
     for number, row in enumerate(search.table, 1):
@@ -237,7 +228,7 @@ def _table(search: AlternativesSummary) -> Table:
         rows.append(Row(cells, f"model-{number}"))
     header = ["Model", "Lowest ratio", "AUC", "Result", "Findings", "Approved", "Bad rate"]
     kind = "test row" if settings.test else "held-out row"
-    return Table(
+    return Grid(
         [*header, *(f"Ratio, {volume} approved" for volume in _VOLUMES)],
         rows,
         4,

@@ -6,16 +6,16 @@ from proxylens.report.parts import (
     VERDICTS,
     Banner,
     Bullets,
+    Grid,
     Heading,
     Link,
     Paragraph,
     Part,
     Report,
     Section,
-    Table,
     rows_of,
 )
-from proxylens.report.sections.causes.answers import (
+from proxylens.report.sections.answers import (
     NEXT,
     causes_answer,
     decided_answer,
@@ -23,16 +23,16 @@ from proxylens.report.sections.causes.answers import (
     next_steps,
     verdict_sentences,
 )
-from proxylens.report.sections.causes.columns import columns_section, gap_parts
-from proxylens.report.sections.causes.conditions import condition_words
-from proxylens.report.sections.causes.findings import (
+from proxylens.report.sections.changes import changes_section
+from proxylens.report.sections.columns import columns_section, gap_parts
+from proxylens.report.sections.conditions import condition_words
+from proxylens.report.sections.findings import (
     NumberedFinding,
     association_of,
     cards,
     numbered,
     with_status,
 )
-from proxylens.report.sections.changes import changes_section
 from proxylens.report.sections.method import method_section
 from proxylens.report.sections.people import (
     WHO,
@@ -89,7 +89,7 @@ def _causes(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Iterato
         yield _nearest(audit)
 
 
-def _nearest(audit: AuditSummary) -> Table:
+def _nearest(audit: AuditSummary) -> Grid:
     """With nothing found, the reader needs to see how near anything came."""
     least, needed = audit.settings.epsilon, audit.settings.delta_in_force
 
@@ -101,7 +101,7 @@ def _nearest(audit: AuditSummary) -> Table:
     for row in sorted(audit.candidates, key=nearness, reverse=True):
         if row.status == "clear" and len(rows) < _NEAREST:
             rows.setdefault(_name(row), row)
-    return Table(
+    return Grid(
         ["Part of the model", "Association", "Influence", "Attribute"],
         rows_of(
             [name, figure(association_of(row, audit)), percent(row.influence), row.protected]

@@ -8,6 +8,7 @@ from proxylens.report.parts import (
     Banner,
     Bar,
     Cell,
+    Grid,
     Heading,
     Link,
     Paragraph,
@@ -16,11 +17,10 @@ from proxylens.report.parts import (
     Scale,
     Section,
     Status,
-    Table,
     Tone,
     rows_of,
 )
-from proxylens.report.sections.causes.answers import NEXT
+from proxylens.report.sections.answers import NEXT
 from proxylens.report.sections.people import WHO
 from proxylens.report.sections.record import notes_section, subject_line
 from proxylens.report.wording import (
@@ -55,11 +55,7 @@ _METHOD = (
 
 def certificate_view(certificate: CertificateSummary) -> Report:
     """How well each group can be guessed, and which columns give it away."""
-    verdict, tau, rows = (
-        certificate.verdict,
-        certificate.settings.tau,
-        certificate.table,
-    )
+    verdict, tau, rows = (certificate.verdict, certificate.settings.tau, certificate.table)
     names = some_of([row_name(row) for row in rows if row.status == verdict], 6)
     said = {
         "found": f"The data gives away who is {names}, so some rule on it could treat them worse, "
@@ -84,10 +80,8 @@ def certificate_view(certificate: CertificateSummary) -> Report:
         notes_section(certificate.notes),
         Section("method", "How was this checked?", [Paragraph(_METHOD)]),
     ]
-    title, banner = (
-        "Could a rule on this data have disparate impact?",
-        Banner(*VERDICTS[verdict], [said[verdict]]),
-    )
+    title = "Could a rule on this data have disparate impact?"
+    banner = Banner(*VERDICTS[verdict], [said[verdict]])
     return Report(title, subject_line(certificate), banner, answers, [_glance(rows)], sections)
 
 
@@ -119,8 +113,8 @@ def _bar(
     return Bar(guessed(guess.ber), 1 - guess.ber, _scale(row), tone, ends)
 
 
-def _glance(rows: Sequence[Predictability]) -> Table:
-    return Table(
+def _glance(rows: Sequence[Predictability]) -> Grid:
+    return Grid(
         ["Group", "Guessed rightly", "Result"],
         rows_of(
             [_pair(row), _bar(row, row, _STATUSES[row.status].tone), _STATUSES[row.status]]
@@ -176,9 +170,9 @@ def _guesses(
     rows: Sequence[PredictorError | Leak],
     group: Predictability,
     title: str = "",
-) -> Table:
+) -> Grid:
     lines = (
         [name, _bar(guess, group), f"{guessed(guess.ber_high)} to {guessed(guess.ber_low)}"]
         for name, guess in zip(names, rows, strict=True)
     )
-    return Table([kind, "Guessed rightly", "Range"], rows_of(lines), title=title)
+    return Grid([kind, "Guessed rightly", "Range"], rows_of(lines), title=title)

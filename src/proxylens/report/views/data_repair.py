@@ -9,6 +9,7 @@ from proxylens.report.parts import (
     Bar,
     Cell,
     Curves,
+    Grid,
     Link,
     Paragraph,
     Part,
@@ -18,7 +19,6 @@ from proxylens.report.parts import (
     Scale,
     Section,
     Status,
-    Table,
     rows_of,
 )
 from proxylens.report.sections.record import notes_section, subject_line
@@ -108,7 +108,7 @@ def _guess_answer(rows: Sequence[Guessing]) -> str:
     )
 
 
-def _guess_table(rows: Sequence[Guessing], bars: bool) -> Table:
+def _guess_table(rows: Sequence[Guessing], bars: bool) -> Grid:
     lines: list[list[Cell]] = []
     for row in rows:
         status, after = _status(row), guessed(row.ber_after)
@@ -116,7 +116,7 @@ def _guess_table(rows: Sequence[Guessing], bars: bool) -> Table:
         name = f"{row.group}, against {row.reference}"
         lines.append([name, guessed(row.ber_before), bar if bars else after, status])
     note = GUESSING + (" That is the dashed line. A ring is the figure before." if bars else "")
-    return Table(
+    return Grid(
         ["Group", "Before", "After", "Result"],
         rows_of(lines),
         4,
@@ -134,9 +134,9 @@ def _done(repair: DataRepairSummary) -> str:
     )
 
 
-def _movement(rows: Sequence[ColumnMovement]) -> Table:
+def _movement(rows: Sequence[ColumnMovement]) -> Grid:
     scale = Scale(0, 1)
-    return Table(
+    return Grid(
         ["Column", "Rows changed", "Mean shift", "In standard deviations"],
         rows_of(
             [
@@ -153,10 +153,7 @@ def _movement(rows: Sequence[ColumnMovement]) -> Table:
 
 def _applied(repair: DataRepairSummary) -> float:
     """The level of the sweep that is nearest to that of the repair."""
-    return min(
-        (row.level for row in repair.curves),
-        key=lambda level: abs(level - repair.level),
-    )
+    return min((row.level for row in repair.curves), key=lambda level: abs(level - repair.level))
 
 
 def _cost(repair: DataRepairSummary) -> str:
@@ -181,7 +178,7 @@ def _curves(repair: DataRepairSummary) -> Iterator[Part]:
         return [Status(ratio, "caution") if failing else ratio, accuracy]
 
     levels = grouped(curves, lambda row: row.level)
-    yield Table(
+    yield Grid(
         ["Level", *models],
         rows_of(
             [f"{level:g}{' (applied)' if level == applied else ''}", *map(cell, rows)]

@@ -1,25 +1,30 @@
 """An impact: whose decisions differ, and whether that holds in scores, errors and like-for-like."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
 from proxylens.report.parts import (
     VERDICTS,
     Banner,
     Cell,
+    Grid,
     Link,
     Paragraph,
     Part,
     Report,
     Section,
     Status,
-    Table,
     Words,
     rows_of,
 )
-from proxylens.report.sections.causes.answers import NEXT
-from proxylens.report.sections.people import WHO, favorable_meaning, rate_parts, rates_answer
-from proxylens.report.sections.ratios import Ratios, falls_short, regressed_ratio
+from proxylens.report.sections.answers import NEXT
+from proxylens.report.sections.people import (
+    WHO,
+    favorable_meaning,
+    rate_parts,
+    rates_answer,
+    segment_sentences,
+)
+from proxylens.report.sections.ratios import Ratios, falls_short, is_second_cell, regressed_ratio
 from proxylens.report.sections.record import notes_section, subject_line
 from proxylens.report.sections.scores import (
     by_attribute,
@@ -28,7 +33,6 @@ from proxylens.report.sections.scores import (
     score_parts,
     score_sentences,
 )
-from proxylens.report.sections.subgroups import segment_sentences
 from proxylens.report.wording import (
     count_text,
     grouped,
@@ -57,6 +61,7 @@ _ERRORS = (
 _NO_MODEL = (
     "This compares decisions only. It does not look at a model, so it cannot say why they differ."
 )
+_REMAINS = Status("Gap remains", "caution")
 _NO_GAP = "No gap in the mean score is shown to be more than chance."
 _AUDIT = (
     "To find the columns behind a gap, audit the model that made these decisions: proxylens audit."
@@ -119,56 +124,41 @@ def _causes(impact: ImpactSummary) -> str:
         if is_significant(row.p_value) or is_significant(row.gap_p_value)
     ]
     names = list(dict.fromkeys(row_name(row) for row in rows))
+    hidden = {
+        (row.protected, row.group): row_name(row) for row in impact.table if is_second_cell(row)
+    }
+    withheld = f" Gaps that involve {joined(list(hidden.values()))} are withheld." if hidden else ""
     remains = (
         f"a gap remains for {some_of(names, 4)}"
         if names
         else "no gap is shown to be more than chance"
     )
-    return f"Among people with the same {joined(request_of(impact).controls or ())}, {remains}."
+    return f"Among people with the same {joined(request_of(impact).controls or ())}, {remains}.{withheld}"
 
 
 def _adjusted(impact: ImpactSummary) -> Iterator[Part]:
-    """A table for each measure of the gap among people with the same controls."""
-    rows, request = impact.adjusted, request_of(impact)
-    yield from _adjusted_table(
-        "Gap in the rate, in percentage points",
-        lambda gap: figure(100 * gap, 1),
-        [
-            _Adjusted(
-                row,
-                row.marginal_effect,
-                row.marginal_effect_low,
-                row.marginal_effect_high,
-                row.raw_marginal_effect,
-                row.p_value,
-            )
-            for row in rows
-        ],
-    )
-    yield from _adjusted_table(
-        "Odds of being selected, as a multiple of the reference's",
-        two_digits,
-        [
-            _Adjusted(
-                row,
-                row.odds_ratio,
-                row.odds_ratio_low,
-                row.odds_ratio_high,
-                row.raw_odds_ratio,
-                row.p_value,
-            )
-            for row in rows
-        ],
-    )
-    yield from _adjusted_table(
-        f"Gap in {request.score}",
-        amount,
-        [
-            _Adjusted(row, row.gap, row.gap_low, row.gap_high, row.raw_gap, row.gap_p_value)
-            for row in rows
-        ],
-    )
-    if rows:
+    """A table for each measure of the gap among people with the same controls, if a group has it."""
+    request = request_of(impact)
+    measures: list[tuple[str, Callable[[float], str]]] = [
+        ("Gap in the rate, in percentage points", lambda gap: figure(100 * gap, 1)),
+        ("Odds of being selected, as a multiple of the reference's", two_digits),
+        (f"Gap in {request.score}", amount),
+    ]
+    for position, (title, text) in enumerate(measures):
+        lines: list[list[Cell]] = []
+        for row in impact.adjusted:
+            value, low, high, raw, p_value = _measures(row)[position]
+            if is_known(value):
+                name, interval = row_name(row) + scope_text(row.scope), range_text(low, high, text)
+                status = _REMAINS if is_significant(p_value) else Status("Could be chance")
+                against = reference_name(row)
+                lines.append(
+                    [name, text(value), status, text(raw), against, interval, p_text(p_value)]
+                )
+        if lines:
+            header = ["Group", "Adjusted", "Result", "Not adjusted", "Against", "95% range", "p"]
+            yield Grid(header, rows_of(lines), title=title)
+    if impact.adjusted:
         yield Paragraph(
             f"Adjusted for {joined(request.controls or ())}: such a figure compares people who are alike "
             "in these. If one of them is itself a proxy, it hides a gap, so the verdict rests "
@@ -177,38 +167,14 @@ def _adjusted(impact: ImpactSummary) -> Iterator[Part]:
         )
 
 
-class _Adjusted(NamedTuple):
-    """One measure of a group's gap."""
-
-    row: AdjustedGap
-    value: float
-    low: float
-    high: float
-    not_adjusted: float
-    p_value: float
-
-
-def _adjusted_table(
-    title: str, text: Callable[[float], str], gaps: Sequence[_Adjusted]
-) -> Iterator[Table]:
-    """No table, if no group has this measure."""
-    remains, chance = Status("Gap remains", "caution"), Status("Could be chance")
-    lines: list[list[Cell]] = [
-        [
-            row_name(gap.row) + scope_text(gap.row.scope),
-            text(gap.value),
-            remains if is_significant(gap.p_value) else chance,
-            text(gap.not_adjusted),
-            reference_name(gap.row),
-            range_text(gap.low, gap.high, text),
-            p_text(gap.p_value),
-        ]
-        for gap in gaps
-        if is_known(gap.value)
+def _measures(row: AdjustedGap) -> list[tuple[float, float, float, float, float]]:
+    """The gap in the rate, the odds and the score: each with its range, its raw value and its p-value."""
+    rate = row.marginal_effect, row.marginal_effect_low, row.marginal_effect_high
+    return [
+        (*rate, row.raw_marginal_effect, row.p_value),
+        (row.odds_ratio, row.odds_ratio_low, row.odds_ratio_high, row.raw_odds_ratio, row.p_value),
+        (row.gap, row.gap_low, row.gap_high, row.raw_gap, row.gap_p_value),
     ]
-    if lines:
-        header = ["Group", "Adjusted", "Result", "Not adjusted", "Against", "95% range", "p"]
-        yield Table(header, rows_of(lines), title=title)
 
 
 def _errors(impact: ImpactSummary) -> Iterator[Part]:
@@ -217,7 +183,7 @@ def _errors(impact: ImpactSummary) -> Iterator[Part]:
         return [percent(rate) for rate in rates]
 
     if impact.errors:
-        yield Table(
+        yield Grid(
             ["Group", *_ERRORS],
             by_attribute(impact.errors, cells),
             note="A good or bad outcome is what really happened, by the column "
@@ -229,7 +195,7 @@ def _nyc(impact: ImpactSummary) -> Iterator[Part]:
     """The tables that New York City asks for, with every category's rate."""
     tau = impact.settings.tau
     for title, rows in grouped(impact.nyc, lambda row: row.table + scope_text(row.scope)).items():
-        yield Table(
+        yield Grid(
             ["Category", "Impact ratio", "Note", "Rate", "Applicants", "Selected"],
             rows_of(
                 [

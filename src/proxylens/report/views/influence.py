@@ -9,6 +9,7 @@ from proxylens.report.parts import (
     Bar,
     Cell,
     Curves,
+    Grid,
     Link,
     Paragraph,
     Plot,
@@ -17,10 +18,9 @@ from proxylens.report.parts import (
     Scale,
     Section,
     Status,
-    Table,
     rows_of,
 )
-from proxylens.report.sections.causes.answers import NEXT
+from proxylens.report.sections.answers import NEXT
 from proxylens.report.sections.record import notes_section, subject_line
 from proxylens.report.wording import grouped, some_of
 from proxylens.results.data import FeatureInfluence, InfluenceSummary
@@ -75,7 +75,7 @@ def _status(row: FeatureInfluence, clear: Sequence[FeatureInfluence]) -> Status:
 
 def _glance(
     rows: Sequence[FeatureInfluence], clear: Sequence[FeatureInfluence], metric: str
-) -> Table:
+) -> Grid:
     """A bar for each of the leading columns."""
     shown = rows[:_DRAWN]
     falls = [0.0, *(fall for row in shown for fall in (row.indirect, row.direct))]
@@ -94,25 +94,21 @@ def _glance(
     )
     title = f"The fall in {metric} when a column is hidden"
     title += f": the first {len(shown)} of {len(rows):,}" if len(rows) > len(shown) else ""
-    return Table(["Column", "Fall", "Result"], rows_of(lines), title=title, note=note)
+    return Grid(["Column", "Fall", "Result"], rows_of(lines), title=title, note=note)
 
 
 def _table(
     rows: Sequence[FeatureInfluence], clear: Sequence[FeatureInfluence], metric: str
-) -> Table:
-    return Table(
-        ["Column", "Fall in all", "Result", "Fall alone", "Noise"],
-        rows_of(
-            [
-                row.feature,
-                f"{row.indirect:.3f}",
-                _status(row, clear),
-                f"{row.direct:.3f}",
-                f"{row.noise_floor:.3f}",
-            ]
-            for row in rows
-        ),
-        title=f"The fall in {metric} when each column is hidden, with its traces and alone",
+) -> Grid:
+    lines: list[list[Cell]] = []
+    for row in rows:
+        in_all, alone, noise = (
+            f"{fall:.3f}" for fall in (row.indirect, row.direct, row.noise_floor)
+        )
+        lines.append([row.feature, in_all, _status(row, clear), alone, noise])
+    title = f"The fall in {metric} when each column is hidden, with its traces and alone"
+    return Grid(
+        ["Column", "Fall in all", "Result", "Fall alone", "Noise"], rows_of(lines), title=title
     )
 
 

@@ -19,15 +19,14 @@ from proxylens.report.parts import (
     calmed,
     spaced,
 )
-from proxylens.report.sections.causes.answers import (
+from proxylens.report.sections.answers import (
     NEXT,
     causes_answer,
     direct_use,
     next_steps,
     verdict_sentences,
 )
-from proxylens.report.sections.causes.columns import columns_section, gap_parts
-from proxylens.report.sections.causes.findings import NumberedFinding, cards, numbered, with_status
+from proxylens.report.sections.columns import columns_section, gap_parts
 from proxylens.report.sections.costs import (
     cost_parts,
     cost_sentence,
@@ -35,6 +34,7 @@ from proxylens.report.sections.costs import (
     measured_on,
     price_parts,
 )
+from proxylens.report.sections.findings import NumberedFinding, cards, numbered, with_status
 from proxylens.report.sections.means import means_glance
 from proxylens.report.sections.method import method_section
 from proxylens.report.sections.people import (
@@ -58,6 +58,7 @@ _DONE = Link("What was done?", "done")
 _COST = Link("What did it cost?", "cost")
 _LEFT = Link("What is left?", "left")
 _TRIED = Link("What was tried?", "done")
+_LEFT_IN = {"witness": "Found", "unconfirmed": "Not confirmed", "accepted": "Accepted"}
 _SHOWN_EDITS = 20
 _NAMED = 6
 
@@ -82,7 +83,10 @@ def _unchanged(repair: RepairSummary) -> Report:
 def _refused(repair: RepairSummary) -> Report:
     """The original stays in use, so the report is its audit, with what was tried."""
     accept = "Accept some findings as justified, or allow a higher cost, and repair again."
-    options = [Bullets([accept, *_search(repair)]), *price_parts(repair), *frontier_parts(repair)]
+    steps = [accept]
+    if len(repair.before.outcomes) == 2:
+        steps.append("To search for a model that costs less, run proxylens alternatives.")
+    options = [Bullets(steps), *price_parts(repair), *frontier_parts(repair)]
     tried = Section.under(_TRIED, _attempt(repair) if repair.edits else [])
     report = audit_view(repair.before, [tried, Section.under(NEXT, options)])
     answers = [pair for pair in report.answers if pair[0] != NEXT]
@@ -101,15 +105,6 @@ def _attempt(repair: RepairSummary) -> Iterator[Part]:
     if moves := Moves.of(repair.before, repair.after):
         yield from calmed(list(moves.parts()))
     yield from (*cost_parts(repair), *_cautions(repair.warnings[1:]))
-
-
-def _search(repair: RepairSummary) -> list[str]:
-    two_outcomes = len(repair.before.outcomes) == 2
-    return (
-        ["To search for a model that costs less, run proxylens alternatives."]
-        if two_outcomes
-        else []
-    )
 
 
 def _repaired(repair: RepairSummary) -> Report:
@@ -207,17 +202,11 @@ def _edits(repair: RepairSummary) -> Iterator[Part]:
 
 
 def _left(after: AuditSummary, left: Sequence[NumberedFinding]) -> Iterator[Part]:
-    if after.verdict == "inconclusive":
-        yield Paragraph(spaced(verdict_sentences(after)), IN_DOUBT)
-    else:
-        yield Paragraph(spaced(verdict_sentences(after)))
+    status = IN_DOUBT if after.verdict == "inconclusive" else None
+    yield Paragraph(spaced(verdict_sentences(after)), status)
     yield from gap_parts(after, left)
-    for status, title in (
-        ("witness", "Found"),
-        ("unconfirmed", "Not confirmed"),
-        ("accepted", "Accepted"),
-    ):
-        if listed := with_status(left, status):
+    for kind, title in _LEFT_IN.items():
+        if listed := with_status(left, kind):
             yield from (Heading(f"{title}, and left in the model"), *cards(listed))
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from proxylens.report.parts import (
     Bar,
     Cell,
+    Grid,
     Link,
     OnPage,
     Paragraph,
@@ -14,13 +15,18 @@ from proxylens.report.parts import (
     Scale,
     Section,
     Status,
-    Table,
     Words,
     rows_of,
     spaced,
 )
-from proxylens.report.sections.causes.effects import carries_gap, gap_subject, gap_writer
-from proxylens.report.sections.causes.findings import STATUSES, NumberedFinding, association_of
+from proxylens.report.sections.findings import (
+    STATUSES,
+    NumberedFinding,
+    association_of,
+    carries_gap,
+    gap_subject,
+    gap_writer,
+)
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import (
     grouped,
@@ -105,7 +111,7 @@ def _table(
     audit: AuditSummary,
     findings: Sequence[NumberedFinding],
     scale: Scale | None,
-) -> Table:
+) -> Grid:
     """One group's gap by column. Without a `scale`, it has no bars."""
     number = gap_writer(audit)
     regressed = any(is_known(row.carried_regressed) for row in rows)
@@ -131,7 +137,7 @@ def _table(
     header = ["Column", "Gap carried", "Result", "95% range", "Share"]
     first = rows[0]
     title = f"{first.protected}: {row_name(first)}, against {reference_name(first)}"
-    return Table(
+    return Grid(
         [*header, "By regression"] if regressed else header,
         rows_of(lines),
         title=title + scope_text(first.scope),
@@ -217,7 +223,7 @@ def columns_section(
         *(f"Association with {attribute}" for attribute in attributes),
     ]
     header += ["Worth", "Worth within groups"] if labelled else []
-    table = Table(header, rows, note=_columns_note(audit, labelled))
+    table = Grid(header, rows, note=_columns_note(audit, labelled))
     title = "Every column of the new model" if original else "Every column"
     return Section("columns", title, [table], page_only=True)
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from proxylens.report.parts import Link, Words, spaced
-from proxylens.report.sections.causes.columns import column_link
-from proxylens.report.sections.causes.findings import NumberedFinding, leading_causes, with_status
+from proxylens.report.sections.columns import column_link
+from proxylens.report.sections.findings import NumberedFinding, leading_causes, with_status
 from proxylens.report.wording import some_of, verb
 from proxylens.results.audit import AuditSummary, Finding
 from proxylens.text import joined

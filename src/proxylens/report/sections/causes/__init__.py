@@ -1,1 +1,0 @@
-"""What causes it: the findings, the gaps and the columns of an audit."""
