@@ -2,12 +2,12 @@
 
 import json
 
-import numpy as np
 import pandas as pd
 import pytest
 import zoo
 from lightgbm import LGBMClassifier
 from planted import CASES, FAMILIES, inputs
+from samples import shifted_normals
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
 
@@ -19,12 +19,9 @@ OPTIONS = {"label": "repaid", "favorable": 1}
 
 def applicants(seed=0, rows=4000):
     """Most of what can be known rests on `score`, which tracks the group. `area` does little."""
-    random = np.random.default_rng(seed)
-    b = random.random(rows) < 0.4
-    table = pd.DataFrame(random.normal([0, -1.2, 1.5] * b[:, None]), columns=COLUMNS)
-    merit = 0.5 * table["income"] + 2 * table["score"] - 0.5 * table["area"] + 1
-    repaid = (merit + random.logistic(size=rows) > 0).astype(int)
-    return table.assign(group=np.where(b, "b", "a"), repaid=repaid, amount=merit)
+    shifts = {"income": 0, "score": -1.2, "area": 1.5}
+    table = shifted_normals(shifts, [0.5, 2, -0.5], rows, seed, intercept=1)
+    return table.rename(columns={"merit": "amount"})
 
 
 def fitted(model, columns=COLUMNS, label="repaid"):

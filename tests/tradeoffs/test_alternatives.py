@@ -9,6 +9,7 @@ import pytest
 import xgboost
 import zoo
 from optbinning import BinningProcess, Scorecard
+from samples import shifted_normals
 from scipy.optimize import approx_fprime
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -34,12 +35,8 @@ MODELS = {
 
 def applicants(seed=0, rows=6000, income=0.0):
     """`area` marks group b and counts for little. With `income`, what counts most is lower in b too."""
-    random = np.random.default_rng(seed)
-    b = random.random(rows) < 0.4
-    table = pd.DataFrame(random.normal([income, 0, 2] * b[:, None]).round(2), columns=COLUMNS)
-    merit = 1.5 * table["income"] + table["tenure"] - 0.5 * table["area"]
-    repaid = (merit + random.logistic(size=rows) > 0).astype(int)
-    return table.assign(group=np.where(b, "b", "a"), repaid=repaid)
+    shifts = {"income": income, "tenure": 0, "area": 2}
+    return shifted_normals(shifts, [1.5, 1, -0.5], rows, seed, decimals=2).drop(columns="merit")
 
 
 def fitted(name, **world):
