@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
+# Test processes fill the cores themselves. A library's spare threads would only spin.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+PYTEST := $(ONE_THREAD) $(BIN)/pytest -q -n auto --dist worksteal
 
 .PHONY: demo test test-slow test-floors test-newest lint bench trials
 
@@ -14,17 +16,18 @@ test-slow: .venv/installed-dev
 	$(PYTEST) -m slow
 
 # The oldest releases of the libraries that pyproject.toml allows, in an environment of their own.
+# Every model of the zoo is read and written back. Of the audits, only the quick ones run.
 test-floors: export NUMBA_CACHE_DIR = $(CURDIR)/.venv-floors/kernels
 test-floors: .venv-floors/installed
 	.venv-floors/bin/proxylens demo >/dev/null
-	OMP_NUM_THREADS=1 .venv-floors/bin/pytest -q tests/formats/test_conformance.py tests/formats/test_deployed_models.py \
-		tests/formats/test_model_files.py tests/formats/test_points_tables.py
+	$(ONE_THREAD) .venv-floors/bin/pytest -q -m "conformance or not slow" \
+		$(addprefix tests/formats/test_,conformance.py deployed_models.py model_files.py points_tables.py)
 
 # The newest Python and libraries. micromamba fetches the Python. Delete .venv-newest to update them.
 test-newest: export NUMBA_CACHE_DIR = $(CURDIR)/.venv-newest/kernels
 test-newest: .venv-newest/installed
-	OMP_NUM_THREADS=1 .venv-newest/bin/pytest -q tests/formats/test_conformance.py tests/formats/test_unreadable_models.py \
-		tests/formats/test_library_releases.py -k "not test_library_releases or scikit_learn or unchecked"
+	$(ONE_THREAD) .venv-newest/bin/pytest -q -k "not test_library_releases or scikit_learn or unchecked" \
+		$(addprefix tests/formats/test_,conformance.py unreadable_models.py library_releases.py)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

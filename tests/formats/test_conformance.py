@@ -13,6 +13,8 @@ from proxylens.formats.storage import suffixes_for, to_bytes
 from proxylens.options import ModelOptions
 from proxylens.program import Ensemble, Linear, Network
 
+pytestmark = pytest.mark.conformance
+
 
 def edge_values(program, name):
     """Source values on each threshold of a column, and one float32 and one float64 either side."""
