@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -16,18 +17,26 @@ from sklearn.neighbors import KNeighborsClassifier
 import proxylens
 
 
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("originals")
+    with chdir(folder):
+        table = zoo.people().assign(one="same", coin=lambda rows: rows.index % 2)
+        table.to_csv("rows.csv", index=False)
+        table[:0].to_csv("empty.csv", index=False)
+        table.drop(columns="job").assign(jbo=1).to_csv("misspelt.csv", index=False)
+        skops.io.dump(zoo.fitted("tree"), "tree.skops")
+        zoo.fitted("lightgbm").booster_.save_model("model.txt")
+        zoo.fitted("xgboost").save_model("model.json")
+        Path("tree.pkl").write_bytes(pickle.dumps(zoo.fitted("tree")))
+        Path("area.rule").write_text("1 if area in ('n1', 'n2') else 0")
+    return folder
+
+
 @pytest.fixture
-def files(tmp_path, monkeypatch):
+def files(originals, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    table = zoo.people().assign(one="same", coin=lambda rows: rows.index % 2)
-    table.to_csv("rows.csv", index=False)
-    table[:0].to_csv("empty.csv", index=False)
-    table.drop(columns="job").assign(jbo=1).to_csv("misspelt.csv", index=False)
-    skops.io.dump(zoo.fitted("tree"), "tree.skops")
-    zoo.fitted("lightgbm").booster_.save_model("model.txt")
-    zoo.fitted("xgboost").save_model("model.json")
-    Path("tree.pkl").write_bytes(pickle.dumps(zoo.fitted("tree")))
-    Path("area.rule").write_text("1 if area in ('n1', 'n2') else 0")
+    shutil.copytree(originals, tmp_path, dirs_exist_ok=True)
     return tmp_path
 
 
@@ -216,6 +225,8 @@ def test_with_nowhere_to_cache_it_says_that_it_compiles_and_still_works(files):
         "HOME": blocked,
         "XDG_CACHE_HOME": blocked,
         "NUMBA_CACHE_DIR": "",
+        # These kernels are thrown away after one small audit, so optimising them is wasted.
+        "NUMBA_OPT": "0",
     }
     command = [
         sys.executable,

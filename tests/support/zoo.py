@@ -1,7 +1,7 @@
 """One small fitted model of every supported kind, and a table with every known trap."""
 
 import warnings
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -44,6 +44,11 @@ INPUTS = NUMBERS + CATEGORIES
 
 def people(rows=1500, seed=0, proxy=True):
     """`area` tracks `group` if `proxy` is set, and nothing else does. `debt` has gaps and zeros."""
+    return _drawn_people(rows, seed, proxy).copy()
+
+
+@lru_cache(maxsize=16)
+def _drawn_people(rows, seed, proxy):
     random = np.random.default_rng(seed)
     group = random.random(rows) < 0.5
     north = group ^ (random.random(rows) < 0.1) if proxy else random.random(rows) < 0.5
