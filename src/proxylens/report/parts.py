@@ -12,7 +12,7 @@ Tone = Literal["fails", "caution", "earlier", "plain", "passes"]
 
 What is `earlier` failed in a model that has been replaced. Only a banner `passes`: see `settled`.
 """
-_FIGURE = re.compile(r"(?:[-+<\d.,%e ]|to|at|under|over|withheld|undefined)*+")
+_FIGURE = re.compile(r"(?:[-+<\d.,%e ]|to|at|about|under|over|withheld|undefined)*+")
 T = TypeVar("T")
 VERDICTS: dict[str, tuple[Tone, str]] = {
     "found": ("fails", "FOUND"),
@@ -113,8 +113,8 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Table:
-    """Its most important columns come first."""
+class Grid:
+    """A table in a report. Its most important columns come first."""
 
     header: Sequence[str]
     rows: Sequence[Row]
@@ -205,7 +205,7 @@ class OnPage:
 
 
 Part: TypeAlias = (
-    Paragraph | Heading | Bullets | Code | Table | Facts | Plot | Curves | Card | OnPage
+    Paragraph | Heading | Bullets | Code | Grid | Facts | Plot | Curves | Card | OnPage
 )
 
 

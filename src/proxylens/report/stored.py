@@ -9,7 +9,7 @@ from proxylens.files import PathLike, read_text
 from proxylens.report.disclosure import disclose
 from proxylens.report.rule_text import expression_of
 from proxylens.results import KINDS, AnySummary
-from proxylens.results.entries import Entries, Reading
+from proxylens.results.entries import Entries, RowReader
 from proxylens.results.record import FORMAT_VERSION
 
 _TAU = 0.8
@@ -82,7 +82,7 @@ def _refuse(constant: str) -> None:
 
 def summary_from(entries: Entries) -> AnySummary:
     """The typed summary of the JSON that any release wrote."""
-    summary = Reading(expression_of).row(KINDS[entries["result"]], _upgraded(entries))
+    summary = RowReader(expression_of).row(KINDS[entries["result"]], _upgraded(entries))
     # These releases gave the rates of a group of any size.
     early = entries["proxylens_version"].startswith(("0.1.", "0.2."))
     has_rates = summary.result in ("audit", "impact", "repair")
@@ -137,8 +137,11 @@ def _impact(stored: Entries) -> Entries:
     impact["settings"] = _filled(impact["settings"], "by", tau=_TAU)
     for name in ("table", "segments", "errors"):
         impact[name] = [_filled(row, effective_n=row["n"]) for row in impact[name]]
-    impact["scores"] = [_filled(row, "effective_n", *_SCORE) for row in impact["scores"]]
-    impact["sweep"] = [_filled(row, "effective_n", "n", "reference") for row in impact["sweep"]]
+    # These had no sizes of their own, and it must be known which of their groups are small.
+    sizes = {(row["protected"], row["group"]): row["n"] for row in impact["table"]}
+    for name, lacking in (("scores", _SCORE), ("sweep", ("reference",))):
+        known = ((row, sizes.get((row["protected"], row["group"]))) for row in impact[name])
+        impact[name] = [_filled(row, *lacking, n=size, effective_n=size) for row, size in known]
     return impact
 
 

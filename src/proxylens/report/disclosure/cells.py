@@ -2,12 +2,13 @@
 
 A result's tables are cells of one array, with an axis for the segment and one for each attribute.
 Along an axis, a line of cells adds up to a total, which is a cell too. So are the rows with no group.
+A small cell is hidden. If a line then gives it away, a large one is hidden beside it: a second cell.
 """
 
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from math import inf
 from typing import Literal, NamedTuple
@@ -72,10 +73,12 @@ def hidden_among(
     if not with_total.second:
         return with_total
     without = array.hidden(second, "unstated")
+    if not without.total and array.fullest:
+        # Every attribute lacks a few rows. The fullest table stands in for the total, and stays whole.
+        without = array.hidden(second, "second", array.fullest)
     if not without.total or len(without.second) >= len(with_total.second):
         return with_total
-    spared = with_total.second - without.second
-    return Hidden(without.small, without.second, True, spared, without.together)
+    return replace(without, spared=with_total.second - without.second)
 
 
 def _moved(position: _Position, axis: int, label: str | int = _ALL) -> _Position:
@@ -116,7 +119,10 @@ class _Array:
         self.sums: dict[_Position, list[_Position]] = {}
         """For a total that no table has, a line that makes it up with no remainder."""
         weight = sum(c.size for c in cells.values()) / sum(c.people for c in cells.values()) or 1
-        self._add_totals(weight, min(ungrouped.get(name, 0) for name in names))
+        blanks = [ungrouped.get(name, 0) for name in names]
+        self.fullest = (blanks.index(min(blanks)), self.everyone) if min(blanks) else None
+        """The line of the attribute that lacks fewest rows, if each lacks some."""
+        self._add_totals(weight, min(blanks))
         self._add_remainders(weight, [*(ungrouped.get(name, inf) for name in names), inf])
 
     def _add(self, position: _Position, cell: Cell) -> None:
@@ -152,8 +158,9 @@ class _Array:
                         self._add(rest, Cell(None, size, min(size / weight, most_people[axis])))
                         totals.append(rest)
 
-    def hidden(self, second: Set[Key], total: _State) -> Hidden:
+    def hidden(self, second: Set[Key], total: _State, stand_in: _Line | None = None) -> Hidden:
         """Hide cells until no line or cycle gives one away. `total` is the state of everyone's."""
+        self.stand_in = stand_in
         self.state: dict[_Position, _State] = dict.fromkeys(self.cells, "known")
         self.unknown: Counter[_Line] = Counter()
         self.people: dict[_Line, float] = defaultdict(float)
@@ -196,6 +203,8 @@ class _Array:
 
     def _is_open(self, line: _Line) -> bool:
         """Whether a line hides something, but too little to stand by itself."""
+        if line == self.stand_in:
+            return False
         total = self.state.get(line[1], "known")
         if total != "known":
             return too_few(self.people[line]) and (total != "unstated" or self.unknown[line] > 0)
@@ -271,8 +280,16 @@ class _Array:
         """A known total less its known parts, for a line in which this is the only second cell."""
         for line in self.lines_through[position]:
             total, parts = line[1], self.lines[line]
-            if self.state[total] == "known" and sum(self.state[p] == "second" for p in parts) == 1:
-                added = [self.cells[part].key for part in self.sums.get(total, [total])]
+            whole = self.sums.get(total, [total])
+            if self.stand_in and total == self.everyone and line != self.stand_in:
+                whole = [part for part in self.lines[self.stand_in] if _REST not in part]
+            elif self.state[total] != "known":
+                continue
+            is_given = (
+                all(self.state[part] == "known" for part in whole) or self.state[total] == "known"
+            )
+            if is_given and sum(self.state[part] == "second" for part in parts) == 1:
+                added = [self.cells[part].key for part in whole]
                 taken = [self.cells[part].key for part in parts if self.state[part] == "known"]
                 if added and all(added + taken):
                     return list(filter(None, added)), list(filter(None, taken))

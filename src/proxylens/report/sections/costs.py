@@ -9,14 +9,14 @@ from proxylens.report.parts import (
     Axis,
     Cell,
     Curves,
+    Grid,
     Paragraph,
     Part,
     Plot,
     Point,
-    Table,
     rows_of,
 )
-from proxylens.report.sections.causes.conditions import condition_words
+from proxylens.report.sections.conditions import condition_words
 from proxylens.report.wording import ratio_text, reference_name, row_name
 from proxylens.results.repair import FrontierPoint, Performance, RateChange, RepairSummary
 from proxylens.words import amount, figure, is_known, percent, plural
@@ -37,7 +37,8 @@ def cost_sentence(repair: RepairSummary) -> str:
     quality = f"{first.measure} goes from {_move(repair, first)}"
     if first.measure == "agreement":
         quality = f"{percent(1 - first.after)} of decisions change"
-    said = f"The cost: {quality}, and the {_rate_name(repair)} goes from {_move(repair, volume)}."
+    move = f"goes from {_move(repair, volume)}" if is_known(volume.before) else "is withheld"
+    said = f"The cost: {quality}, and the {_rate_name(repair)} {move}."
     if not is_known(repair.lift_lost):
         return said
     return f"{said} That keeps {max(1 - repair.lift_lost, 0):.0%} of the model's predictive power."
@@ -69,7 +70,7 @@ def cost_parts(repair: RepairSummary) -> Iterator[Part]:
         for row in repair.rates
     ]
     title = f"Before and after, on {measured_on(repair)}"
-    yield Table(
+    yield Grid(
         ["", "Before", "After", "After, at equal volume"], rows_of(lines), 4, title, _note(repair)
     )
     if settings.keep_volume and settings.outcome is not None:
@@ -86,6 +87,9 @@ def _note(repair: RepairSummary) -> str:
         "the saved model keeps its own, and only that was audited. If the original model was trained on "
         "these rows, its figures flatter it."
     ]
+    rates: list[RateChange | Performance] = [*repair.rates, repair.performance[2]]
+    if not all(is_known(row.before) for row in rates):
+        sentences.append("A dash stands for a figure that would give away a few people's outcomes.")
     if settings.holdout and not settings.test:
         sentences.append("Held-out rows are those that the repair did not learn from.")
     if is_known(repair.lift_lost):
@@ -99,7 +103,7 @@ def price_parts(repair: RepairSummary) -> Iterator[Part]:
     """A table of what each finding would cost to remove, if the repair worked that out."""
     tau = repair.before.settings.tau
     if repair.prices:
-        yield Table(
+        yield Grid(
             ["Columns removed", "Predictive power lost", "Ratio after", "Ratio before", "Whose"],
             rows_of(
                 [
@@ -138,7 +142,7 @@ def frontier_parts(repair: RepairSummary) -> Iterator[Part]:
             figure(point.strongest_association),
         ]
 
-    yield Table(
+    yield Grid(
         [
             "Least association",
             _measure_name(first),
@@ -164,7 +168,7 @@ def _frontier_rates(repair: RepairSummary, usable: list[FrontierPoint]) -> Itera
         by_group = {str(group): value for group, value in point.rates[row.protected].items()}
         return by_group[str(row.group)]
 
-    yield Table(
+    yield Grid(
         ["Group", *map(_point_name, usable)],
         rows_of(
             [row_name(row), *(_level(repair, level(point, row)) for point in usable)]
@@ -173,11 +177,12 @@ def _frontier_rates(repair: RepairSummary, usable: list[FrontierPoint]) -> Itera
         title=f"Each group's {rate}, at each limit",
     )
     decides = repair.settings.outcome is not None
-    y = Axis(rate, [level(point, row) for point in usable for row in repair.rates], percent=decides)
+    drawn = [row for row in repair.rates if all(is_known(level(point, row)) for point in usable)]
+    y = Axis(rate, [level(point, row) for point in usable for row in drawn], percent=decides)
     x = Axis(_measure_name(first), percent=decides)
     plots = [
         Plot([Point(_quality(point), level(point, row)) for point in usable], x, y, row_name(row))
-        for row in repair.rates
+        for row in drawn
     ]
     yield Curves(plots, f"Each group's {rate} under each of these repairs.")
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from proxylens.report.parts import Bar, Cell, Part, Row, Scale, Status, Table, rows_of
+from proxylens.report.parts import Bar, Cell, Grid, Part, Row, Scale, Status, rows_of
 from proxylens.report.wording import (
     count_text,
     group_label,
     grouped,
     is_under,
+    missing_status,
     or_zero,
     reference_name,
     row_name,
@@ -44,10 +45,12 @@ def widest_gaps(audit: AuditSummary) -> str:
     ]
     if sentences and (favorable := audit.settings.favorable):
         sentences.append(f"A {favorable} output is the favorable one.")
+    if any(row.reference is not None and not is_known(row.gap) for row in audit.means):
+        sentences.append("Some means are withheld, since they would give away a few people's.")
     return " ".join(sentences) or "No group's mean output differs from its reference group's."
 
 
-def means_glance(audit: AuditSummary, before: AuditSummary | None = None) -> Table:
+def means_glance(audit: AuditSummary, before: AuditSummary | None = None) -> Grid:
     """With an audit from `before` a repair, both means."""
     earlier = {same_group(row): row.mean for row in before.means} if before else {}
     known = [0.0, *filter(is_known, [*(row.mean for row in audit.means), *earlier.values()])]
@@ -67,7 +70,7 @@ def means_glance(audit: AuditSummary, before: AuditSummary | None = None) -> Tab
         "The model gives an amount, so groups are compared by their means. Two are far apart if the "
         f"smaller is under {tau:g} of the larger.{' A ring is the mean before.' if before else ''}"
     )
-    return Table(header, rows, len(header), f"Each group's mean output{_per_unit(audit)}", note)
+    return Grid(header, rows, len(header), f"Each group's mean output{_per_unit(audit)}", note)
 
 
 def mean_parts(audit: AuditSummary) -> Iterator[Part]:
@@ -83,7 +86,7 @@ def mean_parts(audit: AuditSummary) -> Iterator[Part]:
         "Where the first over the second is lower than for others, the model overstates the group."
     )
     for attribute, rows in grouped(audit.means, title_of).items():
-        yield Table(
+        yield Grid(
             ["Group", "Mean", "Result", *titles],
             rows_of(
                 [group_label(row), amount(row.mean), _status(row, audit), *_cells(row, titles)]
@@ -108,7 +111,7 @@ def _per_unit(audit: AuditSummary) -> str:
 
 def _status(row: GroupMean, audit: AuditSummary) -> Status:
     if not is_known(row.mean):
-        return Status("Too few to show")
+        return missing_status(row.effective_n)
     if row.group == row.reference:
         return Status("Reference")
     ratio = or_zero(row.mean_ratio)

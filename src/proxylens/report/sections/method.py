@@ -17,9 +17,9 @@ from proxylens.report.parts import (
     Section,
     Words,
 )
-from proxylens.report.sections.causes.columns import whole_columns
-from proxylens.report.sections.causes.conditions import outline
-from proxylens.report.sections.causes.findings import NumberedFinding, association_of
+from proxylens.report.sections.columns import whole_columns
+from proxylens.report.sections.conditions import outline
+from proxylens.report.sections.findings import NumberedFinding, association_of
 from proxylens.results.audit import AuditSummary
 from proxylens.results.record import Scope, scope_text
 from proxylens.text import joined
@@ -85,7 +85,8 @@ def _audited(audit: AuditSummary) -> Iterator[tuple[str, Words]]:
         + ("" if count.rows is None else f" for {percent(count.rows / audit.data.rows)}")
         for count in audit.outcomes
     ]
-    yield "It gives", f"{joined(shares) or 'an amount'}{first}"
+    withheld = " (how often is withheld)" * any(count.rows is None for count in audit.outcomes)
+    yield "It gives", f"{joined(shares) or 'an amount'}{first}{withheld}"
     for attribute in audit.attributes:
         groups = [f"{size.group} ({size.rows:,})" for size in attribute.groups]
         yield f"Groups of {attribute.name}", ", ".join(groups)

@@ -13,6 +13,7 @@ from proxylens.report.parts import (
     Banner,
     Cell,
     Code,
+    Grid,
     Link,
     OnPage,
     Paragraph,
@@ -23,19 +24,18 @@ from proxylens.report.parts import (
     Row,
     Section,
     Status,
-    Table,
     Words,
     calmed,
     spaced,
 )
-from proxylens.report.sections.causes.answers import causes_answer
-from proxylens.report.sections.causes.columns import columns_section, gap_parts
-from proxylens.report.sections.causes.findings import cards, numbered
+from proxylens.report.sections.answers import causes_answer
+from proxylens.report.sections.columns import columns_section, gap_parts
+from proxylens.report.sections.findings import cards, numbered
 from proxylens.report.sections.method import method_section
 from proxylens.report.sections.people import WHO, favorable_meaning
 from proxylens.report.sections.ratios import Moves, Ratios
 from proxylens.report.sections.record import notes_section, subject_line, written_sentence
-from proxylens.report.wording import is_under, or_zero, ratio_text, some_of
+from proxylens.report.wording import is_under, ratio_text, some_of
 from proxylens.results.repair import AlternativesSummary, TriedModel
 from proxylens.text import joined
 from proxylens.words import figure, is_known, percent, plural
@@ -44,6 +44,7 @@ _CAUSES = Link("What causes the original's gap?", "causes")
 _CHOSEN = Link("Which model was chosen?", "chosen")
 _OTHERS = Link("What else could be done?", "models")
 _VOLUMES = ("30% fewer", "30% more")
+_DASH = " A dash stands for a figure that is unknown, or would give away a few people's outcomes."
 _METHODS = {
     "original": "The model as it is",
     "finding": "One finding's columns removed",
@@ -65,12 +66,9 @@ def alternatives_view(search: AlternativesSummary) -> Report:
     findings = numbered(before)
     moves = Moves(*(_ratios(search, row) for row in (search.table[0], chosen)))
     sentences = [*_headline(search, chosen), *moves.after.headline()]
-    reached = search.verdict == "reached"
-    banner = (
-        Banner("passes", "REACHED", sentences)
-        if reached
-        else Banner("caution", "NOT REACHED", sentences)
-    )
+    banner = Banner("caution", "NOT REACHED", sentences)
+    if search.verdict == "reached":
+        banner = Banner("passes", "REACHED", sentences)
     answers = [
         (WHO, spaced(["Under the chosen model:", moves.after.affected()])),
         (_CAUSES, causes_answer(before, findings)),
@@ -106,7 +104,10 @@ def _headline(search: AlternativesSummary, chosen: TriedModel) -> Iterator[str]:
             f"{settings.max_auc_loss:g} in AUC, unless by adding a proxy in reverse or "
             "taking another group under the limit."
         )
-    then, now = (ratio_text(row.ratio, settings.ratio) for row in (original, chosen))
+    then, now = (
+        ratio_text(row.ratio, settings.ratio) if is_known(row.ratio) else "a withheld figure"
+        for row in (original, chosen)
+    )
     yield (
         f'With the model "{chosen.name}", the lowest ratio goes from {then} to {now}. The cost: AUC, '
         f"the quality of its ranking, goes from {figure(original.auc)} to {figure(chosen.auc)}."
@@ -118,10 +119,7 @@ def _faults(search: AlternativesSummary, chosen: TriedModel) -> Iterator[tuple[S
     """What a reader could hold against the chosen model."""
     settings = search.settings
     if chosen.compensates:
-        yield (
-            FAILS,
-            "It compensates: it gains a proxy that favors a worse-off group.",
-        )
+        yield (FAILS, "It compensates: it gains a proxy that favors a worse-off group.")
     if chosen.harms:
         yield FAILS, "It harms a group, taking it from passing to failing."
     if not (chosen.allowed or chosen.compensates or chosen.harms):
@@ -132,11 +130,8 @@ def _faults(search: AlternativesSummary, chosen: TriedModel) -> Iterator[tuple[S
             f"The lowest ratio leaves out {joined(unmeasured)}, with too few of these rows.",
         )
     if chosen.findings:
-        yield (
-            FAILS,
-            f"Its audit still has {plural(chosen.findings, 'finding')}.",
-        )
-    if chosen.qualifies and or_zero(chosen.ratio) < settings.ratio:
+        yield (FAILS, f"Its audit still has {plural(chosen.findings, 'finding')}.")
+    if chosen.qualifies and chosen.ratio < settings.ratio:
         yield (
             CAUTION,
             f"It met {settings.ratio:g} on the rows that chose it, and falls short on these.",
@@ -216,7 +211,7 @@ def _plot(search: AlternativesSummary) -> Plot:
     )
 
 
-def _table(search: AlternativesSummary) -> Table:
+def _table(search: AlternativesSummary) -> Grid:
     """A row for each model, which the plot links to."""
     settings, rows = search.settings, []
     for number, row in enumerate(search.table, 1):
@@ -233,14 +228,16 @@ def _table(search: AlternativesSummary) -> Table:
         rows.append(Row(cells, f"model-{number}"))
     header = ["Model", "Lowest ratio", "AUC", "Result", "Findings", "Approved", "Bad rate"]
     kind = "test row" if settings.test else "held-out row"
-    return Table(
+    return Grid(
         [*header, *(f"Ratio, {volume} approved" for volume in _VOLUMES)],
         rows,
         4,
         f"Every model tried, on {plural(settings.rows_reported, kind)}",
         "AUC runs from 0.5, which is chance, to 1. The bad rate is the share of those approved whose true "
         "outcome was unfavorable. A model compensates if it gains a proxy that favors a worse-off group, "
-        "and harms if it takes a group from passing to failing. The search chooses neither.",
+        "and harms if it takes a group from passing to failing. The search chooses neither."
+        + _DASH
+        * any(not is_known(row.ratio + row.approval_rate) for row in search.table),
     )
 
 

@@ -106,10 +106,8 @@ class HeadEngine(TreeEngine):
         return np.max([self.compare(rows, end)[0] for end in ends], axis=0)
 
     def at_all_places(self) -> list[Influence]:
-        guards = range(len(self.layout.guard_column))
-        return self.context.each(
-            lambda g: self.at_places(g, self.places[g]), guards, "Measuring guards"
-        )
+        guards, task = range(len(self.layout.guard_column)), "Measuring guards"
+        return self.context.each(lambda g: self.at_places(g, self.places[g]), guards, task)
 
     def at_places(self, guard: int, nodes: np.ndarray) -> Influence:
         context = self.context
@@ -200,7 +198,7 @@ class HeadEngine(TreeEngine):
     def branch_associations(self, branches: list[Branch]) -> list[Association]:
         """Each in the view in which it tells most."""
         by_level, level = self.levels @ self.program.views, self.context.criteria.level
-        tallies = [_in_each_order(b.tally.counts, by_level[b.values]) for b in branches]
+        tallies = [_in_each_order(each.tally.counts, by_level[each.values]) for each in branches]
         found = iter(self.context.associate(*chain(*tallies)))
         return [max(islice(found, len(orders)), key=level) for orders in tallies]
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from proxylens.report.parts import (
     Bar,
     Cell,
+    Grid,
     Link,
     OnPage,
     Paragraph,
@@ -14,16 +15,22 @@ from proxylens.report.parts import (
     Scale,
     Section,
     Status,
-    Table,
     Words,
     rows_of,
     spaced,
 )
-from proxylens.report.sections.causes.effects import carries_gap, gap_subject, gap_writer
-from proxylens.report.sections.causes.findings import STATUSES, NumberedFinding, association_of
+from proxylens.report.sections.findings import (
+    STATUSES,
+    NumberedFinding,
+    association_of,
+    carries_gap,
+    gap_subject,
+    gap_writer,
+)
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import (
     grouped,
+    or_zero,
     range_text,
     reference_name,
     row_name,
@@ -37,6 +44,7 @@ from proxylens.words import figure, is_known, percent, plural
 
 _OPEN_GROUPS, _OPEN_COLUMNS = 4, 8
 _LARGEST_SHARE = 3
+_WITHHELD = "These figures are withheld, since they could give away a few people's outcomes."
 _NOTE = (
     "To measure this, everyone is given the column's value from another, random person, and the gap "
     "is measured again. Columns overlap, so their figures need not add up to the whole gap. A column "
@@ -59,8 +67,13 @@ def gap_parts(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Itera
             -max(map(_sure_part, rows)),
         )
     )
-    shown = [row for rows in tables[:_OPEN_GROUPS] for row in rows]
-    scale = Scale(min(0, *(row.low for row in shown)), max(0, *(row.high for row in shown)))
+    ends = [
+        or_zero(end)
+        for rows in tables[:_OPEN_GROUPS]
+        for row in rows
+        for end in (row.low, row.high)
+    ]
+    scale = Scale(min(0, *ends), max(0, *ends))
     yield Paragraph(_legend(audit))
     for rows in tables[:_OPEN_GROUPS]:
         most = len(rows) if len(rows) <= _OPEN_COLUMNS + 2 else _OPEN_COLUMNS
@@ -90,7 +103,7 @@ def _legend(audit: AuditSummary) -> str:
 
 def _sure_part(row: GapRow) -> float:
     """How far the interval of `carried` lies from zero."""
-    return max(row.low, -row.high)
+    return or_zero(max(row.low, -row.high))
 
 
 def _table(
@@ -98,7 +111,7 @@ def _table(
     audit: AuditSummary,
     findings: Sequence[NumberedFinding],
     scale: Scale | None,
-) -> Table:
+) -> Grid:
     """One group's gap by column. Without a `scale`, it has no bars."""
     number = gap_writer(audit)
     regressed = any(is_known(row.carried_regressed) for row in rows)
@@ -108,7 +121,7 @@ def _table(
     for row in rows:
         status, words = _judged(row, findings)
         carried: Cell = number(row.carried)
-        if scale:
+        if scale and is_known(row.carried):
             ends = row.low, row.high
             carried = Bar(number(row.carried), row.carried, scale, status.tone, ends)
         lines.append(
@@ -124,10 +137,11 @@ def _table(
     header = ["Column", "Gap carried", "Result", "95% range", "Share"]
     first = rows[0]
     title = f"{first.protected}: {row_name(first)}, against {reference_name(first)}"
-    return Table(
+    return Grid(
         [*header, "By regression"] if regressed else header,
         rows_of(lines),
         title=title + scope_text(first.scope),
+        note="" if is_known(first.carried) else _WITHHELD,
     )
 
 
@@ -209,7 +223,7 @@ def columns_section(
         *(f"Association with {attribute}" for attribute in attributes),
     ]
     header += ["Worth", "Worth within groups"] if labelled else []
-    table = Table(header, rows, note=_columns_note(audit, labelled))
+    table = Grid(header, rows, note=_columns_note(audit, labelled))
     title = "Every column of the new model" if original else "Every column"
     return Section("columns", title, [table], page_only=True)
 
