@@ -108,7 +108,7 @@ def test_new_yorks_reference_holds_on_the_whole_page():
     both = pd.concat([table.assign(sex="f"), table.assign(sex="m")])
     result = compared(both, ["sex", "g"], nyc=True, reference="a")
     theirs = dict(zip(result.nyc["category"], result.nyc["impact_ratio"], strict=True))
-    assert by_group(result.table, "ratio")["a"] == theirs["a"] == pytest.approx(50 / 52)
+    assert [by_group(result.table, "ratio")["a"], theirs["a"]] == pytest.approx([50 / 52] * 2)
     assert any("the reference is b and not a" in note for note in result.notes)
 
 

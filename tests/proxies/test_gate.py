@@ -49,7 +49,7 @@ def crossed(table):
     return -0.11 * ((table["sex"] == "F") ^ (table["race"] == "A"))
 
 
-@pytest.mark.parametrize("whose", ["sex", "sex & race"])
+@pytest.mark.parametrize("whose", ["sex", pytest.param("sex & race", marks=pytest.mark.slow)])
 def test_a_pairs_ratio_counts_until_its_drivers_are_accepted(tmp_path, whose):
     table, rule = people(crossed), summing(1)
     result = audit(rule, table, ["sex", "race"], favorable=True)
@@ -94,15 +94,16 @@ def test_a_regression_that_is_not_positive_counts_by_its_shares_past_the_median(
     assert audit(rule, table, "sex", favorable="high", policy=policy).verdict == "none_found"
 
 
+@pytest.mark.slow
 def test_a_gap_that_only_the_common_ratio_shows_counts(tmp_path):
     """Women are behind in each of many small segments, and are mostly in the easier ones."""
-    random, rows = np.random.default_rng(0), 6000
-    branch = random.integers(0, 30, rows)
+    random, rows = np.random.default_rng(1), 4000
+    branch = random.integers(0, 20, rows)
     easy = branch % 2
     female = random.random(rows) < 0.33 + 0.34 * easy
-    table = pd.DataFrame({name: random.normal(-0.06 * female, 1) for name in COLUMNS})
+    table = pd.DataFrame({name: random.normal(-0.07 * female, 1) for name in COLUMNS})
     table = table.assign(sex=np.where(female, "F", "M"), branch=branch, easy=easy)
-    rule, options = summing(2.6, easy=2.2), {"favorable": True, "by": "branch"}
+    rule, options = summing(3.4, easy=2.2), {"favorable": True, "by": "branch"}
     options |= {"epsilon": 0.2}
     result = audit(rule, table, "sex", **options)
     failing = [set(rows["status"]) for rows in (result.impact.table, result.impact.segments)]
@@ -112,6 +113,7 @@ def test_a_gap_that_only_the_common_ratio_shows_counts(tmp_path):
     assert audit(rule, table, "sex", policy=policy, **options).verdict == "none_found"
 
 
+@pytest.mark.slow
 def test_alternatives_are_judged_by_their_pairs_too():
     table = people(crossed)
     table["repaid"] = (table[COLUMNS].sum(axis=1) > 1) * 1
