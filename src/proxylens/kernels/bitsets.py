@@ -30,7 +30,7 @@ _COLUMNS = 24
 """The cells of this many columns stay in the cache."""
 
 
-class Layout(NamedTuple):
+class TreeLayout(NamedTuple):
     """An ensemble in terms of guards and cells (see `cells`), as the kernels read it."""
 
     roots: np.ndarray
@@ -46,7 +46,7 @@ class Layout(NamedTuple):
 
 @helper
 def fill_guards(
-    layout: Layout, codes: np.ndarray, rows: np.ndarray, cells: np.ndarray, guards: np.ndarray
+    layout: TreeLayout, codes: np.ndarray, rows: np.ndarray, cells: np.ndarray, guards: np.ndarray
 ) -> None:
     """Set `guards[g]` to those of `rows` for which guard g holds. `cells` is scratch space."""
     for first in range(0, codes.shape[1], _COLUMNS):
@@ -56,7 +56,7 @@ def fill_guards(
 
 @helper
 def _fill_columns(
-    layout: Layout,
+    layout: TreeLayout,
     codes: np.ndarray,
     rows: np.ndarray,
     first: int,
@@ -69,9 +69,9 @@ def _fill_columns(
         put(cells, cell, everyone_if(False))
     for i in range(len(rows)):
         prefetch(codes, rows[min(i + 16, len(rows) - 1)], 2)
-        own, word, bit = codes[rows[i]], np.uint64(i >> 6), ONE << np.uint64(i & 63)
+        line, word, bit = codes[rows[i]], np.uint64(i >> 6), ONE << np.uint64(i & 63)
         for column in range(width):
-            cells[np.uint64(starts[column] - starts[0] + own[column]), word] |= bit
+            cells[np.uint64(starts[column] - starts[0] + line[column]), word] |= bit
     for column in range(width):
         low, onward = starts[column] - starts[0], everyone_if(False)
         for cell in range(starts[column + 1] - starts[0] - 1, low - 1, -1):
@@ -139,7 +139,7 @@ def _add_marked(marks: np.ndarray, marked: np.ndarray, totals: np.ndarray) -> No
 
 @kernel
 def _add_leaves(
-    layout: Layout,
+    layout: TreeLayout,
     value: np.ndarray,
     starts: np.ndarray,
     codes: np.ndarray,
@@ -148,6 +148,7 @@ def _add_leaves(
     borrowed: np.ndarray,
     lending: np.ndarray,
 ) -> np.ndarray:
+    """As `add_leaves`, on one thread. `lending` are the columns of the `borrowed` guards."""
     totals = np.zeros(len(rows), np.int64)
     cells = new_sets(layout.cell_start[-1])
     guards = new_sets(layout.guard_start[-1])
@@ -180,7 +181,7 @@ def _add_leaves(
 
 
 def add_leaves(
-    layout: Layout,
+    layout: TreeLayout,
     value: np.ndarray,
     starts: np.ndarray,
     codes: np.ndarray,
@@ -193,15 +194,15 @@ def add_leaves(
     The guards listed in `borrowed` are answered by the matching row of `donors`. That is like
     `codes`, but has only the columns of those guards.
     """
-    own = np.arange(len(codes)) if rows is None else np.ascontiguousarray(rows, np.int64)
+    chosen = np.arange(len(codes)) if rows is None else np.ascontiguousarray(rows, np.int64)
     other = codes[:0] if donors is None else donors
     lent = np.array(() if borrowed is None else borrowed, np.int64)
     starts, lending = np.array(starts, np.int64), np.unique(layout.guard_column[lent])
 
     def part(span: slice) -> np.ndarray:
-        return _add_leaves(layout, value, starts, codes, own[span], other[span], lent, lending)
+        return _add_leaves(layout, value, starts, codes, chosen[span], other[span], lent, lending)
 
-    if len(own) * len(starts) < 500_000:
+    if len(chosen) * len(starts) < 500_000:
         return part(slice(None))
-    spans = [slice(first, first + 8 * BATCH) for first in range(0, len(own), 8 * BATCH)]
+    spans = [slice(first, first + 8 * BATCH) for first in range(0, len(chosen), 8 * BATCH)]
     return np.concatenate(list(ordered_map(part, spans, "Scoring rows")))

@@ -9,7 +9,7 @@ from proxylens.kernels.bitsets import (
     LISTED,
     NO,
     YES,
-    Layout,
+    TreeLayout,
     descend,
     fill_guards,
     list_rows,
@@ -27,7 +27,7 @@ from proxylens.kernels.rowsets import (
     popcount,
     put,
 )
-from proxylens.kernels.structure import Plan
+from proxylens.kernels.structure import TreePlan
 
 
 class Spread(NamedTuple):
@@ -43,7 +43,7 @@ class Spread(NamedTuple):
 
 @kernel
 def count_leaves(
-    layout: Layout,
+    layout: TreeLayout,
     starts: np.ndarray,
     offsets: np.ndarray,
     slots: np.ndarray,
@@ -73,8 +73,8 @@ def count_leaves(
 
 @kernel
 def count_branch_flips(
-    layout: Layout,
-    plan: Plan,
+    layout: TreeLayout,
+    plan: TreePlan,
     value: np.ndarray,
     trees: np.ndarray,
     spread: Spread,
@@ -87,7 +87,7 @@ def count_branch_flips(
     """Count the (row, donor) pairs that flip: for each copy of each branch, and for all copies."""
     routes = new_routes(layout, BATCH)
     index = np.empty(LISTED, np.uint32)
-    times, own = np.zeros(BATCH, np.int64), np.empty(BATCH, np.int64)
+    times, current = np.zeros(BATCH, np.int64), np.empty(BATCH, np.int64)
     for now in range(0, len(rows), BATCH):
         slack = slacks[now : now + BATCH]
         fill_guards(layout, codes, rows[now : now + BATCH], routes.cells, routes.guards)
@@ -97,10 +97,8 @@ def count_branch_flips(
         for i in range(len(spread.branches)):
             values = spread.values[spread.start[i] : spread.start[i + 1]]
             above = spread.above[spread.start[i] : spread.start[i + 1]]
-            first, last = (
-                plan.copy_start[spread.branches[i]],
-                plan.copy_start[spread.branches[i] + 1],
-            )
+            branch = spread.branches[i]
+            first, last = plan.copy_start[branch], plan.copy_start[branch + 1]
             hopeless = (values[-1] - values[0]) * (last - first) < slack[0]
             for node in plan.copies[first:last]:
                 slot += 1
@@ -108,20 +106,20 @@ def count_branch_flips(
                     continue
                 for j in range(list_rows(routes.reach, node, index, 0)):
                     row = index[j]
-                    own[row] = own_leaf(routes, plan.tree[node], row)
+                    current[row] = own_leaf(routes, plan.tree[node], row)
                     times[row] += 1
-                    if own[row] + slack[row] <= values[-1]:
-                        single[slot] += above[count_at_most(values, own[row] + slack[row] - 1)]
+                    if current[row] + slack[row] <= values[-1]:
+                        single[slot] += above[count_at_most(values, current[row] + slack[row] - 1)]
             for row in range(0 if hopeless else len(slack)):
-                if times[row] and (values[-1] - own[row]) * times[row] >= slack[row]:
+                if times[row] and (values[-1] - current[row]) * times[row] >= slack[row]:
                     short = (slack[row] - 1) // times[row]
-                    everywhere[i] += above[count_at_most(values, own[row] + short)]
+                    everywhere[i] += above[count_at_most(values, current[row] + short)]
                 times[row] = 0
 
 
 @kernel
 def place_changes(
-    layout: Layout,
+    layout: TreeLayout,
     parent: np.ndarray,
     value: np.ndarray,
     places: np.ndarray,

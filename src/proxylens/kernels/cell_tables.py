@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from proxylens.kernels.bitsets import GUARD, LISTED, NO, YES, Layout, fill_guards, list_rows
+from proxylens.kernels.bitsets import GUARD, LISTED, NO, YES, TreeLayout, fill_guards, list_rows
 from proxylens.kernels.compile import helper, kernel
 from proxylens.kernels.detours import add_to_cells
 from proxylens.kernels.routes import find_rows_at
 from proxylens.kernels.rowsets import BATCH, WORDS, get, new_sets, occupied, prefetch, put
-from proxylens.kernels.structure import Plan
+from proxylens.kernels.structure import TreePlan
 
 _AHEAD = 64
 
 
 @kernel
-def answers_of(layout: Layout, codes: np.ndarray) -> np.ndarray:
+def answers_of(layout: TreeLayout, codes: np.ndarray) -> np.ndarray:
     """Batches by guards: the set of the rows for which each holds."""
     batches, guards = -(-len(codes) // BATCH), layout.guard_start[-1]
     answers = new_sets(batches * guards).reshape(batches, guards, WORDS)
@@ -25,7 +25,7 @@ def answers_of(layout: Layout, codes: np.ndarray) -> np.ndarray:
 
 
 @helper
-def _is_outermost(layout: Layout, parent: np.ndarray, node: int, column: int) -> bool:
+def _is_outermost(layout: TreeLayout, parent: np.ndarray, node: int, column: int) -> bool:
     while parent[node] >= 0:
         node = parent[node]
         if layout.guard_column[layout.links[node, GUARD]] == column:
@@ -34,7 +34,9 @@ def _is_outermost(layout: Layout, parent: np.ndarray, node: int, column: int) ->
 
 
 @kernel
-def _guards_asked(layout: Layout, plan: Plan, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _guards_asked(
+    layout: TreeLayout, plan: TreePlan, starts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The guards over each of `starts`, and the first ones under it; and where each one's begin."""
     asked = np.empty(len(starts) * (layout.depth + _AHEAD), np.int64)
     ends, count = np.zeros(len(starts) + 1, np.int64), 0
@@ -52,8 +54,8 @@ def _guards_asked(layout: Layout, plan: Plan, starts: np.ndarray) -> tuple[np.nd
 
 @kernel
 def fill_table(
-    layout: Layout,
-    plan: Plan,
+    layout: TreeLayout,
+    plan: TreePlan,
     value: np.ndarray,
     column: int,
     answers: np.ndarray,
@@ -68,10 +70,7 @@ def fill_table(
     links, low, high = layout.links, layout.guard_start[column], layout.guard_start[column + 1]
     places = plan.places[plan.place_start[low] : plan.place_start[high]]
     starts = np.array([node for node in places if _is_outermost(layout, plan.parent, node, column)])
-    stack, sets = (
-        np.empty((layout.depth + 2, 2), np.uint64),
-        new_sets(layout.depth + 2),
-    )
+    stack, sets = np.empty((layout.depth + 2, 2), np.uint64), new_sets(layout.depth + 2)
     index, change = np.empty(LISTED, np.uint32), np.empty(BATCH, np.int64)
     asked, ends = _guards_asked(layout, plan, starts)
     for batch in range(len(answers)):
@@ -116,7 +115,7 @@ def fill_table(
 
 @helper
 def _add_leaf(
-    plan: Plan,
+    plan: TreePlan,
     value: np.ndarray,
     leaf: int,
     span: int,
@@ -143,12 +142,12 @@ def _accumulate(steps: np.ndarray) -> None:
 
 
 @kernel
-def outside_table(table: np.ndarray, totals: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """The part of each row's `totals`, rows by scores, that the table lacks in its `own` cell."""
+def outside_table(table: np.ndarray, totals: np.ndarray, cell: np.ndarray) -> np.ndarray:
+    """The part of each row's `totals`, rows by scores, that the table lacks in its own `cell`."""
     rest = totals.copy()
-    for row in range(len(own)):
+    for row in range(len(cell)):
         for score in range(rest.shape[1]):
-            rest[row, score] -= table[row // BATCH, score, own[row], row % BATCH]
+            rest[row, score] -= table[row // BATCH, score, cell[row], row % BATCH]
     return rest
 
 

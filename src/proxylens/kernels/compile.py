@@ -46,12 +46,12 @@ class _CheckedFiles(caching.IndexDataCacheFile):
 class _Cache(caching.FunctionCache):
     """A cache only saves time, so a fault in it costs a compilation and never the run."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         super().__init__(function)
         stamp = self._impl.locator.get_source_stamp()
         self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def load_overload(self, signature: object, context: object) -> object:
         try:
             # The inherited method first imports all of numba's compiler, which stored code does not
             # need, and which takes longer than a small audit. Only the allocator must be ready.
@@ -64,12 +64,12 @@ class _Cache(caching.FunctionCache):
                 self.disable()
             return None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
+    def save_overload(self, signature: object, compiled: object) -> None:
         with suppress(OSError):
             super().save_overload(signature, compiled)
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., object]) -> Any:
     """Compile on first use, and keep the result on disk if any folder is writable."""
     function.__qualname__ += f"_{_SHARED}"
     compiled: Any = numba.njit(function, nogil=True)
@@ -78,13 +78,13 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
-def helper(function: Callable[..., Any], **more: Any) -> Any:
+def helper(function: Callable[..., object], **more: Any) -> Any:
     """A step of a kernel. It cannot allocate, and so pays for no reference counting."""
     options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.njit(function, forceinline=True, **options, **more)
 
 
-def summing(function: Callable[..., Any]) -> Any:
+def summing(function: Callable[..., object]) -> Any:
     """A helper that may reorder and fuse its real arithmetic, as vector instructions need to."""
     return helper(function, fastmath={"reassoc", "contract"})
 
@@ -93,13 +93,13 @@ class _CompileNotice(event.Listener):
     def __init__(self) -> None:
         self._unsaid = threading.Lock()
 
-    def on_start(self, started: Any) -> None:
+    def on_start(self, started: event.Event) -> None:
         # This hears every compilation in the process. A function made by `exec` has no module.
         module = started.data["dispatcher"].py_func.__module__ or ""
         if module.startswith("proxylens.") and self._unsaid.acquire(blocking=False):
             progress.say("Compiling the tree kernels. This takes a while on the first run only.")
 
-    def on_end(self, ended: Any) -> None:
+    def on_end(self, ended: event.Event) -> None:
         pass
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.kernels.bitsets import GUARD, LISTED, NO, YES, Layout, list_rows
+from proxylens.kernels.bitsets import GUARD, LISTED, NO, YES, TreeLayout, list_rows
 from proxylens.kernels.compile import helper, kernel
 from proxylens.kernels.routes import Routes
 from proxylens.kernels.rowsets import (
@@ -21,7 +21,7 @@ from proxylens.kernels.rowsets import (
     prefetch,
     put,
 )
-from proxylens.kernels.structure import Plan
+from proxylens.kernels.structure import TreePlan
 
 MARKS = 256
 """The most ends that are listed together."""
@@ -43,7 +43,7 @@ class Detours(NamedTuple):
 
 
 @kernel
-def new_detours(layout: Layout) -> Detours:
+def new_detours(layout: TreeLayout) -> Detours:
     leaves = np.diff(layout.roots).max() // 2 + 1
     return Detours(
         np.empty((leaves, 2), np.uint64),
@@ -58,7 +58,7 @@ def new_detours(layout: Layout) -> Detours:
 
 @helper
 def look_ahead(
-    layout: Layout, plan: Plan, value: np.ndarray, routes: Routes, place: int, now: int
+    layout: TreeLayout, plan: TreePlan, value: np.ndarray, routes: Routes, place: int, now: int
 ) -> None:
     """Fetch what the next places will read. They lie in other trees, which no cache could foresee."""
     node = plan.places[min(place + 4, len(plan.places) - 1)]
@@ -73,7 +73,7 @@ def look_ahead(
     node = plan.places[min(place + 1, len(plan.places) - 1)]
     if routes.stamp[node] != now:
         return
-    prefetch(routes.own, plan.tree[node], 32)
+    prefetch(routes.slot, plan.tree[node], 32)
     prefetch(routes.leaves, plan.tree[node], 4)
     prefetch(plan.spans, plan.span_start[node], 3)
     for below in range(node + 1, min(plan.end[node], node + 32)):
@@ -81,7 +81,7 @@ def look_ahead(
 
 
 @helper
-def take_detours(layout: Layout, routes: Routes, work: Detours, node: int, answer: int) -> int:
+def take_detours(layout: TreeLayout, routes: Routes, work: Detours, node: int, answer: int) -> int:
     """Send the rows that give `answer` at `node` the other way. Returns how many ends they reach.
 
     `moved` are the rows that some cell of the column brings here, and `flipped` those among them
@@ -145,7 +145,7 @@ def list_ends(work: Detours, first: int, ends: int) -> tuple[int, np.uint64, np.
 
 @helper
 def add_to_cells(
-    plan: Plan, span: int, index: np.ndarray, change: np.ndarray, count: int, steps: np.ndarray
+    plan: TreePlan, span: int, index: np.ndarray, change: np.ndarray, count: int, steps: np.ndarray
 ) -> None:
     """Give the first `count` rows of `index` their `change` in the cells that lead to node `span`.
 

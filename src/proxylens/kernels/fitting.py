@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from proxylens.kernels.bitsets import NO, YES, Layout
+from proxylens.kernels.bitsets import NO, YES, TreeLayout
 from proxylens.kernels.compile import kernel
 from proxylens.kernels.routes import leaf_below
 
 
 @kernel
 def choose_children(
-    layout: Layout,
+    layout: TreeLayout,
     value: np.ndarray,
     end: np.ndarray,
     places: np.ndarray,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from proxylens.kernels.bitsets import Layout
+from proxylens.kernels.bitsets import TreeLayout
 from proxylens.kernels.compile import kernel
 from proxylens.kernels.routes import leaf_below
 
@@ -43,10 +43,10 @@ def climb(
 
 @kernel
 def flip_sums(
-    layout: Layout,
+    layout: TreeLayout,
     value: np.ndarray,
     tree: np.ndarray,
-    own: np.ndarray,
+    leaf_of: np.ndarray,
     order: np.ndarray,
     span: np.ndarray,
     places: np.ndarray,
@@ -63,7 +63,7 @@ def flip_sums(
             if slot[row] < 0:
                 slot[row], rows[count] = count, row
                 count += 1
-            new, old = leaf_below(layout, codes, row, place, swapped), own[tree[place], row]
+            new, old = leaf_below(layout, codes, row, place, swapped), leaf_of[tree[place], row]
             for k in range(value.shape[1]):
                 change[slot[row], k] += value[new, k] - value[old, k]
                 up[slot[row], k] += max(value[new, k] - value[old, k], 0.0)

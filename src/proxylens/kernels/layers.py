@@ -7,12 +7,12 @@ from proxylens.kernels.compile import kernel
 
 @kernel
 def add_pairs(
-    own: np.ndarray, lent: np.ndarray, rows: np.ndarray, donors: np.ndarray, floor: float
+    kept: np.ndarray, lent: np.ndarray, rows: np.ndarray, donors: np.ndarray, floor: float
 ) -> np.ndarray:
-    """Pairs by units: `own[rows] + lent[donors]`, raised to `floor`. NaN stays."""
-    sums = np.empty((len(rows), own.shape[1]))
+    """Pairs by units: `kept[rows] + lent[donors]`, raised to `floor`. NaN stays."""
+    sums = np.empty((len(rows), kept.shape[1]))
     for i in range(len(rows)):
-        first, second, line = own[rows[i]], lent[donors[i]], sums[i]
+        first, second, line = kept[rows[i]], lent[donors[i]], sums[i]
         for unit in range(len(line)):
             total = first[unit] + second[unit]
             line[unit] = floor if total < floor else total

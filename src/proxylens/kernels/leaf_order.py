@@ -92,7 +92,7 @@ def _may_go(splits: Splits, region: _Region, node: int, left: bool) -> bool:
 @kernel
 def neighbours(splits: Splits, roots: np.ndarray, features: int, rising: int) -> np.ndarray:
     """Shape (pairs, 2): some row leaves the first leaf for the second as feature `rising` rises."""
-    own = _everything(features, splits.goes_left.shape[1])
+    region = _everything(features, splits.goes_left.shape[1])
     shared = _everything(features, splits.goes_left.shape[1])
     pairs, count = np.empty((1024, 2), np.int64), 0
     stack = np.empty(len(splits.parent) + 1, np.int64)
@@ -100,9 +100,9 @@ def neighbours(splits: Splits, roots: np.ndarray, features: int, rising: int) ->
         for leaf in range(roots[tree], roots[tree + 1]):
             if splits.feature[leaf] >= 0:
                 continue
-            reached = _narrow(splits, own, leaf, -1)
-            edge = own.high[rising]
-            stack[0], top = roots[tree], int(reached and own.low[rising] < edge < np.inf)
+            reached = _narrow(splits, region, leaf, -1)
+            edge = region.high[rising]
+            stack[0], top = roots[tree], int(reached and region.low[rising] < edge < np.inf)
             while top:
                 top -= 1
                 node = stack[top]
@@ -111,9 +111,9 @@ def neighbours(splits: Splits, roots: np.ndarray, features: int, rising: int) ->
                     top += 1
                 elif splits.feature[node] >= 0:
                     stack[top] = node + 1
-                    top += _may_go(splits, own, node, True)
+                    top += _may_go(splits, region, node, True)
                     stack[top] = splits.right[node]
-                    top += _may_go(splits, own, node, False)
+                    top += _may_go(splits, region, node, False)
                 else:
                     if _narrow(splits, shared, leaf, rising) & _narrow(
                         splits, shared, node, rising
@@ -124,7 +124,7 @@ def neighbours(splits: Splits, roots: np.ndarray, features: int, rising: int) ->
                         count += 1
                     _widen(splits, shared, leaf)
                     _widen(splits, shared, node)
-            _widen(splits, own, leaf)
+            _widen(splits, region, leaf)
     return pairs[:count].copy()
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.kernels.bitsets import GUARD, LISTED, Layout, descend, fill_guards, list_rows
+from proxylens.kernels.bitsets import GUARD, LISTED, TreeLayout, descend, fill_guards, list_rows
 from proxylens.kernels.compile import helper, kernel
 from proxylens.kernels.outputs import Outputs, clear, load, new_batch, new_change, settle
 from proxylens.kernels.routes import find_rows_at
@@ -25,7 +25,7 @@ class Sites(NamedTuple):
 
 @kernel
 def swap_branches(
-    layout: Layout,
+    layout: TreeLayout,
     parent: np.ndarray,
     outputs: Outputs,
     sites: Sites,
@@ -38,11 +38,8 @@ def swap_branches(
     guards = new_sets(layout.guard_start[-1])
     stack, index = np.empty(layout.depth + 2, np.int64), np.empty(LISTED, np.uint32)
     sets, reached = new_sets(layout.depth + 2), np.empty(BATCH, np.int64)
-    batch, change, own = (
-        new_batch(outputs, BATCH),
-        new_change(scores, BATCH),
-        new_change(scores, BATCH),
-    )
+    batch = new_batch(outputs, BATCH)
+    change, current = new_change(scores, BATCH), new_change(scores, BATCH)
     visits, times = np.zeros(BATCH), np.empty(BATCH)
     for first in range(0, len(rows), BATCH):
         these = rows[first : first + BATCH]
@@ -61,13 +58,13 @@ def swap_branches(
                     reached[count], times[count] = these[index[j]], visits[index[j]]
                     visits[index[j]] = 0
                     for k in range(scores):
-                        own[k, count] = outputs.value[k, stack[top]]
+                        current[k, count] = outputs.value[k, stack[top]]
                     count += 1
                 top = descend(layout.links, guards, stack, sets, top - 1)
             load(outputs, batch, reached[:count])
             for lent in range(sites.value_start[site], sites.value_start[site + 1]):
                 for k in range(scores):
-                    line, old, new = change[k], own[k], sites.values[lent, k]
+                    line, old, new = change[k], current[k], sites.values[lent, k]
                     for row in range(count):
                         line[row] = times[row] * (new - old[row])
                 changed, gained = settle(outputs, batch, count, change, True)
@@ -78,7 +75,7 @@ def swap_branches(
 
 @kernel
 def flip_subsets(
-    layout: Layout,
+    layout: TreeLayout,
     flipped: np.ndarray,
     parent: np.ndarray,
     outputs: Outputs,
@@ -153,6 +150,6 @@ def _add_values(
 def _add_chosen(changes: np.ndarray, chosen: np.ndarray, count: int, total: np.ndarray) -> None:
     for place in range(len(changes)):
         for k in range(len(total) if chosen[place] else 0):
-            line, own = total[k], changes[place, k]
+            line, moves = total[k], changes[place, k]
             for row in range(count):
-                line[row] += own[row]
+                line[row] += moves[row]

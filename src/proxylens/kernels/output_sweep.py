@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.kernels.bitsets import Layout, fill_guards, list_rows
+from proxylens.kernels.bitsets import TreeLayout, fill_guards, list_rows
 from proxylens.kernels.compile import helper, kernel
 from proxylens.kernels.detours import (
     MARKS,
@@ -30,17 +30,8 @@ from proxylens.kernels.outputs import (
 )
 from proxylens.kernels.routes import Routes, new_routes, route
 from proxylens.kernels.rowsets import everyone_if, get, new_sets, put
-from proxylens.kernels.structure import Plan
-
-
-class Sums(NamedTuple):
-    """As `Counts`, but all except `near` have a first axis for the two figures of `settle`."""
-
-    everywhere: np.ndarray
-    bound: np.ndarray
-    single: np.ndarray
-    cell: np.ndarray
-    near: np.ndarray
+from proxylens.kernels.structure import TreePlan
+from proxylens.kernels.sweep import SweepSums
 
 
 class Limits(NamedTuple):
@@ -69,15 +60,15 @@ class _Scratch(NamedTuple):
 
 @kernel
 def sweep_outputs(
-    layout: Layout,
-    plan: Plan,
+    layout: TreeLayout,
+    plan: TreePlan,
     outputs: Outputs,
     limits: Limits,
     detailed: np.ndarray,
     codes: np.ndarray,
     rows: np.ndarray,
     steps: np.ndarray,
-    sums: Sums,
+    sums: SweepSums,
 ) -> None:
     """Add to `sums`. `steps` is all zeros, and its last axis gives the size of a batch."""
     shape = len(steps), steps.shape[2]
@@ -123,7 +114,7 @@ def sweep_outputs(
 
 @helper
 def _bound_branch(
-    plan: Plan,
+    plan: TreePlan,
     outputs: Outputs,
     width: np.ndarray,
     routes: Routes,
@@ -134,10 +125,8 @@ def _bound_branch(
     branch: int,
 ) -> float:
     """The most that any value of a branch can change, summed over the rows."""
-    copies, index = (
-        plan.copies[plan.copy_start[branch] : plan.copy_start[branch + 1]],
-        detours.listed,
-    )
+    copies = plan.copies[plan.copy_start[branch] : plan.copy_start[branch + 1]]
+    index = detours.listed
     reached = False
     for node in copies:
         if routes.stamp[node] != now:
@@ -154,21 +143,21 @@ def _bound_branch(
 
 @helper
 def _bound_moves(
-    outputs: Outputs, own: np.ndarray, index: np.ndarray, listed: int, width: float
+    outputs: Outputs, levels: np.ndarray, index: np.ndarray, listed: int, width: float
 ) -> float:
     """As `furthest`, for a regression in which the listed rows can all move equally far."""
     if outputs.link != LOG:
         return listed * width
     total = 0.0
     for j in range(listed):
-        total += own[index[j]]
+        total += levels[index[j]]
     return total * growth(width)
 
 
 @helper
 def _flip(
-    layout: Layout,
-    plan: Plan,
+    layout: TreeLayout,
+    plan: TreePlan,
     outputs: Outputs,
     routes: Routes,
     detours: Detours,
@@ -177,7 +166,7 @@ def _flip(
     now: int,
     case: int,
     detailed: np.ndarray,
-    sums: Sums,
+    sums: SweepSums,
 ) -> bool:
     """Flip guard `case >> 1` for the rows that answer `case & 1`. Returns whether any reaches it."""
     guard, answer, reached = case >> 1, case & 1, False
@@ -205,7 +194,7 @@ def _flip(
 
 @helper
 def _add_ends(
-    plan: Plan,
+    plan: TreePlan,
     outputs: Outputs,
     routes: Routes,
     detours: Detours,
@@ -218,13 +207,13 @@ def _add_ends(
     """Add the changes of the rows that `list_ends` gives. Returns the next end."""
     last, by_flip, listed = list_ends(detours, first, ends)
     tree, index, marks = plan.tree[node], detours.listed, detours.marks
-    own, leaves, lent, change = routes.own[tree], routes.leaves[tree], work.lent, work.change
+    slot, leaves, lent, change = routes.slot[tree], routes.leaves[tree], work.lent, work.change
     for k in range(outputs.feeds[tree, 0], outputs.feeds[tree, 1]):
         value, total, up, alone = outputs.value[k], work.total[k], work.up[k], work.alone[k]
         for end in range(first, last):
             lent[end - first] = value[detours.ends[end, 0]]
         for j in range(listed):
-            change[j] = lent[marks[index[j]]] - value[np.uint64(leaves[own[index[j]]])]
+            change[j] = lent[marks[index[j]]] - value[np.uint64(leaves[slot[index[j]]])]
         if not plan.inner[node]:
             for j in range(by_flip):
                 total[index[j]] += change[j]
@@ -255,7 +244,7 @@ def _bound_guard(
 
 @helper
 def _settle_column(
-    layout: Layout, outputs: Outputs, work: _Scratch, count: int, column: int, sums: np.ndarray
+    layout: TreeLayout, outputs: Outputs, work: _Scratch, count: int, column: int, sums: np.ndarray
 ) -> None:
     first = layout.cell_start[column]
     for cell in range(first, layout.cell_start[column + 1]):

@@ -55,10 +55,10 @@ def new_batch(outputs: Outputs, size: int) -> Batch:
 @helper
 def load(outputs: Outputs, batch: Batch, rows: np.ndarray) -> None:
     for i in range(len(rows)):
-        own, top = outputs.scores[rows[i]], 0
-        for k in range(len(own)):
-            batch.scores[k, i] = own[k]
-            top = k if own[k] > own[top] else top
+        start, top = outputs.scores[rows[i]], 0
+        for k in range(len(start)):
+            batch.scores[k, i] = start[k]
+            top = k if start[k] > start[top] else top
         batch.decisions[i] = top
 
 
@@ -83,12 +83,12 @@ def settle(
     For a regression, the sums of the moves' sizes and of the moves. With `keep`, `change` stays.
     """
     changed, gained, least = 0.0, 0.0, outputs.least
-    own, line = batch.scores[0], change[0]
+    start, line = batch.scores[0], change[0]
     if outputs.link == CHOICE:
         changed, gained = _choose(outputs.target, batch, count, change)
     elif outputs.link == LOG:
         for row in range(count):
-            move = own[row] * growth(line[row])
+            move = start[row] * growth(line[row])
             move = 0.0 if abs(move) < least else move
             changed, gained = changed + abs(move), gained + move
     else:
@@ -106,9 +106,9 @@ def _choose(target: int, batch: Batch, count: int, change: np.ndarray) -> tuple[
     for row in range(count):
         best[row], chosen[row] = batch.scores[0, row] + change[0, row], 0
     for k in range(1, len(change)):
-        own, line = batch.scores[k], change[k]
+        start, line = batch.scores[k], change[k]
         for row in range(count):
-            score, top, leader = own[row] + line[row], best[row], chosen[row]
+            score, top, leader = start[row] + line[row], best[row], chosen[row]
             best[row], chosen[row] = max(score, top), leader + (k - leader) * (score > top)
     changed, gained = 0, 0
     for row in range(count):
@@ -121,14 +121,14 @@ def _choose(target: int, batch: Batch, count: int, change: np.ndarray) -> tuple[
 def furthest(outputs: Outputs, batch: Batch, count: int, down: np.ndarray, up: np.ndarray) -> float:
     """As the first figure of `settle`, at the worst for each row between these two changes."""
     most, least = 0.0, outputs.least
-    own, falls, rises = batch.scores[0], down[0], up[0]
+    start, falls, rises = batch.scores[0], down[0], up[0]
     if outputs.link == CHOICE:
         for row in range(count):
             up[batch.decisions[row], row] = down[batch.decisions[row], row]
         most = _choose(outputs.target, batch, count, up)[0]
     elif outputs.link == LOG:
         for row in range(count):
-            move = own[row] * max(-growth(falls[row]), growth(rises[row]))
+            move = start[row] * max(-growth(falls[row]), growth(rises[row]))
             most += 0.0 if move < least else move
     else:
         for row in range(count):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.kernels.bitsets import GUARD, NO, YES, Layout, list_rows
+from proxylens.kernels.bitsets import GUARD, NO, YES, TreeLayout, list_rows
 from proxylens.kernels.compile import helper, kernel
 from proxylens.kernels.rowsets import (
     everyone_if,
@@ -23,14 +23,14 @@ class Routes(NamedTuple):
     reach: np.ndarray
     stamp: np.ndarray
     """A node's `reach` holds rows only if its stamp is the current batch's."""
-    own: np.ndarray
+    slot: np.ndarray
     """Trees by rows: the place of each row's leaf in `leaves`. Small numbers stay in the cache."""
     leaves: np.ndarray
     """For each tree, the values of the leaves that the batch reaches."""
 
 
 @kernel
-def new_routes(layout: Layout, batch: int) -> Routes:
+def new_routes(layout: TreeLayout, batch: int) -> Routes:
     trees, leaves = len(layout.roots) - 1, np.diff(layout.roots).max() // 2 + 1
     return Routes(
         new_sets(layout.cell_start[-1]),
@@ -44,7 +44,7 @@ def new_routes(layout: Layout, batch: int) -> Routes:
 
 @helper
 def route(
-    layout: Layout,
+    layout: TreeLayout,
     end: np.ndarray,
     value: np.ndarray,
     routes: Routes,
@@ -54,7 +54,7 @@ def route(
     now: int,
 ) -> None:
     """Send the batch through one tree. `routes.guards` must be filled."""
-    links, reach, stamp, own = layout.links, routes.reach, routes.stamp, routes.own[tree]
+    links, reach, stamp, slot = layout.links, routes.reach, routes.stamp, routes.slot[tree]
     node, reached = layout.roots[tree], 0
     put(reach, node, first_rows(rows))
     stamp[node] = now
@@ -67,7 +67,7 @@ def route(
         if guard < 0:
             routes.leaves[tree, reached] = value[node]
             for j in range(list_rows(reach, node, index, 0)):
-                own[index[j]] = reached
+                slot[index[j]] = reached
             reached += 1
         else:
             go_yes = get(reach, node) & get(routes.guards, guard)
@@ -84,7 +84,7 @@ def route(
 @helper
 def own_leaf(routes: Routes, tree: int, row: int) -> int:
     """The value of a row's leaf in one tree."""
-    return routes.leaves[tree, routes.own[tree, row]]
+    return routes.leaves[tree, routes.slot[tree, row]]
 
 
 @helper
@@ -118,7 +118,7 @@ def count_at_most(ordered: np.ndarray, limit: int) -> int:
 
 @helper
 def leaf_below(
-    layout: Layout, codes: np.ndarray, row: int, node: int, swapped: np.ndarray | None
+    layout: TreeLayout, codes: np.ndarray, row: int, node: int, swapped: np.ndarray | None
 ) -> int:
     """One row's leaf under `node`. It takes the other child at the nodes that are `swapped`."""
     while layout.links[node, GUARD] >= 0:
@@ -133,7 +133,9 @@ def leaf_below(
 
 
 @kernel
-def leaves_reached(layout: Layout, root: int, codes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def leaves_reached(
+    layout: TreeLayout, root: int, codes: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
     leaves = np.empty(len(rows), np.int32)
     for i in range(len(rows)):
         leaves[i] = leaf_below(layout, codes, rows[i], root, None)

@@ -5,12 +5,17 @@ makes them several times slower. Sets are stored as the lines of a C-ordered uin
 """
 
 import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
+from llvmlite.ir import IRBuilder, Value
 from numba.core import cgutils
+from numba.core.base import BaseContext as Target
+from numba.core.types import Type
+from numba.core.typing import Signature
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from proxylens.kernels.compile import kernel
@@ -19,7 +24,9 @@ WORDS = 16
 BATCH = 64 * WORDS
 """The most rows that a set can hold."""
 SPARE = 8
-
+Args = Sequence[Value]
+Lowered = tuple[Signature, Callable[[Target, IRBuilder, Signature, Args], Value]]
+"""What an intrinsic gives: its signature, and the function that emits its code."""
 # Kernels call an intrinsic without its first argument, which its declared type cannot express.
 intrinsic: Any = numba.extending.intrinsic
 _VECTOR = ir.VectorType(ir.IntType(64), WORDS)
@@ -46,7 +53,7 @@ def new_marks() -> np.ndarray:
     return aligned(np.zeros(BATCH // 8 + SPARE, np.uint64), 1, BATCH // 8)[0].view(np.uint8)
 
 
-class _RowSet(numba.types.Type):
+class _RowSet(Type):
     pass
 
 
@@ -55,33 +62,33 @@ _ROWS = _RowSet("RowSet")
 
 @register_model(_RowSet)
 class _RowSetModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
+    def __init__(self, manager: object, kind: Type) -> None:
         super().__init__(manager, kind, _VECTOR)
 
 
-def _line(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _line(context: Target, builder: IRBuilder, signature: Signature, args: Args) -> Value:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     index = context.cast(builder, args[1], signature.args[1], numba.intp)
     return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [index], source_etype=_VECTOR)
 
 
-def _repeated(builder: Any, value: Any, count: int) -> Any:
+def _repeated(builder: IRBuilder, value: Value, count: int) -> Value:
     index = ir.IntType(32)
     first = builder.insert_element(ir.VectorType(value.type, count)(None), value, index(0))
     return builder.shuffle_vector(first, first, ir.VectorType(index, count)([0] * count))
 
 
 @intrinsic
-def get(_: Any, sets: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def get(_: object, sets: Type, index: Type) -> Lowered:
+    def emit(context: Target, builder: IRBuilder, signature: Signature, args: Args) -> Value:
         return builder.load(_line(context, builder, signature, args), align=8, typ=_VECTOR)
 
     return _ROWS(sets, index), emit
 
 
 @intrinsic
-def put(_: Any, sets: Any, index: Any, rows: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def put(_: object, sets: Type, index: Type, rows: Type) -> Lowered:
+    def emit(context: Target, builder: IRBuilder, signature: Signature, args: Args) -> Value:
         builder.store(args[2], _line(context, builder, signature, args), align=8)
         return context.get_dummy_value()
 
@@ -89,10 +96,10 @@ def put(_: Any, sets: Any, index: Any, rows: Any) -> Any:
 
 
 @intrinsic
-def everyone_if(_: Any, condition: Any) -> Any:
+def everyone_if(_: object, condition: Type) -> Lowered:
     """All rows, or none."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Target, builder: IRBuilder, signature: Signature, args: Args) -> Value:
         holds = context.cast(builder, args[0], signature.args[0], numba.boolean)
         return builder.select(holds, _VECTOR([-1] * WORDS), _VECTOR([0] * WORDS))
 
@@ -100,10 +107,10 @@ def everyone_if(_: Any, condition: Any) -> Any:
 
 
 @intrinsic
-def first_rows(_: Any, count: Any) -> Any:
+def first_rows(_: object, count: Type) -> Lowered:
     """The first `count` rows of a batch."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Target, builder: IRBuilder, signature: Signature, args: Args) -> Value:
         count = context.cast(builder, args[0], signature.args[0], numba.int64)
         left = builder.sub(_repeated(builder, count, WORDS), _VECTOR(list(range(0, BATCH, 64))))
         none, every = _VECTOR([0] * WORDS), _VECTOR([-1] * WORDS)
@@ -115,10 +122,10 @@ def first_rows(_: Any, count: Any) -> Any:
 
 
 @intrinsic
-def occupied(_: Any, rows: Any) -> Any:
+def occupied(_: object, rows: Type) -> Lowered:
     """One bit for each word of the set that holds a row; so zero for an empty set."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Target, builder: IRBuilder, signature: Signature, args: Args) -> Value:
         flags = builder.icmp_unsigned("!=", args[0], _VECTOR([0] * WORDS))
         return builder.zext(builder.bitcast(flags, ir.IntType(WORDS)), ir.IntType(64))
 
@@ -126,10 +133,10 @@ def occupied(_: Any, rows: Any) -> Any:
 
 
 @intrinsic
-def mark(_: Any, marks: Any, rows: Any, number: Any) -> Any:
+def mark(_: object, marks: Type, rows: Type, number: Type) -> Lowered:
     """Set the bytes of `marks`, of which each row of a batch has one, to `number` for these rows."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Target, builder: IRBuilder, signature: Signature, args: Args) -> Value:
         line, flags = ir.VectorType(ir.IntType(8), 64), ir.VectorType(ir.IntType(1), 64)
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
         lines, index = builder.bitcast(data, line.as_pointer()), ir.IntType(32)
@@ -146,10 +153,10 @@ def mark(_: Any, marks: Any, rows: Any, number: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, index: Any, lines: Any) -> Any:
+def prefetch(_: object, array: Type, index: Type, lines: Any) -> Lowered | None:
     """Start to load a constant number of cache lines, from `array[index]` on. Any index is safe."""
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Target, builder: IRBuilder, signature: Signature, args: Args) -> Value:
         given = context.make_array(signature.args[0])(context, builder, args[0])
         index = context.cast(builder, args[1], signature.args[1], numba.intp)
         offset = builder.mul(index, builder.extract_value(given.strides, 0))
@@ -166,25 +173,25 @@ def prefetch(_: Any, array: Any, index: Any, lines: Any) -> Any:
 
 
 @intrinsic
-def popcount(_: Any, word: Any) -> Any:
+def popcount(_: object, word: Type) -> Lowered:
     return numba.int64(word), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
 @intrinsic
-def lowest_bit(_: Any, word: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+def lowest_bit(_: object, word: Type) -> Lowered:
+    def emit(context: Target, builder: IRBuilder, signature: Signature, args: Args) -> Value:
         return builder.cttz(args[0], context.get_constant(numba.boolean, False))
 
     return numba.uint64(word), emit
 
 
-def _define(symbol: Any, instruction: str) -> None:
+def _define(symbol: Callable[..., object], instruction: str) -> None:
     @type_callable(symbol)
-    def result_type(_: Any) -> Any:
+    def result_type(_: Any) -> Callable[[Type, Type], Type | None]:
         return lambda a, b: _ROWS if a == b == _ROWS else None
 
     @lower_builtin(symbol, _RowSet, _RowSet)
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    def emit(context: Target, builder: IRBuilder, signature: Signature, args: Args) -> Value:
         return getattr(builder, instruction)(*args)
 
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.kernels.bitsets import GUARD, NO, YES, Layout
+from proxylens.kernels.bitsets import GUARD, NO, YES, TreeLayout
 from proxylens.kernels.compile import helper, kernel
 
 
-class Plan(NamedTuple):
+class TreePlan(NamedTuple):
     tree: np.ndarray
     end: np.ndarray
     parent: np.ndarray
@@ -55,7 +55,8 @@ def upward(links: np.ndarray, leaves: np.ndarray, hashes: np.ndarray) -> tuple[n
 
 
 @kernel
-def downward(layout: Layout, parent: np.ndarray) -> tuple[np.ndarray, ...]:
+def downward(layout: TreeLayout, parent: np.ndarray) -> tuple[np.ndarray, ...]:
+    """From each node's way down from its root: `nested`, `inner`, `span_start` and `spans`."""
     links = layout.links
     nested, inner = np.zeros(len(links), np.bool_), np.zeros(len(links), np.bool_)
     start = np.zeros(len(links) + 1, np.int64)

@@ -9,12 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.kernels.bitsets import (
-    NONE,
-    Layout,
-    fill_guards,
-    list_rows,
-)
+from proxylens.kernels.bitsets import NONE, TreeLayout, fill_guards, list_rows
 from proxylens.kernels.compile import helper, kernel
 from proxylens.kernels.detours import (
     MARKS,
@@ -27,18 +22,19 @@ from proxylens.kernels.detours import (
 )
 from proxylens.kernels.routes import Routes, count_at_most, new_routes, own_leaf, route
 from proxylens.kernels.rowsets import SPARE, WORDS, aligned, first_rows, popcount, put
-from proxylens.kernels.structure import Plan
+from proxylens.kernels.structure import TreePlan
 
 EFFECT_SHIFT = 20
 """Bits dropped from each row's change of score, so that their sum over all rows fits a word."""
-
-
 _LIFT = 1 << 53
 """Makes every change positive, since only an unsigned shift has a vector instruction."""
 
 
-class Counts(NamedTuple):
-    """Rows whose decision changes. A last axis of two splits them by the guard's own answer."""
+class SweepSums(NamedTuple):
+    """Rows whose decision changes. A last axis of two splits them by the guard's own answer.
+
+    In `sweep_outputs`, the first four have a first axis for the two figures of `settle`.
+    """
 
     everywhere: np.ndarray
     """For each guard flipped at all its places."""
@@ -49,7 +45,7 @@ class Counts(NamedTuple):
     cell: np.ndarray
     """For each cell, when every row is put in it."""
     effect: np.ndarray
-    """For each cell, the sum of the changes of score."""
+    """Under a cut-off, for each cell, the sum of the changes of score."""
     near: np.ndarray
     """For each distinct branch, the rows that reach it and that its range of values could change."""
 
@@ -67,16 +63,14 @@ class _Scratch(NamedTuple):
 
 @helper
 def _count_near(
-    plan: Plan, routes: Routes, work: _Scratch, slack: np.ndarray, now: int, near: np.ndarray
+    plan: TreePlan, routes: Routes, work: _Scratch, slack: np.ndarray, now: int, near: np.ndarray
 ) -> None:
+    """Add to `near`, for each distinct branch, the rows that reach it and that it could change."""
     nearest = work.detours.moved
     for branch in range(len(near)):
-        first, last, width = (
-            plan.copy_start[branch],
-            plan.copy_start[branch + 1],
-            plan.width[branch],
-        )
-        if width * min(last - first, len(routes.own)) < slack[0]:
+        first, last = plan.copy_start[branch], plan.copy_start[branch + 1]
+        width = plan.width[branch]
+        if width * min(last - first, len(routes.slot)) < slack[0]:
             continue
         if last - first == 1:
             if routes.stamp[plan.copies[first]] == now:
@@ -96,7 +90,7 @@ def _count_near(
 
 @helper
 def _add_ends(
-    plan: Plan,
+    plan: TreePlan,
     value: np.ndarray,
     routes: Routes,
     work: _Scratch,
@@ -107,7 +101,7 @@ def _add_ends(
 ) -> int:
     """Add the changes of the rows on a node's detours. Returns how many its flip alone changes."""
     detours, lent, change, total = work.detours, work.lent, work.change, work.total
-    index, marks, own = detours.listed, detours.marks, routes.own[plan.tree[node]]
+    index, marks, slot = detours.listed, detours.marks, routes.slot[plan.tree[node]]
     leaves = routes.leaves[plan.tree[node]]
     first, alone, outermost = 0, 0, not plan.inner[node]
     while first < ends:
@@ -117,11 +111,11 @@ def _add_ends(
         counted = by_flip if outermost else np.uint64(0)
         for j in range(counted):
             row = index[j]
-            amount = lent[marks[row]] - leaves[own[row]]
+            amount = lent[marks[row]] - leaves[slot[row]]
             change[j] = amount
             total[row] += amount
         for j in range(counted, count):
-            change[j] = lent[marks[index[j]]] - leaves[own[index[j]]]
+            change[j] = lent[marks[index[j]]] - leaves[slot[index[j]]]
         if detailed and not plan.nested[node]:
             for j in range(by_flip):
                 alone += change[j] >= slack[index[j]]
@@ -150,7 +144,7 @@ def _settle(sums: np.ndarray, slack: np.ndarray, holds: np.ndarray, counts: np.n
 
 @helper
 def _settle_column(
-    first: int, last: int, work: _Scratch, slack: np.ndarray, counts: Counts
+    first: int, last: int, work: _Scratch, slack: np.ndarray, counts: SweepSums
 ) -> None:
     running = work.total
     for cell in range(first, last):
@@ -168,8 +162,8 @@ def _settle_column(
 
 @kernel
 def sweep(
-    layout: Layout,
-    plan: Plan,
+    layout: TreeLayout,
+    plan: TreePlan,
     value: np.ndarray,
     best: np.ndarray,
     detailed: np.ndarray,
@@ -178,7 +172,7 @@ def sweep(
     slacks: np.ndarray,
     batch: int,
     steps: np.ndarray,
-    counts: Counts,
+    counts: SweepSums,
 ) -> None:
     """Add to `counts`. `best` is the largest signed leaf under each node; `steps` is all zeros."""
     routes, detours = new_routes(layout, batch), new_detours(layout)
@@ -222,8 +216,8 @@ def sweep(
 
 @helper
 def _flip(
-    layout: Layout,
-    plan: Plan,
+    layout: TreeLayout,
+    plan: TreePlan,
     value: np.ndarray,
     best: np.ndarray,
     routes: Routes,
@@ -232,8 +226,9 @@ def _flip(
     now: int,
     guard: int,
     detailed: bool,
-    counts: Counts,
+    counts: SweepSums,
 ) -> None:
+    """Add to `counts` what flipping one guard changes: at each place, at all, and at worst."""
     reached = False
     for k in range(plan.place_start[guard], plan.place_start[guard + 1]):
         node = plan.places[k]

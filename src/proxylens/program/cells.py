@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import CHANGED, InputError
-from proxylens.kernels.bitsets import GUARD, Layout
-from proxylens.kernels.structure import Plan, bins_of, downward, upward
+from proxylens.kernels.bitsets import GUARD, TreeLayout
+from proxylens.kernels.structure import TreePlan, bins_of, downward, upward
 from proxylens.program.ensemble import Ensemble
 from proxylens.program.features import Features
 from proxylens.tables.codes import representatives, value_codes
@@ -52,7 +52,7 @@ class ColumnCells:
 @dataclass(frozen=True)
 class Cells:
     columns: list[ColumnCells]
-    layout: Layout
+    layout: TreeLayout
     codes: np.ndarray
     """Rows by columns."""
 
@@ -284,7 +284,7 @@ def _set_toggles(
     return np.arange(len(sets)), owner, cell
 
 
-def _layout(trees: Ensemble, columns: list[ColumnCells]) -> Layout:
+def _layout(trees: Ensemble, columns: list[ColumnCells]) -> TreeLayout:
     """The columns' cells and guards, numbered through, and each node's guard and children."""
 
     def starts(counts: list[int] | np.ndarray) -> np.ndarray:
@@ -302,7 +302,7 @@ def _layout(trees: Ensemble, columns: list[ColumnCells]) -> Layout:
         links[column.nodes, 2] = np.where(column.true_left, left, right)
     nodes = len(links)
     depth = np.cumsum(1 - np.bincount(trees.end, minlength=nodes + 1)[:nodes])
-    return Layout(
+    return TreeLayout(
         roots=trees.roots,
         links=links,
         cell_start=starts([column.cells for column in columns]),
@@ -314,7 +314,7 @@ def _layout(trees: Ensemble, columns: list[ColumnCells]) -> Layout:
     )
 
 
-def make_plan(trees: Ensemble, layout: Layout, leaves: np.ndarray) -> Plan:
+def make_plan(trees: Ensemble, layout: TreeLayout, leaves: np.ndarray) -> TreePlan:
     """Facts about an ensemble's shape that the kernels need, worked out once for each table."""
     parent, low, high, prints = upward(
         layout.links, leaves, random_hashes(len(layout.guard_column))
@@ -324,7 +324,7 @@ def make_plan(trees: Ensemble, layout: Layout, leaves: np.ndarray) -> Plan:
     places = _listed(splits, layout.links[splits, GUARD], len(layout.guard_column))
     branch, distinct = pd.factorize(prints[splits])
     copies = _listed(splits, branch, len(distinct))
-    return Plan(
+    return TreePlan(
         trees.tree,
         trees.end,
         parent,

@@ -11,11 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
-from proxylens.kernels.bitsets import Layout
+from proxylens.kernels.bitsets import TreeLayout
 from proxylens.kernels.cell_tables import answers_of, fill_table, look_up, outside_table
 from proxylens.kernels.layers import add_pairs
 from proxylens.kernels.rowsets import BATCH
-from proxylens.kernels.structure import Plan
+from proxylens.kernels.structure import TreePlan
 from proxylens.program import Ensemble, Features, Linear, Network, ScoredRun, Scorer
 from proxylens.program.cells import Cells, make_plan
 from proxylens.program.network import ACTIVATIONS
@@ -139,7 +139,7 @@ class TreeSwaps:
         return answers_of(self._cells.layout, self._cells.codes)
 
     @cached_property
-    def _plan(self) -> Plan:
+    def _plan(self) -> TreePlan:
         return make_plan(self._program.body, self._cells.layout, self._leaves[0])
 
     def _shape(self, column: int) -> tuple[int, int, int, int]:
@@ -176,7 +176,7 @@ class TreeSwaps:
 
 
 def mean_table(
-    layout: Layout, plan: Plan, leaves: np.ndarray, column: int, codes: np.ndarray
+    layout: TreeLayout, plan: TreePlan, leaves: np.ndarray, column: int, codes: np.ndarray
 ) -> np.ndarray:
     """Cells by scores: the mean of `fill_table` over some rows, less that in the first cell."""
     cells = layout.cell_start[column + 1] - layout.cell_start[column]

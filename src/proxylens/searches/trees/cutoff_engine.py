@@ -10,7 +10,7 @@ from proxylens.kernels import branches as kernels
 from proxylens.kernels.bitsets import GUARD, add_leaves
 from proxylens.kernels.flips import climb
 from proxylens.kernels.rowsets import BATCH, SPARE, aligned
-from proxylens.kernels.sweep import Counts, sweep
+from proxylens.kernels.sweep import SweepSums, sweep
 from proxylens.measures.association import Association
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence, influences
@@ -111,10 +111,10 @@ class CutoffEngine(SweptEngine):
             side, rows = part.decision, part.rows
             flips = [np.zeros(shape, np.int64) for shape in shapes]
             near, effect = np.zeros(len(plan.width), np.int64), np.zeros(cells, np.int64)
-            counts = Counts._make([*(sums[side] for sums in flips), effect, near])
+            counts = SweepSums._make([*(sums[side] for sums in flips), effect, near])
             model = layout, plan, self._signed[side], best[side]
             sweep(*model, detailed, codes, rows, self.slack[rows], self._batch, steps, counts)
-            return [*flips, near, -effect if side else effect]
+            return [*flips, -effect if side else effect, near]
 
         shape = self._widest, self._batch
         return work, lambda: aligned(np.zeros(np.prod(shape) + SPARE, np.int64), *shape)

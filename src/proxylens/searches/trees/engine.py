@@ -47,7 +47,7 @@ class Branch(NamedTuple):
     """One distinct subtree, and how the rows of the whole table fall into its leaves."""
 
     number: int
-    """Its place in `Plan.copy_start`."""
+    """Its place in `TreePlan.copy_start`."""
     nodes: np.ndarray
     """Where it stands."""
     tally: Tally
@@ -152,7 +152,7 @@ class TreeEngine(ScoreReader, ABC):
         return self.context.each(partial(self.at_places, guard), chosen)
 
     def flipped_links(self, nodes: np.ndarray) -> np.ndarray:
-        """`Layout.links`, with the children of these nodes exchanged."""
+        """`TreeLayout.links`, with the children of these nodes exchanged."""
         links = self.layout.links.copy()
         links[nodes, NO], links[nodes, YES] = links[nodes, YES], links[nodes, NO]
         return links

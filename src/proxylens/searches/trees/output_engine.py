@@ -6,10 +6,11 @@ from functools import cached_property, partial
 import numpy as np
 
 from proxylens.kernels.output_places import Sites, flip_subsets, swap_branches
-from proxylens.kernels.output_sweep import Limits, Sums, sweep_outputs
+from proxylens.kernels.output_sweep import Limits, sweep_outputs
 from proxylens.kernels.outputs import CHOICE, IDENTITY, LOG, Outputs, new_change
 from proxylens.kernels.rowsets import BATCH
 from proxylens.kernels.structure import upward
+from proxylens.kernels.sweep import SweepSums
 from proxylens.measures.association import Association
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence, influences
@@ -90,13 +91,13 @@ class OutputEngine(SweptEngine):
     def _sweeper(self, detailed: np.ndarray) -> tuple[Sweeper, Callable[[], np.ndarray]]:
         layout, plan, limits, outputs = self.layout, self.plan, self._limits(), self._outputs
         guards, cells = (2, len(detailed), 2), (2, layout.cell_start[-1])
-        shapes = guards, guards, (2, len(plan.places), 2), cells, len(limits.widths)
+        shapes = guards, guards, (2, len(plan.places), 2), cells, 0, len(limits.widths)
 
-        def work(part: Part, steps: np.ndarray) -> list[np.ndarray]:
-            sums = Sums._make(np.zeros(shape) for shape in shapes)
+        def work(part: Part, steps: np.ndarray) -> SweepSums:
+            sums = SweepSums._make(np.zeros(shape) for shape in shapes)
             model = layout, plan, outputs, limits
             sweep_outputs(*model, detailed, self.cells.codes, part.rows, steps, sums)
-            return [*sums, np.zeros(0)]
+            return sums
 
         shape = len(outputs.value), self._widest, self._batch
         return work, lambda: new_change(shape[0] * shape[1], shape[2]).reshape(shape)

@@ -4,59 +4,30 @@ import queue
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from proxylens.groups import Population
 from proxylens.groups.crossing import Crossing
+from proxylens.kernels.sweep import SweepSums
 from proxylens.measures.influence import Influence, shares
 from proxylens.searches.trees.engine import Part, TreeEngine
 
 _SHARED_NUMBERS = 2**26
 Sweeper = Callable[[Part, np.ndarray], Sequence[np.ndarray]]
-"""From some rows, and room to work that is all zeros, to the fields of `Counted` for one group."""
-
-
-class Counted(NamedTuple):
-    """What a sweep adds up. The first axis is of groups + 1, and a last one of two is of a guard's answers.
-
-    The first four have a second axis of two, which an engine's `influences` reads.
-    """
-
-    everywhere: np.ndarray
-    """For each guard at all its places."""
-    bound: np.ndarray
-    """For each detailed guard, at the worst subset of its places."""
-    single: np.ndarray
-    """For each place of a detailed guard."""
-    cell: np.ndarray
-    """For each cell, when every row is put in it."""
-    near: np.ndarray
-    """For each distinct branch, the most that it could change."""
-    effect: np.ndarray
-    """Under a cut-off, for each cell, the sum of the changes of score."""
-
-
-class Swept(NamedTuple):
-    """As in `Counted`, but expected over the donors. `column` has the place of `cell`."""
-
-    everywhere: np.ndarray
-    bound: np.ndarray
-    single: np.ndarray
-    column: np.ndarray
-    single_slot: np.ndarray
-    """For each node of a detailed guard, its place in `single`."""
-    effect: np.ndarray
-    """Over all groups."""
+"""From some rows, and room to work that is all zeros, to the fields of `SweepSums` for one group."""
 
 
 class SweptEngine(TreeEngine):
-    swept: Swept
+    swept: SweepSums
+    """Expected over the donors, with a first axis of groups + 1 and a second that `influences` reads.
+
+    `cell` has an entry for each column, and `effect` is over all groups.
+    """
 
     @abstractmethod
     def influences(self, changed: np.ndarray) -> list[Influence]:
-        """From shape (groups + 1, 2, pieces), as in `Swept`."""
+        """From shape (groups + 1, 2, pieces), as in `swept`."""
 
     @abstractmethod
     def _sweeper(self, detailed: np.ndarray) -> tuple[Sweeper, Callable[[], np.ndarray]]:
@@ -70,7 +41,7 @@ class SweptEngine(TreeEngine):
         return np.repeat(np.arange(len(self.layout.guard_column)), np.diff(self.plan.place_start))
 
     def count_sweep(self, detailed: np.ndarray) -> list[np.ndarray]:
-        """The fields of `Counted`. The first attribute to ask sweeps for all of them."""
+        """The fields of `SweepSums`. The first attribute to ask sweeps for all of them."""
         shared = self.rows.shared
         populations = [population for population in shared.populations if not population.parts]
         for_all = partial(self._sweep_for_all, populations)
@@ -82,7 +53,7 @@ class SweptEngine(TreeEngine):
         kept = detailed[self._guard_of_places()]
         return list(counted._replace(single=counted.single[:, :, kept]))
 
-    def _sweep_for_all(self, populations: list[Population]) -> list[Counted] | None:
+    def _sweep_for_all(self, populations: list[Population]) -> list[SweepSums] | None:
         """None if that would take longer than a sweep for each, or too much memory."""
         widths = [len(population.sizes) for population in populations]
         guards = len(self.layout.guard_column)
@@ -91,23 +62,25 @@ class SweptEngine(TreeEngine):
             return None
         return self._sweep(np.ones(guards, bool), crossing, widths)
 
-    def _sweep(self, detailed: np.ndarray, crossing: Crossing, widths: list[int]) -> list[Counted]:
+    def _sweep(
+        self, detailed: np.ndarray, crossing: Crossing, widths: list[int]
+    ) -> list[SweepSums]:
         """For each population of the crossing, which has that many groups + 1."""
         (sweeper, new_room), kept = self._sweeper(detailed), detailed[self._guard_of_places()]
         spare: queue.SimpleQueue[np.ndarray] = queue.SimpleQueue()
 
-        def work(part: Part) -> Counted:
+        def work(part: Part) -> SweepSums:
             try:
                 room = spare.get_nowait()
             except queue.Empty:
                 room = new_room()
-            counted = Counted(*sweeper(part, room))
+            counted = SweepSums(*sweeper(part, room))
             spare.put(room)
             return counted._replace(single=counted.single[:, kept])
 
         # A block can have no row that counts, and its sums must still have their shapes.
         blank = work(Part(0, 0, np.empty(0, np.int64), 0))
-        totals = [Counted(*(np.zeros((n, *x.shape), x.dtype) for x in blank)) for n in widths]
+        totals = [SweepSums(*(np.zeros((n, *x.shape), x.dtype) for x in blank)) for n in widths]
         for part, counted in self._each_part(work, "Measuring guards and columns", crossing.strata):
             weighted = [part.weight * field for field in counted]
             for sums, group in zip(totals, crossing.groups[:, part.group], strict=True):
@@ -118,24 +91,24 @@ class SweptEngine(TreeEngine):
     def prepare(self, detailed: np.ndarray) -> None:
         """Sweep the rows, and weigh what was counted by the chance of each donor."""
         context, layout, plan = self.context, self.layout, self.plan
-        counted = Counted(*context.total(SweptEngine.count_sweep, self, detailed))
+        counted = SweepSums(*context.total(SweptEngine.count_sweep, self, detailed))
         guard_of, rows = self._guard_of_places(), context.attribute.total
         kept = np.flatnonzero(detailed[guard_of])
         # A row's guard flips when the donor gives the other answer.
         holds = self.guard_counts.sum(axis=1) / rows
         chance = np.column_stack([holds, 1 - holds])
-        slot = np.full(len(layout.links), -1)
-        slot[plan.places[kept]] = np.arange(len(kept))
+        self._slot = np.full(len(layout.links), -1)
+        """For each node of a detailed guard, its place in `swept.single`."""
+        self._slot[plan.places[kept]] = np.arange(len(kept))
         by_column = counted.cell
         if cell_counts := context.totals.cell_counts:
             in_cell = np.concatenate([counts.sum(axis=1) for counts in cell_counts]) / rows
             by_column = np.add.reduceat(counted.cell * in_cell, layout.cell_start[:-1], axis=-1)
-        self.swept = Swept(
+        self.swept = counted._replace(
             everywhere=(counted.everywhere * chance).sum(axis=-1),
             bound=(counted.bound * chance).sum(axis=-1),
             single=(counted.single * chance[guard_of[kept]]).sum(axis=-1),
-            column=by_column,
-            single_slot=slot,
+            cell=by_column,
             effect=counted.effect.sum(axis=0),
         )
         near = shares(context.attribute, counted.near / context.totals.spread)
@@ -146,7 +119,7 @@ class SweptEngine(TreeEngine):
 
     def at_each_place(self, guard: int, bound: Influence) -> tuple[np.ndarray, list[Influence]]:
         nodes = self._places_to_try(guard, bound)
-        singles = self.influences(self.swept.single[..., self.swept.single_slot[nodes]])
+        singles = self.influences(self.swept.single[..., self._slot[nodes]])
         # The sweep cannot flip a place alone if the same guard stands below it.
         nested = np.flatnonzero(self.plan.nested[nodes]).tolist()
         again = self.context.each(lambda i: self.at_places(guard, nodes[i : i + 1]), nested)
@@ -161,4 +134,4 @@ class SweptEngine(TreeEngine):
         return numbers[self._in_reach[numbers]]
 
     def column_influence(self, index: int) -> Influence:
-        return self.influences(self.swept.column[..., index : index + 1])[0]
+        return self.influences(self.swept.cell[..., index : index + 1])[0]
