@@ -5,16 +5,12 @@ import pandas as pd
 import pytest
 import skops.io
 import zoo
-from scipy.sparse import csr_array
 from sklearn.compose import make_column_transformer
-from sklearn.impute import SimpleImputer
 from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from proxylens import InputError, indirect_influence
-from proxylens.formats.lookups import with_quick_lookups
 
 
 def falls(result, key="indirect"):
@@ -111,59 +107,17 @@ def test_metrics_and_threads():
     assert fitted.baseline == pytest.approx(r2_score(rows["worth"], rows["net income"] * 1.5))
 
 
-@pytest.mark.parametrize("dtype", ["category", "string", object])
-@pytest.mark.parametrize(
-    "steps",
-    [
-        [OneHotEncoder(handle_unknown="ignore", sparse_output=False)],
-        [OneHotEncoder(handle_unknown="infrequent_if_exist", min_frequency=2, drop="first")],
-        [OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)],
-        [TargetEncoder(target_type="continuous", cv=2)],
-        [SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore")],
-    ],
-)
-@pytest.mark.filterwarnings("ignore:Found unknown categories")
-def test_remembered_categories_are_encoded_as_scikit_learn_encodes_them(steps, dtype):
-    def table(*jobs):
-        kind = pd.StringDtype(na_value=np.nan) if dtype == "string" else dtype
-        return pd.DataFrame({"job": pd.Series(jobs, dtype=kind), "n": np.arange(len(jobs)) % 2})
-
-    model = make_pipeline(*steps).fit(table("a", "a", "b", "b", "c", np.nan), np.arange(6.0))
-    for first in (table("b", "a", "new", "c", np.nan), table("b", "a", "new")):
-        quick = with_quick_lookups(model)
-        for rows in (first, first[::-1], first[1:3], table("c", "newer"), table(np.nan, "a")):
-            found, expected = (csr_array(one.transform(rows)).toarray() for one in (quick, model))
-            np.testing.assert_array_equal(found, expected)
-
-
-def test_none_and_nan_stay_apart_and_an_unknown_category_stays_an_error():
-    rows = pd.DataFrame({"job": pd.Series(["a", np.nan, None], dtype=object)})
-    quick = with_quick_lookups(OneHotEncoder(sparse_output=False).fit(rows))
-    assert quick.transform(rows[:2]).tolist() == [[1, 0, 0], [0, 0, 1]]
-    assert quick.transform(rows[2:]).tolist() == [[0, 1, 0]]
-    quick = with_quick_lookups(OneHotEncoder().fit(rows[:1]))
-    quick.transform(rows[:1])
-    with pytest.raises(ValueError, match="unknown categories"):
-        quick.transform(rows[:1].replace("a", "b"))
-
-
 @pytest.mark.parametrize("final", [zoo.logistic(), KNeighborsClassifier(algorithm="brute")])
-def test_a_pipeline_looks_categories_up_once_and_scores_as_its_predict_does(final, monkeypatch):
+def test_a_pipeline_scores_as_its_predict_does_and_is_left_unchanged(final):
     rows = zoo.people(200)
     model = zoo.encoded(final).fit(zoo.plain(rows), rows["repaid"])
     before, options = pickle.dumps(model), {"columns": ["group", "job"], "levels": 2}
     expected = indirect_influence(
         model.predict, rows, "repaid", features=zoo.INPUTS, jobs=1, **options
     )
-    calls, own = [], OneHotEncoder._transform
-    monkeypatch.setattr(
-        OneHotEncoder, "_transform", lambda *a, **k: calls.append(1) or own(*a, **k)
-    )
     result = indirect_influence(model, rows, "repaid", jobs=2, **options)
     pd.testing.assert_frame_equal(result.curves, expected.curves, check_exact=True)
     pd.testing.assert_frame_equal(result.table, expected.table, check_exact=True)
-    # The check of the table may run the steps once more.
-    assert 1 <= len(calls) <= 2
     assert pickle.dumps(model) == before
 
 

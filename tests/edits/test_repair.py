@@ -21,7 +21,7 @@ from zoo import repair_at_any_cost as repair
 
 from proxylens import InputError, audit, parse_rule
 from proxylens.edits.goal import split_rows
-from proxylens.formats.storage import suffixes_for
+from proxylens.formats.storage import ways_to_write
 
 
 def random_case(seed, folder):
@@ -187,7 +187,7 @@ def test_every_format_comes_back_as_its_own_type_without_the_proxy(name, tmp_pat
     after = zoo.library_decisions(name, fixed.model, fresh)
     zoo.assert_same(zoo.library_decisions(name, fixed.model, fresh.assign(area="n1")), after)
     assert np.corrcoef(after, fresh[label])[0, 1] > 0.25
-    path = tmp_path / f"fixed{'.pkl' if 'list' in name else suffixes_for(model)[0]}"
+    path = tmp_path / f"fixed{'.pkl' if 'list' in name else next(iter(ways_to_write(model)))}"
     fixed.save(path)
     assert audit(path, table, "group", trust_pickle=path.suffix == ".pkl").verdict == "none_found"
 

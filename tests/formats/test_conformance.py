@@ -9,7 +9,7 @@ import zoo
 
 import proxylens
 from proxylens.formats import open_model
-from proxylens.formats.storage import suffixes_for, to_bytes
+from proxylens.formats.storage import to_bytes, ways_to_write
 from proxylens.options import ModelOptions
 from proxylens.program import Ensemble, Linear, Network
 
@@ -77,7 +77,7 @@ def test_the_early_stopped_model_keeps_rounds_after_its_best():
 def test_every_kind_of_file_decides_as_the_model(name, tmp_path):
     model, rows = zoo.fitted(name), zoo.scorable(name, zoo.people(seed=6))
     rows.to_csv(tmp_path / "rows.csv", index=False)
-    safe = set(suffixes_for(model)) & {".skops", ".txt", ".json", ".ubj", ".cbm"}
+    safe = set(ways_to_write(model)) & {".skops", ".txt", ".json", ".ubj", ".cbm"}
     for suffix in safe if safe and "list" not in name else [".pkl"]:
         path = tmp_path / f"model{suffix}"
         if suffix in (".skops", ".pkl") or ("catboost" in name and suffix == ".json"):

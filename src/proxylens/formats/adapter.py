@@ -1,17 +1,17 @@
 """What each library's module provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, NoReturn, Protocol
+from typing import Any, ClassVar, Literal, NoReturn, Protocol
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from proxylens.errors import InputError, UnreadableError, listing
-from proxylens.formats.model_file import ModelFile
-from proxylens.formats.pipeline.lineage import Sized, sklearn_inputs
+from proxylens.formats.model_file import Estimator, ModelFile
+from proxylens.formats.pipeline.lineage import Matrix, Need, Reads, Sample, Sized, sklearn_inputs
 from proxylens.options import ModelOptions
 from proxylens.program import (
     Choice,
@@ -24,8 +24,9 @@ from proxylens.program import (
     Network,
     Tree,
 )
+from proxylens.program.heads import TotalPoints
 from proxylens.tables.doubts import Known
-from proxylens.text import Expression, Text, public, say
+from proxylens.text import Expression, Label, Text, public, say
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,8 @@ class Fitting:
     """Whether it is a regression whose output is the exponential of its score."""
     points: Points | None = None
     """For a scorecard whose score is in log-odds, its scale of points."""
-    in_points: bool = False
-    """Whether its score is itself in points, and gives no decision until a threshold cuts it."""
+    total: TotalPoints | None = None
+    """For a table of points, its own head, which any threshold cuts."""
     binnings: Mapping[str, Binning] = field(default_factory=dict)
     """For a table of points, by column."""
     slack: float = 0.0
@@ -87,7 +88,7 @@ class UnwritableError(Exception):
     """The library's model has no way to hold an edited program."""
 
 
-class Native(list[Any]):
+class Native(list[Label]):
     """Categories that an estimator takes as a pandas categorical."""
 
 
@@ -112,22 +113,21 @@ class Intake:
     """Whether `names` may lack inputs that it was fitted on, and has no use for."""
     slow = False
     """Whether it takes so long over each row that fewer rows should be tried."""
-    class_names: Sequence[Any] | None = None
+    class_names: Sequence[Label] | None = None
     """The labels of the outcomes 0, 1, if it knows them and gives only a probability."""
-    fitted_with: tuple[str, ...] = ()
-    """Of "offset" and "exposure", those that the model shows it was fitted with."""
+    fitting = Fitting()
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Estimator) -> None:
         self.estimator = estimator
         self.notes: list[Text] = []
-        self.categories: dict[int, Sequence[Any]] = {}
+        self.categories: dict[int, Sequence[Label]] = {}
         """The known values of each column of X that the estimator itself encodes."""
 
     def take_inputs(self) -> None:
         """Set `names` and `width`, from where scikit-learn's estimators keep them."""
         self.names, self.width = sklearn_inputs(self.estimator)
 
-    def expected(self, position: int) -> Any:
+    def expected(self, position: int) -> Need:
         """What a column of X must hold: "number", "category", "any" or a list of categories.
 
         For a number, `Sized` also says how large it was in training.
@@ -138,7 +138,7 @@ class Intake:
                 return Sized.like(rows[:, position])
         return "any"
 
-    def hashed_need(self, position: int) -> Any:
+    def hashed_need(self, position: int) -> Need:
         """What `expected` counts as in the id of a model that is audited by its columns.
 
         Policy files store ids. So `expected` may learn to say more, and this must never change.
@@ -155,25 +155,21 @@ class Intake:
 
     def take_options(self, options: ModelOptions, file: ModelFile) -> None:
         """Learn what the user and the file say beyond the estimator. Called before X is seen."""
-        return
 
-    def check_table(self, x: Any) -> None:
+    def check_table(self, x: Matrix) -> None:
         """Ask, by an UnsettledError, about values that the model may have known as something else."""
-        return
 
     def expect_blocks(self) -> None:
         """Learn that a table is streamed, so that `check_table` sees only a specimen of it."""
-        return
 
-    def adapt(self, x: Any) -> None:
+    def adapt(self, x: Matrix) -> None:
         """Settle whatever the model leaves to the data. Called before any other use of X."""
-        return
 
-    def accepted(self, x: Any) -> Any:
+    def accepted(self, x: Matrix) -> Matrix:
         """X in the form that the library's own methods take."""
         return x
 
-    def predictor(self, model: Any) -> Any:
+    def predictor(self, model: Estimator) -> Estimator:
         """What is asked for the predictions of `model`, which is or holds the estimator."""
         return model
 
@@ -195,18 +191,7 @@ class Adapter(Intake, ABC):
     rounding = 1e-9
     """How far the library's own arithmetic can move a score, relative to its size."""
 
-    takes_offset = False
-    """Whether the library can fit a model on top of a given score."""
-    offset_replaces_base = False
-    """Whether the library drops the model's own base score when it is given an offset."""
-    in_points = False
-    """Whether its score is a scorecard's points, which no library stands behind."""
-    slack = 0.0
-    """How far `write` can move a score, if it rounds."""
-    class_weighted = False
-    """Whether it was fitted with class weights, so that its probabilities are off by design."""
-
-    def expected(self, position: int) -> Any:
+    def expected(self, position: int) -> Need:
         return Native(self.categories[position]) if position in self.categories else "number"
 
     def could_be_dummy(self, position: int) -> bool:
@@ -216,14 +201,6 @@ class Adapter(Intake, ABC):
         cuts = trees.threshold[trees.feature == position][sets < 0]
         two_codes = all(trees.sets[index].max(initial=0) <= 1 for index in sets[sets >= 0])
         return two_codes and bool(((cuts >= 0) & (cuts < 1)).all())
-
-    def points(self) -> Points | None:
-        """For a scorecard with two classes, its scale of points."""
-        return None
-
-    def binnings(self) -> Sequence[Binning]:
-        """For a table of points, one for each column of X."""
-        return ()
 
     def conditions(self, names: Sequence[str]) -> dict[int, Expression]:
         """Rule text for features that are conditions, given the names of the columns of X."""
@@ -236,25 +213,23 @@ class Adapter(Intake, ABC):
         """
         return {}
 
-    def write_head(self, copy: Any, head: Any) -> None:
+    def write_head(self, copy: Estimator, head: Head) -> None:
         """Give `copy` the numbers of `head`, for the few heads that a repair fits again."""
         return
 
-    def category_lists(self) -> list[tuple[Any, ...]]:
-        return [tuple(known) for known in self.categories.values()]
-
-    def reads(self, given: Any) -> list[tuple[int, ...]]:
+    def reads(self, given: Sample | None) -> Reads:
         """For each feature, the columns of X that it is made from. `given` makes a sample of X."""
         return [(position,) for position in range(self.width)]
 
-    @abstractmethod
-    def features(self, x: Any) -> Features: ...
+    def features(self, x: Matrix) -> Features:
+        """What the body reads. Unless the estimator makes more of them, these are the columns of X."""
+        return Features(numeric_columns(x))
 
-    def quicker_scores(self) -> Callable[[Any], np.ndarray] | None:
+    def quicker_scores(self) -> Callable[[Matrix], np.ndarray] | None:
         """The library's way from X to the body's scores, if `features` is much slower than that."""
         return None
 
-    def outputs(self, x: Any) -> np.ndarray:
+    def outputs(self, x: Matrix) -> np.ndarray:
         """The estimator's own figures for what the head's `shown` computes."""
         if not self.head.classes:
             return self.estimator.predict(x)
@@ -262,7 +237,7 @@ class Adapter(Intake, ABC):
             return self.estimator.decision_function(x)
         return second_of_two(self.estimator.predict_proba(x))
 
-    def decisions(self, model: Any, x: Any) -> np.ndarray:
+    def decisions(self, model: Estimator, x: Matrix) -> np.ndarray:
         return model.predict(x)
 
     def from_outputs(self, given: np.ndarray) -> np.ndarray:
@@ -270,7 +245,7 @@ class Adapter(Intake, ABC):
         return most_probable(given) if self.head.classes else given
 
     @abstractmethod
-    def write(self, copy: Any, body: Any) -> None:
+    def write(self, copy: Estimator, body: Any) -> None:
         """Make `copy`, a deep copy of the estimator, compute `body`."""
 
     def refuse(self, what: str) -> NoReturn:
@@ -281,12 +256,20 @@ class Adapter(Intake, ABC):
             say("This {} uses {}, which proxylens cannot read exactly.", name, what)
         )
 
-    def classifier(self, classes: Any, link: Any, scores: int) -> Any:
-        """The usual head for these classes. `link` is "logit", "probability" or "margin"."""
+    def classifier(
+        self,
+        classes: Sequence[Label],
+        link: Literal["logit", "probability", "margin"],
+        scores: int | None = None,
+    ) -> Cutoff | Choice:
+        """The usual head for these classes. `scores`, if given, is how many the estimator has."""
         labels = tuple(np.asarray(classes, dtype=object).tolist())
         if len(labels) == 1:
             raise InputError(f"The model was fitted on one class only, {listing(labels)}.")
-        if any(map(np.ndim, labels)) or scores != (1 if len(labels) == 2 else len(labels)):
+        if any(map(np.ndim, labels)) or scores not in (
+            None,
+            1 if len(labels) == 2 else len(labels),
+        ):
             self.refuse("several targets, or a score for each of two classes")
         if len(labels) == 2:
             return Cutoff(labels, link, 0.5 if link == "probability" else 0.0)
@@ -305,13 +288,13 @@ def most_probable(chances: np.ndarray) -> np.ndarray:
     return chances.argmax(axis=1) if chances.ndim > 1 else (chances > 0.5).astype(int)
 
 
-def second_of_two(chances: Any) -> np.ndarray:
+def second_of_two(chances: Matrix) -> np.ndarray:
     """Probabilities as a head shows them: of two classes, only the second's."""
     given = np.asarray(chances)
     return given[:, 1] if given.shape[1:] == (2,) else given
 
 
-def numeric_columns(x: Any) -> Any:
+def numeric_columns(x: Matrix) -> Matrix:
     """X as `Features` takes it, without copying a frame into one block."""
     if isinstance(x, pd.DataFrame):
         return [
@@ -322,7 +305,9 @@ def numeric_columns(x: Any) -> Any:
     return x if sparse.issparse(x) else np.asarray(x, None if x.dtype != object else np.float64)
 
 
-def with_categories(x: Any, categories: Mapping[int, Sequence[Any]], codes: bool = False) -> Any:
+def with_categories(
+    x: Matrix, categories: Mapping[int, Sequence[Label]], codes: bool = False
+) -> Matrix:
     """A frame whose given columns are pandas categoricals, or their codes. Unknowns are missing."""
     if not categories or not isinstance(x, pd.DataFrame):
         return x
@@ -334,6 +319,20 @@ def with_categories(x: Any, categories: Mapping[int, Sequence[Any]], codes: bool
         coded = np.where(found < 0, np.nan, found)
         x.isetitem(position, coded if codes else pd.Categorical.from_codes(found, index))
     return x
+
+
+def constrained(
+    signs: Iterable[int | str] | None, names: Sequence[str] | None = None
+) -> dict[int, int]:
+    """`Adapter.monotone`, from a library's sign for each input: in order, or by their `names`."""
+    if isinstance(signs, dict):
+        signs = [signs.get(name, 0) for name in names or ()]
+    return {i: int(sign) for i, sign in enumerate(() if signs is None else signs) if int(sign)}
+
+
+def unless_numbered(names: Sequence[str], pattern: str) -> list[str] | None:
+    """None for the names that a library makes up, by `pattern`, for inputs that came without."""
+    return None if list(names) == list(map(pattern.format, range(len(names)))) else list(names)
 
 
 def set_members(words: np.ndarray) -> np.ndarray:

@@ -1,10 +1,8 @@
 """`open_model` and `to_program`."""
 
-from typing import Any
-
 from proxylens.arguments import takes
 from proxylens.errors import InputError, UnreadableError
-from proxylens.formats.model_file import ModelFile
+from proxylens.formats.model_file import Estimator, ModelFile
 from proxylens.formats.opened.base import OpenModel
 from proxylens.formats.opened.library import LibraryModel
 from proxylens.formats.opened.opaque import OpaqueModel
@@ -14,7 +12,7 @@ from proxylens.program import Program
 
 
 def open_model(
-    model: Any, options: ModelOptions = ModelOptions(), unread: str | None = None
+    model: Estimator, options: ModelOptions = ModelOptions(), unread: str | None = None
 ) -> OpenModel:
     """Open a fitted model, a function, a program, a file's path or a file that has been loaded.
 

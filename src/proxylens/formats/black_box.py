@@ -10,7 +10,7 @@ import pandas as pd
 
 from proxylens.errors import InputError, UnreadableError
 from proxylens.formats.api import translated
-from proxylens.formats.lookups import with_quick_lookups
+from proxylens.formats.model_file import Estimator
 from proxylens.formats.opened.base import OpenModel
 from proxylens.formats.opened.opaque import OpaqueModel, intake_of
 from proxylens.formats.options import missing_elsewhere
@@ -25,7 +25,7 @@ from proxylens.text import Text
 class BlackBox:
     """A model of which only `predict` is used."""
 
-    def __init__(self, model: Any, options: ModelOptions) -> None:
+    def __init__(self, model: Estimator, options: ModelOptions) -> None:
         self._file, self._options = load_model(model, options), options
         self.kind = type(self._file.model).__name__
         self.inputs: list[str] = []
@@ -46,20 +46,13 @@ class BlackBox:
 
     def load(self, data: Any, others: Sequence[Column], label: str | None) -> Table:
         """The whole table. A model that names no inputs is given every column but the label."""
-        missing = missing_elsewhere(self._options)
-        reading: dict[str, Any] = {
-            "encoding": self._options.encoding,
-            "everything": True,
-            "missing": missing,
-        }
-        if self._opened:
-            table = self._opened.load(data, others, **reading)
-        else:
-            table = load_table(data, others, **reading)
+        missing, encoding = missing_elsewhere(self._options), self._options.encoding
+        load = self._opened.load if self._opened else load_table
+        table = load(data, others, encoding=encoding, everything=True, missing=missing)
+        if not self._opened:
             features = [name for name in table.frame if name != label]
             self._opened = OpaqueModel(self._file, replace(self._options, features=features))
         self.inputs = [column.name for column in self._opened.columns]
-        self._opened.model = with_quick_lookups(self._opened.model)
         return table
 
     def doubts(self, table: Table) -> list[Text]:

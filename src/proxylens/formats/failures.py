@@ -5,10 +5,10 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
 
 from proxylens.errors import InputError, UnreadableError
 from proxylens.formats.adapter import UnwritableError
+from proxylens.formats.model_file import Estimator
 from proxylens.formats.registry import FORMATS, package_of
 from proxylens.text import Unmarked, public, say
 
@@ -28,7 +28,7 @@ def library_code(problem: str = "The model cannot score this data") -> Iterator[
 
 
 @contextmanager
-def adapter_code(estimator: Any, untrusted: bool = False) -> Iterator[None]:
+def adapter_code(estimator: Estimator, untrusted: bool = False) -> Iterator[None]:
     """Run an adapter. It reads private state, which any release of a library can change.
 
     In an `untrusted` file, only a part that is absent is put down to the release. Numbers that do
@@ -52,9 +52,9 @@ def adapter_code(estimator: Any, untrusted: bool = False) -> Iterator[None]:
         ) from error
 
 
-def with_version(estimator: Any) -> str:
+def with_version(estimator: Estimator) -> str:
     """Its class and the installed version of its library, as in "Ridge with sklearn 1.6.0"."""
-    known = {one.package for one in FORMATS if one.adapters}
+    known = {library.package for library in FORMATS if library.adapters}
     package = next(name for name in map(package_of, type(estimator).__mro__) if name in known)
     version = getattr(sys.modules[package], "__version__", "(version unknown)")
     return f"{type(estimator).__name__} with {package} {version}"

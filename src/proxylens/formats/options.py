@@ -10,6 +10,9 @@ from proxylens.errors import InputError, listing, quote, suggestion
 from proxylens.options import ModelOptions
 from proxylens.tables import fold_name
 from proxylens.tables.spellings import listed_text
+from proxylens.text import Label
+
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 
 
 def missing_elsewhere(options: ModelOptions) -> list[str]:
@@ -17,7 +20,7 @@ def missing_elsewhere(options: ModelOptions) -> list[str]:
     return [spelling for spelling in listed_text(options.missing) if spelling != "0"]
 
 
-def categories_of(options: ModelOptions, names: Sequence[str]) -> dict[str, list[Any]]:
+def categories_of(options: ModelOptions, names: Sequence[str]) -> dict[str, list[Label]]:
     """The option `categories`, checked, under the model's own `names` for its columns."""
     if not isinstance(options.categories or {}, Mapping):
         raise InputError('categories must map columns to values, as in {"area": [1, 2, 3]}.')
@@ -39,8 +42,8 @@ def categories_of(options: ModelOptions, names: Sequence[str]) -> dict[str, list
     return found
 
 
-def typed_values(values: Sequence[Any]) -> list[Any]:
+def typed_values(values: Sequence[Any]) -> list[Label]:
     """Plain Python values. Texts become integers if all are written as integers are: not "01"."""
-    if all(isinstance(one, str) and re.fullmatch(r"0|-?[1-9]\d{0,17}", one) for one in values):
-        return [int(one) for one in values]
-    return [one.item() if isinstance(one, np.generic) else one for one in values]
+    if all(isinstance(value, str) and _INTEGER.fullmatch(value) for value in values):
+        return [int(value) for value in values]
+    return [value.item() if isinstance(value, np.generic) else value for value in values]

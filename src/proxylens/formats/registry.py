@@ -3,21 +3,18 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from proxylens.errors import InputError, UnreadableError
 from proxylens.formats import archives
 from proxylens.formats.adapter import Adapter
 from proxylens.formats.libraries import catboost, imodels, interpret, onnx, optbinning, pmml
-from proxylens.formats.libraries.lightgbm import files as lightgbm_files
-from proxylens.formats.libraries.lightgbm.adapter import LightGBMAdapter
-from proxylens.formats.libraries.points import files as points_files
-from proxylens.formats.libraries.points.adapter import PointsAdapter
+from proxylens.formats.libraries.lightgbm import adapter as lightgbm
+from proxylens.formats.libraries.points import adapter as points
 from proxylens.formats.libraries.sklearn import calibrated, linear, trees
 from proxylens.formats.libraries.statsmodels import StatsmodelsAdapter
 from proxylens.formats.libraries.xgboost import files as xgboost_files
 from proxylens.formats.libraries.xgboost.adapter import XGBoostAdapter
-from proxylens.formats.model_file import Files, ModelFile
+from proxylens.formats.model_file import Estimator, Files, ModelFile
 from proxylens.program import Program, Rule, parse_rule
 from proxylens.text import public, say
 
@@ -31,10 +28,8 @@ class Format:
     """Each with the names, between spaces, of the classes that it reads. Subclasses count too."""
     files: tuple[Files, ...] = ()
     """Its own kinds of file, the most usual first."""
-    adopt: Callable[[Any], Any] = lambda model: model
+    adopt: Callable[[Estimator], Estimator] = lambda model: model
     """Gives a model that is in memory the form that a file of it loads as."""
-    trusted_types: tuple[str, ...] = ()
-    """What a .skops archive of its models holds. None may run code that a file chooses."""
     fits_skops: bool = True
     """Whether its models can be written as .skops archives."""
 
@@ -58,35 +53,18 @@ FORMATS = (
     ),
     Format(
         package="lightgbm",
-        adapters={LightGBMAdapter: "Booster LGBMClassifier LGBMRegressor"},
-        files=(lightgbm_files.FILES,),
-        trusted_types=(
-            "lightgbm.basic.Booster",
-            "lightgbm.sklearn.LGBMClassifier",
-            "lightgbm.sklearn.LGBMRegressor",
-        ),
+        adapters={lightgbm.LightGBMAdapter: "Booster LGBMClassifier LGBMRegressor"},
+        files=(lightgbm.FILES,),
     ),
     Format(
         package="xgboost",
         adapters={XGBoostAdapter: "Booster XGBClassifier XGBRegressor"},
         files=(xgboost_files.JSON, xgboost_files.UBJSON),
-        trusted_types=(
-            "xgboost.core.Booster",
-            "xgboost.sklearn.XGBClassifier",
-            "xgboost.sklearn.XGBRFClassifier",
-            "xgboost.sklearn.XGBRFRegressor",
-            "xgboost.sklearn.XGBRegressor",
-        ),
     ),
     Format(
         package="catboost",
         adapters={catboost.CatBoostAdapter: "CatBoost"},
         files=(catboost.BINARY, catboost.JSON),
-        trusted_types=(
-            "catboost.core.CatBoost",
-            "catboost.core.CatBoostClassifier",
-            "catboost.core.CatBoostRegressor",
-        ),
     ),
     Format(
         package="interpret",
@@ -94,10 +72,6 @@ FORMATS = (
             interpret.ExplainableAdapter: "ExplainableBoostingClassifier "
             "ExplainableBoostingRegressor"
         },
-        trusted_types=(
-            "interpret.glassbox._ebm._ebm.ExplainableBoostingClassifier",
-            "interpret.glassbox._ebm._ebm.ExplainableBoostingRegressor",
-        ),
     ),
     Format(
         package="statsmodels", adapters={StatsmodelsAdapter: "ResultsWrapper"}, fits_skops=False
@@ -117,16 +91,16 @@ FORMATS = (
     Format(package="pypmml", files=(pmml.FILES,)),
     Format(
         package="pandas",
-        adapters={PointsAdapter: "DataFrame"},
-        files=(points_files.TEXT, points_files.WORKBOOK),
+        adapters={points.PointsAdapter: "DataFrame"},
+        files=(points.TEXT, points.WORKBOOK),
         fits_skops=False,
     ),
-    Format(package="builtins", adopt=points_files.joined),
+    Format(package="builtins", adopt=points.joined),
 )
 _ADAPTERS = {
-    (one.package, name): adapter
-    for one in FORMATS
-    for adapter, names in one.adapters.items()
+    (library.package, name): adapter
+    for library in FORMATS
+    for adapter, names in library.adapters.items()
     for name in names.split()
 }
 
@@ -135,13 +109,15 @@ def package_of(kind: type) -> str:
     return kind.__module__.partition(".")[0]
 
 
-def format_of(model: Any) -> Format:
+def format_of(model: Estimator) -> Format:
     """That of the library which the model's own class is from. An unknown one has the defaults."""
     package = package_of(type(model))
-    return next((one for one in FORMATS if one.package == package), Format(package=package))
+    return next(
+        (library for library in FORMATS if library.package == package), Format(package=package)
+    )
 
 
-def adapter_class(estimator: Any) -> type[Adapter]:
+def adapter_class(estimator: Estimator) -> type[Adapter]:
     for kind in type(estimator).__mro__:
         if found := _ADAPTERS.get((package_of(kind), kind.__name__)):
             return found
@@ -154,12 +130,10 @@ SKOPS = Files(
     name=".skops",
     suffixes=(".skops",),
     is_kind_of=archives.is_skops,
-    load=partial(
-        archives.load_skops, trusted=[name for one in FORMATS for name in one.trusted_types]
-    ),
+    load=archives.load_skops,
     dump=archives.dump_skops,
     can_hold=lambda model, original: not isinstance(model, Program) and format_of(model).fits_skops,
-    load_own=partial(archives.load_skops, trusted=None),
+    load_own=partial(archives.load_skops, is_ours=True),
 )
 PICKLES = Files(
     name="a pickle",
@@ -194,5 +168,5 @@ RULES = Files(
     dump=lambda rule, original: f"{rule}\n".encode(),
     can_hold=lambda model, original: isinstance(model, Rule),
 )
-ALL_FILES = (PICKLES, SKOPS, *(files for one in FORMATS for files in one.files), RULES)
+ALL_FILES = (PICKLES, SKOPS, *(files for library in FORMATS for files in library.files), RULES)
 """In the order in which some content is tried."""

@@ -3,12 +3,11 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from proxylens.errors import InputError, listing
 from proxylens.formats.archives import unpacked
 from proxylens.formats.libraries.sklearn.versions import require_same_algorithm
-from proxylens.formats.model_file import Files, ModelFile
+from proxylens.formats.model_file import Estimator, Files, ModelFile
 from proxylens.formats.pipeline.wrappers import estimators_in
 from proxylens.formats.registry import ALL_FILES, PICKLES, RULES, SKOPS, format_of
 from proxylens.options import ModelOptions
@@ -25,7 +24,7 @@ _SHARED_SUFFIXES = (".txt", ".json", ".model", ".csv", ".xlsx")
 """So many other files have these that they say nothing of what a file was meant to be."""
 
 
-def load_model(model: Any, options: ModelOptions) -> ModelFile:
+def load_model(model: Estimator, options: ModelOptions) -> ModelFile:
     """Read a model's file. A model that is in memory already is passed through."""
     given = isinstance(model, str) or hasattr(model, "__fspath__")
     file = _read(Path(model), options) if given else ModelFile(model)
@@ -37,6 +36,7 @@ def load_model(model: Any, options: ModelOptions) -> ModelFile:
 
 
 def _read(path: Path, options: ModelOptions) -> ModelFile:
+    """Load a file as the kind that its content shows. Any failure becomes an `InputError`."""
     if path.is_dir():
         raise InputError(
             f"{path} is a folder. Name the model's own file in it, as MLflow's model.pkl or "
@@ -79,7 +79,7 @@ def _kind_of(path: Path, content: bytes) -> Files:
     )
 
 
-def _ways_to_write(model: Any, original: ModelFile | None) -> dict[str, Files]:
+def ways_to_write(model: Estimator, original: ModelFile | None = None) -> dict[str, Files]:
     """By suffix, the most usual first. The suffix of the original's name stands for its kind."""
     kinds = (*format_of(model).files, RULES, SKOPS, PICKLES)
     able = [files for files in kinds if files.dump and files.can_hold(model, original)]
@@ -89,17 +89,14 @@ def _ways_to_write(model: Any, original: ModelFile | None) -> dict[str, Files]:
     return ways
 
 
-def suffixes_for(model: Any, original: ModelFile | None = None) -> tuple[str, ...]:
-    """The kinds of file that can hold this model, the most usual first."""
-    return tuple(_ways_to_write(model, original))
-
-
-def round_trip(model: Any, suffix: str, original: ModelFile | None = None) -> tuple[bytes, Any]:
+def round_trip(
+    model: Estimator, suffix: str, original: ModelFile | None = None
+) -> tuple[bytes, Estimator]:
     """A model as the content of a file, and what that content loads as.
 
     `original` is the file that the model was made from, whose own version must be able to load it.
     """
-    if suffix not in (ways := _ways_to_write(model, original)):
+    if suffix not in (ways := ways_to_write(model, original)):
         advice = f"End the name in one of {listing(ways)}." if ways else "Repair the model itself."
         raise InputError(f'A {type(model).__name__} cannot be saved as "{suffix}". {advice}')
     try:
@@ -116,8 +113,8 @@ def round_trip(model: Any, suffix: str, original: ModelFile | None = None) -> tu
         raise InputError(f'This model cannot be saved as "{suffix}": {error}') from error
 
 
-def to_bytes(model: Any, suffix: str, original: ModelFile | None = None) -> bytes:
-    dump = _ways_to_write(model, original)[suffix].dump
+def to_bytes(model: Estimator, suffix: str, original: ModelFile | None = None) -> bytes:
+    dump = ways_to_write(model, original)[suffix].dump
     assert dump is not None
     return dump(model, original)
 

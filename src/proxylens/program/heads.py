@@ -84,6 +84,13 @@ class Quantity(_OneScore):
         )
 
 
+class TotalPoints(Quantity):
+    """A table of points. Its total is no estimate of anything, and decides only at a threshold."""
+
+    def at_threshold(self, threshold: float) -> "Cutoff":
+        return Cutoff((0, 1), "margin", threshold, inclusive=True)
+
+
 @dataclass(frozen=True)
 class Cutoff(_OneScore):
     """How a score becomes a decision: the second class above `score`, or at it if `inclusive`."""

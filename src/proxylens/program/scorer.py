@@ -12,7 +12,7 @@ from proxylens.errors import InputError, listing, quote
 from proxylens.program.cells import Cells
 from proxylens.program.ensemble import Ensemble, Leaves
 from proxylens.program.features import Features, Inputs, Offset
-from proxylens.program.heads import Cutoff, Head, Quantity
+from proxylens.program.heads import Cutoff, Head, Quantity, TotalPoints
 from proxylens.program.model import Program, Run, Use, digest_of
 from proxylens.program.network import Linear, Network
 from proxylens.tables import Column, numbers
@@ -92,7 +92,9 @@ class Scorer(Program, Generic[BodyT]):
     def digest(self) -> str:
         inputs = self.inputs
         made_of = inputs.columns, inputs.sources, inputs.offset, inputs.preprocessing
-        return digest_of((self.body, self.head, made_of))
+        # Stored results know a table of points by the hash that it has with a plain head.
+        head = Quantity() if isinstance(self.head, TotalPoints) else self.head
+        return digest_of((self.body, head, made_of))
 
     def uses(self, run: Run) -> list[Use]:
         if isinstance(run, TreeRun):

@@ -10,7 +10,7 @@ from proxylens.errors import InputError, quote
 from proxylens.formats import Fitting
 from proxylens.measures.labels import Labels, Level
 from proxylens.options import Settings
-from proxylens.program import Cutoff, Opaque, Program, Rule, Scorer
+from proxylens.program import Opaque, Program, Rule, Scorer
 from proxylens.program.model import DIRECTIONS, class_names
 from proxylens.tables import Spellings
 from proxylens.text import Text, public, say, total_figure
@@ -41,7 +41,7 @@ class Deployment:
         if isinstance(program, Rule | Opaque) and settings.favorable is not None:
             by_amount = Spellings(DIRECTIONS).find(settings.favorable) is not None
             program = replace(program, regression=by_amount)
-        if self.fitting.in_points and not settings.thresholds and settings.label is not None:
+        if self.fitting.total and not settings.thresholds and settings.label is not None:
             raise InputError(
                 f"A table of points decides nothing, so it cannot be set against {quote(settings.label)}. "
                 "Give the points from which people are accepted with --threshold (threshold=...)."
@@ -71,10 +71,12 @@ class Deployment:
 
     def at(self, program: Program, threshold: float) -> Program:
         """The program at one threshold. A fitted scorecard's is in points, unless it is a probability."""
-        if self.fitting.in_points:
+        if self.fitting.total:
             assert isinstance(program, Scorer)
             outcomes = class_names((0, 1), self.settings.classes)
-            return replace(program, head=Cutoff(outcomes, "margin", threshold, inclusive=True))
+            return replace(
+                program, head=replace(self.fitting.total.at_threshold(threshold), classes=outcomes)
+            )
         points = self.fitting.points
         if points is None or 0 < threshold < 1:
             return program.with_threshold(threshold)
@@ -91,9 +93,7 @@ class Deployment:
 
     def points_notes(self, outcomes: tuple[Any, ...]) -> list[Text]:
         points, thresholds = self.fitting.points, self.settings.thresholds
-        in_points = self.fitting.in_points or (
-            points and not all(0 < one < 1 for one in thresholds)
-        )
+        in_points = self.fitting.total or (points and not all(0 < one < 1 for one in thresholds))
         if not (in_points and thresholds):
             return []
         reached = outcomes[0 if points and points.scale < 0 else 1]

@@ -54,7 +54,7 @@ def profiles(
 
 def score_unit(context: SearchContext, fitting: Fitting) -> str | None:
     """The unit of a profile's `effect`. None if the model's score has none that a reader knows."""
-    if fitting.in_points:
+    if fitting.total:
         return "points"
     program: Program = context.program
     head = program.head if isinstance(program, Scorer) else None

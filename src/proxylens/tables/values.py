@@ -127,9 +127,10 @@ class Converter:
         ]
         excused = missing_words(failed, column.missing)
         if others := [word for word in failed if word not in excused]:
-            raise InputError(
+            raise StrayValueError(
                 f"Column {quote(column.name)} has {quote(others[0])} at "
-                f"{self._place(text, others[0])}, where a formula failed. {_advice(quote(others[0]))}"
+                f"{self._place(text, others[0])}, where a formula failed.",
+                quote(others[0]),
             )
         return self._blank(column, text, excused, "")
 
@@ -174,8 +175,8 @@ class Converter:
         parsed = [read_number(word, mark) for word in distinct]
         if None in parsed:
             word = distinct[parsed.index(None)]
-            advice = _advice(stray_text(text, word))
-            raise self._refusal(column, text, word, f"which cannot be read as a number. {advice}")
+            problem = self._refusal(column, text, word, "which cannot be read as a number.")
+            raise StrayValueError(str(problem), stray_text(text, word))
         values = np.array(parsed, np.float64)
         whole = (np.abs(values) < 2**53).all() and (values == np.rint(values)).all()
         return pd.Series(values.astype(np.int64)[codes] if whole else values[codes])
@@ -250,14 +251,19 @@ class Converter:
         if blank or not isinstance(value, str):
             return value
         if (number := read_number(value, ".")) is None:
-            advice = _advice(stray_text(values, value))
-            raise self._refusal(
-                column, values, value, f"but the model takes numeric codes. {advice}"
-            )
+            problem = self._refusal(column, values, value, "but the model takes numeric codes.")
+            raise StrayValueError(str(problem), stray_text(values, value))
         return number
 
 
-def _advice(shown: str) -> str:
-    """The next step for a value that is not a number. `shown` is as `stray_text` gives it."""
-    option = "name it with --missing" if shown == "text" else f"give --missing {shown}"
-    return f"Mend it, or {option} if it means that there is no value."
+class StrayValueError(InputError):
+    """A value that should be a number is not. It takes the problem, and the value's `stray_text`."""
+
+    @property
+    def problem(self) -> str:
+        return str(self.args[0])
+
+    def __str__(self) -> str:
+        shown = self.args[1]
+        option = "name it with --missing" if shown == "text" else f"give --missing {shown}"
+        return f"{self.problem} Mend it, or {option} if it means that there is no value."

@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,13 +15,15 @@ from scipy import sparse
 from scipy.special import logit
 
 from proxylens.errors import InputError
-from proxylens.formats.adapter import Adapter, Intake, Pruned
-from proxylens.formats.model_file import Files, ModelFile
+from proxylens.formats.adapter import Adapter, Fitting, Intake, Pruned, unless_numbered
+from proxylens.formats.model_file import Document, Estimator, Files, ModelFile
+from proxylens.formats.pipeline.lineage import Matrix, Need, Reads, Sample
 from proxylens.options import ModelOptions
-from proxylens.program import Cutoff, Ensemble, Features, Quantity, Tree
+from proxylens.program import Cutoff, Ensemble, Features, Head, Quantity, Tree
 from proxylens.program.ensemble import MAX_NODES
 from proxylens.tables.doubts import Known
 
+_NO_TEST = (-1, 0.0, False)
 _REGRESSIONS = {
     "RMSE": Quantity(),
     "MAE": Quantity(absolute=True),
@@ -31,13 +32,7 @@ _REGRESSIONS = {
 }
 
 
-def _input_names(estimator: Any) -> list[str] | None:
-    """CatBoost numbers the inputs that came without names."""
-    names = list(estimator.feature_names_)
-    return None if names == [str(i) for i in range(len(names))] else names
-
-
-def _deciding(model: Any) -> Any:
+def _deciding(model: Estimator) -> Estimator:
     """What `catboost.train` returns predicts raw scores. This gives decisions, or amounts."""
     if type(model).__name__ != "CatBoost":
         return model
@@ -47,26 +42,29 @@ def _deciding(model: Any) -> Any:
 class _Unread(Intake):
     def take_inputs(self) -> None:
         estimator = self.estimator
-        self.names, self.width = _input_names(estimator), len(estimator.feature_names_)
+        self.names, self.width = (
+            unless_numbered(names := estimator.feature_names_, "{}"),
+            len(names),
+        )
         self._deciding = _deciding(estimator)
         others = *estimator.get_text_feature_indices(), *estimator.get_embedding_feature_indices()
         self._needs = dict.fromkeys(others, "any")
         self._needs |= dict.fromkeys(estimator.get_cat_feature_indices(), "category")
 
-    def expected(self, position: int) -> Any:
+    def expected(self, position: int) -> Need:
         return self._needs.get(position, "number")
 
     hashed_need = expected
 
-    def predictor(self, model: Any) -> Any:
+    def predictor(self, model: Estimator) -> Estimator:
         return self._deciding if model is self.estimator else model
 
 
 class CatBoostAdapter(Adapter):
     unread = _Unread
-    takes_offset = True
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Estimator) -> None:
+        """Read the JSON model. Features are the inputs, and then the statistics of categories."""
         super().__init__(_deciding(estimator))
         self._bare = self.estimator is not estimator
         self._document = document = json.loads(dumped(estimator, "json"))
@@ -75,20 +73,24 @@ class CatBoostAdapter(Adapter):
             self.refuse("text or embedding features")
         if "params" not in document["model_info"]:
             self.refuse("trees without the settings that trained them, as sum_models leaves them")
-        self.names, self.width = _input_names(estimator), len(estimator.feature_names_)
+        self.names, self.width = (
+            unless_numbered(names := estimator.feature_names_, "{}"),
+            len(names),
+        )
         self._floats, self._coded = (
             info.get("float_features", []),
             info.get("categorical_features", []),
         )
+        self._coded_at = {feature["flat_feature_index"]: feature for feature in self._coded}
+        """The categorical features, by their position among all inputs."""
         self._statistics = Statistics(document)
         self._hashes: dict[str, int] = {}
         self._scale, bias = document["scale_and_bias"]
         self.head = self._head(document["model_info"], len(bias))
         weights = document["model_info"]["params"].get("data_processing_options", {})
-        self.class_weighted = (
-            len(set(weights.get("class_weights") or ())) > 1
-            or weights.get("auto_class_weights", "None") != "None"
-        )
+        uneven = len(set(weights.get("class_weights") or ())) > 1
+        weighted = uneven or weights.get("auto_class_weights", "None") != "None"
+        self.fitting = Fitting(takes_offset=True, class_weighted=weighted)
         symmetric = document.get("oblivious_trees") or []
         if sum(2 ** (len(tree["splits"] or ()) + 1) for tree in symmetric) > MAX_NODES:
             raise InputError(
@@ -100,15 +102,12 @@ class CatBoostAdapter(Adapter):
         trees = [self._tree(nodes, len(bias)) for nodes in self._nodes]
         self.body = Ensemble.of(trees, bias if len(bias) > 1 else bias[0], members_left=False)
 
-    def _head(self, info: dict[str, Any], scores: int) -> Any:
+    def _head(self, info: Document, scores: int) -> Head:
         loss = info["params"]["loss_function"]
         if loss["type"] in ("Logloss", "CrossEntropy"):
             classes = tuple(self.estimator.classes_.tolist()) or (0, 1)
-            return Cutoff(
-                classes,
-                "logit",
-                float(logit(float(info.get("binclass_probability_threshold", 0.5)))),
-            )
+            threshold = float(info.get("binclass_probability_threshold", 0.5))
+            return Cutoff(classes, "logit", float(logit(threshold)))
         if loss["type"] == "MultiClass" and scores > 2:
             return self.classifier(self.estimator.classes_, "logit", scores)
         if loss["type"] == "Quantile":
@@ -117,65 +116,42 @@ class CatBoostAdapter(Adapter):
             return Quantity("log", float(loss["params"]["variance_power"]))
         return _REGRESSIONS.get(loss["type"]) or self.refuse(f"the loss {loss['type']}")
 
-    def _tree(self, nodes: list[dict[str, Any]], scores: int) -> Tree:
-        rows, sets = list[tuple[Any, ...]](), {}
-        for number, node in enumerate(nodes):
-            if not (split := node.get("split")):
-                rows.append((-1, -1, -1, 0.0, False))
-            elif split["split_type"] == "OneHotFeature":
-                rows.append(
-                    (
-                        node["left"],
-                        node["right"],
-                        self._coded[split["cat_feature_index"]]["flat_feature_index"],
-                        0.0,
-                        True,
-                    )
-                )
-                sets[number] = np.array([split["value"]])
-            elif split["split_type"] == "OnlineCtr":
-                statistic, below = self._statistics.locate(split)
-                rows.append(
-                    (node["left"], node["right"], self.width + statistic, below + 0.5, True)
-                )
-            else:
-                feature = self._floats[split["float_feature_index"]]
-                missing_left = feature["nan_value_treatment"] != "AsTrue"
-                rows.append(
-                    (
-                        node["left"],
-                        node["right"],
-                        feature["flat_feature_index"],
-                        np.float32(split["border"]),
-                        missing_left,
-                    )
-                )
-        value = (
-            np.array([np.broadcast_to(node.get("value", 0.0), scores) for node in nodes])
-            * self._scale
+    def _tree(self, nodes: list[Document], scores: int) -> Tree:
+        tests = [self._test(node["split"]) if "split" in node else _NO_TEST for node in nodes]
+        feature, threshold, missing_left = map(np.array, zip(*tests, strict=True))
+        left, right = (
+            np.array([node.get(side, -1) for node in nodes]) for side in ("left", "right")
         )
-        left, right, feature, threshold, missing = (
-            np.array(field) for field in zip(*rows, strict=True)
-        )
-        return Tree(
-            left, right, feature, threshold, missing, value if scores > 1 else value[:, 0], sets
-        )
+        value = np.array([np.broadcast_to(node.get("value", 0.0), scores) for node in nodes])
+        value = (value if scores > 1 else value[:, 0]) * self._scale
+        sets = {
+            number: np.array([node["split"]["value"]])
+            for number, node in enumerate(nodes)
+            if node.get("split", {}).get("split_type") == "OneHotFeature"
+        }
+        return Tree(left, right, feature, threshold, missing_left, value, sets)
 
-    def expected(self, position: int) -> Any:
-        return (
-            "category"
-            if any(one["flat_feature_index"] == position for one in self._coded)
-            else "number"
-        )
+    def _test(self, split: Document) -> tuple[int, float, bool]:
+        """A split's feature and threshold, and whether a missing value goes left."""
+        if split["split_type"] == "OneHotFeature":
+            return self._coded[split["cat_feature_index"]]["flat_feature_index"], 0.0, True
+        if split["split_type"] == "OnlineCtr":
+            statistic, below = self._statistics.locate(split)
+            return self.width + statistic, below + 0.5, True
+        feature = self._floats[split["float_feature_index"]]
+        missing_left = feature["nan_value_treatment"] != "AsTrue"
+        return feature["flat_feature_index"], float(np.float32(split["border"])), missing_left
+
+    def expected(self, position: int) -> Need:
+        return "category" if position in self._coded_at else "number"
 
     def known(self, position: int, values: pd.Series) -> Known | None:
         """It keeps hashes: of all the values that a statistic counts, or else of those that it tests."""
-        coded = next((one for one in self._coded if one["flat_feature_index"] == position), None)
-        if coded is None:
+        if (coded := self._coded_at.get(position)) is None:
             return None
         counted = self._statistics.counted(coded["feature_index"])
-        levels = counted or {table_key(one) for one in coded.get("values") or ()}
-        self._learn_hashes(set(map(str, values.dropna().unique())) - self._hashes.keys())
+        levels = counted or {table_key(hashed) for hashed in coded.get("values") or ()}
+        self._learn_hashes(set(map(str, values.dropna().unique())))
 
         def find(value: object) -> int | None:
             key = table_key(self._hashes[str(value)])
@@ -189,77 +165,69 @@ class CatBoostAdapter(Adapter):
         declared = options.get("monotone_constraints") or {}
         return {self._floats[int(i)]["flat_feature_index"]: s for i, s in declared.items() if s}
 
-    def reads(self, given: Any) -> list[tuple[int, ...]]:
+    def reads(self, given: Sample | None) -> Reads:
         return [*super().reads(given), *self._statistics.reads]
 
-    def features(self, x: Any) -> Features:
+    def features(self, x: Matrix) -> Features:
         x = pd.DataFrame(x.toarray() if sparse.issparse(x) else x)
-        coded = {one["flat_feature_index"] for one in self._coded}
+        coded = self._coded_at
         if any(x.iloc[:, position].isna().any() for position in coded):
             raise InputError("CatBoost cannot score a missing category. Fill them as in training.")
         text = {position: x.iloc[:, position].astype(str) for position in coded}
-        self._learn_hashes(
-            {value for values in text.values() for value in values.unique()} - self._hashes.keys()
-        )
-        own = [
+        self._learn_hashes({value for values in text.values() for value in values.unique()})
+        inputs = [
             text[i].map(self._hashes).to_numpy(float)
             if i in coded
             else x.iloc[:, i].to_numpy(np.float32, na_value=np.nan)
             for i in range(self.width)
         ]
-        return Features([*own, *self._statistics.levels(x)])
+        return Features([*inputs, *self._statistics.levels(x)])
 
     def _learn_hashes(self, values: set[str]) -> None:
         """The model keeps only hashes of categories. It names them when it is saved with data."""
-        if values:
-            coded = [one["flat_feature_index"] for one in self._coded]
+        if values := values - self._hashes.keys():
+            coded = list(self._coded_at)
             rows = [[value if i in coded else 0.0 for i in range(self.width)] for value in values]
             pool = import_module("catboost").Pool(
                 rows, cat_features=coded, feature_names=self.names
             )
-            for entry in json.loads(dumped(self.estimator, "json", pool=pool))["features_info"][
-                "cat_features_hash"
-            ]:
+            info = json.loads(dumped(self.estimator, "json", pool=pool))["features_info"]
+            for entry in info["cat_features_hash"]:
                 self._hashes[entry["value"]] = (entry["hash"] + 2**31) % 2**32 - 2**31
 
-    def quicker_scores(self) -> Callable[[Any], np.ndarray] | None:
+    def quicker_scores(self) -> Callable[[Matrix], np.ndarray] | None:
         if not self._statistics.reads:
             return None
         return partial(self.estimator.predict, prediction_type="RawFormulaVal")
 
-    def decisions(self, model: Any, x: Any) -> np.ndarray:
+    def decisions(self, model: Estimator, x: Matrix) -> np.ndarray:
         return np.ravel((self.estimator if self._bare else model).predict(x))
 
-    def write(self, copy: Any, body: Ensemble) -> None:
+    def write(self, copy: Estimator, body: Ensemble) -> None:
         trees = [self._nested(nodes, Pruned(body, i)) for i, nodes in enumerate(self._nodes)]
         document = {key: value for key, value in self._document.items() if key != "oblivious_trees"}
         load_into(copy, json.dumps(document | {"trees": trees}).encode(), "json")
         # The estimator remembers its last importances, until it is asked for them again.
         copy.get_feature_importance()
 
-    def _nested(self, old: list[dict[str, Any]], pruned: Pruned) -> dict[str, Any]:
-        built: dict[int, dict[str, Any]] = {}
+    def _nested(self, old: list[Document], pruned: Pruned) -> Document:
+        built: dict[int, Document] = {}
         for node in reversed(range(len(pruned.leaf))):
             was = old[pruned.origin[node]]
             if pruned.leaf[node]:
-                built[node] = {
-                    "value": (pruned.value[node] / self._scale).tolist(),
-                    "weight": was.get("weight", 1),
-                }
+                value = (pruned.value[node] / self._scale).tolist()
+                built[node] = {"value": value, "weight": was.get("weight", 1)}
             else:
-                built[node] = {
-                    "split": was["split"],
-                    "left": built[pruned.left[node]],
-                    "right": built[pruned.right[node]],
-                }
+                left, right = built[pruned.left[node]], built[pruned.right[node]]
+                built[node] = {"split": was["split"], "left": left, "right": right}
         return built[0]
 
 
-def _unfolded(tree: dict[str, Any], scores: int) -> list[dict[str, Any]]:
+def _unfolded(tree: Document, scores: int) -> list[Document]:
     """Nodes in breadth-first order. Split d sets bit d of the leaf's number."""
     splits = tree["splits"] or []
     values = np.reshape(tree["leaf_values"], (-1, scores))
-    nodes: list[dict[str, Any]] = []
+    nodes: list[Document] = []
     numbers = [0]
     for depth, split in enumerate(splits):
         nodes += [
@@ -272,7 +240,7 @@ def _unfolded(tree: dict[str, Any], scores: int) -> list[dict[str, Any]]:
     ]
 
 
-def _listed(root: dict[str, Any]) -> list[dict[str, Any]]:
+def _listed(root: Document) -> list[Document]:
     nodes = [root]
     for number, node in enumerate(nodes):
         if "split" in node:
@@ -299,22 +267,22 @@ class Statistics:
     the same model with other trees, which test every border, and is asked which leaves the rows reach.
     """
 
-    def __init__(self, document: dict[str, Any]) -> None:
+    def __init__(self, document: Document) -> None:
         self._document, info = document, document["features_info"]
         self._statistics = info.get("ctrs") or []
         floats, coded = info.get("float_features", []), info.get("categorical_features", [])
         # Splits are numbered through the numbers' borders, the one-hot values, and then these.
-        self._first = sum(len(one.get("borders") or ()) for one in floats)
-        self._first += sum(len(one.get("values") or ()) for one in coded)
-        self._starts = np.cumsum([0, *(len(one["borders"]) for one in self._statistics)])
+        self._first = sum(len(feature.get("borders") or ()) for feature in floats)
+        self._first += sum(len(feature.get("values") or ()) for feature in coded)
+        self._starts = np.cumsum([0, *(len(entry["borders"]) for entry in self._statistics)])
 
-        def position(element: dict[str, Any]) -> int:
+        def position(element: Document) -> int:
             if "float_feature_index" in element:
                 return floats[element["float_feature_index"]]["flat_feature_index"]
             return coded[element["cat_feature_index"]]["flat_feature_index"]
 
         self.reads = [
-            tuple(sorted(set(map(position, one["elements"])))) for one in self._statistics
+            tuple(sorted(set(map(position, entry["elements"])))) for entry in self._statistics
         ]
         """For each statistic, the model's inputs that it is made from."""
 
@@ -328,23 +296,23 @@ class Statistics:
                 return set(map(int, table["hash_map"][:: table["hash_stride"]])) - {2**64 - 1}
         return set()
 
-    def locate(self, split: dict[str, Any]) -> tuple[int, int]:
+    def locate(self, split: Document) -> tuple[int, int]:
         """The statistic that a split tests, and how many of its borders lie below the split's."""
         border = split["split_index"] - self._first
         statistic = int(np.searchsorted(self._starts, border, side="right")) - 1
         return statistic, int(border - self._starts[statistic])
 
     @cached_property
-    def _probe(self) -> Any:
+    def _probe(self) -> Estimator:
         splits = [
             {"split_type": "OnlineCtr", "split_index": self._first + border}
             for border in range(self._starts[-1])
         ]
         scores = len(self._document["scale_and_bias"][1])
         trees = [
-            {"splits": own, "leaf_values": [0.0] * (scores << len(own))}
+            {"splits": tests, "leaf_values": [0.0] * (scores << len(tests))}
             for start in range(0, len(splits), _DEPTH)
-            for own in [splits[start : start + _DEPTH]]
+            for tests in [splits[start : start + _DEPTH]]
         ]
         kept = {key: value for key, value in self._document.items() if key != "trees"}
         content = json.dumps(kept | {"oblivious_trees": trees}).encode()
@@ -357,25 +325,27 @@ class Statistics:
             rows = slice(start, start + _ROWS_AT_ONCE)
             leaves = self._probe.calc_leaf_indexes(x.iloc[rows]).T.astype(np.uint8, order="C")
             for statistic, span in enumerate(pairwise(self._starts.tolist())):
-                passed = (leaves[one // _DEPTH] >> one % _DEPTH & 1 for one in range(*span))
+                passed = (
+                    leaves[border // _DEPTH] >> border % _DEPTH & 1 for border in range(*span)
+                )
                 found[statistic, rows] = sum(passed)
         return found
 
 
-def dumped(model: Any, kind: str, **options: Any) -> bytes:
+def dumped(model: Estimator, kind: str, **options: object) -> bytes:
     """`kind` is "cbm" or "json". The library reads and writes only through a path."""
     with tempfile.TemporaryDirectory() as folder:
         model.save_model(str(Path(folder) / "model"), format=kind, **options)
         return (Path(folder) / "model").read_bytes()
 
 
-def load_into(model: Any, content: bytes, kind: str) -> Any:
+def load_into(model: Estimator, content: bytes, kind: str) -> Estimator:
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "model").write_bytes(content)
         return model.load_model(str(Path(folder) / "model"), format=kind)
 
 
-def estimator_from(content: bytes, kind: str) -> Any:
+def estimator_from(content: bytes, kind: str) -> Estimator:
     """A classifier or a regressor, whichever the content is."""
     catboost = import_module("catboost")
     classes = load_into(catboost.CatBoost(), content, kind).classes_

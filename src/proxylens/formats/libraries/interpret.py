@@ -3,24 +3,24 @@
 The library computes each term. It becomes a feature with weight 1, or 0 once removed.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
-from proxylens.formats.adapter import Adapter
+from proxylens.formats.adapter import Adapter, Fitting, unless_numbered
 from proxylens.formats.libraries.sklearn.linear import linear_body, term_weights
+from proxylens.formats.model_file import Estimator
+from proxylens.formats.pipeline.lineage import Matrix, Need, Reads, Sample
 from proxylens.program import Features, Linear, Quantity
 
 
 class ExplainableAdapter(Adapter):
-    takes_offset = True
+    fitting = Fitting(takes_offset=True)
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Estimator) -> None:
         super().__init__(estimator)
         names = list(estimator.feature_names_in_)
         self.width, self._scores = len(names), np.size(estimator.intercept_)
-        self.names = None if names == [f"feature_{i:04d}" for i in range(self.width)] else names
+        self.names = unless_numbered(names, "feature_{:04d}")
         if estimator.link_ in ("logit", "mlogit"):
             self.head = self.classifier(estimator.classes_, "logit", self._scores)
         elif estimator.link_ in ("identity", "log"):
@@ -34,7 +34,7 @@ class ExplainableAdapter(Adapter):
         live = np.array([scores.any() for scores in estimator.term_scores_])
         self.body = linear_body(term_weights(live, self._scores), np.ravel(estimator.intercept_))
 
-    def expected(self, position: int) -> Any:
+    def expected(self, position: int) -> Need:
         bins = self.estimator.bins_[position]
         if not bins:
             return "any"
@@ -49,22 +49,20 @@ class ExplainableAdapter(Adapter):
             return {}
         return {i: 1 for i, term in enumerate(self.reads(None)) if any(signs[k] for k in term)}
 
-    def reads(self, given: Any) -> list[tuple[int, ...]]:
+    def reads(self, given: Sample | None) -> Reads:
         return [tuple(term) for term in self.estimator.term_features_ for _ in range(self._scores)]
 
-    def features(self, x: Any) -> Features:
+    def features(self, x: Matrix) -> Features:
         terms = self.estimator.eval_terms(x.toarray() if sparse.issparse(x) else x)
         return Features(terms.reshape(len(terms), -1))
 
-    def write(self, copy: Any, body: Linear) -> None:
+    def write(self, copy: Estimator, body: Linear) -> None:
         factors = body.weights.reshape(len(body.weights), -1).sum(axis=1).reshape(-1, self._scores)
         for term, factor in enumerate(factors):
             # The bags and deviations feed the explanations, which must not go on showing the term.
             for name in ("term_scores_", "bagged_scores_", "standard_deviations_"):
                 if (tables := getattr(copy, name, None)) and tables[term] is not None:
-                    tables[term] = tables[term] * (
-                        np.abs(factor) if "deviations" in name else factor
-                    )
+                    tables[term] = tables[term] * (abs(factor) if "deviations" in name else factor)
         copy.intercept_ = (
             np.ravel(body.intercept) if np.ndim(copy.intercept_) else float(body.intercept)
         )

@@ -8,17 +8,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, quote
 from proxylens.formats.adapter import Intake, are_probabilities
-from proxylens.formats.model_file import Files, ModelFile
+from proxylens.formats.model_file import Estimator, Files, ModelFile
 from proxylens.formats.opened.fingerprint import record
+from proxylens.formats.pipeline.lineage import Matrix, Need
 from proxylens.tables import Spellings, numbers
 from proxylens.tables.spellings import as_text
+from proxylens.text import Label
+
+if TYPE_CHECKING:
+    from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto
+    from onnxruntime import InferenceSession
 
 _PROBED_ROWS, _PROBED_VALUES = 200, 20
 _CLASS_LISTS = ("classlabels_strings", "classlabels_ints", "classlabels_int64s")
@@ -43,21 +49,22 @@ class OnnxModel(Intake):
     """It has `predict_proba` or `decision_function` if its second output turns out to be one."""
 
     kind = "ONNX model"
-    _probed: Any = None
+    _probed: Matrix | None = None
     """The first rows of the last table."""
 
     def __init__(self, content: bytes) -> None:
+        """Find the inputs, the output that decides and its classes, and start the runtime."""
         super().__init__(self)
         self._content, model = content, import_module("onnx").load_from_string(content)
         graph = model.graph
-        if any(one.external_data for one in graph.initializer):
+        if any(tensor.external_data for tensor in graph.initializer):
             raise InputError(
                 "This ONNX model keeps its weights in another file. Load it with onnx.load, and save "
                 "it again as one file."
             )
-        constants = {one.name for one in graph.initializer}
-        self._inputs = [_input(one) for one in graph.input if one.name not in constants]
-        self._dtypes = [one.dtype for one in self._inputs for _ in range(one.width)]
+        constants = {tensor.name for tensor in graph.initializer}
+        self._inputs = [_input(value) for value in graph.input if value.name not in constants]
+        self._dtypes = [feed.dtype for feed in self._inputs for _ in range(feed.width)]
         self.width, self.names = len(self._dtypes), _names(model, self._inputs)
         self._category_lists = list(_lists(graph.node, _CATEGORY_LISTS))
         classes = {output.name: _label_classes(graph, output.name) for output in graph.output}
@@ -79,11 +86,11 @@ class OnnxModel(Intake):
         """The method that gives the second output."""
         self._session  # noqa: B018 (a model that cannot be run is refused now)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_session"}
 
     @cached_property
-    def _session(self) -> Any:
+    def _session(self) -> "InferenceSession":
         # onnxruntime reports to Microsoft unless this is set when it is imported. If the user has
         # imported it already, only its own switch is left.
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -100,7 +107,7 @@ class OnnxModel(Intake):
                 "Use a later onnxruntime, or export the model for an earlier opset."
             ) from error
 
-    def expected(self, position: int) -> Any:
+    def expected(self, position: int) -> Need:
         if self._dtypes[position].kind != "O":
             return "number"
         return list(self.categories.get(position, ())) or "category"
@@ -124,7 +131,7 @@ class OnnxModel(Intake):
             "OnnxModel",
             categories=self.categories,
             _content=self._content,
-            _inputs=[hashed_input(*declared) for declared in self._inputs],
+            _inputs=[hashed_input(i.name, i.dtype, i.width, i.flat, i.rows) for i in self._inputs],
             _dtypes=self._dtypes,
             width=self.width,
             names=self.names,
@@ -134,13 +141,13 @@ class OnnxModel(Intake):
             _scores=method,
         )
 
-    def adapt(self, x: Any) -> None:
+    def adapt(self, x: Matrix) -> None:
         table = pd.DataFrame(x)
         for position, dtype in enumerate(self._dtypes):
             if dtype.kind == "O" and position not in self.categories:
                 self.categories[position] = self._categories_of(table, position)
 
-    def check_table(self, x: Any) -> None:
+    def check_table(self, x: Matrix) -> None:
         """Settle what the second output is. That needs rows whose categories are spelt as it knows them."""
         self._probed = x[:_PROBED_ROWS].copy()
         labels, *scores = self._run(self._probed)
@@ -161,28 +168,30 @@ class OnnxModel(Intake):
         near = (np.abs(scores - rounded) <= self._rounding) & ((scores < 0) | (rounded > 0))
         return np.where(near, rounded, scores)
 
-    def _categories_of(self, table: pd.DataFrame, position: int) -> list[Any]:
+    def _categories_of(self, table: pd.DataFrame, position: int) -> list[Label]:
         """The list in the graph that most of a column's rows are in, if there is one.
 
         Of lists such as Yes, No and yes, no, the column's own is the one that the model responds to.
         """
         counts = table.iloc[:, position].value_counts()
 
-        def covered(known: list[Any]) -> int:
+        def covered(known: list[Label]) -> int:
             spellings = Spellings(known)
-            return counts[[spellings.find(one) is not None for one in counts.index]].sum()
+            return counts[[spellings.find(value) is not None for value in counts.index]].sum()
 
-        def fit(known: list[Any]) -> tuple[int, int, int]:
+        def fit(known: list[Label]) -> tuple[int, int, int]:
             exact = counts[counts.index.isin(known)].sum()
             return self._responses(table[:_PROBED_ROWS], position, known), exact, -len(known)
 
         rows = list(map(covered, self._category_lists))
         best = [
-            one for one, own in zip(self._category_lists, rows, strict=True) if 0 < own == max(rows)
+            known
+            for known, count in zip(self._category_lists, rows, strict=True)
+            if 0 < count == max(rows)
         ]
         return max(best, key=fit) if len(best) > 1 else next(iter(best), [])
 
-    def _responses(self, sample: pd.DataFrame, position: int, known: list[Any]) -> int:
+    def _responses(self, sample: pd.DataFrame, position: int, known: list[Label]) -> int:
         """How many different outputs some rows get, as a column takes each of these values."""
         outputs, sample = set(), sample.copy()
         # An encoder may refuse a value, here or in another column that is yet to be respelt.
@@ -192,7 +201,7 @@ class OnnxModel(Intake):
                 outputs.add(tuple(self._run(sample)[-1].ravel().tolist()))
         return len(outputs)
 
-    def predict(self, x: Any) -> np.ndarray:
+    def predict(self, x: Matrix) -> np.ndarray:
         given = self._run(x)[0]
         return self._as_probabilities(given) if self.class_names else given
 
@@ -203,17 +212,17 @@ class OnnxModel(Intake):
             return lambda x: self._as_probabilities(self._run(x)[1])
         return lambda x: self._run(x)[1][:, self._margin]
 
-    def _run(self, x: Any, outputs: Sequence[str] = ()) -> list[np.ndarray]:
+    def _run(self, x: Matrix, outputs: Sequence[str] = ()) -> list[np.ndarray]:
         """The model's outputs, each with a row for each of X's."""
         table, feeds = pd.DataFrame(x), {}
-        ends = np.cumsum([one.width for one in self._inputs])
-        for one, end in zip(self._inputs, ends, strict=True):
+        ends = np.cumsum([feed.width for feed in self._inputs])
+        for feed, end in zip(self._inputs, ends, strict=True):
             columns = [
-                _typed(table.iloc[:, i], one.dtype, self.categories.get(i, ()))
-                for i in range(end - one.width, end)
+                _typed(table.iloc[:, i], feed.dtype, self.categories.get(i, ()))
+                for i in range(end - feed.width, end)
             ]
-            feeds[one.name] = columns[0] if one.flat else np.column_stack(columns)
-        size = max(one.rows for one in self._inputs) or len(table)
+            feeds[feed.name] = columns[0] if feed.flat else np.column_stack(columns)
+        size = max(feed.rows for feed in self._inputs) or len(table)
         batches = []
         for start in range(0, len(table), size):
             rows = np.arange(start, start + size).clip(max=len(table) - 1)
@@ -221,7 +230,7 @@ class OnnxModel(Intake):
             batches.append(self._as_arrays(self._session.run(outputs or self._outputs, batch)))
         return [np.concatenate(parts)[: len(table)] for parts in zip(*batches, strict=True)]
 
-    def _as_arrays(self, outputs: list[Any]) -> list[np.ndarray]:
+    def _as_arrays(self, outputs: list[np.ndarray | list[dict[Label, float]]]) -> list[np.ndarray]:
         """The first output and the scores, which may come as mappings or as an output for each class."""
         first, *scores = (
             pd.DataFrame(output, columns=self._keys).to_numpy(float)
@@ -234,9 +243,9 @@ class OnnxModel(Intake):
         return [first, *scores[:1]]
 
 
-def _input(declared: Any) -> _Input:
+def _input(declared: "ValueInfoProto") -> _Input:
     tensor = declared.type.tensor_type
-    rows, *rest = [one.dim_value for one in tensor.shape.dim] or [0, 0]
+    rows, *rest = [axis.dim_value for axis in tensor.shape.dim] or [0, 0]
     if len(rest) > 1 or rest == [0]:
         raise InputError(
             f"This ONNX model's input {quote(declared.name)} is not a table with a fixed number of "
@@ -246,22 +255,22 @@ def _input(declared: Any) -> _Input:
     return _Input(declared.name, dtype, rest[0] if rest else 1, not rest, max(rows, 0))
 
 
-def _names(model: Any, inputs: list[_Input]) -> list[str] | None:
+def _names(model: "ModelProto", inputs: list[_Input]) -> list[str] | None:
     """The inputs' own, if each is one column; or else those in the metadata under "feature_names"."""
-    if all(one.width == 1 for one in inputs):
-        return [one.name for one in inputs]
-    text = next((one.value for one in model.metadata_props if one.key == "feature_names"), "")
+    if all(feed.width == 1 for feed in inputs):
+        return [feed.name for feed in inputs]
+    text = next((entry.value for entry in model.metadata_props if entry.key == "feature_names"), "")
     names = json.loads(text) if text.startswith('["') else re.split(r"\s*,\s*", text)
-    return names if len(names) == sum(one.width for one in inputs) else None
+    return names if len(names) == sum(feed.width for feed in inputs) else None
 
 
-def _source(graph: Any, name: str) -> tuple[Any, str]:
+def _source(graph: "GraphProto", name: str) -> tuple["NodeProto | None", str]:
     """The last node that did more to a value than reshape it, if any, and its name there."""
     node = next((node for node in graph.node if name in node.output), None)
     return _source(graph, node.input[0]) if node and node.op_type in _RESHAPES else (node, name)
 
 
-def _label_classes(graph: Any, name: str) -> list[Any] | None:
+def _label_classes(graph: "GraphProto", name: str) -> list[Label] | None:
     """A label's classes, in the order of their scores. Empty if unstated, and None for no label.
 
     A list of classes holds for its own node only, so the value is followed back to what chose it.
@@ -283,21 +292,21 @@ def _label_classes(graph: Any, name: str) -> list[Any] | None:
     return classes[positions or slice(None)].tolist()
 
 
-def _is_forest(node: Any) -> bool:
+def _is_forest(node: "NodeProto") -> bool:
     """Whether it adds up a small share for each tree, and so gathers more of float32's error."""
     plain = any(field.name == "post_transform" and field.s == b"NONE" for field in node.attribute)
     return plain and node.op_type == "TreeEnsembleClassifier"
 
 
-def _lists(nodes: Sequence[Any], attributes: tuple[str, ...]) -> Iterator[list[Any]]:
+def _lists(nodes: Sequence["NodeProto"], attributes: tuple[str, ...]) -> Iterator[list[Label]]:
     """The values of these attributes, from the last node to the first."""
     for node in reversed(nodes):
-        for one in node.attribute:
-            if one.name in attributes:
-                yield [text.decode() for text in one.strings] or list(one.ints)
+        for field in node.attribute:
+            if field.name in attributes:
+                yield [text.decode() for text in field.strings] or list(field.ints)
 
 
-def _typed(values: pd.Series, dtype: np.dtype, known: Sequence[str]) -> np.ndarray:
+def _typed(values: pd.Series, dtype: np.dtype, known: Sequence[Label]) -> np.ndarray:
     """ONNX has no missing text. An encoder may know one as "nan", and imputers take the empty one."""
     if dtype.kind == "O":
         codes, distinct = pd.factorize(values)
@@ -312,7 +321,7 @@ def _typed(values: pd.Series, dtype: np.dtype, known: Sequence[str]) -> np.ndarr
     return given.astype(dtype)
 
 
-def adopted(model: Any) -> Any:
+def adopted(model: Estimator) -> Estimator:
     """A `ModelProto` as a model that predicts."""
     return OnnxModel(model.SerializeToString()) if hasattr(model, "graph") else model
 

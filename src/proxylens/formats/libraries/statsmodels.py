@@ -2,20 +2,21 @@
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
 
 from proxylens.errors import quote
-from proxylens.formats.adapter import Adapter, Intake, UnwritableError, second_of_two
+from proxylens.formats.adapter import Adapter, Fitting, Intake, UnwritableError, second_of_two
 from proxylens.formats.libraries.sklearn.linear import linear_body
+from proxylens.formats.model_file import Estimator
 from proxylens.formats.options import typed_values
-from proxylens.formats.pipeline.lineage import Sized
-from proxylens.program import Choice, Cutoff, Features, Linear, Quantity
+from proxylens.formats.pipeline.lineage import Matrix, Need, Reads, Sample, Sized
+from proxylens.program import Choice, Cutoff, Features, Head, Linear, Quantity
 from proxylens.tables import Spellings, is_number
-from proxylens.text import Unmarked, say
+from proxylens.text import Label, Unmarked, say
 
 _LEVEL = re.compile(r"(.+?\)|[^\[(]+)\[(.*)\]")
 """The name of a column that a formula makes for one level: "y[bad]" or "C(y)[1]"."""
@@ -43,39 +44,34 @@ class _Inputs(Intake):
     """What the result of any fit takes."""
 
     def take_inputs(self) -> None:
+        """The inputs are the columns that a formula reads, or else the terms but for the constant."""
         model = self.estimator.model
         # A count model lists its dispersion, and a zero-inflated one its other terms, around these.
         terms = [name for name in self._term_names() if not name.startswith("inflate_")]
-        self._terms = terms[
-            : len(terms) - getattr(model, "k_extra", 0) + getattr(model, "k_inflate", 0)
-        ]
-        self._constant = next(
-            (i for i, name in enumerate(self._terms) if name in ("const", "Intercept")), None
-        )
+        extra = getattr(model, "k_extra", 0) - getattr(model, "k_inflate", 0)
+        self._terms = terms[: len(terms) - extra]
+        constants = (i for i, name in enumerate(self._terms) if name in ("const", "Intercept"))
+        self._constant = next(constants, None)
         self._formula = getattr(model, "formula", None)
-        self.fitted_with = tuple(
-            name for name in ("offset", "exposure") if getattr(model, name, None) is not None
-        )
-        kinds = {
-            kind.__name__
-            for one in (model, getattr(model, "family", None))
-            for kind in type(one).__mro__
-        }
+        given = [name for name in ("offset", "exposure") if getattr(model, name, None) is not None]
+        self.fitting = Fitting(fitted_with=tuple(given), takes_offset=True)
+        family = getattr(model, "family", None)
+        kinds = {kind.__name__ for kind in (*type(model).__mro__, *type(family).__mro__)}
         self.regression = not kinds & {"BinaryModel", "Binomial", "OrderedModel"}
         self.gives_chances = not self.regression or "MultinomialModel" in kinds
         self.class_names = self._named_outcomes(model)
         if self._formula:
             self._training, self._factors = model.data.frame, term_factors(model.data)
-            codes = {code for own in self._factors for code in own}
+            codes = {code for factors in self._factors for code in factors}
             self._coded = set(map(coded_column, codes))
             read = {name for code in codes for name in columns_in(code, self._training.keys())}
             names = [name for name in self._training if name in read]
         else:
             names = [name for i, name in enumerate(self._terms) if i != self._constant]
         numbered = all(re.fullmatch(r"x\d+", name) for name in names)
-        given = model.data.orig_exog
+        table = model.data.orig_exog
         named = self._formula or (
-            not numbered if given is None else isinstance(given, pd.DataFrame)
+            not numbered if table is None else isinstance(table, pd.DataFrame)
         )
         self.names, self.width = names if named else None, len(names)
 
@@ -86,7 +82,7 @@ class _Inputs(Intake):
             "const" if i == data.const_idx else f"x{i}" for i in range(len(self.estimator.params))
         ]
 
-    def _named_outcomes(self, model: Any) -> tuple[Any, ...] | None:
+    def _named_outcomes(self, model: Estimator) -> tuple[Label, ...] | None:
         """Those of an ordered model; or of a binomial one of text or truths, with the modelled last."""
         if (levels := getattr(model, "labels", None)) is not None:
             return tuple(np.asarray(levels, object).tolist())
@@ -96,7 +92,7 @@ class _Inputs(Intake):
             return None
         return _labels(model, names)[::-1] if hasattr(model, "family") else None
 
-    def expected(self, position: int) -> Any:
+    def expected(self, position: int) -> Need:
         if not self._formula:
             return "number"
         values = self._training[self.names[position]]  # type: ignore[index]
@@ -105,7 +101,7 @@ class _Inputs(Intake):
 
     hashed_need = expected
 
-    def accepted(self, x: Any) -> Any:
+    def accepted(self, x: Matrix) -> Matrix:
         if self._formula or self._constant is None:
             return x
         return np.insert(np.asarray(x, float), self._constant, 1.0, axis=1)
@@ -115,9 +111,8 @@ class StatsmodelsAdapter(_Inputs, Adapter):
     """The result of a fit. The first class is chosen up to a probability of one half."""
 
     unread = _Inputs
-    takes_offset = True
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Estimator) -> None:
         super().__init__(estimator)
         self.take_inputs()
         self.head = self._head(estimator.model)
@@ -125,9 +120,8 @@ class StatsmodelsAdapter(_Inputs, Adapter):
             self._term_columns = [self._columns_of(codes) for codes in self._factors]
         params = np.asarray(estimator.params, float)[: len(self._terms)]
         weights = params.reshape(len(self._terms), -1).copy()
-        weights = (
-            np.column_stack([np.zeros(len(weights)), weights]) if weights.shape[1] > 1 else weights
-        )
+        if weights.shape[1] > 1:
+            weights = np.column_stack([np.zeros(len(weights)), weights])
         intercept = np.zeros(weights.shape[1])
         if self._constant is not None:
             intercept, weights[self._constant] = weights[self._constant].copy(), 0
@@ -141,7 +135,7 @@ class StatsmodelsAdapter(_Inputs, Adapter):
             )
         return columns
 
-    def _head(self, model: Any) -> Any:
+    def _head(self, model: Estimator) -> Head:
         kind = type(model).__name__
         family = getattr(model, "family", None) if kind == "GLM" else None
         link = type(family.link).__name__ if family else _LINKS.get(kind)
@@ -153,16 +147,13 @@ class StatsmodelsAdapter(_Inputs, Adapter):
                 self.refuse(f"a binomial outcome with {len(classes)} levels")
             return Cutoff(classes, "logit", 0.0)
         if link == "Log":
-            return Quantity(
-                "log", float(getattr(family, "var_power", _POWERS.get(type(family).__name__, 1.0)))
-            )
-        return (
-            Quantity()
-            if link == "Identity"
-            else self.refuse(f"the link {link}" if link else f"the model {kind}")
-        )
+            power = getattr(family, "var_power", _POWERS.get(type(family).__name__, 1.0))
+            return Quantity("log", float(power))
+        if link != "Identity":
+            self.refuse(f"the link {link}" if link else f"the model {kind}")
+        return Quantity()
 
-    def reads(self, given: Any) -> list[tuple[int, ...]]:
+    def reads(self, given: Sample | None) -> Reads:
         if self._formula:
             return [
                 tuple(i for i, name in enumerate(self.names or ()) if name in columns)
@@ -171,18 +162,18 @@ class StatsmodelsAdapter(_Inputs, Adapter):
         inputs = iter(range(self.width))
         return [() if i == self._constant else (next(inputs),) for i in range(len(self._terms))]
 
-    def features(self, x: Any) -> Features:
+    def features(self, x: Matrix) -> Features:
         design = self.estimator._results._transform_predict_exog(self.accepted(x))[0]
         return Features(design.astype(float))
 
-    def outputs(self, x: Any) -> np.ndarray:
+    def outputs(self, x: Matrix) -> np.ndarray:
         return second_of_two(self.estimator.predict(x))
 
-    def decisions(self, model: Any, x: Any) -> np.ndarray:
+    def decisions(self, model: Estimator, x: Matrix) -> np.ndarray:
         decided = self.from_outputs(np.asarray(model.predict(x)))
         return np.array(self.head.classes, object)[decided] if self.head.classes else decided
 
-    def write(self, copy: Any, body: Linear) -> None:
+    def write(self, copy: Estimator, body: Linear) -> None:
         params = body.weights.reshape(len(self._terms), -1).copy()
         if self._constant is not None:
             params[self._constant] = body.intercept
@@ -200,7 +191,7 @@ class StatsmodelsAdapter(_Inputs, Adapter):
                 setattr(results, name, old * np.nan)
 
 
-def _labels(model: Any, names: Sequence[str]) -> tuple[Any, ...]:
+def _labels(model: Estimator, names: Sequence[str]) -> tuple[Label, ...]:
     """The outcome's own values, of which statsmodels keeps only texts such as "2" or "y[True]"."""
     outcome = model.data.orig_endog
     if formula := getattr(model, "formula", None):
@@ -230,7 +221,7 @@ def term_factors(data: Any) -> list[list[str]]:
     return factors
 
 
-def columns_in(code: str, columns: Collection[Any]) -> set[str]:
+def columns_in(code: str, columns: Collection[Hashable]) -> set[str]:
     """The columns that a factor reads."""
     if code in columns:
         return {code}
@@ -243,7 +234,7 @@ def coded_column(code: str) -> str | None:
     return _name(node.args[0]) if _calls(node, "C") and node.args else None
 
 
-def _parsed(code: str) -> Any:
+def _parsed(code: str) -> ast.expr:
     quoted = re.sub(r"`([^`]*)`", lambda found: f"Q({found[1]!r})", code)
     try:
         return ast.parse(quoted.strip(), mode="eval").body
@@ -251,11 +242,11 @@ def _parsed(code: str) -> Any:
         return ast.Name(code)
 
 
-def _calls(node: ast.AST, function: str) -> bool:
+def _calls(node: ast.AST, function: str) -> TypeGuard[ast.Call]:
     return isinstance(node, ast.Call) and getattr(node.func, "id", None) == function
 
 
-def _name(node: Any) -> str | None:
+def _name(node: ast.AST) -> str | None:
     """The variable that a node is, whether bare or quoted as `Q("net income")`."""
     if _calls(node, "Q") and node.args and isinstance(node.args[0], ast.Constant):
         return str(node.args[0].value)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from proxylens.formats.adapter import Fitting
-from proxylens.formats.model_file import ModelFile
+from proxylens.formats.model_file import Estimator, ModelFile
 from proxylens.program import Program, Rule, Run, Scorer
 from proxylens.program.heads import with_own_cutoff
 from proxylens.tables import Column, Table, load_table, with_missing
@@ -29,7 +29,7 @@ class OpenModel:
     """What the model's file said. A repaired model is written in the same layout."""
 
     def __init__(self, model: Program, missing: Any = None) -> None:
-        self.model: Any = model
+        self.model: Estimator = model
         self._missing = missing
 
     @property
@@ -77,7 +77,7 @@ class OpenModel:
         """The model's own decisions."""
         return self.model.run(frame).labels
 
-    def export(self, program: Program) -> Any:
+    def export(self, program: Program) -> Estimator:
         """A new model of the user's type that computes `program`, with its own cut-off."""
         if isinstance(program, Rule):
             return replace(self.model, root=program.root)
@@ -85,9 +85,9 @@ class OpenModel:
         head = with_own_cutoff(program.head, self.model.head)
         return replace(self.model, body=program.body, head=head)
 
-    def copy(self) -> Any:
+    def copy(self) -> Estimator:
         return self.model
 
-    def reopen(self, model: Any) -> "OpenModel":
+    def reopen(self, model: Estimator) -> "OpenModel":
         """Open an exported model, which takes the same columns as this one."""
         return OpenModel(model, self._missing)

@@ -9,11 +9,7 @@ import pandas as pd
 
 from proxylens.errors import InputError, UnreadableError
 from proxylens.formats.failures import library_code
-from proxylens.program import (
-    Cutoff,
-    Head,
-    ScoredRun,
-)
+from proxylens.program import Cutoff, Head, ScoredRun
 from proxylens.text import public, say
 
 CHECKED_ROWS = 50_000
@@ -144,10 +140,10 @@ def require_rows_alone(predict: Callable[[pd.DataFrame], np.ndarray], frame: pd.
             raise InputError(_DEPENDS_ON_OTHERS)
 
 
-def _differ(one: np.ndarray, other: np.ndarray, usual: np.ndarray) -> bool:
+def _differ(first: np.ndarray, other: np.ndarray, usual: np.ndarray) -> bool:
     """Whether two predictions differ by more than float32's rounding of figures like the `usual`."""
-    if one.shape != other.shape or "f" not in (one.dtype.kind, other.dtype.kind):
-        return not np.array_equal(one, other)
-    if object in (one.dtype, other.dtype):
-        return bool((one != other).any())
-    return not np.allclose(one, other, rtol=1e-5, atol=1e-5 * np.abs(usual).mean())
+    if first.shape != other.shape or "f" not in (first.dtype.kind, other.dtype.kind):
+        return not np.array_equal(first, other)
+    if object in (first.dtype, other.dtype):
+        return bool((first != other).any())
+    return not np.allclose(first, other, rtol=1e-5, atol=1e-5 * np.abs(usual).mean())

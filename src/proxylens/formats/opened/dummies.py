@@ -98,7 +98,7 @@ def _words(text: str) -> str:
 
 def reassigned(dummies: list[Dummies], names: Sequence[str], frame: pd.DataFrame) -> list[Dummies]:
     """With the columns job and job_title, job_title_a is the first's if only that has such a value."""
-    levels = {one.source: dict(one.levels) for one in dummies}
+    levels = {group.source: dict(group.levels) for group in dummies}
     for longer, shorter in permutations(dummies, 2):
         if not fold_name(longer.source).startswith(f"{fold_name(shorter.source)}_"):
             continue
@@ -108,7 +108,9 @@ def reassigned(dummies: list[Dummies], names: Sequence[str], frame: pd.DataFrame
             other = names[position][len(shorter.source) + 1 :]
             if level not in met and _words(other) in held and level in levels[longer.source]:
                 levels[shorter.source][other] = levels[longer.source].pop(level)
-    return [replace(one, levels=levels[one.source]) for one in dummies if levels[one.source]]
+    return [
+        replace(group, levels=levels[group.source]) for group in dummies if levels[group.source]
+    ]
 
 
 def dummies_among(

@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,14 +16,14 @@ _INDEXES = ("KDTree", "BallTree")
 """These count their own calls, and hold nothing that their estimator does not."""
 
 
-def fingerprint(model: Any) -> str:
+def fingerprint(model: object) -> str:
     """It covers fitted state, private or not, and the user's own code with the values that it names.
 
     What the model reads from a file or a service while it predicts is not covered.
     """
     digest, waiting = sha256(), [model]
     # The objects are kept, so that no id is used twice.
-    met: dict[int, Any] = {}
+    met: dict[int, object] = {}
     while waiting:
         value = waiting.pop()
         content = _content(value)
@@ -50,7 +49,7 @@ def record(kind: str, **fields: object) -> object:
     return made
 
 
-def _content(value: Any) -> bytes | None:
+def _content(value: object) -> bytes | None:
     """The bytes of a value that has no parts; otherwise None."""
     if value is None or isinstance(value, str | int | float | complex | slice | range | np.generic):
         return repr(value).encode()
@@ -63,7 +62,7 @@ def _content(value: Any) -> bytes | None:
     return None
 
 
-def _parts(value: Any) -> Iterator[Any]:
+def _parts(value: object) -> Iterator[object]:
     if isinstance(value, Mapping):
         yield from value.items()
     elif isinstance(value, list | tuple):
@@ -84,7 +83,8 @@ def _parts(value: Any) -> Iterator[Any]:
             yield value.__getstate__() or value.__reduce__()[1:]
 
 
-def _code_parts(value: Any) -> Iterator[Any]:
+def _code_parts(value: object) -> Iterator[object]:
+    """The parts of a function, a class or a module. Only the user's own code is followed."""
     if isinstance(value, partial):
         yield from (value.func, value.args, value.keywords)
     elif isinstance(value, MethodType):
@@ -99,11 +99,15 @@ def _code_parts(value: Any) -> Iterator[Any]:
         if _is_users(value):
             yield value.__code__
             yield [value.__globals__.get(name) for name in _names_in(value.__code__)]
-    else:
+    elif isinstance(value, ModuleType | type):
         yield value.__name__
         if isinstance(value, type):
             members = (member for kind in value.__mro__ for member in vars(kind).values())
-            yield [one for one in members if isinstance(one, FunctionType) and _is_users(one)]
+            yield [
+                member
+                for member in members
+                if isinstance(member, FunctionType) and _is_users(member)
+            ]
 
 
 def _is_users(function: FunctionType) -> bool:

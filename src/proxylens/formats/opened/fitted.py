@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,25 +10,37 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
-from proxylens.formats.adapter import (
-    Intake,
-    Native,
-    UnsettledError,
-    with_categories,
-)
+from proxylens.formats.adapter import Intake, Native, UnsettledError, with_categories
 from proxylens.formats.failures import library_code
-from proxylens.formats.model_file import ModelFile
+from proxylens.formats.model_file import Estimator, ModelFile
 from proxylens.formats.opened.base import OpenModel
 from proxylens.formats.opened.dummies import Dummies, dummies_among, reassigned
 from proxylens.formats.options import categories_of
-from proxylens.formats.pipeline.lineage import Sized, column_for
-from proxylens.formats.pipeline.readings import better_readings, with_columns
-from proxylens.formats.pipeline.wrappers import Layers
+from proxylens.formats.pipeline.lineage import (
+    Matrix,
+    Need,
+    Sized,
+    column_for,
+    expectation,
+    sklearn_inputs,
+)
+from proxylens.formats.pipeline.wrappers import Layers, parts_of
 from proxylens.formats.registry import package_of
 from proxylens.options import ModelOptions
-from proxylens.tables import Column, Spellings, Table, fold_name, load_table, with_missing
+from proxylens.tables import (
+    Column,
+    Spellings,
+    Table,
+    fold_name,
+    is_number,
+    load_table,
+    with_missing,
+)
 from proxylens.tables.doubts import Known, Size, blank_everywhere, checked, dummies_note
 from proxylens.tables.load import read_header
+from proxylens.text import Label
+
+_TRIED_ROWS = 500
 
 
 class FittedModel(OpenModel, ABC):
@@ -37,22 +49,21 @@ class FittedModel(OpenModel, ABC):
     def __init__(
         self, file: ModelFile, options: ModelOptions, layers: Layers, intake: Intake
     ) -> None:
+        """Settle the names and the types of the inputs, as far as that needs no table."""
         options = options.only(ModelOptions)
         self.file, self.model, self._options = file, file.model, options
-        self._final, self._preprocessing, self._intake = layers.final, layers.preprocessing, intake
+        self._final, self._steps, self._intake = layers.final, layers.steps, intake
         intake.notes.extend(file.notes)
         self.notes = intake.notes
         self._settled: dict[str, Column] = {}
         """How to read the columns of a text file whose types the model does not state."""
-        self._fitted_names, self._width = (
-            self._preprocessing.fitted_inputs
-            if self._preprocessing
-            else (intake.names, intake.width)
-        )
+        self._fitted_names, self._width = intake.names, intake.width
+        if self._steps:
+            self._fitted_names, self._width = sklearn_inputs(self._steps[0])
         self._names = input_names(self._fitted_names, self._width, options.features)
         declared = categories_of(options, self._names)
         # Steps that fix the type of every input give the estimator what it was trained on.
-        fixed = self._preprocessing and not self._has_open_inputs()
+        fixed = self._steps and not self._has_open_inputs()
         intake.take_options(replace(options, categories={}) if fixed else options, file)
         self._typed = {self._names.index(name): known for name, known in declared.items()}
         """The categories of the inputs that the model is given as pandas categoricals."""
@@ -69,8 +80,8 @@ class FittedModel(OpenModel, ABC):
             if needed == "number":
                 raise InputError(f"The model takes {name} as a number. Leave it out of categories.")
             if isinstance(needed, list):
-                own = Spellings([value for value in needed if not pd.isna(value)])
-                if any(own.find(value) is None for value in known):
+                recorded = Spellings([value for value in needed if not pd.isna(value)])
+                if any(recorded.find(value) is None for value in known):
                     raise InputError(
                         f"The model records other categories for {name}. Leave it out of categories."
                     )
@@ -78,7 +89,7 @@ class FittedModel(OpenModel, ABC):
 
     def _type_native_inputs(self) -> None:
         """An adapter types its own input, but steps and wrappers must be given it typed."""
-        if self._preprocessing or not self._intake.categories:
+        if self._steps or not self._intake.categories:
             needs = {i: self._expected(i) for i in range(len(self._names))}
             self._typed |= {i: known for i, known in needs.items() if isinstance(known, Native)}
 
@@ -90,18 +101,18 @@ class FittedModel(OpenModel, ABC):
         name = f"{package_of(final)}.Booster" if final.__name__ == "Booster" else final.__name__
         return name if self.model is self._final else f"{name} in a {type(self.model).__name__}"
 
-    def _expected(self, position: int) -> Any:
-        return self._preprocessing.expected(position, self._intake.expected)
+    def _expected(self, position: int) -> Need:
+        return expectation(self._steps, position, self._intake.expected)
 
     @property
     def columns(self) -> tuple[Column, ...]:
         return self._columns_for(self._intake.expected)
 
-    def _columns_for(self, final_need: Callable[[int], Any]) -> tuple[Column, ...]:
+    def _columns_for(self, final_need: Callable[[int], Need]) -> tuple[Column, ...]:
         """`final_need` says what the final estimator takes at each position."""
         columns: dict[str, Column] = {}
         for position, name in enumerate(self._sources):
-            needed = self._preprocessing.expected(position, final_need)
+            needed = expectation(self._steps, position, final_need)
             if needed == "unused":
                 continue
             if name != self._names[position]:
@@ -116,7 +127,9 @@ class FittedModel(OpenModel, ABC):
     @property
     def _sources(self) -> list[str]:
         """For each input, the table's column that it is or that it is a dummy of."""
-        made = {position: one.source for one in self._dummies for position in one.levels.values()}
+        made = {
+            position: group.source for group in self._dummies for position in group.levels.values()
+        }
         return [made.get(position, name) for position, name in enumerate(self._names)]
 
     def meet(self, header: Sequence[str]) -> None:
@@ -128,14 +141,17 @@ class FittedModel(OpenModel, ABC):
     def _could_be_dummy(self, position: int) -> bool:
         if self._expected(position) not in ("number", "any"):
             return False
-        return bool(self._preprocessing) or self._intake.could_be_dummy(position)
+        return bool(self._steps) or self._intake.could_be_dummy(position)
 
     def load(self, data: Any, others: Sequence[Column] = (), **options: Any) -> Table:
+        """Read the table, let the model settle what it leaves to the data, and read again if need be."""
         encoding = options.get("encoding", "utf-8")
         if "weights" in options:
             self._intake.expect_blocks()
         if not self._matched:
-            self.meet(read_header(data, [*self._names, *(one.name for one in others)], encoding))
+            self.meet(
+                read_header(data, [*self._names, *(other.name for other in others)], encoding)
+            )
         table = super().load(data, others, **options)
         before = self.columns
         # LightGBM writes "job title" as job_title. Results should use the name that people know.
@@ -158,10 +174,10 @@ class FittedModel(OpenModel, ABC):
             table = super().load(data, others, **options)
             self._adapt(table.frame)
         self._dummies = [
-            one.settled(table.frame[one.source], self._names)
-            for one in reassigned(self._dummies, self._names, table.frame)
+            group.settled(table.frame[group.source], self._names)
+            for group in reassigned(self._dummies, self._names, table.frame)
         ]
-        if not self._preprocessing:
+        if not self._steps:
             with library_code():
                 self._intake.check_table(self._given(table.frame))
         return self._checked(table) if options.get("tidy", True) else table
@@ -170,18 +186,20 @@ class FittedModel(OpenModel, ABC):
     def sizes(self) -> dict[str, Size]:
         needs = ((name, self._expected(i)) for i, name in enumerate(self._names))
         taken = set(self._sources)
-        return {name: one.size for name, one in needs if isinstance(one, Sized) and name in taken}
+        return {
+            name: need.size for name, need in needs if isinstance(need, Sized) and name in taken
+        }
 
     def _checked(self, table: Table) -> Table:
         """Reading has checked the levels of `columns`. This checks whatever else the model knows."""
         known, notes = {name: Known(size=size) for name, size in self.sizes.items()}, []
-        for position, name in enumerate(() if self._preprocessing else self._names):
+        for position, name in enumerate(() if self._steps else self._names):
             if name in table.frame and (levels := self._intake.known(position, table.frame[name])):
                 known[name] = levels
-        for one in self._dummies:
-            known[one.source] = replace(one.known, closed=not self._intake.omits_unused)
-            as_none = one.gap == "None" and table.frame[one.source].hasnans
-            notes.append(dummies_note(one.source, len(one.levels), as_none))
+        for group in self._dummies:
+            known[group.source] = replace(group.known, closed=not self._intake.omits_unused)
+            as_none = group.gap == "None" and table.frame[group.source].hasnans
+            notes.append(dummies_note(group.source, len(group.levels), as_none))
         table = checked(replace(table, notes=(*table.notes, *notes)), known)
         names = [column.name for column in self.columns]
         blank = [name for name in names if table.frame[name].isna().all()]
@@ -200,7 +218,7 @@ class FittedModel(OpenModel, ABC):
         """Let the estimator settle what it leaves to the data, so that `columns` can say it."""
 
     @abstractmethod
-    def _known_categories(self) -> list[tuple[Any, ...]]:
+    def _known_categories(self) -> list[tuple[Label, ...]]:
         """Every list of categories that some part of the model was fitted on."""
 
     @abstractmethod
@@ -210,11 +228,11 @@ class FittedModel(OpenModel, ABC):
     def _has_open_inputs(self) -> bool:
         return any(self._expected(i) == "any" for i in range(len(self._names)))
 
-    def _given(self, frame: pd.DataFrame) -> Any:
+    def _given(self, frame: pd.DataFrame) -> Matrix:
         """The frame as the model was fitted on it. Columns that it drops need not be there."""
         if self._dummies:
-            made = (one.inputs(frame[one.source]) for one in self._dummies)
-            named = {self._names[i]: values for own in made for i, values in own.items()}
+            made = (group.inputs(frame[group.source]) for group in self._dummies)
+            named = {self._names[i]: values for inputs in made for i, values in inputs.items()}
             frame = pd.concat([frame, pd.DataFrame(named, frame.index)], axis=1)
         x = with_categories(frame.reindex(columns=self._names), self._typed)
         if self._fitted_names is not None:
@@ -236,13 +254,10 @@ def input_names(
             )
         return fitted
     names = [str(name) for name in features]
-    if width is None and (isinstance(features, str) or not names or len(set(names)) < len(names)):
+    is_list = not isinstance(features, str) and len(set(names)) == len(names)
+    if width is None and not (is_list and names):
         raise InputError(f"features={features!r} must be a list that names each column once.")
-    if (
-        isinstance(features, str)
-        or len(set(names)) != len(names)
-        or len(names) != (width or len(names))
-    ):
+    if not is_list or len(names) != (width or len(names)):
         raise InputError(
             f"features names {listing(names)}, but the model takes {width} different inputs."
         )
@@ -262,7 +277,67 @@ def uncleaned(names: Sequence[str], header: Sequence[str]) -> list[str]:
             # skl2onnx keeps a plus sign, and puts an underscore before a first digit.
             for signs in (r"\W", r"[^\w+]|^(?=[0-9])"):
                 titles.setdefault(fold_name(re.sub(signs, "_", title)), set()).add(title)
-    found = (
-        [] if fold_name(name) in present else [*titles.get(fold_name(name), ())] for name in names
+    found = [
+        () if fold_name(name) in present else titles.get(fold_name(name), ()) for name in names
+    ]
+    return [min(fits) if len(fits) == 1 else name for name, fits in zip(names, found, strict=True)]
+
+
+def with_columns(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """As `DataFrame.assign`, which cannot take a column that is named "self"."""
+    frame = frame.copy(deep=False)
+    for name, values in columns.items():
+        frame[name] = values
+    return frame
+
+
+def known_categories(model: Estimator) -> list[tuple[Label, ...]]:
+    """The values that each encoder anywhere in a model was fitted on."""
+    lists = (
+        getattr(part, "categories_", ()) for part in parts_of(model) if hasattr(part, "transform")
     )
-    return [own[0] if len(own) == 1 else name for name, own in zip(names, found, strict=True)]
+    return [tuple(values.tolist()) for by_column in lists for values in by_column]
+
+
+def better_readings(
+    names: Sequence[str],
+    frame: pd.DataFrame,
+    known: Sequence[tuple[Label, ...]],
+    read: Callable[[Column], pd.Series],
+    encode: Callable[[pd.DataFrame], np.ndarray],
+) -> dict[str, Column]:
+    """For each column that the model ignores or fails on as read, a reading that it responds to.
+
+    A step that looks for the text "10001" finds nothing in the number 10001, and says nothing.
+    """
+    rows = np.arange(len(frame))[:: 1 + len(frame) // _TRIED_ROWS]
+    sample, found = frame.iloc[rows].reset_index(drop=True), {}
+
+    def responds(table: pd.DataFrame, name: str) -> bool:
+        shuffled = table[name].sample(frac=1, random_state=0).reset_index(drop=True)
+        try:
+            return not np.array_equal(
+                encode(table), encode(with_columns(table, {name: shuffled})), equal_nan=True
+            )
+        except InputError:
+            return False
+
+    for name in names:
+        if responds(sample, name):
+            continue
+        values = sample[name].dropna().tolist()
+        fits = (levels for levels in known if 2 * _matches(levels, values) > len(values))
+        options = [Column(name, "category", levels, closed=True) for levels in fits]
+        if is_number(sample[name]):
+            options.append(Column(name, "category"))
+        for column in options:
+            trial = with_columns(sample, {name: read(column).iloc[rows].reset_index(drop=True)})
+            if responds(trial, name):
+                sample, found[name] = trial, column
+                break
+    return found
+
+
+def _matches(known: tuple[Label, ...], values: list[Label]) -> int:
+    spellings = Spellings([value for value in known if not pd.isna(value)])
+    return sum(spellings.find(value) is not None for value in values)

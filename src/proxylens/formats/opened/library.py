@@ -10,71 +10,55 @@ import pandas as pd
 from proxylens.errors import InputError, UnreadableError
 from proxylens.formats.adapter import Fitting, UnsettledError, UnwritableError
 from proxylens.formats.failures import adapter_code, library_code, with_version
-from proxylens.formats.model_file import ModelFile
+from proxylens.formats.model_file import Estimator, ModelFile
 from proxylens.formats.opened.base import Lineage, OpenModel
 from proxylens.formats.opened.check import LibraryCheck, checked_rows
-from proxylens.formats.opened.fitted import FittedModel
-from proxylens.formats.pipeline.lineage import compose
-from proxylens.formats.pipeline.readings import known_categories
+from proxylens.formats.opened.fitted import FittedModel, known_categories
+from proxylens.formats.pipeline.lineage import Matrix, compose, trace, transform
 from proxylens.formats.pipeline.wrappers import require_fitted, unwrap, wrapped_cutoff
 from proxylens.formats.registry import PICKLES, adapter_class
 from proxylens.options import ModelOptions
-from proxylens.program import (
-    Ensemble,
-    Features,
-    Head,
-    Inputs,
-    Program,
-    Run,
-    ScoredRun,
-    Scorer,
-)
+from proxylens.program import Features, Head, Inputs, Program, Run, ScoredRun, Scorer
 from proxylens.program.features import OwnScores
-from proxylens.program.heads import with_own_cutoff
+from proxylens.program.heads import TotalPoints, with_own_cutoff
 from proxylens.program.model import class_names
+from proxylens.text import Label
 
 
 class LibraryModel(FittedModel):
     """A model whose final estimator an adapter reads."""
 
     def __init__(self, file: ModelFile, options: ModelOptions) -> None:
+        """Read the final estimator with its adapter, and any threshold that is wrapped around it."""
         layers = unwrap(file.model)
         kind = adapter_class(layers.final)
         require_fitted(layers.final)
         untrusted = file.stored_as not in (None, *PICKLES.suffixes)
         with library_code("The model is damaged"), adapter_code(layers.final, untrusted):
             self._adapter = kind(layers.final)
-        self._own: Head = self._adapter.head
+        self._head: Head = self._adapter.head
         """The model's own head, with its own names for the classes."""
         if layers.thresholder is not None:
             with adapter_code(layers.thresholder):
-                self._own = wrapped_cutoff(layers.thresholder, self._own)
+                self._head = wrapped_cutoff(layers.thresholder, self._head)
         self._is_written = False
         """Whether it is a repair that proxylens wrote, and so must be read as it was meant."""
         classes = file.classes if options.classes is None else options.classes
         # The outcomes of a table of points come with its threshold, and are named there.
-        self._classes = class_names(self._own.classes, None if self._adapter.in_points else classes)
+        named_later = isinstance(self._head, TotalPoints)
+        self._classes = class_names(self._head.classes, None if named_later else classes)
         super().__init__(file, options, layers, self._adapter)
 
     @property
     def fitting(self) -> Fitting:
-        adapter, body = self._adapter, self._adapter.body
-        return Fitting(
-            fitted_with=adapter.fitted_with,
-            takes_offset=adapter.takes_offset,
-            replaced_base=body.base
-            if adapter.offset_replaces_base and isinstance(body, Ensemble)
-            else 0.0,
-            points=adapter.points(),
-            in_points=adapter.in_points,
-            binnings=dict(zip(self._names, adapter.binnings(), strict=False)),
-            slack=adapter.slack,
-            class_weighted=adapter.class_weighted,
-            log_link=getattr(adapter.head, "link", None) == "log",
-        )
+        fitting = self._adapter.fitting
+        # The table that was loaded may call a variable by another name.
+        binnings = dict(zip(self._names, fitting.binnings.values(), strict=False))
+        log_link = getattr(self._adapter.head, "link", None) == "log"
+        return replace(fitting, binnings=binnings, log_link=log_link)
 
     def _adapt(self, frame: pd.DataFrame) -> None:
-        if not self._preprocessing:
+        if not self._steps:
             self._adapter.adapt(self._given(frame))
         if self._has_open_inputs():
             try:
@@ -85,15 +69,15 @@ class LibraryModel(FittedModel):
                 return  # A step may fail on a column that is yet to be read in another way.
             self._type_native_inputs()
 
-    def _known_categories(self) -> list[tuple[Any, ...]]:
-        return [*known_categories(self._preprocessing.steps), *self._adapter.category_lists()]
+    def _known_categories(self) -> list[tuple[Label, ...]]:
+        return [*known_categories(self._steps), *map(tuple, self._adapter.categories.values())]
 
     def _response(self, frame: pd.DataFrame) -> np.ndarray:
         return self._encode(frame).dense(self._adapter.body.used)
 
-    def _transformed(self, frame: pd.DataFrame) -> Any:
+    def _transformed(self, frame: pd.DataFrame) -> Matrix:
         with library_code():
-            return self._preprocessing.transform(self._given(frame))
+            return transform(self._steps, self._given(frame))
 
     def _encode(self, frame: pd.DataFrame) -> Features:
         with library_code():
@@ -110,9 +94,9 @@ class LibraryModel(FittedModel):
     def lineage(self, frame: pd.DataFrame) -> Lineage:
         with library_code():
             sample = frame.iloc[checked_rows(len(frame))]
-            reads = self._preprocessing.sources(len(self._names), lambda: self._given(sample))
+            reads = trace(self._steps, len(self._names), lambda: self._given(sample))
             with adapter_code(self._final):
-                own = self._adapter.reads(lambda: self._transformed(sample))
+                feature_reads = self._adapter.reads(lambda: self._transformed(sample))
         if len(reads) != self._adapter.width:
             raise InputError(
                 f"The pipeline's steps give {len(reads):,} columns, but its final estimator takes "
@@ -121,20 +105,18 @@ class LibraryModel(FittedModel):
         taken, sources = {column.name for column in self.columns}, self._sources
         return tuple(
             tuple(dict.fromkeys(sources[i] for i in positions if sources[i] in taken))
-            for positions in compose(own, reads)
+            for positions in compose(feature_reads, reads)
         )
 
     def program(self, lineage: Lineage) -> Scorer[Any]:
         with adapter_code(self._final):
-            direct = not (self._preprocessing or self._dummies)
+            direct = not (self._steps or self._dummies)
             conditions = self._adapter.conditions(self._names) if direct else {}
             monotone = self._adapter.monotone()
-        inputs = Inputs(
-            self.columns, lineage, self._encode, conditions, None, self._preprocessing.steps
-        )
+        inputs = Inputs(self.columns, lineage, self._encode, conditions, None, self._steps)
         if self._adapter.quicker_scores():
             inputs = replace(inputs, own_scores=OwnScores(self._adapter.body, self._own_scores))
-        head = replace(self._own, classes=self._classes)
+        head = replace(self._head, classes=self._classes)
         return Scorer(inputs, self._adapter.body, head, self._adapter.freedom, monotone)
 
     def _own_scores(self, frame: pd.DataFrame) -> np.ndarray:
@@ -145,10 +127,10 @@ class LibraryModel(FittedModel):
 
     def check(self, run: Run, *, all_scores: bool = False, singly: int = 0) -> int:
         assert isinstance(run, ScoredRun)
-        if self._adapter.in_points:
-            return 0
+        if isinstance(self._head, TotalPoints):
+            return 0  # No library stands behind a table of points.
         name, rounding = with_version(self._final), self._adapter.rounding
-        library = LibraryCheck(name, self._own, rounding, self._decisions, self._outputs)
+        library = LibraryCheck(name, self._head, rounding, self._decisions, self._outputs)
         try:
             return library.compare(run, all_scores, singly)
         except UnreadableError as error:
@@ -165,39 +147,37 @@ class LibraryModel(FittedModel):
         """The library's decisions, as indices into the classes; or a regression's output."""
         with library_code():
             x = self._given(frame)
-            x = x if self._preprocessing else self._adapter.accepted(x)
+            x = x if self._steps else self._adapter.accepted(x)
             decided = np.ravel(self._adapter.decisions(self.model, x))
         if not self._classes:
             return decided.astype(float)
-        return np.select(
-            [decided == one for one in self._own.classes], range(len(self._classes)), -1
-        )
+        matches = [decided == label for label in self._head.classes]
+        return np.select(matches, range(len(matches)), -1)
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         decided = self._decisions(frame)
         return np.array(self._classes)[decided] if self._classes else decided
 
-    def copy(self) -> Any:
+    def copy(self) -> Estimator:
         return copy.deepcopy(self.model)
 
-    def export(self, program: Program) -> Any:
+    def export(self, program: Program) -> Estimator:
         assert isinstance(program, Scorer)
         model = self.copy()
         try:
             with adapter_code(self._final):
                 self._adapter.write(unwrap(model).final, program.body)
         except UnwritableError:
-            head = with_own_cutoff(program.head, replace(self._own, classes=self._classes))
+            head = with_own_cutoff(program.head, replace(self._head, classes=self._classes))
             return replace(program, head=head)
         self._adapter.write_head(unwrap(model).final, program.head)
         return model
 
-    def reopen(self, model: Any) -> OpenModel:
+    def reopen(self, model: Estimator) -> OpenModel:
         if isinstance(model, Program):
             return OpenModel(model, self._options.missing)
-        opened = LibraryModel(
-            ModelFile(model), replace(self._options, features=self._names, classes=None)
-        )
+        options = replace(self._options, features=self._names, classes=None)
+        opened = LibraryModel(ModelFile(model), options)
         opened.file, opened._typed, opened._dummies = self.file, self._typed, self._dummies
         opened._matched = opened._is_written = True
         opened._classes, opened._settled = self._classes, self._settled

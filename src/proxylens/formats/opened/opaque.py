@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 from types import CodeType
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,12 +10,12 @@ import pandas as pd
 from proxylens.errors import InputError, UnreadableError, listing
 from proxylens.formats.adapter import STORED_ROWS, Fitting, Intake, are_probabilities, most_probable
 from proxylens.formats.failures import library_code
-from proxylens.formats.model_file import ModelFile
+from proxylens.formats.model_file import Estimator, ModelFile
 from proxylens.formats.opened.base import Lineage, OpenModel
 from proxylens.formats.opened.check import require_rows_alone
 from proxylens.formats.opened.fingerprint import fingerprint
-from proxylens.formats.opened.fitted import FittedModel
-from proxylens.formats.pipeline.readings import known_categories
+from proxylens.formats.opened.fitted import FittedModel, known_categories
+from proxylens.formats.pipeline.lineage import Matrix
 from proxylens.formats.pipeline.wrappers import (
     estimators_in,
     follows_sklearn,
@@ -29,10 +28,10 @@ from proxylens.program import Program, Run
 from proxylens.program.opaque import Opaque, Predictor
 from proxylens.tables import Column
 from proxylens.tables.doubts import unpredicted
-from proxylens.text import Text, Unmarked, say
+from proxylens.text import Label, Text, Unmarked, say
 
 
-def intake_of(model: Any) -> Intake:
+def intake_of(model: Estimator) -> Intake:
     """What the final estimator of a model that cannot be read takes."""
     final = unwrap(model).final
     if isinstance(final, Intake):
@@ -76,24 +75,24 @@ class OpaqueModel(FittedModel):
             # Some libraries count their inputs only after they have expanded the categories.
             intake.width = None
         super().__init__(file, options, unwrap(file.model), intake)
-        own = file.classes or intake.class_names
-        self._classes = own if options.classes is None else options.classes
+        stated = file.classes or intake.class_names
+        self._classes = stated if options.classes is None else options.classes
         """The user's or the file's names for the outcomes 0, 1, ..."""
 
     @property
-    def _asked(self) -> Any:
+    def _asked(self) -> Estimator:
         return self._intake.predictor(self.model)
 
     @property
     def fitting(self) -> Fitting:
-        return Fitting(fitted_with=self._intake.fitted_with)
+        return Fitting(fitted_with=self._intake.fitting.fitted_with)
 
     def _adapt(self, frame: pd.DataFrame) -> None:
-        if not self._preprocessing:
+        if not self._steps:
             with library_code():
                 self._intake.adapt(self._given(frame))
 
-    def _known_categories(self) -> list[tuple[Any, ...]]:
+    def _known_categories(self) -> list[tuple[Label, ...]]:
         return known_categories(self.model)
 
     def _response(self, frame: pd.DataFrame) -> np.ndarray:
@@ -108,10 +107,13 @@ class OpaqueModel(FittedModel):
         return Opaque(self._predictor(), self.columns, None if names is None else tuple(names))
 
     def _predictor(self) -> Predictor:
+        """The methods that the model has, and what its class and its state say about them."""
         model, classes = self._asked, self._own_classes()
         has_probabilities = len(classes) > 1 and hasattr(model, "predict_proba")
         has_margins = len(classes) == 2 and hasattr(model, "decision_function")
         kinds = [kind.__name__ for kind in type(self._final).__mro__]
+        is_regressor = any(name.endswith(("Regressor", "RegressorMixin")) for name in kinds)
+        stored = {name for part in estimators_in(model) for name in getattr(part, "__dict__", ())}
         return Predictor(
             predict=self._predicted,
             identity=self._identity,
@@ -119,18 +121,12 @@ class OpaqueModel(FittedModel):
             classes=classes,
             probabilities=self._probabilities if has_probabilities else None,
             margins=self._margins if has_margins else None,
-            regression=self._intake.regression
-            or any(name.endswith(("Regressor", "RegressorMixin")) for name in kinds),
+            regression=self._intake.regression or is_regressor,
             gives_labels=self._intake.gives_labels,
-            slow=self._intake.slow
-            or any(
-                name in getattr(part, "__dict__", ())
-                for part in estimators_in(model)
-                for name in STORED_ROWS
-            ),
+            slow=self._intake.slow or not stored.isdisjoint(STORED_ROWS),
         )
 
-    def _own_classes(self) -> tuple[Any, ...]:
+    def _own_classes(self) -> tuple[Label, ...]:
         """None if it states none, or has a list of them for each of several targets."""
         classes = getattr(self._asked, "classes_", None)
         if classes is None or any(map(np.ndim, classes)):
@@ -141,12 +137,12 @@ class OpaqueModel(FittedModel):
         hashed = self._intake.hashed_record() if self._intake is self.model else None
         return fingerprint(hashed or self.model), self._columns_for(self._intake.hashed_need)
 
-    def _called(self, method: Callable[[Any], Any], frame: pd.DataFrame) -> np.ndarray:
+    def _called(self, method: Callable[[Matrix], Matrix], frame: pd.DataFrame) -> np.ndarray:
         """Shape (rows, ...): what one of the model's methods gives."""
         with library_code():
             x = self._given(frame)
             try:
-                given = np.asarray(method(x if self._preprocessing else self._intake.accepted(x)))
+                given = np.asarray(method(x if self._steps else self._intake.accepted(x)))
             except KeyError as error:
                 raise InputError(
                     f"The model cannot score this data: it looked up {error} and did not find it. "
@@ -161,8 +157,8 @@ class OpaqueModel(FittedModel):
             )
         return given
 
-    def _method(self) -> Callable[[Any], Any]:
-        return getattr(self._asked, "predict", self._asked)
+    def _method(self) -> Callable[[Matrix], Matrix]:
+        return self._asked.predict if hasattr(self._asked, "predict") else self._asked
 
     def predict(self, frame: pd.DataFrame) -> np.ndarray:
         """Its decisions, or else whatever it gives, with the user's names for its outcomes."""
@@ -204,21 +200,17 @@ class OpaqueModel(FittedModel):
         require_rows_alone(self._predicted, run.frame)
         return 0
 
-    def export(self, program: Program) -> Any:
+    def export(self, program: Program) -> Estimator:
         raise InputError(f"proxylens cannot look inside a {self.kind}, so it cannot edit it.")
 
-    def reopen(self, model: Any) -> OpenModel:
+    def reopen(self, model: Estimator) -> OpenModel:
         return self
 
     def _plain(self, given: np.ndarray, frame: pd.DataFrame) -> np.ndarray:
         """What it gave for `frame`, as numbers or truths if all are so. A gap is an error."""
         if given.dtype.kind not in "fiub":
-            given = (
-                pd.Series(given.ravel(), dtype=object)
-                .infer_objects()
-                .to_numpy()
-                .reshape(given.shape)
-            )
+            inferred = pd.Series(given.ravel(), dtype=object).infer_objects()
+            given = inferred.to_numpy().reshape(given.shape)
         bad = ~np.isfinite(given) if given.dtype.kind in "fiub" else pd.isna(given)
         if bad.any():
             rows = bad.reshape(len(given), -1).any(axis=1)

@@ -1,9 +1,8 @@
 """The transformers before a final estimator: what each output is made from, and each input must hold."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,14 +13,22 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
+from proxylens.formats.model_file import Estimator
 from proxylens.tables import Column
 from proxylens.tables.doubts import Size
+from proxylens.text import Label
 
+Matrix: TypeAlias = Any
+"""Rows as a library takes them, called X: a frame, an array or a sparse matrix."""
+Sample = Callable[[], Matrix]
+"""Makes some rows of X. It is called only for a step that has to be probed."""
+Need = str | list[Label]
+"""What a column must hold: "number", "category", "any", "unused" or a list of categories."""
 Reads = list[tuple[int, ...]]
 """For each output, the positions of the inputs that it depends on."""
 
 
-class Tested(list[Any]):
+class Tested(list[Label]):
     """As an expectation: the values that a model looks for, where it has a place for all others too."""
 
 
@@ -56,12 +63,12 @@ _ENCODERS = (pre.OneHotEncoder, pre.OrdinalEncoder, pre.TargetEncoder)
 _NUMERIC = (*_SCALERS, pre.KBinsDiscretizer, pre.PolynomialFeatures, pre.SplineTransformer)
 
 
-def transformers(steps: list[tuple[str, Any]]) -> list[Any]:
+def transformers(steps: list[tuple[str, Estimator]]) -> list[Estimator]:
     """The steps that act when predicting. A resampler acts only in training."""
     return [step for _, step in steps if hasattr(step, "transform")]
 
 
-def transform(steps: Sequence[Any], x: Any) -> Any:
+def transform(steps: Sequence[Estimator], x: Matrix) -> Matrix:
     for step in steps:
         x = step.transform(x)
     return x.to_pandas() if hasattr(x, "to_pandas") else x
@@ -71,8 +78,8 @@ def compose(outer: Reads, inner: Reads) -> Reads:
     return [tuple(sorted({i for middle in reads for i in inner[middle]})) for reads in outer]
 
 
-def trace(steps: Sequence[Any], width: int, given: Callable[[], Any]) -> Reads:
-    """`given` makes the steps' input. It is called only for a step that has to be probed."""
+def trace(steps: Sequence[Estimator], width: int, given: Sample) -> Reads:
+    """For each of the steps' outputs, which of their `width` inputs it is made from."""
     reads: Reads = [(i,) for i in range(width)]
     for done, step in enumerate(steps):
         before = cache(lambda done=done: transform(steps[:done], given()))
@@ -87,11 +94,11 @@ def _blocks(step: ColumnTransformer) -> list[tuple[Any, Any, list[int]]]:
     return [block for block in blocks if hasattr(block[0], "transform") and len(block[2])]
 
 
-def _is_identity(step: Any) -> bool:
+def _is_identity(step: Estimator) -> bool:
     return isinstance(step, pre.FunctionTransformer) and step.func is None
 
 
-def _trace_step(step: Any, width: int, given: Callable[[], Any]) -> Reads:
+def _trace_step(step: Estimator, width: int, given: Sample) -> Reads:
     if isinstance(step, Pipeline):
         return trace(transformers(step.steps), width, given)
     if isinstance(step, FeatureUnion):
@@ -110,7 +117,7 @@ def _trace_step(step: Any, width: int, given: Callable[[], Any]) -> Reads:
     return _probe(step, given()) if origins is None else [(int(i),) for i in origins]
 
 
-def _one_input_each(step: Any, width: int) -> np.ndarray | None:
+def _one_input_each(step: Estimator, width: int) -> np.ndarray | None:
     """The input behind each output, for the steps that are known to treat columns separately."""
     inputs = np.arange(width)
     if type(step) in (*_SCALERS, pre.OrdinalEncoder) or _is_identity(step):
@@ -127,11 +134,11 @@ def _one_input_each(step: Any, width: int) -> np.ndarray | None:
     return step.get_support(indices=True) if isinstance(step, SelectorMixin) else None
 
 
-def _take(x: Any, positions: int | list[int]) -> Any:
+def _take(x: Matrix, positions: int | list[int]) -> Matrix:
     return x.iloc[:, positions] if isinstance(x, pd.DataFrame) else x[:, positions]
 
 
-def _probe(step: Any, x: Any) -> Reads:
+def _probe(step: Estimator, x: Matrix) -> Reads:
     """Shuffle each input in turn and see which outputs move."""
     x = x.toarray() if sparse.issparse(x) else x
     original = transform([step], x.copy())
@@ -150,14 +157,14 @@ def _probe(step: Any, x: Any) -> Reads:
     return [tuple(np.flatnonzero(inputs | ~inputs.any()).tolist()) for inputs in moved.T]
 
 
-def _differs(a: Any, b: Any) -> np.ndarray:
+def _differs(a: Matrix, b: Matrix) -> np.ndarray:
     if sparse.issparse(a):
         return np.ravel((a != b).sum(axis=0)) > 0
     a, b = (pd.DataFrame(np.asarray(x)) for x in (a, b))
     return ((a != b) & ~(a.isna() & b.isna())).any().to_numpy()
 
 
-def expectation(steps: Sequence[Any], position: int, last: Callable[[int], Any]) -> Any:
+def expectation(steps: Sequence[Estimator], position: int, last: Callable[[int], Need]) -> Need:
     """What the steps need in one input: "number", "any", "unused" or a list of categories.
 
     `last` answers for a position in the steps' output.
@@ -188,7 +195,7 @@ def expectation(steps: Sequence[Any], position: int, last: Callable[[int], Any])
     return needed
 
 
-def _number_for(step: Any, position: int, onward: Callable[[int], Any]) -> str:
+def _number_for(step: Estimator, position: int, onward: Callable[[int], Need]) -> str:
     """What a step that takes numbers expects. `onward` answers for a position in its output."""
     if isinstance(step, pre.StandardScaler) and step.var_ is not None:
         return Sized.of(np.sqrt(step.mean_[position] ** 2 + step.var_[position]))
@@ -203,65 +210,35 @@ def _number_for(step: Any, position: int, onward: Callable[[int], Any]) -> str:
     return "number"
 
 
-def column_for(name: str, needed: Any) -> Column:
+def column_for(name: str, needed: Need) -> Column:
     """The column that meets an `expectation`."""
     if isinstance(needed, list):
         return Column(name, "category", tuple(needed), closed=not isinstance(needed, Tested))
-    if isinstance(needed, Sized):
+    if needed == "number":
         return Column(name, "number")
-    return Column(name, "any" if needed == "unused" else needed)
+    return Column(name, "category" if needed == "category" else "any")
 
 
-def _through_blocks(step: ColumnTransformer, position: int, last: Callable[[int], Any]) -> Any:
+def _through_blocks(step: ColumnTransformer, position: int, last: Callable[[int], Need]) -> Need:
     found = []
     starts = {id(part): step.output_indices_[name].start for name, part, _ in step.transformers_}
+
+    def onward(part: Estimator, output: int) -> Need:
+        return last(starts[id(part)] + output)
+
     for part, _, positions in _blocks(step):
         if position in positions:
-            onward = partial(_shifted, last, starts[id(part)])
-            found.append(expectation([part], positions.index(position), onward))
+            found.append(expectation([part], positions.index(position), partial(onward, part)))
     return _strictest(found)
 
 
-def _shifted(last: Callable[[int], Any], start: int, output: int) -> Any:
-    return last(start + output)
-
-
-def _strictest(found: list[Any]) -> Any:
+def _strictest(found: list[Need]) -> Need:
     if "number" in found:
         return found[found.index("number")]
-    return next((one for one in found if isinstance(one, list)), "any" if found else "unused")
+    return next((need for need in found if isinstance(need, list)), "any" if found else "unused")
 
 
-@dataclass(frozen=True)
-class Preprocessing:
-    """They are run, never translated. It is false if there are none."""
-
-    steps: list[Any]
-
-    def __bool__(self) -> bool:
-        return bool(self.steps)
-
-    @property
-    def fitted_inputs(self) -> tuple[list[str] | None, int | None]:
-        """The names and the number of the columns that it was fitted on, if it kept them."""
-        return sklearn_inputs(self.steps[0])
-
-    def expected(self, position: int, last: Callable[[int], Any]) -> Any:
-        """What one input must hold: "number", "any", "unused" or a list of categories.
-
-        `last` gives what the final estimator needs at a position of the output.
-        """
-        return expectation(self.steps, position, last)
-
-    def sources(self, width: int, given: Callable[[], Any]) -> Reads:
-        """For each output, which of the `width` inputs it is made from. `given` makes a sample."""
-        return trace(self.steps, width, given)
-
-    def transform(self, x: Any) -> Any:
-        return transform(self.steps, x)
-
-
-def sklearn_inputs(estimator: Any) -> tuple[list[str] | None, int | None]:
+def sklearn_inputs(estimator: Estimator) -> tuple[list[str] | None, int | None]:
     """The names and the number of an estimator's inputs, where scikit-learn would keep them."""
     names = getattr(estimator, "feature_names_in_", None)
     return None if names is None else list(names), getattr(estimator, "n_features_in_", None)

@@ -14,19 +14,22 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from proxylens.errors import InputError
-from proxylens.formats.pipeline.lineage import Preprocessing, transformers
+from proxylens.formats.model_file import Estimator
+from proxylens.formats.pipeline.lineage import transformers
 
 
 @dataclass(frozen=True)
 class Layers:
-    preprocessing: Preprocessing
-    final: Any
-    thresholder: Any
+    steps: list[Estimator]
+    """The transformers before the final estimator. They are run, never translated."""
+    final: Estimator
+    thresholder: Estimator
     """The outermost threshold wrapper, if any."""
 
 
-def unwrap(model: Any) -> Layers:
-    steps: list[Any] = []
+def unwrap(model: Estimator) -> Layers:
+    """Go through pipelines, searches and wrappers, down to the estimator that scores."""
+    steps: list[Estimator] = []
     thresholder = None
     while True:
         if isinstance(model, Pipeline):
@@ -44,20 +47,22 @@ def unwrap(model: Any) -> Layers:
             thresholder = thresholder or model
             model = getattr(model, "estimator_", model.estimator)
         else:
-            return Layers(Preprocessing(steps), model, thresholder)
+            return Layers(steps, model, thresholder)
 
 
-def follows_sklearn(estimator: Any) -> bool:
+def follows_sklearn(estimator: Estimator) -> bool:
     """Whether its `fit` is known to keep to scikit-learn's rules. Inheriting a class does not show it."""
     module = getattr(getattr(estimator, "fit", None), "__module__", None) or ""
     return module.partition(".")[0] in ("sklearn", "interpret", "imodels")
 
 
-def require_fitted(estimator: Any) -> None:
+def require_fitted(estimator: Estimator) -> None:
     # CatBoost and optbinning keep their own flags, which scikit-learn's check does not see. And that
     # check fails on the tags of XGBoost up to 2.1.3, which has the usual method.
-    own = getattr(estimator, "is_fitted", None) or getattr(estimator, "__sklearn_is_fitted__", None)
-    fitted = own() if own else getattr(estimator, "_is_fitted", None)
+    is_fitted = getattr(estimator, "is_fitted", None) or getattr(
+        estimator, "__sklearn_is_fitted__", None
+    )
+    fitted = is_fitted() if is_fitted else getattr(estimator, "_is_fitted", None)
     if fitted is None and hasattr(estimator, "__sklearn_tags__") and follows_sklearn(estimator):
         try:
             check_is_fitted(estimator)
@@ -69,7 +74,7 @@ def require_fitted(estimator: Any) -> None:
         )
 
 
-def wrapped_cutoff(wrapper: Any, inner: Any) -> Any:
+def wrapped_cutoff(wrapper: Estimator, inner: Any) -> Any:
     """The cut-off that a threshold wrapper puts in place of its estimator's own."""
     if isinstance(wrapper, TunedThresholdClassifierCV):
         threshold, positive = wrapper.best_threshold_, wrapper._curve_scorer._get_pos_label()
@@ -88,7 +93,7 @@ def wrapped_cutoff(wrapper: Any, inner: Any) -> Any:
     return replace(inner, score=float(threshold if second else -threshold), inclusive=second)
 
 
-def parts_of(model: Any) -> Iterator[Any]:
+def parts_of(model: Estimator) -> Iterator[Estimator]:
     """Every object inside a model, since a transformer can hold trees too."""
     seen, stack = set(), [model]
     while stack:
@@ -103,7 +108,7 @@ def parts_of(model: Any) -> Iterator[Any]:
             stack.extend(gc.get_referents(part))
 
 
-def estimators_in(model: Any) -> Iterator[Any]:
+def estimators_in(model: Estimator) -> Iterator[Estimator]:
     """A scikit-learn estimator, and those inside it."""
     if hasattr(model, "get_params"):
         yield from (part for part in parts_of(model) if hasattr(type(part), "get_params"))

@@ -1,8 +1,10 @@
-"""LightGBM boosters and their scikit-learn wrapper."""
+"""LightGBM's boosters, their scikit-learn wrappers, and its own files."""
 
+import io
 import re
-from dataclasses import replace
-from typing import Any
+from contextlib import redirect_stdout
+from importlib import import_module
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,24 +12,29 @@ import pandas as pd
 from proxylens.errors import quote
 from proxylens.formats.adapter import (
     Adapter,
+    Fitting,
     Intake,
     Native,
     UnsettledError,
+    constrained,
     numeric_columns,
     second_of_two,
+    unless_numbered,
     with_categories,
 )
 from proxylens.formats.libraries.lightgbm.categories import (
     could_hold,
     fitted_assignment,
     only_assignment,
+    with_category_line,
 )
 from proxylens.formats.libraries.lightgbm.text import ModelText, keeping_no_offset, shows_offset
 from proxylens.formats.libraries.two_scores import difference_of_two, with_one_score, with_scores
-from proxylens.formats.model_file import ModelFile
+from proxylens.formats.model_file import Estimator, Files, ModelFile
 from proxylens.formats.options import categories_of
+from proxylens.formats.pipeline.lineage import Matrix, Need
 from proxylens.options import ModelOptions
-from proxylens.program import Ensemble, Features, Quantity
+from proxylens.program import Cutoff, Ensemble, Features, Head, Quantity
 from proxylens.tables import is_number
 
 _ZERO = float(np.float32(1e-35))
@@ -35,7 +42,7 @@ _CLASSIFYING = ("binary", "cross_entropy", "multiclass", "multiclassova")
 
 
 class _Features(Features):
-    def __init__(self, matrix: Any, zero_is_missing: set[int]) -> None:
+    def __init__(self, matrix: Matrix, zero_is_missing: set[int]) -> None:
         super().__init__(matrix)
         self._zero_is_missing = zero_is_missing
 
@@ -47,9 +54,8 @@ class _Features(Features):
         return np.where(np.abs(values) <= _ZERO, 0.0, values) if self._sparse is None else values
 
 
-def _input_names(names: list[str]) -> list[str] | None:
-    """LightGBM numbers the inputs that came without names."""
-    return None if names == [f"Column_{i}" for i in range(len(names))] else names
+def _booster(model: Estimator) -> Estimator:
+    return getattr(model, "booster_", model)
 
 
 class _Inputs(Intake):
@@ -58,11 +64,14 @@ class _Inputs(Intake):
     width: int
 
     def take_inputs(self) -> None:
-        booster = getattr(self.estimator, "booster_", self.estimator)
+        booster = _booster(self.estimator)
         self._bare = booster is self.estimator
         # Like predict, this stops at the best round.
         self._text = ModelText.parse(booster.model_to_string())
-        self.names, self.width = _input_names(self._text.names), len(self._text.names)
+        self.names, self.width = (
+            unless_numbered(self._text.names, "Column_{}"),
+            len(self._text.names),
+        )
         self._lists, self._infos = self._text.category_lists, self._text.feature_infos
         self._declared = False
         if self._lists and (positions := only_assignment(self._text)):
@@ -83,7 +92,7 @@ class _Inputs(Intake):
                 i: declared[names[i]] for i in self._unlisted if names[i] in declared
             }
 
-    def expected(self, position: int) -> Any:
+    def expected(self, position: int) -> Need:
         if position in self.categories:
             return Native(self.categories[position])
         if self.categories or not self._lists:
@@ -91,7 +100,7 @@ class _Inputs(Intake):
         longest = max(map(len, self._lists))
         return "any" if could_hold(self._infos[position], longest) else "number"
 
-    def adapt(self, x: Any) -> None:
+    def adapt(self, x: Matrix) -> None:
         if not isinstance(x, pd.DataFrame):
             return
         if self._lists and not self.categories:
@@ -106,7 +115,7 @@ class _Inputs(Intake):
                     f'their codes with --categories "{name}=a,b,c" (categories=).'
                 )
 
-    def accepted(self, x: Any) -> Any:
+    def accepted(self, x: Matrix) -> Matrix:
         if not isinstance(x, pd.DataFrame):
             return x
         coded = [i for i, dtype in enumerate(x.dtypes) if isinstance(dtype, pd.CategoricalDtype)]
@@ -116,75 +125,103 @@ class _Inputs(Intake):
 
 class LightGBMAdapter(_Inputs, Adapter):
     unread = _Inputs
-    takes_offset = True
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Estimator) -> None:
         super().__init__(estimator)
         self.take_inputs()
         if any(tree.get("is_linear", "0") != "0" for tree in self._text.trees):
             self.refuse("linear trees (linear_tree)")
         header = self._text.header
         self.head = self._head(header.get("objective", "custom"), self._text.scores)
-        self._scale = (
-            self._text.scores / len(self._text.trees) if "average_output" in header else 1.0
-        )
+        averaged = "average_output" in header
+        self._scale = self._text.scores / len(self._text.trees) if averaged else 1.0
         trees, self._zero_is_missing = self._text.read(self._scale)
         self.body = with_one_score(trees)
-        self.fitted_with = ("offset",) if shows_offset(self._text) else ()
         weights = ("scale_pos_weight", "pos_bagging_fraction", "neg_bagging_fraction")
-        self.class_weighted = (
+        weighted = (
             self._text.parameter("is_unbalance") == "1"
             or any(float(self._text.parameter(name) or 1) != 1 for name in weights)
             or getattr(estimator, "class_weight", None) is not None
         )
+        offset = ("offset",) if shows_offset(self._text) else ()
+        self.fitting = Fitting(fitted_with=offset, takes_offset=True, class_weighted=weighted)
 
-    def _head(self, objective: str, scores: int) -> Any:
+    def _head(self, objective: str, scores: int) -> Head:
+        """`objective` is as the file has it, with any settings: "binary sigmoid:1"."""
         name = objective.split()[0]
         classes = getattr(self.estimator, "classes_", range(max(scores, 2)))
-        if name in ("binary", "cross_entropy") and (
-            self._bare or hasattr(self.estimator, "classes_")
-        ):
-            slope = re.search(r"sigmoid:(\S+)", objective)
-            return replace(
-                self.classifier(classes, "logit", 1), slope=float(slope[1]) if slope else 1.0
-            )
+        classifies = self._bare or hasattr(self.estimator, "classes_")
+        if name in ("binary", "cross_entropy") and classifies:
+            head = self.classifier(classes, "logit", 1)
+            return Cutoff(head.classes, "logit", 0.0, slope=self._text.slope)
         if name in ("multiclass", "multiclassova"):
-            link = "logit" if name == "multiclass" else "margin"
+            link: Literal["logit", "margin"] = "logit" if name == "multiclass" else "margin"
             return self.classifier(classes, link, 1 if scores == 2 else scores)
         if name in ("poisson", "gamma", "tweedie"):
             power = self._text.parameter("tweedie_variance_power")
             return Quantity("log", {"poisson": 1.0, "gamma": 2.0}.get(name) or float(power or 1.5))
-        if (
-            name in ("regression", "huber", "fair", "regression_l1", "quantile", "mape")
-            and "sqrt" not in objective
-        ):
+        absolute = name in ("regression_l1", "quantile", "mape")
+        if (absolute or name in ("regression", "huber", "fair")) and "sqrt" not in objective:
             alpha = self._text.parameter("alpha")
             quantile = float(alpha) if alpha and name == "quantile" else 0.5
-            return Quantity(
-                absolute=name in ("regression_l1", "quantile", "mape"), quantile=quantile
-            )
+            return Quantity(absolute=absolute, quantile=quantile)
         return self.refuse(f"the objective {objective}")
 
     def monotone(self) -> dict[int, int]:
-        signs = self._text.header.get("monotone_constraints", "").split()
-        return {i: int(sign) for i, sign in enumerate(signs) if int(sign)}
+        return constrained(self._text.header.get("monotone_constraints", "").split())
 
-    def features(self, x: Any) -> Features:
+    def features(self, x: Matrix) -> Features:
         matrix = numeric_columns(with_categories(x, self.categories, codes=True))
         # LightGBM reads any array that is not float64 already as float32.
         if isinstance(x, np.ndarray) and x.dtype != np.float64:
             matrix = matrix.astype(np.float32)
         return _Features(matrix, self._zero_is_missing)
 
-    def outputs(self, x: Any) -> np.ndarray:
+    def outputs(self, x: Matrix) -> np.ndarray:
         if getattr(self.head, "link", None) == "margin":
             return difference_of_two(self.estimator.predict(x, raw_score=True)) * self._scale
         return second_of_two(self.estimator.predict(x)) if self._bare else super().outputs(x)
 
-    def decisions(self, model: Any, x: Any) -> np.ndarray:
+    def decisions(self, model: Estimator, x: Matrix) -> np.ndarray:
         return self.from_outputs(model.predict(x)) if self._bare else model.predict(x)
 
-    def write(self, copy: Any, body: Ensemble) -> None:
-        booster = getattr(copy, "booster_", copy)
+    def write(self, copy: Estimator, body: Ensemble) -> None:
         edited = self._text.rewritten(with_scores(body, self._text.scores), self._scale)
-        booster.model_from_string(str(keeping_no_offset(self._text, edited)))
+        _booster(copy).model_from_string(str(keeping_no_offset(self._text, edited)))
+
+
+_SETS = ("cat_boundaries", "cat_threshold")
+
+
+def _load(content: bytes, options: ModelOptions) -> ModelFile:
+    text = ModelText.parse(content.decode("utf-8-sig"))
+    # Reading the trees checks them, before LightGBM follows any.
+    text.read(1.0)
+    whole = with_category_line(text, options)
+    # LightGBM prints a warning for each training parameter that it no longer has.
+    with redirect_stdout(io.StringIO()):
+        return ModelFile(import_module("lightgbm").Booster(model_str=str(whole)), document=whole)
+
+
+def _dump(model: Estimator, original: ModelFile | None) -> bytes:
+    """A file of version 2 or 3 keeps its layout: those read only so many lines of each tree."""
+    written = _booster(model).model_to_string()
+    old = original and original.document
+    if not (old and old.header.get("version") in ("v2", "v3")):
+        return written.encode()
+    known = {*old.trees[0], *_SETS}
+    trees = [
+        {key: value for key, value in tree.items() if key in known}
+        for tree in ModelText.parse(written).trees
+    ]
+    return str(ModelText(old.header, trees, old.tail)).encode()
+
+
+FILES = Files(
+    name="LightGBM's text",
+    suffixes=(".txt", ".lgb", ".model"),
+    is_kind_of=re.compile(rb"(\xef\xbb\xbf)?tree\r?\n").match,
+    load=_load,
+    dump=_dump,
+    extra="lightgbm",
+)

@@ -6,7 +6,6 @@ A model lists the values of each pandas category column in the columns' order, w
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -60,9 +59,7 @@ def fitted_assignment(text: ModelText, x: pd.DataFrame, declared: bool) -> tuple
             unknown = sum(spellings[index].find(value) is None for value in values)
             return unknown / max(len(values), 1)
         typed = isinstance(x.dtypes.iloc[position], pd.CategoricalDtype)
-        preference = 0.0
-        if typed:
-            preference = len(lists) + 1 if declared else 0.1
+        preference = typed * (len(lists) + 1 if declared else 0.1)
         return preference + _share_outside(values, infos[position])
 
     def matters(position: int, index: int) -> bool:
@@ -110,9 +107,9 @@ def _best_two(
         for count in reversed(range(len(best))):
             ways = [(cost + without, columns) for cost, columns in best[count]]
             if count and best[count - 1] and could_hold(info, len(lists[count - 1])):
-                own = misfit(position, count - 1)
-                ways += [(cost + own, (*columns, position)) for cost, columns in best[count - 1]]
-            by_effect: dict[Any, tuple[float, tuple[int, ...]]] = {}
+                listed = misfit(position, count - 1)
+                ways += [(cost + listed, (*columns, position)) for cost, columns in best[count - 1]]
+            by_effect: dict[object, tuple[float, tuple[int, ...]]] = {}
             for way in sorted(way for way in ways if way[0] < np.inf):
                 effect = tuple((p, i) for i, p in enumerate(way[1]) if matters(p, i))
                 by_effect.setdefault(effect, way)

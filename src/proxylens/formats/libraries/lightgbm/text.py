@@ -9,6 +9,7 @@ import numpy as np
 from proxylens.errors import InputError
 from proxylens.formats.adapter import Pruned, in_score, set_members
 from proxylens.program import Ensemble, Tree
+from proxylens.text import Label
 
 Fields = dict[str, str]
 _SPLIT_FIELDS = ("split_feature", "threshold", "decision_type", "left_child", "right_child")
@@ -29,14 +30,7 @@ class ModelText:
     def parse(cls, text: str, keeps_sizes: bool = False) -> "ModelText":
         """With `keeps_sizes`, the text itself is to be loaded, so its tree sizes must be right."""
         body, tail = _trees_and_tail(text.replace("\r\n", "\n"))
-        header, *trees = (
-            {
-                key: value
-                for key, _, value in (line.partition("=") for line in block.split("\n"))
-                if key
-            }
-            for block in re.split(r"\nTree=\d+\n", body)
-        )
+        header, *trees = map(_fields, re.split(r"\nTree=\d+\n", body))
         # With stale sizes, loading aborts the process.
         sizes = header.pop("tree_sizes", None)
         actual = [len(block) for block in re.split(r"(?<=\n)(?=Tree=\d+\n)", body + "\n")[1:]]
@@ -64,7 +58,7 @@ class ModelText:
         return self.header["feature_names"].split(" ")
 
     @property
-    def category_lists(self) -> list[list[object]]:
+    def category_lists(self) -> list[list[Label]]:
         found = re.search(r"^pandas_categorical:(.*)$", self.tail, re.MULTILINE)
         return (json.loads(found[1]) if found else None) or []
 
@@ -77,6 +71,12 @@ class ModelText:
         """What each feature held in training: "[low:high]", codes as in "-1:0:2", or "none"."""
         return self.header["feature_infos"].split(" ")
 
+    @property
+    def slope(self) -> float:
+        """What a binary model multiplies its score by, to get log-odds."""
+        found = re.search(r"sigmoid:(\S+)", self.header["objective"])
+        return float(found[1]) if found else 1.0
+
     def parameter(self, name: str) -> str:
         """A training parameter as the file writes it. Empty if it is not there."""
         found = re.search(rf"^\[{name}: (.*)\]$", self.tail, re.MULTILINE)
@@ -87,11 +87,8 @@ class ModelText:
         width, zeros = len(self.names), set[int]()
         if int(self.header["max_feature_idx"]) != width - 1 or len(self.feature_infos) != width:
             raise ValueError("the feature names do not match their count")
-        if (
-            not self.trees
-            or len(self.trees) % self.scores
-            or int(self.header["num_class"]) != self.scores
-        ):
+        whole_rounds = self.trees and not len(self.trees) % self.scores
+        if not whole_rounds or int(self.header["num_class"]) != self.scores:
             raise ValueError("the trees do not match the classes")
         trees = [
             in_score(_read_tree(fields, scale, width, zeros), i % self.scores, self.scores)
@@ -107,6 +104,11 @@ class ModelText:
         return ModelText(self.header, trees, self.tail)
 
 
+def _fields(block: str) -> Fields:
+    pairs = (line.partition("=") for line in block.split("\n"))
+    return {key: value for key, _, value in pairs if key}
+
+
 def _trees_and_tail(text: str) -> tuple[str, str]:
     """The text up to the end of the trees, and `ModelText.tail`."""
     # Up to LightGBM 2.1 no line ends the trees, and there are no parameters, even once saved again.
@@ -114,11 +116,9 @@ def _trees_and_tail(text: str) -> tuple[str, str]:
     rest = text[end.end() :] if end else ""
     start = re.search(r"\nparameters:|\npandas_categorical:", rest)
     tail = rest[start.start() :] if start else ""
-    whole = (
-        "\nend of parameters" in tail
-        if "\nparameters:" in tail
-        else tail or "\nversion=v2\n" in text
-    )
+    whole = bool(tail) or "\nversion=v2\n" in text
+    if "\nparameters:" in tail:
+        whole = "\nend of parameters" in tail
     if not (end and whole):
         raise InputError("This is not a whole LightGBM model: its last lines are missing.")
     return text[: end.start()], tail
@@ -136,9 +136,8 @@ def _read_tree(fields: Fields, scale: float, width: int, zeros: set[int]) -> Tre
     expected |= dict.fromkeys(_LEAF_FIELDS if splits else _LEAF_FIELDS[:1], leaves)
     for key, count in expected.items():
         # Version 2 has no weights.
-        if len(_array(fields, key)) != count and not (
-            key.endswith("_weight") and not fields.get(key)
-        ):
+        optional = key.endswith("_weight") and not fields.get(key)
+        if len(_array(fields, key)) != count and not optional:
             raise ValueError(f"{key} does not have {count} values")
     feature, kind = _array(fields, "split_feature", int), _array(fields, "decision_type", int)
     threshold = _array(fields, "threshold")
@@ -187,11 +186,13 @@ def _with_used_sets(tree: Fields) -> Fields:
         sets.append(words[bounds[old] : bounds[old + 1]])
     new = {**tree, "threshold": " ".join(threshold), "num_cat": str(len(sets))}
     new["cat_boundaries"] = " ".join(map(str, np.cumsum([0, *map(len, sets)])))
-    new["cat_threshold"] = " ".join(word for one in sets for word in one)
+    new["cat_threshold"] = " ".join(word for kept in sets for word in kept)
     return {key: value for key, value in new.items() if sets or not key.startswith("cat_")}
 
 
 def _write_tree(old: Fields, pruned: Pruned, scale: float, score: int) -> Fields:
+    """What is left of the tree `old`, with its splits and leaves numbered again."""
+
     def text(values: np.ndarray) -> str:
         return " ".join(map(repr, values.tolist()))
 
@@ -257,16 +258,14 @@ def _average_was_zero(text: ModelText) -> bool:
     value, weight, count = (
         np.array(tree[f"leaf_{name}"].split(), float) for name in ("value", "weight", "count")
     )
-    if objective.startswith(("binary", "cross_entropy")):
-        # At a probability of one half, each row has the same curvature.
-        slope = re.search(r"sigmoid:(\S+)", objective)
-        curvature = (float(slope[1]) if slope else 1.0) ** 2 / 4
-        if np.allclose(weight, curvature * count, rtol=1e-5):
-            return True
+    # At a probability of one half, each row has the same curvature.
+    classifies = objective.startswith(("binary", "cross_entropy"))
+    if classifies and np.allclose(weight, text.slope**2 / 4 * count, rtol=1e-5):
+        return True
     # At the label's average, the gradients cancel out.
     l1, l2 = (float(text.parameter(name) or 0) for name in ("lambda_l1", "lambda_l2"))
     # Recent versions record the root's own value, which no limit on the leaves has moved.
-    roots = [float((one.get("internal_value") or "0").split()[0]) for one in text.trees]
+    roots = [float((fields.get("internal_value") or "0").split()[0]) for fields in text.trees]
     if not l1 and any(roots[1:]) and abs(roots[0]) < 1e-9:
         return True
     gradients = value / float(tree["shrinkage"]) * (weight + l2) + np.sign(value) * l1

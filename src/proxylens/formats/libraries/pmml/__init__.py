@@ -19,8 +19,9 @@ from proxylens.formats.libraries.pmml.document import NUMBERS, mend, parsed, typ
 from proxylens.formats.model_file import Files, ModelFile
 from proxylens.formats.opened.fingerprint import record
 from proxylens.formats.options import typed_values
+from proxylens.formats.pipeline.lineage import Need
 from proxylens.tables.spellings import as_text
-from proxylens.text import public, say
+from proxylens.text import Label, public, say
 
 _ROWS_AT_ONCE = 50_000
 _RESULT = "predicted value"
@@ -108,10 +109,10 @@ class PmmlModel(Intake):
         _ask(model, texts if chances else [])
         return outputs
 
-    def expected(self, position: int) -> Any:
+    def expected(self, position: int) -> Need:
         return self._needs[position]
 
-    def hashed_need(self, position: int) -> Any:
+    def hashed_need(self, position: int) -> Need:
         return self._declared_needs[position]
 
     def hashed_record(self) -> object:
@@ -256,24 +257,24 @@ def _keep_used(root: Element, names: list[str]) -> list[str]:
     return used
 
 
-def _declared_need(field: Element) -> Any:
+def _declared_need(field: Element) -> Need:
     """What the type of a `DataField` asks for. Piece ids hash this."""
     if field.get("dataType") in (*NUMBERS, "boolean"):
         return "number" if field.get("dataType") in NUMBERS else "any"
     return _listed_values(field) if valid_values(field) else "category"
 
 
-def _needed(field: Element) -> Any:
+def _needed(field: Element) -> Need:
     """What a column must hold for a `DataField`. Whole numbers that it lists are categories."""
     if field.get("dataType") not in NUMBERS or not valid_values(field):
         return _declared_need(field)
     codes = typed_values(
-        [text.removesuffix(".0") for text in _listed_values(field) if text != "NaN"]
+        [str(text).removesuffix(".0") for text in _listed_values(field) if text != "NaN"]
     )
     return codes if isinstance(codes[0], int) else "number"
 
 
-def _listed_values(field: Element) -> list[str]:
+def _listed_values(field: Element) -> list[Label]:
     values = field.iterfind("Value")
     return [value.attrib["value"] for value in values if value.get("property") != "invalid"]
 

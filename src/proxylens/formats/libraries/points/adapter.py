@@ -1,23 +1,31 @@
-"""A table of points: a row's score is the base points plus those of its bin of each variable.
+"""A table of points, in a file or a DataFrame: a row's score is the base plus its bins' points.
 
 A variable's points are one feature, with a weight of 1. So a repair can make a variable count for
 more, less or nothing, and its bins keep their order.
 """
 
-from typing import Any
+import re
+import tempfile
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
-from proxylens.formats.adapter import Adapter, UnsettledError
-from proxylens.formats.libraries.points.bins import Variable, is_missing_word, read_bins
-from proxylens.formats.libraries.points.files import read_points, titles_in
-from proxylens.formats.model_file import ModelFile
+from proxylens.formats.adapter import Adapter, Fitting, UnsettledError
+from proxylens.formats.libraries.points.bins import Variable, bin_text, is_missing_word, read_bins
+from proxylens.formats.model_file import Estimator, Files, ModelFile
+from proxylens.formats.pipeline.lineage import Need
 from proxylens.options import ModelOptions
-from proxylens.program import Features, Linear, Quantity
-from proxylens.tables import fold_name, numbers
-from proxylens.tables.numerals import is_numeral
+from proxylens.program import Features, Linear
+from proxylens.program.heads import TotalPoints
+from proxylens.tables import Column, fold_name, is_number, load_table, numbers
+from proxylens.tables.numerals import marks_shown
+from proxylens.tables.sources import read_header, read_raw
+from proxylens.tables.values import StrayValueError
+from proxylens.tables.write import edited_text, edited_workbook, table_bytes
 from proxylens.text import say
 
 _MOST_DECIMALS = 4
@@ -26,10 +34,10 @@ _NINES = [10.0**digits - 1 for digits in range(2, 10)]
 
 class PointsAdapter(Adapter):
     kind = "table of points"
-    in_points = True
     body: Linear
 
     def __init__(self, estimator: pd.DataFrame) -> None:
+        """Read the variables from the table's rows. One whose bins all score alike joins the base."""
         super().__init__(estimator)
         table = read_points(estimator)
         names, texts, is_base = table["variable"], table["bin"].tolist(), table["is_base"]
@@ -47,14 +55,18 @@ class PointsAdapter(Adapter):
         ]
         if not self.variables:
             raise InputError("The table of points has only base points, and no variable.")
-        self.names, self.width = [one.name for one in self.variables], len(self.variables)
-        varies = np.array([np.ptp(one.points) > 0 for one in self.variables])
-        constant = sum(one.points[0] for one in self.variables if not np.ptp(one.points))
+        self.names, self.width = [variable.name for variable in self.variables], len(self.variables)
+        varies = np.array([np.ptp(variable.points) > 0 for variable in self.variables])
+        constant = sum(
+            variable.points[0] for variable in self.variables if not np.ptp(variable.points)
+        )
         self.body = Linear(varies * 1.0, float(self._points[self._base_rows].sum() + constant))
-        self.head = Quantity()
+        self.head = TotalPoints()
         exact = (d for d in range(_MOST_DECIMALS) if (self._points.round(d) == self._points).all())
         self._decimals = next(exact, 12)
-        self.slack = 10.0**-self._decimals * (self.width + 1) / 2
+        slack = 10.0**-self._decimals * (self.width + 1) / 2
+        binnings = dict(zip(self.names, self.variables, strict=True))
+        self.fitting = Fitting(total=self.head, binnings=binnings, slack=slack)
         self._asks = True
         self._require_base()
         self.notes += [note for variable in self.variables for note in variable.notes]
@@ -74,17 +86,13 @@ class PointsAdapter(Adapter):
         """The bins for special codes that do not say which. Among ranges, any name is such a bin."""
         return [
             index
-            for index, one in enumerate(variable.bins)
-            if one.is_unlisted_special
-            or (
-                variable.is_number
-                and not (one.ranges or one.missing or one.rest or all(map(is_numeral, one.values)))
-            )
+            for index, entry in enumerate(variable.bins)
+            if entry.is_unlisted_special or (variable.is_number and entry.is_name)
         ]
 
     def take_options(self, options: ModelOptions, file: ModelFile) -> None:
         self._asks = options.missing is None
-        if any(one.is_number and self._unlisted(one) for one in self.variables):
+        if any(variable.is_number and self._unlisted(variable) for variable in self.variables):
             self.notes.append(
                 say(
                     "The table of points was audited as it is written. optbinning rounds the ends of its "
@@ -92,58 +100,54 @@ class PointsAdapter(Adapter):
                 )
             )
 
-    def expected(self, position: int) -> Any:
+    def expected(self, position: int) -> Need:
         return self.variables[position].needed if position in self.body.used else "unused"
 
     def check_table(self, x: pd.DataFrame) -> None:
         """Ask about special codes. Read as plain numbers, they would get the points of a range."""
-        counts = next(
-            (self.estimator[one] for one in self.estimator if fold_name(str(one)) == "count"), None
-        )
+        titles = [title for title in self.estimator if fold_name(str(title)) == "count"]
+        counts = self.estimator[titles[0]] if titles else None
         for position in self.body.used if self._asks else ():
             variable = self.variables[position]
             for index in self._unlisted(variable) if variable.is_number else ():
-                own, codes = variable.bins[index], _likely_codes(numbers(x.iloc[:, position]))
+                entry, codes = variable.bins[index], _likely_codes(numbers(x.iloc[:, position]))
                 filled = None if counts is None else bool(counts.iloc[variable.rows[index]])
-                if filled or (filled is None and (codes or not own.is_unlisted_special)):
+                if filled or (filled is None and (codes or not entry.is_unlisted_special)):
                     seen = f", and the data has {listing(codes)}" if codes else ""
                     raise UnsettledError(
-                        f"The bin {quote(own.text)} of {quote(variable.name)} does not say which "
+                        f"The bin {quote(entry.text)} of {quote(variable.name)} does not say which "
                         f'codes it holds{seen}. Write them in the table, as in "Special: -9, -8". '
                         'If there are none, give --missing "" (missing=[]).'
                     )
-
-    def binnings(self) -> list[Variable]:
-        return self.variables
 
     def monotone(self) -> dict[int, int]:
         return dict.fromkeys(range(self.width), 1)
 
     def features(self, x: pd.DataFrame) -> Features:
-        return Features(
-            [
-                one.points[one.places(x.iloc[:, i])] if weight else np.zeros(len(x))
-                for i, (one, weight) in enumerate(
-                    zip(self.variables, self.body.weights, strict=True)
-                )
-            ]
-        )
+        columns = [np.zeros(len(x))] * self.width
+        for position in self.body.used:
+            variable = self.variables[position]
+            columns[position] = variable.points[variable.places(x.iloc[:, position])]
+        return Features(columns)
 
-    def decisions(self, model: Any, x: pd.DataFrame) -> np.ndarray:
+    def decisions(self, model: Estimator, x: pd.DataFrame) -> np.ndarray:
         return self.body.scores(self.features(x))
 
     def write(self, copy: pd.DataFrame, body: Linear) -> None:
         """Points keep their number of decimals, and each variable keeps its level if it can."""
         points, rest, changed = self._points.copy(), body.intercept - self.body.intercept, []
         factors = np.ones(len(points))
-        for one, old, new in zip(self.variables, self.body.weights, body.weights, strict=True):
+        for variable, old, new in zip(self.variables, self.body.weights, body.weights, strict=True):
             if new != old:
-                level = np.round(one.points.mean(), self._decimals)
-                points[one.rows], factors[one.rows] = level + new * (one.points - level), new
+                level = np.round(variable.points.mean(), self._decimals)
+                points[variable.rows], factors[variable.rows] = (
+                    level + new * (variable.points - level),
+                    new,
+                )
                 rest -= level * (1 - new)
-                changed.append(one.rows)
+                changed.append(variable.rows)
         takers = [self._base_rows[:1]] if len(self._base_rows) else changed
-        takers = takers or [one.rows for one in self.variables]
+        takers = takers or [variable.rows for variable in self.variables]
         shares = np.diff(np.linspace(0, rest, len(takers) + 1).round(self._decimals))
         for rows, share in zip(takers, shares, strict=True):
             points[rows] += share
@@ -167,3 +171,147 @@ def _likely_codes(values: np.ndarray) -> list[int]:
     if len(distinct) > 1 and distinct[-1] in _NINES and distinct[-2] < 0.9 * distinct[-1]:
         codes.append(distinct[-1])
     return list(map(int, codes))
+
+
+_TITLES = {
+    "variable": "variable variable_name var var_name feature feature_name characteristic "
+    "predictor predictors name",
+    "bin": "bin bins binning bin_label attribute value range interval band bucket category map",
+    "points": "points point score scores scorecard_points score_points partial_score",
+}
+"""The titles that each column goes by."""
+_HEADER = re.compile(
+    b"^"
+    + b"".join(
+        rb"(?=(.*[,;\t|])?\W*(%b)[\"' ]*([,;\t|\r]|$))"
+        % titles.replace(" ", "|").replace("_", "[ _-]").encode()
+        for titles in _TITLES.values()
+    ),
+    re.IGNORECASE | re.MULTILINE,
+)
+_BASE_POINTS = re.compile(r"(base|start)[\s_-]?(points?|score)\b", re.IGNORECASE)
+_BASE = re.compile(rf"{_BASE_POINTS.pattern}|base|\(?intercept\)?|const(ant)?", re.IGNORECASE)
+
+
+def titles_in(header: Iterable[str]) -> dict[str, str]:
+    """A table's own titles of the columns "variable", "bin" and "points". Those very names win."""
+    found, folded = {}, {title: fold_name(str(title)) for title in header}
+    for name, known in _TITLES.items():
+        fits = [title for title in folded if folded[title] in known.split()]
+        fits = [title for title in fits if folded[title] == name] or fits
+        if len(fits) != 1:
+            cause = f"Each of {listing(fits)} could be" if fits else "No column is titled as"
+            raise InputError(
+                f"A table of points has the columns variable, bin and points. {cause} {quote(name)}: "
+                "give the right one that title. The model comes first, and then the data."
+            )
+        found[name] = fits[0]
+    return found
+
+
+def read_points(table: pd.DataFrame, passed_over: Iterable[str] = ()) -> pd.DataFrame:
+    """The texts "variable" and "bin", the "points" and "is_base", with rows numbered from 0.
+
+    `passed_over` has the cells of the file that are outside the table.
+    """
+    titles = titles_in(table)
+    given = table[list(titles.values())].set_axis(list(titles), axis=1)
+    names, bins = (pd.Series(map(bin_text, given[name])) for name in ("variable", "bin"))
+    names = names.mask((names == "") & bins.map(_BASE_POINTS.fullmatch).notna(), bins)
+    # A spreadsheet often names a variable only in its first row.
+    names = names.mask(names == "").ffill().fillna("")
+    names = names.groupby(names.map(fold_name)).transform("first")
+    is_base = names.map(_BASE.fullmatch).notna() & ~names.duplicated(keep=False)
+    apart = [*filter(_BASE.fullmatch, map(str, table)), *filter(_BASE_POINTS.match, passed_over)]
+    if apart and not is_base.any():
+        raise InputError(
+            f"The table of points has {quote(apart[0][:40])} outside its rows. Add a row "
+            '"basepoints" with the points that everyone gets, or with 0 if the bins include them.'
+        )
+    points = load_table(given, [Column("points", "number")]).frame["points"]
+    return pd.DataFrame({"variable": names, "bin": bins, "points": points, "is_base": is_base})
+
+
+def joined(model: Estimator) -> Estimator:
+    """scorecardpy's scorecard, a mapping with a table for each variable, as one table."""
+    parts = list(model.values()) if isinstance(model, dict) else []
+    if parts and all(isinstance(part, pd.DataFrame) for part in parts):
+        return pd.concat(parts, ignore_index=True)
+    return model
+
+
+def _load(suffix: str, content: bytes, options: ModelOptions) -> ModelFile:
+    """The table under its own titles, with the file kept so that a repair can keep its form."""
+    encoding = options.encoding
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / f"points{suffix}").write_bytes(content)
+        try:
+            header = read_header(path, list(_TITLES), encoding)
+            if not set(_TITLES) <= set(map(fold_name, header)):
+                header = read_header(path, " ".join(_TITLES.values()).split(), encoding)
+            *texts, points = titles_in(header).values()
+            columns = [*(Column(title, "category") for title in texts), Column(points, "number")]
+            table = load_table(path, columns, encoding=encoding, everything=True, tidy=False)
+            raw = read_raw(path, [*texts, points], encoding)
+        except InputError as error:
+            # The option `missing` is for the data, so it is no way out here.
+            reason = (
+                f"{error.problem} Mend it." if isinstance(error, StrayValueError) else str(error)
+            )
+            raise InputError(
+                'Cannot read the model as a table of points ("the data" here is that table). '
+                + reason.replace(str(path), "the model file")
+            ) from error
+    # A saved index has no title.
+    titles = [
+        title if title in table.header else "" for title in map(table.matched.get, table.frame)
+    ]
+    frame = table.frame.set_axis(titles, axis=1)
+    read_points(frame, (cell for row in raw.passed_over for cell in row))
+    notes = [say("In the table of points: {}", note) for note in table.notes]
+    return ModelFile(frame, notes, document=(content, raw), encoding=encoding)
+
+
+def _dump(suffix: str, table: pd.DataFrame, original: ModelFile | None) -> bytes:
+    if original and original.stored_as == suffix and (content := _edited(original, table)):
+        return content
+    written, title = table.copy(), titles_in(table)["bin"]
+    written[title] = list(map(bin_text, table[title]))
+    content = table_bytes(written, suffix)
+    return content.decode().encode(original.encoding) if original and suffix == ".csv" else content
+
+
+def _edited(original: ModelFile, table: pd.DataFrame) -> bytes | None:
+    """The original's own file with the numbers of `table`. None if more than numbers differ."""
+    old, (content, raw) = original.model, original.document
+    numeric = [title for title in old if title and is_number(old[title])]
+    texts, old_texts = (frame.drop(columns=numeric, errors="ignore") for frame in (table, old))
+    if list(table) != list(old) or not texts.equals(old_texts):
+        return None
+    cells = {
+        (row, raw.header.index(title)): value
+        for title in numeric
+        for row, value in table[title][table[title] != old[title]].dropna().items()
+    }
+    if raw.sheet:
+        return edited_workbook(content, raw, cells)
+    marks = marks_shown(text for title in numeric for text in raw.column(raw.header.index(title)))
+    text = edited_text(content.decode(original.encoding), raw, cells, max(marks or "."))
+    return text.encode(original.encoding)
+
+
+TEXT = Files(
+    name="a table of points",
+    suffixes=(".csv",),
+    is_kind_of=lambda content: _HEADER.search(content[:10_000].replace(b"\0", b"")),
+    load=partial(_load, ".csv"),
+    dump=partial(_dump, ".csv"),
+)
+WORKBOOK = Files(
+    name="a table of points",
+    suffixes=(".xlsx",),
+    is_kind_of=lambda content: content.startswith(b"PK") and b"xl/workbook" in content,
+    load=partial(_load, ".xlsx"),
+    dump=partial(_dump, ".xlsx"),
+    extra="excel",
+)

@@ -4,14 +4,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
 from proxylens.formats.options import typed_values
-from proxylens.formats.pipeline.lineage import Tested
+from proxylens.formats.pipeline.lineage import Need, Tested
 from proxylens.tables import Spellings, fold_text, is_number, numbers
 from proxylens.tables.labels import common_listing
 from proxylens.tables.numerals import BLANKS, is_numeral, read_number
@@ -64,6 +63,11 @@ class Bin:
         """optbinning writes such a bin for each variable, and not the codes that belong in it."""
         return fold_text(self.text) == "special" and not self.is_list
 
+    @property
+    def is_name(self) -> bool:
+        """Whether it is no range, no list of numbers, and not for the missing or the rest."""
+        return not (self.ranges or self.missing or self.rest or all(map(is_numeral, self.values)))
+
 
 def is_missing_word(text: str) -> bool:
     return re.fullmatch(_MISSING, fold_text(text)) is not None
@@ -74,7 +78,7 @@ def is_marker(text: str) -> bool:
     return re.fullmatch(f"{_MISSING}|{_REST}|special", fold_text(text)) is not None
 
 
-def bin_text(cell: Any) -> str:
+def bin_text(cell: object) -> str:
     """A bin as text. A list of categories is given in full, which pandas would cut short."""
     if isinstance(cell, str) or not np.iterable(cell):
         return "" if pd.isna(cell) else as_text(cell).strip()
@@ -124,7 +128,7 @@ def _plain_bin(variable: str, text: str) -> Bin:
     parts = [part.strip() for part in text.split("%,%")]
     bare = [_ENDING.sub("", fold_text(part)) for part in parts]
     ranges = [found for found in map(_range, bare) if found is not None]
-    if any(one.is_empty for one in ranges):
+    if any(span.is_empty for span in ranges):
         raise InputError(
             f"The bin {quote(text)} of {quote(variable)} holds nothing. Its ends may have been "
             "rounded: write them with more digits."
@@ -160,7 +164,7 @@ def _range(text: str) -> pd.Interval | None:
 def _interval(low: str, high: str, with_low: bool, with_high: bool) -> pd.Interval | None:
     if float(low) > float(high):
         return None
-    closed: Any = [["neither", "right"], ["left", "both"]][with_low][with_high]
+    closed = [["neither", "right"], ["left", "both"]][with_low][with_high]
     return pd.Interval(float(low), float(high), closed)
 
 
@@ -179,24 +183,26 @@ class Variable:
     @property
     def is_number(self) -> bool:
         """Whether its ranges are in brackets. Others, such as "10+", may be the data's own labels."""
-        return any(one.ranges and part[0] in "[(" for one in self.bins for part in one.values)
+        return any(entry.ranges and part[0] in "[(" for entry in self.bins for part in entry.values)
 
     @property
     def ranges(self) -> list[str | None]:
-        """As `Binning.ranges`."""
+        """The text of each bin that is a range or takes only gaps. None for any other."""
         return [
-            one.text if one.ranges or (one.missing and not one.is_list) else None
-            for one in self.bins
+            entry.text if entry.ranges or (entry.missing and not entry.is_list) else None
+            for entry in self.bins
         ]
 
     @property
-    def needed(self) -> Any:
-        """As `Intake.expected`."""
+    def needed(self) -> Need:
+        """What the variable's column must hold."""
         if self._has_ranges:
             return "number" if self.is_number else "any"
-        listed = {v for one in self.bins if one.is_list and not one.missing for v in one.values}
+        listed = {
+            v for entry in self.bins if entry.is_list and not entry.missing for v in entry.values
+        }
         named = [value for value in self._named if value in listed or not is_marker(value)]
-        if any(one.rest for one in self.bins):
+        if any(entry.rest for entry in self.bins):
             return Tested(value for value in named if not re.search("[,;|]", value))
         return typed_values(named) if all(map(is_numeral, named)) else list(self._named)
 
@@ -210,26 +216,26 @@ class Variable:
             say('A missing value of {} gets the points of the bin "NA".', column_name(self.name))
         ]
 
-    def _items(self, one: Bin) -> list[str]:
+    def _items(self, entry: Bin) -> list[str]:
         """The values that a text such as "a, b" names. toad leaves out the space."""
         if self._has_ranges:
-            return re.split(r" ?[,;|] +", one.text)
-        return [*re.split(r" ?[,;|] *", one.text), *re.split(r",(?! )", one.text)]
+            return re.split(r" ?[,;|] +", entry.text)
+        return [*re.split(r" ?[,;|] *", entry.text), *re.split(r",(?! )", entry.text)]
 
     @cached_property
     def _named(self) -> dict[str, int]:
         """The bin of each value that is named. "a, b" stands for itself, and for "a" and "b"."""
         named: dict[str, int] = {}
         items: dict[str, int] = {}
-        in_lists = {value for one in self.bins if one.is_list for value in one.values}
-        for index, one in enumerate(self.bins):
+        in_lists = {value for entry in self.bins if entry.is_list for value in entry.values}
+        for index, entry in enumerate(self.bins):
             # optbinning's own row "Missing" is not the category of that name in one of its lists.
-            if not one.is_list and is_marker(one.text) and one.text in in_lists:
+            if not entry.is_list and is_marker(entry.text) and entry.text in in_lists:
                 continue
-            for value in one.values:
+            for value in entry.values:
                 if named.setdefault(value, index) != index:
                     raise InputError(f"Two bins of {quote(self.name)} hold {quote(value)}.")
-            for item in () if one.is_list or one.ranges else filter(None, self._items(one)):
+            for item in () if entry.is_list or entry.ranges else filter(None, self._items(entry)):
                 items[item] = index if items.get(item, index) == index else _IN_TWO_BINS
         return items | named
 
@@ -240,13 +246,13 @@ class Variable:
     @cached_property
     def missing_bin(self) -> int:
         """The bin that says most plainly that it is for them: "NA" can also be North America."""
-        able = [index for index, one in enumerate(self.bins) if one.missing]
-        texts = [fold_text(one.text) for one in self.bins]
+        able = [index for index, entry in enumerate(self.bins) if entry.missing]
+        texts = [fold_text(entry.text) for entry in self.bins]
         return max(able, key=lambda i: ("missing" in texts[i], -len(texts[i])), default=-1)
 
     @cached_property
     def _has_ranges(self) -> bool:
-        return any(one.ranges for one in self.bins)
+        return any(entry.ranges for entry in self.bins)
 
     def places(self, values: pd.Series) -> np.ndarray:
         """Shape (rows,): the bin of each value. One that has none is an error."""
@@ -259,25 +265,25 @@ class Variable:
             raise InputError(f"Two bins of {quote(self.name)} hold {quote(twice.iloc[0])}.")
         if (found < 0).any():
             self._require_readable(values[found < 0].dropna())
-        found[found < 0] = next((i for i, one in enumerate(self.bins) if one.rest), -1)
+        found[found < 0] = next((i for i, entry in enumerate(self.bins) if entry.rest), -1)
         if (found < 0).any():
             raise self._no_bin(values[found < 0])
         return found
 
     def _require_readable(self, strays: pd.Series) -> None:
         """Numbers that are in no bin may belong in one whose words were not read as a range."""
-        if not (len(strays) and all(is_numeral(as_text(one)) for one in strays.unique()[:100])):
+        if not (len(strays) and all(is_numeral(as_text(stray)) for stray in strays.unique()[:100])):
             return
-        for one in self.bins:
-            codes = (is_numeral(item) or is_marker(item) for item in self._items(one))
-            unread = not (one.ranges or all(codes))
-            if unread and re.search(r"\d", one.text) and not one.is_list:
+        for entry in self.bins:
+            codes = (is_numeral(item) or is_marker(item) for item in self._items(entry))
+            unread = not (entry.ranges or all(codes))
+            if unread and re.search(r"\d", entry.text) and not entry.is_list:
                 raise InputError(
-                    f"The bin {quote(one.text)} of {quote(self.name)} cannot be read as a range. "
+                    f"The bin {quote(entry.text)} of {quote(self.name)} cannot be read as a range. "
                     "Write it as in [25, 35), 25-34 or >= 35."
                 )
 
-    def _of_value(self, value: Any) -> int:
+    def _of_value(self, value: object) -> int:
         if (known := self._spellings.find(value)) is not None:
             return self._named[known]
         if fold_text(as_text(value)) in BLANKS:
@@ -287,13 +293,13 @@ class Variable:
 
     def _of_numbers(self, given: np.ndarray) -> np.ndarray:
         found = np.where(np.isnan(given), self.missing_bin, -1)
-        for index, own in enumerate(self.bins):
-            for one in own.ranges:
-                above = given >= one.left if one.closed_left else given > one.left
-                inside = above & (given <= one.right if one.closed_right else given < one.right)
+        for index, entry in enumerate(self.bins):
+            for span in entry.ranges:
+                above = given >= span.left if span.closed_left else given > span.left
+                inside = above & (given <= span.right if span.closed_right else given < span.right)
                 if len(rivals := found[inside & (found >= 0)]):
                     raise InputError(
-                        f"The bins {listing([self.bins[rivals[0]].text, own.text])} of "
+                        f"The bins {listing([self.bins[rivals[0]].text, entry.text])} of "
                         f"{quote(self.name)} overlap. Write them as in [25, 35) and [35, 45)."
                     )
                 found[inside] = index
@@ -312,6 +318,6 @@ class Variable:
         counts = values.value_counts()[lambda rows: rows > 0]
         return InputError(
             f"{start} {len(values):,} of the rows: {common_listing(counts.index.tolist(), counts, 5)}. "
-            f"Its bins are {listing([one.text[:40] for one in self.bins], 8)}. Add "
+            f"Its bins are {listing([entry.text[:40] for entry in self.bins], 8)}. Add "
             'those values, or a bin "else" with the points that any other value gets.'
         )

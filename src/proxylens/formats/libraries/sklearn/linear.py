@@ -1,19 +1,23 @@
 """scikit-learn's linear models, multi-layer perceptrons and naive Bayes."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
 from proxylens.errors import InputError
 from proxylens.formats.adapter import Adapter, UnwritableError, numeric_columns
-from proxylens.formats.pipeline.lineage import Sized
+from proxylens.formats.model_file import Estimator
+from proxylens.formats.pipeline.lineage import Matrix, Reads, Sample, Sized
 from proxylens.program import Features, Linear, Network, Quantity
+
+_BAYES_KINDS = ("Gaussian", "Bernoulli", "Categorical", "Complement", "Multinomial")
 
 
 class LinearAdapter(Adapter):
-    def __init__(self, estimator: Any) -> None:
+    body: Linear
+
+    def __init__(self, estimator: Estimator) -> None:
+        """Read the coefficients of any linear classifier or regression."""
         super().__init__(estimator)
         self.take_inputs()
         coef = estimator.coef_.toarray() if sparse.issparse(estimator.coef_) else estimator.coef_
@@ -24,9 +28,8 @@ class LinearAdapter(Adapter):
         else:
             # SGD fits each class against the rest, so with many its probabilities are no softmax.
             loss, many = getattr(estimator, "loss", None), weights.shape[1] > 1
-            logistic = hasattr(estimator, "predict_proba") and (
-                loss is None or (loss == "log_loss" and not many)
-            )
+            has_logistic_loss = loss is None or (loss == "log_loss" and not many)
+            logistic = hasattr(estimator, "predict_proba") and has_logistic_loss
             self.head = self.classifier(
                 estimator.classes_, "logit" if logistic else "margin", weights.shape[1]
             )
@@ -52,10 +55,7 @@ class LinearAdapter(Adapter):
         positive = getattr(self.estimator, "positive", False)
         return dict.fromkeys(range(self.width), 1) if positive else {}
 
-    def features(self, x: Any) -> Features:
-        return Features(numeric_columns(x))
-
-    def write(self, copy: Any, body: Linear) -> None:
+    def write(self, copy: Estimator, body: Linear) -> None:
         coef = body.weights.T.reshape(copy.coef_.shape).astype(copy.coef_.dtype)
         copy.coef_ = type(copy.coef_)(coef) if sparse.issparse(copy.coef_) else coef
         intercept = np.array(body.intercept, coef.dtype).ravel()
@@ -64,20 +64,17 @@ class LinearAdapter(Adapter):
         )
 
 
-def linear_body(weights: np.ndarray, intercept: Any) -> Linear:
+def linear_body(weights: np.ndarray, intercept: np.ndarray) -> Linear:
     """From features by scores."""
     if not np.isfinite(np.abs(weights).sum() + np.sum(intercept)):
         raise InputError("The model is damaged: a coefficient is not a finite number.")
-    one = weights.shape[1] == 1
-    return (
-        Linear(weights[:, 0], float(intercept[0]))
-        if one
-        else Linear(weights, np.array(intercept, float))
-    )
+    if weights.shape[1] == 1:
+        return Linear(weights[:, 0], float(intercept[0]))
+    return Linear(weights, np.array(intercept, float))
 
 
 class NetworkAdapter(Adapter):
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Estimator) -> None:
         super().__init__(estimator)
         self.take_inputs()
         pairs = zip(estimator.coefs_, estimator.intercepts_, strict=True)
@@ -95,10 +92,7 @@ class NetworkAdapter(Adapter):
         if estimator.coefs_[0].dtype == np.float32:
             self.rounding = 1e-4
 
-    def features(self, x: Any) -> Features:
-        return Features(numeric_columns(x))
-
-    def write(self, copy: Any, body: Network) -> None:
+    def write(self, copy: Estimator, body: Network) -> None:
         kind = copy.coefs_[0].dtype
         copy.coefs_ = [layer.weights.astype(kind) for layer in body.layers]
         copy.intercepts_ = [layer.intercept.astype(kind) for layer in body.layers]
@@ -111,12 +105,9 @@ def term_weights(live: np.ndarray, scores: int) -> np.ndarray:
 
 def _contrasts(by_class: np.ndarray) -> np.ndarray:
     """Along the last axis: the second class's lead over the first, or each one's over the mean."""
-    two = by_class.shape[-1] == 2
-    return (
-        by_class[..., 1:] - by_class[..., :1]
-        if two
-        else by_class - by_class.mean(axis=-1, keepdims=True)
-    )
+    if by_class.shape[-1] == 2:
+        return by_class[..., 1:] - by_class[..., :1]
+    return by_class - by_class.mean(axis=-1, keepdims=True)
 
 
 class NaiveBayesAdapter(Adapter):
@@ -124,35 +115,23 @@ class NaiveBayesAdapter(Adapter):
 
     freedom = "intercept"
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Estimator) -> None:
         super().__init__(estimator)
         self.take_inputs()
-        kinds = {kind.__name__ for kind in type(estimator).__mro__}
-        self._kind = next(
-            k
-            for k in ("Gaussian", "Bernoulli", "Categorical", "Complement", "Multinomial")
-            if f"{k}NB" in kinds
-        )
-        prior = (
-            np.log(estimator.class_prior_)
-            if self._kind == "Gaussian"
-            else estimator.class_log_prior_
-        )
+        classes = {kind.__name__ for kind in type(estimator).__mro__}
+        self._kind = next(kind for kind in _BAYES_KINDS if f"{kind}NB" in classes)
+        gaussian = self._kind == "Gaussian"
+        prior = np.log(estimator.class_prior_) if gaussian else estimator.class_log_prior_
         intercept = _contrasts(prior * (self._kind != "Complement"))
         self._scores = len(intercept)
         self.head = self.classifier(estimator.classes_, "logit", self._scores)
-        live = np.array(
-            [
-                any((p != p[0]).any() for p in self._parameters(estimator, i))
-                for i in range(self.width)
-            ]
-        )
+        by_input = (self._parameters(estimator, i) for i in range(self.width))
+        live = np.array([any((part != part[0]).any() for part in parts) for parts in by_input])
         self._counts = self._kind in ("Multinomial", "Complement")
-        weights = (
-            _contrasts(estimator.feature_log_prob_.T) * live[:, None]
-            if self._counts
-            else term_weights(live, self._scores)
-        )
+        if self._counts:
+            weights = _contrasts(estimator.feature_log_prob_.T) * live[:, None]
+        else:
+            weights = term_weights(live, self._scores)
         self.body = linear_body(weights, intercept)
         self.rounding = 1e-7
 
@@ -163,17 +142,17 @@ class NaiveBayesAdapter(Adapter):
         squares = bayes.theta_[:, position] ** 2 + bayes.var_[:, position] - bayes.epsilon_
         return Sized.of(np.sqrt(max(bayes.class_prior_ @ squares, 0)))
 
-    def _parameters(self, estimator: Any, column: int) -> list[np.ndarray]:
+    def _parameters(self, estimator: Estimator, column: int) -> list[np.ndarray]:
         """Views of one input's parameters, with the classes along the first axis."""
         if self._kind == "Gaussian":
             return [estimator.theta_[:, column], estimator.var_[:, column]]
         table = estimator.feature_log_prob_
         return [table[column] if self._kind == "Categorical" else table[:, column]]
 
-    def reads(self, given: Any) -> list[tuple[int, ...]]:
+    def reads(self, given: Sample | None) -> Reads:
         return [(i,) for i in range(self.width) for _ in range(1 if self._counts else self._scores)]
 
-    def features(self, x: Any) -> Features:
+    def features(self, x: Matrix) -> Features:
         plain = Features(numeric_columns(x))
         if self._counts:
             return plain
@@ -191,7 +170,7 @@ class NaiveBayesAdapter(Adapter):
         present = x if self.estimator.binarize is None else x > self.estimator.binarize
         return present * first + (1 - present) * np.log1p(-np.exp(first))
 
-    def write(self, copy: Any, body: Linear) -> None:
+    def write(self, copy: Estimator, body: Linear) -> None:
         if self._kind == "Complement" and np.any(body.intercept):
             raise UnwritableError
         reads = self.reads(None)

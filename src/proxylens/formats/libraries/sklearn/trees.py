@@ -1,8 +1,6 @@
 """scikit-learn's decision trees, forests and boosting."""
 
 from abc import abstractmethod
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -12,14 +10,17 @@ from proxylens.formats.adapter import (
     Adapter,
     Intake,
     Pruned,
+    constrained,
     in_score,
     numeric_columns,
     set_members,
 )
-from proxylens.program import Ensemble, Features, Quantity, Tree
+from proxylens.formats.model_file import Estimator
+from proxylens.formats.pipeline.lineage import Matrix, Need, Reads, Sample
+from proxylens.program import Cutoff, Ensemble, Features, Quantity, Tree
 
 
-def check_nodes(tree: Any) -> None:
+def check_nodes(tree: Estimator) -> None:
     """scikit-learn follows node numbers without checking them, so a bad one crashes it."""
     if tree.node_count != tree.capacity or tree.node_count < 1:
         raise InputError("The model is damaged: a tree has lost some of its nodes.")
@@ -33,8 +34,25 @@ def check_nodes(tree: Any) -> None:
         raise InputError("The model is damaged: a tree points to a node or input that it lacks.")
 
 
+def histogram_tree_fits(tree: Estimator, booster: Estimator) -> bool:
+    """Whether a tree of histogram boosting points only to nodes, inputs and sets that exist."""
+    places = np.flatnonzero(tree.nodes["is_leaf"] == 0)
+    splits, sets = tree.nodes[places], tree.raw_left_cat_bitsets
+    children = np.array([splits["left"], splits["right"]])
+    by_set = splits[splits["is_categorical"] != 0]
+    categorical = np.flatnonzero(booster._bin_mapper.is_categorical_)
+    return bool(
+        len(tree.nodes)
+        and ((places < children) & (children < len(tree.nodes))).all()
+        and np.isin(splits["feature_idx"], range(booster.n_features_in_)).all()
+        and np.isin(by_set["feature_idx"], categorical).all()
+        and (by_set["bitset_idx"] < len(sets)).all()
+        and sets.shape[1:] == (8,)
+    )
+
+
 class _Unread(Intake):
-    def expected(self, position: int) -> Any:
+    def expected(self, position: int) -> Need:
         encoder = getattr(self.estimator, "_categorical_encoder", None)
         if encoder is None:
             return "any"
@@ -49,7 +67,8 @@ class _TreesAdapter(Adapter):
 
     unread = _Unread
 
-    def _read(self, base: Any = 0.0) -> None:
+    def _read(self, base: np.ndarray | float = 0.0) -> None:
+        """Set the body from the estimator's trees, which add to the score `base`."""
         self.take_inputs()
         trees, members = [], self._members(self.estimator)
         for index, member in enumerate(members):
@@ -59,17 +78,9 @@ class _TreesAdapter(Adapter):
                 self.refuse("several targets")
             if tree.n_features != self.width:
                 raise InputError("The model is damaged: its trees disagree about their inputs.")
-            value = self._scores(index, tree.value[:, 0, :])
-            trees.append(
-                Tree(
-                    tree.children_left,
-                    tree.children_right,
-                    tree.feature,
-                    tree.threshold,
-                    tree.missing_go_to_left,
-                    value,
-                )
-            )
+            links = tree.children_left, tree.children_right
+            tests = tree.feature, tree.threshold, tree.missing_go_to_left
+            trees.append(Tree(*links, *tests, self._scores(index, tree.value[:, 0, :])))
         self.body = Ensemble.of(trees, base)
         if any(getattr(member, "is_categorical_", None) is not None for member in members):
             self.refuse("splits on categories (categorical_features)")
@@ -81,19 +92,19 @@ class _TreesAdapter(Adapter):
     def _stored(self, index: int, scores: np.ndarray) -> np.ndarray: ...
 
     @staticmethod
-    def _members(estimator: Any) -> list[Any]:
+    def _members(estimator: Estimator) -> list[Estimator]:
         members = getattr(estimator, "estimators_", [estimator])
         return list(members.ravel()) if isinstance(members, np.ndarray) else members
 
-    def features(self, x: Any) -> Features:
+    def features(self, x: Matrix) -> Features:
         # scikit-learn compares in float32; in float64 a value on a threshold takes the other branch.
         return Features(numeric_columns(x), single=True)
 
     def monotone(self) -> dict[int, int]:
-        declared = getattr(self.estimator, "monotonic_cst", None)
-        return {i: int(sign) for i, sign in enumerate(() if declared is None else declared) if sign}
+        return constrained(getattr(self.estimator, "monotonic_cst", None), self.names)
 
-    def write(self, copy: Any, body: Ensemble) -> None:
+    def write(self, copy: Estimator, body: Ensemble) -> None:
+        """Give each member a new tree, with the counts and impurities that the library reports from."""
         # These were measured on the original's training rows.
         for stale in [name for name in vars(copy) if name.startswith("oob_") and name[-1] == "_"]:
             delattr(copy, stale)
@@ -106,22 +117,13 @@ class _TreesAdapter(Adapter):
                 nodes[undefined][pruned.leaf] = -2
             for count in ("n_node_samples", "weighted_n_node_samples"):
                 nodes[count] = pruned.totals(nodes[count])
-            means = [
-                pruned.means(nodes["weighted_n_node_samples"], k) for k in range(body.value[0].size)
-            ]
-            values = np.ascontiguousarray(
-                self._stored(index, np.column_stack(means))[:, None, :], float
-            )
-            nodes["impurity"] = _impurities(pruned, nodes["weighted_n_node_samples"], values[:, 0])
+            weight = nodes["weighted_n_node_samples"]
+            means = np.column_stack([pruned.means(weight, k) for k in range(body.value[0].size)])
+            values = np.ascontiguousarray(self._stored(index, means)[:, None, :], float)
+            nodes["impurity"] = _impurities(pruned, weight, values[:, 0])
+            sizes = {"max_depth": int(pruned.depth.max()), "node_count": len(nodes)}
             member.tree_ = make(*arguments)
-            member.tree_.__setstate__(
-                {
-                    "max_depth": int(pruned.depth.max()),
-                    "node_count": len(nodes),
-                    "nodes": nodes,
-                    "values": values,
-                }
-            )
+            member.tree_.__setstate__(sizes | {"nodes": nodes, "values": values})
 
 
 def _impurities(pruned: Pruned, weight: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -139,14 +141,11 @@ class ForestAdapter(_TreesAdapter):
 
     freedom = "averaged"
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Estimator) -> None:
         super().__init__(estimator)
         self.head = Quantity(absolute=estimator.criterion == "absolute_error")
         if hasattr(estimator, "classes_"):
-            count = len(estimator.classes_)
-            self.head = self.classifier(
-                estimator.classes_, "probability", 1 if count == 2 else count
-            )
+            self.head = self.classifier(estimator.classes_, "probability")
         self._count = len(self._members(estimator))
         self._read()
 
@@ -159,7 +158,7 @@ class ForestAdapter(_TreesAdapter):
 
 
 class BoostingAdapter(_TreesAdapter):
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Estimator) -> None:
         super().__init__(estimator)
         self._width = estimator.estimators_.shape[1]
         self.head = Quantity(
@@ -169,11 +168,11 @@ class BoostingAdapter(_TreesAdapter):
         if hasattr(estimator, "classes_"):
             head = self.classifier(estimator.classes_, "logit", self._width)
             slope = 2.0 if estimator.loss == "exponential" else 1.0
-            self.head = replace(head, inclusive=True, slope=slope) if self._width == 1 else head
+            two = Cutoff(head.classes, "logit", 0.0, inclusive=True, slope=slope)
+            self.head = two if self._width == 1 else head
         start = estimator.init_
-        constant = (
-            isinstance(start, DummyClassifier | DummyRegressor) and start.strategy != "stratified"
-        )
+        is_dummy = isinstance(start, DummyClassifier | DummyRegressor)
+        constant = is_dummy and start.strategy != "stratified"
         if not (constant or isinstance(start, str)):
             self.refuse(f"another model ({type(start).__name__}) for its initial score")
         (base,) = estimator._raw_predict_init(np.zeros((1, estimator.n_features_in_), np.float32))
@@ -192,12 +191,10 @@ class AdaBoostAdapter(_TreesAdapter):
 
     freedom = "fixed"
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Estimator) -> None:
         super().__init__(estimator)
         count = len(estimator.classes_)
-        self.head = self.classifier(
-            estimator.classes_, "logit" if count == 2 else "margin", 1 if count == 2 else count
-        )
+        self.head = self.classifier(estimator.classes_, "logit" if count == 2 else "margin")
         self._votes = (
             np.array([-2.0, 2.0]) if count == 2 else (np.eye(count) * count - 1) / (count - 1)
         )
@@ -213,7 +210,8 @@ class AdaBoostAdapter(_TreesAdapter):
 
 
 class HistogramAdapter(Adapter):
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Estimator) -> None:
+        """Read histogram gradient boosting, all of whose state is private."""
         super().__init__(estimator)
         self.take_inputs()
         self._scores = scores = estimator.n_trees_per_iteration_
@@ -233,23 +231,18 @@ class HistogramAdapter(Adapter):
             known = estimator._preprocessor.named_transformers_["encoder"].categories_
             self.categories = {int(i): v.tolist() for i, v in zip(self._order, known, strict=False)}
         trees = [
-            in_score(self._tree(one), k, scores)
+            in_score(self._tree(tree), k, scores)
             for row in estimator._predictors
-            for k, one in enumerate(row)
+            for k, tree in enumerate(row)
         ]
         base = estimator._baseline_prediction.ravel()
         self.body = Ensemble.of(trees, base if scores > 1 else base[0])
 
-    def _tree(self, predictor: Any) -> Tree:
+    def _tree(self, predictor: Estimator) -> Tree:
         nodes, bitsets = predictor.nodes, predictor.raw_left_cat_bitsets
         splits = nodes["is_leaf"] == 0
         by_set = np.flatnonzero(splits & (nodes["is_categorical"] != 0))
-        if (
-            (nodes["feature_idx"][splits] >= self.width).any()
-            or (nodes["feature_idx"][by_set] >= len(self.categories)).any()
-            or (nodes["bitset_idx"][by_set] >= len(bitsets)).any()
-            or bitsets.shape[1:] != (8,)
-        ):
+        if not histogram_tree_fits(predictor, self.estimator):
             raise InputError("The model is damaged: a tree points to an input that it lacks.")
         return Tree(
             np.where(splits, nodes["left"].astype(np.int64), -1),
@@ -262,22 +255,20 @@ class HistogramAdapter(Adapter):
         )
 
     def monotone(self) -> dict[int, int]:
-        declared = self.estimator.monotonic_cst
-        if isinstance(declared, dict):
-            declared = [declared.get(name, 0) for name in self.names or ()]
-        if declared is None:
-            return {}
-        return {i: int(declared[k]) for i, k in enumerate(self._order) if declared[k]}
+        signs = constrained(self.estimator.monotonic_cst, self.names)
+        return {
+            i: signs[column] for i, column in enumerate(self._order.tolist()) if column in signs
+        }
 
-    def reads(self, given: Any) -> list[tuple[int, ...]]:
+    def reads(self, given: Sample | None) -> Reads:
         return [(int(position),) for position in self._order]
 
-    def features(self, x: Any) -> Features:
+    def features(self, x: Matrix) -> Features:
         encoder = self.estimator._preprocessor
         return Features(numeric_columns(x if encoder is None else encoder.transform(x)))
 
-    def write(self, copy: Any, body: Ensemble) -> None:
-        for index, predictor in enumerate(one for row in copy._predictors for one in row):
+    def write(self, copy: Estimator, body: Ensemble) -> None:
+        for index, predictor in enumerate(tree for row in copy._predictors for tree in row):
             pruned = Pruned(body, index)
             nodes = predictor.nodes[pruned.origin]
             nodes["left"], nodes["right"] = pruned.left.clip(0), pruned.right.clip(0)

@@ -10,15 +10,13 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib import import_module
-from typing import Any
 
 import sklearn
 from sklearn.exceptions import InconsistentVersionWarning
 
 from proxylens.errors import InputError
-from proxylens.formats.model_file import ModelFile
+from proxylens.formats.model_file import Estimator, ModelFile, versions_note
 from proxylens.formats.pipeline.wrappers import estimators_in
-from proxylens.text import Text, public, say
 
 # tests/releases holds a file with each of these classes from each version that it is read from.
 _NEWEST_CHECKED = (1, 9)
@@ -63,13 +61,16 @@ def checked_load(load: Callable[[], ModelFile], stored: Callable[[], bytes]) -> 
             if found and _minor(found[1].decode()) != _minor(sklearn.__version__):
                 raise _refusal(found[1].decode(), "It cannot load the file.") from error
             raise
-    warned = [one.message for one in caught]
-    foreign = [one for one in warned if isinstance(one, InconsistentVersionWarning)]
-    for one in foreign:
-        name, written = one.estimator_name, one.original_sklearn_version
+    warned = [record.message for record in caught]
+    foreign = [message for message in warned if isinstance(message, InconsistentVersionWarning)]
+    for warning in foreign:
+        name, written = warning.estimator_name, warning.original_sklearn_version
         if not _decides_alike(name, _minor(written), _minor(sklearn.__version__)):
             raise _refusal(written, f"Its {name} could decide otherwise under this one.")
-    notes = sorted({_both_versions(one.original_sklearn_version) for one in foreign})
+    versions = {warning.original_sklearn_version for warning in foreign}
+    notes = sorted(
+        {versions_note("scikit-learn", version, sklearn.__version__) for version in versions}
+    )
     return replace(file, notes=[*file.notes, *notes])
 
 
@@ -89,7 +90,7 @@ def calibrates_logits() -> bool:
     return _minor(sklearn.__version__) >= _CHANGED_IN["CalibratedClassifierCV"]
 
 
-def _require_same_calibration(member: Any) -> None:
+def _require_same_calibration(member: Estimator) -> None:
     """LightGBM's classifier has margins from 4.7 on, which changes what its calibrators are given."""
     for part in estimators_in(member):
         if "LGBMClassifier" not in (kind.__name__ for kind in type(part).__mro__):
@@ -107,14 +108,13 @@ def _require_same_calibration(member: Any) -> None:
             )
 
 
-def require_same_algorithm(estimator: Any, notes: Sequence[str]) -> None:
+def require_same_algorithm(estimator: Estimator, notes: Sequence[str]) -> None:
     """Refuse an estimator that the installed libraries would score as another, without failing."""
     for pair in getattr(estimator, "calibrated_classifiers_", ()):
         _require_same_calibration(pair.estimator)
     # This AdaBoost was the default up to 1.5.
-    if type(estimator).__name__.startswith("AdaBoost") and (
-        getattr(estimator, "algorithm", None) == "SAMME.R"
-    ):
+    is_adaboost = type(estimator).__name__.startswith("AdaBoost")
+    if is_adaboost and getattr(estimator, "algorithm", None) == "SAMME.R":
         problem = (
             f"This AdaBoost model uses SAMME.R, which scikit-learn {sklearn.__version__} lacks, "
             "so it would decide otherwise."
@@ -127,16 +127,9 @@ def _minor(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in version.split(".")[:2] if part.isdigit())
 
 
-def _both_versions(written: str) -> Text:
-    return say(
-        "The model was saved by scikit-learn {}, and version {} is installed.",
-        public(written),
-        public(sklearn.__version__),
-    )
-
-
 def _refusal(written: str, reason: str) -> InputError:
+    both = versions_note("scikit-learn", written, sklearn.__version__)
     return InputError(
-        f"{_both_versions(written)} {reason} Install the version that "
+        f"{both} {reason} Install the version that "
         "wrote it, if that is 1.6 or later, or fit the model again."
     )

@@ -2,9 +2,9 @@
 
 import json
 import re
+from collections.abc import Hashable, Sequence
 from importlib import import_module
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,11 @@ from scipy.special import expit, logit
 from proxylens.errors import quote
 from proxylens.formats.adapter import (
     Adapter,
+    Fitting,
     Intake,
     Pruned,
     UnsettledError,
+    constrained,
     in_score,
     numeric_columns,
     second_of_two,
@@ -31,10 +33,11 @@ from proxylens.formats.libraries.xgboost.document import (
 )
 from proxylens.formats.libraries.xgboost.files import json_bytes, wrapper_settings
 from proxylens.formats.libraries.xgboost.missing import likely_stand_in
-from proxylens.formats.model_file import ModelFile
+from proxylens.formats.model_file import Document, Estimator, ModelFile
+from proxylens.formats.pipeline.lineage import Matrix, Need
 from proxylens.options import ModelOptions
-from proxylens.program import Cutoff, Ensemble, Features, Quantity
-from proxylens.text import column_name, say
+from proxylens.program import Cutoff, Ensemble, Features, Head, Quantity
+from proxylens.text import Label, column_name, say
 
 _TWO_CLASSES = {
     "binary:logistic": Cutoff((0, 1), "logit", 0.0),
@@ -53,16 +56,16 @@ _REGRESSIONS = {
 
 
 class _Features(Features):
-    def __init__(self, matrix: Any, missing: float) -> None:
+    def __init__(self, matrix: Matrix, missing: float) -> None:
         # A gap in a sparse matrix is a missing value here, not a zero.
         super().__init__(matrix, absent=np.nan, single=True)
         self._missing = np.float32(missing)
 
     def column(self, index: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         values = super().column(index, rows)
-        return (
-            values if np.isnan(self._missing) else np.where(values == self._missing, np.nan, values)
-        )
+        if np.isnan(self._missing):
+            return values
+        return np.where(values == self._missing, np.nan, values)
 
 
 class _Unread(Intake):
@@ -75,12 +78,12 @@ class _Unread(Intake):
         self.regression = not objective.startswith(("binary:", "multi:", "reg:logistic"))
         self.gives_chances = self._bare and objective.endswith((":logistic", ":softprob"))
 
-    def expected(self, position: int) -> Any:
+    def expected(self, position: int) -> Need:
         return "any" if position in self._coded else "number"
 
     hashed_need = expected
 
-    def accepted(self, x: Any) -> Any:
+    def accepted(self, x: Matrix) -> Matrix:
         for position in self._coded if isinstance(x, pd.DataFrame) else ():
             # XGBoost would take plain numbers for codes, and say nothing.
             if not isinstance(x.dtypes.iloc[position], pd.CategoricalDtype):
@@ -97,11 +100,9 @@ class XGBoostAdapter(Adapter):
     unread = _Unread
     body: Ensemble
     rounding = 2e-5
-    offset_replaces_base = True
 
-    takes_offset = True
-
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Estimator) -> None:
+        """Read the booster's JSON model: its objective, the trees that predict, and its categories."""
         super().__init__(estimator)
         self._bare = not hasattr(estimator, "get_booster")
         self._document = json.loads(self._booster(estimator).save_raw("json"))
@@ -111,7 +112,6 @@ class XGBoostAdapter(Adapter):
         self._raw_logit = self._bare and learner["objective"]["name"] == "binary:logitraw"
         self.head = self._head(learner["objective"], scores)
         weight = learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
-        self.class_weighted = float(weight) != 1
         if learner["gradient_booster"]["name"] == "gblinear":
             self.refuse("the gblinear booster")
         if settings["num_target"] != "1":
@@ -126,13 +126,18 @@ class XGBoostAdapter(Adapter):
         trees = zip(forest["trees"], self._scales, forest["tree_info"], strict=False)
         base = np.array(settings["base_score"].strip("[]").split(","), np.float32).astype(float)
         if scores == 1 and not self._raw_logit:
-            base = {"logit": logit, "log": np.log}.get(self.head.link, np.array)(base)
+            base = {"logit": logit, "log": np.log}.get(getattr(self.head, "link", ""), np.array)(
+                base
+            )
         body = Ensemble.of(
             [in_score(read_tree(tree, scale, self.width), k, scores) for tree, scale, k in trees],
             np.broadcast_to(base, scores) if scores > 1 else base[0],
             members_left=False,
         )
         self.body, self._scores = with_one_score(body), scores
+        self.fitting = Fitting(
+            takes_offset=True, replaced_base=self.body.base, class_weighted=float(weight) != 1
+        )
         stored = forest.get("cats", {}).get("enc", [])
         self._stored = {i: entry for i, entry in enumerate(stored) if entry["values"]}
         decoded = {i: _decode(entry) for i, entry in self._stored.items()}
@@ -149,29 +154,24 @@ class XGBoostAdapter(Adapter):
         lost = file.document is not None and "missing" not in wrapper_settings(file.document)
         self._may_hide_missing = options.missing is None and (self._bare or lost)
 
-    def _head(self, objective: dict[str, Any], scores: int) -> Any:
+    def _head(self, objective: Document, scores: int) -> Head:
+        """`objective` is that part of the JSON model."""
         name = objective["name"]
-        if self._raw_logit:
+        if self._raw_logit or (name.startswith("multi:") and scores == 2):
             return _TWO_CLASSES["binary:logistic"]
         if name.startswith("multi:"):
-            if scores == 2:
-                return _TWO_CLASSES["binary:logistic"]
             return self.classifier(range(scores), "margin", scores)
         if name == "reg:quantileerror":
             alpha = objective["quantile_loss_param"]["quantile_alpha"].strip("[]()").split(",")[0]
             return Quantity(absolute=True, quantile=round(float(alpha), 6))
         if name == "reg:tweedie":
-            return Quantity(
-                "log", float(objective["tweedie_regression_param"]["tweedie_variance_power"])
-            )
-        classifies = self._bare or hasattr(self.estimator, "predict_proba")
-        return (
-            (_TWO_CLASSES.get(name) if classifies else None)
-            or _REGRESSIONS.get(name)
-            or self.refuse(f"the objective {name}")
-        )
+            power = objective["tweedie_regression_param"]["tweedie_variance_power"]
+            return Quantity("log", float(power))
+        if name in _TWO_CLASSES and (self._bare or hasattr(self.estimator, "predict_proba")):
+            return _TWO_CLASSES[name]
+        return _REGRESSIONS.get(name) or self.refuse(f"the objective {name}")
 
-    def _booster(self, estimator: Any) -> Any:
+    def _booster(self, estimator: Estimator) -> Estimator:
         return estimator if self._bare else estimator.get_booster()
 
     def _tree_count(self, attributes: dict[str, str], starts: list[int]) -> int:
@@ -200,18 +200,16 @@ class XGBoostAdapter(Adapter):
             declared = found[1]
         if isinstance(declared, str):
             declared = re.findall(r"-?\d+", declared)
-        elif isinstance(declared, dict):
-            declared = [declared.get(name, 0) for name in self.names or ()]
-        return {i: int(sign) for i, sign in enumerate(declared) if int(sign)}
+        return constrained(declared, self.names)
 
-    def expected(self, position: int) -> Any:
+    def expected(self, position: int) -> Need:
         if position in self.categories:
             return super().expected(position)
         if position in self._unlisted:
             return "any"
         return "category" if position in self._stored else "number"
 
-    def check_table(self, x: Any) -> None:
+    def check_table(self, x: Matrix) -> None:
         if not self._may_hide_missing:
             return
         features = self.features(x)
@@ -227,7 +225,7 @@ class XGBoostAdapter(Adapter):
                     '--missing "" (missing=[]).'
                 )
 
-    def adapt(self, x: Any) -> None:
+    def adapt(self, x: Matrix) -> None:
         """Take from the data the categories that the model lacks, or has saved damaged."""
         for position in sorted(self._unlisted - self.categories.keys()):
             if isinstance(x, pd.DataFrame):
@@ -244,7 +242,7 @@ class XGBoostAdapter(Adapter):
                 )
             self.categories[position] = known
 
-    def _training_categories(self, position: int, values: pd.Series) -> list[Any]:
+    def _training_categories(self, position: int, values: pd.Series) -> list[Label]:
         """The values that a feature's codes stand for, in the order of the codes."""
         body, name = self.body, column_name(str(values.name), quote(values.name))
         if position not in body.used:
@@ -271,7 +269,7 @@ class XGBoostAdapter(Adapter):
             )
         return known
 
-    def accepted(self, x: Any) -> Any:
+    def accepted(self, x: Matrix) -> Matrix:
         if isinstance(x, pd.DataFrame) and self.names:
             x = x.set_axis(self.names, axis=1)
         x = with_categories(x, self.categories)
@@ -281,12 +279,12 @@ class XGBoostAdapter(Adapter):
             x.isetitem(position, x.iloc[:, position].cat.rename_categories(codes))
         return x
 
-    def features(self, x: Any) -> Features:
+    def features(self, x: Matrix) -> Features:
         missing = getattr(self.estimator, "missing", None)
         matrix = numeric_columns(with_categories(x, self.categories, codes=True))
         return _Features(matrix, np.nan if missing is None else missing)
 
-    def outputs(self, x: Any) -> np.ndarray:
+    def outputs(self, x: Matrix) -> np.ndarray:
         margin = getattr(self.head, "link", None) == "margin"
         if self._raw_logit or self._scores == 2:
             return expit(difference_of_two(self._margins(x)))
@@ -294,23 +292,21 @@ class XGBoostAdapter(Adapter):
             return self._margins(x)
         return self.estimator.inplace_predict(x) if self._bare else super().outputs(x)
 
-    def _margins(self, x: Any) -> np.ndarray:
+    def _margins(self, x: Matrix) -> np.ndarray:
         if self._bare:
             return self.estimator.inplace_predict(x, predict_type="margin")
         return self.estimator.predict(x, output_margin=True)
 
-    def decisions(self, model: Any, x: Any) -> np.ndarray:
+    def decisions(self, model: Estimator, x: Matrix) -> np.ndarray:
         if not self._bare:
             # With two classes under multi:softprob, the wrapper gives a truth for each.
             return second_of_two(model.predict(x))
         if self._raw_logit:
             return (model.inplace_predict(x, predict_type="margin") > 0).astype(int)
-        many = self._scores > 1
-        return self.from_outputs(
-            model.inplace_predict(x, predict_type="margin" if many else "value")
-        )
+        kind = "margin" if self._scores > 1 else "value"
+        return self.from_outputs(model.inplace_predict(x, predict_type=kind))
 
-    def write(self, copy: Any, body: Ensemble) -> None:
+    def write(self, copy: Estimator, body: Ensemble) -> None:
         document = json.loads(json.dumps(self._document))
         forest, count = forest_of(document), body.tree_count
         body = with_scores(body, self._scores)
@@ -330,14 +326,14 @@ class XGBoostAdapter(Adapter):
         self._booster(copy).load_model(bytearray(json_bytes(document)))
 
 
-def _how_to_give(name: Any) -> str:
+def _how_to_give(name: Hashable) -> str:
     return (
         f'Give them in the order of training with --categories "{name}=a,b,c" (categories=), or '
         "pass a table in which that column has the category type that it had in training."
     )
 
 
-def _decode(entry: dict[str, list[int]]) -> list[Any] | None:
+def _decode(entry: dict[str, list[int]]) -> Sequence[Label] | None:
     if "offsets" not in entry:
         return entry["values"]
     if min(entry["values"]) < 0:
@@ -346,7 +342,7 @@ def _decode(entry: dict[str, list[int]]) -> list[Any] | None:
     return [text[start:stop] for start, stop in pairwise(offsets)]
 
 
-def _encode(names: list[Any]) -> dict[str, list[int]]:
+def _encode(names: list[Label]) -> dict[str, list[int]]:
     """The names as XGBoost stores them: offsets count characters, but values are bytes."""
     offsets = np.cumsum([0, *(len(str(name)) for name in names)]).tolist()
     values = np.frombuffer("".join(map(str, names)).encode(), np.int8)[: offsets[-1]]

@@ -1,14 +1,14 @@
 """The trees in XGBoost's JSON model."""
 
-from typing import Any
-
 import numpy as np
 
 from proxylens.formats.adapter import Pruned
+from proxylens.formats.model_file import Document
 from proxylens.program import Ensemble, Tree
 
 _NO_PARENT = 2**31 - 1
 _PER_SET = ("categories", "categories_nodes", "categories_segments", "categories_sizes")
+_FRACTIONAL = ("split_conditions", "sum_hessian", "loss_changes", "base_weights")
 _PER_NODE = (
     "left_children",
     "right_children",
@@ -21,23 +21,23 @@ _PER_NODE = (
 )
 
 
-def forest_of(document: dict[str, Any]) -> dict[str, Any]:
+def forest_of(document: Document) -> Document:
     booster = document["learner"]["gradient_booster"]
     return booster.get("gbtree", booster)["model"]
 
 
-def dart_holder(document: dict[str, Any]) -> dict[str, Any]:
+def dart_holder(document: Document) -> Document:
     """The part of a document that has a dart booster's `weight_drop`. It moved in version 3.3."""
     booster = document["learner"]["gradient_booster"]
     return booster if "weight_drop" in booster else forest_of(document)
 
 
-def tree_weights(document: dict[str, Any]) -> list[float] | None:
+def tree_weights(document: Document) -> list[float] | None:
     """What each tree of a dart booster is multiplied by. None for any other booster."""
     return dart_holder(document).get("weight_drop") or None
 
 
-def check_document(document: dict[str, Any]) -> None:
+def check_document(document: Document) -> None:
     """XGBoost follows some of a file's numbers while it loads, so they are checked first."""
     settings, forest = document["learner"]["learner_model_param"], forest_of(document)
     if not (0 < int(settings["num_feature"]) <= 10**7 and 0 <= int(settings["num_class"]) <= 10**4):
@@ -50,16 +50,13 @@ def check_document(document: dict[str, Any]) -> None:
     weights = tree_weights(document) or trees
     if {len(weights), len(forest["tree_info"])} != {len(trees)}:
         raise ValueError("its trees are miscounted")
-    if (
-        [tree["id"] for tree in trees] != list(range(len(trees)))
-        or starts != sorted(starts)
-        or (starts[0], starts[-1]) != (0, len(trees))
-    ):
+    in_order = [tree["id"] for tree in trees] == list(range(len(trees))) and starts == sorted(
+        starts
+    )
+    if not in_order or (starts[0], starts[-1]) != (0, len(trees)):
         raise ValueError("its trees are not numbered in order")
-    if not all(
-        0 <= k < max(int(settings["num_class"]), int(settings.get("num_target", 1)))
-        for k in forest["tree_info"]
-    ):
+    scores = max(int(settings["num_class"]), int(settings.get("num_target", 1)))
+    if not all(0 <= score < scores for score in forest["tree_info"]):
         raise ValueError("a tree adds to a class that the model lacks")
     _check_categories(forest.get("cats", {}))
     plain = [_in_full(tree) for tree in trees if int(tree["tree_param"]["size_leaf_vector"]) <= 1]
@@ -72,26 +69,23 @@ def check_document(document: dict[str, Any]) -> None:
             or not all(0 <= c < 2**24 for c in tree["categories"])
         ):
             raise ValueError("a split points to categories that the tree lacks")
-        if not all(
-            0 <= parent < len(tree["parents"])
-            for parent in tree["parents"][1:]
-            if parent != _NO_PARENT
-        ):
+        parents = set(tree["parents"][1:]) - {_NO_PARENT}
+        if not all(0 <= parent < len(tree["parents"]) for parent in parents):
             raise ValueError("a node has a parent that the tree lacks")
     if plain:
         Ensemble.of([read_tree(tree, 1.0, int(settings["num_feature"])) for tree in plain])
 
 
-def _in_full(tree: dict[str, Any]) -> dict[str, Any]:
+def _in_full(tree: Document) -> Document:
     """A tree with the fields and types of version 1.6 and later."""
-    absent: dict[str, Any] = {key: [] for key in _PER_SET} | {
+    absent = {key: list[int]() for key in _PER_SET} | {
         "split_type": [0] * len(tree["left_children"])
     }
-    directions = [int(one) if isinstance(one, bool) else one for one in tree["default_left"]]
+    directions = [int(left) if isinstance(left, bool) else left for left in tree["default_left"]]
     return absent | tree | {"default_left": directions}
 
 
-def _check_categories(stored: dict[str, Any]) -> None:
+def _check_categories(stored: Document) -> None:
     counts = []
     for entry in stored.get("enc", ()):
         offsets = entry.get("offsets")
@@ -109,13 +103,9 @@ def _check_categories(stored: dict[str, Any]) -> None:
         raise ValueError("its categories are miscounted")
 
 
-def _check_types(tree: dict[str, Any]) -> None:
+def _check_types(tree: Document) -> None:
     for key in (*_PER_NODE, "base_weights", "parents", *_PER_SET):
-        kind = (
-            float
-            if key in ("split_conditions", "sum_hessian", "loss_changes", "base_weights")
-            else int
-        )
+        kind = float if key in _FRACTIONAL else int
         whole = key in _PER_SET or len(tree[key]) == len(tree["left_children"])
         if not (whole and set(map(type, tree[key])) <= {kind}):
             raise ValueError(f"a tree's {key} are malformed")
@@ -125,7 +115,7 @@ def _check_types(tree: dict[str, Any]) -> None:
         raise ValueError("a tree's count of deleted nodes is wrong")
 
 
-def read_tree(tree: dict[str, Any], scale: float, width: int) -> Tree:
+def read_tree(tree: Document, scale: float, width: int) -> Tree:
     if {len(tree[key]) for key in _PER_NODE} != {int(tree["tree_param"]["num_nodes"])}:
         raise ValueError("a tree's arrays differ in length")
     left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
@@ -137,22 +127,20 @@ def read_tree(tree: dict[str, Any], scale: float, width: int) -> Tree:
     threshold = np.nextafter(stored, np.float32(-np.inf))
     value = np.where(left < 0, stored.astype(np.float64) * scale, 0.0)
     listed = _sets(tree)
-    sets = {
-        node: listed[node]
-        for node in np.flatnonzero(tree["split_type"]).tolist()
-        if left[node] >= 0
-    }
+    by_set = np.flatnonzero(tree["split_type"]).tolist()
+    sets = {node: listed[node] for node in by_set if left[node] >= 0}
     return Tree(left, right, feature, threshold, np.array(tree["default_left"]), value, sets)
 
 
-def _sets(tree: dict[str, Any]) -> dict[int, Any]:
+def _sets(tree: Document) -> dict[int, np.ndarray]:
     spans = zip(
         tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True
     )
     return {node: tree["categories"][start : start + size] for node, start, size in spans}
 
 
-def write_tree(old: dict[str, Any], pruned: Pruned, scale: float, score: int) -> dict[str, Any]:
+def write_tree(old: Document, pruned: Pruned, scale: float, score: int) -> Document:
+    """What is left of the tree `old`. Its leaves are stored without the factor `scale`."""
     # XGBoost takes the right child to be the left one plus one, which breadth-first order gives.
     order = np.argsort(pruned.depth, kind="stable")
     number = np.append(np.argsort(order), -1)

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
-from typing import Any
 
 import pandas as pd
 
@@ -18,10 +17,9 @@ from proxylens.formats.libraries.xgboost.document import (
     forest_of,
     tree_weights,
 )
-from proxylens.formats.model_file import Files, ModelFile
-from proxylens.text import Text, public, say
+from proxylens.formats.model_file import Document, Estimator, Files, ModelFile, versions_note
+from proxylens.text import Text
 
-Document = dict[str, Any]
 Version = tuple[int, ...]
 
 _DART_MERGED = (3, 3)
@@ -62,7 +60,7 @@ def _loaded(document: Document, content: bytes) -> ModelFile:
     return ModelFile(wrapper, classes=settings.get("classes_"), document=document)
 
 
-def wrapper_settings(document: Document) -> dict[str, Any]:
+def wrapper_settings(document: Document) -> Document:
     """What a scikit-learn wrapper saved of itself: before XGBoost 2, all of its settings."""
     return json.loads(document["learner"].get("attributes", {}).get("scikit_learn") or "{}")
 
@@ -76,11 +74,8 @@ def _installed() -> Version:
 
 
 def _both_versions(written: Version) -> Text:
-    theirs, ours = (".".join(map(str, version)) for version in (written, _installed()))
-    return say(
-        "The model was saved by XGBoost {}, and version {} is installed.",
-        public(theirs),
-        public(ours),
+    return versions_note(
+        "XGBoost", *(".".join(map(str, parts)) for parts in (written, _installed()))
     )
 
 
@@ -111,7 +106,7 @@ def _require_nothing_lost(document: Document, content: bytes) -> None:
         raise InputError(f"{both} It would ignore the file's {names}. {advice}")
 
 
-def _fields(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+def _fields(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
     """The path of keys to every field of a document. The items of a list share their paths."""
     if isinstance(value, dict):
         for key, inner in value.items():
@@ -141,18 +136,18 @@ def snapshot_notes(content: bytes) -> list[Text]:
     return [_both_versions(version) for version in others]
 
 
-def add_newer_settings(wrapper: Any) -> None:
+def add_newer_settings(wrapper: Estimator) -> None:
     """Give an older version's wrapper the defaults of the settings that have been added since."""
     for name, default in vars(import_module("xgboost").XGBModel()).items():
-        vars(wrapper).setdefault(name, default)
+        wrapper.__dict__.setdefault(name, default)
 
 
-def _can_hold(model: Any, original: ModelFile | None) -> bool:
+def _can_hold(model: Estimator, original: ModelFile | None) -> bool:
     """XGBoost's own files keep a custom marker for missing values only in the layout of version 1."""
     return pd.isna(getattr(model, "missing", None)) or bool(original and original.document)
 
 
-def _dump(encoding: str, model: Any, original: ModelFile | None) -> bytes:
+def _dump(encoding: str, model: Estimator, original: ModelFile | None) -> bytes:
     """A model as a file. With `original`, in the layout of the file that it was made from."""
     booster = model
     if hasattr(model, "get_booster"):

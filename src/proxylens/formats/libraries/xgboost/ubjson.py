@@ -5,9 +5,12 @@ XGBoost's own reader crashes the process on a damaged file, so files are read he
 
 import io
 import struct
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
+
+from proxylens.formats.model_file import Document
 
 _NUMBERS = {
     b"i": ">i1",
@@ -21,7 +24,8 @@ _NUMBERS = {
 _WORDS = {b"T": True, b"F": False, b"Z": None}
 
 
-def loads(content: bytes) -> Any:
+def loads(content: bytes) -> Document:
+    """The document in a file. Any length or marker that cannot be right is an error."""
     stream = io.BytesIO(content)
 
     def take(count: int) -> bytes:
@@ -29,7 +33,7 @@ def loads(content: bytes) -> Any:
             raise ValueError("it ends too soon")
         return stream.read(count)
 
-    def numbers(marker: bytes, count: int) -> list[Any]:
+    def numbers(marker: bytes, count: int) -> list[int]:
         kind = np.dtype(_NUMBERS[marker])
         return np.frombuffer(take(count * kind.itemsize), kind).tolist()
 
@@ -54,7 +58,7 @@ def loads(content: bytes) -> Any:
     return value(take(1))
 
 
-def dumps(value: Any) -> bytes:
+def dumps(value: object) -> bytes:
     """Every item of an array states its own type, which each version of XGBoost accepts."""
     if isinstance(value, dict):
         return b"{%b}" % b"".join(_text(key) + dumps(item) for key, item in value.items())
@@ -66,10 +70,11 @@ def dumps(value: Any) -> bytes:
         return next(marker for marker, word in _WORDS.items() if word is value)
     if isinstance(value, float):
         return b"d" + struct.pack(">f", value)
+    assert isinstance(value, int)
     return b"i" + struct.pack(">b", value) if abs(value) < 128 else b"L" + struct.pack(">q", value)
 
 
-def _length(sized: Any) -> bytes:
+def _length(sized: Sized) -> bytes:
     return b"L" + struct.pack(">q", len(sized))
 
 
