@@ -27,7 +27,7 @@ from zoo import repair_at_any_cost as repair
 
 from proxylens import InputError, audit, to_program
 from proxylens.formats import open_model
-from proxylens.formats.black_box import BlackBox
+from proxylens.formats.api import BlackBox
 from proxylens.formats.libraries.xgboost.document import forest_of
 from proxylens.options import ModelOptions
 

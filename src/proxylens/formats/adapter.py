@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, NoReturn, Protocol
+from typing import Any, ClassVar, Literal, NoReturn
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from proxylens.errors import InputError, UnreadableError, listing
+from proxylens.formats.libraries.points.bins import Variable
 from proxylens.formats.model_file import Estimator, ModelFile
 from proxylens.formats.pipeline.lineage import Matrix, Need, Reads, Sample, Sized, sklearn_inputs
 from proxylens.options import ModelOptions
@@ -39,23 +40,10 @@ class Points:
     """Whether each bin's points were rounded, so that this holds only roughly."""
 
 
-class Binning(Protocol):
-    """How a table of points scores one variable."""
-
-    @property
-    def points(self) -> np.ndarray:
-        """Shape (bins,)."""
-
-    @property
-    def ranges(self) -> list[str | None]:
-        """The text of each bin that is a range or takes only gaps. None for one that names values."""
-
-    def places(self, values: pd.Series) -> np.ndarray:
-        """Shape (rows,): the bin of each value."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class Fitting:
+    """How a model was fitted, as far as its library shows."""
+
     fitted_with: tuple[str, ...] = ()
     """Of "offset" and "exposure", those that it is known to have been fitted with."""
     takes_offset: bool = False
@@ -70,7 +58,7 @@ class Fitting:
     """For a scorecard whose score is in log-odds, its scale of points."""
     total: TotalPoints | None = None
     """For a table of points, its own head, which any threshold cuts."""
-    binnings: Mapping[str, Binning] = field(default_factory=dict)
+    binnings: Mapping[str, Variable] = field(default_factory=dict)
     """For a table of points, by column."""
     slack: float = 0.0
     """How far writing an edit back can move a score, since its points are rounded."""
@@ -128,10 +116,7 @@ class Intake:
         self.names, self.width = sklearn_inputs(self.estimator)
 
     def expected(self, position: int) -> Need:
-        """What a column of X must hold: "number", "category", "any" or a list of categories.
-
-        For a number, `Sized` also says how large it was in training.
-        """
+        """What a column of X must hold. A `Sized` number also says how large it was in training."""
         for name in STORED_ROWS:
             rows = getattr(self.estimator, "__dict__", {}).get(name)
             if isinstance(rows, np.ndarray) and rows.size and rows.dtype.kind in "fiu":

@@ -1,12 +1,19 @@
-"""A model as it came from a file, and the ways of storing one."""
+"""A model as it came from a file, what its user adds to that, and the ways of storing one."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from proxylens.errors import InputError, listing, quote, suggestion
 from proxylens.options import ModelOptions
+from proxylens.tables import fold_name
+from proxylens.tables.spellings import listed_text
 from proxylens.text import Label, Text, public, say
 
+_INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 Estimator: TypeAlias = Any
 """Another library's model, or a part of one. They share no class, and each adapter knows its own."""
 Document = dict[str, Any]
@@ -31,8 +38,8 @@ class ModelFile:
 
 
 def versions_note(library: str, written: str, installed: str) -> Text:
-    words = "The model was saved by {} {}, and version {} is installed."
-    return say(words, public(library), public(written), public(installed))
+    facts = public(library), public(written), public(installed)
+    return say("The model was saved by {} {}, and version {} is installed.", *facts)
 
 
 Load = Callable[[bytes, ModelOptions], ModelFile]
@@ -59,3 +66,37 @@ class Files:
     """For content that proxylens has just written, if `load` could refuse to trust it."""
     extra: str | None = None
     """The extra of proxylens that installs what reading it needs."""
+
+
+def missing_elsewhere(options: ModelOptions) -> list[str]:
+    """`missing`, for columns that the model does not read. In a label or a group, 0 is a value."""
+    return [spelling for spelling in listed_text(options.missing) if spelling != "0"]
+
+
+def categories_of(options: ModelOptions, names: Sequence[str]) -> dict[str, list[Label]]:
+    """The option `categories`, checked, under the model's own `names` for its columns."""
+    if not isinstance(options.categories or {}, Mapping):
+        raise InputError('categories must map columns to values, as in {"area": [1, 2, 3]}.')
+    folded, found = {fold_name(name): name for name in names}, {}
+    for given, values in (options.categories or {}).items():
+        name = given if given in names else folded.get(fold_name(str(given)))
+        if name is None:
+            raise InputError(
+                f"categories names {quote(given)}, which the model does not take."
+                + (suggestion(str(given), names) or f" It takes {listing(names)}.")
+            )
+        listed = [] if isinstance(values, str) or not np.iterable(values) else list(values)
+        if not listed or len(set(listed)) < len(listed):
+            raise InputError(
+                f"categories must list each value of {quote(given)} once, in the order that "
+                "they had in training."
+            )
+        found[name] = typed_values(listed)
+    return found
+
+
+def typed_values(values: Sequence[Any]) -> list[Label]:
+    """Plain Python values. Texts become integers if all are written as integers are: not "01"."""
+    if all(isinstance(value, str) and _INTEGER.fullmatch(value) for value in values):
+        return [int(value) for value in values]
+    return [value.item() if isinstance(value, np.generic) else value for value in values]

@@ -112,9 +112,8 @@ def package_of(kind: type) -> str:
 def format_of(model: Estimator) -> Format:
     """That of the library which the model's own class is from. An unknown one has the defaults."""
     package = package_of(type(model))
-    return next(
-        (library for library in FORMATS if library.package == package), Format(package=package)
-    )
+    known = (library for library in FORMATS if library.package == package)
+    return next(known, Format(package=package))
 
 
 def adapter_class(estimator: Estimator) -> type[Adapter]:

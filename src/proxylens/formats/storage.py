@@ -103,10 +103,8 @@ def round_trip(
         content = to_bytes(model, suffix, original)
         # We wrote this content ourselves, so whatever it holds is the user's own model.
         load = ways[suffix].load_own or ways[suffix].load
-        options = ModelOptions(
-            trust_pickle=True, encoding=original.encoding if original else "utf-8"
-        )
-        return content, load(content, options).model
+        encoding = original.encoding if original else "utf-8"
+        return content, load(content, ModelOptions(trust_pickle=True, encoding=encoding)).model
     except InputError:
         raise
     except Exception as error:  # Serialisers fail in many ways on a custom step, such as a lambda.

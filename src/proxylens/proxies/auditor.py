@@ -12,7 +12,7 @@ from proxylens.comparisons.references import named_references
 from proxylens.errors import InputError, check_share, quote
 from proxylens.files import paths_among
 from proxylens.formats import OpenModel, open_model
-from proxylens.formats.options import missing_elsewhere
+from proxylens.formats.model_file import missing_elsewhere
 from proxylens.groups import (
     attribute_columns,
     attribute_names,

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from proxylens.formats.adapter import Binning, Fitting
+from proxylens.formats.adapter import Fitting
+from proxylens.formats.libraries.points.bins import Variable
 from proxylens.gaps.panel import Panel, Studied
 from proxylens.measures.context import SearchContext
 from proxylens.privacy import FEWEST_ROWS
@@ -36,7 +37,7 @@ class _Bin(NamedTuple):
 
 
 def profiles(
-    detection: Detection, findings: Sequence[Finding], binnings: Mapping[str, Binning]
+    detection: Detection, findings: Sequence[Finding], binnings: Mapping[str, Variable]
 ) -> list[Profile]:
     """One for each leading column of those `findings` that are this search's."""
     context, gaps = detection.context, detection.gaps
@@ -67,7 +68,9 @@ def score_unit(context: SearchContext, fitting: Fitting) -> str | None:
     return "log-odds" if has_odds and getattr(head, "slope", 1) == 1 else None
 
 
-def _profiles(panel: Panel, names: Sequence[str], binnings: Mapping[str, Binning]) -> list[Profile]:
+def _profiles(
+    panel: Panel, names: Sequence[str], binnings: Mapping[str, Variable]
+) -> list[Profile]:
     """From the rows on which gaps were studied, which are few however large the table is."""
     studied, population = panel.studied, panel.people
     random = np.random.default_rng(panel.context.brief.seed)
@@ -152,7 +155,7 @@ def _bins(panel: Panel, name: str) -> list[_Bin]:
     return [*bins, _Bin("(missing)", values.isna().to_numpy())]
 
 
-def _own_bins(studied: Studied, name: str, binning: Binning) -> list[_Bin]:
+def _own_bins(studied: Studied, name: str, binning: Variable) -> list[_Bin]:
     """Those of a table of points. A bin of categories goes by its commonest, and never by a rare one."""
     values = studied.run.frame[name].iloc[studied.own]
     places, once = binning.places(values), np.unique(studied.own, return_index=True)[1]

@@ -11,8 +11,8 @@ from proxylens.disparity.orders import ordered_columns
 from proxylens.disparity.outcomes import account, left_out_notes
 from proxylens.errors import InputError, check_seed, listing, quote
 from proxylens.files import file_hash, paths_among
-from proxylens.formats.black_box import BlackBox
-from proxylens.formats.options import missing_elsewhere
+from proxylens.formats.api import BlackBox
+from proxylens.formats.model_file import missing_elsewhere
 from proxylens.measures.labels import Labels, runs_against
 from proxylens.options import InfluenceCall, Metric
 from proxylens.policy import unused_notes

@@ -7,7 +7,7 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
 from proxylens.disparity.table_repair import FittedColumn, is_ordered, is_plain_number
-from proxylens.formats.black_box import BlackBox
+from proxylens.formats.api import BlackBox
 from proxylens.groups import MAX_GROUPS, members_of
 from proxylens.options import Bins
 from proxylens.tables import numbers

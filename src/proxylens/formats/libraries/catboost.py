@@ -96,9 +96,8 @@ class CatBoostAdapter(Adapter):
             raise InputError(
                 f"Unfolded, the model's trees are past the limit of {MAX_NODES:,} nodes."
             )
-        self._nodes = [_unfolded(tree, len(bias)) for tree in symmetric] or [
-            _listed(tree) for tree in document["trees"]
-        ]
+        unfolded = [_unfolded(tree, len(bias)) for tree in symmetric]
+        self._nodes = unfolded or [_listed(tree) for tree in document["trees"]]
         trees = [self._tree(nodes, len(bias)) for nodes in self._nodes]
         self.body = Ensemble.of(trees, bias if len(bias) > 1 else bias[0], members_left=False)
 
@@ -119,9 +118,7 @@ class CatBoostAdapter(Adapter):
     def _tree(self, nodes: list[Document], scores: int) -> Tree:
         tests = [self._test(node["split"]) if "split" in node else _NO_TEST for node in nodes]
         feature, threshold, missing_left = map(np.array, zip(*tests, strict=True))
-        left, right = (
-            np.array([node.get(side, -1) for node in nodes]) for side in ("left", "right")
-        )
+        left, right = np.array([(node.get("left", -1), node.get("right", -1)) for node in nodes]).T
         value = np.array([np.broadcast_to(node.get("value", 0.0), scores) for node in nodes])
         value = (value if scores > 1 else value[:, 0]) * self._scale
         sets = {
@@ -188,9 +185,8 @@ class CatBoostAdapter(Adapter):
         if values := values - self._hashes.keys():
             coded = list(self._coded_at)
             rows = [[value if i in coded else 0.0 for i in range(self.width)] for value in values]
-            pool = import_module("catboost").Pool(
-                rows, cat_features=coded, feature_names=self.names
-            )
+            catboost = import_module("catboost")
+            pool = catboost.Pool(rows, cat_features=coded, feature_names=self.names)
             info = json.loads(dumped(self.estimator, "json", pool=pool))["features_info"]
             for entry in info["cat_features_hash"]:
                 self._hashes[entry["value"]] = (entry["hash"] + 2**31) % 2**32 - 2**31
@@ -235,9 +231,8 @@ def _unfolded(tree: Document, scores: int) -> list[Document]:
             for n in range(len(nodes), len(nodes) + len(numbers))
         ]
         numbers = [number | bit << depth for number in numbers for bit in (0, 1)]
-    return nodes + [
-        {"value": values[number], "weight": tree["leaf_weights"][number]} for number in numbers
-    ]
+    weights = tree["leaf_weights"]
+    return nodes + [{"value": values[number], "weight": weights[number]} for number in numbers]
 
 
 def _listed(root: Document) -> list[Document]:
@@ -325,9 +320,7 @@ class Statistics:
             rows = slice(start, start + _ROWS_AT_ONCE)
             leaves = self._probe.calc_leaf_indexes(x.iloc[rows]).T.astype(np.uint8, order="C")
             for statistic, span in enumerate(pairwise(self._starts.tolist())):
-                passed = (
-                    leaves[border // _DEPTH] >> border % _DEPTH & 1 for border in range(*span)
-                )
+                passed = (leaves[bit // _DEPTH] >> bit % _DEPTH & 1 for bit in range(*span))
                 found[statistic, rows] = sum(passed)
         return found
 

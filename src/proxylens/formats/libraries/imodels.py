@@ -69,12 +69,10 @@ class BayesianListAdapter(Adapter):
         classes = self.classifier(estimator.classes_, "probability", 1).classes
         self.head = Cutoff(classes, "probability", 0.5, inclusive=True)
         position = list(estimator.feature_placeholders).index
-        self._items = [
-            tuple(sorted(map(position, estimator.itemsets[i]))) for i in estimator.d_star[:-1]
-        ]
-        self.body = _chain(
-            [(i, 0.5, False, p) for i, p in enumerate(estimator.theta[:-1])], estimator.theta[-1]
-        )
+        itemsets = (estimator.itemsets[i] for i in estimator.d_star[:-1])
+        self._items = [tuple(sorted(map(position, items))) for items in itemsets]
+        *chances, default = estimator.theta
+        self.body = _chain([(i, 0.5, False, chance) for i, chance in enumerate(chances)], default)
 
     def reads(self, given: Sample | None) -> Reads:
         return self._items

@@ -63,6 +63,5 @@ class ExplainableAdapter(Adapter):
             for name in ("term_scores_", "bagged_scores_", "standard_deviations_"):
                 if (tables := getattr(copy, name, None)) and tables[term] is not None:
                     tables[term] = tables[term] * (abs(factor) if "deviations" in name else factor)
-        copy.intercept_ = (
-            np.ravel(body.intercept) if np.ndim(copy.intercept_) else float(body.intercept)
-        )
+        as_array = np.ndim(copy.intercept_)
+        copy.intercept_ = np.ravel(body.intercept) if as_array else float(body.intercept)

@@ -77,10 +77,9 @@ class OnnxModel(Intake):
         if not self.gives_labels:
             makers = [node for node in graph.node if first in node.output]
             self.class_names = next(_lists(makers, _CLASS_LISTS), None)
+        self._has_regressor = any(node.op_type.endswith("Regressor") for node in graph.node)
         # skl2onnx calls the output of any regression "variable".
-        self.regression = first == "variable" or (
-            not others and any(node.op_type.endswith("Regressor") for node in graph.node)
-        )
+        self.regression = first == "variable" or (self._has_regressor and not others)
         self._rounding = 1e-5 if any(map(_is_forest, graph.node)) else 2e-7
         self._scores: str | None = None
         """The method that gives the second output."""
@@ -118,8 +117,7 @@ class OnnxModel(Intake):
         """A fixed, naive reading: the last list of classes, and the second output as their scores."""
         graph = import_module("onnx").load_from_string(self._content).graph
         classes, method = next(_lists(graph.node, _CLASS_LISTS), None), None
-        has_regressor = any(node.op_type.endswith("Regressor") for node in graph.node)
-        regression = len(graph.output) == 1 and classes is None and has_regressor
+        regression = len(graph.output) == 1 and classes is None and self._has_regressor
         if len(graph.output) > 1 and self._probed is not None:
             _, scores = self._run(self._probed, [output.name for output in graph.output[:2]])
             if classes is None and self.classes_ and scores.shape[1:] == (len(self.classes_),):

@@ -43,9 +43,8 @@ class ScorecardAdapter(Adapter):
     def _points(self) -> Points:
         variable, _, level, scale = self._scaling(self.estimator._df_scorecard)
         base = level.groupby(variable).first().sum() + self.estimator.intercept_
-        return Points(
-            float(base - scale * self.body.intercept), scale, bool(self.estimator.rounding)
-        )
+        at_even_odds = float(base - scale * self.body.intercept)
+        return Points(at_even_odds, scale, bool(self.estimator.rounding))
 
     def _scaling(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, pd.Series, float]:
         """For each bin, its variable, its value and its variable's level; and the scale of points."""

@@ -11,8 +11,7 @@ import pandas as pd
 from proxylens.errors import quote
 from proxylens.formats.adapter import Adapter, Fitting, Intake, UnwritableError, second_of_two
 from proxylens.formats.libraries.sklearn.linear import linear_body
-from proxylens.formats.model_file import Estimator
-from proxylens.formats.options import typed_values
+from proxylens.formats.model_file import Estimator, typed_values
 from proxylens.formats.pipeline.lineage import Matrix, Need, Reads, Sample, Sized
 from proxylens.program import Choice, Cutoff, Features, Head, Linear, Quantity
 from proxylens.tables import Spellings, is_number
@@ -68,12 +67,10 @@ class _Inputs(Intake):
             names = [name for name in self._training if name in read]
         else:
             names = [name for i, name in enumerate(self._terms) if i != self._constant]
-        numbered = all(re.fullmatch(r"x\d+", name) for name in names)
-        table = model.data.orig_exog
-        named = self._formula or (
-            not numbered if table is None else isinstance(table, pd.DataFrame)
-        )
-        self.names, self.width = names if named else None, len(names)
+        named = isinstance(model.data.orig_exog, pd.DataFrame)
+        if model.data.orig_exog is None:
+            named = not all(re.fullmatch(r"x\d+", name) for name in names)
+        self.names, self.width = names if self._formula or named else None, len(names)
 
     def _term_names(self) -> list[str]:
         """`remove_data` can drop the names with the rows. The constant's place is still known."""

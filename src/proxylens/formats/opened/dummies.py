@@ -108,9 +108,8 @@ def reassigned(dummies: list[Dummies], names: Sequence[str], frame: pd.DataFrame
             other = names[position][len(shorter.source) + 1 :]
             if level not in met and _words(other) in held and level in levels[longer.source]:
                 levels[shorter.source][other] = levels[longer.source].pop(level)
-    return [
-        replace(group, levels=levels[group.source]) for group in dummies if levels[group.source]
-    ]
+    kept = [group for group in dummies if levels[group.source]]
+    return [replace(group, levels=levels[group.source]) for group in kept]
 
 
 def dummies_among(

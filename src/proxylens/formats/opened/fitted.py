@@ -12,10 +12,9 @@ import pandas as pd
 from proxylens.errors import InputError, listing, quote
 from proxylens.formats.adapter import Intake, Native, UnsettledError, with_categories
 from proxylens.formats.failures import library_code
-from proxylens.formats.model_file import Estimator, ModelFile
+from proxylens.formats.model_file import Estimator, ModelFile, categories_of
 from proxylens.formats.opened.base import OpenModel
 from proxylens.formats.opened.dummies import Dummies, dummies_among, reassigned
-from proxylens.formats.options import categories_of
 from proxylens.formats.pipeline.lineage import (
     Matrix,
     Need,
@@ -277,9 +276,7 @@ def uncleaned(names: Sequence[str], header: Sequence[str]) -> list[str]:
             # skl2onnx keeps a plus sign, and puts an underscore before a first digit.
             for signs in (r"\W", r"[^\w+]|^(?=[0-9])"):
                 titles.setdefault(fold_name(re.sub(signs, "_", title)), set()).add(title)
-    found = [
-        () if fold_name(name) in present else titles.get(fold_name(name), ()) for name in names
-    ]
+    found = [() if key in present else titles.get(key, ()) for key in map(fold_name, names)]
     return [min(fits) if len(fits) == 1 else name for name, fits in zip(names, found, strict=True)]
 
 
@@ -293,10 +290,8 @@ def with_columns(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFram
 
 def known_categories(model: Estimator) -> list[tuple[Label, ...]]:
     """The values that each encoder anywhere in a model was fitted on."""
-    lists = (
-        getattr(part, "categories_", ()) for part in parts_of(model) if hasattr(part, "transform")
-    )
-    return [tuple(values.tolist()) for by_column in lists for values in by_column]
+    steps = (part for part in parts_of(model) if hasattr(part, "transform"))
+    return [tuple(values.tolist()) for step in steps for values in getattr(step, "categories_", ())]
 
 
 def better_readings(
@@ -316,9 +311,8 @@ def better_readings(
     def responds(table: pd.DataFrame, name: str) -> bool:
         shuffled = table[name].sample(frac=1, random_state=0).reset_index(drop=True)
         try:
-            return not np.array_equal(
-                encode(table), encode(with_columns(table, {name: shuffled})), equal_nan=True
-            )
+            before, after = encode(table), encode(with_columns(table, {name: shuffled}))
+            return not np.array_equal(before, after, equal_nan=True)
         except InputError:
             return False
 

@@ -108,7 +108,7 @@ class OpaqueModel(FittedModel):
 
     def _predictor(self) -> Predictor:
         """The methods that the model has, and what its class and its state say about them."""
-        model, classes = self._asked, self._own_classes()
+        model, classes = self._asked, self._stated_classes()
         has_probabilities = len(classes) > 1 and hasattr(model, "predict_proba")
         has_margins = len(classes) == 2 and hasattr(model, "decision_function")
         kinds = [kind.__name__ for kind in type(self._final).__mro__]
@@ -126,7 +126,7 @@ class OpaqueModel(FittedModel):
             slow=self._intake.slow or not stored.isdisjoint(STORED_ROWS),
         )
 
-    def _own_classes(self) -> tuple[Label, ...]:
+    def _stated_classes(self) -> tuple[Label, ...]:
         """None if it states none, or has a list of them for each of several targets."""
         classes = getattr(self._asked, "classes_", None)
         if classes is None or any(map(np.ndim, classes)):
@@ -180,7 +180,7 @@ class OpaqueModel(FittedModel):
         return given
 
     def _probabilities(self, frame: pd.DataFrame) -> np.ndarray:
-        return self._figures("predict_proba", frame, (len(self._own_classes()),))
+        return self._figures("predict_proba", frame, (len(self._stated_classes()),))
 
     def _margins(self, frame: pd.DataFrame) -> np.ndarray:
         return self._figures("decision_function", frame, ())

@@ -1,6 +1,6 @@
 """The transformers before a final estimator: what each output is made from, and each input must hold."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any, TypeAlias
 
@@ -87,11 +87,12 @@ def trace(steps: Sequence[Estimator], width: int, given: Sample) -> Reads:
     return reads
 
 
-def _blocks(step: ColumnTransformer) -> list[tuple[Any, Any, list[int]]]:
-    blocks = [
-        (t, cols, step._transformer_to_input_indices[name]) for name, t, cols in step.transformers_
-    ]
-    return [block for block in blocks if hasattr(block[0], "transform") and len(block[2])]
+def _blocks(step: ColumnTransformer) -> Iterator[tuple[Estimator, object, list[int]]]:
+    """Each part that acts, with what selects its columns, and their positions."""
+    for name, part, selector in step.transformers_:
+        positions = step._transformer_to_input_indices[name]
+        if hasattr(part, "transform") and len(positions):
+            yield part, selector, positions
 
 
 def _is_identity(step: Estimator) -> bool:
@@ -178,9 +179,8 @@ def expectation(steps: Sequence[Estimator], position: int, last: Callable[[int],
         return _through_blocks(step, position, lambda output: expectation(rest, output, last))
     if isinstance(step, FeatureUnion):
         parts = transformers(step.transformer_list)
-        return _strictest(
-            [expectation([part], position, lambda _: "any") for part in parts] or ["any"]
-        )
+        needs = [expectation([part], position, lambda _: "any") for part in parts]
+        return _strictest(needs or ["any"])
     if isinstance(step, _ENCODERS):
         return step.categories_[position].tolist()
     if isinstance(step, _NUMERIC) or getattr(step, "strategy", None) in ("mean", "median"):

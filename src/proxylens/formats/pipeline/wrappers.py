@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from proxylens.errors import InputError
 from proxylens.formats.model_file import Estimator
 from proxylens.formats.pipeline.lineage import transformers
+from proxylens.program import Head
 
 
 @dataclass(frozen=True)
@@ -59,10 +60,9 @@ def follows_sklearn(estimator: Estimator) -> bool:
 def require_fitted(estimator: Estimator) -> None:
     # CatBoost and optbinning keep their own flags, which scikit-learn's check does not see. And that
     # check fails on the tags of XGBoost up to 2.1.3, which has the usual method.
-    is_fitted = getattr(estimator, "is_fitted", None) or getattr(
-        estimator, "__sklearn_is_fitted__", None
-    )
-    fitted = is_fitted() if is_fitted else getattr(estimator, "_is_fitted", None)
+    method = getattr(estimator, "__sklearn_is_fitted__", None)
+    method = getattr(estimator, "is_fitted", None) or method
+    fitted = method() if method else getattr(estimator, "_is_fitted", None)
     if fitted is None and hasattr(estimator, "__sklearn_tags__") and follows_sklearn(estimator):
         try:
             check_is_fitted(estimator)
@@ -74,15 +74,14 @@ def require_fitted(estimator: Estimator) -> None:
         )
 
 
-def wrapped_cutoff(wrapper: Estimator, inner: Any) -> Any:
+def wrapped_cutoff(wrapper: Estimator, inner: Any) -> Head:
     """The cut-off that a threshold wrapper puts in place of its estimator's own."""
     if isinstance(wrapper, TunedThresholdClassifierCV):
         threshold, positive = wrapper.best_threshold_, wrapper._curve_scorer._get_pos_label()
     else:
         threshold, positive = wrapper.threshold, wrapper.pos_label
-    by_probability = wrapper.response_method != "decision_function" and hasattr(
-        wrapper, "predict_proba"
-    )
+    by_margin = wrapper.response_method == "decision_function"
+    by_probability = hasattr(wrapper, "predict_proba") and not by_margin
     if threshold == "auto":
         threshold = 0.5 if by_probability else 0.0
     # The wrapper tests `>=` for its positive class, which may be the first one.

@@ -30,8 +30,7 @@ from proxylens.formats.libraries.lightgbm.categories import (
 )
 from proxylens.formats.libraries.lightgbm.text import ModelText, keeping_no_offset, shows_offset
 from proxylens.formats.libraries.two_scores import difference_of_two, with_one_score, with_scores
-from proxylens.formats.model_file import Estimator, Files, ModelFile
-from proxylens.formats.options import categories_of
+from proxylens.formats.model_file import Estimator, Files, ModelFile, categories_of
 from proxylens.formats.pipeline.lineage import Matrix, Need
 from proxylens.options import ModelOptions
 from proxylens.program import Cutoff, Ensemble, Features, Head, Quantity

@@ -13,7 +13,7 @@ import pandas as pd
 from proxylens.errors import InputError, listing
 from proxylens.formats.adapter import UnsettledError
 from proxylens.formats.libraries.lightgbm.text import ModelText
-from proxylens.formats.options import categories_of
+from proxylens.formats.model_file import categories_of
 from proxylens.options import ModelOptions
 from proxylens.tables import Spellings, is_number, numbers
 

@@ -208,9 +208,7 @@ def _write_tree(old: Fields, pruned: Pruned, scale: float, score: int) -> Fields
     new = _with_used_sets(new)
     stats = {}
     for name, dtype in (("weight", float), ("count", int)):
-        stored = np.append(
-            _array(old, f"internal_{name}", dtype), _array(old, f"leaf_{name}", dtype)
-        )
+        stored = np.append(*(_array(old, f"{node}_{name}", dtype) for node in ("internal", "leaf")))
         if len(stored):
             stats[name] = pruned.totals(stored[pruned.origin])
     stats["value"] = pruned.means(stats["count"], score) / scale
@@ -255,9 +253,7 @@ def _average_was_zero(text: ModelText) -> bool:
     tree, objective = text.trees[0], text.header["objective"]
     if tree["num_leaves"] == "1":
         return False
-    value, weight, count = (
-        np.array(tree[f"leaf_{name}"].split(), float) for name in ("value", "weight", "count")
-    )
+    value, weight, count = (_array(tree, key) for key in _LEAF_FIELDS)
     # At a probability of one half, each row has the same curvature.
     classifies = objective.startswith(("binary", "cross_entropy"))
     if classifies and np.allclose(weight, text.slope**2 / 4 * count, rtol=1e-5):

@@ -16,9 +16,8 @@ import pandas as pd
 from proxylens.errors import InputError, listing, quote
 from proxylens.formats.adapter import Intake
 from proxylens.formats.libraries.pmml.document import NUMBERS, mend, parsed, typed, valid_values
-from proxylens.formats.model_file import Files, ModelFile
+from proxylens.formats.model_file import Files, ModelFile, typed_values
 from proxylens.formats.opened.fingerprint import record
-from proxylens.formats.options import typed_values
 from proxylens.formats.pipeline.lineage import Need
 from proxylens.tables.spellings import as_text
 from proxylens.text import Label, public, say
@@ -69,8 +68,8 @@ class PmmlModel(Intake):
         self._target = targets[0] if targets else Element("DataField")
         self._inputs = {name: fields[name] for name in _keep_used(root, self.names)}
         self._needs = [_needed(fields[n]) if n in self._inputs else "unused" for n in self.names]
-        self._declared_needs = [_declared_need(fields[name]) for name in self.names]
-        self._text_inputs = [fields[name].get("dataType") == "string" for name in self.names]
+        self._declared = [fields[name] for name in self.names]
+        self._declared_needs = list(map(_declared_need, self._declared))
         self._all_scored: list[bool] = []
         """For each table that was read, whether each of its rows is known to have a prediction."""
         outputs = self._replace_outputs(model)
@@ -137,7 +136,7 @@ class PmmlModel(Intake):
             width=self.width,
             regression=self.regression,
             _needs=self._declared_needs,
-            _texts=self._text_inputs,
+            _texts=[field.get("dataType") == "string" for field in self._declared],
             _predicted=next((name for name, kind, _ in outputs if kind == "predictedValue"), None),
             classes_=[label for label, _ in by_class] if len(by_class) > 1 else None,
             _chances=[name for _, name in by_class],
@@ -211,9 +210,8 @@ class PmmlModel(Intake):
                 # The exporter may have added in floats, or have rounded what it wrote.
                 numbers = pd.to_numeric(recorded, errors="coerce")
                 stated = max(float(field.get("precision", 0)) for field in fields)
-                same = (ours.astype(float) - numbers).abs() <= max(
-                    stated, 1e-4
-                ) * numbers.abs().max()
+                allowed = max(stated, 1e-4) * numbers.abs().max()
+                same = (ours.astype(float) - numbers).abs() <= allowed
             if wrong := (recorded.notna() & ~same).sum():
                 raise InputError(
                     f"Scoring this PMML file does not give the {quote(result.get('name'))} that it "
@@ -268,9 +266,8 @@ def _needed(field: Element) -> Need:
     """What a column must hold for a `DataField`. Whole numbers that it lists are categories."""
     if field.get("dataType") not in NUMBERS or not valid_values(field):
         return _declared_need(field)
-    codes = typed_values(
-        [str(text).removesuffix(".0") for text in _listed_values(field) if text != "NaN"]
-    )
+    texts = [str(text).removesuffix(".0") for text in _listed_values(field) if text != "NaN"]
+    codes = typed_values(texts)
     return codes if isinstance(codes[0], int) else "number"
 
 
@@ -285,9 +282,8 @@ def _cells(column: pd.Series, field: Element) -> list[str | None]:
     missing = {value.get("value") for value in field.iterfind("Value[@property='missing']")}
     missing |= set() if data_type == "string" else {"NA", "NaN"}
     try:
-        cells = [
-            None if text in missing else typed(text, data_type) for text in map(as_text, values)
-        ]
+        texts = map(as_text, values)
+        cells = [None if text in missing else typed(text, data_type) for text in texts]
     except ValueError as error:
         raise InputError(
             f"The PMML model takes {quote(field.get('name'))} as the type {data_type}, which a "

@@ -22,8 +22,8 @@ from proxylens.options import ModelOptions
 from proxylens.program import Features, Linear
 from proxylens.program.heads import TotalPoints
 from proxylens.tables import Column, fold_name, is_number, load_table, numbers
+from proxylens.tables.load import read_header, read_raw
 from proxylens.tables.numerals import marks_shown
-from proxylens.tables.sources import read_header, read_raw
 from proxylens.tables.values import StrayValueError
 from proxylens.tables.write import edited_text, edited_workbook, table_bytes
 from proxylens.text import say
@@ -57,9 +57,7 @@ class PointsAdapter(Adapter):
             raise InputError("The table of points has only base points, and no variable.")
         self.names, self.width = [variable.name for variable in self.variables], len(self.variables)
         varies = np.array([np.ptp(variable.points) > 0 for variable in self.variables])
-        constant = sum(
-            variable.points[0] for variable in self.variables if not np.ptp(variable.points)
-        )
+        constant = sum(entry.points[0] for entry in self.variables if not np.ptp(entry.points))
         self.body = Linear(varies * 1.0, float(self._points[self._base_rows].sum() + constant))
         self.head = TotalPoints()
         exact = (d for d in range(_MOST_DECIMALS) if (self._points.round(d) == self._points).all())
@@ -73,9 +71,8 @@ class PointsAdapter(Adapter):
 
     def _require_base(self) -> None:
         from_zero = not any(variable.points.min() for variable in self.variables)
-        as_optbinning = any(map(self._unlisted, self.variables)) or all(
-            variable.bins[-1].text == "Missing" for variable in self.variables
-        )
+        missing_last = all(variable.bins[-1].text == "Missing" for variable in self.variables)
+        as_optbinning = missing_last or any(map(self._unlisted, self.variables))
         if from_zero and as_optbinning and not len(self._base_rows):
             raise InputError(
                 "The lowest points of every variable are 0, as when optbinning keeps the rest apart "

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
-from proxylens.formats.options import typed_values
+from proxylens.formats.model_file import typed_values
 from proxylens.formats.pipeline.lineage import Need, Tested
 from proxylens.tables import Spellings, fold_text, is_number, numbers
 from proxylens.tables.labels import common_listing
@@ -173,6 +173,8 @@ _IN_TWO_BINS = -2
 
 @dataclass(frozen=True)
 class Variable:
+    """How a table of points scores one variable."""
+
     name: str
     bins: list[Bin]
     rows: np.ndarray
@@ -212,9 +214,8 @@ class Variable:
         gaps = self.bins[self.missing_bin]
         if self.is_number or not gaps.missing or "NA" not in re.split(r"\W+", gaps.text):
             return []
-        return [
-            say('A missing value of {} gets the points of the bin "NA".', column_name(self.name))
-        ]
+        name = column_name(self.name)
+        return [say('A missing value of {} gets the points of the bin "NA".', name)]
 
     def _items(self, entry: Bin) -> list[str]:
         """The values that a text such as "a, b" names. toad leaves out the space."""

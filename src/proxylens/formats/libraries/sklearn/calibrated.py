@@ -45,9 +45,8 @@ class _SideBySide(Features):
         ]
 
     def weighted_sum(self, indices: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        sums = [
-            part.weighted_sum(local, weights[mask]) for part, mask, local in self._split(indices)
-        ]
+        shares = self._split(indices)
+        sums = [part.weighted_sum(local, weights[mask]) for part, mask, local in shares]
         return sum(sums[1:], sums[0])
 
     def matrix(self, indices: np.ndarray) -> Matrix:
@@ -182,9 +181,8 @@ class _Calibration:
         given = self._given(scores)
         if self.method == "temperature":
             return self.calibrators[0].predict(given)
-        chances = np.column_stack(
-            [_curve(calibrator)(x) for calibrator, x in zip(self.calibrators, given.T, strict=True)]
-        )
+        curves = map(_curve, self.calibrators)
+        chances = np.column_stack([curve(x) for curve, x in zip(curves, given.T, strict=True)])
         if chances.shape[1] == 1:
             return np.hstack([1 - chances, chances])
         total = chances.sum(axis=1, keepdims=True)

@@ -59,9 +59,8 @@ class LinearAdapter(Adapter):
         coef = body.weights.T.reshape(copy.coef_.shape).astype(copy.coef_.dtype)
         copy.coef_ = type(copy.coef_)(coef) if sparse.issparse(copy.coef_) else coef
         intercept = np.array(body.intercept, coef.dtype).ravel()
-        copy.intercept_ = (
-            intercept if np.ndim(copy.intercept_) or len(intercept) > 1 else intercept[0]
-        )
+        as_array = np.ndim(copy.intercept_) or len(intercept) > 1
+        copy.intercept_ = intercept if as_array else intercept[0]
 
 
 def linear_body(weights: np.ndarray, intercept: np.ndarray) -> Linear:
@@ -156,10 +155,8 @@ class NaiveBayesAdapter(Adapter):
         plain = Features(numeric_columns(x))
         if self._counts:
             return plain
-        terms = (
-            _contrasts(self._log_likelihood(i, plain.column(i)[:, None])) for i in range(self.width)
-        )
-        return Features([score for term in terms for score in term.T])
+        likelihoods = (self._log_likelihood(i, plain.column(i)[:, None]) for i in range(self.width))
+        return Features([score for term in likelihoods for score in _contrasts(term).T])
 
     def _log_likelihood(self, column: int, x: np.ndarray) -> np.ndarray:
         first, *rest = self._parameters(self.estimator, column)

@@ -67,10 +67,8 @@ def checked_load(load: Callable[[], ModelFile], stored: Callable[[], bytes]) -> 
         name, written = warning.estimator_name, warning.original_sklearn_version
         if not _decides_alike(name, _minor(written), _minor(sklearn.__version__)):
             raise _refusal(written, f"Its {name} could decide otherwise under this one.")
-    versions = {warning.original_sklearn_version for warning in foreign}
-    notes = sorted(
-        {versions_note("scikit-learn", version, sklearn.__version__) for version in versions}
-    )
+    versions = sorted({warning.original_sklearn_version for warning in foreign})
+    notes = [versions_note("scikit-learn", version, sklearn.__version__) for version in versions]
     return replace(file, notes=[*file.notes, *notes])
 
 

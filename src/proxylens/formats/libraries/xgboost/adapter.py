@@ -68,10 +68,14 @@ class _Features(Features):
         return np.where(values == self._missing, np.nan, values)
 
 
+def _booster(model: Estimator) -> Estimator:
+    return model.get_booster() if hasattr(model, "get_booster") else model
+
+
 class _Unread(Intake):
     def take_inputs(self) -> None:
         self._bare = not hasattr(self.estimator, "get_booster")
-        booster = self.estimator if self._bare else self.estimator.get_booster()
+        booster = _booster(self.estimator)
         self.names, self.width = booster.feature_names or None, booster.num_features()
         self._coded = [i for i, kind in enumerate(booster.feature_types or ()) if kind == "c"]
         objective = json.loads(booster.save_config())["learner"]["objective"]["name"]
@@ -105,13 +109,14 @@ class XGBoostAdapter(Adapter):
         """Read the booster's JSON model: its objective, the trees that predict, and its categories."""
         super().__init__(estimator)
         self._bare = not hasattr(estimator, "get_booster")
-        self._document = json.loads(self._booster(estimator).save_raw("json"))
+        self._document = json.loads(_booster(estimator).save_raw("json"))
         learner = self._document["learner"]
         settings = learner["learner_model_param"]
         scores = max(int(settings["num_class"]), 1)
         self._raw_logit = self._bare and learner["objective"]["name"] == "binary:logitraw"
         self.head = self._head(learner["objective"], scores)
-        weight = learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
+        loss = learner["objective"].get("reg_loss_param", {})
+        weighted = float(loss.get("scale_pos_weight", 1)) != 1
         if learner["gradient_booster"]["name"] == "gblinear":
             self.refuse("the gblinear booster")
         if settings["num_target"] != "1":
@@ -125,10 +130,9 @@ class XGBoostAdapter(Adapter):
             self.refuse("trees with several outputs")
         trees = zip(forest["trees"], self._scales, forest["tree_info"], strict=False)
         base = np.array(settings["base_score"].strip("[]").split(","), np.float32).astype(float)
-        if scores == 1 and not self._raw_logit:
-            base = {"logit": logit, "log": np.log}.get(getattr(self.head, "link", ""), np.array)(
-                base
-            )
+        link = getattr(self.head, "link", None)
+        if scores == 1 and not self._raw_logit and link in ("logit", "log"):
+            base = logit(base) if link == "logit" else np.log(base)
         body = Ensemble.of(
             [in_score(read_tree(tree, scale, self.width), k, scores) for tree, scale, k in trees],
             np.broadcast_to(base, scores) if scores > 1 else base[0],
@@ -136,7 +140,7 @@ class XGBoostAdapter(Adapter):
         )
         self.body, self._scores = with_one_score(body), scores
         self.fitting = Fitting(
-            takes_offset=True, replaced_base=self.body.base, class_weighted=float(weight) != 1
+            takes_offset=True, replaced_base=self.body.base, class_weighted=weighted
         )
         stored = forest.get("cats", {}).get("enc", [])
         self._stored = {i: entry for i, entry in enumerate(stored) if entry["values"]}
@@ -171,9 +175,6 @@ class XGBoostAdapter(Adapter):
             return _TWO_CLASSES[name]
         return _REGRESSIONS.get(name) or self.refuse(f"the objective {name}")
 
-    def _booster(self, estimator: Estimator) -> Estimator:
-        return estimator if self._bare else estimator.get_booster()
-
     def _tree_count(self, attributes: dict[str, str], starts: list[int]) -> int:
         rounds = len(starts) - 1
         best = int(attributes.get("best_iteration", rounds - 1)) + 1
@@ -193,7 +194,7 @@ class XGBoostAdapter(Adapter):
         declared = getattr(self.estimator, "monotone_constraints", None)
         if declared is None:
             # A booster knows its constraints until it is saved as a file.
-            config = self._booster(self.estimator).save_config()
+            config = _booster(self.estimator).save_config()
             found = re.search(r'"monotone_constraints":"(\([^"]+\))"', config)
             if found is None:
                 return None
@@ -285,10 +286,9 @@ class XGBoostAdapter(Adapter):
         return _Features(matrix, np.nan if missing is None else missing)
 
     def outputs(self, x: Matrix) -> np.ndarray:
-        margin = getattr(self.head, "link", None) == "margin"
         if self._raw_logit or self._scores == 2:
             return expit(difference_of_two(self._margins(x)))
-        if margin:
+        if getattr(self.head, "link", None) == "margin":
             return self._margins(x)
         return self.estimator.inplace_predict(x) if self._bare else super().outputs(x)
 
@@ -323,7 +323,7 @@ class XGBoostAdapter(Adapter):
         if self._bare:
             # A wrapper that loaded this would stop early, at a model that was never audited.
             document["learner"]["attributes"].pop("best_iteration", None)
-        self._booster(copy).load_model(bytearray(json_bytes(document)))
+        _booster(copy).load_model(bytearray(json_bytes(document)))
 
 
 def _how_to_give(name: Hashable) -> str:

@@ -50,10 +50,8 @@ def check_document(document: Document) -> None:
     weights = tree_weights(document) or trees
     if {len(weights), len(forest["tree_info"])} != {len(trees)}:
         raise ValueError("its trees are miscounted")
-    in_order = [tree["id"] for tree in trees] == list(range(len(trees))) and starts == sorted(
-        starts
-    )
-    if not in_order or (starts[0], starts[-1]) != (0, len(trees)):
+    numbered = [tree["id"] for tree in trees] == list(range(len(trees)))
+    if not numbered or not _runs_to(starts, len(trees)):
         raise ValueError("its trees are not numbered in order")
     scores = max(int(settings["num_class"]), int(settings.get("num_target", 1)))
     if not all(0 <= score < scores for score in forest["tree_info"]):
@@ -76,6 +74,10 @@ def check_document(document: Document) -> None:
         Ensemble.of([read_tree(tree, 1.0, int(settings["num_feature"])) for tree in plain])
 
 
+def _runs_to(starts: list[int], end: int) -> bool:
+    return starts == sorted(starts) and (starts[0], starts[-1]) == (0, end)
+
+
 def _in_full(tree: Document) -> Document:
     """A tree with the fields and types of version 1.6 and later."""
     absent = {key: list[int]() for key in _PER_SET} | {
@@ -89,9 +91,7 @@ def _check_categories(stored: Document) -> None:
     counts = []
     for entry in stored.get("enc", ()):
         offsets = entry.get("offsets")
-        if offsets and (
-            offsets != sorted(offsets) or (offsets[0], offsets[-1]) != (0, len(entry["values"]))
-        ):
+        if offsets and not _runs_to(offsets, len(entry["values"])):
             raise ValueError("the names of its categories are cut short")
         counts.append(len(offsets) - 1 if offsets else len(entry["values"]))
     owners = np.repeat(counts, counts) if counts else ()
@@ -133,9 +133,7 @@ def read_tree(tree: Document, scale: float, width: int) -> Tree:
 
 
 def _sets(tree: Document) -> dict[int, np.ndarray]:
-    spans = zip(
-        tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True
-    )
+    spans = zip(*(tree[key] for key in _PER_SET[1:]), strict=True)
     return {node: tree["categories"][start : start + size] for node, start, size in spans}
 
 

@@ -48,9 +48,8 @@ def _loaded(document: Document, content: bytes) -> ModelFile:
             "scikit-learn 1.6 or later. Install XGBoost 2.1.4 or later."
         )
     classifies = "classifier" in str(settings.get("_estimator_type", settings.get("type"))).lower()
-    wrapper = (xgboost.XGBClassifier if classifies else xgboost.XGBRegressor)(
-        enable_categorical=True
-    )
+    kind = xgboost.XGBClassifier if classifies else xgboost.XGBRegressor
+    wrapper = kind(enable_categorical=True)
     # XGBoost 3.1.0 looks for this, which scikit-learn stopped setting in 1.8.
     wrapper._estimator_type = "classifier" if classifies else "regressor"
     wrapper.load_model(bytearray(content))
