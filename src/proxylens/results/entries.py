@@ -113,7 +113,7 @@ def frame_of(rows: Sequence[Row], row_type: type[Row], first: Sequence[str] = ()
         # A group such as 1 must not turn into 1.0 beside a missing one, nor None into NaN.
         cells = [_cell(row[name]) for row in table]
         kinds = declared[name].kinds if name in declared else (float,)
-        is_label = name == "segment" or {str, int} <= set(kinds)
+        is_label = name == "segment" or (name != "outcome" and {str, int} <= set(kinds))
         has_none = any(cell is None for cell in cells) and (
             float not in kinds or name == "selected"
         )

@@ -7,6 +7,7 @@ names. Here are the rules that are particular to one kind of result.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from math import isnan, nan
 from typing import TypeVar
 
@@ -24,13 +25,21 @@ from proxylens.results.audit import (
     Unlisted,
 )
 from proxylens.results.data import CertificateSummary
-from proxylens.results.impact import ErrorRates, ImpactSummary, Ratio, ScoreGap, SweepRatio
+from proxylens.results.impact import (
+    ErrorRates,
+    ImpactSummary,
+    Ratio,
+    ScoreGap,
+    StratifiedRatio,
+    SweepRatio,
+)
 from proxylens.results.repair import AlternativesSummary, ModelRatio, RepairSummary
 from proxylens.text import Label, Text, say
 
 S = TypeVar("S", bound=AnySummary)
 R = TypeVar("R", bound=Ratio)
 Piece = TypeVar("Piece", bound=CandidateRow)
+Judged = TypeVar("Judged", bound=Ratio | StratifiedRatio)
 Carrier = TypeVar("Carrier", Finding, GapRow)
 
 FEWEST_PROFILED = 30
@@ -156,6 +165,7 @@ def _impact(whole: ImpactSummary, walk: Walk, hidden: Hidden) -> ImpactSummary:
         table=_pooled(shown.table, rows, hidden, tau),
         pairs=shown.pairs and _pooled(shown.pairs, rows, hidden, tau),
         segments=_pooled(shown.segments, rows, hidden, tau),
+        stratified=tuple(map(partial(_with_doubt, tau=tau), shown.stratified, whole.stratified)),
         rests_on_withheld=_gives_verdict(whole) and not _gives_verdict(shown),
         notes=(*notes, *walk.names.notes()),
     )
@@ -198,24 +208,28 @@ def _with_overall_rates(sweep: Sequence[SweepRatio], hidden: Hidden) -> tuple[Sw
     )
 
 
+def _with_doubt(row: Judged, original: Ratio | StratifiedRatio, tau: float) -> Judged:
+    """A withheld range that reaches under `tau` starts at 0, so a doubtful pass stays doubtful."""
+    is_withheld = isnan(row.ratio) and row.reference is not None
+    return replace(row, ratio_low=0.0) if is_withheld and original.ratio_low < tau else row
+
+
 def _pooled(
     shown: Sequence[R], whole: Iterable[Ratio], hidden: Hidden, tau: float
 ) -> tuple[R, ...]:
-    """Give a second cell the rate and ratio that it has together with the people whom it hides.
-
-    A range that reaches under `tau` starts at 0, so that a doubtful pass does not read as a sure one.
-    """
+    """Give a second cell the rate and ratio that it has together with the people whom it hides."""
     originals = {(key_of(row), row.scope.threshold): row for row in whole}
 
     def pooled(row: R) -> R:
+        """The row as it is, unless a total less the other groups gives a rate for it."""
+
         def found(keys: Iterable[Key]) -> list[Ratio]:
             return [
                 originals[at] for key in keys if (at := (key, row.scope.threshold)) in originals
             ]
 
         (original,) = found([key_of(row)])
-        if isnan(row.ratio) and row.reference is not None and original.ratio_low < tau:
-            row = replace(row, ratio_low=0.0)
+        row = _with_doubt(row, original, tau)
         sides = hidden.together.get(key_of(row), ([], []))
         total, others = map(found, sides)
         if not total or len(total + others) < sum(map(len, sides)):

@@ -104,6 +104,7 @@ class _Array:
     """The cells of a result's tables, with the totals and remainders that they imply."""
 
     def __init__(self, cells: Mapping[Key, Cell], ungrouped: Mapping[str, int]) -> None:
+        """Each attribute gets an axis, and the segments get the last."""
         groups: dict[str, set[str]] = defaultdict(set)
         for name, label, _ in cells:
             groups[name].add(label)

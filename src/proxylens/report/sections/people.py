@@ -178,7 +178,7 @@ def segment_parts(impact: ImpactSummary) -> Iterator[Part]:
             _common_text(row, ratios),
             judged(row, tau),
             reference_name(row),
-            range_text(row.ratio_low, row.ratio_high, two_digits),
+            "-" if _is_withheld(row) else range_text(row.ratio_low, row.ratio_high, two_digits),
             p_text(row.p_value),
         ]
         for row in common
