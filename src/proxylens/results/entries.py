@@ -63,16 +63,18 @@ def entries_of(row: object) -> Entries:
         segment = {"segment": row.segment} if row.segmented or row.segment is not None else {}
         return segment if row.threshold is None else segment | {"threshold": row.threshold}
     entries: Entries = {}
-    inline: Entries = {}
+    scope: Entries = {}
     for field in fields_of(type(row)):  # type: ignore[arg-type]
         value = getattr(row, field.name)
         if field.need in (None, Need.NEVER) or (field.stored and value is None):
             continue
-        if field.stored is Stored.INLINE:
-            inline |= entries_of(value)
+        if isinstance(value, Scope):
+            scope = entries_of(value)
+        elif field.stored is Stored.INLINE:
+            entries |= entries_of(value)
         else:
             entries[field.name] = value
-    return entries | inline
+    return entries | scope
 
 
 def _table_entries(rows: Sequence[object]) -> list[Entries]:
@@ -113,7 +115,7 @@ def frame_of(rows: Sequence[Row], row_type: type[Row], first: Sequence[str] = ()
         # A group such as 1 must not turn into 1.0 beside a missing one, nor None into NaN.
         cells = [_cell(row[name]) for row in table]
         kinds = declared[name].kinds if name in declared else (float,)
-        is_label = name == "segment" or {str, int} <= set(kinds)
+        is_label = name == "segment" or (name != "outcome" and {str, int} <= set(kinds))
         has_none = any(cell is None for cell in cells) and (
             float not in kinds or name == "selected"
         )
