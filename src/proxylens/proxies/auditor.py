@@ -13,7 +13,6 @@ from proxylens.errors import InputError, check_share, quote
 from proxylens.files import paths_among
 from proxylens.formats import OpenModel, open_model
 from proxylens.formats.model_file import missing_elsewhere
-from proxylens.formats.options import missing_elsewhere
 from proxylens.gaps.screen import with_references
 from proxylens.groups import (
     attribute_columns,
