@@ -2,18 +2,22 @@
 
     python benchmarks/trials.py [--seeds 5] [--cases NAME ...] [--keep FILE]
 
-Each audit is judged by what was planted. With --keep, finished trials are stored and not run again.
+Each audit is judged by what was planted. `--kinds estimated estimated_twin` sets audits from
+probabilities beside those with the true groups. With --keep, finished trials are stored and not run again.
 """
 
 import argparse
 import json
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from planted import CASES, FAMILIES, HARD_CASES, inputs
+from scipy.special import ndtri, softmax
 
 from proxylens import audit
 
@@ -22,6 +26,7 @@ MOVED = 0.1
 SHUFFLED = ("spread5", "small5_60v10", "missingness")
 SHUFFLED_GROUPS = {1_000: (30, 50, 100, 200, 500), 10_000: (30, 100, 300, 1_000, 3_000)}
 TWIN_SEEDS = 2
+ESTIMATED_ROWS, ESTIMATED_AUC = 30_000, 0.9
 
 
 def ratio_moved(model, table, case):
@@ -80,7 +85,43 @@ def shuffled_trial(name, family, seed, with_paper):
     return found
 
 
+def guessed(groups, seed):
+    """Calibrated probabilities that tell any two groups apart with `ESTIMATED_AUC`."""
+    known, step = pd.get_dummies(groups, prefix="chance"), ndtri(ESTIMATED_AUC)
+    signs = step * known + np.random.default_rng([seed, 9]).normal(size=known.shape)
+    return pd.DataFrame(softmax(step * signs + np.log(known.mean()), axis=1), columns=known.columns)
+
+
+def carries_by_both_bounds(result, model, table, chances, case):
+    """Whether the planted columns, shuffled together, move the gap by the bar in both bounds."""
+    x, chances = inputs(table), chances.to_numpy()
+    order = np.random.default_rng(0).permutation(len(x))
+    blind = x.assign(**{name: x[name].iloc[order].set_axis(x.index) for name in case.planted})
+    given = model.predict(x)
+    gain, rate = model.predict(blind) - given, given.mean()
+    bounds = gain @ chances / chances.sum(axis=0), np.linalg.lstsq(chances, gain)[0]
+    scale = given.std() if case.regression else min(rate, 2.5 * (1 - rate))
+    bar = result.summary()["settings"]["gamma"] * scale
+    return bool(all(abs(means[1] - means[0]) >= bar for means in bounds))
+
+
+def estimated_trial(name, family, seed, with_paper, twin=False):
+    """An audit from probabilities, beside one with the true groups."""
+    case = replace(ALL_CASES[name], rows=ESTIMATED_ROWS, protected="group")
+    model, table = case.trial(family, seed, twin)
+    known, chances = outcome(model, table, case), guessed(table["group"], seed)
+    result = audit(
+        model, table.join(chances), probabilities=list(chances), favorable=case.favorable
+    )
+    both = carries_by_both_bounds(result, model, table, chances, case)
+    named = {column for columns in known["findings"] for column in columns}
+    shown = not named.isdisjoint(case.planted)
+    return [{"verdict": result.verdict, "known": known["verdict"], "shown": shown, "both": both}]
+
+
 TRIALS = {"planted": planted_trial, "twin": twin_trial, "shuffled": shuffled_trial}
+USUAL_KINDS = list(TRIALS)
+TRIALS |= {"estimated": estimated_trial, "estimated_twin": partial(estimated_trial, twin=True)}
 
 
 def run(kind, name, family, seed):
@@ -112,7 +153,15 @@ def summary(trials):
     for rows, own in trials[trials["kind"] == "shuffled"].groupby("rows"):
         line[f"shuffled found, {rows:,.0f} rows"] = count(own["verdict"] == "found")
         line[f"shuffled found, {rows:,.0f} rows, paper"] = count(own["paper"].dropna() == "found")
-    return line
+    shown = trials[(trials["kind"] == "estimated") & trials["shown"].eq(True)]
+    line["estimated: none found"] = count(shown["verdict"] == "none_found")
+    line["estimated: found, of those that carry by both"] = count(
+        shown["verdict"][shown["both"].eq(True)] == "found"
+    )
+    twins = trials[(trials["kind"] == "estimated_twin") & ~trials["case"].str.startswith("masked")]
+    line["estimated: twins found"] = count(twins["verdict"] == "found")
+    line["estimated: twins found with the true groups"] = count(twins["known"] == "found")
+    return {title: text for title, text in line.items() if text != "0 of 0"}
 
 
 def main():
@@ -120,7 +169,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--cases", nargs="+", default=list(ALL_CASES), choices=ALL_CASES)
     parser.add_argument("--families", nargs="+", default=FAMILIES, choices=FAMILIES)
-    parser.add_argument("--kinds", nargs="+", default=list(TRIALS), choices=TRIALS)
+    parser.add_argument("--kinds", nargs="+", default=USUAL_KINDS, choices=TRIALS)
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--keep", type=Path)
     options = parser.parse_args()
@@ -141,7 +190,8 @@ def main():
         if options.keep:
             with options.keep.open("a") as file:
                 file.writelines(f"{json.dumps(row)}\n" for row in found)
-    trials = pd.DataFrame(rows).reindex(columns=[*rows[0].keys() | {"moved", "right", "rows"}])
+    optional = {"moved", "right", "rows", "sets", "paper", "known", "shown", "both"}
+    trials = pd.DataFrame(rows).reindex(columns=[*rows[0].keys() | optional])
     table = {family: summary(own) for family, own in trials.groupby("family", sort=False)}
     print(pd.DataFrame(table | {"all": summary(trials)}).to_string())
 

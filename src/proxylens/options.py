@@ -28,6 +28,7 @@ Commas = Annotated[T, "commas"]
 """The command line takes several in one word, separated by commas."""
 
 Mode = Literal["robust", "paper"]
+Estimator = Literal["both", "weighted", "regressed"]
 Bins = Literal["deciles", "paper"]
 Metric = Callable[..., float]
 Names = str | Sequence[str]
@@ -102,6 +103,8 @@ class PopulationOptions(Options):
 
     probabilities: Reviewed[Commas[Sequence[str] | None]] = None
     """For groups that are only estimated, a column of probabilities for each."""
+    estimator: Reviewed[Decisive[Estimator]] = "both"
+    """With probabilities, the bound to judge by: weighted by them, regressed on them, or both."""
     by: Reviewed[Decisive[Names | None]] = None
     """A column of segments, such as products, or several. Each segment is judged too."""
     weights: Reviewed[Decisive[str | None]] = None
@@ -114,7 +117,12 @@ class PopulationOptions(Options):
             raise InputError("tau must be above 0, since no ratio is under that.")
         if not (self.weights is None or isinstance(self.weights, str)):
             raise InputError("weights must be the name of a column of the data.")
-        column_names("probabilities", self.probabilities)
+        if self.estimator not in (known := get_args(Estimator)):
+            raise InputError(f"estimator={quote(self.estimator)} is not one of {listing(known)}.")
+        if not self.probability_columns and self.estimator != "both":
+            raise InputError(
+                f"estimator={quote(self.estimator)} needs probabilities. Name their columns."
+            )
         column_names("by", self.by)
 
     @property

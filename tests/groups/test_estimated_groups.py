@@ -137,3 +137,93 @@ def test_a_regressed_figure_that_rests_on_one_person_is_not_given():
         means["mean_regressed"],
     ):
         assert figures.isna().tolist()[:3] == [False, False, True][: len(figures)]
+
+
+def shifted(shift=1.0, rows=20_000):
+    """`club` is higher by `shift` deviations among the true members of b."""
+    random = np.random.default_rng(5)
+    p = random.beta(0.5, 1.4, rows)
+    b = random.random(rows) < p
+    table = pd.DataFrame({"income": random.normal(size=rows), "club": random.normal(shift * b)})
+    return table.assign(p_a=1 - p, p_b=p, b=b, sex=random.choice(["F", "M"], rows))
+
+
+def test_a_column_that_carries_enough_by_both_bounds_is_judged_on_its_regressed_association():
+    table, rule = shifted(), parse_rule("1 if income > 0.6 * club else 0")
+    known = audit(rule, table, "b", favorable=1).gap.set_index("column").loc["club"]
+    found = audit(rule, table, probabilities=CHANCES, favorable=1)
+    row = found.gap.set_index("column").loc["club"]
+    assert found.findings["columns"].tolist() == [("club",)]
+    assert row["association"] < 0.02
+    assert row["association_regressed"] == pytest.approx(known["association"], rel=0.25)
+
+
+def test_a_masked_proxy_does_not_pass():
+    table = shifted(0.9)
+    table["north"] = np.arange(len(table)) % 2
+    rule = parse_rule("1 if income > (club if north == 1 else 0.5 - club) else 0")
+    assert audit(rule, table, "b", favorable=1).verdict == "found"
+    assert audit(rule, table, probabilities=CHANCES, favorable=1).verdict != "none_found"
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_pieces_shares_and_a_pairs_rates_have_both_bounds(weighted, tmp_path):
+    table = shifted(2.5, 4000).assign(w=np.arange(4000) % 3 + 1 if weighted else 1)
+    table["member"] = marked = (table["club"] > 1.2).astype(int)
+    rule, root = parse_rule("0 if member == 1 else 1"), np.sqrt(table["w"])
+    options = {"probabilities": CHANCES, "favorable": 1, "weights": "w" if weighted else None}
+    means = [np.average(marked, weights=table[name] * table["w"]) for name in CHANCES]
+    fitted = np.linalg.lstsq(table[CHANCES].mul(root, axis=0), marked * root)[0]
+    women = table["w"] * table["p_b"] * (table["sex"] == "F")
+    for data, more in ((table, {}), (write_parts(tmp_path, table), {"block_rows": 1000})):
+        found = audit(rule, data, "sex", **options, **more)
+        (row,) = found.findings.itertuples()
+        assert list(row.shares.values()) == pytest.approx(means, abs=1e-5)
+        assert list(row.shares_regressed.values()) == pytest.approx(fitted, abs=1e-5)
+        assert row.association < row.association_regressed
+        rates = {pair["group"]: pair["rate"] for pair in found.summary()["impact"]["pairs"]}
+        assert rates["F & p_b"] == pytest.approx(np.average(1 - marked, weights=women))
+
+
+@pytest.mark.parametrize("by", [None, "sex"])
+def test_no_measure_of_a_tree_depends_on_the_seed_or_the_order_of_the_rows(by):
+    table = planted(3000).assign(sex=np.arange(3000) % 2)
+    model = LGBMClassifier(n_estimators=3, num_leaves=4, learning_rate=0.5, verbose=-1)
+    model.fit(table[["income", "store"]], table["repaid"])
+    first, second = (
+        audit(
+            model, table.sample(frac=1, random_state=seed), probabilities=CHANCES, by=by, seed=seed
+        )
+        for seed in (0, 1)
+    )
+    assert first.verdict == second.verdict == "found"
+    for name in ("association", "association_regressed", "group_influence"):
+        assert sorted(first.candidates[name]) == pytest.approx(sorted(second.candidates[name]))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "verdict"),
+    [("both", "inconclusive"), ("weighted", "none_found"), ("regressed", "found")],
+)
+def test_an_estimator_judges_by_one_bound_and_says_so(estimator, verdict):
+    # The ratio is about 0.9 by weighting, and 0.7 by regression.
+    table, options = portfolio(0.7, 0, 10_000), {"probabilities": CHANCES, "estimator": estimator}
+    for result in (
+        impact(table, "approved", 1, **options),
+        audit(parse_rule("1 if approved == 1 else 0"), table, favorable=1, **options),
+    ):
+        assert result.verdict == verdict
+        assert result.summary()["settings"]["estimator"] == estimator
+        assert (f"{estimator} bound alone" in " ".join(result.notes)) == (estimator != "both")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"probabilities": CHANCES, "estimator": "drawn"}, "is not one of"),
+        ({"protected": "b", "estimator": "weighted"}, "needs probabilities"),
+    ],
+)
+def test_a_bad_estimator_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        impact(planted(200), "repaid", 1, **options)

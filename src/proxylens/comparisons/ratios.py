@@ -6,6 +6,7 @@ from math import isnan, nan, sqrt
 from typing import Generic, NamedTuple, TypedDict
 
 import numpy as np
+from scipy.special import ndtr
 
 from proxylens.comparisons import proportions
 from proxylens.comparisons.proportions import ALPHA, NORMAL, Mean, Rate, Standing
@@ -229,8 +230,17 @@ class _Table(Generic[Standing]):
             row = _tested(row, standing, base, self._tests, tau)
         if self._regressed is None:
             return row
-        bound = _regressed_ratio(self._regressed, self._standings, [group, other])
-        return _with_other_bound(row, bound, tau)
+        ratio, low, high = _regressed_ratio(self._regressed, self._standings, [group, other])
+        bound = RegressedRatio(
+            ratio_regressed=ratio, ratio_regressed_low=low, ratio_regressed_high=high
+        )
+        row = replace(row, regressed=bound)
+        if group == other or isnan(row.ratio) or self._groups.estimator == "weighted":
+            return row
+        if self._groups.estimator == "regressed":
+            row = _by_regression(row, bound, self._tests, tau)
+        why = _disagreement(row, bound, tau)
+        return replace(row, status="inconclusive", reason=why) if why else row
 
     def _undefined(self, reference: Standing) -> Text | None:
         if not any(self._standings[group].value for group in self.present):
@@ -283,7 +293,8 @@ class _Table(Generic[Standing]):
             return replace(row, status="found", reason=reason, rival=other.reference)
         if row.status != "none_found" or other.reason is None:
             return None
-        if other.regressed and other.regressed.ratio_regressed_high < self._yardstick.tau:
+        bound = other.regressed if self._groups.estimator == "both" else None
+        if bound and bound.ratio_regressed_high < self._yardstick.tau:
             reason = say("{} by regression on the probabilities, but not by weighting.", under)
             return replace(row, status="inconclusive", reason=reason, rival=other.reference)
         if is_named or not has_least_share(self._standings, rival):
@@ -369,19 +380,17 @@ def _regressed_ratio(
     return ratio, max(ratio - down, 0.0), ratio + up
 
 
-def _with_other_bound(row: Ratio, figures: tuple[float, float, float], tau: float) -> Ratio:
-    """The row, with the ratio by regression. It keeps its status only if both bounds agree."""
-    ratio, low, high = figures
-    bound = RegressedRatio(
-        ratio_regressed=ratio, ratio_regressed_low=low, ratio_regressed_high=high
+def _by_regression(row: Ratio, bound: RegressedRatio, tests: int, tau: float) -> Ratio:
+    """The row, with the test and the status that the regressed ratio alone gives."""
+    ratio = bound.ratio_regressed
+    reach = bound.ratio_regressed_high - ratio if ratio < 1 else ratio - bound.ratio_regressed_low
+    p_value = min(float(2 * ndtr(-NORMAL * abs(1 - ratio) / max(reach, 1e-12))) * tests, 1.0)
+    status = status_of(ratio, ratio < tau, p_value)
+    chance = say("" if status == "found" else ", but the gap could be chance")
+    reason = say("By regression it is {:.2f}{}.", ratio, chance) if ratio < tau else None
+    return replace(
+        row, p_value=p_value, below_four_fifths=bool(ratio < tau), status=status, reason=reason
     )
-    if (
-        row.group != row.reference
-        and not isnan(row.ratio)
-        and (why := _disagreement(row, bound, tau))
-    ):
-        row = replace(row, status="inconclusive", reason=why)
-    return replace(row, regressed=bound)
 
 
 def _disagreement(row: Ratio, bound: RegressedRatio, tau: float) -> Text | None:

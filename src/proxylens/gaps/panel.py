@@ -77,7 +77,8 @@ class Studied:
 
     def effective(self, population: Population) -> np.ndarray:
         """Shape (groups + 1,): each group's effective size, which is less where rows are repeated."""
-        return population.held**2 / population.sum_by_group(self.copies).clip(1)
+        people = population.sum_by_group(np.ones(len(self.own)))
+        return people**2 / population.sum_by_group(self.copies).clip(1)
 
     @cached_property
     def copies(self) -> np.ndarray:
@@ -222,6 +223,26 @@ class Panel(Reader):
         """As `Studied.effective`."""
         return self.studied.effective(self.people)
 
+    def stands_for(self, sizes: np.ndarray) -> np.ndarray:
+        """Shape (studied rows,): how many rows each stands for, in a table with these groups' `sizes`."""
+        if not self.people.certain:
+            sizes = replace(self.population, _chances=None).alone().sizes
+        return self.people.for_each_row(sizes / self.people.held.clip(1))
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """From shape (studied rows,) to (groups + 1,). Estimated groups have the weighted bound."""
+        people = self.people
+        weights = np.ones(len(values)) if people.certain else self.stands_for(people.sizes)
+        return people.sum_by_group(values * weights) / people.sum_by_group(weights).clip(1e-12)
+
+    @cached_property
+    def parts(self) -> np.ndarray:
+        """Shape (2, groups, studied rows): each one's part in each weighted mean, and in each regressed."""
+        chances = Membership.of(self.people).shares()
+        weighted = chances.T * self.stands_for(self.people.sizes)
+        regressed = np.linalg.pinv(weighted @ chances, 1e-10, hermitian=True) @ weighted
+        return np.array([weighted / weighted.sum(axis=1, keepdims=True).clip(1e-12), regressed])
+
     def effect(self, names: Sequence[str], whole: Attribute, exact: bool = True) -> Effect:
         """`whole` is the whole table's. Without `exact`, even a tiny table is only sampled."""
         key = tuple(sorted(names))
@@ -245,8 +266,7 @@ class Panel(Reader):
             return np.bincount(position[moved], weights[moved] * moves, len(studied.own))
 
         changed, gained = map(by_row, self.compare(studied.numbers[rows[moved]], new[moved]))
-        people = self.people.held.clip(1)
-        change, gain = (self.people.sum_by_group(values) / people for values in (changed, gained))
+        people, change, gain = self.people.held.clip(1), self.means(changed), self.means(gained)
         (influence,) = influences(whole, (change * sizes)[:, None], (gain * sizes)[:, None])
         if not every_pair or len(studied.own) < sizes.sum():
             error = NORMAL * float(np.sqrt(((sizes / sizes.sum()) ** 2 * change / people).sum()))
@@ -274,10 +294,9 @@ class Panel(Reader):
         return Effect(gain[:-1], variance[:-1], influence)
 
     def _of_estimated(self, gained: np.ndarray, sizes: np.ndarray, influence: Influence) -> Effect:
-        """With means by probability in place of those of the groups that were drawn."""
-        population, everyone = self.people, np.ones(len(gained), bool)
-        stands_for = population.for_each_row(sizes / population.held.clip(1))
-        membership = Membership.of(population, stands_for)
+        """With means that are weighted by the probabilities, and regressed on them."""
+        everyone = np.ones(len(gained), bool)
+        membership = Membership.of(self.people, self.stands_for(sizes))
         people, summed = membership.totals(everyone), self.studied.over_copies(gained)
         gain = membership.totals(gained) / people
         squares, linear, constant = (

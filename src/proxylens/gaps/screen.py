@@ -157,7 +157,8 @@ def yardstick_of(context: SearchContext) -> Yardstick:
 
 
 def groups_of(context: SearchContext) -> Groups:
-    return Groups(context.attribute.name, context.attribute.labels, context.attribute.certain)
+    attribute = context.attribute
+    return Groups(attribute.name, attribute.labels, attribute.certain, context.criteria.estimator)
 
 
 def selection_of(context: SearchContext, outcome: int) -> Selection:
@@ -170,7 +171,7 @@ def selection_of(context: SearchContext, outcome: int) -> Selection:
 
 
 def _membership(reader: Reader) -> Membership:
-    """With the weights as given, and no drawn groups."""
+    """With the weights as given."""
     return Membership.of(reader.population, reader.population.given_weights(reader.run.frame))
 
 

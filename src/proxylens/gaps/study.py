@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.comparisons.proportions import ALPHA
+from proxylens.comparisons.proportions import ALPHA, NORMAL
 from proxylens.errors import MixedRowsError
 from proxylens.gaps.panel import Effect, Estimate, Panel
 from proxylens.gaps.tracking import (
-    balanced_association,
+    EstimatedSides,
+    KnownSides,
     chosen_sum_p_value,
     column_p_values,
-    standard_scores,
 )
 from proxylens.groups import Attribute
 from proxylens.measures.context import SearchContext
@@ -60,7 +60,9 @@ class Proxy:
     singled_out: int
     """How many studied rows are on the smaller side of it."""
     sure: bool = True
-    """For estimated groups: false if only the bound by regression says so."""
+    """For estimated groups: false if the probabilities can neither confirm it nor rule it out."""
+    regressed: float | None = None
+    """For those, the other bound on `association`."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class GroupGap:
 
     shares: np.ndarray
     associations: np.ndarray
+    """Shape (columns, bounds): for estimated groups, weighted and then regressed."""
     score_gaps: np.ndarray
     """Where it is not chance, the reference's lead in the mean contribution, in deviations of the score."""
     drivers: frozenset[str]
@@ -93,7 +96,7 @@ def study_gaps(panel: Panel, request: Request) -> Study:
 
 def _study(panel: Panel, request: Request) -> Study:
     names, spread = request.names, panel.context.totals.spread
-    # The search of the pieces knows only the groups that were drawn.
+    # The search of the pieces gives no regressed gains.
     exact = request.exact if request.whole.certain else {}
 
     @cache
@@ -142,13 +145,17 @@ class _Pair:
     ) -> None:
         self._panel, self._request, self._effect_of, self.group = panel, request, effect_of, group
         self._names, self._contributions = np.array(request.names, object), contributions
-        population, brief = panel.people, panel.context.brief
-        self._sides = [np.flatnonzero(population.members(i)) for i in (group, request.reference)]
-        own, others = (contributions.take(side, axis=1) for side in self._sides)
-        self._copies = [panel.studied.copies[side].astype(float) for side in self._sides]
-        self._smaller = float(panel.effective[[group, request.reference]].min())
-        self._leads = others.mean(axis=1) - own.mean(axis=1)
-        self._z = standard_scores(own, others, self._copies)
+        pair, brief, copies = [group, request.reference], panel.context.brief, panel.studied.copies
+        self._sides: KnownSides | EstimatedSides
+        if panel.people.certain:
+            self._sides = KnownSides(
+                [np.flatnonzero(panel.people.members(i)) for i in pair], copies
+            )
+        else:
+            tested = brief.criteria.bounds(0, 1)[-1]
+            self._sides = EstimatedSides(panel.parts[:, pair], copies, tested)
+        self._smaller = float(panel.effective[pair].min())
+        self._leads, self._z = self._sides.lead(contributions), self._sides.z(contributions)
         self._rivals = _TESTS * len(request.groups) * brief.gap_searches
         self._p_values = column_p_values(self._z, self._smaller) * self._rivals
         self._needed = self._least_carried()
@@ -161,35 +168,45 @@ class _Pair:
         decided = context.totals.decided[[self.group, self._request.reference]]
         return context.criteria.least_carried(decided[:, context.task.target].sum() / decided.sum())
 
-    def _carried(self, members: np.ndarray) -> tuple[Effect, float]:
+    def _carried(self, members: np.ndarray) -> tuple[Effect, float, float]:
+        """Their effect, and the least and the most that it carries by the bounds that are judged."""
         names = self._names[members].tolist()
         if len(names) == 1:
             effect = self._effect_of(names[0])
         else:
             effect = self._panel.effect(names, self._request.whole)
-        return effect, abs(effect.carried(self.group, self._request.reference).value)
+        pair = self.group, self._request.reference
+        regressed = effect.regressed and effect.carried_regressed(*pair)
+        bounds = np.nan_to_num(
+            self._panel.context.criteria.bounds(effect.carried(*pair).value, regressed)
+        )
+        return effect, max(bounds.min(), -bounds.max(), 0.0), np.abs(bounds).max()
 
     def _proxy(self, members: np.ndarray, p_value: float) -> Proxy | None:
         """These columns as one, if they pass all three tests. Notes them as drivers if they nearly matter."""
         if not p_value < ALPHA:
             return None
-        effect, carried = self._carried(members)
-        if carried >= self._needed / 2:
+        effect, carried, at_most = self._carried(members)
+        if at_most >= self._needed / 2:
             self.drivers.update(self._names[members])
-        least = max(self._needed * (1 - 1e-9), 1e-12)
-        may_be = abs(effect.carried_regressed(self.group, self._request.reference)) >= least
-        if not (carried >= least or may_be):
+        least, criteria = max(self._needed * (1 - 1e-9), 1e-12), self._panel.context.criteria
+        if at_most < least:
             return None
         total = self._contributions[members].sum(axis=0)
-        association, cut = balanced_association(*(total[side] for side in self._sides))
-        sure = carried >= least and association >= self._panel.context.criteria.epsilon
-        if not (sure or may_be):
+        (association, cut), *others = self._sides.associations(total)
+        regressed = others[0].association if others else None
+        judged = reach = criteria.bounds(association, regressed)[-1]
+        if others:
+            # Its upper limit, since an association grows about as the square of the lead.
+            reach *= (1 + NORMAL / abs(float(self._sides.z(total)))) ** 2
+        if reach < criteria.epsilon:
             return None
-        population, under = self._panel.people, total <= cut
-        shares = (population.sum_by_group(under) / population.held.clip(1))[:-1]
+        sure, under = carried >= least and judged >= criteria.epsilon, total <= cut
         fewer = min(len(np.unique(self._panel.studied.own[side])) for side in (under, ~under))
-        columns = tuple(sorted(self._names[members]))
-        return Proxy(columns, self.group, effect, association, p_value, shares, fewer, sure)
+        columns, shares = tuple(sorted(self._names[members])), self._panel.means(under)[:-1]
+        return Proxy(
+            columns, self.group, effect, association, p_value, shares, fewer, bool(sure), regressed
+        )
 
     def columns_alone(self) -> list[Proxy]:
         found = (self._proxy(np.array([i]), float(p)) for i, p in enumerate(self._p_values))
@@ -207,7 +224,7 @@ class _Pair:
         found, to_beat = None, 0.0
         if len(sure) > 1 and len(kept := self._without_small(sure)) > 1:
             found = self._proxy(kept, min(self._p_values[kept].max(), self._sum_p_value(kept)))
-            to_beat = _CLEARLY_MORE * self._carried(kept)[1] if found else 0.0
+            to_beat = _CLEARLY_MORE * self._carried(kept)[1] if found and found.sure else 0.0
         if len(members) <= max(len(sure), 1) or not self._sum_p_value(members) < ALPHA:
             return found
         kept = self._without_small(members)
@@ -216,8 +233,7 @@ class _Pair:
         return found
 
     def _sum_p_value(self, members: np.ndarray) -> float:
-        total = self._contributions[members].sum(axis=0)
-        z = float(standard_scores(total[self._sides[0]], total[self._sides[1]], self._copies))
+        z = float(self._sides.z(self._contributions[members].sum(axis=0)))
         return chosen_sum_p_value(z, len(self._names), self._smaller) * self._rivals
 
     def _without_small(self, members: np.ndarray) -> np.ndarray:
@@ -232,14 +248,15 @@ class _Pair:
     def gap(self, columns: list[int]) -> GroupGap:
         """For some of the columns. Call this after the searches, which find the drivers."""
         studied = self._panel.studied
-        own, others = (studied.scores[side].mean() for side in self._sides)
         associations = [
-            balanced_association(*(values[side] for side in self._sides)).association
-            for values in (self._contributions[i] for i in columns)
+            [bound.association for bound in self._sides.associations(self._contributions[i])]
+            for i in columns
         ]
         return GroupGap(
-            _shares(self._leads, float(others - own) / studied.score_scale)[columns],
-            np.array(associations),
+            _shares(self._leads, float(self._sides.lead(studied.scores)) / studied.score_scale)[
+                columns
+            ],
+            np.array(associations or np.empty((0, 1))),
             np.where(self._p_values < ALPHA, self._leads, 0.0)[columns],
             frozenset(self.drivers),
         )

@@ -35,10 +35,63 @@ def balanced_association(group: np.ndarray, reference: np.ndarray) -> Balanced:
     cuts, own = rising[ends], np.cumsum(order < len(group))[ends]
     others = ends + 1 - own
     entropy = _half_entropies(len(group))[own] + _half_entropies(len(reference))[others]
-    low = (own / len(group) + others / len(reference)) / 2
+    return _best_cut(cuts, (own / len(group) + others / len(reference)) / 2, entropy)
+
+
+def _best_cut(cuts: np.ndarray, low: np.ndarray, entropy: np.ndarray) -> Balanced:
+    """For each cut, `low` is the mean of the two groups' shares under it, and `entropy` the joint one."""
     information = _entropies(low) + np.log(2) - entropy
     best = int((information / entropy).argmax())
     return Balanced(max(float(information[best] / entropy[best]), 0.0), float(cuts[best]))
+
+
+class KnownSides(NamedTuple):
+    """A group and its reference among the studied rows. Values have shape (..., studied rows)."""
+
+    rows: Sequence[np.ndarray]
+    copies: np.ndarray
+    """As `Studied.copies`."""
+
+    def lead(self, values: np.ndarray) -> np.ndarray:
+        """The reference's, in the mean."""
+        group, reference = (values.take(side, axis=-1).mean(axis=-1) for side in self.rows)
+        return reference - group
+
+    def z(self, values: np.ndarray) -> np.ndarray:
+        group, reference = (values.take(side, axis=-1) for side in self.rows)
+        return standard_scores(group, reference, [1.0 * self.copies[side] for side in self.rows])
+
+    def associations(self, values: np.ndarray) -> list[Balanced]:
+        return [balanced_association(*(values[side] for side in self.rows))]
+
+
+class EstimatedSides(NamedTuple):
+    """As `KnownSides`, where each row has a part in both groups' means."""
+
+    parts: np.ndarray
+    """Shape (2, 2, studied rows): weighted and then regressed, for the group and the reference."""
+    copies: np.ndarray
+    tested: int
+    """The bound that is tested. By weighting, a third group's gap shows in these two."""
+
+    def lead(self, values: np.ndarray) -> np.ndarray:
+        return values @ (self.parts[0, 1] - self.parts[0, 0])
+
+    def z(self, values: np.ndarray) -> np.ndarray:
+        """With the larger of the pooled and the sandwich error."""
+        contrast = self.parts[self.tested, 1] - self.parts[self.tested, 0]
+        centred, squares = values - values.mean(axis=-1, keepdims=True), contrast**2 * self.copies
+        variance = np.maximum(centred**2 @ squares, centred.var(axis=-1) * squares.sum())
+        return centred @ contrast / np.sqrt(variance.clip(1e-16))
+
+    def associations(self, values: np.ndarray) -> list[Balanced]:
+        """One for each bound."""
+        cuts, codes = np.unique(values, return_inverse=True)
+        under = np.array([[np.bincount(codes, side) for side in bound] for bound in self.parts])
+        return [
+            _best_cut(cuts, shares.mean(axis=0), _entropies(shares).mean(axis=0) + np.log(2))
+            for shares in under.cumsum(axis=-1).clip(0, 1)
+        ]
 
 
 def standard_scores(

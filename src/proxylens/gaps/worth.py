@@ -39,7 +39,7 @@ def worth_of(
         swap = studied.swaps.of([name]).toward_target
         overall = np.mean([scale.overall(swap(rows, donors)) for donors in anyone])
         if not panel.people.certain:
-            # People who drew one group still differ in their true groups.
+            # People with like probabilities still differ in their true groups.
             return Worth(before[0] - float(overall), np.nan)
         within = np.mean([scale.within_groups(swap(rows, donors)) for donors in alike])
         return Worth(before[0] - float(overall), before[1] - float(within))
@@ -63,7 +63,7 @@ class _Scale:
             self._truth = self._truth == task.target
         population = panel.people.among(self.known)
         self.strata = population.strata()
-        self._weights = population.for_each_row(sizes / panel.people.held.clip(1))
+        self._weights = panel.stands_for(sizes)[self.known]
         """How many rows of the whole table each stands for."""
 
     def overall(self, given: np.ndarray) -> float:

@@ -28,6 +28,8 @@ from proxylens.text import Text
 SMALL_GROUP = 30
 """A group with fewer rows is too small to be measured on its own."""
 MAX_GROUPS = 500
+MAX_ESTIMATED = 50
+"""The sums behind a regressed ratio's limits grow as the fourth power of the number of groups."""
 
 
 def is_large(effective: Any) -> Any:
@@ -67,7 +69,9 @@ class Attribute:
     parts: tuple[Any, ...] = ()
     """For an intersection, the populations that it crosses, with no rows at hand."""
     certain: bool = True
-    """If not, a row's group was drawn by lot from its probabilities."""
+    """If not, a row counts toward each group by its probability, and counts are not whole."""
+    products: np.ndarray | None = None
+    """Unless `certain`, shape (groups, groups): the weighted sums of two probabilities' products."""
     segment: Any = None
     """The label of the only segment whose rows count, if there is one."""
     real: Real | None = None
@@ -79,8 +83,9 @@ class Attribute:
 
     @property
     def people(self) -> np.ndarray:
-        """As `sizes`, with each row counted once."""
-        return self.sizes if self.real is None else self.real.people
+        """As `sizes`, with each row counted once. Estimated numbers are rounded, to the same total."""
+        people = self.sizes if self.real is None else self.real.people
+        return np.diff(np.rint(people.cumsum()), prepend=0).astype(np.int64)
 
     @property
     def rows(self) -> int:
@@ -94,6 +99,11 @@ class Attribute:
     def fewest_people(self, size: Any) -> Any:
         """The fewest rows whose weights could add up to `size`."""
         return size if self.real is None else -(-size // self.real.heaviest)
+
+    def regressed(self, counts: np.ndarray) -> np.ndarray:
+        """From counts that are weighted by probabilities, of shape (..., groups), to regressed ones."""
+        assert self.products is not None
+        return counts @ np.linalg.pinv(self.products, 1e-10, hermitian=True) * self.sizes[:-1]
 
     @cached_property
     def large(self) -> np.ndarray:

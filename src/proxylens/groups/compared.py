@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
-from proxylens.groups.attribute import SMALL_GROUP, Real
+from proxylens.groups.attribute import MAX_ESTIMATED, SMALL_GROUP, Real
 from proxylens.groups.estimated import Estimated
-from proxylens.groups.population import Population, count_pairs, pairs_of
+from proxylens.groups.population import EVERY_ROW, Population, count_pairs, pairs_of
 from proxylens.groups.segments import Segments
 from proxylens.groups.weighting import Weighting
 from proxylens.options import PopulationOptions
@@ -19,6 +19,10 @@ from proxylens.tables import Table, numbers
 from proxylens.text import Text, public, say
 
 MAX_SEGMENTS = 50
+_UNCROSSED = say(
+    "An attribute makes over {} groups with the estimated ones, too many to compare. Merge some.",
+    MAX_ESTIMATED,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +40,10 @@ class Narrowed(Population):
         own = np.full(len(whole.sizes), none)
         own[self.kept] = np.arange(none)
         codes, chances = whole.for_each_row(own), whole._chances
-        chances = None if chances is None else chances[:, self.kept]
+        if chances is not None:
+            chances = chances[:, self.kept]
+            # Against its size, so that a small group has rows although it is nobody's likeliest.
+            codes = np.where(chances.any(axis=1), (chances / self.sizes[:-1]).argmax(axis=1), none)
         if self.weighting.even:
             return replace(self, _codes=codes, _chances=chances)
         weights = self.weighting.units(table)
@@ -91,7 +98,7 @@ def compared_in(known: Sequence[Population], table: Table, total: Total, who: Wh
     """
     attributes, options = [one.among(slice(0)) for one in known], who.options
     if options.probability_columns:
-        attributes.append(Estimated.of(options.probability_columns, table, who.seed))
+        attributes.append(Estimated.of(options.probability_columns, table))
     pairs = (
         pairs_of(attributes, total(_count_pairs, attributes))
         if who.crossed and len(attributes) > 1
@@ -109,11 +116,15 @@ def compared_in(known: Sequence[Population], table: Table, total: Total, who: Wh
     ]
     for one in whole[: len(attributes)]:
         _require_two_groups(one, options)
+    doubts = [doubt for one in whole[: len(attributes)] for doubt in _weightless(one)]
+    uncrossed = len(known) - sum(not pair.certain for pair in pairs)
+    if who.crossed and options.probability_columns and uncrossed:
+        doubts.append(_UNCROSSED)
     compared = Compared(
         whole[: len(attributes)],
         pairs=[one for one in whole[len(attributes) :] if len(one.labels) > 1],
         weighting=weighting,
-        doubts=[doubt for one in whole[: len(attributes)] for doubt in _weightless(one)],
+        doubts=doubts,
     )
     return _with_segments(compared, attributes, sums, segments) if segments else compared
 
@@ -189,21 +200,26 @@ def _count_pairs(table: Table, populations: Sequence[Population]) -> list[np.nda
 def _count_by_segment(
     table: Table, populations: Sequence[Population], weighting: Weighting
 ) -> list[np.ndarray]:
-    """For each population, shape (3, segments, groups + 1): rows, their units, and those squared."""
+    """For each population, shape (figures, segments, groups + 1): rows, their units, and those squared.
+
+    For estimated groups, the units times each group's probability follow.
+    """
     units, segments = weighting.units(table), weighting.segments
     codes = segments.codes(table.frame) if segments else np.zeros(len(units), np.int64)
     count = len(segments.cells) if segments else 1
-    powers = units > 0, units, units.astype(float) ** 2
-    return [
-        np.array([replace(block, _weights=x).crosstab(codes, count) for x in powers])
-        for block in (one.of_block(table) for one in populations)
-    ]
+    powers, counted = [units > 0, units, units.astype(float) ** 2], []
+    for block in (one.of_block(table) for one in populations):
+        sums = [replace(block, _weights=x).crosstab(codes, count) for x in powers]
+        for group in range(0 if block.certain else len(block.labels)):
+            sums.append(block.sum_by_code(units * block.members(group), codes, count, EVERY_ROW))
+        counted.append(np.array(sums))
+    return counted
 
 
 def _narrowed(whole: Population, weighting: Weighting, sums: np.ndarray) -> Narrowed:
-    """`sums` has shape (3, groups + 1), as for one segment of `_count_by_segment`."""
+    """`sums` has shape (figures, groups + 1), as for one segment of `_count_by_segment`."""
     kept = np.flatnonzero(sums[0, :-1])
-    people, sizes, squares = sums[:, np.append(kept, -1)]
+    people, sizes, squares = sums[:3, np.append(kept, -1)]
     return Narrowed(
         name=whole.name,
         labels=tuple(whole.labels[i] for i in kept),
@@ -213,6 +229,7 @@ def _narrowed(whole: Population, weighting: Weighting, sums: np.ndarray) -> Narr
         unknown=whole.unknown,
         parts=whole.parts,
         certain=whole.certain,
+        products=None if whole.certain else sums[3:][np.ix_(kept, kept)],
         real=None if weighting.even else Real(people, squares, weighting.heaviest),
         whole=whole,
         kept=kept,

@@ -5,27 +5,27 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
+from proxylens.groups.attribute import MAX_ESTIMATED
 from proxylens.groups.population import Population
+from proxylens.options import Estimator
 from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.tables import Table, numbers
+from proxylens.text import Text, say
 
 ESTIMATED = "estimated group"
 """The name of the attribute. Its groups are named as their columns are."""
 _ROUNDING = 0.03
-_MOST_GROUPS = 50
-"""The sums behind a regressed ratio's limits grow as the fourth power of this."""
 
 
 def group_probabilities(table: Table, columns: Sequence[str]) -> np.ndarray:
     """Shape (rows, groups). A row's add up to 1, or are all 0 if it has none."""
     if len(columns) < 2:
         raise InputError("probabilities must name a column for each of at least two groups.")
-    if len(columns) > _MOST_GROUPS:
+    if len(columns) > MAX_ESTIMATED:
         raise InputError(
-            f"probabilities names {len(columns):,} columns; the limit is {_MOST_GROUPS}. Add the "
+            f"probabilities names {len(columns):,} columns; the limit is {MAX_ESTIMATED}. Add the "
             "smallest groups' columns together."
         )
     given = np.column_stack([numbers(table.frame[name]) for name in columns])
@@ -48,14 +48,26 @@ def group_probabilities(table: Table, columns: Sequence[str]) -> np.ndarray:
     return np.nan_to_num(given) / sums[:, None]
 
 
+def bounds_note(estimator: Estimator) -> Text:
+    """What a result says of its two bounds, and of those that it was judged by."""
+    judged = {
+        "both": say("What the two leave open is neither found nor passed."),
+        "weighted": say("As asked, the verdict rests on the weighted bound alone."),
+        "regressed": say("As asked, the verdict rests on the regressed bound alone."),
+    }
+    return say(
+        "Groups are known only as probabilities. Figures by group have two bounds: weighted by "
+        "them, which understates a gap, and regressed on them, which can overstate it. {}",
+        judged[estimator],
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Estimated(Population):
-    """Each row is given a group by lot. The lot depends only on the seed and the row's number."""
-
-    seed: int
+    """Each row counts toward every group, by its probability of being in it."""
 
     @classmethod
-    def of(cls, columns: Sequence[str], table: Table, seed: int) -> "Estimated":
+    def of(cls, columns: Sequence[str], table: Table) -> "Estimated":
         """With no rows at hand, and no sizes yet."""
         return cls(
             name=ESTIMATED,
@@ -63,17 +75,12 @@ class Estimated(Population):
             sizes=np.zeros(len(columns) + 1, np.int64),
             columns=table.aliases(columns),
             certain=False,
-            seed=seed,
             _codes=np.empty(0, np.int64),
         )
 
     def of_block(self, table: Table) -> "Estimated":
         chances = group_probabilities(table, self.labels)
-        rows = np.arange(len(chances)) if table.numbers is None else table.numbers
-        lots = pd.util.hash_array(rows.astype(np.uint64) + np.uint64(self.seed << 32)) / 2.0**64
-        running = chances.cumsum(axis=1)
-        # A row with no probabilities passes every group.
-        codes = (running <= (lots * (1 - 1e-12) * running[:, -1])[:, None]).sum(axis=1)
+        codes = np.where(chances.any(axis=1), chances.argmax(axis=1), len(self.labels))
         return replace(self, _codes=codes, _chances=chances)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from proxylens.groups.population import Population
+from proxylens.options import Estimator
 
 _CHUNK_ROWS = 4096
 
@@ -18,6 +19,7 @@ class Groups:
     labels: tuple[Any, ...]
     certain: bool = True
     """If not, only each person's probability of being in each group is known."""
+    estimator: Estimator = "both"
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Membership:
         weights: np.ndarray | None = None,
         counts: np.ndarray | None = None,
     ) -> "Membership":
-        """That of the rows at hand. It takes probabilities as they are, and not the groups drawn."""
+        """That of the rows at hand."""
         chances = population._chances
         return cls(population.unweighted() if chances is None else chances, weights, counts)
 
@@ -84,9 +86,13 @@ class Membership:
         terms, weights, counts = self._terms(values, among)
         first, second = np.triu_indices(terms.shape[1])
         scaled, sums = terms.T * (counts * weights**2) ** 0.25, np.zeros((len(first), len(first)))
+        # In a pair of attributes most terms are 0, and in this order the same ones for many rows.
+        scaled = scaled[:, np.argsort((terms != 0).argmax(axis=1), kind="stable")]
         for chunk in np.array_split(scaled, 1 + len(terms) // _CHUNK_ROWS, axis=1):
-            pairs = chunk[first] * chunk[second]
-            sums += pairs @ pairs.T
+            held = np.count_nonzero(chunk, axis=1) > 0
+            used = np.flatnonzero(held[first] & held[second])
+            pairs = chunk[first[used]] * chunk[second[used]]
+            sums[np.ix_(used, used)] += pairs @ pairs.T
         return sums
 
     def _terms(self, values: np.ndarray, among: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, quote
-from proxylens.groups.attribute import MAX_GROUPS, Attribute, group_values
+from proxylens.groups.attribute import MAX_ESTIMATED, MAX_GROUPS, Attribute, group_values
 from proxylens.tables import Table
 from proxylens.tables.labels import label_codes
 
 EVERY_ROW = slice(None)
 _MOST_REPEATED = 200_000
+_STEPS, _BANDS = 2**20, 10
 Rows = np.ndarray | slice
 """Some of a population's rows: their numbers, a mask, or a slice."""
 
@@ -28,7 +29,10 @@ class Population(Attribute):
     """
 
     _codes: np.ndarray
-    """Shape (rows,): an index into `labels`, or `len(labels)` for a row with no group."""
+    """Shape (rows,): an index into `labels`, or `len(labels)` for a row with no group.
+
+    Unless groups are `certain` it is only the group that a row says most about, for taking samples.
+    """
 
     _weights: np.ndarray | None = None
     """Shape (rows,): whole numbers. A row with 0 is as good as absent, and has no group."""
@@ -47,10 +51,12 @@ class Population(Attribute):
 
     def alone(self) -> "Population":
         """As if the rows at hand were all that there are."""
+        sizes = self.crosstab(np.zeros_like(self._codes), 1)[0]
         if self._weights is None or self.real is None:
-            return replace(self, sizes=self.held)
-        real = self.real._replace(people=self.held, squares=self.sum_by_group(self._weights))
-        return replace(self, sizes=self.sum_by_group(1).astype(np.int64), real=real)
+            return replace(self, sizes=sizes)
+        people = self.unweighted().crosstab(self._weights > 0, 2)[1]
+        real = self.real._replace(people=people, squares=self.sum_by_group(self._weights))
+        return replace(self, sizes=sizes, real=real)
 
     def unweighted(self) -> "Population":
         """With each row at hand counted once. `sizes` stay as they are."""
@@ -70,9 +76,7 @@ class Population(Attribute):
             return rows
         weights = self._weights[rows]
         most = most or max(_MOST_REPEATED, 2 * int(np.count_nonzero(weights)))
-        if (total := weights.sum()) <= most:
-            return rows.repeat(weights)
-        return rows[np.searchsorted(np.cumsum(weights), (np.arange(most) + 0.5) * (total / most))]
+        return rows.repeat(weights) if weights.sum() <= most else _spread(rows, weights, most)
 
     def layers(self, rows: np.ndarray) -> list[tuple[int, np.ndarray]]:
         """For code that counts rows: a few sets of these rows, each with what its count is multiplied by."""
@@ -94,9 +98,44 @@ class Population(Attribute):
         """Shape (groups + 1,): the rows at hand in each group, each counted once."""
         return np.bincount(self._codes[self.present], minlength=len(self.sizes))
 
+    @cached_property
+    def _fractions(self) -> np.ndarray:
+        """Shape (groups + 1, rows): `_chances`, in steps whose sums are exact in any order of the rows."""
+        assert self._chances is not None
+        running = np.column_stack([self._chances, ~self.grouped]).cumsum(axis=1)
+        steps = np.diff(np.rint(running / running[:, -1:] * _STEPS), prepend=0)
+        return np.ascontiguousarray(steps.T / _STEPS)
+
     def members(self, group: int | np.integer) -> np.ndarray:
-        """Shape (rows,): whether each row is in this group."""
-        return self._codes == group
+        """Shape (rows,): whether each row is in this group, or its probability of being so."""
+        return self._codes == group if self._chances is None else self._fractions[group]
+
+    def pools(self) -> list[np.ndarray]:
+        """As `strata`, with each row as often as it counts toward the group, or in proportion."""
+        if self._chances is None:
+            return list(map(self.repeated, self.strata()))
+        rows, most = np.arange(len(self._codes)), _MOST_REPEATED
+        counted = self._fractions * (1 if self._weights is None else self._weights)
+        return [_spread(rows, weights, most if weights.any() else 0) for weights in counted]
+
+    @cached_property
+    def banded(self) -> "Population":
+        """For code that needs each row in one group: bands of rows with much the same probabilities."""
+        if self._chances is None:
+            return self
+        chance = self._fractions[self._codes, np.arange(len(self._codes))]
+        bands, codes = np.unique(
+            self._codes * (_BANDS + 1) + np.ceil(_BANDS * np.sqrt(chance)), return_inverse=True
+        )
+        sizes = np.bincount(codes, self._weights, len(bands) + 1)
+        return replace(self, labels=tuple(bands), sizes=sizes, _codes=codes, _chances=None)
+
+    def from_bands(self, sums: np.ndarray) -> np.ndarray:
+        """From sums by group of `banded`, of shape (bands + 1, ...), to shape (groups + 1, ...)."""
+        if self._chances is None:
+            return sums
+        mixed = self.crosstab(self.banded._codes, len(sums))
+        return np.tensordot(mixed.T / self.banded.sizes.clip(1), sums, 1)
 
     @property
     def grouped(self) -> np.ndarray:
@@ -118,17 +157,24 @@ class Population(Attribute):
         """Shape (groups + 1,): the weighted sums of `values`, which has one number for each of `rows`."""
         if (weights := self.weights(rows)) is not None:
             values = np.where(weights > 0, values, 0.0) * weights
+        if self._chances is not None:
+            return self._fractions[:, rows] @ values
         return np.bincount(self._codes[rows], values, len(self.sizes))
 
     def sum_by_code(self, values: Any, codes: np.ndarray, count: int, rows: Rows) -> np.ndarray:
         """Shape (count, groups + 1): as `sum_by_group`, for each of the `codes` that the rows have."""
         width, weights = len(self.sizes), self.weights(rows)
         values = values if weights is None else values * weights
+        if self._chances is not None:
+            parts = (values * fractions[rows] for fractions in self._fractions)
+            return np.column_stack([np.bincount(codes, part, count) for part in parts])
         cells = codes * width + self._codes[rows]
         return np.bincount(cells, values, count * width).reshape(count, width)
 
     def crosstab(self, codes: np.ndarray, count: int, rows: Rows = EVERY_ROW) -> np.ndarray:
         """Shape (count, groups + 1): rows by code and group. `codes` has one for each of `rows`."""
+        if self._chances is not None:
+            return self.sum_by_code(1, codes, count, rows)
         width = len(self.sizes)
         cells = codes.astype(np.int64) * width + self._codes[rows]
         counts = np.bincount(cells, self.weights(rows), count * width)
@@ -136,10 +182,18 @@ class Population(Attribute):
 
     def sparse_crosstab(self, codes: np.ndarray, rows: Rows = EVERY_ROW) -> np.ndarray:
         """The counts of `crosstab` that are not zero, for codes too many to tabulate."""
+        if self._chances is not None:
+            return self.crosstab(codes, codes.max() + 1, rows).ravel()
         cells = codes * len(self.sizes) + self._codes[rows]
         if self._weights is None:
             return np.unique(cells, return_counts=True)[1]
         return np.bincount(np.unique(cells, return_inverse=True)[1], self._weights[rows])
+
+
+def _spread(rows: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
+    """`count` of these rows, each in proportion to its weight."""
+    places = (np.arange(count) + 0.5) * (weights.sum() / max(count, 1))
+    return rows[np.searchsorted(np.cumsum(weights), places)]
 
 
 def combined_codes(parts: Sequence[Population]) -> np.ndarray:
@@ -157,8 +211,15 @@ class Intersection(Population):
     """Shape (groups,): each group's `combined_codes`, rising."""
 
     def of_block(self, table: Table) -> "Intersection":
-        combined = combined_codes([one.of_block(table) for one in self.parts])
-        return replace(self, _codes=_positions(combined, self.cells))
+        parts = [one.of_block(table) for one in self.parts]
+        codes = _positions(combined_codes(parts), self.cells)
+        if self.certain:
+            return replace(self, _codes=codes)
+        groups = np.unravel_index(self.cells, [len(part.sizes) for part in parts])
+        known, estimated = parts
+        assert estimated._chances is not None
+        chances = estimated._chances[:, groups[1]] * (known._codes[:, None] == groups[0])
+        return replace(self, _codes=codes, _chances=chances)
 
 
 def _positions(combined: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -184,6 +245,7 @@ def intersection(parts: Sequence[Population], cells: np.ndarray | None = None) -
         columns=frozenset().union(*(one.columns for one in parts)),
         _codes=codes,
         parts=tuple(one.among(slice(0)) for one in parts),
+        certain=all(part.certain for part in parts),
         cells=cells,
     )
 
@@ -194,10 +256,10 @@ def intersection_name(parts: Sequence[Any]) -> str:
 
 
 def count_pairs(populations: Sequence[Population]) -> list[np.ndarray]:
-    """For each two of these in turn: the rows at hand by their `combined_codes`, with those at -1 first."""
+    """For each two of these in turn, the rows at hand by both groups. Only the last may be estimated."""
     return [
-        np.bincount(combined_codes(two) + 1, None, len(two[0].sizes) * len(two[1].sizes) + 1)
-        for two in combinations(populations, 2)
+        second.crosstab(first._codes, len(first.sizes))
+        for first, second in combinations(populations, 2)
     ]
 
 
@@ -206,12 +268,12 @@ def pairs_of(
 ) -> list[Intersection]:
     """The intersection of each two, from the whole table's `count_pairs`.
 
-    A pair with more than `MAX_GROUPS` groups, or with under two, is left out.
+    A pair with too many groups, or with under two, is left out.
     """
     pairs = []
     for two, counts in zip(combinations(populations, 2), counted, strict=True):
-        cells = np.flatnonzero(counts[1:])
-        if 2 <= len(cells) <= MAX_GROUPS:
-            sizes = np.append(counts[1:][cells], counts[0])
+        cells = np.flatnonzero(np.pad(counts[:-1, :-1], (0, 1)))
+        if 2 <= len(cells) <= (MAX_GROUPS if two[1].certain else MAX_ESTIMATED):
+            sizes = np.append(counts.flat[cells], counts.sum() - counts.flat[cells].sum())
             pairs.append(replace(intersection(two, cells), sizes=sizes))
     return pairs

@@ -46,6 +46,8 @@ class Association:
     """The share of each group that lies above that cut."""
     singled_out: int
     """How many rows with a group have another value than the piece's most common one."""
+    regressed: "Association | None" = None
+    """For estimated groups, the other bound on `nmi` and `strength`, which then come from weighting."""
 
 
 def merged(counts: np.ndarray, entry: np.ndarray) -> np.ndarray:
@@ -101,12 +103,22 @@ def associate(
     """Measure many pieces at once. In the tests, `squares` take the place of `Attribute.squares`."""
     ends = np.cumsum([piece.counts.size for piece in tallies]) // _CHUNK_COUNTS
     starts = np.flatnonzero(np.diff(ends, prepend=-1, append=-1)).tolist()
-    chunks = (tallies[first:last] for first, last in pairwise(starts))
-    return [found for chunk in chunks for found in _associate(chunk, attribute, squares, epsilon)]
+    found = []
+    for chunk in (tallies[first:last] for first, last in pairwise(starts)):
+        measured = _associate(chunk, attribute, squares, epsilon)
+        if not attribute.certain:
+            bounds = zip(measured, _associate(chunk, attribute, squares, np.inf, True), strict=True)
+            measured = [replace(weighted, regressed=other) for weighted, other in bounds]
+        found += measured
+    return found
 
 
 def _associate(
-    tallies: Sequence[Tally], attribute: Attribute, squares: np.ndarray, epsilon: float
+    tallies: Sequence[Tally],
+    attribute: Attribute,
+    squares: np.ndarray,
+    epsilon: float,
+    regressed: bool = False,
 ) -> list[Association]:
     """Try each tally at its best cut and as it is, against all groups and against each alone."""
     counts = np.concatenate([piece.counts for piece in tallies]).astype(np.float64)
@@ -115,6 +127,11 @@ def _associate(
     sizes = attribute.sizes[:-1].astype(np.float64)
     squares = squares[:-1].astype(np.float64)
     below = np.cumsum(counts, axis=0) - np.repeat(np.arange(len(entries)), entries)[:, None] * sizes
+    if regressed:
+        # A regression can give a group less than nobody, or more than all its people.
+        below, counts = attribute.regressed(below), attribute.regressed(counts).clip(1e-12)
+        counts *= np.repeat(sizes / np.add.reduceat(counts, starts), entries, axis=0)
+    below = below.clip(0, sizes)
     ordered = np.array([piece.ordered for piece in tallies])
     # With two values, the one cut says all that the values do.
     whole = np.array([piece.whole for piece in tallies]) & ~(ordered & (entries <= 2))
@@ -189,7 +206,7 @@ class _View:
         self.whole_strength = _ratio(
             np.add.reduceat(piece, starts), np.add.reduceat(joint, starts), sizes
         )
-        halves = np.stack([below, sizes - below])
+        halves = np.stack([below, (sizes - below).clip(0)])
         cuts = _ratio(
             _xlogx(halves.sum(axis=2)).sum(axis=0), _xlogx(halves).sum(axis=(0, 2)), sizes
         )
@@ -227,6 +244,9 @@ def stronger(partition: Association, cut: Association, epsilon: float) -> Associ
         p_value=min(2 * p_value, 1),
         group=group,
         singled_out=best.singled_out,
+        regressed=cut.regressed
+        and partition.regressed
+        and stronger(partition.regressed, cut.regressed, epsilon),
     )
 
 
@@ -236,7 +256,8 @@ def flipped(association: Association, opposite: bool) -> Association:
         return association
     # A forest has so many guards that `replace` would be slow.
     measures = association.nmi, association.strength, association.p_value, association.group
-    return Association(*measures, association.cut, 1 - association.shares, association.singled_out)
+    rest = association.singled_out, association.regressed
+    return Association(*measures, association.cut, 1 - association.shares, *rest)
 
 
 def log_fisher(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray) -> np.ndarray:

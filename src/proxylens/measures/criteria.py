@@ -1,7 +1,7 @@
 """The thresholds by which `proxies/decide.py` rules. The two modes differ only here."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from proxylens.comparisons.proportions import ALPHA
 from proxylens.groups import Attribute
 from proxylens.measures.association import Association
 from proxylens.measures.influence import Influence
-from proxylens.options import GAMMA, TAU, Mode
+from proxylens.options import GAMMA, TAU, Estimator, Mode
 
+T = TypeVar("T")
 Shares = float | np.ndarray
 
 
@@ -21,6 +22,7 @@ class Criteria:
     mode: Mode
     gamma: float = GAMMA
     tau: float = TAU
+    estimator: Estimator = "both"
     rarity: float = 1.0
     """What `delta` is scaled by, since a rare decision can only be changed rarely."""
 
@@ -47,12 +49,19 @@ class Criteria:
         """The part of a gap that counts, between two groups whose favorable rate together is `rate`."""
         return self.gamma * min(rate, 2.5 * (1 - rate))
 
-    def level(self, association: Association) -> float:
-        """The figure that is compared with epsilon."""
-        return association.strength if self._robust else association.nmi
+    def bounds(self, weighted: T, regressed: T | None) -> list[T]:
+        """Those of a figure that are judged. For known groups there is no `regressed` one."""
+        if regressed is None or self.estimator == "weighted":
+            return [weighted]
+        return [regressed] if self.estimator == "regressed" else [weighted, regressed]
 
-    def associated(self, association: Association) -> bool:
-        return self.level(association) >= self.epsilon
+    def level(self, association: Association, surely: bool = False) -> float:
+        """The figure that is compared with epsilon: the higher bound, or if `surely` the lower."""
+        bounds = self.bounds(association, association.regressed)
+        return (min if surely else max)(b.strength if self._robust else b.nmi for b in bounds)
+
+    def associated(self, association: Association, surely: bool = False) -> bool:
+        return self.level(association, surely) >= self.epsilon
 
     def significant(self, p_value: float) -> bool:
         return p_value < ALPHA or not self._robust

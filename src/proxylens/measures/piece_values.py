@@ -118,7 +118,7 @@ class Values:
             points = np.unique(self._total(_find_points, self._number, 2 * EXACT_NUMBERS).values)
             size = 2 * len(points) * (len(self.context.attribute.sizes) + 1)
             counts, sums = self._total(_count_at_and_between, points, size)
-            at, between = counts.sum(axis=1).reshape(-1, 2).T
+            at, between = counts.sum(axis=1).astype(np.int64).reshape(-1, 2).T
             means = np.where(between > 0, sums / np.maximum(between, 1), points)
             if between.any():
                 self.context.coverage.record(*SUMMARISED)

@@ -101,22 +101,23 @@ class _Pairs:
         self._reader, self._swap, self._donors = reader, swap, reader.rows.even_rows
         self.attribute, self.shares = whole, sizes / sizes.sum()
         self._random = np.random.default_rng(reader.context.brief.seed)
-        self._members = list(map(population.repeated, population.strata()))
-        self._once = population.unweighted()
+        self._members = population.pools()
         """A heavy row is drawn more often, so each pair counts once."""
         self.drawn, self._sums = np.zeros(len(sizes)), np.zeros((3, len(sizes)))
         self._changed, self._gained, self._squares = self._sums
         # Pairs from a sample of rows tell less than as many from all rows. The variances add.
-        self._from_rows = 1 / population.held.clip(1) - 1 / whole.people.clip(1)
+        self._from_rows = 1 / population.alone().people.clip(1) - 1 / whole.people.clip(1)
         self._from_donors = 1 / (1 + np.count_nonzero(np.diff(self._donors))) - 1 / whole.rows
 
     def draw(self, counts: np.ndarray) -> Influence:
         """Draw this many more pairs in each group, and estimate from all so far."""
         reader, swap, random = self._reader, self._swap, self._random
+        counts = counts * [len(pool) > 0 for pool in self._members]
         wanted = zip(self._members, counts, strict=True)
         rows = np.concatenate(
             [_sorted_choice(random, group, int(count)) for group, count in wanted]
         )
+        groups = np.arange(len(counts)).repeat(counts.astype(np.int64))
         donors = self._donors[random.integers(len(self._donors), size=len(rows))]
         for first in range(0, len(rows), CHUNK):
             these, lending = rows[first : first + CHUNK], donors[first : first + CHUNK]
@@ -126,9 +127,9 @@ class _Pairs:
                 new = swap.decide(these, swap.lend(lending))
             change, gain = reader.compare(these, new)
             moved = np.flatnonzero(change)
-            these, change, gain = these[moved], change[moved], gain[moved]
+            change, gain = change[moved], gain[moved]
             self._sums += [
-                self._once.sum_by_group(x, these)
+                np.bincount(groups[first + moved], x, len(counts))
                 for x in (change, gain, np.square(change, dtype=float))
             ]
         self.drawn += counts
@@ -138,7 +139,7 @@ class _Pairs:
 
     def upper_limits(self, groups: np.ndarray) -> np.ndarray:
         """At 95%, on the influence within each of these groups."""
-        drawn = self.drawn[groups]
+        drawn = self.drawn[groups].clip(1)
         mean = self._changed[groups] / drawn
         trials = 1 / (1 / drawn + self._from_rows[groups] + self._from_donors)
         if self._reader.context.task.regression:

@@ -265,6 +265,7 @@ def _criteria(settings: Settings, stored: Policy) -> Criteria:
         mode=settings.mode,
         gamma=check_share("gamma", settings.gamma),
         tau=settings.tau,
+        estimator=settings.estimator,
     )
 
 

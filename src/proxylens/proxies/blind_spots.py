@@ -59,7 +59,9 @@ def _count_spellings(
         codes, spellings = pd.factorize(table.as_stored(name))
         for index, attribute in enumerate(attributes):
             rows = attribute.of_block(table).unweighted().crosstab(codes + 1, len(spellings) + 1)
-            counts[name, index] = dict(zip(spellings, rows[1:, :-1], strict=True))
+            counts[name, index] = dict(
+                zip(spellings, np.rint(rows[1:, :-1]).astype(int), strict=True)
+            )
     return counts
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from proxylens.errors import quote
 from proxylens.files import file_hash
 from proxylens.groups import SMALL_GROUP, Attribute
+from proxylens.groups.estimated import bounds_note
 from proxylens.policy import unused_notes
 from proxylens.program.opaque import Opaque
 from proxylens.proxies import decide
@@ -38,11 +39,6 @@ from proxylens.results.impact import StratifiedRatio
 from proxylens.results.record import Verdict, scope_text
 from proxylens.text import Text, joined, public, run_on, say
 
-_ESTIMATED = say(
-    "Groups are known only as probabilities. Rates and gaps are given twice: weighted by them, which "
-    "understates a gap, and regressed on them, which can overstate it. Association is with one "
-    "seeded draw of each row's group, and is lower than with the true groups."
-)
 _BY_COLUMNS = say("proxylens cannot look inside this model, so only its columns were searched.")
 
 
@@ -230,6 +226,8 @@ def _notes(auditor: Auditor, examined: Examination) -> list[Text]:
         )
     if weightless := auditor.data.record.rows - compared.attributes[0].rows:
         notes.append(say("Rows with a weight of 0, left out: {:,}.", weightless))
+    if auditor.settings.probability_columns:
+        notes.append(bounds_note(auditor.settings.estimator))
     notes += [note for attribute in compared.attributes for note in _group_notes(attribute)]
     used = {entry for detection in detections for entry in detection.judge.used}
     searched = dict.fromkeys(detection.context.attribute.name for detection in detections)
@@ -240,8 +238,6 @@ def _group_notes(attribute: Attribute) -> Iterator[Text]:
     """How its groups were read, and whom the audit cannot speak for."""
     name = public(attribute.name)
     yield from attribute.notes
-    if not attribute.certain:
-        yield _ESTIMATED
     if missing := attribute.people[-1]:
         yield say(
             "Rows with no value for {}: {:,}. They count toward influence but not toward association.",
@@ -298,6 +294,7 @@ def _settings(auditor: Auditor, examined: Examination) -> AuditSettings:
         gamma=criteria.gamma,
         tau=criteria.tau,
         probabilities=tuple(settings.probability_columns) or None,
+        estimator=settings.estimator if settings.probability_columns else None,
         weights=settings.weights,
         by=tuple(settings.segment_columns) or None,
         reference={

@@ -25,10 +25,7 @@ _SUBSET = Ruling(
     "unconfirmed", "Some subset of its places may be influential; a search found none."
 )
 _TOO_NEAR = Ruling("unconfirmed", "Its estimated influence is too near delta to call.")
-_ONE_BOUND = Ruling(
-    "unconfirmed",
-    "It carries enough of a gap by regressing on the probabilities, but not by weighting.",
-)
+_ONE_BOUND = Ruling("unconfirmed", "The probabilities can neither confirm it nor rule it out.")
 _IDLE = Ruling("clear", "Its association comes only from columns that change no decision.")
 
 
@@ -58,6 +55,8 @@ def _as_a_piece(candidate: AnyCandidate, criteria: Criteria) -> Ruling:
     if not criteria.associated(candidate.piece.association):
         return _CLEAR
     if criteria.influential(influence):
+        if not criteria.associated(candidate.piece.association, surely=True):
+            return _ONE_BOUND
         return _WITNESS if criteria.significant(candidate.p_value) else _CHANCE
     if candidate.open:
         return _SUBSET

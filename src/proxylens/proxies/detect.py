@@ -143,7 +143,8 @@ def _joints(
         and not judge.excuse(candidate)
     ]
     # One member that could be chance must not cast doubt on those that could not.
-    confirmed = [member for member in members if member.p_value < ALPHA]
+    sure = partial(context.criteria.associated, surely=True)
+    confirmed = [m for m in members if m.p_value < ALPHA and sure(m.piece.association)]
     groups = [confirmed, members] if len(confirmed) < len(members) else [members]
     joints = context.each(partial(_joint, search), [group for group in groups if len(group) > 1])
     context.coverage.record("joints of associated pieces", "full", "measured", len(joints))
@@ -262,6 +263,10 @@ def _candidate(proxy: Proxy) -> AnyCandidate:
     association = Association(
         level, level, proxy.p_value, proxy.group, None, proxy.shares, proxy.singled_out
     )
+    if (bound := proxy.regressed) is not None:
+        association = replace(
+            association, regressed=replace(association, nmi=bound, strength=bound)
+        )
     marker, texts = UNFAVORABLE, list(map(name_text, columns))
     if len(columns) == 1:
         piece = Piece(

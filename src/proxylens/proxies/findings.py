@@ -21,7 +21,7 @@ _READABLE_COLUMNS = 3
 def candidate_row(candidate: AnyCandidate, context: SearchContext) -> CandidateRow:
     """The candidate as a result lists it."""
     piece, influence = candidate.piece, candidate.influence
-    group = piece.association.group
+    group, regressed = piece.association.group, piece.association.regressed
     return CandidateRow(
         id=piece.id,
         kind=piece.kind,
@@ -32,6 +32,7 @@ def candidate_row(candidate: AnyCandidate, context: SearchContext) -> CandidateR
         proxy_for=None if group is None else context.attribute.labels[group],
         nmi=piece.association.nmi,
         association=piece.association.strength,
+        association_regressed=regressed.strength if regressed else None,
         p_value=candidate.p_value,
         influence=influence.overall,
         group_influence=influence.in_group,
@@ -160,7 +161,11 @@ def _finding(
     shares = marked.association.shares if marked.marker else None
     labels, proxy = context.attribute.labels, gaps.proxy(columns)
     group, carried = gaps.most_carried(columns) or (None, Estimate(nan, nan, nan))
-    regressed = None
+    regressed = shares_regressed = None
+    if shares is not None and not context.attribute.certain:
+        sizes = context.attribute.sizes[:-1]
+        bound = (context.attribute.regressed(shares * sizes) / sizes).clip(0, 1)
+        shares_regressed = dict(zip(labels, bound.tolist(), strict=True))
     if group is not None and not context.attribute.certain:
         regressed = gaps.effect(columns).carried_regressed(group, context.reference)
     row = replace(
@@ -179,9 +184,12 @@ def _finding(
         carried=carried.value,
         low=carried.low,
         high=carried.high,
-        balanced_association=proxy.association if proxy else nan,
+        balanced_association=context.criteria.bounds(proxy.association, proxy.regressed)[-1]
+        if proxy
+        else nan,
         gap_p_value=proxy.p_value if proxy else nan,
         carried_regressed=regressed,
+        shares_regressed=shares_regressed,
     )
     size = 0.0 if group is None else round(abs(carried.value), 12)
     return Ranked((lead.direct, size, rank(strongest, context)), finding)

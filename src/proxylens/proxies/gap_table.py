@@ -203,7 +203,7 @@ class GapReport:
             name
             for gap in study.gaps.values()
             for name, lead, association in zip(
-                study.effects, gap.score_gaps, gap.associations, strict=True
+                study.effects, gap.score_gaps, gap.associations[:, -1], strict=True
             )
             if abs(lead) >= _FAR_APART and association >= context.criteria.epsilon
         }
@@ -259,7 +259,8 @@ class GapReport:
                     carried=carried.value,
                     low=carried.low,
                     high=carried.high,
-                    association=gap.associations[position],
+                    association=gap.associations[position, 0],
+                    association_regressed=gap.associations[position, 1] if estimated else None,
                     status=self._status(name, group),
                     worth=overall,
                     worth_within_groups=within_groups,

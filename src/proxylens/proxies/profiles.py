@@ -72,10 +72,9 @@ def _profiles(panel: Panel, names: Sequence[str], binnings: Mapping[str, Binning
     studied, population = panel.studied, panel.people
     random = np.random.default_rng(panel.context.brief.seed)
     # A small group has more than its share of the studied rows.
-    stands_for = population.for_each_row(population.sizes / population.held.clip(1))
+    stands_for = panel.stands_for(population.sizes)
     count = _PEOPLE_IF_SLOW if panel.program.slow else _PEOPLE
     people = random.choice(studied.own, count, p=stands_for / stands_for.sum())
-    sizes = population.held[:-1].clip(1)
     found = []
     for name in names:
         binning = binnings.get(name)
@@ -88,7 +87,7 @@ def _profiles(panel: Panel, names: Sequence[str], binnings: Mapping[str, Binning
         rows = [
             ProfileBin(
                 label=one.label,
-                shares=tuple((population.sum_by_group(one.members)[:-1] / sizes).tolist()),
+                shares=tuple(panel.means(one.members)[:-1].tolist()),
                 effect=effect,
                 points=one.points,
             )
@@ -173,7 +172,8 @@ def _commonest(values: pd.Series, panel: Panel) -> list[_Bin]:
     codes, distinct = pd.factorize(values)
     population, once = panel.people, np.unique(panel.studied.own, return_index=True)[1]
     rows = np.bincount(codes[once] + 1, minlength=len(distinct) + 1)[1:]
-    shares = population.crosstab(codes + 1, len(distinct) + 1)[1:] / population.held.clip(1)
+    counts = population.crosstab(codes + 1, len(distinct) + 1)
+    shares = counts[1:] / counts.sum(axis=0).clip(1)
     order = np.argsort(-shares.max(axis=1), kind="stable")
     named = [code for code in order.tolist() if rows[code] >= FEWEST_ROWS][:_MOST_VALUES]
     if _is_amount(values):

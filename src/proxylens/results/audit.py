@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from proxylens.options import Mode
+from proxylens.options import Estimator, Mode
 from proxylens.privacy import (
     ByRule,
     OfBothGroups,
@@ -53,6 +53,7 @@ class CandidateRow:
     """Why it is not confirmed, or the policy's words for why it is accepted."""
     parts: Public[tuple[str, ...]]
     scope: Public[Inline[Scope]]
+    association_regressed: Public[Occasional[float | None]] = None
     singled_out: Private[int | None] = None
     """How many rows it tells from the rest. A stored result does not say."""
 
@@ -86,6 +87,7 @@ class Finding(CandidateRow):
     balanced_association: Public[float]
     gap_p_value: Public[float]
     carried_regressed: OfRows[Occasional[float | None]] = None
+    shares_regressed: OfRows[Occasional[Mapping[Label, float] | None]] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +105,7 @@ class GapRow(GroupRow):
     worth: Public[float]
     worth_within_groups: Public[float]
     carried_regressed: OfBothGroups[Occasional[float | None]] = None
+    association_regressed: Public[Occasional[float | None]] = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -254,6 +257,7 @@ class AuditSettings:
     gamma: Public[float | None]
     tau: Public[float]
     probabilities: Public[tuple[str, ...] | None] = None
+    estimator: Public[Estimator | None] = None
     weights: Public[str | None] = None
     by: Public[tuple[str, ...] | None]
     reference: Public[Mapping[str, Label] | None] = None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from math import nan
 from typing import Literal, Protocol
 
+from proxylens.options import Estimator
 from proxylens.privacy import OfBothGroups, OfGroup, Public
 from proxylens.results.record import (
     DataRecord,
@@ -212,6 +213,7 @@ class ImpactRequest:
     weights: Public[str | None] = None
     counts: Public[str | None] = None
     probabilities: Public[tuple[str, ...] | None] = None
+    estimator: Public[Estimator | None] = None
     score: Public[str | None] = None
     label: Public[str | None] = None
     controls: Public[tuple[str, ...] | None] = None

@@ -77,7 +77,8 @@ class Judged:
         for context, membership in zip(self._contexts, self._memberships, strict=True):
             selection = Selection.of(membership, approved, everyone)
             groups, yardstick = groups_of(context), yardstick_of(context)
-            rows += compare(groups, selection.rates, yardstick, selection.regressed)
+            regressed = None if groups.estimator == "weighted" else selection.regressed
+            rows += compare(groups, selection.rates, yardstick, regressed)
         return rows
 
 

@@ -29,6 +29,7 @@ from proxylens.disparity.outcomes import account, left_out_notes, row_settings, 
 from proxylens.errors import InputError, quote
 from proxylens.files import paths_among
 from proxylens.groups import SMALL_GROUP, Groups, attribute_columns, is_large
+from proxylens.groups.estimated import bounds_note
 from proxylens.options import ImpactCall
 from proxylens.policy import unused_notes
 from proxylens.results.impact import (
@@ -128,7 +129,7 @@ class _Counter:
         self.stratified, self.adjusted = list[StratifiedRatio](), list[AdjustedGap]()
         self.scores, self.sweep = list[ScoreGap](), list[SweepRatio]()
         self.errors, self.nyc = list[ErrorRates](), list[NycRow]()
-        self.notes: list[Text] = []
+        self.notes = [bounds_note(given.estimator)] if plan.request.shares else []
         thresholds: Sequence[float | None] = plan.request.thresholds or [None]
         self._given = given
         self._yardsticks: list[Yardstick] = []
@@ -204,6 +205,7 @@ def _settings(plan: Plan, given: ImpactCall) -> ImpactSettings:
             weights=given.weights,
             counts=given.counts,
             probabilities=tuple(plan.request.shares) or None,
+            estimator=given.estimator if plan.request.shares else None,
             score=given.score,
             label=given.label,
             controls=tuple(plan.request.controls) or None,

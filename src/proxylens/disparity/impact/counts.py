@@ -19,6 +19,7 @@ from proxylens.groups import (
 from proxylens.groups.estimated import ESTIMATED, group_probabilities
 from proxylens.groups.segments import Segments
 from proxylens.groups.weighting import amounts
+from proxylens.options import Estimator
 from proxylens.streams.counts import ValueCounts
 from proxylens.tables import Table
 
@@ -30,6 +31,7 @@ class Request:
     names: Sequence[str]
     crossed: bool
     shares: list[str]
+    estimator: Estimator
     weighting: dict[str, str]
     decision: str | None
     favorable: object
@@ -134,7 +136,7 @@ class Plan:
             for population in self._crossed(self.populations)
         ]
         if shares:
-            groups.append(Groups(ESTIMATED, tuple(shares), certain=False))
+            groups.append(Groups(ESTIMATED, tuple(shares), False, self.request.estimator))
         return groups
 
     def second_look(

@@ -15,7 +15,7 @@ from proxylens.tables.spellings import listed
 
 _OF_PEOPLE = (
     *("decision", "favorable", "unfavorable", "counts", "weights", "probabilities"),
-    *("score", "threshold", "cutoff", "label", "label_favorable"),
+    *("score", "threshold", "cutoff", "label", "label_favorable", "estimator"),
 )
 
 
@@ -46,6 +46,7 @@ def requested(given: ImpactCall) -> Request:
         names=[] if protected is None and given.probabilities else attribute_names(protected),
         crossed=given.intersections or given.nyc,
         shares=given.probability_columns,
+        estimator=given.estimator,
         weighting={key: name for key in ("weights", "counts") if (name := getattr(given, key))},
         decision=given.decision,
         favorable=given.favorable,

@@ -16,11 +16,6 @@ from proxylens.text import Text, joined, say
 from proxylens.words import group_name, tau_text
 
 _MOST_NAMED = 12
-_BOUNDS = say(
-    "Groups are known only as probabilities. Weighting by them mixes the groups, and pulls a ratio "
-    "toward 1; regressing on them does not, and can overshoot. A group is found only if both fail, "
-    "and passes only if both pass."
-)
 
 
 class Impact(Result[ImpactSummary]):
@@ -96,7 +91,7 @@ def _passed_over(rows: Sequence[Ratio], tau: float) -> list[Text]:
             row for row in clear if row.ratio_low < tau
         ],
     }
-    notes = [_BOUNDS] if any(row.regressed for row in rows) else []
+    notes = []
     for case, chosen in cases.items():
         if names := [Text(group_name(r.protected, r.group), scope_text(r.scope)) for r in chosen]:
             more = say(" and others") if len(names) > _MOST_NAMED else say("")

@@ -164,7 +164,8 @@ _A_FEW = 20
 
 def _group_rates(population: Population, rows: Any, least: float, table: Table) -> np.ndarray:
     """For each row of a block, the sampling rate that takes about `rows` of its group, or else `least`."""
-    block = population.of_block(table)
+    # Estimated groups share their rows, so their sample stays even.
+    block, rows = population.of_block(table), rows * population.certain
     rates, weights = (
         block.for_each_row((rows / population.people.clip(1)).clip(least)),
         block.weights(),

@@ -314,9 +314,13 @@ def _with_shares(row: Finding, sizes: Mapping[Key, float], hidden: Hidden) -> Fi
     shares = {(row.protected, str(group), row.scope.segment): s for group, s in row.shares.items()}
     marked = round(sum(share * sizes[key] for key, share in shares.items() if not isnan(share)))
     if min(marked, sum(sizes[key] for key in shares) - marked) < FEWEST_ROWS:
-        return replace(row, shares=None)
+        return replace(row, shares=None, shares_regressed=None)
     withheld = {key for key in shares if key in hidden or too_few(sizes[key])}
-    return replace(row, shares={key[1]: nan if key in withheld else shares[key] for key in shares})
+    shown: dict[Label, float] = {key[1]: nan if key in withheld else shares[key] for key in shares}
+    # Each regressed share is a mix of all the weighted ones, so they would give away one that is withheld.
+    regressed_shares = {} if withheld else row.shares_regressed or {}
+    bounds: dict[Label, float] = {str(group): share for group, share in regressed_shares.items()}
+    return replace(row, shares=shown, shares_regressed=bounds or None)
 
 
 def _profile(profile: Profile) -> Profile:

@@ -230,7 +230,7 @@ class CutoffEngine(SweptEngine):
         for part, counts in self._each_part(work, "Measuring the influence of branches"):
             single[part.group, part.decision] += part.weight * counts[0]
             everywhere[part.group, part.decision] += part.weight * counts[1]
-        return everywhere, single
+        return self.population.from_bands(everywhere), self.population.from_bands(single)
 
     def sum_of_trees(self, subset: Subset, run: TreeRun) -> np.ndarray:
         roots = self.trees.roots

@@ -229,9 +229,9 @@ class TreeEngine(ScoreReader, ABC):
     def _each_part(
         self, work: Callable[[Part], T], task: str, strata: Population | None = None
     ) -> Iterator[tuple[Part, T]]:
-        """The parts are those of the engine's own population, unless other `strata` are given."""
-        if strata is None or strata is self.population:
-            parts = self._parts = self._parts or self._make_parts(self.population)
+        """The parts are those of the engine's `Population.banded`, unless other `strata` are given."""
+        if strata is None or strata is self.population.banded:
+            parts = self._parts = self._parts or self._make_parts(self.population.banded)
         else:
             parts = self._make_parts(strata)
         return zip(parts, ordered_map(work, parts, task), strict=True)
@@ -246,7 +246,7 @@ class TreeEngine(ScoreReader, ABC):
         guard = np.repeat(np.arange(len(layout.guard_column)), np.diff(layout.toggle_start))
         sign = 1 - 2 * ((np.arange(len(guard)) - layout.toggle_start[guard]) % 2)
         cells = layout.cell_start[layout.guard_column[guard]] + layout.toggles
-        counts = np.zeros((len(layout.guard_column), width), np.int64)
+        counts = np.zeros((len(layout.guard_column), width), self.context.attribute.sizes.dtype)
         np.add.at(counts, guard, sign[:, None] * np.concatenate([counts[:0], *onward])[cells])
         return counts
 
@@ -277,10 +277,10 @@ class TreeEngine(ScoreReader, ABC):
             kernels.count_leaves(*model, self.cells.codes, part.rows, counts)
             return counts
 
-        counts = np.zeros((len(keys), len(self.population.sizes)), np.int64)
+        counts = np.zeros((len(self.population.banded.sizes), len(keys)), np.int64)
         for part, addition in self._each_part(work, "Measuring branches"):
-            counts[:, part.group] += part.weight * addition
-        return counts
+            counts[part.group] += part.weight * addition
+        return self.population.from_bands(counts).T
 
     def branches(self, numbers: np.ndarray) -> list[Branch]:
         """These distinct branches, with their rows counted in one pass."""
@@ -296,7 +296,8 @@ class TreeEngine(ScoreReader, ABC):
         branches = []
         for number, rows, values in zip(numbers, counted, leaves, strict=True):
             tally = Tally(rows[:, :-1], len(rows) <= FEW_VALUES, True, values)
-            branches.append(Branch(number, self.copies(number), tally, values, rows.sum(axis=1)))
+            sizes = np.rint(rows.sum(axis=1)).astype(np.int64)
+            branches.append(Branch(number, self.copies(number), tally, values, sizes))
         return branches
 
 

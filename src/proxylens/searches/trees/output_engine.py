@@ -135,10 +135,10 @@ class OutputEngine(SweptEngine):
         self, work: Callable[[np.ndarray], np.ndarray], shape: tuple[int, ...], task: str
     ) -> np.ndarray:
         """The sums for each group of what `work` makes of some rows."""
-        sums = np.zeros((len(self.population.sizes), *shape))
+        sums = np.zeros((len(self.population.banded.sizes), *shape))
         for part, addition in self._each_part(lambda part: work(part.rows), task):
             sums[part.group] += part.weight * addition
-        return sums
+        return self.population.from_bands(sums)
 
     def branch_influences(self, branches: list[Branch]) -> list[list[Influence]]:
         return at_each_site(branches, self._at_sites)

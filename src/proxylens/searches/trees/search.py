@@ -105,6 +105,9 @@ class TreeSearch(ScoreSearch[Nodes]):
         """Shape (nodes,): a hash of the subtree at each node."""
 
     def _inside(self) -> list[Candidate[Nodes]]:
+        if not self.context.attribute.certain:
+            how = "from bands of rows with much the same probabilities"
+            self.coverage.record("branches and influences by estimated group", "partial", how)
         return self.context.together(self._parts_of_trees, self._whole_model)
 
     def _parts_of_trees(self) -> list[Candidate[Nodes]]:

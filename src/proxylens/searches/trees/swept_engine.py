@@ -72,15 +72,20 @@ class SweptEngine(TreeEngine):
     def count_sweep(self, detailed: np.ndarray) -> list[np.ndarray]:
         """The fields of `Counted`. The first attribute to ask sweeps for all of them."""
         shared = self.rows.shared
-        populations = [population for population in shared.populations if not population.parts]
-        for_all = partial(self._sweep_for_all, populations)
+        populations = [
+            population.banded for population in shared.populations if not population.parts
+        ]
+        for_all, banded = partial(self._sweep_for_all, populations), self.population.banded
         together = shared.once("sweep", for_all) if len(populations) > 1 else None
         if together is None:
-            widths = [len(self.population.sizes)]
-            return list(self._sweep(detailed, Crossing.alone(self.population), widths)[0])
-        counted = together[[other is self.population for other in populations].index(True)]
-        kept = detailed[self._guard_of_places()]
-        return list(counted._replace(single=counted.single[:, :, kept]))
+            (counted,) = self._sweep(detailed, Crossing.alone(banded), [len(banded.sizes)])
+        else:
+            counted = together[[other is banded for other in populations].index(True)]
+            kept = detailed[self._guard_of_places()]
+            counted = counted._replace(single=counted.single[:, :, kept])
+        # Only the sum of the effects is read, and it must stay a whole number.
+        effect = counted.effect.sum(axis=0, keepdims=True)
+        return [*map(self.population.from_bands, counted[:-1]), effect]
 
     def _sweep_for_all(self, populations: list[Population]) -> list[Counted] | None:
         """None if that would take longer than a sweep for each, or too much memory."""
