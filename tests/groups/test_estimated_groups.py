@@ -55,7 +55,6 @@ def test_the_two_bounds_are_weighting_and_least_squares():
         assert row["ratio_regressed"] == pytest.approx(regressed[1] / regressed[0])
         assert row["ratio_regressed_low"] < 0.7 < row["ratio_regressed_high"] < 0.8 < row["ratio"]
         assert result.verdict == "inconclusive"
-    assert found.verdict == "inconclusive"
     (gap,) = found.gap.itertuples()
     assert gap.carried == pytest.approx(weighted[0] - weighted[1], abs=0.02)
     assert gap.carried_regressed == pytest.approx(0.18, abs=0.04)
@@ -208,11 +207,11 @@ def test_no_measure_of_a_tree_depends_on_the_seed_or_the_order_of_the_rows(by):
 def test_an_estimator_judges_by_one_bound_and_says_so(estimator, verdict):
     # The ratio is about 0.9 by weighting, and 0.7 by regression.
     table, options = portfolio(0.7, 0, 10_000), {"probabilities": CHANCES, "estimator": estimator}
-    for result in (
-        impact(table, "approved", 1, **options),
-        audit(parse_rule("1 if approved == 1 else 0"), table, favorable=1, **options),
-    ):
-        assert result.verdict == verdict
+    measured = impact(table, "approved", 1, **options)
+    found = audit(parse_rule("1 if approved == 1 else 0"), table, favorable=1, **options)
+    assert measured.verdict == found.impact.verdict == verdict
+    assert (found.verdict == "none_found") == (estimator == "weighted")
+    for result in (measured, found):
         assert result.summary()["settings"]["estimator"] == estimator
         assert (f"{estimator} bound alone" in " ".join(result.notes)) == (estimator != "both")
 

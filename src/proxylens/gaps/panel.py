@@ -240,8 +240,9 @@ class Panel(Reader):
         """Shape (2, groups, studied rows): each one's part in each weighted mean, and in each regressed."""
         chances = Membership.of(self.people).shares()
         weighted = chances.T * self.stands_for(self.people.sizes)
-        regressed = np.linalg.pinv(weighted @ chances, 1e-10, hermitian=True) @ weighted
-        return np.array([weighted / weighted.sum(axis=1, keepdims=True).clip(1e-12), regressed])
+        sizes = weighted.sum(axis=1)
+        studied = replace(self.people, sizes=np.append(sizes, 0), products=weighted @ chances)
+        return np.array([weighted, studied.regressed(weighted.T).T]) / sizes[:, None].clip(1e-12)
 
     def effect(self, names: Sequence[str], whole: Attribute, exact: bool = True) -> Effect:
         """`whole` is the whole table's. Without `exact`, even a tiny table is only sampled."""

@@ -103,7 +103,10 @@ class Attribute:
     def regressed(self, counts: np.ndarray) -> np.ndarray:
         """From counts that are weighted by probabilities, of shape (..., groups), to regressed ones."""
         assert self.products is not None
-        return counts @ np.linalg.pinv(self.products, 1e-10, hermitian=True) * self.sizes[:-1]
+        sizes, inverse = self.sizes[:-1], np.linalg.pinv(self.products, 1e-10, hermitian=True)
+        # From the overall share, so that groups which cannot be told apart come out alike.
+        even = counts.sum(axis=-1, keepdims=True) * sizes / sizes.sum()
+        return even + (counts - even) @ inverse * sizes
 
     @cached_property
     def large(self) -> np.ndarray:
