@@ -121,7 +121,7 @@ def test_bad_probabilities_name_their_column(value, message):
 def test_vague_probabilities_do_not_pass_a_regression():
     table = planted().assign(p_a=0.7, p_b=0.3)
     found = audit(parse_rule("income - store"), table, probabilities=CHANCES, favorable="high")
-    assert (found.verdict, '"p_a" and "p_b"' in found.reason) == ("inconclusive", True)
+    assert (found.verdict, '"p_a" and "p_b"' in found.notes[0]) == ("inconclusive", True)
 
 
 def test_a_regressed_figure_that_rests_on_one_person_is_not_given():

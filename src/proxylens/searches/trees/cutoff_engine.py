@@ -225,8 +225,8 @@ class CutoffEngine(SweptEngine):
             kernels.count_branch_flips(*model, self.cells.codes, near, self.slack[near], *counts)
             return counts
 
-        single = np.zeros((len(self.population.sizes), 2, len(nodes)), np.int64)
-        everywhere = np.zeros((len(self.population.sizes), 2, len(branches)), np.int64)
+        single = np.zeros((len(self.population.banded.sizes), 2, len(nodes)), np.int64)
+        everywhere = np.zeros((len(self.population.banded.sizes), 2, len(branches)), np.int64)
         for part, counts in self._each_part(work, "Measuring the influence of branches"):
             single[part.group, part.decision] += part.weight * counts[0]
             everywhere[part.group, part.decision] += part.weight * counts[1]
