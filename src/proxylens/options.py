@@ -93,8 +93,8 @@ class GroupOptions(Options):
     """The labels that mean no group. The default is the usual ones, such as Unknown and Declined.
     Give "" to keep every label as a group."""
     reference: Reviewed[Values | Mapping[str, Hashable]] = None
-    """The group to compare with, or one for each attribute. The default is the one with the highest
-    rate; in an audit's gap table, the largest."""
+    """The group to compare with, or one for each attribute, as in "race=White". The default is the
+    largest, unless another with 2% of the people does significantly better."""
 
 
 @dataclass(frozen=True, kw_only=True)
