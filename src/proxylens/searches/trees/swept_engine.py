@@ -56,7 +56,7 @@ class SweptEngine(TreeEngine):
             counted = counted._replace(single=counted.single[:, :, kept])
         # Only the sum of the effects is read, and it must stay a whole number.
         effect = counted.effect.sum(axis=0, keepdims=True)
-        return [*map(self.population.from_bands, counted[:-1]), effect]
+        return list(SweepSums(*map(self.population.from_bands, counted))._replace(effect=effect))
 
     def _sweep_for_all(self, populations: list[Population]) -> list[SweepSums] | None:
         """None if that would take longer than a sweep for each, or too much memory."""
