@@ -102,7 +102,8 @@ def _meeting_factors(
     hidden = heard if isinstance(program, Opaque) else set()
     unmet = {name: grid for name, grid in grids.items() if not met[name] and name not in hidden}
     # A cut just past the table's values, such as an age limit that everyone meets, is no sign.
-    near = _cuts_met(program, sample, {n: np.sort([*g / 2, *g * 2]) for n, g in unmet.items()})
+    # Nor is XGBoost's cut at twice the greatest value, by which it sets blanks apart.
+    near = _cuts_met(program, sample, {n: np.sort([*g / 2.5, *g * 2.5]) for n, g in unmet.items()})
     needed = {name: 1 if near.get(name) == 0 else 2 * max(met[name], 1) + 2 for name in grids}
     factors = {}
     for factor in _FACTORS:
