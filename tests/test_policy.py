@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -146,3 +148,82 @@ def test_a_policy_saved_on_windows_works(policy):
 def test_a_mistake_in_the_policy_is_an_error(policy, entry, top, message):
     with pytest.raises(InputError, match=message):
         audit(HOURS, table(), "g", policy=policy(entry, top=top))
+
+
+PERMITTED = 'columns = ["g"]\ndirect = true\nproxies = true'
+
+
+def test_a_permitted_attribute_has_its_proxies_and_drivers_accepted_and_no_other_has(policy):
+    rule = parse_rule("1 if 0.2 * g + 0.5 * hours + merit > 0.9 else 0")
+    only_direct = policy('columns = ["g"]\ndirect = true')
+    assert audit(rule, table(), "g", favorable=1, policy=only_direct).verdict == "found"
+    result = audit(rule, table(), "g", favorable=1, policy=policy(PERMITTED))
+    assert (result.verdict, result.impact.verdict) == ("none_found", "found")
+    assert set(result.accepted["columns"]) == {("g",), ("hours",)}
+    other = audit(rule, table(), ["g", "area"], favorable=1, policy=policy(PERMITTED))
+    assert set(other.findings["protected"]) == {"area"}
+    with pytest.raises(InputError, match="goes with direct = true"):
+        audit(rule, table(), "g", policy=policy('columns = ["g"]\nproxies = true'))
+
+
+def weak_columns():
+    """Twelve columns that are a proxy only together."""
+    rows, random = table(8000), np.random.default_rng(2)
+    names = [f"p{i}" for i in range(12)]
+    rows = rows.assign(**{n: random.normal(size=len(rows)) + 0.22 * rows["g"] for n in names})
+    return parse_rule(f"1 if 30 * merit + {' + '.join(names)} > 16 else 0"), rows, names
+
+
+def test_the_entries_in_force_are_listed_and_one_for_a_set_is_used(policy):
+    rule, rows, names = weak_columns()
+    assert audit(rule, rows, "g", favorable=1).findings["kind"].tolist() == ["set"]
+    entries = [f"columns = {names}\nexpires = 2999-01-01", 'columns = ["merit"]']
+    path = policy(*entries, 'columns = ["area"]\nexpires = 2020-01-01')
+    result = audit(rule, rows, "g", favorable=1, policy=path)
+    assert result.verdict == "none_found"
+    listed = [(row["expires"], row["used"]) for row in result.summary()["acceptances"]]
+    assert listed == [("2999-01-01", True), (None, False)]
+    assert sum("unused" in note for note in result.notes) == 1
+
+
+def test_an_entry_that_excuses_only_a_pair_is_used(policy):
+    rule, options = parse_rule("1 if 0.5 * b + merit > 0.8 else 0"), {"favorable": 1}
+    assert set(audit(rule, table(), ["g", "a"], **options).findings["protected"]) == {"g & a"}
+    result = audit(rule, table(), ["g", "a"], policy=policy('columns = ["b"]'), **options)
+    assert (result.verdict, *result.acceptances["used"]) == ("none_found", True)
+
+
+def test_a_baseline_says_what_became_of_a_finding(policy, tmp_path):
+    first = tmp_path / "first.json"
+
+    def changes(rule=HOURS, rows=None, **options):
+        result = audit(rule, table() if rows is None else rows, "g", baseline=first, **options)
+        return dict(zip(result.changes["columns"], result.changes["change"], strict=True))
+
+    audit(HOURS, table(), "g").to_json(first)
+    assert changes(policy=policy('columns = ["hours"]')) == {("hours",): "accepted"}
+    assert changes(epsilon=0.9) == {("hours",): "clear"}
+    assert changes(parse_rule("1 if merit > 0.5 else 0")) == {("hours",): "gone"}
+    few = table().groupby(["g", "hours"]).head(6).drop_duplicates(["merit"])
+    few = pd.concat([few, table().query("g == hours").groupby("g").tail(5)])
+    assert changes(rows=few) == {("hours",): "unconfirmed"}
+    rule, rows, names = weak_columns()
+    diluted = parse_rule(str(rule).replace("p0", "hours"))
+    assert changes(diluted, rows.assign(hours=rows["p0"]))["hours",] == "regrouped"
+    audit(rule, rows, "g").to_json(first)
+    assert set(changes(rule, rows, policy=policy(f"columns = {names}")).values()) == {"accepted"}
+
+
+def test_a_baseline_names_each_setting_that_it_recorded_otherwise(tmp_path):
+    stored = audit(HOURS, table(), "g", favorable=1).summary()
+
+    def named(**options):
+        (tmp_path / "first.json").write_text(json.dumps(stored))
+        notes = audit(HOURS, table(), "g", baseline=tmp_path / "first.json", **options).notes
+        return [note.split(",")[0][17:] for note in notes if note.startswith("The baseline had")]
+
+    assert named(favorable=1) == []
+    changed = {"favorable": 0, "tau": 0.9, "seed": 1, "weights": "merit"}
+    assert set(named(**changed)) >= {"favorable 1", "tau 0.8", "no weights", "seed 0"}
+    del stored["settings"]["weights"]
+    assert "no weights" not in named(**changed)

@@ -22,8 +22,6 @@ from proxylens.files import PathLike, paths_among
 T = TypeVar("T")
 Reviewed = Annotated[T, "reviewed"]
 """A policy's [review] table may set it. Someone else's file must never set `trust_pickle`."""
-Decisive = Annotated[T, "decisive"]
-"""Findings change with it, so an audit says if its baseline had another value."""
 Commas = Annotated[T, "commas"]
 """The command line takes several in one word, separated by commas."""
 
@@ -103,11 +101,11 @@ class PopulationOptions(Options):
 
     probabilities: Reviewed[Commas[Sequence[str] | None]] = None
     """For groups that are only estimated, a column of probabilities for each."""
-    estimator: Reviewed[Decisive[Estimator]] = "both"
+    estimator: Reviewed[Estimator] = "both"
     """With probabilities, the bound to judge by: weighted by them, regressed on them, or both."""
-    by: Reviewed[Decisive[Names | None]] = None
+    by: Reviewed[Names | None] = None
     """A column of segments, such as products, or several. Each segment is judged too."""
-    weights: Reviewed[Decisive[str | None]] = None
+    weights: Reviewed[str | None] = None
     """A column of sampling weights."""
     tau: Reviewed[float] = TAU
     """The least acceptable ratio of two groups' rates."""
@@ -145,15 +143,15 @@ class Settings(StreamOptions, PopulationOptions, GroupOptions, ModelOptions):
     label_favorable: Reviewed[Hashable] = None
     """The label's value that deserves the favorable outcome, if the label is spelt or coded
     otherwise than the outcomes. For an amount, "high" or "low"."""
-    epsilon: Decisive[float | None] = None
+    epsilon: float | None = None
     """The least association that counts. The default is the policy's, or else 0.02."""
-    delta: Decisive[float | None] = None
+    delta: float | None = None
     """The least influence that counts. The default is the policy's, or else 0.01."""
-    gamma: Reviewed[Decisive[float]] = GAMMA
+    gamma: Reviewed[float] = GAMMA
     """The least part of the favorable rate by which columns must move a group's gap to count."""
-    mode: Decisive[Mode] = "robust"
+    mode: Mode = "robust"
     """With "paper", the method as published, with no test of significance."""
-    threshold: Reviewed[Decisive[float | Sequence[float] | None]] = None
+    threshold: Reviewed[float | Sequence[float] | None] = None
     """Decide for the second class when its probability is at least this. For a scorecard, it can be
     in points. With several, as for price tiers, the decision at each is audited."""
     intersections: Reviewed[bool] = True

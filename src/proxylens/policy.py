@@ -1,38 +1,57 @@
-"""The policy file: the options of a review, and which proxies a person has accepted, and why."""
+"""The policy file: the options of a review, and the proxies and ratios that a person has accepted."""
 
 import datetime
+import json
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 from proxylens.errors import InputError, check_share, listing, quote, suggestion
 from proxylens.files import PathLike, paths_among, read_text, write_whole
 from proxylens.options import AuditCall, ImpactCall, marked
-from proxylens.text import Text, column_names, public, say
+from proxylens.text import Label, Text, column_names, public, say
 
 FORMAT_VERSION = 1
-_KEYS = ("format_version", "epsilon", "delta", "review", "accept")
-_ENTRY_KEYS = ("columns", "id", "protected", "reason", "reviewer", "expires", "direct")
+_KEYS = ("format_version", "epsilon", "delta", "review", "accept", "floor")
 _REVIEW_TYPES = marked("reviewed", AuditCall, ImpactCall)
 
 
-@dataclass(frozen=True)
-class Acceptance:
+@dataclass(frozen=True, kw_only=True)
+class Approval:
+    """What a person has decided about an attribute. The fields are the keys in the file."""
+
     protected: str
     reason: str
-    columns: tuple[str, ...] = ()
-    id: str | None = None
     reviewer: str | None = None
     expires: datetime.date | None = None
-    """The last day on which the entry holds."""
-    direct: bool = False
-    """Whether it also accepts columns from which the attribute itself is read."""
+    """The last day on which it holds."""
 
     @property
     def expired(self) -> bool:
         return self.expires is not None and self.expires < datetime.date.today()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Floor(Approval):
+    """The least ratio that was approved for a group."""
+
+    group: Label
+    reference: Label | None = None
+    ratio: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Acceptance(Approval):
+    """An acceptance of some columns, or of one piece."""
+
+    columns: tuple[str, ...] = ()
+    id: str | None = None
+    direct: bool = False
+    """Whether it also accepts columns from which the attribute itself is read."""
+    proxies: bool = False
+    """Whether it also accepts every proxy for the attribute, and the drivers of its ratios."""
 
     @property
     def subject(self) -> Text:
@@ -45,6 +64,7 @@ class Policy:
     epsilon: float | None = None
     delta: float | None = None
     review: Mapping[str, object] = field(default_factory=dict)
+    floors: tuple[Floor, ...] = ()
 
 
 def read_policy(path: PathLike) -> Policy:
@@ -89,14 +109,16 @@ def _parse(text: str, where: str) -> Policy:
     for key in ("epsilon", "delta"):
         if key in document:
             check_share(f"In {where}, {key}", document[key])
-    entries = document.get("accept", [])
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise InputError(f"In {where}, each acceptance must start with the line [[accept]].")
+    entries, floors = document.get("accept", []), document.get("floor", [])
+    for noun, key, tables in (("acceptance", "accept", entries), ("floor", "floor", floors)):
+        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+            raise InputError(f"In {where}, each {noun} must start with the line [[{key}]].")
     return Policy(
         tuple(_entry(entry, f"entry {i} of {where}") for i, entry in enumerate(entries, 1)),
         document.get("epsilon"),
         document.get("delta"),
         _review(document.get("review", {}), where),
+        tuple(_floor(floor, f"floor {i} of {where}") for i, floor in enumerate(floors, 1)),
     )
 
 
@@ -124,9 +146,30 @@ def _check_keys(table: Mapping[str, object], known: Collection[str], where: str)
         )
 
 
+def _approval(table: dict[str, Any], kind: type[Approval], where: str) -> dict[str, Any]:
+    """The table, with its keys and texts checked and its date read."""
+    _check_keys(table, [key.name for key in fields(kind)], where)
+    for key in ("protected", "reason", *(table.keys() & {"id", "reviewer"})):
+        if not isinstance(table.get(key), str) or not table[key].strip():
+            raise InputError(f"In {where}, {key} must be given, as text in quotes.")
+    if "expires" not in table:
+        return table
+    return table | {"expires": read_date(table["expires"], f"In {where}, expires")}
+
+
+def _floor(floor: dict[str, Any], where: str) -> Floor:
+    floor = _approval(floor, Floor, where)
+    for key in ("group", *(floor.keys() & {"reference"})):
+        if not isinstance(floor.get(key), Label):
+            raise InputError(f'In {where}, {key} must name one group, as in {key} = "Black".')
+    if type(floor.get("ratio")) not in (int, float) or not 0 < floor["ratio"] <= 1:
+        raise InputError(f"In {where}, ratio must be a number above 0 and at most 1, such as 0.7.")
+    return replace(Floor(**floor), ratio=float(floor["ratio"]))
+
+
 def _entry(entry: dict[str, Any], where: str) -> Acceptance:
     """One [[accept]] table, checked."""
-    _check_keys(entry, _ENTRY_KEYS, where)
+    entry = _approval(entry, Acceptance, where)
     if ("columns" in entry) == ("id" in entry):
         raise InputError(f"In {where}, give either columns or id.")
     columns = entry.get("columns", [])
@@ -134,21 +177,16 @@ def _entry(entry: dict[str, Any], where: str) -> Acceptance:
     names = isinstance(columns, list) and all(isinstance(name, str) for name in columns)
     if not names or not (columns or "id" in entry):
         raise InputError(f'In {where}, columns must be a list of names, such as ["hours"].')
-    for key in ("protected", "reason", *(entry.keys() & {"id", "reviewer"})):
-        if not isinstance(entry.get(key), str) or not entry[key].strip():
-            raise InputError(f"In {where}, {key} must be given, as text in quotes.")
     direct = entry.get("direct", False)
     if not isinstance(direct, bool) or (direct and not columns):
         raise InputError(f"In {where}, direct must be true or false, and goes with columns.")
-    return Acceptance(
-        entry["protected"],
-        entry["reason"],
-        tuple(columns),
-        entry.get("id"),
-        entry.get("reviewer"),
-        read_date(entry["expires"], f"In {where}, expires") if "expires" in entry else None,
-        direct,
-    )
+    proxies = entry.get("proxies", False)
+    if not isinstance(proxies, bool) or (proxies and not direct):
+        raise InputError(
+            f"In {where}, proxies must be true or false, and goes with direct = true: only an "
+            "attribute that the model may read can have all of its proxies accepted."
+        )
+    return replace(Acceptance(**entry), columns=tuple(columns))
 
 
 def read_date(value: str | datetime.date, name: str) -> datetime.date:
@@ -162,24 +200,20 @@ def read_date(value: str | datetime.date, name: str) -> datetime.date:
         ) from None
 
 
-def _toml_text(text: str) -> str:
-    return quote(text).replace("\x7f", "\\u007f")
+def _toml(value: object) -> str:
+    if isinstance(value, datetime.date):
+        return str(value)
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def append_entry(path: PathLike, entry: Acceptance, inputs: Iterable[PathLike] = ()) -> None:
+def append_entry(path: PathLike, entry: Approval, inputs: Iterable[PathLike] = ()) -> None:
     """Add an entry, and leave what the file holds, comments included, as it is."""
     exists = Path(path).exists()
     old = read_text(path, "policy file") if exists else f"format_version = {FORMAT_VERSION}\n"
-    lines = ["", "[[accept]]"]
-    lines += [f"columns = [{', '.join(map(_toml_text, entry.columns))}]"] if entry.columns else []
-    texts = {
-        "id": entry.id,
-        "protected": entry.protected,
-        "reason": entry.reason,
-        "reviewer": entry.reviewer,
-    }
-    lines += [f"{key} = {_toml_text(text)}" for key, text in texts.items() if text]
-    lines += [f"expires = {entry.expires}"] if entry.expires else []
+    lines = ["", "[[floor]]" if isinstance(entry, Floor) else "[[accept]]"]
+    given = [key.name for key in fields(entry) if getattr(entry, key.name) != key.default]
+    given.sort(key=lambda name: name in ("reason", "reviewer", "expires"))
+    lines += [f"{name} = {_toml(getattr(entry, name))}" for name in given]
     addition = ("" if old.endswith("\n") else "\n") + "\n".join(lines) + "\n"
     _parse(old + addition, f"the policy file {path} with the new entry")
     stored = Path(path).read_bytes() if exists else old.encode()

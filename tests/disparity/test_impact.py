@@ -284,3 +284,16 @@ def test_audit_and_repair_include_the_impact_of_the_models_decisions():
         same = list(expected) if one is model else ["group", "rate", "ratio_to_highest", "status"]
         pd.testing.assert_frame_equal(result.impact.table[same], expected[same])
     assert audit(model, table, "group", favorable=0).findings["helps"].tolist() == ["h"]
+
+
+def test_new_yorks_tables_give_the_median_and_scoring_rates_beside_a_decision():
+    # Of the scores 1 to 100, women have 1 to 30 and 81 to 100.
+    score = np.arange(1, 101)
+    sex = np.where((score <= 30) | (score > 80), "F", "M")
+    table = pd.DataFrame({"score": score, "sex": sex, "race": ["a", "b"] * 50, "hired": score > 70})
+    result = impact(table, "hired", True, ["sex", "race"], score="score", nyc=True)
+    rows = result.nyc.set_index("category").loc[["F", "M"]]
+    assert result.median == 50.5 and any("median score is 50.5" in note for note in result.notes)
+    assert rows["rate"].tolist() == pytest.approx([0.4, 0.2])
+    assert rows["scoring_rate"].tolist() == pytest.approx([0.4, 0.6])
+    assert rows["scoring_impact_ratio"].tolist() == pytest.approx([2 / 3, 1])

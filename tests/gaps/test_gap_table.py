@@ -277,7 +277,7 @@ def test_a_review_offers_the_drivers(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     loose_table().to_parquet("rows.parquet")
     (tmp_path / "model.rule").write_text(str(LOOSE))
-    answers = iter(["y", "Debt limits what can be repaid.", "Model risk", ""])
+    answers = iter(["y", "Debt limits what can be repaid.", "Model risk", "", "n"])
     monkeypatch.setattr("builtins.input", lambda: next(answers))
     done = run(
         "audit model.rule rows.parquet --protected group --favorable 1 --review --policy p.toml"

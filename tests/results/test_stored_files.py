@@ -30,7 +30,7 @@ def test_a_rule_a_policy_and_a_result_of_format_1():
         baseline=STORED / "audit-1.json",
     )
     assert result.accepted["reason"].tolist() == ["Agreed. (Model risk)"]
-    assert result.changes[["change", "columns"]].to_numpy().tolist() == [["gone", ("area",)]]
+    assert result.changes[["change", "columns"]].to_numpy().tolist() == [["accepted", ("area",)]]
 
 
 def test_a_fitted_data_repair_of_format_1():

@@ -1,6 +1,8 @@
 """Stepping through findings in a terminal, and recording each acceptance."""
 
 import datetime
+import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -8,42 +10,51 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from proxylens.cli.output import say
 from proxylens.errors import InputError, readable
-from proxylens.policy import Acceptance, append_entry, read_date
+from proxylens.policy import Acceptance, Approval, Floor, append_entry, read_date
 from proxylens.report.disclosure.names import is_withheld
 from proxylens.report.parts import Card, Code, Paragraph, Part, Status
 from proxylens.report.sections.findings import NumberedFinding
 from proxylens.report.terminal import make_console, show
-from proxylens.results.audit import AuditSummary
+from proxylens.results.audit import AuditSummary, GroupMean
+from proxylens.results.impact import OutputRatio, Ratio
 from proxylens.staging import put_in_place
-from proxylens.text import joined
+from proxylens.text import Label, joined
+from proxylens.words import group_name, is_known
 
 if TYPE_CHECKING:  # --help must not import pandas.
     from proxylens.proxies.result import Audit
 
 
 class _Question(NamedTuple):
-    protected: str
-    columns: tuple[str, ...]
-    """Those that are accepted with it. If there are none, it goes by its `id`."""
-    id: str | None
+    approval: Approval
+    """What a yes would record, still without its reason."""
+    prompt: str
     shown: Part
+
+
+def _acceptance(
+    protected: str, columns: tuple[str, ...], piece: str | None, shown: Part
+) -> _Question:
+    """Without `columns`, it goes by the id of the `piece`."""
+    subject = f"all use of {joined(columns)}" if columns else "this part"
+    entry = Acceptance(protected=protected, columns=columns, id=piece, reason="")
+    return _Question(entry, f"Accept {subject}?", shown)
 
 
 def review(audit: Callable[[], "Audit"], policy: Path, inputs: list[Path]) -> "Audit":
     """Returns the audit under the policy as it stands at the end."""
     result, reviewer = audit(), None
-    asked: set[tuple[object, ...]] = set()
+    asked: set[Approval] = set()
     while True:
         questions = _questions(result._shown(), len(asked) + 1)
-        question = next((waiting for waiting in questions if waiting[:3] not in asked), None)
+        question = next((waiting for waiting in questions if waiting.approval not in asked), None)
         if question is None:
             return result
-        asked.add(question[:3])
+        asked.add(question.approval)
         show(question.shown, make_console())
-        subject = f"all use of {joined(question.columns)}" if question.columns else "this part"
         try:
             answer = _ask(
-                f"Accept {subject}? [y]es, [n]o, [q]uit:", ("y", "yes", "n", "no", "q", "quit")
+                f"{question.prompt} [y]es, [n]o, [q]uit:", ("y", "yes", "n", "no", "q", "quit")
             )
             if answer.startswith("q"):
                 return result
@@ -55,9 +66,7 @@ def review(audit: Callable[[], "Audit"], policy: Path, inputs: list[Path]) -> "A
         except EOFError:
             say("")
             return result
-        entry = Acceptance(
-            question.protected, reason, question.columns, question.id, reviewer, expires
-        )
+        entry = replace(question.approval, reason=reason, reviewer=reviewer, expires=expires)
         append_entry(policy, entry, inputs)
         put_in_place()
         say(f"Added to {policy}.", "")
@@ -65,7 +74,7 @@ def review(audit: Callable[[], "Audit"], policy: Path, inputs: list[Path]) -> "A
 
 
 def _questions(summary: AuditSummary, number: int) -> Iterator[_Question]:
-    """The findings, and once none is left the columns that drive a failing ratio."""
+    """The findings; once none is left the columns that drive a failing ratio; and then floors."""
     for row in summary.findings:
         # Accepting the columns of a wide piece would also accept every other use of each of them.
         # A rare column's name must not reach the policy file, so its piece goes by id too.
@@ -73,7 +82,7 @@ def _questions(summary: AuditSummary, number: int) -> Iterator[_Question]:
         if not row.direct:
             by_columns = whole and not any(map(is_withheld, row.columns))
             columns, piece = (row.columns, None) if by_columns else ((), row.id)
-            yield _Question(
+            yield _acceptance(
                 row.protected, columns, piece, _with_its_rule(NumberedFinding(number, row, summary))
             )
     if summary.findings:
@@ -84,7 +93,41 @@ def _questions(summary: AuditSummary, number: int) -> Iterator[_Question]:
             claim = f"{gap.column} drives a failing ratio of {gap.protected}"
             loosely = f"It tracks the groups only loosely (association {gap.association:.3f})."
             shown = Card(number, "", claim, Status("Carries gap"), [Paragraph(loosely)])
-            yield _Question(gap.protected, (gap.column,), None, shown)
+            yield _acceptance(gap.protected, (gap.column,), None, shown)
+    for floor in _floors(summary):
+        assert floor.reference is not None
+        group, other = (
+            group_name(floor.protected, side) for side in (floor.group, floor.reference)
+        )
+        shown = Card(
+            number,
+            "",
+            f"The ratio of {group} to {other} fails, and could sink unseen",
+            Status("No floor", "caution"),
+            [Paragraph(f"What drives it is accepted. Its lower limit is {floor.ratio:g}.")],
+        )
+        yield _Question(floor, f"Set a floor of {floor.ratio:g} for {group}?", shown)
+
+
+def _floors(summary: AuditSummary) -> Iterator[Floor]:
+    """One for each failing ratio that is excused and has none, at its lowest limit at any threshold."""
+    rates = (*summary.impact.table, *(summary.impact.pairs or ())) if summary.impact else ()
+    ratios: list[tuple[Ratio | GroupMean, Ratio | OutputRatio]] = [(row, row) for row in rates]
+    ratios += [
+        (row, row.compared) for row in summary.means if row.compared and row.scope.segment is None
+    ]
+    settled = {(row.protected, row.group) for row in (*summary.floors, *summary.unjudged)}
+    lows, failing = defaultdict[tuple[str, Label], list[float]](list), {}
+    for row, ratio in ratios if summary.settings.favorable is not None else ():
+        key, other = (row.protected, row.group), ratio.regressed
+        limits = [ratio.ratio_low, *([other.ratio_regressed_low] if other else [])]
+        lows[key] += filter(is_known, limits)
+        fails = ratio.status == "found" or (other and other.ratio_regressed < summary.settings.tau)
+        if fails and key not in settled and row.reference not in (None, row.group):
+            failing[key] = row.reference
+    for (protected, group), reference in failing.items():
+        if low := min(math.floor(100 * min(lows[protected, group], default=0)) / 100, 1.0):
+            yield Floor(protected=protected, group=group, reference=reference, ratio=low, reason="")
 
 
 def _with_its_rule(finding: NumberedFinding) -> Card:

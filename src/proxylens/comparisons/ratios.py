@@ -230,10 +230,7 @@ class _Table(Generic[Standing]):
             row = _tested(row, standing, base, self._tests, tau)
         if self._regressed is None:
             return row
-        ratio, low, high = _regressed_ratio(self._regressed, self._standings, [group, other])
-        bound = RegressedRatio(
-            ratio_regressed=ratio, ratio_regressed_low=low, ratio_regressed_high=high
-        )
+        bound = regressed_ratio(self._regressed, self._standings, [group, other])
         row = replace(row, regressed=bound)
         if group == other or isnan(row.ratio) or self._groups.estimator == "weighted":
             return row
@@ -261,7 +258,7 @@ class _Table(Generic[Standing]):
             pair = [group, other]
             return (
                 regressed is not None
-                and _regressed_ratio(regressed, self._standings, pair)[2] < tau
+                and regressed_ratio(regressed, self._standings, pair).ratio_regressed_high < tau
             )
 
         def sureness(other: int) -> tuple[bool, float]:
@@ -348,9 +345,9 @@ def _tested(row: Ratio, standing: Standing, reference: Standing, tests: int, tau
     )
 
 
-def _regressed_ratio(
+def regressed_ratio(
     regressed: Regressed, standings: Sequence[Standing], pair: list[int]
-) -> tuple[float, float, float]:
+) -> RegressedRatio:
     """A group's ratio to its reference by regression, and its limits. `pair` has those two.
 
     The sandwich estimate is too small where a group has few rows with one outcome. So each mean
@@ -360,9 +357,9 @@ def _regressed_ratio(
         pair = pair[::-1]
     means, covariance = regressed.means[pair], regressed.covariance[np.ix_(pair, pair)]
     if isnan(means[0]) or not means[1] > 0:
-        return nan, nan, nan
+        return RegressedRatio(nan, nan, nan)
     if pair[0] == pair[1]:
-        return 1.0, 1.0, 1.0
+        return RegressedRatio(1.0, 1.0, 1.0)
     ratio, errors = max(means[0] / means[1], 0.0), np.sqrt(np.diag(covariance).clip(0))
     correlation = np.clip(covariance[0, 1] / (errors.prod() or 1), -1, 1)
     reaches = []
@@ -377,7 +374,7 @@ def _regressed_ratio(
         sqrt(max(top**2 + bottom**2 - 2 * correlation * top * bottom, 0)) / means[1]
         for top, bottom in zip(reaches[0], ratio * reaches[1][::-1], strict=True)
     )
-    return ratio, max(ratio - down, 0.0), ratio + up
+    return RegressedRatio(ratio, max(ratio - down, 0.0), ratio + up)
 
 
 def _by_regression(row: Ratio, bound: RegressedRatio, tests: int, tau: float) -> Ratio:

@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from proxylens.comparisons.policy import bound_to
 from proxylens.comparisons.references import Reference, named_references
 from proxylens.errors import InputError, check_share, quote
 from proxylens.files import paths_among
@@ -33,7 +34,7 @@ from proxylens.proxies.data.held import Check, Data, HeldData
 from proxylens.proxies.data.streamed import StreamedData
 from proxylens.proxies.deployment import Deployment
 from proxylens.proxies.detect import Detection, detect, detect_in_pair, with_gaps
-from proxylens.proxies.judge import Oracle, bound_to
+from proxylens.proxies.judge import Oracle
 from proxylens.streams.blocks import Stream
 from proxylens.streams.opening import opened
 from proxylens.streams.samples import survey
@@ -246,7 +247,7 @@ def open_auditor(
             thresholds=tiers,
             threshold=settings.thresholds[0] if tiers > 1 else None,
         )
-        searched = [one.name for one in (*compared.attributes, *compared.pairs)]
+        searched = [*compared.attributes, *compared.pairs]
         policy = (
             settings.policy if callable(settings.policy) else bound_to(stored, rows.table, searched)
         )

@@ -1,19 +1,27 @@
 """What has changed since an earlier audit. Findings are matched by their attribute and columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import nan
+from typing import get_args
 
 from proxylens.comparisons.references import Reference
 from proxylens.errors import InputError
 from proxylens.files import PathLike
-from proxylens.options import AuditCall, marked
-from proxylens.results.audit import AuditSummary, Finding, FindingChange, Movement, RatioChange
+from proxylens.results.audit import (
+    AcceptanceRow,
+    AuditSummary,
+    CandidateRow,
+    Finding,
+    FindingChange,
+    Movement,
+    RatioChange,
+)
+from proxylens.results.entries import plain
 from proxylens.results.repair import RepairSummary
 from proxylens.tables.spellings import listed
 from proxylens.text import Text, public, say
 
-_ORDER = ("new", "helps another", "stronger", "not audited", "gone", "weaker", "same")
 _NOTABLE = 1.1
 _Subject = tuple[str, tuple[str, ...]]
 """A finding's attribute and columns."""
@@ -52,7 +60,7 @@ def compared(audit: AuditSummary, baseline: AuditSummary) -> AuditSummary:
     ]
     return replace(
         audit,
-        changes=tuple(sorted(changes, key=lambda row: _ORDER.index(row.change))),
+        changes=tuple(sorted(changes, key=lambda row: get_args(Movement).index(row.change))),
         ratio_changes=_ratio_changes(baseline, audit),
         notes=(*audit.notes, *_differences(baseline, audit)),
     )
@@ -84,16 +92,23 @@ def _change(
     """The row of a finding that at least one of the two audits has."""
     latest = now or before
     assert latest is not None
-    unseen = now is None and _left_out(latest, baseline, audit)
+    alike = [row for row in audit.candidates if (row.protected, row.columns) == subject]
+    if now:
+        change, measured = _movement(before, now), list[CandidateRow]([now])
+    elif _left_out(latest, baseline, audit):
+        change, measured = "not audited", []
+    else:
+        change = _fate(subject, latest, audit)
+        measured = [] if change == "gone" else alike
     return FindingChange(
-        change="not audited" if unseen else _movement(before, now),
+        change=change,
         protected=subject[0],
         columns=subject[1],
         expression=latest.expression,
         association_before=before.association if before else nan,
-        association=now.association if now else nan,
+        association=max((row.association for row in measured), default=nan),
         influence_before=before.influence if before else nan,
-        influence=now.influence if now else nan,
+        influence=max((row.influence for row in measured), default=nan),
         helps_before=before.helps if before else None,
         helps=now.helps if now else None,
         singled_out=now.singled_out if now else None,
@@ -109,11 +124,41 @@ def _left_out(earlier: Finding, baseline: AuditSummary, audit: AuditSummary) -> 
     return earlier.scope.threshold not in (None, *listed(audit.settings.threshold))
 
 
-def _movement(before: Finding | None, now: Finding | None) -> Movement:
+def _fate(subject: _Subject, earlier: Finding, audit: AuditSummary) -> Movement:
+    """What became of a finding that this audit does not have under the same columns."""
+    protected, columns = subject[0], set(subject[1])
+    attributes = set(protected.split(" & "))
+    # A pair lists no column that one of its attributes has, so a finding can pass between them.
+    related = {name for name in _searched(audit) if attributes & set(name.split(" & "))}
+    tables: dict[Movement, Sequence[Finding | AcceptanceRow]] = {
+        "regrouped": audit.findings,
+        "unconfirmed": audit.unconfirmed,
+        "accepted": [*audit.accepted, *(entry for entry in audit.acceptances if entry.used)],
+    }
+    overlapping = [
+        (fate, row)
+        for fate, rows in tables.items()
+        for row in rows
+        if row.protected in related and columns & set(row.columns) & set(audit.model.columns)
+    ]
+    whole = [
+        fate
+        for fate, row in overlapping
+        if row.protected == protected and columns <= set(row.columns)
+    ]
+    if overlapping:
+        return whole[0] if whole else overlapping[0][0]
+    at_work = [row for row in audit.candidates if row.protected in related and row.influence > 0]
+    read = {name for row in at_work if row.kind == "column" for name in row.columns}
+    is_left = any(row.id == earlier.id for row in at_work) or (
+        earlier.kind == "set" and columns <= read
+    )
+    return "clear" if is_left else "gone"
+
+
+def _movement(before: Finding | None, now: Finding) -> Movement:
     if before is None:
         return "new"
-    if now is None:
-        return "gone"
     if None not in (before.helps, now.helps) and before.helps != now.helps:
         return "helps another"
     measures = [(before.association, now.association), (before.influence, now.influence)]
@@ -149,15 +194,18 @@ def _searched(audit: AuditSummary) -> list[str]:
 
 def _differences(baseline: AuditSummary, audit: AuditSummary) -> list[Text]:
     """Notes on what makes the two hard to compare."""
-    notes = []
-    for name in marked("decisive", AuditCall):
-        if name == "gamma" and baseline.settings.gamma is None:
-            continue  # The release that wrote it had no such option.
-        if (earlier := getattr(baseline.settings, name)) != getattr(audit.settings, name):
-            value = public(list(earlier) if isinstance(earlier, tuple) else earlier)
-            notes.append(
-                say("The baseline had {} {}, so a change may be due to that.", public(name), value)
-            )
+    earlier, later = plain(baseline.settings), plain(audit.settings)
+    skipped = set(baseline.settings.unrecorded)
+    if earlier["delta"] != later["delta"]:
+        skipped.add("delta_in_force")  # It follows from delta.
+    notes = [
+        say(
+            "The baseline had {}, so a change may be due to that.",
+            public(f"no {name}" if value in (None, {}) else f"{name} {value}"),
+        )
+        for name, value in earlier.items()
+        if name not in skipped and value != later[name]
+    ]
     before, now = _searched(baseline), _searched(audit)
     notes += [
         say("The baseline did not audit {}.", public(name)) for name in now if name not in before

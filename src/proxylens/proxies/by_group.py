@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from proxylens.comparisons.policy import AnyStandings, Standings, check_floors
 from proxylens.comparisons.ratios import (
     Selection,
     compare,
@@ -22,9 +23,11 @@ from proxylens.groups.estimated import Regressed
 from proxylens.measures.context import SearchContext
 from proxylens.measures.labels import Labels
 from proxylens.measures.reader import Reader
+from proxylens.policy import Policy
 from proxylens.proxies.auditor import Auditor, Examination
 from proxylens.results.audit import GroupMean
 from proxylens.results.impact import (
+    FloorCheck,
     ImpactSettings,
     ImpactSummary,
     Ratio,
@@ -33,6 +36,7 @@ from proxylens.results.impact import (
 )
 from proxylens.results.record import Scope
 from proxylens.tables import Spellings
+from proxylens.text import Text, say
 
 
 def impact_of(auditor: Auditor, examined: Examination) -> ImpactSummary | None:
@@ -87,6 +91,24 @@ def _pair_rows(examined: Examination) -> list[Ratio]:
             groups, yardstick = groups_of(context), yardstick_of(context)
             rows += compare(groups, selection.rates, yardstick, selection.regressed)
     return rows
+
+
+def floors_of(auditor: Auditor, examined: Examination) -> tuple[tuple[FloorCheck, ...], list[Text]]:
+    """As `check_floors`, for each attribute and pair at each threshold."""
+    if not (isinstance(auditor.policy, Policy) and auditor.policy.floors):
+        return (), []
+    tables: list[AnyStandings] = []
+    for context in (*(found.context for found in examined.detections), *examined.unsearched):
+        if context.attribute.segment is not None:
+            continue
+        screen, obstacle = screen_of(context, context.task.target, auditor.labels), None
+        if not context.task.named:
+            obstacle = say("It cannot be checked until the favorable outcome is named.")
+        elif context.sole_decision:
+            obstacle = say("It cannot be checked: every row gets the same decision.")
+        groups, yardstick = groups_of(context), yardstick_of(context)
+        tables.append(Standings(groups, screen.standings, screen.regressed, yardstick, obstacle))  # type: ignore[type-var, arg-type]
+    return check_floors(auditor.policy.floors, tables)
 
 
 class _Sums(NamedTuple):

@@ -14,13 +14,13 @@ from proxylens.program.opaque import Opaque
 from proxylens.proxies import decide
 from proxylens.proxies.auditor import Auditor, Examination
 from proxylens.proxies.blind_spots import blind_spots, column_remarks
-from proxylens.proxies.by_group import impact_of, mean_rows
+from proxylens.proxies.by_group import floors_of, impact_of, mean_rows
 from proxylens.proxies.data.held import take_census
 from proxylens.proxies.decide import Cause, Objection
 from proxylens.proxies.detect import Detection
 from proxylens.proxies.findings import Ranked, candidate_row, findings, rank, says_more
 from proxylens.proxies.gap_table import GapReport, gap_reports, too_small_sentences
-from proxylens.proxies.judge import policy_notes
+from proxylens.proxies.judge import acceptances, policy_notes
 from proxylens.proxies.profiles import profiles, score_unit
 from proxylens.results.audit import (
     AuditedModel,
@@ -35,7 +35,7 @@ from proxylens.results.audit import (
     Status,
 )
 from proxylens.results.entries import plain
-from proxylens.results.impact import StratifiedRatio
+from proxylens.results.impact import StratifiedRatio, floor_sentences
 from proxylens.results.record import Verdict, scope_text
 from proxylens.text import Text, joined, public, run_on, say
 
@@ -52,8 +52,15 @@ def concluded(auditor: Auditor, examined: Examination) -> AuditSummary:
     reports, gap = _gaps(auditor, examined, impact.stratified if impact else ())
     doubts, remarks = _doubts_and_remarks(auditor, examined)
     remarks += dict.fromkeys(note for report in reports for note in report.notes())
-    objections = _objections(examined, found, unconfirmed, reports, doubts)
-    verdict, reason = _verdict(examined, list(objections), accepted, reports)
+    floors, floor_notes = floors_of(auditor, examined)
+    doubts += floor_sentences(floors, "open")
+    remarks += [*floor_sentences(floors, "broken", "caution"), *floor_notes]
+    objections = [Objection(Cause.FLOOR, text) for text in floor_sentences(floors, "broken")]
+    objections += _objections(examined, found, unconfirmed, reports, doubts)
+    verdict, reason = _verdict(examined, objections, accepted, reports)
+    used = {entry for detection in examined.detections for entry in detection.judge.used}
+    searched = [attribute.name for attribute in (*compared.attributes, *compared.pairs)]
+    notes = [*_notes(auditor, examined), *policy_notes(auditor.policy, used, searched)]
     candidates = _candidates(examined.detections)
     return AuditSummary(
         verdict=verdict,
@@ -73,10 +80,12 @@ def concluded(auditor: Auditor, examined: Examination) -> AuditSummary:
         profiles=pictures,
         gap=gap,
         unjudged=tuple(row for report in reports for row in report.unjudged_rows()),
+        acceptances=acceptances(auditor.policy, used, searched),
+        floors=floors,
         coverage=_coverage(examined.detections),
         impact=impact,
         means=tuple(mean_rows(auditor, examined)),
-        notes=(*doubts, *remarks, *_notes(auditor, examined)),
+        notes=(*doubts, *remarks, *notes),
         census=take_census(data, examined.context),
     )
 
@@ -213,8 +222,8 @@ def _coverage(detections: Sequence[Detection]) -> tuple[CoverageRow, ...]:
 
 
 def _notes(auditor: Auditor, examined: Examination) -> list[Text]:
-    """On the model, the data, the groups and the policy."""
-    detections, compared = examined.detections, auditor.data.compared
+    """On the model, the data and the groups."""
+    compared = auditor.data.compared
     notes = [*auditor.original.notes, *auditor.data.notes, *auditor.deployment.notes]
     notes += [*examined.program.notes, *examined.label_notes]
     notes += unused_notes(auditor.settings.policy, ["unfavorable", "controls"])
@@ -228,10 +237,7 @@ def _notes(auditor: Auditor, examined: Examination) -> list[Text]:
         notes.append(say("Rows with a weight of 0, left out: {:,}.", weightless))
     if auditor.settings.probability_columns:
         notes.append(bounds_note(auditor.settings.estimator))
-    notes += [note for attribute in compared.attributes for note in _group_notes(attribute)]
-    used = {entry for detection in detections for entry in detection.judge.used}
-    searched = dict.fromkeys(detection.context.attribute.name for detection in detections)
-    return notes + policy_notes(auditor.policy, used, list(searched))
+    return notes + [note for attribute in compared.attributes for note in _group_notes(attribute)]
 
 
 def _group_notes(attribute: Attribute) -> Iterator[Text]:

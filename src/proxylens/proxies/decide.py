@@ -66,6 +66,7 @@ def _as_a_piece(candidate: AnyCandidate, criteria: Criteria) -> Ruling:
 class Cause(Enum):
     """What can stand in the way of `none_found`. The first that applies gives the verdict."""
 
+    FLOOR = "A ratio is under the floor that the policy sets, by more than chance."
     CONSTANT = "Every row gets the same decision, so nothing can show."
     WITNESS = "A piece is a proxy, and nobody has accepted it."
     UNJUDGED = "A ratio fails, and nobody has accepted the columns behind it."
@@ -85,4 +86,4 @@ def verdict(objections: Iterable[Objection]) -> tuple[Verdict, Objection | None]
     first = min(objections, key=lambda objection: list(Cause).index(objection.cause), default=None)
     if first is None:
         return "none_found", None
-    return "found" if first.cause is Cause.WITNESS else "inconclusive", first
+    return "found" if first.cause in (Cause.FLOOR, Cause.WITNESS) else "inconclusive", first

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from math import nan
 
 from proxylens.comparisons.proportions import Rate
@@ -56,6 +57,9 @@ class GapReport:
         self._used = set(self.context.program.used_columns(self.context.examples.run))
         self._accepted |= detection.judge.accepted_columns & self._used
         self._accepted.update(*(parent._accepted for parent in parents))
+        if detection.judge.permissions:
+            self._accepted.update(*(gap.drivers for gap in self._gaps.study.gaps.values()))
+        self._credit(self._setting_apart())
         self._screens = screens_of(self.context, labels)
         self.unjudged = [
             unjudged for screen in self._screens for unjudged in self._unjudged(screen)
@@ -74,10 +78,13 @@ class GapReport:
     def _unjudged(self, screen: AnyScreen) -> list[Unjudged]:
         """The ratios that fail, and still do once the accepted columns are taken out."""
         failures, task = screen.failures(), self.context.task
+        drivers = {name for failure in failures for name in self._carriers(screen, failure)}
+        self._credit(drivers)
+        if failures and self._is_permitted():
+            self._accepted |= drivers
+            return []
         if failures and not self._witnesses:
-            self._ask_about(
-                {name for failure in failures for name in self._drivers(screen, failure)}
-            )
+            self._ask_about(drivers)
         if failures and self._accepted:
             still = {failure.group for failure in self._without_accepted(screen).failures()}
             failures = [failure for failure in failures if failure.group in still]
@@ -87,17 +94,41 @@ class GapReport:
             for failure in failures
         ]
 
+    def _is_permitted(self) -> bool:
+        """Asked of a failing ratio: whether the policy accepts whatever drives it."""
+        return bool(self._detection.judge.use(self._detection.judge.permissions))
+
+    def _setting_apart(self) -> set[str]:
+        """The columns that set some group apart beyond chance: alone, or with the rest of their entry."""
+        study, names = self._gaps.study, set[str]()
+        for gap in study.gaps.values():
+            names.update(gap.drivers, compress(study.effects, gap.score_gaps))
+        for report in (*self._parents, self):
+            for entry in report._detection.judge.entries_for(self._used):
+                columns = tuple(sorted(self._used.intersection(entry.columns)))
+                if len(columns) > 1 and names.isdisjoint(columns):
+                    most = self._gaps.most_carried(columns)
+                    names.update(columns if most and most[1].low * most[1].high > 0 else ())
+        return names
+
+    def _credit(self, columns: set[str]) -> None:
+        """The entries for these columns take effect, if only by keeping them out of a set or a gap."""
+        for report in (*self._parents, self):
+            report._detection.judge.use(report._detection.judge.entries_for(columns))
+
     def _without_accepted(self, screen: AnyScreen) -> AnyScreen:
         return (
             screen.without(self._gaps.effect(sorted(self._accepted))) if self._accepted else screen
         )
 
     def _drivers(self, screen: AnyScreen, failure: Failure) -> list[str]:
-        """The columns that are not accepted and carry a part of this gap, those with most first."""
+        return [name for name in self._carriers(screen, failure) if name not in self._accepted]
+
+    def _carriers(self, screen: AnyScreen, failure: Failure) -> list[str]:
+        """The columns that carry a part of this gap, those with most first."""
         carried = {
             name: screen.change(effect).carried(failure.group, failure.other).value
             for name, effect in self._gaps.study.effects.items()
-            if name not in self._accepted
         }
         ordered = sorted(carried, key=lambda name: -carried[name])
         return [name for name in ordered if carried[name] >= _NEGLIGIBLE * abs(failure.gap)]
@@ -107,8 +138,8 @@ class GapReport:
         for report in (*self._parents, self):
             for candidate in report._detection.candidates:
                 piece = candidate.piece
-                asked = piece.kind == "column" and piece.columns[0] in drivers | self._accepted
-                if asked and report._detection.judge.excuse(candidate):
+                asked = piece.kind == "column" and piece.columns[0] in drivers
+                if asked and report._detection.judge.excuse_by_name(candidate):
                     self._accepted.add(piece.columns[0])
 
     def add_common_ratios(
@@ -127,12 +158,15 @@ class GapReport:
         for row in rows:
             if row.status != "found" or row.group in listed or not self._screens:
                 continue
+            if self._is_permitted():
+                return
             drivers, rates = list[str](), list[list[Rate]]()
             for report in segments:
                 here, screen = report.context.attribute.labels, report._screens[0]
                 if row.group in here and row.reference in here:
                     failure = screen.against(here.index(row.group), here.index(row.reference))
-                    report._ask_about(set(report._drivers(screen, failure)))
+                    report._credit(carriers := set(report._carriers(screen, failure)))
+                    report._ask_about(carriers)
                     drivers += report._drivers(screen, failure)
                     moved = report._without_accepted(screen).standings
                     rates.append(

@@ -1,69 +1,23 @@
 """The paper's oracle: whether a would-be witness is acceptable."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from proxylens.errors import InputError, listing, quote, suggestion
-from proxylens.groups.estimated import ESTIMATED
+from proxylens.errors import InputError, listing
 from proxylens.measures.piece_values import Values
 from proxylens.measures.reader import Reader
 from proxylens.policy import Acceptance, Policy
-from proxylens.program import parse_rule
 from proxylens.proxies import decide
 from proxylens.proxies.findings import candidate_row
+from proxylens.results.audit import AcceptanceRow
 from proxylens.results.entries import cells_of
 from proxylens.searches.pieces import AnyCandidate
-from proxylens.tables import Table, fold_name
 from proxylens.text import Text, public, say
 
 Oracle = Callable[[pd.Series], bool]
-
-
-def _meaning(attribute: str) -> object:
-    """What an attribute's name says, without its spacing and letter case."""
-    try:
-        rule = parse_rule(attribute.casefold())
-    except InputError:
-        return fold_name(attribute)
-    return rule if rule.root.is_condition or rule.root.op == "if" else fold_name(attribute)
-
-
-def bound_to(policy: Policy, table: Table, attributes: Sequence[str]) -> Policy:
-    """The policy with names spelt as in this audit. A name that the data lacks is an error."""
-    spelt = {fold_name(name): name for name in [*table.header, *reversed(list(table.matched))]}
-    audited = {_meaning(name): name for name in attributes}
-
-    def column(name: str) -> str:
-        if name not in table.matched and fold_name(name) not in spelt:
-            raise InputError(
-                f"The policy names the column {quote(name)}, which the data does not have."
-                + suggestion(name, table.header)
-            )
-        return name if name in table.matched else spelt[fold_name(name)]
-
-    def attribute(name: str) -> str:
-        meaning: Any = _meaning(name)
-        if meaning not in audited and meaning != _meaning(ESTIMATED):
-            if " & " in name and fold_name(name) not in spelt:
-                # An intersection, whose attributes may be given in either order.
-                parts = [attribute(part.strip()) for part in name.split(" & ")]
-                orders = (" & ".join(order) for order in (parts, parts[::-1]))
-                return next((one for one in orders if one in attributes), name)
-            for part in [name] if isinstance(meaning, str) else meaning.root.columns:
-                column(part)
-        return audited.get(meaning, name)
-
-    entries = (
-        replace(
-            entry, columns=tuple(map(column, entry.columns)), protected=attribute(entry.protected)
-        )
-        for entry in policy.entries
-    )
-    return replace(policy, entries=tuple(entries))
 
 
 class Judge:
@@ -79,6 +33,8 @@ class Judge:
         self._entries = [
             e for e in entries if e.protected == context.attribute.name and not e.expired
         ]
+        self.permissions = [entry for entry in self._entries if entry.proxies]
+        """The entries that accept every proxy for this attribute."""
         self.accepted_columns = frozenset(name for entry in self._entries for name in entry.columns)
         self._read = tuple(name for name in reader.run.frame if name in self.accepted_columns)
         tallies = context.each(lambda name: Values.of_column(reader, name).tally(), self._read)
@@ -93,7 +49,12 @@ class Judge:
         candidate.status, candidate.reason = ruling
 
     def excuse(self, candidate: AnyCandidate) -> str | None:
-        """Why a candidate is acceptable, if it is. One answer covers all the places of a piece."""
+        """Why a would-be proxy is acceptable, if it is."""
+        reason = self.excuse_by_name(candidate)
+        return reason if reason or candidate.direct else self.use(self.permissions)
+
+    def excuse_by_name(self, candidate: AnyCandidate) -> str | None:
+        """As `excuse`, without the `permissions`. One answer covers all the places of a piece."""
         if candidate.direct and not self._accepts_direct(candidate.piece.columns):
             return None
         if candidate.piece.id not in self._answers:
@@ -124,7 +85,14 @@ class Judge:
             and shared
             and (len(shared) == len(piece.columns) or self._carried(candidate, shared))
         ):
-            entries = [entry for entry in self._entries if shared.intersection(entry.columns)]
+            entries = self.entries_for(shared)
+        return self.use(entries)
+
+    def entries_for(self, columns: Set[str]) -> list[Acceptance]:
+        return [entry for entry in self._entries if not columns.isdisjoint(entry.columns)]
+
+    def use(self, entries: Sequence[Acceptance]) -> str | None:
+        """Record that these entries excuse something, and give their reasons."""
         self.used.update(entries)
         reasons = (e.reason + (f" ({e.reviewer})" if e.reviewer else "") for e in entries)
         return " ".join(dict.fromkeys(reasons)) or None
@@ -147,6 +115,27 @@ class Judge:
             )
             self._levels[columns] = max(map(self._context.criteria.level, [*raw, *alone]))
         return self._levels[columns]
+
+
+def acceptances(
+    policy: Policy | Oracle, used: set[Acceptance], attributes: Sequence[str]
+) -> tuple[AcceptanceRow, ...]:
+    """The entries that are in force for these attributes."""
+    return tuple(
+        AcceptanceRow(
+            protected=entry.protected,
+            columns=entry.columns,
+            id=entry.id,
+            reason=entry.reason,
+            reviewer=entry.reviewer,
+            expires=str(entry.expires) if entry.expires else None,
+            direct=entry.direct,
+            proxies=entry.proxies,
+            used=entry in used,
+        )
+        for entry in (policy.entries if isinstance(policy, Policy) else ())
+        if entry.protected in attributes and not entry.expired
+    )
 
 
 def policy_notes(

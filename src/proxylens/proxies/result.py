@@ -19,6 +19,8 @@ class Audit(Result[AuditSummary]):
     findings: the witnesses grouped for a person to read; likewise `accepted` and `unconfirmed`.
     gap: each column's part in each group's gap, whatever the verdict.
     unjudged: the failing ratios that no accepted column accounts for, with their drivers.
+    acceptances: the policy's entries in force, and whether each excused anything.
+    floors: each ratio for which the policy has a floor, and whether that holds.
     coverage: what was searched in full, ruled out by a bound, or searched in part.
     changes: with a baseline, each finding of either audit and how it has changed.
     ratio_changes: with a baseline, each group's ratio then and now.
@@ -38,6 +40,8 @@ class Audit(Result[AuditSummary]):
     unconfirmed = Frame[pd.DataFrame]()
     gap = Frame[pd.DataFrame]()
     unjudged = Frame[pd.DataFrame]()
+    acceptances = Frame[pd.DataFrame]()
+    floors = Frame[pd.DataFrame]()
     coverage = Frame[pd.DataFrame]()
     means = Frame[pd.DataFrame]()
     changes = Frame[pd.DataFrame | None]()

@@ -9,7 +9,8 @@ from proxylens.files import PathLike, read_text
 from proxylens.report.disclosure import disclose
 from proxylens.report.rule_text import expression_of
 from proxylens.results import KINDS, AnySummary
-from proxylens.results.entries import Entries, RowReader
+from proxylens.results.audit import AuditSettings
+from proxylens.results.entries import Entries, RowReader, fields_of
 from proxylens.results.record import FORMAT_VERSION
 
 _TAU = 0.8
@@ -119,7 +120,9 @@ def _filled(entries: Entries, *empty: str, **defaults: object) -> Entries:
 def _audit(stored: Entries, version: str) -> Entries:
     tables = ("gap", "unjudged", "means", "intersections", "segments", "profiles")
     audit = _filled(stored, **{name: [] for name in tables})
-    audit["settings"] = _filled(audit["settings"], "gamma", "by", "label", tau=_TAU)
+    settings = _filled(audit["settings"], tau=_TAU)
+    unrecorded = [field.name for field in fields_of(AuditSettings) if field.name not in settings]
+    audit["settings"] = _filled(settings, "gamma", "by", "label", unrecorded=unrecorded)
     by_columns = _BY_COLUMNS in audit["reason"] or None
     audit["model"] = _filled(audit["model"], "score_unit", by_columns=by_columns)
     audit["impact"] = audit["impact"] and _impact(audit["impact"])

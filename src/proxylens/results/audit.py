@@ -15,7 +15,7 @@ from proxylens.privacy import (
     Private,
     Public,
 )
-from proxylens.results.impact import GroupRow, ImpactSummary, OutputRatio
+from proxylens.results.impact import FloorCheck, GroupRow, ImpactSummary, OutputRatio
 from proxylens.results.record import DataRecord, Inline, Json, Occasional, Scope, Summary, Verdict
 from proxylens.text import Expression, Label, Text
 
@@ -25,7 +25,11 @@ GapStatus = Literal["witness", "accepted", "driver", "clear"]
 Measure = Literal["rate", "rate within segments", "mean", "share past the median"]
 """What a ratio compares."""
 Extent = Literal["full", "bound", "partial"]
-Movement = Literal["new", "helps another", "stronger", "not audited", "gone", "weaker", "same"]
+Movement = Literal[
+    "new", "helps another", "stronger", "not audited", "regrouped", "unconfirmed", "accepted",
+    "clear", "gone", "weaker", "same",
+]  # fmt: skip
+"""In the order in which they are listed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +121,22 @@ class UnjudgedRatio(GroupRow):
     ratio: OfBothGroups[float]
     drivers: OfColumn[tuple[str, ...]]
     measure: Public[Measure] = "rate"
+
+
+@dataclass(frozen=True, kw_only=True)
+class AcceptanceRow:
+    """An entry of the policy that is in force."""
+
+    protected: Public[str]
+    columns: OfColumn[tuple[str, ...]]
+    id: Public[str | None]
+    reason: Public[str]
+    reviewer: Public[str | None]
+    expires: Public[str | None]
+    direct: Public[bool]
+    proxies: Public[bool]
+    used: Public[bool]
+    """Whether it excused a piece, or a part of a gap."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -268,6 +288,8 @@ class AuditSettings:
     label_favorable: Public[Json] = None
     offset: Public[str | int | None] = None
     exposure: Public[str | None] = None
+    unrecorded: Private[tuple[str, ...]] = ()
+    """Those that a stored result does not give."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -293,6 +315,8 @@ class AuditSummary(Summary):
     gap: OfColumn[tuple[GapRow, ...]]
     """Whose gap a rare column carries would tell the group of the few who have it."""
     unjudged: OfBothGroups[tuple[UnjudgedRatio, ...]]
+    acceptances: Public[tuple[AcceptanceRow, ...]] = ()
+    floors: Public[tuple[FloorCheck, ...]] = ()
     means: Public[tuple[GroupMean, ...]]
     coverage: Public[tuple[CoverageRow, ...]]
     witnesses: Public[tuple[CandidateRow, ...]]

@@ -1,5 +1,6 @@
 """Outcomes by group: the result of `impact`, which an audit holds too."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import nan
 from typing import Literal, Protocol
@@ -14,8 +15,12 @@ from proxylens.results.record import (
     Scope,
     Summary,
     Verdict,
+    scope_text,
 )
-from proxylens.text import Label, Text
+from proxylens.text import Label, Text, say
+from proxylens.words import group_name
+
+FloorStatus = Literal["holds", "caution", "broken", "open"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +41,7 @@ class ComparedRow(Protocol):
     def reference(self) -> Label | None: ...
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class RegressedRatio:
     """For estimated groups: the ratio by regression on the probabilities."""
 
@@ -89,6 +94,40 @@ class OutputRatio:
     reason: OfBothGroups[Text | None]
     rival: OfGroup[Label | None]
     regressed: Public[Inline[RegressedRatio | None]] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FloorCheck(GroupRow):
+    """A group's ratio against the least that the policy approves."""
+
+    reference: Public[Label | None]
+    floor: Public[float]
+    ratio: OfBothGroups[float] = nan
+    ratio_low: OfBothGroups[float] = nan
+    ratio_high: OfBothGroups[float] = nan
+    status: Public[FloorStatus] = "open"
+    """It is "open" for a group that is too small to show, and so tells nothing of its people."""
+    reason: Public[Text | None] = None
+    """Why it has that status."""
+    approval: Public[str]
+    """The policy's own reason."""
+    reviewer: Public[str | None]
+    expires: Public[str | None]
+    regressed: Public[Inline[RegressedRatio | None]] = None
+
+
+def floor_sentences(rows: Sequence[FloorCheck], *statuses: FloorStatus) -> list[Text]:
+    return [
+        say(
+            "The policy sets a floor of {:g} for {}{}. {}",
+            row.floor,
+            group_name(row.protected, row.group),
+            scope_text(row.scope),
+            row.reason,
+        )
+        for row in rows
+        if row.reason and row.status in statuses
+    ]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,6 +203,9 @@ class NycRow:
     rate: Public[float]
     impact_ratio: Public[float]
     note: Public[str]
+    scoring_rate: Public[Occasional[float | None]] = None
+    """With a score, the share past the median of the whole sample."""
+    scoring_impact_ratio: Public[Occasional[float | None]] = None
     scope: Public[Inline[Scope]] = Scope()
 
 
@@ -251,6 +293,10 @@ class ImpactSummary(Summary):
     sweep: Public[tuple[SweepRatio, ...]] = ()
     errors: Public[tuple[ErrorRates, ...]] = ()
     nyc: Public[tuple[NycRow, ...]] = ()
+    median: Public[Occasional[float | None]] = None
+    """That of the score, over all rows."""
+    floors: Public[tuple[FloorCheck, ...]] = ()
+    """An audit has them in its own summary, since a regression has no rates."""
     adjusted: OfBothGroups[tuple[AdjustedGap, ...]] = ()
     rests_on_withheld: Public[bool] = False
     """Whether no row that is shown has the status that the whole has."""

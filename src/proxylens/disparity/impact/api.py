@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from proxylens.arguments import takes
+from proxylens.comparisons.policy import AnyStandings, Standings, bound_to, check_floors
 from proxylens.comparisons.ratios import (
     Yardstick,
     compare,
@@ -31,7 +32,7 @@ from proxylens.files import paths_among
 from proxylens.groups import SMALL_GROUP, Groups, attribute_columns, is_large
 from proxylens.groups.estimated import bounds_note
 from proxylens.options import ImpactCall
-from proxylens.policy import unused_notes
+from proxylens.policy import Policy, read_policy, unused_notes
 from proxylens.results.impact import (
     AdjustedGap,
     ErrorRates,
@@ -69,6 +70,9 @@ def impact(given: ImpactCall) -> Impact:
                 f"{adjusted.MAX_ROWS:,}. Give a sample."
             )
         plan = make_plan(request, table, total)
+        stored = Policy() if given.policy is None else read_policy(given.policy)
+        # A table of decisions need not have the columns that acceptances name.
+        policy = bound_to(replace(stored, entries=()), table, plan.groups)
         counter = _Counter(plan, total, given)
     tallies, gaps = counter.tallies, counter.gaps
     if totals:
@@ -84,6 +88,13 @@ def impact(given: ImpactCall) -> Impact:
     notes += [*dict.fromkeys(counter.notes), *total_notes(accounted)]
     unused = ["weights", "probabilities", "label", "threshold"] if totals else []
     notes += unused_notes(given.policy, [*unused, "offset", "exposure"])
+    floors, floor_notes = check_floors(policy.floors, counter.standings)
+    median = plan.sign * plan.median + 0.0 if request.score else None
+    if given.nyc and median is not None:
+        side = say("above") if plan.sign > 0 else say("below")
+        notes.append(
+            say("The median score is {:.10g}. A scoring rate is the share {} it.", median, side)
+        )
     not_judged = _segments_not_judged(plan, tallies)
     summary = ImpactSummary(
         verdict="none_found",
@@ -95,7 +106,7 @@ def impact(given: ImpactCall) -> Impact:
             for groups, counts in tallies
         ),
         segments_not_judged=tuple(not_judged),
-        notes=(*notes, *not_judged),
+        notes=(*notes, *floor_notes, *not_judged),
         table=tuple(counter.table),
         segments=tuple(counter.segments),
         stratified=tuple(counter.stratified),
@@ -103,6 +114,8 @@ def impact(given: ImpactCall) -> Impact:
         sweep=tuple(counter.sweep),
         errors=tuple(counter.errors),
         nyc=tuple(counter.nyc),
+        median=median,
+        floors=floors,
         adjusted=tuple(counter.adjusted),
     )
     doubts = _uncovered(tallies, weighted=bool(given.weights))
@@ -129,6 +142,7 @@ class _Counter:
         self.stratified, self.adjusted = list[StratifiedRatio](), list[AdjustedGap]()
         self.scores, self.sweep = list[ScoreGap](), list[SweepRatio]()
         self.errors, self.nyc = list[ErrorRates](), list[NycRow]()
+        self.standings: list[AnyStandings] = []
         self.notes = [bounds_note(given.estimator)] if plan.request.shares else []
         thresholds: Sequence[float | None] = plan.request.thresholds or [None]
         self._given = given
@@ -177,6 +191,11 @@ class _Counter:
                     f"No row has both an outcome and a value for {quote(groups.name)}."
                 )
             self.table += compare(groups, rates, yardstick, counts.outcome.regressed)
+            if (amounts := counts.amounts) and not counts.not_positive:
+                means = amounts.means(plan.sign)
+                self.standings.append(Standings(groups, means, amounts.regressed, yardstick))
+            else:
+                self.standings.append(Standings(groups, rates, counts.outcome.regressed, yardstick))
             within = {labels[i]: counts.segments[i] for i in np.flatnonzero(segment_rows)}
             self.segments += compare_in_segments(groups, within, yardstick)
             self.stratified += compare_across_segments(

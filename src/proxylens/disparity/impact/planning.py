@@ -101,9 +101,10 @@ def _with_scores(plan: Plan, sums: np.ndarray, total: Total) -> Plan:
     directed = not plan.decision or (rows.all() and abs(means[1] - means[2]) > _TELLING * spread)
     sign = -1 if plan.decision and directed and means[1] < means[2] else plan.sign
     half = (total(_weight, plan) if plan.request.weighting else rows[0]) / 2
-    (median,) = at_ranks(
-        total, partial(plan.weighted_scores, sign=sign, weighted=True), np.array([half])
-    )
+    # The two differ where exactly half of the people are on each side of a gap.
+    middle = half * np.array([1, 1 + 1e-11])
+    lower, upper = at_ranks(total, partial(plan.weighted_scores, sign=sign, weighted=True), middle)
+    median = float(lower / 2 + upper / 2)
     # Each cut-off selects another twentieth of the rows.
     ranks = 1 + np.around((rows[0] - 1) * np.linspace(0.05, 0.95, 19))
     cutoffs = at_ranks(total, partial(plan.weighted_scores, sign=1, weighted=False), ranks)

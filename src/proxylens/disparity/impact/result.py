@@ -9,7 +9,7 @@ from proxylens.comparisons.proportions import ALPHA
 from proxylens.comparisons.ratios import gravest
 from proxylens.files import PathLike, write_whole
 from proxylens.privacy import too_few
-from proxylens.results.impact import ImpactSummary, Ratio
+from proxylens.results.impact import ImpactSummary, Ratio, floor_sentences
 from proxylens.results.record import Scope, Verdict, scope_text
 from proxylens.results.result import Frame, Result, Sentences, SummaryField
 from proxylens.text import Text, joined, say
@@ -21,12 +21,13 @@ _MOST_NAMED = 12
 class Impact(Result[ImpactSummary]):
     """Outcomes by group.
 
-    verdict: "found", "none_found" or "inconclusive", over `table`, `segments` and `stratified`.
+    verdict: "found", "none_found" or "inconclusive", over `table`, `segments`, `stratified` and `floors`.
     table: each group's rate, and its ratio to the reference group's.
     segments, stratified: with `by`, the same in each segment, and over all segments.
     scores, sweep: with `score`, the gap in its own units, and the ratios at many cut-offs.
     adjusted: with `controls`, odds ratios, marginal effects and gaps in the score, beside the raw ones.
     errors: with `label`, the error rates. nyc: with `nyc`, New York City's tables.
+    median: with `score`, its median. floors: with a policy, whether each of its floors holds.
     notes: rows left out, and gaps that the four-fifths rule passes over.
     """
 
@@ -40,6 +41,8 @@ class Impact(Result[ImpactSummary]):
     errors = Frame[pd.DataFrame]()
     nyc = Frame[pd.DataFrame]()
     adjusted = Frame[pd.DataFrame]()
+    floors = Frame[pd.DataFrame]()
+    median = SummaryField[float | None]()
 
     def to_csv(self, path: PathLike) -> None:
         """Write New York City's tables if they were asked for, and else `table`."""
@@ -61,10 +64,14 @@ def judged(impact: ImpactSummary, doubts: Sequence[Text] = ()) -> ImpactSummary:
     tables = (impact.table, impact.pairs or (), _comparing(impact.segments), impact.stratified)
     statuses = [row.status for table in tables for row in table]
     statuses += [row.compared.status for row in impact.scores if row.compared]
+    broken = floor_sentences(impact.floors, "broken")
+    doubts = [*doubts, *floor_sentences(impact.floors, "open")]
+    statuses += ["found" if broken else None, "inconclusive" if doubts else None]
+    notes = (*broken, *doubts, *floor_sentences(impact.floors, "caution"), *impact.notes)
     return replace(
         impact,
-        verdict=gravest([*statuses, "inconclusive" if doubts else None]),
-        notes=(*doubts, *impact.notes, *_passed_over(impact.table, impact.settings.tau)),
+        verdict=gravest(statuses),
+        notes=(*notes, *_passed_over(impact.table, impact.settings.tau)),
     )
 
 

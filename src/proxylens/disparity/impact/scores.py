@@ -5,6 +5,7 @@ from math import nan
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from proxylens.comparisons.proportions import Rate
 from proxylens.comparisons.ratios import Yardstick, compare, count_of_tests, mean_ratio, rates_of
 from proxylens.comparisons.references import has_least_share, new_york_reference
 from proxylens.disparity.impact.counts import Counts, Plan
@@ -115,15 +116,27 @@ def error_rows(groups: Groups, counts: Counts, scope: Scope) -> list[ErrorRates]
     ]
 
 
-def nyc_rows(groups: Groups, tallied: Counts) -> list[NycRow]:
-    """One table of the bias audit in 6 RCNY 5-301. Its reference is the highest rate that counts."""
-    rates, unknown = tallied.outcome.rates, tallied.ungrouped
+def _nyc_ratios(rates: list[Rate], unknown: int) -> list[tuple[float, str]]:
+    """Each category's ratio to the highest rate that counts, or a note on why it has none."""
     counted = [has_least_share(rates, group, unknown) for group in range(len(rates))]
     top = rates[new_york_reference(rates, unknown)].value if any(counted) else 0
-    rows = []
-    for label, rate, counts in zip(groups.labels, rates, counted, strict=True):
-        note = "" if top else "undefined: nobody was selected"
-        note = note if counts else "under 2% of the data: left out of the ratios"
+    undefined = "" if top else "undefined: nobody was selected"
+    notes = [
+        undefined if counts else "under 2% of the data: left out of the ratios"
+        for counts in counted
+    ]
+    return [
+        (nan if note else rate.value / top, note) for rate, note in zip(rates, notes, strict=True)
+    ]
+
+
+def nyc_rows(groups: Groups, tallied: Counts) -> list[NycRow]:
+    """One table of the bias audit in 6 RCNY 5-301, with scoring rates if there is a score."""
+    rates, unknown = tallied.outcome.rates, tallied.ungrouped
+    scoring = [] if tallied.above_median is None else rates_of(tallied.above_median)
+    scoring_ratios, rows = _nyc_ratios(scoring, unknown), []
+    for group, (ratio, note) in enumerate(_nyc_ratios(rates, unknown)):
+        label, rate = groups.labels[group], rates[group]
         rows.append(
             NycRow(
                 table=groups.name,
@@ -131,8 +144,10 @@ def nyc_rows(groups: Groups, tallied: Counts) -> list[NycRow]:
                 applicants=rate.n,
                 selected=rate.selected,
                 rate=rate.value,
-                impact_ratio=nan if note else rate.value / top,
+                impact_ratio=ratio,
                 note=note,
+                scoring_rate=scoring[group].value if scoring else None,
+                scoring_impact_ratio=scoring_ratios[group][0] if scoring else None,
             )
         )
     ungrouped = NycRow(
@@ -143,5 +158,7 @@ def nyc_rows(groups: Groups, tallied: Counts) -> list[NycRow]:
         rate=nan,
         impact_ratio=nan,
         note="in an unknown category: not in the rates",
+        scoring_rate=nan if scoring else None,
+        scoring_impact_ratio=nan if scoring else None,
     )
     return [*rows, ungrouped]

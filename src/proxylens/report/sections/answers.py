@@ -7,6 +7,7 @@ from proxylens.report.sections.columns import column_link
 from proxylens.report.sections.findings import NumberedFinding, leading_causes, with_status
 from proxylens.report.wording import some_of, verb
 from proxylens.results.audit import AuditSummary, Finding
+from proxylens.results.impact import floor_sentences
 from proxylens.text import joined
 from proxylens.words import plural
 
@@ -32,7 +33,7 @@ def verdict_sentences(audit: AuditSummary) -> list[str]:
 def _found_sentences(audit: AuditSummary) -> list[str]:
     direct = [row for row in audit.findings if row.direct]
     others = [row for row in audit.findings if not row.direct]
-    sentences = []
+    sentences: list[str] = [*floor_sentences(audit.floors, "broken")]
     if direct:
         sentences.append(f"The model reads {_attributes(direct)} directly.")
     if others:

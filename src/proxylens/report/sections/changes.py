@@ -40,7 +40,7 @@ from proxylens.results.record import scope_text
 from proxylens.text import joined
 from proxylens.words import figure, group_name, is_known, percent
 
-_GRAVE = ("new", "stronger", "helps another", "not audited")
+_GRAVE = ("new", "stronger", "helps another", "not audited", "regrouped", "unconfirmed")
 _LIMITS = ("epsilon", "delta", "gamma", "tau")
 _OPTIONS = ("reference", "favorable", "threshold", *_LIMITS, "mode", "by", "weights")
 _LETTERS_ON_AN_AXIS = 16

@@ -45,7 +45,14 @@ from proxylens.report.wording import (
     some_of,
     two_digits,
 )
-from proxylens.results.impact import AdjustedGap, ErrorRates, ImpactSummary, Ratio, StratifiedRatio
+from proxylens.results.impact import (
+    AdjustedGap,
+    ErrorRates,
+    ImpactSummary,
+    Ratio,
+    StratifiedRatio,
+    floor_sentences,
+)
 from proxylens.results.record import scope_text
 from proxylens.text import joined
 from proxylens.words import amount, figure, is_known, percent, tau_text
@@ -98,6 +105,8 @@ def impact_view(impact: ImpactSummary) -> Report:
 
 def _doubts(impact: ImpactSummary) -> list[str]:
     """The reason for the verdict, where that is not a ratio under tau."""
+    if broken := floor_sentences(impact.floors, "broken"):
+        return [*broken]
     every: list[Ratio | StratifiedRatio] = [*impact.table, *impact.stratified, *impact.segments]
     rows = [row for row in every if row.status == impact.verdict]
     if impact.verdict == "none_found" or any(falls_short(row, impact.settings.tau) for row in rows):
