@@ -10,12 +10,7 @@ import numpy as np
 from proxylens.comparisons.proportions import ALPHA, NORMAL
 from proxylens.errors import MixedRowsError
 from proxylens.gaps.panel import Effect, Estimate, Panel
-from proxylens.gaps.tracking import (
-    EstimatedSides,
-    KnownSides,
-    chosen_sum_p_value,
-    column_p_values,
-)
+from proxylens.gaps.tracking import Sides, chosen_sum_p_value, column_p_values
 from proxylens.groups import Attribute
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
@@ -146,14 +141,12 @@ class _Pair:
         self._panel, self._request, self._effect_of, self.group = panel, request, effect_of, group
         self._names, self._contributions = np.array(request.names, object), contributions
         pair, brief, copies = [group, request.reference], panel.context.brief, panel.studied.copies
-        self._sides: KnownSides | EstimatedSides
         if panel.people.certain:
-            self._sides = KnownSides(
-                [np.flatnonzero(panel.people.members(i)) for i in pair], copies
-            )
+            members = np.array([panel.people.members(i) for i in pair])
+            self._sides = Sides(members[None] / members.sum(axis=1)[:, None].clip(1), copies, 0)
         else:
-            tested = brief.criteria.bounds(0, 1)[-1]
-            self._sides = EstimatedSides(panel.parts[:, pair], copies, tested)
+            # By weighting, a third group's gap shows in these two. So the regression is tested.
+            self._sides = Sides(panel.parts[:, pair], copies, brief.criteria.bounds(0, 1)[-1])
         self._smaller = float(panel.effective[pair].min())
         self._leads, self._z = self._sides.lead(contributions), self._sides.z(contributions)
         self._rivals = _TESTS * len(request.groups) * brief.gap_searches
