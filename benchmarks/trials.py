@@ -26,7 +26,7 @@ MOVED = 0.1
 SHUFFLED = ("spread5", "small5_60v10", "missingness")
 SHUFFLED_GROUPS = {1_000: (30, 50, 100, 200, 500), 10_000: (30, 100, 300, 1_000, 3_000)}
 TWIN_SEEDS = 2
-ESTIMATED_ROWS, ESTIMATED_AUC = 30_000, 0.9
+ESTIMATED_ROWS, ESTIMATED_AUC, SHUFFLES = 30_000, 0.9, 10
 
 
 def ratio_moved(model, table, case):
@@ -95,10 +95,11 @@ def guessed(groups, seed):
 def carries_by_both_bounds(result, model, table, chances, case):
     """Whether the planted columns, shuffled together, move the gap by the bar in both bounds."""
     x, chances = inputs(table), chances.to_numpy()
-    order = np.random.default_rng(0).permutation(len(x))
-    blind = x.assign(**{name: x[name].iloc[order].set_axis(x.index) for name in case.planted})
-    given = model.predict(x)
-    gain, rate = model.predict(blind) - given, given.mean()
+    given, shuffled = model.predict(x), []
+    for seed in range(SHUFFLES):
+        donors = x[list(case.planted)].sample(frac=1, random_state=seed).set_axis(x.index)
+        shuffled.append(model.predict(x.assign(**donors)))
+    gain, rate = np.mean(shuffled, axis=0) - given, given.mean()
     bounds = gain @ chances / chances.sum(axis=0), np.linalg.lstsq(chances, gain)[0]
     scale = given.std() if case.regression else min(rate, 2.5 * (1 - rate))
     bar = result.summary()["settings"]["gamma"] * scale

@@ -1,9 +1,10 @@
 """Influence: the chance that a decision changes when a piece takes its value from another row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from proxylens.comparisons.proportions import NORMAL
 from proxylens.groups import Attribute
 
 
@@ -17,6 +18,8 @@ class Influence:
     error: float = 0.0
     ceiling: float = 0.0
     """With an error, an upper limit on either figure: certain if summarised, at 95% if sampled."""
+    regressed_ceiling: float = 0.0
+    """For estimated groups, whose `in_group` is by weighting: its upper limit by regression."""
 
     @property
     def most(self) -> float:
@@ -34,4 +37,12 @@ def influences(attribute: Attribute, changed: np.ndarray, gained: np.ndarray) ->
     """From the expected rows changed and gained, each of shape (groups + 1, pieces)."""
     overall, in_group = shares(attribute, changed)
     gains = gained[:-1].T / attribute.sizes[:-1]
-    return list(map(Influence, overall.tolist(), in_group.tolist(), gains))
+    found = list(map(Influence, overall.tolist(), in_group.tolist(), gains))
+    if attribute.products is None:
+        return found
+    sizes, squares = attribute.sizes[:-1], attribute.squares[:-1]
+    regressed = (attribute.regressed(changed[:-1].T) / sizes).clip(0)
+    variances = np.diag(np.linalg.pinv(attribute.products, 1e-10, hermitian=True)) * squares / sizes
+    ceilings = (regressed + NORMAL * np.sqrt(regressed * variances))[:, attribute.large]
+    each = zip(found, ceilings.max(axis=1, initial=0.0).tolist(), strict=True)
+    return [replace(influence, regressed_ceiling=ceiling) for influence, ceiling in each]

@@ -60,6 +60,8 @@ def _as_a_piece(candidate: AnyCandidate, criteria: Criteria) -> Ruling:
         return _WITNESS if criteria.significant(candidate.p_value) else _CHANCE
     if candidate.open:
         return _SUBSET
+    if criteria.estimator != "weighted" and criteria.reaches(0.0, influence.regressed_ceiling):
+        return _ONE_BOUND
     return _TOO_NEAR if influence.error and criteria.reaches(influence.ceiling) else _CLEAR
 
 
