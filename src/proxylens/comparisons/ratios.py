@@ -383,7 +383,7 @@ def _by_regression(row: Ratio, bound: RegressedRatio, tests: int, tau: float) ->
     reach = bound.ratio_regressed_high - ratio if ratio < 1 else ratio - bound.ratio_regressed_low
     p_value = min(float(2 * ndtr(-NORMAL * abs(1 - ratio) / max(reach, 1e-12))) * tests, 1.0)
     status = status_of(ratio, ratio < tau, p_value)
-    chance = say("" if status == "found" else ", but the gap could be chance")
+    chance = say("") if status == "found" else say(", but the gap could be chance")
     reason = say("By regression it is {:.2f}{}.", ratio, chance) if ratio < tau else None
     return replace(
         row, p_value=p_value, below_four_fifths=bool(ratio < tau), status=status, reason=reason
