@@ -148,3 +148,9 @@ def test_the_command_takes_a_model_that_only_predicts(run, tmp_path):
     )
     assert result.status == 0
     assert "relies on group through other columns" in result.out
+
+
+def test_an_outcome_that_has_no_name_is_not_given_the_last():
+    rows = pd.DataFrame({"a": np.arange(300) % 3 - 1, "y": ["no", "no", "yes"] * 100})
+    with pytest.raises(InputError, match="classes names 0 to 1"):
+        indirect_influence(lambda x: x["a"], rows, "y", features=["a"], classes=["no", "yes"])

@@ -19,7 +19,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVC
 from streaming import assert_same_audit, write_parts
 
-from proxylens import InputError, audit, repair, to_program
+from proxylens import InputError, audit, parse_rule, repair, to_program
 from proxylens.formats import open_model
 from proxylens.formats.opened.fingerprint import fingerprint
 from proxylens.formats.storage import to_bytes
@@ -325,3 +325,34 @@ def test_a_models_digest_is_the_same_after_use_and_in_another_process(tmp_path):
     )
     there = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True)
     assert there.stdout.split() == list(map(fingerprint, models))
+
+
+PENALTIES = {"Dock": -15, "Hill": 1}
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda rows: rows.income + (rows.area == "Hill") - 15 * (rows.area == "Dock") > 45,
+        lambda rows: rows.income + rows.area.map(PENALTIES).fillna(0) > 45,
+        lambda rows: rows.income - 15 * rows.area.str.lower().isin(("dock", "hill")) > 45,
+    ],
+)
+def test_a_renamed_value_that_a_function_tests_is_a_doubt(function, tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"income": random.normal(50, 10, 3000), "group": ["a", "b"] * 1500})
+    table["area"] = random.choice(["Dock", "Hill", "Lake"], 3000)
+    audited = partial(audit, function, protected="group", features=["income", "area"])
+    assert audited(data=table, favorable=True).verdict == "none_found"
+    renamed = table.replace({"Dock": "Harbour"})
+    for data, more in ((renamed, {}), (write_parts(tmp_path, renamed), {"block_rows": 1000})):
+        result = audited(data=data, favorable=True, **more)
+        assert (result.verdict, '"area"' in result.reason) == ("inconclusive", True)
+
+
+def test_one_of_many_tested_values_is_renamed():
+    table = pd.DataFrame({"area": ["Harbour", "B", "C", "D"] * 400})
+    table["group"] = np.repeat(["a", "b"], 800)
+    rule = parse_rule('area in ("Dock", "B") or area not in ("C", "D") and area == "Dock"')
+    result = audit(rule, table, "group", favorable=True)
+    assert (result.verdict, "No row has 1 of the 4" in result.reason) == ("inconclusive", True)

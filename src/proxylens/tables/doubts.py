@@ -206,7 +206,7 @@ def _of_tested(
         for value, rows in others.items()
         if 200 * rows >= filled and any(resemble(value, level) for level in tested)
     }
-    column = column_name(name)
+    column, most = column_name(name), max(others.values(), default=0)
     if absent == len(tested):
         text = say(
             "The model looks in {} for values which no row has. Spell them as it does.", column
@@ -219,7 +219,7 @@ def _of_tested(
             common_listing(list(alike), alike.values(), 5),
             sum(alike.values()),
         )
-    elif 3 * absent >= len(tested) and max(others.values(), default=0) >= _MUCH * filled:
+    elif absent >= min(len(tested) / 3, len(others)) and most >= _MUCH * filled:
         text = say(
             "No row has {:,} of the {:,} values that the model tests in {}. "
             "They may be spelt otherwise: it has {}.",

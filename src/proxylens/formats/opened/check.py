@@ -67,7 +67,7 @@ class LibraryCheck:
         for predict in (self.decisions, self.outputs):
             require_rows_alone(predict, frame)
             whole = predict(frame)
-            if any(_differ(whole[rows], predict(frame.iloc[rows]), whole) for rows in batches):
+            if any(differ(whole[rows], predict(frame.iloc[rows]), whole) for rows in batches):
                 raise InputError(_DEPENDS_ON_OTHERS)
 
     def _compare_decisions(self, frame: pd.DataFrame, raw: np.ndarray, scale: float) -> None:
@@ -125,7 +125,7 @@ def require_rows_alone(predict: Callable[[pd.DataFrame], np.ndarray], frame: pd.
 
     rows = np.random.default_rng(0).permutation(len(frame))[:_REPEATED_ROWS]
     first = predicted(rows)
-    if _differ(first, predicted(rows), first):
+    if differ(first, predicted(rows), first):
         raise InputError(
             "The model gives other predictions when it is given the same rows again. Fix its seed "
             "for each row, or audit the score that it has before any chance is added."
@@ -136,11 +136,11 @@ def require_rows_alone(predict: Callable[[pd.DataFrame], np.ndarray], frame: pd.
     gaps = frame.iloc[rows].isna().to_numpy()
     singles = np.union1d(spread, gaps.argmax(axis=0))[:, None]
     for batch in (np.arange(len(rows))[::-1], ranked[: 1 + len(rows) // 2], *singles):
-        if _differ(first[batch], predicted(rows[batch]), first):
+        if differ(first[batch], predicted(rows[batch]), first):
             raise InputError(_DEPENDS_ON_OTHERS)
 
 
-def _differ(first: np.ndarray, other: np.ndarray, usual: np.ndarray) -> bool:
+def differ(first: np.ndarray, other: np.ndarray, usual: np.ndarray) -> bool:
     """Whether two predictions differ by more than float32's rounding of figures like the `usual`."""
     if first.shape != other.shape or "f" not in (first.dtype.kind, other.dtype.kind):
         return not np.array_equal(first, other)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from types import CodeType
+from inspect import getclosurevars, iscode, isfunction
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from proxylens.formats.adapter import STORED_ROWS, Fitting, Intake, are_probabil
 from proxylens.formats.failures import library_code
 from proxylens.formats.model_file import Estimator, ModelFile
 from proxylens.formats.opened.base import Lineage, OpenModel
-from proxylens.formats.opened.check import require_rows_alone
+from proxylens.formats.opened.check import differ, require_rows_alone
 from proxylens.formats.opened.fingerprint import fingerprint
 from proxylens.formats.opened.fitted import FittedModel, known_categories
 from proxylens.formats.pipeline.lineage import Matrix
@@ -26,8 +26,8 @@ from proxylens.formats.registry import adapter_class
 from proxylens.options import ModelOptions
 from proxylens.program import Program, Run
 from proxylens.program.opaque import Opaque, Predictor
-from proxylens.tables import Column
-from proxylens.tables.doubts import unpredicted
+from proxylens.tables import Column, Table, fold_text, is_number
+from proxylens.tables.doubts import Known, checked, unpredicted
 from proxylens.text import Label, Text, Unmarked, say
 
 
@@ -95,6 +95,27 @@ class OpaqueModel(FittedModel):
     def _known_categories(self) -> list[tuple[Label, ...]]:
         return known_categories(self.model)
 
+    def _checked(self, table: Table) -> Table:
+        table, words = super()._checked(table), sorted(_words_in(self._asked))
+        texts = [column.name for column in self.columns if not is_number(table.frame[column.name])]
+        for name in texts if words else ():
+            # A function that fails on a strange value would have failed on a renamed one.
+            with suppress(InputError):
+                table = checked(table, {name: self._tested(table.frame, name, words)})
+        return table
+
+    def _tested(self, frame: pd.DataFrame, name: str, words: list[str]) -> Known:
+        """The values that a function tells from a made-up one, if no row has one of its `words`."""
+        held = frame[name].value_counts()[lambda rows: rows > 0].index[:200].tolist()
+        tried, rows = ["~", *held, *words], frame.iloc[:: 1 + len(frame) // 100]
+        probe = pd.concat([rows.assign(**{name: value}) for value in tried], ignore_index=True)
+        given = self._predicted(probe).reshape(len(tried), -1)
+        heard = [v for v, row in zip(tried, given, strict=True) if differ(row, given[0], row)]
+        met = [value for value in held if value in heard]
+        # The function may itself ignore case, or look for a part of a value.
+        unmet = [w for w in heard if not any(fold_text(str(w)) in fold_text(str(v)) for v in met)]
+        return Known([*met, *unmet] if unmet else (), find={v: v for v in heard}.get)
+
     def _response(self, frame: pd.DataFrame) -> np.ndarray:
         predictor = self._predictor()
         given = (predictor.probabilities or predictor.margins or predictor.predict)(frame)
@@ -117,7 +138,7 @@ class OpaqueModel(FittedModel):
         return Predictor(
             predict=self._predicted,
             identity=self._identity,
-            words=_words_in(getattr(model, "__code__", None)),
+            words=_words_in(model),
             classes=classes,
             probabilities=self._probabilities if has_probabilities else None,
             margins=self._margins if has_margins else None,
@@ -167,8 +188,9 @@ class OpaqueModel(FittedModel):
             self._plain(given, frame)
         if self._intake.gives_chances:
             given, names = most_probable(given), self._classes
-        with library_code():
-            return np.array(names, object)[given.astype(int)] if names else given
+        if names and not np.isin(given, range(len(names))).all():
+            raise InputError(f"classes names 0 to {len(names) - 1}, but the model gives others.")
+        return np.array(names, object)[given.astype(int)] if names else given
 
     def _predicted(self, frame: pd.DataFrame) -> np.ndarray:
         given = self._plain(self._called(self._method(), frame), frame)
@@ -231,7 +253,12 @@ class OpaqueModel(FittedModel):
 
 
 def _words_in(code: object) -> frozenset[str]:
-    """The texts and names in a plain function's own code."""
-    if not isinstance(code, CodeType):
-        return frozenset([code] if isinstance(code, str) else [])
-    return frozenset(code.co_names).union(*map(_words_in, code.co_consts))
+    """The texts and names in a plain function's code, and in the lists and mappings that it names."""
+    if isfunction(code):
+        outer = getclosurevars(code)
+        named = [v for v in {**outer.globals, **outer.nonlocals}.values() if not callable(v)]
+        return _words_in(code.__code__).union(*map(_words_in, named))
+    if iscode(code):
+        return frozenset(code.co_names).union(*map(_words_in, code.co_consts))
+    parts = code if isinstance(code, tuple | list | set | frozenset | dict) else [code]
+    return frozenset(word for word in parts if isinstance(word, str) and len(parts) <= 100)
