@@ -297,3 +297,12 @@ def test_new_yorks_tables_give_the_median_and_scoring_rates_beside_a_decision():
     assert rows["rate"].tolist() == pytest.approx([0.4, 0.2])
     assert rows["scoring_rate"].tolist() == pytest.approx([0.4, 0.6])
     assert rows["scoring_impact_ratio"].tolist() == pytest.approx([2 / 3, 1])
+
+
+def test_a_rule_for_a_group_matches_a_value_with_a_full_stop():
+    rows = pd.DataFrame({"race": ["White", "White.", "Black"] * 100, "hired": [1, 1, 0] * 100})
+    result = impact(rows, "hired", 1, 'race == "White"')
+    assert dict(zip(result.table["group"], result.table["n"], strict=True)) == {
+        True: 200,
+        False: 100,
+    }

@@ -54,7 +54,7 @@ class Spellings:
         text = fold_text(as_text(value))
         numeral = re.fullmatch(r"[+-]?\d{1,15}([.,]\d{1,2}|\.\d{4,}|\.\d+e0)?", text)
         number = float(text.replace(",", ".")) if numeral else TRUTHS.get(text)
-        return [text] if number is None else [text, number]
+        return [text.removesuffix(".") or text] if number is None else [text, number]
 
     def find(self, value: object) -> Any:
         """The known value, or None."""
