@@ -214,3 +214,18 @@ def test_leaving_out_one_band_can_settle_another_and_a_group():
     assert odds == pytest.approx(odds_by_formula(table[120:], "purpose"))
     assert '"boat"' in notes
     assert "Too few rows of c are left" in notes
+
+
+@pytest.mark.parametrize("code", [8888, -999])
+def test_a_code_does_not_enter_a_straight_line_unasked(code):
+    table = register().assign(debt=lambda rows: rows["debt"].abs())
+    coded, blank = (
+        table.assign(debt=table["debt"].mask(table.index < 90, v)) for v in (code, None)
+    )
+    with pytest.raises(InputError, match=f'"debt" has {code}, apart'):
+        impact(coded, "approved", 1, "group", controls=CONTROLS)
+    named = impact(coded, "approved", 1, "group", controls=CONTROLS, missing=[code])
+    expected = impact(blank, "approved", 1, "group", controls=CONTROLS)
+    pd.testing.assert_frame_equal(named.adjusted, expected.adjusted)
+    meant = impact(coded, "approved", 1, "group", controls=CONTROLS, numeric_controls=["debt"])
+    assert meant.adjusted["n"].sum() > named.adjusted["n"].sum()

@@ -8,7 +8,7 @@ import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
 from proxylens.tables import is_number, numbers
-from proxylens.tables.labels import categories_of, common_listing
+from proxylens.tables.labels import categories_of, common_listing, unknown_among
 from proxylens.text import Text, column_names, run_on, say
 
 MAX_TERMS = 500
@@ -29,6 +29,12 @@ class Control(NamedTuple):
         if numeric is None:
             stored = is_number(values) and not isinstance(values.dtype, pd.CategoricalDtype)
             numeric = stored and not _could_be_codes(numbers(values))
+            amounts = np.unique(numbers(values.dropna())).tolist() if numeric else []
+            if apart := unknown_among(sorted({*amounts[:8], *amounts[-8:]}), None):
+                raise InputError(
+                    f"The control {quote(name)} has {apart[0]:g}, apart from its other numbers. "
+                    "Name a code with --missing. If it is an amount, give --numeric-controls."
+                )
         if not numeric:
             codes, labels, _ = categories_of(values, name, None)
             return cls(name, np.where(codes < len(labels), codes, np.nan), labels)
