@@ -447,3 +447,14 @@ def test_a_repaired_workbook_keeps_its_sheets_and_styles(tmp_path):
     points = [cell.value for cell in book["Card"]["D"][3:]]
     assert points == fixed.model["points"].tolist() != edited(CARD)["points"].tolist()
     assert (book["Tiers"]["A2"].value, book["Card"]["D12"].number_format) == ("=Card!D4+20", "0.00")
+
+
+@pytest.mark.parametrize("bins", [("< 1.000", ">= 1.000"), ("[0; 1.000)", "[1.000; inf)")])
+def test_a_point_that_could_mark_thousands_is_asked_about(bins):
+    table = pd.DataFrame({"pay": [1.0, 900.0, 1200.0]})
+    card = pd.DataFrame({"variable": "pay", "bin": bins, "points": [10, 30]})
+    with pytest.raises(InputError, match=r"1\.000 is 1000 or 1\.0"):
+        to_program(card, table)
+    for end, points in (("1000", [10, 10, 30]), ("1.125", [10, 30, 30])):
+        plain = card.assign(bin=card["bin"].str.replace("1.000", end))
+        assert list(to_program(plain, table).predict(table)) == points

@@ -13,7 +13,7 @@ from proxylens.formats.model_file import typed_values
 from proxylens.formats.pipeline.lineage import Need, Tested
 from proxylens.tables import Spellings, fold_text, is_number, numbers
 from proxylens.tables.labels import common_listing
-from proxylens.tables.numerals import BLANKS, is_numeral, read_number
+from proxylens.tables.numerals import BLANKS, is_numeral, is_unclear, read_number
 from proxylens.tables.spellings import as_text
 from proxylens.text import Text, column_name, say
 
@@ -98,6 +98,12 @@ def read_bins(variable: str, texts: Sequence[str]) -> list[Bin]:
             f'A row of {quote(variable)} in the table of points has no bin. Write "Missing" if it is '
             'for missing values, or name its variable "basepoints" if it is for everyone.'
         )
+    # Libraries write ranges as "[1.000, 2.500)", and never with points between thousands.
+    typed = [text for text in texts if _range(text) and not re.match(r"[\[(][^;]*$", text)]
+    dotted = re.findall(r"\d*\.\d+", " ".join(typed))
+    if dotted and all(is_unclear(number) and number.endswith("0") for number in dotted):
+        ways = f"{dotted[0].replace('.', '')} or {float(dotted[0])}"
+        raise InputError(f"In the bins of {quote(variable)}, {dotted[0]} is {ways}. Write which.")
     if any(text.startswith("-inf~") for text in texts):
         # Scorecard-Bundle writes no brackets, and its ranges hold their upper ends.
         texts = [re.sub(rf"^({_NUMBER})~({_NUMBER})$", r"(\1, \2]", text) for text in texts]
