@@ -181,10 +181,9 @@ def test_a_test_table_that_cannot_show_the_result_is_no_success():
     all_repaid = test.assign(repaid=1)
     with pytest.raises(InputError, match="better than chance"):
         alternatives(model, table, "group", test=all_repaid, **OPTIONS)
-    assert (
-        "could not be checked"
-        in repair(model, table, "group", test=all_repaid, **OPTIONS).warnings[-1]
-    )
+    with pytest.raises(InputError, match="could not be checked"):
+        repair(model, table, "group", test=all_repaid, **OPTIONS)
+    assert repair(model, table, "group", test=all_repaid, max_loss=1, **OPTIONS).model is not None
     shifted = applicants(2, income=-1.0)
     assert (
         alternatives(model, applicants(), "group", test=shifted, **OPTIONS).verdict == "not_reached"

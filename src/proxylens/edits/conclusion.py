@@ -8,7 +8,7 @@ from proxylens.edits.goal import Goal
 from proxylens.edits.loop import Repaired, Reviser
 from proxylens.edits.result import Repair
 from proxylens.edits.start import FileWriter, Start
-from proxylens.errors import quote
+from proxylens.errors import InputError, quote
 from proxylens.options import RepairCall
 from proxylens.program import Program
 from proxylens.proxies.conclusion import accepted_directly, concluded
@@ -16,10 +16,6 @@ from proxylens.results.repair import RepairSettings, RepairSummary
 from proxylens.text import Label, Text, public, run_on, say
 
 _MISLEADING = say("The label leans against the model, so the refit kept to its own scores.")
-_UNCHECKED = say(
-    "The limit on the cost (--max-loss) could not be checked: on these rows the original does no "
-    "better than chance. See that the label has both outcomes."
-)
 
 
 def result_of(
@@ -52,7 +48,10 @@ def result_of(
         prices = rows.prices(before.findings, Reviser(start, goal), original.detections[0])
         warnings.insert(0, _cost_warning(costs.lost, options.max_loss, rows.goal is goal))
     elif limited and isnan(costs.lost):
-        warnings.append(_UNCHECKED)
+        raise InputError(
+            "The limit on the cost could not be checked: on the held-out rows the original does no "
+            "better than chance. See that the label has both outcomes, or give --max-loss 1."
+        )
     task, at_hand = start.at_hand.task, len(start.at_hand.run.frame)
     settings = RepairSettings(
         label=start.auditor.settings.label,
