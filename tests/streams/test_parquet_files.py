@@ -116,12 +116,13 @@ def test_a_file_that_changes_between_passes_is_an_error(people, tmp_path, monkey
 
 @both_ways
 def test_a_file_that_is_passed_over_is_named(people, tmp_path, block_rows):
-    people.to_parquet(write_parts(tmp_path, people) / "_2023.parquet")
-    people.to_parquet(tmp_path / ".old.parquet")
-    assert (
-        '".old.parquet" and "_2023.parquet"' in audited(tmp_path / "*.parquet", block_rows).notes[0]
-    )
-    assert "_2023.parquet" in impact(tmp_path, "repaid", 1, "group", block_rows=block_rows).notes[0]
+    people.to_parquet(write_parts(tmp_path, people) / ".old.parquet")
+    assert '".old.parquet"' in audited(tmp_path / "*.parquet", block_rows).notes[0]
+    assert ".old.parquet" in impact(tmp_path, "repaid", 1, "group", block_rows=block_rows).notes[0]
+    people.to_parquet(tmp_path / "_2023.parquet")
+    with pytest.raises(InputError, match=r"Is _2023\.parquet data"):
+        audited(tmp_path, block_rows)
+    assert audited(tmp_path / "part*.parquet", block_rows).verdict == "found"
 
 
 @pytest.mark.parametrize("log", ["_delta_log/0.json", ".hoodie/a", "metadata/v1.metadata.json"])

@@ -191,6 +191,8 @@ class ParquetFiles:
             for path in found
             if is_hidden(path, self.path) and path.suffix.lower() in PARQUET_SUFFIXES
         ]
+        if unsure := [path for path in skipped if re.search(r"^([^_.][^/]*/)*_[^/]*$", path)]:
+            raise InputError(f'Is {unsure[0]} data? If so, drop the "_". If not, move it away.')
         # A folder such as "name=Aaberg" holds a column's value.
         shown = [(Unmarked if "=" in path else public)(quote(path)) for path in skipped]
         note = say(
