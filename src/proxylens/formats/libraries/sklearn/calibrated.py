@@ -31,7 +31,7 @@ from proxylens.program import Blend, Choice, Ensemble, Features, Head, Linear, N
 
 class _SideBySide(Features):
     def __init__(self, parts: list[Features], starts: np.ndarray) -> None:
-        self._parts, self._starts = parts, starts
+        self._parts, self._starts, self._sparse = parts, starts, None
 
     def column(self, index: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         part = int(np.searchsorted(self._starts, index, "right")) - 1
