@@ -123,10 +123,22 @@ class Reader:
                 # At worst the reader knows one side, and so both.
                 self.add(protected, row["group"], segment)
                 self.add(protected, row["reference"], segment)
+            if gives("ratio_to_highest"):
+                self.add(protected, row["group"], segment)
+                self.read_highest(row, rows)
             if gives("overall_rate"):
                 self.equations.append(self.shown(rows, row, "protected", "cutoff"))
         for value in row.values():
             self.read(value)
+
+    def read_highest(self, row, rows):
+        """If no row shows a ratio of 1 to the highest, that is a group whose figures are withheld."""
+        same = ("protected", "segment", "threshold", "name")
+        table = [r for r in rows if all(r.get(name) == row.get(name) for name in same)]
+        if all(r["ratio_to_highest"] != 1 for r in table):
+            for other in (r for r in table if r["ratio_to_highest"] is None):
+                if other["effective_n"] >= 5:
+                    self.add(other["protected"], other["group"], other.get("segment"))
 
     def read_common_ratio(self, row):
         """Mantel and Haenszel's ratio is that of two weighted sums over the segments."""
@@ -289,6 +301,36 @@ def test_the_studies_of_columns_give_nobody_away(tmp_path, capsys):
     written = (tmp_path / "out.json").read_text() + (tmp_path / "out.html").read_text("utf-8")
     assert "name_North" in written
     assert NAME not in written + capsys.readouterr().out
+
+
+def with_a_highest_group(others):
+    """A is the reference, D is a little higher, B fails, and one person is in C."""
+    groups = {"C": (1, 1), "A": (600, 270), "B": (200, 40), "D": (100, 49), **others}
+    rows = [(name, int(i < hits)) for name, (size, hits) in groups.items() for i in range(size)]
+    table = pd.DataFrame(rows, columns=["race", "paid"])
+    sex = np.resize(["F", "M"], len(table))
+    return table.assign(sex=sex, office="east", price=100.0 + 400 * table["paid"])
+
+
+@pytest.mark.parametrize("name", ["table", "scores", "means"])
+@pytest.mark.parametrize(("others", "second"), [({}, "D"), ({"E": (150, 66)}, "E")])
+def test_the_ratio_to_the_highest_never_gives_a_hidden_group_away(name, others, second):
+    table = with_a_highest_group(others)
+    if name == "means":
+        result = audit(parse_rule("price * 2"), table, BOTH, favorable="high", intersections=False)
+    elif name == "scores":
+        result = impact(table, None, "high", BOTH, score="price")
+    else:
+        result = impact(table, "paid", 1, BOTH)
+    summary = result.summary()
+    rows = {row["group"]: row for row in summary[name] if row["protected"] == "race"}
+    figure = "selected" if name == "table" else "mean"
+    assert [group for group in rows if rows[group][figure] is None] == ["C", second]
+    assert (rows["B"]["ratio_to_highest"] is None) == (second == "D")
+    assert not Reader(table, False).read(summary).determines(0)
+    if second == "D":
+        rows["B"]["ratio_to_highest"] = 0.41
+        assert Reader(table, False).read(summary).determines(0)
 
 
 def test_a_total_is_withheld_before_a_group():

@@ -40,6 +40,7 @@ S = TypeVar("S", bound=AnySummary)
 R = TypeVar("R", bound=Ratio)
 Piece = TypeVar("Piece", bound=CandidateRow)
 Judged = TypeVar("Judged", bound=Ratio | StratifiedRatio)
+Output = TypeVar("Output", GroupMean, ScoreGap)
 Carrier = TypeVar("Carrier", Finding, GapRow)
 
 FEWEST_PROFILED = 30
@@ -79,8 +80,10 @@ def disclose(summary: S, *, stored: bool = False) -> S:
 
 def _cell(row: Ratio | SweepRatio | ErrorRates | ScoreGap | GroupMean, listed: bool = True) -> Cell:
     size = row.effective_n if isinstance(row, ScoreGap) else row.n
-    fails = getattr(row, "status", "none_found") != "none_found"
-    worth = 2 if key_of(row) == key_of(row, "reference") else int(fails)
+    compared = getattr(row, "compared", None) or row
+    fails = getattr(compared, "status", "none_found") != "none_found"
+    is_highest = getattr(compared, "ratio_to_highest", nan) == 1
+    worth = 2 if key_of(row) == key_of(row, "reference") else max(fails, is_highest / 2)
     people = size if isnan(row.effective_n) else row.effective_n
     return Cell(key_of(row), size, people, worth, listed)
 
@@ -145,8 +148,15 @@ def _impact(whole: ImpactSummary, walk: Walk, hidden: Hidden) -> ImpactSummary:
         adjusted=tuple(row for row in whole.adjusted if not too_few(row.effective_n)),
     )
     common = Hidden(hidden.small, _telling_common_ratios(whole, hidden, rare) - set(hidden.small))
+    floored = scored if any(row.compared for row in whole.scores) else hidden
     shown = walk.row(
-        listed, hidden, scores=scored, sweep=scored, errors=labelled, stratified=common
+        listed,
+        hidden,
+        scores=scored,
+        sweep=scored,
+        errors=labelled,
+        stratified=common,
+        floors=floored,
     )
     subtracted = any(table.second for table in (hidden, scored, labelled, common))
     notes = [*shown.notes, *[_SUBTRACTION] * subtracted]
@@ -165,6 +175,7 @@ def _impact(whole: ImpactSummary, walk: Walk, hidden: Hidden) -> ImpactSummary:
         table=_pooled(shown.table, rows, hidden, tau),
         pairs=shown.pairs and _pooled(shown.pairs, rows, hidden, tau),
         segments=_pooled(shown.segments, rows, hidden, tau),
+        scores=_without_hidden_highest(shown.scores),
         stratified=tuple(map(partial(_with_doubt, tau=tau), shown.stratified, whole.stratified)),
         rests_on_withheld=_gives_verdict(whole) and not _gives_verdict(shown),
         notes=(*notes, *walk.names.notes()),
@@ -189,8 +200,24 @@ def _telling_common_ratios(
 
 
 def _gives_verdict(impact: ImpactSummary) -> bool:
-    tables = (impact.table, impact.stratified, impact.segments)
-    return any(row.status == impact.verdict for table in tables for row in table)
+    scores = (row.compared for row in impact.scores if row.compared)
+    tables = (_every_ratio(impact), impact.stratified, scores)
+    statuses = {row.status for table in tables for row in table}
+    floors = {"broken": "found", "open": "inconclusive"}
+    return impact.verdict in statuses | {floors.get(row.status) for row in impact.floors}
+
+
+def _without_hidden_highest(rows: Sequence[Output]) -> tuple[Output, ...]:
+    """A group's figure over its `ratio_to_highest` is the highest group's, so that must be shown."""
+    shown = {
+        (r.protected, r.scope) for r in rows if r.compared and r.compared.ratio_to_highest == 1
+    }
+    return tuple(
+        replace(row, compared=replace(row.compared, ratio_to_highest=nan))
+        if row.compared and (row.protected, row.scope) not in shown
+        else row
+        for row in rows
+    )
 
 
 def _with_overall_rates(sweep: Sequence[SweepRatio], hidden: Hidden) -> tuple[SweepRatio, ...]:
@@ -219,6 +246,7 @@ def _pooled(
 ) -> tuple[R, ...]:
     """Give a second cell the rate and ratio that it has together with the people whom it hides."""
     originals = {(key_of(row), row.scope.threshold): row for row in whole}
+    highest_shown = {(row.protected, row.scope) for row in shown if row.ratio_to_highest == 1}
 
     def pooled(row: R) -> R:
         """The row as it is, unless a total less the other groups gives a rate for it."""
@@ -230,6 +258,8 @@ def _pooled(
 
         (original,) = found([key_of(row)])
         row = _with_doubt(row, original, tau)
+        if (row.protected, row.scope) not in highest_shown:
+            row = replace(row, ratio_to_highest=nan)
         sides = hidden.together.get(key_of(row), ([], []))
         total, others = map(found, sides)
         if not total or len(total + others) < sum(map(len, sides)):
@@ -299,9 +329,16 @@ def _audit(whole: AuditSummary, walk: Walk, hidden: Hidden) -> AuditSummary:
     counts: Counter[str] = Counter()
     for columns in {row.id: row.columns for row in rare if _piece(row) in unlisted}.values():
         counts.update(sorted({"rare columns" if c in walk.rare_columns else c for c in columns}))
+    withheld = {key_of(r) for r in (impact.stratified if impact else ()) if r.segments is None}
     listed = replace(
         whole,
         impact=None,
+        unjudged=tuple(
+            replace(row, ratio=nan)
+            if row.measure == "rate within segments" and key_of(row) in withheld
+            else row
+            for row in whole.unjudged
+        ),
         findings=findings(whole.findings),
         accepted=findings(whole.accepted),
         unconfirmed=findings(whole.unconfirmed),
@@ -313,7 +350,8 @@ def _audit(whole: AuditSummary, walk: Walk, hidden: Hidden) -> AuditSummary:
     )
     shown = walk.row(listed, hidden)
     subtracted = [_SUBTRACTION] * bool(hidden.second or (hidden.total and whole.outcomes))
-    return replace(shown, impact=impact, notes=(*shown.notes, *subtracted, *walk.names.notes()))
+    notes = (*shown.notes, *subtracted, *walk.names.notes())
+    return replace(shown, impact=impact, means=_without_hidden_highest(shown.means), notes=notes)
 
 
 def _piece(row: CandidateRow, part: str | None = None) -> tuple[object, ...]:
@@ -437,9 +475,9 @@ def _alternatives(whole: AlternativesSummary, walk: Walk) -> AlternativesSummary
         listed = [row for row in shown.ratios if row.name == model.name]
         pooled = _pooled(listed, originals, hidden, whole.before.settings.tau)
         lowest = [
-            row.ratio
+            row.ratio if was.ratio == model.ratio else row.ratio_to_highest
             for row, was in zip(pooled, originals, strict=True)
-            if was.ratio == model.ratio
+            if model.ratio in (was.ratio, was.ratio_to_highest)
         ]
         table.append(replace(model, ratio=lowest[0]) if lowest else model)
         ratios += pooled

@@ -33,8 +33,8 @@ class Cell(NamedTuple):
     size: float
     """Sizes add up to their total's, with weights too."""
     people: float
-    worth: int = 0
-    """To the reader: 0 if it passes, 1 if it does not, and 2 for a reference."""
+    worth: float = 0
+    """To the reader: 0 if it passes, 0.5 if it is the highest, 1 if it fails, 2 for a reference."""
     listed: bool = True
 
 
@@ -301,7 +301,7 @@ class _Tree:
     """The cheapest tree that spans a graph, by Prim's method, and as shallow as ties allow."""
 
     def __init__(
-        self, ends: Mapping[_Position, tuple[_Line, _Line]], costs: Mapping[_Position, int]
+        self, ends: Mapping[_Position, tuple[_Line, _Line]], costs: Mapping[_Position, float]
     ) -> None:
         self._ends, edges = ends, list(ends)
         touching: dict[_Line, list[int]] = defaultdict(list)

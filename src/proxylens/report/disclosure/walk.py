@@ -15,7 +15,7 @@ from proxylens.report.disclosure.cells import Hidden, Key
 from proxylens.report.disclosure.names import Names
 from proxylens.results.audit import CandidateRow, Finding, FindingChange
 from proxylens.results.entries import Field, fields_of, plain
-from proxylens.results.impact import GroupRow
+from proxylens.results.impact import FloorCheck, GroupRow, OutputRatio
 from proxylens.results.repair import Price
 from proxylens.text import Expression, Figure, Text, Unmarked
 
@@ -88,7 +88,8 @@ class Walk:
                 value = self._value(value, need, is_text, among, unmet)
                 value = blank if value is math.nan else value
             values[field.name] = value
-        if "reason" in values and isinstance(row, GroupRow):
+        is_compared = isinstance(row, GroupRow | OutputRatio) and not isinstance(row, FloorCheck)
+        if "reason" in values and is_compared:
             reasons = (text for (need, lost), text in _REASONS.items() if unmet.get(need) == lost)
             values["reason"] = next(reasons, values["reason"])
         return type(row)(**values)
