@@ -47,11 +47,15 @@ def synthetic_model():
     return model.fit(train.filter(like="x"), train["label"])
 
 
+def data_file(name):
+    if not os.environ.get("PROXYLENS_DATA"):
+        sys.exit(f"Set PROXYLENS_DATA to the folder that holds {name}.")
+    return Path(os.environ["PROXYLENS_DATA"]) / name
+
+
 def adult():
     """All rows with text as categories, the input columns (no sex), and the training rows."""
-    if not os.environ.get("PROXYLENS_DATA"):
-        sys.exit("Set PROXYLENS_DATA to the folder that holds adult.csv.gz.")
-    frame = pd.read_csv(Path(os.environ["PROXYLENS_DATA"]) / "adult.csv.gz")
+    frame = pd.read_csv(data_file("adult.csv.gz"))
     frame = frame.astype({name: "category" for name in frame if frame[name].dtype.kind not in "if"})
     frame["label"] = (frame["income"] == ">50K").astype(int)
     inputs = [name for name in frame if name not in ("sex", "income", "split", "label")]
