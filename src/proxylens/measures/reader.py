@@ -77,8 +77,9 @@ class Reader:
         if names not in self._shuffled_runs:
             frame, lent = self.run.frame, self.rows.lenders
             if lent is None:
-                order = np.random.default_rng(self.context.brief.seed).permutation(len(frame))
-                lent = frame[list(names)].iloc[order].reset_index(drop=True)
+                order = self.rows.mixing(np.arange(len(frame)))
+                lenders = np.roll(order, 1)[np.argsort(order)]
+                lent = frame[list(names)].iloc[lenders].reset_index(drop=True)
             mixed = frame.copy(deep=False)
             for name in names:
                 mixed[name] = lent[name]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -65,6 +65,16 @@ class HeldRows(Generic[RunT]):
         """The numbers of rows that stand for the whole table. With weights, rows are repeated."""
         rows = np.arange(len(self.run.frame)) if self.even is None else self.even
         return self.population.repeated(rows)
+
+    @cached_property
+    def mixed_even_rows(self) -> np.ndarray:
+        return self.even_rows[self.mixing(self.even_rows)]
+
+    def mixing(self, rows: np.ndarray, purpose: int = 0) -> np.ndarray:
+        """An order that shuffles these numbers of rows by what the rows hold, wherever they stand."""
+        hashed = partial(pd.util.hash_pandas_object, self.run.frame, index=False)
+        hashes = self.shared.once("hashes", hashed).to_numpy()
+        return np.random.default_rng(purpose).permutation(np.argsort(hashes[rows]))
 
     def decided(self) -> np.ndarray:
         """Shape (groups + 1, outcomes): rows by group and decision."""

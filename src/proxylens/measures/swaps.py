@@ -16,7 +16,7 @@ from proxylens.comparisons.proportions import ALPHA, NORMAL
 from proxylens.groups import Attribute
 from proxylens.measures.association import merged
 from proxylens.measures.criteria import Criteria
-from proxylens.measures.influence import Influence, influences
+from proxylens.measures.influence import CLOSER, NEAR, Influence, influences
 from proxylens.measures.reader import Reader, Recipe
 from proxylens.streams.counts import EXACT_NUMBERS
 from proxylens.tables.codes import representatives
@@ -72,9 +72,14 @@ def sampled_influence(reader: Reader, recipe: Recipe, pairs: int | None = None) 
     return context.on_sample(_sample_pairs, reader, recipe, context.attribute, total)
 
 
-def _sample_pairs(reader: Reader, recipe: Recipe, whole: Attribute, total: int) -> Influence:
-    """Sample within each group, and in full within any whose first look leaves the answer open."""
-    criteria, pairs = reader.context.criteria, _Pairs(reader, reader.read(recipe), whole)
+def _sample_pairs(
+    reader: Reader, recipe: Recipe, whole: Attribute, total: int, seeded: bool = True
+) -> Influence:
+    """Sample within each group, and in full within any whose first look leaves the answer open.
+
+    If the influence is then near its limit, start again with more pairs, which no seed chooses.
+    """
+    criteria, pairs = reader.context.criteria, _Pairs(reader, reader.read(recipe), whole, seeded)
     large = pairs.attribute.large
     measured = criteria.groups_measured(pairs.attribute)
     first = np.ceil(total * pairs.shares)
@@ -85,6 +90,10 @@ def _sample_pairs(reader: Reader, recipe: Recipe, whole: Attribute, total: int) 
         more = np.zeros(len(first))
         more[unsettled] = (total - pairs.drawn[unsettled]).clip(0)
         result = pairs.draw(more)
+    while (more := pairs.near() * np.minimum(CLOSER * pairs.drawn, total - pairs.drawn)).max() > 0:
+        result = pairs.draw(more.clip(0))
+    if seeded and pairs.near().any():
+        return _sample_pairs(reader, recipe, whole, CLOSER * total, seeded=False)
     error, ceiling = pairs.error_and_ceiling(result.overall, total)
     ceiling = float(pairs.upper_limits(measured).max(initial=ceiling))
     return replace(result, error=error, ceiling=ceiling)
@@ -96,11 +105,11 @@ class _Pairs:
     `whole` is the attribute of the whole table, of which the reader may hold only a sample.
     """
 
-    def __init__(self, reader: Reader, swap: Swap, whole: Attribute) -> None:
+    def __init__(self, reader: Reader, swap: Swap, whole: Attribute, seeded: bool) -> None:
         population, sizes = reader.population, whole.sizes
         self._reader, self._swap, self._donors = reader, swap, reader.rows.even_rows
         self.attribute, self.shares = whole, sizes / sizes.sum()
-        self._random = np.random.default_rng(reader.context.brief.seed)
+        self._random = np.random.default_rng(reader.context.brief.seed if seeded else 0)
         self._members = population.pools()
         """A heavy row is drawn more often, so each pair counts once."""
         self.drawn, self._sums = np.zeros(len(sizes)), np.zeros((3, len(sizes)))
@@ -108,6 +117,9 @@ class _Pairs:
         # Pairs from a sample of rows tell less than as many from all rows. The variances add.
         self._from_rows = 1 / population.alone().people.clip(1) - 1 / whole.people.clip(1)
         self._from_donors = 1 / (1 + np.count_nonzero(np.diff(self._donors))) - 1 / whole.rows
+        if not seeded:
+            self._members = [rows[reader.rows.mixing(rows)] for rows in self._members]
+            self._donors = reader.rows.mixed_even_rows
 
     def draw(self, counts: np.ndarray) -> Influence:
         """Draw this many more pairs in each group, and estimate from all so far."""
@@ -137,6 +149,18 @@ class _Pairs:
         changed, gained = self._changed * scale, self._gained * scale
         return influences(self.attribute, changed[:, None], gained[:, None])[0]
 
+    def near(self) -> np.ndarray:
+        """Whether more pairs in each group could put the influence on the other side of its limit."""
+        criteria, drawn = self._reader.context.criteria, self.drawn.clip(1)
+        means, least = self._changed / drawn, criteria.least_influence
+        # As if at the limit, since a sample with few changes understates its own error.
+        variances = least * (self._squares.sum() / (self._changed.sum() or 1) or 1) / drawn
+        measured = criteria.groups_measured(self.attribute)
+        leads = np.append(means[measured], self.shares @ means) - least
+        margins = NEAR * np.sqrt(np.append(variances[measured], self.shares**2 @ variances))
+        near = (np.abs(leads) < margins) & (leads < margins).all()
+        return np.isin(np.arange(len(drawn)), measured[near[:-1]]) | near[-1] & (self.drawn > 0)
+
     def upper_limits(self, groups: np.ndarray) -> np.ndarray:
         """At 95%, on the influence within each of these groups."""
         drawn = self.drawn[groups].clip(1)
@@ -159,11 +183,11 @@ class _Pairs:
         return max(error, margin), overall + margin
 
 
-def _sorted_choice(random: np.random.Generator, rising: np.ndarray, count: int) -> np.ndarray:
-    """`count` of these, drawn with replacement, in order."""
+def _sorted_choice(random: np.random.Generator, rows: np.ndarray, count: int) -> np.ndarray:
+    """`count` of these, drawn with replacement, in the order given."""
     if not count:
-        return rising[:0]
-    return rising.repeat(np.bincount(random.choice(len(rising), count), minlength=len(rising)))
+        return rows[:0]
+    return rows.repeat(np.bincount(random.choice(len(rows), count), minlength=len(rows)))
 
 
 def _upper_limit(share: np.ndarray, trials: np.ndarray) -> np.ndarray:

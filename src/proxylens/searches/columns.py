@@ -135,8 +135,7 @@ def _coarse(reader: Reader, name: str) -> tuple[Values, pd.Series]:
 def _raw_effects(reader: Reader, name: str, values: pd.Series, share: float) -> np.ndarray:
     """Shape (values, views): the mean score of a sample of rows when they are given each value."""
     count = round(share * min(max(_EFFECT_PAIRS // len(values), 20), 500))
-    random = np.random.default_rng(reader.context.brief.seed)
-    rows = random.permutation(reader.rows.even_rows)[:count]
+    rows = reader.rows.mixed_even_rows[:count]
     column, donors = reader.run.frame[name], values.index.to_numpy()
     # A stream's examples are other rows than its sample.
     if donors.max() < len(column) and column.iloc[donors].set_axis(donors).equals(values):

@@ -94,8 +94,8 @@ class RuleReader(Reader):
 
     def effects(self, holes: Sequence[Hole], lent: np.ndarray) -> np.ndarray:
         """Shape (lent,): the rule's mean value when everyone is given each of the values."""
-        rows = self.rows.even_rows
-        fill = self.rule.filler(holes, rows[:: 1 + len(rows) * len(lent) // _EFFECT_PAIRS])
+        rows = self.rows.mixed_even_rows[: 1 + _EFFECT_PAIRS // len(lent)]
+        fill = self.rule.filler(holes, np.sort(rows))
         given = zip(*self._given(holes, lent), strict=True)
         return np.array([np.nan_to_num(fill(*values) * 1.0).mean() for values in given])
 

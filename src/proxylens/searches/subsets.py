@@ -60,7 +60,7 @@ def _promising(reader: Reader, terms: list[Recipe], associated: Sequence[bool]) 
     population, count = reader.population, len(terms)
     found: set[Subset] = set()
     rows = population.repeated(np.flatnonzero(population.grouped))
-    rows = rows[:: 1 + len(rows) // _SEARCH_ROWS]
+    rows = rows[np.sort(reader.rows.mixing(rows)[:_SEARCH_ROWS])]
     values = np.array([reader.read(term)[rows] for term in terms], float)
     values = np.nan_to_num(values, posinf=0, neginf=0)
     values -= values.mean(axis=1, keepdims=True)

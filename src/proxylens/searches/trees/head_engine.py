@@ -250,13 +250,9 @@ class HeadEngine(TreeEngine):
         rest = self.run.raw - scores()
         return lambda rows, lent: self._head.decide(rest[rows] + scores(rows, lent, guards))
 
-    @cached_property
-    def _effect_rows(self) -> np.ndarray:
-        return np.random.default_rng(self.context.brief.seed).permutation(self.rows.even_rows)
-
     def cell_effects(self, index: int, cells: np.ndarray) -> np.ndarray:
         """Shape (cells, scores): how the scores of a sample of rows differ, on average, in each cell."""
-        rows = self._effect_rows[: max(_EFFECT_PAIRS // len(cells), 20)]
+        rows = self.rows.mixed_even_rows[: max(_EFFECT_PAIRS // len(cells), 20)]
         leaves, codes = self.program.leaves, self.cells.codes[rows]
         means = mean_table(self.layout, self.plan, leaves.numbers, index, codes)
         return means[cells] * leaves.quantum
