@@ -115,7 +115,9 @@ def main():
     parser.add_argument("--runs", type=int, default=SEEDS * ORDERS)
     parser.add_argument("--probabilities", action="store_true")
     arguments = parser.parse_args()
-    print("| Data | policy | verdict | findings | runs that agree | CPU a run |\n" + "|---" * 6 + "|")
+    print(
+        "| Data | policy | verdict | findings | runs that agree | CPU a run |\n" + "|---" * 6 + "|"
+    )
     for name in arguments.cases:
         case = CASES[name]()
         if arguments.probabilities:

@@ -160,7 +160,7 @@ class Settings(StreamOptions, PopulationOptions, GroupOptions, ModelOptions):
     """A policy file: accepted proxies, and under [review] any options not given here. In Python, or
     a function from a witness to whether it is acceptable."""
     seed: int = 0
-    """The seed for whatever is sampled or shuffled."""
+    """The seed for first samples. What is near a limit is measured again without it."""
     offset: Reviewed[str | Literal[0] | None] = None
     """A column that is added to the model's score in deployment, or 0 if nothing is."""
     exposure: Reviewed[str | None] = None

@@ -12,7 +12,7 @@ from proxylens.comparisons.proportions import NORMAL
 from proxylens.groups import Attribute, Membership, Population
 from proxylens.groups.estimated import Regressed
 from proxylens.measures.context import SearchContext
-from proxylens.measures.influence import Influence, influences
+from proxylens.measures.influence import CLOSER, Influence, influences
 from proxylens.measures.reader import Reader
 from proxylens.program import Run, Scorer, TreeRun
 from proxylens.program.scores import toward_target
@@ -111,7 +111,7 @@ class Studied:
         pool, (codes, count) = self.donors, self.donor_codes(name)
         if count > _FEW_VALUES:
             values = self.run.frame[name]
-            keys = numbers(values)[pool] if is_number(values) else codes
+            keys = numbers(values)[pool] if is_number(values) else values.iloc[pool].to_numpy(str)
             ranks = (2 * np.arange(_QUANTILES) + 1) * len(pool) // (2 * _QUANTILES)
             middles = np.argpartition(keys, ranks)[ranks]
             pool, codes = pool[middles], pd.factorize(codes[middles])[0]
@@ -160,6 +160,8 @@ class Effect(NamedTuple):
     """For estimated groups, the other bound on `gain`, which then comes from weighting."""
     past_median: Sequence["Effect"] = ()
     """For a regression that is not positive, the effects on the shares below and above the median."""
+    noise: np.ndarray = np.zeros(1)
+    """The standard error of `gain` as an estimate of what every row with every donor would give."""
 
     def reversed(self) -> "Effect":
         """That on the other of two outcomes."""
@@ -185,32 +187,46 @@ class Panel(Reader):
     it is the panel of the table with its rows repeated.
     """
 
-    def __init__(self, context: SearchContext) -> None:
+    def __init__(self, context: SearchContext, coarser: "Panel | None" = None) -> None:
         super().__init__(context)
-        self._effects: dict[tuple[str, ...], Effect] = {}
+        self._coarser, self._effects = coarser, dict[tuple[str, ...], Effect]()
+        self.effort: int = coarser.effort * CLOSER if coarser else 1
 
-    def _random(self, purpose: int) -> np.random.Generator:
-        """Every column gets the same draws, so that no result depends on the order of the work."""
-        return np.random.default_rng([self.context.brief.seed, purpose])
+    @cached_property
+    def closer(self) -> "Panel | None":
+        """One with more rows and pairs, for a figure that is near its limit."""
+        most = CLOSER if self.program.slow else CLOSER**2
+        return Panel(self.context, self) if self.effort < most else None
+
+    def _mixing(self, rows: np.ndarray, purpose: int) -> np.ndarray:
+        """An order for these numbers of rows, the same for every column. Only a first look is seeded."""
+        random = np.random.default_rng([self.context.brief.seed, purpose])
+        return self.rows.mixing(rows, purpose) if self._coarser else random.permutation(len(rows))
+
+    @cached_property
+    def unseen(self) -> np.ndarray:
+        """Shape (groups + 1,): the share of each group's rows that is not studied."""
+        return 1 - 1 / self.means(self.stands_for(self.population.sizes)).clip(1)
 
     @cached_property
     def studied(self) -> Studied:
-        population, shared = self.population, self.rows.shared
+        """The rows, and their donors. Attributes that are studied whole share them."""
+        population, shared, even = self.population, self.rows.shared, self.rows.even_rows
         strata = list(map(population.repeated, population.strata()))
-        if sum(map(len, strata)) <= (2 * _SLOW_ROWS if self.program.slow else WHOLE_TABLE):
-            rows, donors = np.sort(np.concatenate(strata)), self.rows.even_rows
+        few = 2 * _SLOW_ROWS if self.program.slow else WHOLE_TABLE
+        if (count := sum(map(len, strata))) <= self.effort * few:
+            if self._coarser and count <= self._coarser.effort * few:
+                return self._coarser.studied
+            rows, donors = np.sort(np.concatenate(strata)), even
             whole = sum(one.segment is None for one in shared.populations)
             if population.segment is not None or whole < 2:
                 return Studied(self, rows, donors)
             key = "studied", rows.tobytes(), donors.tobytes()
             return shared.once(key, lambda: Studied(self, rows, donors, shared=True))
-        most = np.clip(
-            _PANEL_ROWS // len(self.population.labels), _FEWEST_OF_A_GROUP, _MOST_OF_A_GROUP
-        )
-        most = min(most, _SLOW_ROWS) if self.program.slow else most
-        random, even = self._random(0), self.rows.even_rows
-        chosen = [random.choice(rows, min(len(rows), most), replace=False) for rows in strata]
-        donors = random.choice(even, min(len(even), _DONORS), replace=False)
+        most = np.clip(_PANEL_ROWS // len(population.labels), _FEWEST_OF_A_GROUP, _MOST_OF_A_GROUP)
+        most = self.effort * (min(most, _SLOW_ROWS) if self.program.slow else most)
+        chosen = [rows[self._mixing(rows, 0)[:most]] for rows in strata]
+        donors = even[self._mixing(even, 1)[: self.effort * _DONORS]]
         return Studied(self, np.sort(np.concatenate(chosen)), np.sort(donors))
 
     @cached_property
@@ -251,6 +267,10 @@ class Panel(Reader):
             self._effects[key] = self._measured(key, whole, exact)
         return self._effects[key]
 
+    def closest_effect(self, names: Sequence[str], whole: Attribute) -> Effect:
+        closer = self.closer
+        return closer.closest_effect(names, whole) if closer else self.effect(names, whole)
+
     def _measured(self, names: Sequence[str], whole: Attribute, exact: bool) -> Effect:
         """Swap the columns for each pair of a row and a donor, and add up what that changes."""
         studied, totals, sizes = self.studied, self.context.totals, whole.sizes
@@ -266,21 +286,27 @@ class Panel(Reader):
         def by_row(moves: np.ndarray) -> np.ndarray:
             return np.bincount(position[moved], weights[moved] * moves, len(studied.own))
 
-        changed, gained = map(by_row, self.compare(studied.numbers[rows[moved]], new[moved]))
-        people, change, gain = self.people.held.clip(1), self.means(changed), self.means(gained)
+        def of_moves(moves: np.ndarray) -> Effect:
+            effect = self._of_gains(by_row(moves), whole, influence)
+            squares = by_row(0.0 * moves if every_pair else weights[moved] * moves**2)
+            of_pairs = (self.means(squares) / self.effective.clip(1))[:-1]
+            return effect._replace(noise=np.sqrt(of_pairs + effect.variance * self.unseen[:-1]))
+
+        changes, gains = self.compare(studied.numbers[rows[moved]], new[moved])
+        change, gain = self.means(by_row(changes)), self.means(by_row(gains))
         (influence,) = influences(whole, (change * sizes)[:, None], (gain * sizes)[:, None])
         if not every_pair or len(studied.own) < sizes.sum():
+            people = self.people.held.clip(1)
             error = NORMAL * float(np.sqrt(((sizes / sizes.sum()) ** 2 * change / people).sum()))
             influence = replace(influence, error=error, ceiling=influence.most + error)
-        effect = self._of_gains(gained * totals.spread, whole, influence)
+        effect = of_moves(gains * totals.spread)
         if not self.context.task.regression or totals.span[0] > 0:
             return effect
         crossings = (
             1.0 * totals.past_median(new[moved], side) - totals.past_median(old[moved], side)
             for side in (0, 1)
         )
-        past = [self._of_gains(by_row(moves), whole, influence) for moves in crossings]
-        return effect._replace(past_median=past)
+        return effect._replace(past_median=list(map(of_moves, crossings)))
 
     def _of_gains(self, gained: np.ndarray, whole: Attribute, influence: Influence) -> Effect:
         """From what each studied row gains, of shape (studied rows,)."""
@@ -313,7 +339,7 @@ class Panel(Reader):
         studied, count = self.studied, len(self.studied.own)
         if self.program.slow:
             return None
-        most = count if exact and count <= ALL_PAIRS else _EXACT_PAIRS // count
+        most = count if exact and count <= ALL_PAIRS else self.effort * _EXACT_PAIRS // count
         patterns = np.zeros(len(studied.donors), np.int64)
         for name in names:
             codes, values = studied.donor_codes(name)
@@ -330,16 +356,16 @@ class Panel(Reader):
 
     @cached_property
     def _some_pairs(self) -> "Pairs":
-        """About as many pairs for each group. Each group meets the donors evenly, in a random order."""
-        studied, random = self.studied, self._random(1)
+        """About as many pairs for each group. Each row meets a stretch of the shuffled donors, or all."""
+        studied = self.studied
         wanted = min(_PAIRS // len(self.population.labels), _MOST_OF_A_GROUP)
-        wanted, parts = min(wanted, _SLOW_ROWS) if self.program.slow else wanted, []
-        for members in self.people.strata():
-            if len(members):
-                each = min(-(-wanted // len(members)), len(studied.donors))
-                donors = np.resize(random.permutation(studied.donors), each * len(members))
-                weights = np.full(len(donors), 1 / each)
-                parts.append(Pairs(np.tile(members, each), random.permutation(donors), weights))
+        wanted, parts = self.effort * (min(wanted, _SLOW_ROWS) if self.program.slow else wanted), []
+        pool = studied.donors[self._mixing(studied.numbers[studied.donors], 2)]
+        for members in filter(len, self.people.strata()):
+            each = min(-(-wanted // len(members)), len(pool))
+            order = self._mixing(studied.numbers[studied.own[members]], 3)
+            donors = np.resize(pool, each * len(members))
+            parts.append(Pairs(members[order].repeat(each), donors, np.full(len(donors), 1 / each)))
         return Pairs(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -16,6 +16,7 @@ from proxylens.groups import SMALL_GROUP, Groups, Membership
 from proxylens.groups.estimated import Regressed
 from proxylens.groups.segments import Segments
 from proxylens.measures.context import SearchContext, Whose
+from proxylens.measures.influence import NEAR
 from proxylens.measures.labels import Labels
 from proxylens.measures.reader import Reader
 from proxylens.results.audit import Measure
@@ -64,6 +65,13 @@ class Screen(Generic[Standing]):
                 )
         return sorted(failures, key=lambda failure: failure.ratio)
 
+    def is_near(self, effect: Effect) -> bool:
+        """Whether sampling could decide which of the failures are left `without` this effect."""
+        failing = np.isin(range(len(self.standings)), [row.group for row in self.failures()])
+        ends = (self.without(effect, np.where(failing, way, -way)) for way in (NEAR, -NEAR))
+        best, worst = ({row.group for row in end.failures() if failing[row.group]} for end in ends)
+        return best != worst
+
     def against(self, group: int, other: int) -> Failure:
         """The figures of one comparison, whether or not it fails."""
         standing, better = self.standings[group], self.standings[other]
@@ -87,14 +95,15 @@ class Screen(Generic[Standing]):
             return effect.past_median[self.outcome]
         return effect if self.outcome == self.context.task.target else effect.reversed()
 
-    def without(self, effect: Effect) -> "Screen[Standing]":
-        """As it would be once the columns with this effect are swapped."""
+    def without(self, effect: Effect, errors: np.ndarray | float = 0.0) -> "Screen[Standing]":
+        """As it would be once these columns are swapped, if each group gained so many `errors` more."""
         change, regressed = self.change(effect), self.regressed
-        gains = zip(self.standings, change.gain.tolist(), strict=True)
+        gains = zip(self.standings, (change.gain + errors * change.noise).tolist(), strict=True)
         if regressed is not None and change.regressed is not None:
             first = self.standings[0]
             sign = first.sign if isinstance(first, Mean) else 1
-            regressed = regressed._replace(means=regressed.means + sign * change.regressed.means)
+            gained = change.regressed.means + errors * change.noise
+            regressed = regressed._replace(means=regressed.means + sign * gained)
         moved = [standing.moved(gain) for standing, gain in gains]
         return replace(self, standings=moved, regressed=regressed)
 

@@ -1,11 +1,11 @@
 """Each column's part in each group's gap, and the columns and sets that are proxies by that."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from proxylens.comparisons.proportions import ALPHA, NORMAL
 from proxylens.errors import MixedRowsError
@@ -13,7 +13,7 @@ from proxylens.gaps.panel import Effect, Estimate, Panel
 from proxylens.gaps.tracking import Sides, chosen_sum_p_value, column_p_values
 from proxylens.groups import Attribute
 from proxylens.measures.context import SearchContext
-from proxylens.measures.influence import Influence
+from proxylens.measures.influence import NEAR, Influence
 
 _TESTS = 2
 """Single columns and chosen sums share the error rate."""
@@ -22,6 +22,7 @@ _LEANING = 1.5
 _SMALL_MEMBER = 0.15
 """A member with less than this part of the mean member's gap is left out, if that changes little."""
 _LITTLE, _CLEARLY_MORE = 0.1, 1.15
+_TINY = 1e-12
 
 
 class Request(NamedTuple):
@@ -90,33 +91,38 @@ def study_gaps(panel: Panel, request: Request) -> Study:
 
 
 def _study(panel: Panel, request: Request) -> Study:
-    names, spread = request.names, panel.context.totals.spread
-    # The search of the pieces gives no regressed gains.
-    exact = request.exact if request.whole.certain else {}
-
-    @cache
-    def effect_of(name: str) -> Effect:
-        effect = panel.effect([name], request.whole, name not in exact)
-        if name not in exact:
-            return effect
-        return effect._replace(gain=exact[name].gain * spread, influence=exact[name])
-
+    """Try each column alone, and then sets of those that are left, for each group."""
+    names = request.names
     contributions = np.empty((len(names), len(panel.studied.own)))
     for i, name in enumerate(names):
         contributions[i] = panel.studied.contributions(name)
         if request.known is None:
             # Now, while the table of this column's swaps is at hand.
-            effect_of(name)
-    pairs = [_Pair(panel, request, contributions, effect_of, group) for group in request.groups]
-    columns = _strongest([one for pair in pairs for one in pair.columns_alone()], request.reference)
+            _effect(panel, request, [name])
+    pairs = [_Pair(panel, request, names, contributions, group) for group in request.groups]
+    alone = (pair.alone(i) for i in range(len(names)) for pair in pairs)
+    columns = _strongest(list(filter(None, alone)), request.reference)
     settled = request.settled.union(*(one.columns for one in columns if one.sure))
-    sets = _strongest([one for pair in pairs for one in pair.sets(settled)], request.reference)
+    together = (pair.together(settled, sign) for pair in pairs for sign in (1, -1))
+    sets = _strongest(list(filter(None, together)), request.reference)
     kept, known = list(range(len(names))), request.known
     if known is not None and not any(known.isdisjoint(one.columns) for one in columns + sets):
         kept = [i for i in kept if any(names[i] in pair.drivers for pair in pairs)]
-    effects = {names[i]: effect_of(names[i]) for i in kept}
+    effects = {names[i]: _effect(panel, request, [names[i]]) for i in kept}
+    effects |= {one.columns[0]: one.effect for one in columns if one.columns[0] in effects}
     panel.studied.rest()
+    vars(panel).pop("closer", None)
     return Study(effects, {pair.group: pair.gap(kept) for pair in pairs}, columns + sets)
+
+
+def _effect(panel: Panel, request: Request, names: Sequence[str]) -> Effect:
+    # The search of the pieces gives no regressed gains.
+    exact = request.exact.get(names[0]) if len(names) == 1 and request.whole.certain else None
+    effect = panel.effect(names, request.whole, exact is None)
+    if exact is None:
+        return effect
+    gain = exact.gain * panel.context.totals.spread
+    return effect._replace(gain=gain, influence=exact, noise=0 * gain)
 
 
 def _strongest(proxies: list[Proxy], reference: int) -> list[Proxy]:
@@ -128,18 +134,13 @@ def _strongest(proxies: list[Proxy], reference: int) -> list[Proxy]:
 
 
 class _Pair:
-    """One group and the reference. `contributions` has shape (columns, studied rows)."""
+    """One group and the reference. `values` are the contributions of `names`, by studied rows."""
 
     def __init__(
-        self,
-        panel: Panel,
-        request: Request,
-        contributions: np.ndarray,
-        effect_of: Callable[[str], Effect],
-        group: int,
+        self, panel: Panel, request: Request, names: Sequence[str], values: np.ndarray, group: int
     ) -> None:
-        self._panel, self._request, self._effect_of, self.group = panel, request, effect_of, group
-        self._names, self._contributions = np.array(request.names, object), contributions
+        self._panel, self._request, self.group = panel, request, group
+        self._names, self._contributions = np.array(names, object), values
         pair, brief, copies = [group, request.reference], panel.context.brief, panel.studied.copies
         if panel.people.certain:
             members = np.array([panel.people.members(i) for i in pair])
@@ -148,26 +149,27 @@ class _Pair:
             # By weighting, a third group's gap shows in these two. So the regression is tested.
             self._sides = Sides(panel.parts[:, pair], copies, brief.criteria.bounds(0, 1)[-1])
         self._smaller = float(panel.effective[pair].min())
-        self._leads, self._z = self._sides.lead(contributions), self._sides.z(contributions)
+        self._leads, self._z = self._sides.lead(values), self._sides.z(values)
         self._rivals = _TESTS * len(request.groups) * brief.gap_searches
-        self._p_values = column_p_values(self._z, self._smaller) * self._rivals
+        self._p_values = column_p_values(self._z, len(request.names), self._smaller) * self._rivals
+        variances = 1 / panel.effective[pair].clip(1)
+        self._z_noise = float(np.average(panel.unseen[pair], weights=variances) ** 0.5) + _TINY
+        """The error that a sample of the rows gives a standard score."""
+        self._margins: list[float] = []
+        """For each proxy that was tried, by how many sampling errors it passes its worst test."""
         self._needed = self._least_carried()
         self.drivers: set[str] = set()
 
     def _least_carried(self) -> float:
-        context, studied = self._panel.context, self._panel.studied
+        context, rows = self._panel.context, self._panel.rows
         if context.task.regression:
-            return context.criteria.gamma * float(studied.run.decisions[studied.donors].std())
+            return context.criteria.gamma * float(rows.run.decisions[rows.even_rows].std())
         decided = context.totals.decided[[self.group, self._request.reference]]
         return context.criteria.least_carried(decided[:, context.task.target].sum() / decided.sum())
 
     def _carried(self, members: np.ndarray) -> tuple[Effect, float, float]:
         """Their effect, and the least and the most that it carries by the bounds that are judged."""
-        names = self._names[members].tolist()
-        if len(names) == 1:
-            effect = self._effect_of(names[0])
-        else:
-            effect = self._panel.effect(names, self._request.whole)
+        effect = _effect(self._panel, self._request, self._names[members].tolist())
         pair = self.group, self._request.reference
         regressed = effect.regressed and effect.carried_regressed(*pair)
         bounds = np.nan_to_num(
@@ -177,13 +179,16 @@ class _Pair:
 
     def _proxy(self, members: np.ndarray, p_value: float) -> Proxy | None:
         """These columns as one, if they pass all three tests. Notes them as drivers if they nearly matter."""
-        if not p_value < ALPHA:
+        tests = self._rivals * len(self._request.names)
+        by_chance = (ndtri(ALPHA / tests) - ndtri(min(p_value / tests, 1))) / self._z_noise
+        if by_chance < -NEAR:
             return None
         effect, carried, at_most = self._carried(members)
-        if at_most >= self._needed / 2:
+        if p_value < ALPHA and at_most >= self._needed / 2:
             self.drivers.update(self._names[members])
-        least, criteria = max(self._needed * (1 - 1e-9), 1e-12), self._panel.context.criteria
-        if at_most < least:
+        least, criteria = max(self._needed * (1 - 1e-9), _TINY), self._panel.context.criteria
+        noise = np.hypot(*effect.noise[[self.group, self._request.reference]]) + _TINY
+        if (by_carried := (at_most - least) / noise) < -NEAR:
             return None
         total = self._contributions[members].sum(axis=0)
         (association, cut), *others = self._sides.associations(total)
@@ -192,7 +197,11 @@ class _Pair:
         if others:
             # Its upper limit, since an association grows about as the square of the lead.
             reach *= (1 + NORMAL / abs(float(self._sides.z(total)))) ** 2
-        if reach < criteria.epsilon:
+        # The root of an association is about the lead, in deviations, over the root of 8.
+        error = abs(self._sides.lead(total) / self._sides.z(total)) / total.std() * self._z_noise
+        by_association = (np.sqrt(8 * reach) - np.sqrt(8 * criteria.epsilon)) / (error + _TINY)
+        self._margins.append(min(by_chance, by_carried, by_association))
+        if not (p_value < ALPHA and at_most >= least and reach >= criteria.epsilon):
             return None
         sure, under = carried >= least and judged >= criteria.epsilon, total <= cut
         fewer = min(len(np.unique(self._panel.studied.own[side])) for side in (under, ~under))
@@ -201,15 +210,32 @@ class _Pair:
             columns, self.group, effect, association, p_value, shares, fewer, bool(sure), regressed
         )
 
-    def columns_alone(self) -> list[Proxy]:
-        found = (self._proxy(np.array([i]), float(p)) for i, p in enumerate(self._p_values))
-        return [one for one in found if one]
+    def _closer(self, columns: np.ndarray, fragile: bool) -> "_Pair | None":
+        """A closer look at these columns, if a proxy was near a limit, or possible and `fragile`."""
+        margins, self._margins = np.array(self._margins), []
+        fragile |= self._panel.effort == 1 and not self._panel.people.certain
+        near = (margins > -NEAR) & ((margins < NEAR) | fragile)
+        if not (near.any() and (panel := self._panel.closer)):
+            return None
+        values = np.array(list(map(panel.studied.contributions, self._names[columns])))
+        return _Pair(panel, self._request, self._names[columns].tolist(), values, self.group)
 
-    def sets(self, settled: frozenset[str]) -> list[Proxy]:
-        """At most one that works against the group, and one that works for it."""
-        free = np.array([name not in settled for name in self._names])
-        found = (self._set(free & (sign * self._z >= _LEANING)) for sign in (1, -1))
-        return [one for one in found if one]
+    def alone(self, column: int) -> Proxy | None:
+        found = self._proxy(members := np.array([column]), float(self._p_values[column]))
+        if self._names[column] in self._request.settled:
+            self._margins.clear()
+        return closer.alone(0) if (closer := self._closer(members, False)) else found
+
+    def together(self, settled: frozenset[str], sign: int) -> Proxy | None:
+        """A set that works against the group; or with a `sign` of -1, for it."""
+        lean = np.where([name in settled for name in self._names], -np.inf, sign * self._z)
+        found, leaning = self._set(lean >= _LEANING), np.flatnonzero(lean >= _LEANING)
+        # Many small things choose the members, so a seeded look never does, nor one unsure who is small.
+        leads = np.abs(self._leads[leaning])
+        spare = np.abs(leads - _SMALL_MEMBER * leads.sum() / max(len(leads), 1)) * lean[leaning]
+        fragile = self._panel.effort == 1 or bool((spare < NEAR * self._z_noise * leads).any())
+        closer = self._closer(np.flatnonzero(lean >= _LEANING - NEAR * self._z_noise), fragile)
+        return closer.together(settled, sign) if closer else found
 
     def _set(self, leaning: np.ndarray) -> Proxy | None:
         """Those that differ beyond doubt; or all that lean one way, if they carry clearly more."""
@@ -218,8 +244,10 @@ class _Pair:
         if len(sure) > 1 and len(kept := self._without_small(sure)) > 1:
             found = self._proxy(kept, min(self._p_values[kept].max(), self._sum_p_value(kept)))
             to_beat = _CLEARLY_MORE * self._carried(kept)[1] if found and found.sure else 0.0
-        if len(members) <= max(len(sure), 1) or not self._sum_p_value(members) < ALPHA:
+        if len(members) <= max(len(sure), 1):
             return found
+        if not (p_value := self._sum_p_value(members)) < ALPHA:
+            return self._proxy(members, p_value) or found
         kept = self._without_small(members)
         if len(kept) > 1 and self._carried(kept)[1] > to_beat:
             return self._proxy(kept, self._sum_p_value(kept)) or found
@@ -227,7 +255,7 @@ class _Pair:
 
     def _sum_p_value(self, members: np.ndarray) -> float:
         z = float(self._sides.z(self._contributions[members].sum(axis=0)))
-        return chosen_sum_p_value(z, len(self._names), self._smaller) * self._rivals
+        return chosen_sum_p_value(z, len(self._request.names), self._smaller) * self._rivals
 
     def _without_small(self, members: np.ndarray) -> np.ndarray:
         leads = np.abs(self._leads[members])

@@ -65,9 +65,9 @@ class Sides:
         return found
 
 
-def column_p_values(z: np.ndarray, smaller_group: float) -> np.ndarray:
-    """Shape (columns,), corrected for the number of columns."""
-    return 2 * stdtr(max(smaller_group - 1, 1), -np.abs(z)) * len(z)
+def column_p_values(z: np.ndarray, columns: int, smaller_group: float) -> np.ndarray:
+    """One for each standard score, corrected for the number of columns."""
+    return 2 * stdtr(max(smaller_group - 1, 1), -np.abs(z)) * columns
 
 
 def chosen_sum_p_value(z: float, columns: int, smaller_group: float) -> float:

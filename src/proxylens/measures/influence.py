@@ -7,7 +7,7 @@ import numpy as np
 from proxylens.comparisons.proportions import NORMAL
 from proxylens.groups import Attribute
 
-NEAR, CLOSER = 4.0, 4
+NEAR, CLOSER = 3.0, 4
 """A figure within `NEAR` sampling errors of its limit is taken again, from `CLOSER` times as much."""
 
 

@@ -75,21 +75,12 @@ def sampled_influence(reader: Reader, recipe: Recipe, pairs: int | None = None) 
 def _sample_pairs(
     reader: Reader, recipe: Recipe, whole: Attribute, total: int, seeded: bool = True
 ) -> Influence:
-    """Sample within each group, and in full within any whose first look leaves the answer open.
-
-    If the influence is then near its limit, start again with more pairs, which no seed chooses.
-    """
+    """Sample within each group, and more where that could decide. On the edge, start again unseeded."""
     criteria, pairs = reader.context.criteria, _Pairs(reader, reader.read(recipe), whole, seeded)
-    large = pairs.attribute.large
-    measured = criteria.groups_measured(pairs.attribute)
+    large, measured = whole.large, criteria.groups_measured(whole)
     first = np.ceil(total * pairs.shares)
     first[large] = np.maximum(first[large], _FIRST_LOOK)
     result = pairs.draw(first)
-    if not criteria.reaches(result.overall):
-        unsettled = measured[pairs.upper_limits(measured) >= criteria.least_influence]
-        more = np.zeros(len(first))
-        more[unsettled] = (total - pairs.drawn[unsettled]).clip(0)
-        result = pairs.draw(more)
     while (more := pairs.near() * np.minimum(CLOSER * pairs.drawn, total - pairs.drawn)).max() > 0:
         result = pairs.draw(more.clip(0))
     if seeded and pairs.near().any():
@@ -118,7 +109,8 @@ class _Pairs:
         self._from_rows = 1 / population.alone().people.clip(1) - 1 / whole.people.clip(1)
         self._from_donors = 1 / (1 + np.count_nonzero(np.diff(self._donors))) - 1 / whole.rows
         if not seeded:
-            self._members = [rows[reader.rows.mixing(rows)] for rows in self._members]
+            order = reader.rows.mixing(np.arange(len(reader.run.frame)))
+            self._members = [order[rows] for rows in population.among(order).pools()]
             self._donors = reader.rows.mixed_even_rows
 
     def draw(self, counts: np.ndarray) -> Influence:
@@ -185,8 +177,6 @@ class _Pairs:
 
 def _sorted_choice(random: np.random.Generator, rows: np.ndarray, count: int) -> np.ndarray:
     """`count` of these, drawn with replacement, in the order given."""
-    if not count:
-        return rows[:0]
     return rows.repeat(np.bincount(random.choice(len(rows), count), minlength=len(rows)))
 
 

@@ -9,6 +9,7 @@ from math import nan
 from proxylens.comparisons.proportions import Rate
 from proxylens.comparisons.ratios import fails_within
 from proxylens.errors import quote
+from proxylens.gaps.panel import Panel
 from proxylens.gaps.screen import AnyScreen, Failure, screens_of, yardstick_of
 from proxylens.gaps.study import Gaps
 from proxylens.gaps.worth import Worth, worth_of
@@ -116,10 +117,13 @@ class GapReport:
         for report in (*self._parents, self):
             report._detection.judge.use(report._detection.judge.entries_for(columns))
 
-    def _without_accepted(self, screen: AnyScreen) -> AnyScreen:
-        return (
-            screen.without(self._gaps.effect(sorted(self._accepted))) if self._accepted else screen
-        )
+    def _without_accepted(self, screen: AnyScreen, closest: bool = False) -> AnyScreen:
+        if not (columns := sorted(self._accepted)):
+            return screen
+        if closest or screen.is_near(effect := self._gaps.effect(columns)):
+            arguments = self._gaps.panel, columns, self.context.attribute
+            effect = self.context.on_sample(Panel.closest_effect, *arguments)
+        return screen.without(effect)
 
     def _drivers(self, screen: AnyScreen, failure: Failure) -> list[str]:
         return [name for name in self._carriers(screen, failure) if name not in self._accepted]
@@ -168,7 +172,7 @@ class GapReport:
                     report._credit(carriers := set(report._carriers(screen, failure)))
                     report._ask_about(carriers)
                     drivers += report._drivers(screen, failure)
-                    moved = report._without_accepted(screen).standings
+                    moved = report._without_accepted(screen, closest=True).standings
                     rates.append(
                         [rate for side in failure[:2] if isinstance(rate := moved[side], Rate)]
                     )

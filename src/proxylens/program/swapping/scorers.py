@@ -29,6 +29,8 @@ _CACHED_VALUES = 50_000
 _LARGEST_TABLE = 2**24
 _KEPT_NUMBERS = 2**25
 _THREADED_TABLE = 2**20
+_TABLE_COST = 64
+"""The table of a column that every node reads takes about as long as scoring each row this often."""
 _Table = tuple[np.ndarray, np.ndarray]
 """As `fill_table` and `outside_table` make them."""
 
@@ -106,13 +108,6 @@ class TreeSwaps:
         """The swap of these features' columns, and how many numbers it needs for each pair."""
         codes = self._all.codes
         moved = [self._column_of[i] for i in features.tolist() if i in self._column_of]
-        if len(moved) == 1 and math.prod(self._shape(moved[0])) <= _LARGEST_TABLE:
-            cell_of = self._all.columns[moved[0]].codes.astype(np.uint32)
-
-            def looked_up(rows: np.ndarray, donors: np.ndarray) -> Decided:
-                return self._output(look_up(*self._table(moved[0]), rows, cell_of[donors]), rows)
-
-            return looked_up, len(self._leaves)
 
         def scored(rows: np.ndarray, donors: np.ndarray) -> Decided:
             mixed = codes.take(rows, axis=0)
@@ -120,7 +115,18 @@ class TreeSwaps:
             cells = replace(self._cells, codes=mixed)
             return self._output(self._program.body.totals(self._leaves, cells), rows)
 
-        return scored, max(codes.shape[1], len(self._leaves))
+        if len(moved) != 1 or math.prod(self._shape(moved[0])) > _LARGEST_TABLE:
+            return scored, max(codes.shape[1], len(self._leaves))
+        cell_of = self._all.columns[moved[0]].codes.astype(np.uint32)
+        places = self._plan.place_start[self._cells.layout.guard_start[moved[0] : moved[0] + 2]]
+        table_cost = _TABLE_COST * len(self._cells.codes) * np.ptp(places) / len(self._plan.places)
+
+        def looked_up(rows: np.ndarray, donors: np.ndarray) -> Decided:
+            if len(rows) < table_cost and moved[0] not in self._last | self._kept:
+                return scored(rows, donors)
+            return self._output(look_up(*self._table(moved[0]), rows, cell_of[donors]), rows)
+
+        return looked_up, len(self._leaves)
 
     def _output(self, totals: np.ndarray, rows: np.ndarray) -> Decided:
         return self._program.of_totals(totals, 0.0 if self._offset is None else self._offset[rows])
