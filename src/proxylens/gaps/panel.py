@@ -75,11 +75,6 @@ class Studied:
         low, high = self._range
         return np.nan_to_num(scores, nan=low, neginf=low, posinf=high)
 
-    def effective(self, population: Population) -> np.ndarray:
-        """Shape (groups + 1,): each group's effective size, which is less where rows are repeated."""
-        people = population.sum_by_group(np.ones(len(self.own)))
-        return people**2 / population.sum_by_group(self.copies).clip(1)
-
     @cached_property
     def copies(self) -> np.ndarray:
         """Shape (studied rows,): how often each one's row is studied, for its weight."""
@@ -236,8 +231,9 @@ class Panel(Reader):
 
     @cached_property
     def effective(self) -> np.ndarray:
-        """As `Studied.effective`."""
-        return self.studied.effective(self.people)
+        """Shape (groups + 1,): each group's effective size, which is less where rows are repeated."""
+        copies, by_group = self.studied.copies, self.people.sum_by_group
+        return by_group(np.ones(len(copies))) ** 2 / by_group(copies).clip(1)
 
     def stands_for(self, sizes: np.ndarray) -> np.ndarray:
         """Shape (studied rows,): how many rows each stands for, in a table with these groups' `sizes`."""
@@ -357,9 +353,8 @@ class Panel(Reader):
     @cached_property
     def _some_pairs(self) -> "Pairs":
         """About as many pairs for each group. Each row meets a stretch of the shuffled donors, or all."""
-        studied = self.studied
-        wanted = min(_PAIRS // len(self.population.labels), _MOST_OF_A_GROUP)
-        wanted, parts = self.effort * (min(wanted, _SLOW_ROWS) if self.program.slow else wanted), []
+        studied, most = self.studied, _SLOW_ROWS if self.program.slow else _MOST_OF_A_GROUP
+        wanted, parts = self.effort * min(_PAIRS // len(self.population.labels), most), []
         pool = studied.donors[self._mixing(studied.numbers[studied.donors], 2)]
         for members in filter(len, self.people.strata()):
             each = min(-(-wanted // len(members)), len(pool))

@@ -92,11 +92,11 @@ def study_gaps(panel: Panel, request: Request) -> Study:
 
 def _study(panel: Panel, request: Request) -> Study:
     """Try each column alone, and then sets of those that are left, for each group."""
-    names = request.names
+    names, known = request.names, request.known
     contributions = np.empty((len(names), len(panel.studied.own)))
     for i, name in enumerate(names):
         contributions[i] = panel.studied.contributions(name)
-        if request.known is None:
+        if known is None:
             # Now, while the table of this column's swaps is at hand.
             _effect(panel, request, [name])
     pairs = [_Pair(panel, request, names, contributions, group) for group in request.groups]
@@ -105,7 +105,7 @@ def _study(panel: Panel, request: Request) -> Study:
     settled = request.settled.union(*(one.columns for one in columns if one.sure))
     together = (pair.together(settled, sign) for pair in pairs for sign in (1, -1))
     sets = _strongest(list(filter(None, together)), request.reference)
-    kept, known = list(range(len(names))), request.known
+    kept = list(range(len(names)))
     if known is not None and not any(known.isdisjoint(one.columns) for one in columns + sets):
         kept = [i for i in kept if any(names[i] in pair.drivers for pair in pairs)]
     effects = {names[i]: _effect(panel, request, [names[i]]) for i in kept}

@@ -78,8 +78,7 @@ class Reader:
             frame, lent = self.run.frame, self.rows.lenders
             if lent is None:
                 order = self.rows.mixing(np.arange(len(frame)))
-                lenders = np.roll(order, 1)[np.argsort(order)]
-                lent = frame[list(names)].iloc[lenders].reset_index(drop=True)
+                lent = frame[list(names)].iloc[np.roll(order, 1)].set_axis(order).sort_index()
             mixed = frame.copy(deep=False)
             for name in names:
                 mixed[name] = lent[name]
