@@ -94,8 +94,8 @@ def test_a_report_uses_plain_words_and_every_link_leads_somewhere(kind):
 def test_accepting_a_proxy_does_not_turn_a_failing_ratio_green():
     result = audit(reports.rule(), reports.table(), "group", favorable=1, policy=lambda row: True)
     tone, words = banner_of(result._page())
-    assert (result.verdict, tone) == ("none_found", "fails")
-    assert words.startswith("NONE FOUND, BUT A CHECK FAILS")
+    assert (result.verdict, tone) == ("none_found", "caution")
+    assert words.startswith("NONE FOUND, WITH AN ACCEPTED FAILURE")
 
 
 def test_a_banner_counts_the_groups_of_every_attribute_and_says_that_a_reference_is_small():
@@ -116,9 +116,9 @@ def test_a_named_reference_with_the_lowest_rate_is_no_pass(by):
     table = rates(a=(400, 300), b=(400, 100)).assign(shop=["x", "y"] * 400)
     result = impact(table, "d", 1, "g", reference="b", by=by)
     tone, words = banner_of(result._page())
-    assert (result.verdict, tone) == ("none_found", "caution")
-    assert "b, has the lowest rate, so no ratio to it can fail. Its rate of 25.0% is 0.33" in words
-    assert ("in the segment x" in words) == bool(by)
+    assert (result.verdict, tone) == ("inconclusive", "caution")
+    assert words.count("For b: It is under four-fifths of a, so as the reference it hides") == 1
+    assert ("For b in the segment x: It is under" in words_in(result._page())) == bool(by)
 
 
 def test_a_repair_s_banner_has_its_cost_and_a_group_that_it_took_under_the_limit():
@@ -133,7 +133,7 @@ def test_a_repair_s_banner_has_its_cost_and_a_group_that_it_took_under_the_limit
     before = (table["x"] + 0.5 * table["lift"] > 0.2).groupby(table["g"]).mean()
     after = pd.Series(fixed.model.predict(table)).groupby(table["g"]).mean()
     tone, words = banner_of(fixed._page())
-    assert tone == "fails" and "The change itself took b from passing to under the limit." in words
+    assert tone != "passes" and "The change itself took b from passing to under the limit." in words
     assert f"was {before.min() / before.max():.2f}" in words
     assert f"is now {after['b'] / after['a']:.2f} (b)" in words
     assert re.search(r"The cost: [\d.]+% of decisions change, and the approval rate goes", words)

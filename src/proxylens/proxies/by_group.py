@@ -145,7 +145,8 @@ def _means(context: SearchContext, labels: Labels, exposed: Labels) -> list[Grou
         mean, effective = sums.output / sums.exposure, sums.people.astype(float) ** 2 / sums.squares
         ratio, against_expected = mean / mean[reference], sums.actual / sums.expected
     regressed = None if sums.products is None else Regressed.of(sums.products).means
-    ratios = {row.group: row for row in screen_of(context, context.task.target, exposed).rows()}
+    screen = screen_of(context, context.task.target, exposed)
+    ratios = {row.group: row for row in screen.rows()}
     return [
         GroupMean(
             protected=attribute.name,
@@ -163,6 +164,7 @@ def _means(context: SearchContext, labels: Labels, exposed: Labels) -> list[Grou
             actual_to_expected=against_expected[i],
             mean_regressed=None if regressed is None else regressed[i],
             compared=mean_ratio(ratios[label]) if label in ratios else None,
+            measure=screen.measure,
         )
         for i, label in enumerate(attribute.labels)
     ]

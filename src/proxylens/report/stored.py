@@ -119,7 +119,9 @@ def _filled(entries: Entries, *empty: str, **defaults: object) -> Entries:
 
 def _audit(stored: Entries, version: str) -> Entries:
     tables = ("gap", "unjudged", "means", "intersections", "segments", "profiles")
-    audit = _filled(stored, **{name: [] for name in tables})
+    audit = _filled(
+        stored, older_rules="acceptances" not in stored, **{name: [] for name in tables}
+    )
     settings = _filled(audit["settings"], tau=_TAU)
     unrecorded = [field.name for field in fields_of(AuditSettings) if field.name not in settings]
     audit["settings"] = _filled(settings, "gamma", "by", "label", unrecorded=unrecorded)
@@ -136,7 +138,7 @@ def _audit(stored: Entries, version: str) -> Entries:
 
 
 def _impact(stored: Entries) -> Entries:
-    impact = _filled(stored)
+    impact = _filled(stored, older_rules="floors" not in stored)
     impact["settings"] = _filled(impact["settings"], "by", tau=_TAU)
     for name in ("table", "segments", "errors"):
         impact[name] = [_filled(row, effective_n=row["n"]) for row in impact[name]]

@@ -84,6 +84,21 @@ def some_of(names: Sequence[str], most: int) -> str:
     return joined(shown)
 
 
+def signed(reason: str, reviewer: str | None, expires: str | None) -> str:
+    """The words of a policy's entry."""
+    details = ", ".join(filter(None, [reviewer, expires and f"until {expires}"]))
+    return f"{reason} ({details})" if details else reason
+
+
+def reference_rule(exceptions: Sequence[str]) -> str:
+    """`exceptions` say where else a reference came from, in the order in which they apply."""
+    usual = "the largest group, unless another with 2% of the people does significantly better"
+    return (
+        f"Each attribute has one reference group: {'; or else '.join([*exceptions, usual])}. Unless it "
+        "was named, a group can also fail against any other group of 30 people."
+    )
+
+
 def row_name(row: GroupRow | Finding | Price) -> str:
     """The group of a table's row."""
     return "-" if row.group is None else group_name(row.protected, row.group)

@@ -156,6 +156,7 @@ class GroupMean(GroupRow):
     mean_regressed: OfGroup[Occasional[float | None]] = None
     compared: Public[Inline[OutputRatio | None]] = None
     """None in a result from before 0.5.0."""
+    measure: Public[Occasional[Measure | None]] = None
 
 
 @dataclass(frozen=True, kw_only=True)

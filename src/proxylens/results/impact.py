@@ -6,7 +6,7 @@ from math import nan
 from typing import Literal, Protocol
 
 from proxylens.options import Estimator
-from proxylens.privacy import OfBothGroups, OfGroup, Public
+from proxylens.privacy import OfBothGroups, OfGroup, Private, Public
 from proxylens.results.record import (
     DataRecord,
     Inline,
@@ -30,6 +30,8 @@ class GroupRow:
     protected: Public[str]
     group: Public[Label]
     scope: Public[Inline[Scope]] = Scope()
+    excused: Private[bool] = False
+    """Whether it fails and an acceptance covers that. A report works this out from its audit."""
 
 
 class ComparedRow(Protocol):

@@ -86,6 +86,8 @@ class Summary:
 
     stamp: Public[Inline[Stamp | None]] = None
     """None in a result that is a part of another."""
+    older_rules: Private[bool] = False
+    """Before 0.5.0, ratios and gaps had different references, and a failure could stand under status 0."""
     census: Private[Census] = Census()
 
 

@@ -1,19 +1,32 @@
 """Short answers about an audit: its verdict, the causes, what was decided, and what could be done."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
-from proxylens.report.parts import Link, Words, spaced
+from proxylens.report.parts import Grid, Link, Words, rows_of, spaced
 from proxylens.report.sections.columns import column_link
 from proxylens.report.sections.findings import NumberedFinding, leading_causes, with_status
-from proxylens.report.wording import some_of, verb
+from proxylens.report.sections.means import MEASURES, TURNED
+from proxylens.report.wording import (
+    or_zero,
+    ratio_text,
+    reference_name,
+    row_name,
+    signed,
+    some_of,
+    verb,
+)
 from proxylens.results.audit import AuditSummary, Finding
-from proxylens.results.impact import floor_sentences
+from proxylens.results.impact import FloorCheck, FloorStatus, GroupRow, floor_sentences
+from proxylens.results.record import scope_text
 from proxylens.text import joined
-from proxylens.words import plural
+from proxylens.words import is_known, plural
 
 _OPAQUE = "proxylens cannot look inside this model, so only its columns were searched."
 NEXT = Link("What could be done?", "next")
 _NAMED = 4
+_Row = TypeVar("_Row", bound=GroupRow)
 
 
 def verdict_sentences(audit: AuditSummary) -> list[str]:
@@ -21,19 +34,114 @@ def verdict_sentences(audit: AuditSummary) -> list[str]:
     opaque = [_OPAQUE] if audit.model.by_columns else []
     if audit.verdict == "found":
         return [*_found_sentences(audit), *opaque]
-    if audit.impact and audit.unjudged:
+    if audit.unjudged and (audit.impact or (audit.settings.favorable and not audit.older_rules)):
         return [
             "No proxy, or stand-in for a group, was confirmed. But nobody has judged the columns "
             "behind a gap.",
+            *_rests_on(audit),
             *opaque,
         ]
-    return [audit.reason]
+    return [audit.reason, *_rests_on(audit)]
+
+
+def _rests_on(audit: AuditSummary) -> list[str]:
+    """The lowest ratio that nobody has judged."""
+    rows = (
+        [] if audit.older_rules else sorted(audit.unjudged, key=lambda row: or_zero(row.ratio) or 1)
+    )
+    return [
+        f"The verdict rests on the ratio of {row_name(row)} to {reference_name(row)}"
+        f"{scope_text(row.scope)}, by {MEASURES[row.measure]}: "
+        f"{ratio_text(row.ratio, audit.settings.tau) if is_known(row.ratio) else 'withheld'}."
+        + f" {TURNED}"
+        * (row.measure == "mean" and row.outcome == "low")
+        for row in rows[:1]
+    ]
+
+
+def floor_headline(rows: Sequence[FloorCheck], status: FloorStatus) -> list[str]:
+    return [
+        f"{sentence} It is {ratio_text(row.ratio, row.floor) if is_known(row.ratio) else 'withheld'}, "
+        f"against {reference_name(row)}."
+        for row in rows
+        for sentence in floor_sentences([row], status)
+    ]
+
+
+def grounds(audit: AuditSummary, protected: str | None = None) -> list[str]:
+    """The reasons for what was accepted for an attribute or pair, or for any."""
+    if audit.older_rules or audit.settings.mode == "paper":
+        return []
+    reasons = [(row.protected, row.reason) for row in audit.acceptances if row.used]
+    if audit.settings.policy == "function":
+        rows = (row for row in audit.gap if row.status == "accepted")
+        reasons = [(row.protected, "The policy function accepts it.") for row in rows]
+    fitting = (
+        why for name, why in reasons if not protected or f" & {name} & " in f" & {protected} & "
+    )
+    return list(dict.fromkeys(fitting))
+
+
+def with_excuses(audit: AuditSummary) -> AuditSummary:
+    """With `excused` set on each failing ratio that is not among those that nobody has judged."""
+    waiting = {(row.protected, row.group, row.scope) for row in audit.unjudged}
+    # A common ratio is not listed again if its group is, in any segment.
+    anywhere = {(name, group, replace(scope, segment=None)) for name, group, scope in waiting}
+
+    def marked(rows: Sequence[_Row], unjudged: Container[object] = waiting) -> tuple[_Row, ...]:
+        return tuple(
+            replace(row, excused=bool(grounds(audit, row.protected)))
+            if getattr(getattr(row, "compared", row), "status", None) == "found"
+            and (row.protected, row.group, row.scope) not in unjudged
+            and (getattr(row, "reference", None) is not None or audit.verdict == "none_found")
+            else row
+            for row in rows
+        )
+
+    impact = audit.impact and replace(
+        audit.impact,
+        table=marked(audit.impact.table),
+        pairs=marked(audit.impact.pairs or ()),
+        segments=marked(audit.impact.segments),
+        stratified=marked(audit.impact.stratified, anywhere),
+    )
+    return replace(audit, impact=impact, means=marked(audit.means))
+
+
+def excuse_sentences(audit: AuditSummary) -> list[str]:
+    """For an audit `with_excuses`: what fails and is accepted, why, and what has no floor."""
+    tables: list[Sequence[GroupRow]] = [audit.means]
+    if impact := audit.impact:
+        tables = [impact.table, impact.pairs or (), impact.stratified, impact.segments]
+    rows = {row_name(r) + scope_text(r.scope): r for table in tables for r in table if r.excused}
+    reasons = dict.fromkeys(why for row in rows.values() for why in grounds(audit, row.protected))
+    floored = {(row.protected, row.group, row.scope) for row in audit.floors}
+    bare = [
+        name for name, row in rows.items() if (row.protected, row.group, row.scope) not in floored
+    ]
+    said = [
+        f"The ratio for {some_of(list(rows), _NAMED)} fails, and the columns behind it are accepted: "
+        + " ".join(reasons),
+        f"No floor is set for {some_of(bare, _NAMED)}, so a lower ratio would be accepted too.",
+    ]
+    return said[: bool(rows) + bool(bare)]
+
+
+def acceptance_table(audit: AuditSummary) -> Grid:
+    lines = []
+    for row in audit.acceptances:
+        what = [*row.columns, row.id, "direct use" * row.direct, "every proxy" * row.proxies]
+        reason, needed = signed(row.reason, row.reviewer, row.expires), "yes" if row.used else "no"
+        lines.append([", ".join(filter(None, what)), row.protected, needed, reason])
+    return Grid(
+        ["Accepts", "For", "Needed", "Reason"], rows_of(lines), title="The policy's entries"
+    )
 
 
 def _found_sentences(audit: AuditSummary) -> list[str]:
     direct = [row for row in audit.findings if row.direct]
     others = [row for row in audit.findings if not row.direct]
-    sentences: list[str] = [*floor_sentences(audit.floors, "broken")]
+    sentences = floor_headline(audit.floors, "broken")
     if direct:
         sentences.append(f"The model reads {_attributes(direct)} directly.")
     if others:
@@ -101,7 +209,8 @@ def decided_answer(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> 
 
 def next_steps(audit: AuditSummary) -> list[str]:
     """The most pressing first."""
-    steps = []
+    steps = ["Find why a ratio is under its floor. Then change the model, or approve a new floor."]
+    steps *= any(row.status == "broken" for row in audit.floors)
     if audit.findings:
         steps += [
             "Decide whether each finding is justified. If one is not, remove it from the model, or look "

@@ -23,19 +23,20 @@ from proxylens.report.parts import (
     rows_of,
     spaced,
 )
+from proxylens.report.sections.answers import with_excuses
 from proxylens.report.sections.columns import whole_columns
 from proxylens.report.sections.findings import STATUSES, all_findings, gap_writer
-from proxylens.report.sections.ratios import Ratios
+from proxylens.report.sections.ratios import Ratios, is_second_cell
 from proxylens.report.wording import (
     grouped,
     ratio_text,
     reference_name,
     row_name,
-    same_group,
     title_of,
 )
 from proxylens.results import AnySummary
 from proxylens.results.audit import AuditSummary, Finding, FindingChange, GapRow, RatioChange
+from proxylens.results.impact import Ratio
 from proxylens.results.record import scope_text
 from proxylens.text import joined
 from proxylens.words import figure, group_name, is_known, percent
@@ -71,7 +72,10 @@ def _finding_changes(rows: Sequence[FindingChange]) -> Grid:
             [
                 ", ".join(row.columns),
                 row.protected,
-                Status(row.change, "caution" if row.change in _GRAVE else "plain"),
+                Status(
+                    row.change,
+                    "caution" if row.change in _GRAVE else "plain",
+                ),
                 f"{percent(row.influence_before)}, now {percent(row.influence)}",
                 f"{figure(row.association_before)}, now {figure(row.association)}",
                 helped(row),
@@ -142,7 +146,7 @@ def _attributes(audit: AuditSummary) -> list[str]:
 
 def _trends(by_number: dict[int, AuditSummary]) -> Iterator[Part]:
     """Each group's ratio and each finding, for audits by their number among the results."""
-    audits = list(by_number.values())
+    audits = list(map(with_excuses, by_number.values()))
     stems = [PurePath(audit.data.file or "").stem for audit in audits]
     header = [f"Result {number}" for number in by_number]
     x = Axis("Result", names=list(map(str, by_number)))
@@ -161,7 +165,7 @@ def _trends(by_number: dict[int, AuditSummary]) -> Iterator[Part]:
         yield Paragraph(words, CAUTION)
     if ratios := _ratios(audits):
         tau = audits[-1].settings.tau
-        note = f"The dashed line is the limit of {tau:g}. A red dot fails, and an amber one could be chance."
+        note = f"The dashed line is the limit of {tau:g}. A red dot fails. Amber is accepted or in doubt."
         yield Heading("Each group's ratio")
         yield from _drawn(ratios, ["Group", *header], x, Axis("Ratio", [0, 1], tau), note)
     yield from _finding_parts(audits, ["Finding", *header], x)
@@ -215,10 +219,31 @@ def _drawn(series: _Series, header: list[str], x: Axis, y: Axis, note: str) -> I
     yield Grid(header, rows_of(lines), main=1)
 
 
+def _rebased(row: Ratio, table: Sequence[Ratio], references: Sequence[Ratio]) -> Ratio:
+    """Against the first of `references`, if its rate in this `table` is shown. The status stays."""
+    bases = [other for first in references[:1] for other in table if other.group == first.group]
+    base = next((other for other in bases if other.rate > 0 and not is_second_cell(other)), None)
+    if base is None or base.group == row.reference:
+        return row
+    rival = row.reference if row.rival is None and row.status == "found" else row.rival
+    return replace(row, reference=base.group, ratio=row.rate / base.rate, rival=rival)
+
+
 def _ratios(audits: Sequence[AuditSummary]) -> _Series:
-    """Each group's ratio in each period. The reference is named in each cell if it changes."""
+    """Each group's ratio in each period. Cells name the reference if the earliest cannot be kept."""
     series: _Series = {}
     tables = {i: Ratios.of(audit.impact) for i, audit in enumerate(audits) if audit.impact}
+    every = (row for table in tables.values() for row in table.rows)
+    references = grouped((row for row in every if row.group == row.reference), title_of)
+    for number, ratios in tables.items():
+        rows = [
+            _rebased(row, table, references.get(title, ()))
+            for title, table in ratios.tables_by_title.items()
+            for row in table
+        ]
+        tables[number] = (
+            replace(ratios, rows=rows) if rows == [*ratios.rows] else Ratios(rows, ratios.tau)
+        )
     by_title = grouped((row for table in tables.values() for row in table.rows), title_of)
     for number, ratios in tables.items():
         for row in ratios.rows:
@@ -278,8 +303,10 @@ def _period(audit: AuditSummary, first: Finding, by_gap: bool) -> _Period:
 def _carried(audit: AuditSummary, first: Finding, found: Sequence[Finding]) -> float:
     """The gap that the columns of `first` carry in one audit, between the same two groups."""
     rows: list[GapRow | Finding] = [row for row in audit.gap if (row.column,) == first.columns]
-    rows += found
-    for row in rows:
-        if same_group(row) == same_group(first) and row.reference == first.reference:
-            return row.carried
+    for table in (rows, found):
+        here = [row for row in table if title_of(row) == title_of(first)]
+        # Each figure is against this audit's reference, so two of them differ by the gap between theirs.
+        carried = {row.reference: 0.0 for row in here} | {row.group: row.carried for row in here}
+        if first.group in carried and first.reference in carried:
+            return carried[first.group] - carried[first.reference]
     return nan

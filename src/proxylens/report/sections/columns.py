@@ -94,10 +94,13 @@ def _legend(audit: AuditSummary) -> str:
     unit = "in percentage points" if audit.outcomes else "in its own units"
     named = audit.settings.favorable is not None
     return (
-        f"How much of each group's gap in {gap_subject(audit)} each column carries, {unit}. A figure "
-        f"above zero {'works against the group' if named else 'lowers it for the group'}, and one "
-        f"below zero {'works for it' if named else 'raises it'}. Here each group is set against "
-        "the largest, unless a reference was named."
+        (
+            f"How much of each group's gap in {gap_subject(audit)} each column carries, {unit}. A figure "
+            f"above zero {'works against the group' if named else 'lowers it for the group'}, and one "
+            f"below zero {'works for it' if named else 'raises it'}."
+        )
+        + " Here each group is set against the largest, unless a reference was named."
+        * audit.older_rules
     )
 
 

@@ -166,7 +166,11 @@ class NumberedFinding:
             f"{percent(share_of[str(group)])} of {group_name(row.protected, group)}"
             for group in shown
         ]
-        return f"{self._marked()} {joined(shares)}." if shares else None
+        bounds = (
+            [percent(row.shares_regressed[str(g)]) for g in shown] if row.shares_regressed else []
+        )
+        second = f" (by regression, {joined(bounds)})" if bounds else ""
+        return f"{self._marked()} {joined(shares)}{second}." if shares else None
 
     def _marked(self) -> str:
         """Words for the people whom `shares` counts, to go before those shares."""

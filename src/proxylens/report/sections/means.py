@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from proxylens.report.parts import Bar, Cell, Grid, Part, Row, Scale, Status, rows_of
+from proxylens.report.sections.ratios import RATIO_COLUMNS, Ratios, judged
 from proxylens.report.wording import (
     count_text,
     group_label,
@@ -10,6 +11,7 @@ from proxylens.report.wording import (
     is_under,
     missing_status,
     or_zero,
+    range_text,
     reference_name,
     row_name,
     same_group,
@@ -17,9 +19,18 @@ from proxylens.report.wording import (
     two_digits,
 )
 from proxylens.results.audit import AuditSummary, GroupMean
+from proxylens.results.impact import Ratio, ScoreGap
 from proxylens.results.record import scope_text
-from proxylens.words import amount, is_known
+from proxylens.words import amount, is_known, tau_text
 
+MEASURES = {
+    "rate": "the rate of the outcome",
+    "rate within segments": "the rate within segments",
+    "mean": "the mean output",
+    "share past the median": "the share past the median output",
+}
+TURNED = "Ratios are turned so that under 1 is worse."
+_SHARED = ("protected", "group", "scope", "reference", "effective_n", "excused")
 _FIGURES: dict[str, tuple[Callable[[GroupMean], float | None], Callable[[float], str]]] = {
     "Gap": (lambda row: row.gap, amount),
     "Ratio": (lambda row: row.mean_ratio, two_digits),
@@ -29,6 +40,51 @@ _FIGURES: dict[str, tuple[Callable[[GroupMean], float | None], Callable[[float],
     "Actual over expected": (lambda row: row.actual_to_expected, two_digits),
 }
 """By the title of a table's column: its figure, and how that is written."""
+
+
+def output_ratios(rows: Sequence[GroupMean | ScoreGap], tau: float) -> Ratios:
+    """The rows that are judged, as a table in which each mean stands for a rate."""
+    ratios = [
+        Ratio(
+            **{name: getattr(row, name) for name in _SHARED},
+            **dict.fromkeys(("selected", "rate", "rate_low", "rate_high"), row.mean),  # type: ignore[arg-type]
+            **vars(row.compared),
+            n=row.effective_n,
+            below_four_fifths=is_under(row.compared.ratio, tau),
+        )
+        for row in rows
+        if row.compared
+    ]
+    return Ratios(ratios, tau)
+
+
+def output_sentences(ratios: Ratios, measure: str) -> list[str]:
+    """The worst of the `output_ratios` that fail or may, or else why one is in doubt."""
+    under = sorted(map(ratios.decisive, ratios.under), key=lambda r: (r.status, or_zero(r.ratio)))
+    others = f" Ratios under the limit: {len(under)} in all." if under[1:] else ""
+    return [
+        f"By {measure}, {row_name(row)} has a ratio under {tau_text(ratios.tau)} against "
+        f"{reference_name(row)}{scope_text(row.scope)}: {ratios.text(row)}"
+        f"{'' if row.status == 'found' else ', which is in doubt'}.{others}"
+        for row in under[:1]
+    ] or ratios.reasons()[:1]
+
+
+def output_table(ratios: Ratios, measure: str) -> Grid:
+    return Grid(
+        ["Group", *RATIO_COLUMNS, "95% range"],
+        rows_of(
+            [*ratios.cells(row), range_text(row.ratio_low, row.ratio_high, two_digits)]
+            for row in ratios.rows
+            if row.group != row.reference or row.status != "none_found"
+        ),
+        title=f"Ratios by {measure}",
+        note=" ".join([TURNED, *ratios.reasons()]),
+    )
+
+
+def measure_of(audit: AuditSummary) -> str:
+    return MEASURES[audit.means[0].measure or "mean"]
 
 
 def widest_gaps(audit: AuditSummary) -> str:
@@ -66,10 +122,11 @@ def means_glance(audit: AuditSummary, before: AuditSummary | None = None) -> Gri
             rows.append(Row([group_label(row), *([amount(was)] if before else []), bar, status]))
     header = ["Group", *(["Before", "After"] if before else ["Mean"]), "Result"]
     tau = audit.settings.tau
-    note = (
-        "The model gives an amount, so groups are compared by their means. Two are far apart if the "
-        f"smaller is under {tau:g} of the larger.{' A ring is the mean before.' if before else ''}"
-    )
+    rule = f"A group fails if its ratio by {measure_of(audit)} is under {tau:g}."
+    if audit.older_rules:
+        rule = f"Two are far apart if the smaller is under {tau:g} of the larger."
+    legend = " A ring is the mean before." if before else ""
+    note = f"The model gives an amount, so groups are compared by their means. {rule}{legend}"
     return Grid(header, rows, len(header), f"Each group's mean output{_per_unit(audit)}", note)
 
 
@@ -85,9 +142,13 @@ def mean_parts(audit: AuditSummary) -> Iterator[Part]:
         f"Actual is the group's total of {audit.settings.label}, and expected is the model's. "
         "Where the first over the second is lower than for others, the model overstates the group."
     )
+    names = [
+        title.replace("Ratio", "Ratio" if audit.older_rules else "Multiple") for title in titles
+    ]
+    yield output_table(output_ratios(audit.means, audit.settings.tau), measure_of(audit))
     for attribute, rows in grouped(audit.means, title_of).items():
         yield Grid(
-            ["Group", "Mean", "Result", *titles],
+            ["Group", "Mean", "Result", *names],
             rows_of(
                 [group_label(row), amount(row.mean), _status(row, audit), *_cells(row, titles)]
                 for row in rows
@@ -110,6 +171,8 @@ def _per_unit(audit: AuditSummary) -> str:
 
 
 def _status(row: GroupMean, audit: AuditSummary) -> Status:
+    if row.compared and row.compared.status:
+        return judged(output_ratios([row], audit.settings.tau).rows[0], audit.settings.tau)
     if not is_known(row.mean):
         return missing_status(row.effective_n)
     if row.group == row.reference:

@@ -20,6 +20,7 @@ from proxylens.report.parts import (
 from proxylens.report.sections.columns import whole_columns
 from proxylens.report.sections.conditions import outline
 from proxylens.report.sections.findings import NumberedFinding, association_of
+from proxylens.report.wording import reference_rule
 from proxylens.results.audit import AuditSummary
 from proxylens.results.record import Scope, scope_text
 from proxylens.text import joined
@@ -41,6 +42,10 @@ def method_section(
     """`more` says how a repair or a search was done."""
     on_page: list[Part] = [Heading("What was audited"), Facts(list(_audited(audit)))]
     parts: list[Part] = [*more, Paragraph(_what_counts(audit)), OnPage(on_page)]
+    if not audit.older_rules:
+        exceptions = ["the one that was named"] * bool(audit.settings.reference)
+        exceptions += ["the baseline's"] * (audit.changes is not None)
+        parts.append(Paragraph(reference_rule(exceptions)))
     parts += [OnPage([*_plot(audit, findings), *_model(audit)])]
     parts += [
         Heading("What was searched"),

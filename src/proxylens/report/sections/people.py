@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import inf
 
+from proxylens.options import Estimator
 from proxylens.report.parts import (
     CAUTION,
     FAILS,
@@ -19,13 +20,22 @@ from proxylens.report.parts import (
     Words,
     rows_of,
 )
-from proxylens.report.sections.means import mean_parts, means_glance, widest_gaps
+from proxylens.report.sections.answers import floor_headline, grounds
+from proxylens.report.sections.means import (
+    mean_parts,
+    means_glance,
+    measure_of,
+    output_ratios,
+    output_sentences,
+    widest_gaps,
+)
 from proxylens.report.sections.ratios import (
+    ACCEPTED,
+    RATIO_COLUMNS,
     Ratios,
     falls_short,
     is_second_cell,
     judged,
-    regressed_ratio,
     size_title,
 )
 from proxylens.report.wording import (
@@ -35,12 +45,20 @@ from proxylens.report.wording import (
     ratio_text,
     reference_name,
     row_name,
+    signed,
+    some_of,
     title_of,
     two_digits,
     verb,
 )
 from proxylens.results.audit import AuditSummary, UnjudgedRatio
-from proxylens.results.impact import ImpactSummary, Ratio, StratifiedRatio
+from proxylens.results.impact import (
+    FloorCheck,
+    ImpactSummary,
+    Ratio,
+    StratifiedRatio,
+    floor_sentences,
+)
 from proxylens.results.record import scope_text
 from proxylens.words import is_known, percent, plural, tau_text
 
@@ -48,7 +66,13 @@ WHO = Link("Who is affected?", "who")
 _SHOWN = 25
 _ORDER = ("found", "inconclusive", "none_found")
 _MANY_LEFT_OUT = 0.2
-_COLUMNS = ("Ratio", "Result", "Against", "Rate")
+_COLUMNS = (*RATIO_COLUMNS, "Rate")
+_FLOORS = {
+    "holds": Status("Holds"),
+    "caution": Status("Under it, could be chance", "caution"),
+    "broken": Status("Under its floor", "fails"),
+    "open": IN_DOUBT,
+}
 _POOLED = (
     'Some figures would give away those of a few people. They are withheld, or marked "about" if they '
     "count those people in. Each result is that of the group alone."
@@ -61,7 +85,41 @@ _COMMON = (
 
 def people_headline(audit: AuditSummary) -> list[Words]:
     impact = audit.impact
-    return [*Ratios.of(impact).headline(), *_within(impact)] if impact else []
+    said = [*Ratios.of(impact).headline(), *_within(impact)] if impact else _outputs(audit)
+    if not impact and audit.unjudged and audit.verdict == "inconclusive":
+        said = []  # The verdict's own sentences give the lowest ratio.
+    floors = floor_headline(audit.floors, "caution")
+    return [*said, *floors, *estimator_sentences(audit.settings.estimator)]
+
+
+def _outputs(audit: AuditSummary) -> list[str]:
+    ratios = output_ratios(audit.means, audit.settings.tau)
+    return output_sentences(ratios, measure_of(audit)) if ratios.rows else []
+
+
+def estimator_sentences(estimator: Estimator | None) -> list[str]:
+    alone = estimator in ("weighted", "regressed")
+    return [f"Of the two estimates for each group, only the {estimator} one is judged."] * alone
+
+
+def _floor_table(rows: Sequence[FloorCheck]) -> Grid:
+    lines = rows_of(
+        [
+            row_name(row) + scope_text(row.scope),
+            ratio_text(row.ratio, row.floor),
+            _FLOORS[row.status],
+            f"{row.floor:g}",
+            reference_name(row),
+            signed(row.approval, row.reviewer, row.expires),
+        ]
+        for row in rows
+    )
+    note = " ".join(
+        ["A floor is the least ratio that was approved.", *floor_sentences(rows, "open")]
+    )
+    return Grid(
+        ["Group", "Ratio", "Result", "Floor", "Against", "Reason"], lines, 4, "Floors", note
+    )
 
 
 def _within(impact: ImpactSummary) -> list[str]:
@@ -77,7 +135,7 @@ def people_answer(audit: AuditSummary) -> Words:
     if audit.impact:
         return rates_answer(audit.impact)
     if audit.means:
-        return widest_gaps(audit)
+        return " ".join([*_outputs(audit), widest_gaps(audit)])
     if not audit.outcomes:
         return "This result does not hold the groups' mean outputs."
     return "Nobody said which outcome people want, so no ratio can be judged. Name it with --favorable."
@@ -98,22 +156,25 @@ def favorable_meaning(impact: ImpactSummary) -> str:
 
 def people_parts(audit: AuditSummary) -> Iterator[Part]:
     if impact := audit.impact:
-        yield from rate_parts(impact)
+        yield from rate_parts(impact, audit.verdict == "none_found" and bool(grounds(audit)))
     elif audit.means:
         yield from mean_parts(audit)
     else:
         yield Paragraph(people_answer(audit))
         yield from (_unjudged(row, audit) for row in audit.unjudged)
+    yield _floor_table(audit.floors)
 
 
-def rate_parts(impact: ImpactSummary) -> Iterator[Part]:
+def rate_parts(impact: ImpactSummary, excused: bool = False) -> Iterator[Part]:
+    """`excused` is whether a failure that cannot be shown is accepted."""
     yield Paragraph(favorable_meaning(impact))
     yield from Ratios.of(impact).tables()
     yield from left_out_parts(impact)
     yield from pair_parts(impact)
     yield from segment_parts(impact)
+    yield _floor_table(impact.floors)
     if impact.rests_on_withheld and impact.verdict != "none_found":
-        status = FAILS if impact.verdict == "found" else IN_DOUBT
+        status = (ACCEPTED if excused else FAILS) if impact.verdict == "found" else IN_DOUBT
         yield Paragraph("A group or segment that is too small for its figures to be shown.", status)
 
 
@@ -129,8 +190,11 @@ def _unjudged(row: UnjudgedRatio, audit: AuditSummary) -> Part:
 
 def segment_sentences(impact: ImpactSummary) -> list[str]:
     """For a headline: the ratios that fail within segments, and the worst of them."""
-    tau, ratios = impact.settings.tau, Ratios(impact.segments, impact.settings.tau)
-    rows: list[Ratio | StratifiedRatio] = [*impact.segments, *impact.stratified]
+    tau, ratios = impact.settings.tau, Ratios.of(impact, impact.segments)
+    rows: list[Ratio | StratifiedRatio] = [
+        *map(ratios.decisive, impact.segments),
+        *impact.stratified,
+    ]
     under = [row for row in rows if falls_short(row, tau)]
     under.sort(key=_worst_first)
     low = list(ratios.low_references())[:1]
@@ -145,11 +209,11 @@ def segment_sentences(impact: ImpactSummary) -> list[str]:
 
 def pair_sentences(impact: ImpactSummary) -> list[str]:
     """For a headline: the ratios that fail where two attributes are taken together."""
-    pairs = Ratios(impact.pairs or [], impact.settings.tau)
+    pairs = Ratios.of(impact, impact.pairs or [])
     count = len(pairs.under)
     return [
         f"With two attributes together, {plural(count, 'ratio')} {verb(count, 'is', 'are')} under "
-        f"{tau_text(pairs.tau)}, {_such_as(worst, pairs)}."
+        f"{tau_text(pairs.tau)}, {_such_as(pairs.decisive(worst), pairs)}."
         for worst in pairs.under[:1]
     ]
 
@@ -171,7 +235,10 @@ def segment_parts(impact: ImpactSummary) -> Iterator[Part]:
     if not impact.segments:
         return
     tau, by = impact.settings.tau, impact.settings.by
-    ratios, common = Ratios(impact.segments, tau), [row for row in impact.stratified if row.status]
+    ratios, common = (
+        Ratios.of(impact, impact.segments),
+        [row for row in impact.stratified if row.status],
+    )
     lines = rows_of(
         [
             row_name(row) + scope_text(row.scope),
@@ -196,11 +263,25 @@ def segment_parts(impact: ImpactSummary) -> Iterator[Part]:
     rows.sort(key=lambda row: _worst_first(row, ratios.status(row).tone == "plain"))
     header = ["Segment and group", *_COLUMNS, size_title(ratios.rows), "p"]
     lines = rows_of([*_cells(row, ratios), p_text(row.p_value)] for row in rows)
-    note = _POOLED * any(map(is_second_cell, ratios.rows))
+    notes = [*[_POOLED] * any(map(is_second_cell, ratios.rows)), *ratios.reasons(rows[:_SHOWN])]
+    note = " ".join([*notes, *_own_references(impact)])
     yield Grid(header, lines[:_SHOWN], title=f"In each {by}, the worst first", note=note)
     if rest := lines[_SHOWN:]:
         words = f"The other {len(rest):,}"
         yield OnPage([Grid(header, rest)], words, f"{words} are on the page (--html).")
+
+
+def _own_references(impact: ImpactSummary) -> list[str]:
+    overall = {(row.protected, row.reference) for row in impact.table}
+    names = [
+        row_name(row) + scope_text(replace(row.scope, threshold=None))
+        for row in impact.segments
+        if row.group == row.reference and (row.protected, row.group) not in overall
+    ]
+    if impact.older_rules or not names:
+        return []
+    listed = some_of(list(dict.fromkeys(names)), _SHOWN)
+    return [f"A segment with too few rows of the usual reference has its own: {listed}."]
 
 
 def _is_withheld(row: StratifiedRatio) -> bool:
@@ -227,28 +308,16 @@ def _unsegmented(row: Ratio) -> Ratio:
 
 def _cells(row: Ratio, ratios: Ratios) -> list[Cell]:
     """For a group in a segment, or a group of two attributes."""
-    ratio, segment = ratios.text(row), row.scope.segment
-    if segment is not None and is_known(regressed := regressed_ratio(row)):
-        ratio += f" ({ratio_text(regressed, ratios.tau)} by regression)"
-    name = row_name(row) + scope_text(_unsegmented(row).scope)
-    name = name if segment is None else f"{segment}: {name}"
-    return [
-        name,
-        ratio,
-        ratios.status(row),
-        reference_name(row),
-        percent(row.rate),
-        count_text(row.n),
-    ]
+    return [*ratios.cells(row), percent(row.rate), count_text(row.n)]
 
 
 def pair_parts(impact: ImpactSummary) -> Iterator[Part]:
     """The groups under the limit are shown, and the others are folded away."""
-    pairs = Ratios(impact.pairs or [], impact.settings.tau)
+    pairs = Ratios.of(impact, impact.pairs or [])
 
     def table(rows: Sequence[Ratio], title: str) -> Grid:
         lines = rows_of(_cells(row, pairs) for row in rows)
-        note = _POOLED * any(map(is_second_cell, rows))
+        note = " ".join([*[_POOLED] * any(map(is_second_cell, rows)), *pairs.reasons(rows)])
         return Grid(["Group", *_COLUMNS, size_title(rows)], lines, title=title, note=note)
 
     if pairs.under:

@@ -1,7 +1,7 @@
 """Each group's rate of the favorable outcome against a reference group's, and how a new model moves it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import nan
 
@@ -41,11 +41,16 @@ from proxylens.results.audit import AuditSummary
 from proxylens.results.impact import ImpactSummary, Ratio, StratifiedRatio, SweepRatio
 from proxylens.results.record import scope_text
 from proxylens.text import joined
-from proxylens.words import is_known, percent, plural, tau_text
+from proxylens.words import group_name, is_known, percent, plural, tau_text
 
 _SOUND_REFERENCE, _LARGE = 100, 30
 """Headlines give the size of a smaller reference. A group is large enough to be one from the second."""
 _ESTIMATED = "Each person's group is only estimated, so these figures are estimates too."
+TO_HIGHEST = (
+    '"To highest" is the ratio to the group that does best, among those of 30 people or more.'
+)
+RATIO_COLUMNS = ("Ratio", "Result", "Against")
+ACCEPTED = Status("Fails, accepted", "caution")
 _NAMED = 4
 _WIDEST = 2.0
 """The longest bar."""
@@ -67,12 +72,11 @@ def is_second_cell(row: Ratio) -> bool:
 
 
 def falls_short(row: Ratio | StratifiedRatio | SweepRatio, tau: float) -> bool:
-    """Whether the group's own ratio is under tau, even if that ratio is withheld."""
+    """Whether the group fails, or its own ratio is under tau, even if that ratio is withheld."""
     if row.reference is None:
         return False
-    if isinstance(row, Ratio) and (is_second_cell(row) or not is_known(row.ratio)):
-        return bool(row.below_four_fifths)
-    return is_under(row.ratio, tau) if is_known(row.ratio) else row.status == "found"
+    is_below = row.below_four_fifths if isinstance(row, Ratio) else is_under(row.ratio, tau)
+    return is_below or row.status == "found"
 
 
 def judged(row: Ratio | StratifiedRatio | SweepRatio, tau: float) -> Status:
@@ -80,7 +84,9 @@ def judged(row: Ratio | StratifiedRatio | SweepRatio, tau: float) -> Status:
     if row.status is None:
         return Status("Too few to show")
     if row.status == "found":
-        return FAILS
+        status, rival = ACCEPTED if row.excused else FAILS, getattr(row, "rival", None)
+        against = "" if rival is None else f" against {group_name(row.protected, rival)}"
+        return replace(status, text=status.text.replace("Fails", f"Fails{against}"))
     if row.status == "inconclusive":
         return Status("May fail" if falls_short(row, tau) else "In doubt", "caution")
     if row.group == row.reference:
@@ -108,10 +114,12 @@ class Ratios:
 
     rows: Sequence[Ratio]
     tau: float
+    older_rules: bool = False
 
     @classmethod
-    def of(cls, impact: ImpactSummary) -> "Ratios":
-        return cls(impact.table, impact.settings.tau)
+    def of(cls, impact: ImpactSummary, rows: Sequence[Ratio] | None = None) -> "Ratios":
+        """Its `table`, or other `rows` that follow the same rules."""
+        return cls(impact.table if rows is None else rows, impact.settings.tau, impact.older_rules)
 
     @cached_property
     def under(self) -> list[Ratio]:
@@ -127,10 +135,34 @@ class Ratios:
         rows = self.tables_by_title[title_of(row)]
         return next((other for other in rows if other.group == row.reference), row)
 
+    def decisive(self, row: Ratio) -> Ratio:
+        """The comparison that gives the row its status: with its rival, if it has one."""
+        if row.rival is None:
+            return row
+        row = replace(row, reference=row.rival, regressed=None)
+        rival = self._reference_of(row)
+        is_shown = rival.ratio > 0 and not is_second_cell(rival)
+        return replace(row, ratio=row.ratio / rival.ratio if is_shown else nan)
+
+    def to_highest(self, row: Ratio) -> str:
+        """Empty unless it is known, and says something that the ratio does not."""
+        text = ratio_text(row.ratio_to_highest, self.tau)
+        return "" if text in ("-", self.text(row)) else text
+
+    def reasons(self, rows: Sequence[Ratio] | None = None) -> list[str]:
+        """Why rows fail or are in doubt, where their ratios do not show it."""
+        return [
+            f"For {row_name(row)}{scope_text(row.scope)}: {row.reason}"
+            for row in (self.rows if rows is None else rows)
+            if row.status != "none_found" and row.reason and not self.older_rules
+            if is_known(row.ratio) and not is_second_cell(row)
+            if row.rival is not None or not row.below_four_fifths
+        ]
+
     def lowest(self) -> Ratio | None:
         """The row with the lowest ratio. One that fails and is withheld may be that row."""
         rows = [row for row in self.rows if is_known(row.ratio) or row in self.under]
-        return min(rows, key=lambda row: or_zero(row.ratio), default=None)
+        return min(map(self.decisive, rows), key=lambda row: or_zero(row.ratio), default=None)
 
     def status(self, row: Ratio) -> Status:
         best = self._best_above(row)
@@ -143,6 +175,17 @@ class Ratios:
             hidden = is_second_cell(row) or is_second_cell(self._reference_of(row))
             return "withheld" if hidden or row.reference is None else "undefined"
         return ("about " if is_second_cell(row) else "") + ratio_text(row.ratio, self.tau)
+
+    def cells(self, row: Ratio) -> list[Cell]:
+        """Its name and the `RATIO_COLUMNS`, for a table that mixes attributes or segments."""
+        ratio, segment = self.text(row), row.scope.segment
+        if segment is not None and is_known(regressed := regressed_ratio(row)):
+            ratio += f" ({ratio_text(regressed, self.tau)} by regression)"
+        if highest := self.to_highest(row):
+            ratio += f" ({highest} to highest)"
+        name = row_name(row) + scope_text(replace(row.scope, segment=None))
+        name = name if segment is None else f"{segment}: {name}"
+        return [name, ratio, self.status(row), reference_name(row)]
 
     def bar(self, row: Ratio, scale: Scale, other: float = nan) -> Cell:
         """`other` is a second ratio, which is drawn as a ring if it is known."""
@@ -165,21 +208,23 @@ class Ratios:
             groups = len(names)
             whom = joined(list(names.values())) if groups <= 2 else plural(groups, "group")
             tiers = " at some threshold" if any(scope_text(row.scope) for row in under) else ""
+            rivals = any(row.rival is not None for row in under)
             said = (
                 f"For {whom}, the rate of the favorable outcome is under {limit} "
-                f"of the reference group's{tiers}"
+                f"of {'another' if rivals else 'the reference'} group's{tiers}"
             )
             sure = {(row.protected, row.group) for row in under if row.status == "found"}
             which = f"for {groups - len(sure)} of them, that" if sure else "that"
             said += f"; {which} could be chance." if len(sure) < groups else "."
         estimated = [_ESTIMATED] if self._estimated else []
-        return [said, *estimated, *self._small_references(), *self.low_references()]
+        doubts = self.low_references() if self.older_rules else self.reasons()[: not under]
+        return [said, *estimated, *self._small_references(), *doubts]
 
     def affected(self) -> Words:
         """In each attribute, the group in which most people miss out, and then the others by name."""
         sentences = []
         for worst, *others in grouped(self.under, title_of).values():
-            names = [f"{row_name(row)} ({self.text(row)})" for row in others]
+            names = [f"{row_name(row)} ({self._against(row)})" for row in others]
             also = f" Also {some_of(names, _NAMED)}." if names else ""
             sentences.append(self.compared(worst) + also)
         doubts = [
@@ -198,7 +243,12 @@ class Ratios:
             return f"Overall, no group fails. The lowest ratio: {self.compared(lowest)}"
         return Lines([*sentences, *doubts[:2]])
 
+    def _against(self, row: Ratio) -> str:
+        row = self.decisive(row)
+        return self.text(row) + ("" if row.rival is None else f" against {reference_name(row)}")
+
     def compared(self, row: Ratio) -> str:
+        row = self.decisive(row)
         reference, estimate = self._reference_of(row), regressed_ratio(row)
         if not is_known(row.ratio):
             return (
@@ -217,15 +267,21 @@ class Ratios:
     def glance(self, meaning: str) -> Grid:
         """The chart of the first screen. `meaning` is a sentence on what a rate is."""
         scale, rows = ratio_scale([row.ratio for row in self.rows], self.tau), list[Row]()
+        differs = any(map(self.to_highest, self.rows))
         for table in self.tables_by_title.values():
             rows.append(Row([self.heading(table)]))
             rows += rows_of(
                 [group_label(row), self.bar(row, scale, regressed_ratio(row)), self.status(row)]
+                + [self.to_highest(row)] * differs
                 for row in table
             )
         ring = " A ring is a second estimate, by regression." if self._estimated else ""
-        note = f"{self.legend(meaning)} A thin line is the 95% range.{ring}"
-        return Grid(["Group", "Ratio", "Result"], rows, title="Each group's ratio", note=note)
+        note = (
+            f"{self.legend(meaning)} A thin line is the 95% range.{ring}"
+            + f" {TO_HIGHEST}" * differs
+        )
+        header = ["Group", "Ratio", "Result", *["To highest"] * differs]
+        return Grid(header, rows, title="Each group's ratio", note=note)
 
     def legend(self, meaning: str) -> str:
         return (
@@ -250,7 +306,8 @@ class Ratios:
             "The 95% range is where the ratio could lie, allowing for chance. A ratio fails if it is "
             f"under {self.tau:g} and the gap is unlikely to be chance (p under 0.05); if it could be "
             'chance, it "may fail". It "likely passes" if only its range reaches under the limit.',
-            "Groups are estimated, so each ratio is given in two ways, and both must agree."
+            "Groups are estimated, so each ratio is given in two ways"
+            + (", and both must agree." if self.older_rules else ". The notes say how they count.")
             if self._estimated
             else "Shortfall is how many more people would get the outcome at the reference group's "
             "rate. Odds of refusal are a multiple of the reference group's.",
@@ -264,7 +321,8 @@ class Ratios:
         return any(is_known(regressed_ratio(row)) for row in self.rows)
 
     def _table(self, rows: Sequence[Ratio]) -> Grid:
-        header = ["Group", "Ratio", "Result", "Rate", size_title(rows), "95% range"]
+        differs = any(map(self.to_highest, rows))
+        header = ["Group", "Ratio", *["To highest"] * differs, "Result", "Rate", size_title(rows)]
         more = (
             ["By regression", "Its range"] if self._estimated else ["Shortfall", "Odds of refusal"]
         )
@@ -272,6 +330,7 @@ class Ratios:
             [
                 group_label(row),
                 self.text(row),
+                *[self.to_highest(row)] * differs,
                 self.status(row),
                 percent(row.rate),
                 count_text(row.n),
@@ -279,8 +338,10 @@ class Ratios:
             ]
             for row in rows
         ]
-        note = " ".join(f"{group_label(row)}: {row.reason}" for row in rows if is_second_cell(row))
-        return Grid([*header, *more, "p"], rows_of(lines), title=self.heading(rows), note=note)
+        notes = [f"{group_label(row)}: {row.reason}" for row in rows if is_second_cell(row)]
+        note = " ".join([*notes, *self.reasons(rows), *[TO_HIGHEST] * differs])
+        header += ["95% range", *more, "p"]
+        return Grid(header, rows_of(lines), 3 + differs, self.heading(rows), note)
 
     def _against_reference(self, row: Ratio) -> list[str]:
         if not is_known(row.ratio) or row.group == row.reference or is_second_cell(row):
@@ -307,8 +368,8 @@ class Ratios:
         return next((row for row in rows if row.group == other.group), None)
 
     def _best_above(self, row: Ratio) -> Ratio | None:
-        """For a reference's row: the large group with the highest rate, if that is another."""
-        if row.group != row.reference or not is_known(row.rate):
+        """For a reference that the older rules did not judge: the best large group, if that is another."""
+        if not self.older_rules or row.group != row.reference or not is_known(row.rate):
             return None
         above = [
             other
@@ -358,10 +419,12 @@ class Moves:
         then, now = self.before.lowest(), self.after.lowest()
         if not (then and now):
             return []
-        sentences = [
-            f"The lowest ratio was {self.before.text(then)} ({row_name(then)}), and is now "
-            f"{self.after.text(now)} ({row_name(now)})."
-        ]
+        # A reference that is the lowest has a ratio of 1 to itself, which would hide its gap.
+        was, is_now = (
+            f"{(row.group == row.reference and table.to_highest(row)) or table.text(row)} ({row_name(row)})"
+            for table, row in ((self.before, then), (self.after, now))
+        )
+        sentences = [f"The lowest ratio was {was}, and is now {is_now}."]
         if harmed := [row for row in self.after.rows if self._is_harmed(row)]:
             names = [row_name(row) + scope_text(row.scope) for row in harmed]
             sentences.append(

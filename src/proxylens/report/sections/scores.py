@@ -17,6 +17,7 @@ from proxylens.report.parts import (
     Status,
     rows_of,
 )
+from proxylens.report.sections.means import output_ratios, output_table
 from proxylens.report.sections.ratios import judged
 from proxylens.report.wording import (
     alike,
@@ -82,6 +83,7 @@ def score_parts(impact: ImpactSummary) -> Iterator[Part]:
     rows, score, tau = impact.scores, request_of(impact).score, impact.settings.tau
     if not rows:
         return
+    yield output_table(output_ratios(rows, tau), f"the mean {score}")
     regressed = any(is_known(row.gap_regressed) for row in rows)
     header = ["Group", "Mean", "Result", "Gap", "95% range", "Ratio of means", "p"]
     yield Grid(

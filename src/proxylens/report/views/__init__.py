@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from proxylens.report.parts import Report, settled
+from proxylens.report.parts import Grid, Report, settled
 from proxylens.report.sections.record import record_section, stamp_of
 from proxylens.report.views.alternatives import alternatives_view
 from proxylens.report.views.audit import audit_view
@@ -31,6 +31,10 @@ _SYNTHETIC = (
 
 def report_of(summary: AnySummary) -> Report:
     report, stamp = _VIEWS[summary.result](summary), stamp_of(summary)
-    sections = [section for section in [*report.sections, record_section(summary)] if section.parts]
+    filled = (
+        replace(section, parts=[p for p in section.parts if not isinstance(p, Grid) or p.rows])
+        for section in [*report.sections, record_section(summary)]
+    )
+    sections = [section for section in filled if section.parts]
     notice = _SYNTHETIC if stamp.synthetic else None
     return settled(replace(report, sections=sections, date=stamp.created, notice=notice))

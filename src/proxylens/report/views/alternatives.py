@@ -66,6 +66,8 @@ def alternatives_view(search: AlternativesSummary) -> Report:
     findings = numbered(before)
     moves = Moves(*(_ratios(search, row) for row in (search.table[0], chosen)))
     sentences = [*_headline(search, chosen), *moves.after.headline()]
+    if not before.older_rules:
+        sentences += map(moves.after.compared, moves.after.under[:1])
     banner = Banner("caution", "NOT REACHED", sentences)
     if search.verdict == "reached":
         banner = Banner("passes", "REACHED", sentences)
@@ -93,7 +95,7 @@ def alternatives_view(search: AlternativesSummary) -> Report:
 
 def _ratios(search: AlternativesSummary, model: TriedModel) -> Ratios:
     rows = [row for row in search.ratios if row.name == model.name]
-    return Ratios(rows, search.before.settings.tau)
+    return Ratios(rows, search.before.settings.tau, search.before.older_rules)
 
 
 def _headline(search: AlternativesSummary, chosen: TriedModel) -> Iterator[str]:

@@ -17,11 +17,14 @@ from proxylens.report.parts import (
 )
 from proxylens.report.sections.answers import (
     NEXT,
+    acceptance_table,
     causes_answer,
     decided_answer,
     direct_use,
+    excuse_sentences,
     next_steps,
     verdict_sentences,
+    with_excuses,
 )
 from proxylens.report.sections.changes import changes_section
 from proxylens.report.sections.columns import columns_section, gap_parts
@@ -53,7 +56,8 @@ _NEAREST = 3
 
 def audit_view(audit: AuditSummary, more: Sequence[Section] = ()) -> Report:
     """`more` go after what was decided, and can have their own advice on what could be done."""
-    findings = numbered(audit)
+    audit = with_excuses(audit)
+    findings, excuses = numbered(audit), excuse_sentences(audit)
     accepted, steps = with_status(findings, "accepted"), next_steps(audit)
     sentences = [*verdict_sentences(audit), *direct_use(findings), *people_headline(audit)]
     answers = [
@@ -62,19 +66,22 @@ def audit_view(audit: AuditSummary, more: Sequence[Section] = ()) -> Report:
         (_DECIDED, decided_answer(audit, findings)),
         *([(NEXT, steps[0])] if steps else []),
     ]
+    decided: list[Part] = [Paragraph(decided_answer(audit, findings)), acceptance_table(audit)]
     advice = Section.under(NEXT, [Bullets(steps)] if steps else [])
     sections = [
         Section.under(WHO, people_parts(audit)),
         Section.under(_CAUSES, _causes(audit, findings)),
         changes_section(audit),
-        Section.under(_DECIDED, [Paragraph(decided_answer(audit, findings)), *cards(accepted)]),
+        Section.under(_DECIDED, [*decided, *cards(accepted)]),
         *more,
         *([] if any(section.anchor == NEXT.anchor for section in more) else [advice]),
         notes_section(audit.notes),
         columns_section(audit, findings),
         method_section(audit, findings),
     ]
-    banner = Banner(*VERDICTS[audit.verdict], sentences)
+    banner = Banner(*VERDICTS[audit.verdict], [*sentences, *excuses])
+    if excuses and audit.verdict == "none_found":
+        banner = Banner("caution", "NONE FOUND, WITH AN ACCEPTED FAILURE", banner.sentences)
     return Report(
         "Proxy audit", subject_line(audit), banner, answers, people_glance(audit), sections
     )

@@ -16,9 +16,11 @@ from proxylens.report.parts import (
     Words,
     rows_of,
 )
-from proxylens.report.sections.answers import NEXT
+from proxylens.report.sections.answers import NEXT, floor_headline
+from proxylens.report.sections.means import output_ratios, output_sentences
 from proxylens.report.sections.people import (
     WHO,
+    estimator_sentences,
     favorable_meaning,
     rate_parts,
     rates_answer,
@@ -41,6 +43,7 @@ from proxylens.report.wording import (
     p_text,
     range_text,
     reference_name,
+    reference_rule,
     row_name,
     some_of,
     two_digits,
@@ -51,7 +54,6 @@ from proxylens.results.impact import (
     ImpactSummary,
     Ratio,
     StratifiedRatio,
-    floor_sentences,
 )
 from proxylens.results.record import scope_text
 from proxylens.text import joined
@@ -78,15 +80,23 @@ _AUDIT = (
 def impact_view(impact: ImpactSummary) -> Report:
     """The ratios lead. Scores, errors and adjusted gaps follow, if they were asked for."""
     ratios, scores = Ratios.of(impact), score_sentences(impact)
-    sentences = [*_doubts(impact), *ratios.headline(), *segment_sentences(impact)]
+    request = request_of(impact)
+    prices = output_sentences(output_ratios(impact.scores, ratios.tau), f"the mean {request.score}")
+    sentences: list[Words] = [*floor_headline(impact.floors, "broken"), *prices, *_doubts(impact)]
+    sentences += [words for words in ratios.headline() if words not in sentences]
+    sentences += segment_sentences(impact)
     sentences += [ratios.compared(row) for row in ratios.under[:1]]
+    sentences += [
+        *floor_headline(impact.floors, "caution"),
+        *estimator_sentences(request.estimator),
+    ]
     if impact.verdict == "none_found":
         # The screen of rates says nothing about a price, so a headline that passes must.
         sentences += [*(impact.segments_not_judged or ()), *scores]
     steps = [] if impact.verdict == "none_found" else [Paragraph(_AUDIT)]
     answers: list[tuple[Link, Words]] = [(WHO, rates_answer(impact)), (_CAUSES, _causes(impact))]
     if impact.scores:
-        answers.append((_SCORES, " ".join(scores) or _NO_GAP))
+        answers.append((_SCORES, " ".join([*prices, *scores]) or _NO_GAP))
     answers += [(NEXT, _AUDIT)] if steps else []
     sections = [
         Section.under(WHO, rate_parts(impact)),
@@ -105,16 +115,26 @@ def impact_view(impact: ImpactSummary) -> Report:
 
 def _doubts(impact: ImpactSummary) -> list[str]:
     """The reason for the verdict, where that is not a ratio under tau."""
-    if broken := floor_sentences(impact.floors, "broken"):
-        return [*broken]
-    every: list[Ratio | StratifiedRatio] = [*impact.table, *impact.stratified, *impact.segments]
+    prices = output_ratios(impact.scores, impact.settings.tau).rows
+    if any(row.status == "broken" for row in impact.floors):
+        return []
+    every: list[Ratio | StratifiedRatio] = [
+        *impact.table,
+        *impact.stratified,
+        *impact.segments,
+        *prices,
+    ]
     rows = [row for row in every if row.status == impact.verdict]
     if impact.verdict == "none_found" or any(falls_short(row, impact.settings.tau) for row in rows):
         return []
     if rows:
         row = min(rows, key=lambda row: or_zero(regressed_ratio(row)) or 1)
         estimated = is_known(regressed_ratio(row))
-        whose = f"For {row_name(row)}{scope_text(row.scope)}: " if estimated else ""
+        whose = (
+            f"For {row_name(row)}{scope_text(row.scope)}: "
+            if estimated or is_known(row.ratio)
+            else ""
+        )
         reason = row.reason if isinstance(row, Ratio) else None
         return [whose + (reason or f"No ratio can be given within {impact.settings.by}.")]
     if impact.rests_on_withheld:
@@ -203,9 +223,12 @@ def _errors(impact: ImpactSummary) -> Iterator[Part]:
 def _nyc(impact: ImpactSummary) -> Iterator[Part]:
     """The tables that New York City asks for, with every category's rate."""
     tau = impact.settings.tau
+    scored = any(row.scoring_rate is not None for row in impact.nyc)
+    note = f"The scoring rate is the share past the whole sample's median score, {amount(impact.median)}."
     for title, rows in grouped(impact.nyc, lambda row: row.table + scope_text(row.scope)).items():
         yield Grid(
-            ["Category", "Impact ratio", "Note", "Rate", "Applicants", "Selected"],
+            ["Category", "Impact ratio", "Note", "Rate", "Applicants", "Selected"]
+            + ["Scoring rate", "Its impact ratio"] * scored,
             rows_of(
                 [
                     str(row.category),
@@ -216,10 +239,12 @@ def _nyc(impact: ImpactSummary) -> Iterator[Part]:
                     percent(row.rate),
                     count_text(row.applicants),
                     count_text(row.selected),
+                    *[percent(row.scoring_rate), figure(row.scoring_impact_ratio)] * scored,
                 ]
                 for row in rows
             ),
             title=title,
+            note=note * scored,
         )
 
 
@@ -231,6 +256,11 @@ def _method(impact: ImpactSummary) -> str:
         else "The reference is the group with the highest rate, among those of at least 30 people. Ranges "
         "and p-values allow for its being the highest of several."
     )
+    if not impact.older_rules:
+        exceptions = ["the one that New York City's rule asks for"] * bool(impact.nyc)
+        reference = reference_rule(
+            exceptions or ["the one that was named"] * bool(request.reference_named)
+        )
     weighted = " The numbers of people are weighted too." if request.weights else ""
     return (
         f"A group fails when its ratio is under {tau_text(impact.settings.tau)} and the gap is unlikely "

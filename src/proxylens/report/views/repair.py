@@ -21,10 +21,14 @@ from proxylens.report.parts import (
 )
 from proxylens.report.sections.answers import (
     NEXT,
+    acceptance_table,
     causes_answer,
     direct_use,
+    excuse_sentences,
+    floor_headline,
     next_steps,
     verdict_sentences,
+    with_excuses,
 )
 from proxylens.report.sections.columns import columns_section, gap_parts
 from proxylens.report.sections.costs import (
@@ -109,6 +113,7 @@ def _attempt(repair: RepairSummary) -> Iterator[Part]:
 
 def _repaired(repair: RepairSummary) -> Report:
     """The report of the new model, with what was removed from the original and what that cost."""
+    repair = replace(repair, after=with_excuses(repair.after))
     before, after = repair.before, repair.after
     removed = numbered(before)[: len(before.findings)]
     left = numbered(after, after=len(removed))
@@ -142,7 +147,11 @@ def _repaired(repair: RepairSummary) -> Report:
 def _banner(repair: RepairSummary, left: Sequence[NumberedFinding], moves: Moves | None) -> Banner:
     after, edits = repair.after, plural(len(repair.edits), "edit")
     rest = [*direct_use(left), *people_headline(after), *(moves.headline() if moves else [])]
-    rest.append(cost_sentence(repair))
+    rest += [
+        *floor_headline(after.floors, "broken"),
+        *excuse_sentences(after),
+        cost_sentence(repair),
+    ]
     if after.findings:
         still = f"After {edits}, the new model still has {plural(len(after.findings), 'finding')}."
         return Banner("fails", "NOT REPAIRED", [still, *rest])
@@ -204,7 +213,7 @@ def _edits(repair: RepairSummary) -> Iterator[Part]:
 def _left(after: AuditSummary, left: Sequence[NumberedFinding]) -> Iterator[Part]:
     status = IN_DOUBT if after.verdict == "inconclusive" else None
     yield Paragraph(spaced(verdict_sentences(after)), status)
-    yield from gap_parts(after, left)
+    yield from (acceptance_table(after), *gap_parts(after, left))
     for kind, title in _LEFT_IN.items():
         if listed := with_status(left, kind):
             yield from (Heading(f"{title}, and left in the model"), *cards(listed))
