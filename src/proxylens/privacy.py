@@ -74,7 +74,10 @@ class Census:
         if counts is None:
             counts = ((name, values.value_counts()) for name, values in table.frame.items())
         positions = {title: number for number, title in enumerate(table.header, 1)}
-        public = {*outcomes, *(word for one in attributes for word in (*one.columns, *one.labels))}
+        public = {
+            *outcomes,
+            *(word for attribute in attributes for word in (*attribute.columns, *attribute.labels)),
+        }
         common: dict[str, pd.Index] = {}
         texts: set[str] = set()
         columns: dict[str, str] = {}

@@ -173,7 +173,7 @@ def ratio_interval(a: Rate, b: Rate, alpha: float) -> tuple[float, float]:
 def gap_p_value(a: Rate, b: Rate) -> float:
     """Two-sided: Fisher's exact test, or the pooled z test where counts are large."""
     if not is_large(a, b):
-        cells = [[round(one.hits), round(one.trials - one.hits)] for one in (a, b)]
+        cells = [[round(rate.hits), round(rate.trials - rate.hits)] for rate in (a, b)]
         return float(fisher_exact(cells).pvalue)
     pooled = (a.hits + b.hits) / (a.trials + b.trials)
     spread = sqrt(pooled * (1 - pooled) * (1 / a.trials + 1 / b.trials))

@@ -33,9 +33,9 @@ class Studied:
         self, reader: Reader, rows: np.ndarray, donors: np.ndarray, shared: bool = False
     ) -> None:
         self._program, self._task, self._shared = reader.program, reader.context.task, shared
-        own = np.unique(rows)
-        self._first = len(own)
-        self.numbers = np.append(own, np.setdiff1d(donors, own))
+        population = np.unique(rows)
+        self._first = len(population)
+        self.numbers = np.append(population, np.setdiff1d(donors, population))
         """For each row of `run`, its number among the reader's. Those that are only donors are last."""
         self.run = _run_on(reader, self.numbers)
         order = np.argsort(self.numbers)
@@ -213,7 +213,7 @@ class Panel(Reader):
             if self._coarser and count <= self._coarser.effort * few:
                 return self._coarser.studied
             rows, donors = np.sort(np.concatenate(strata)), even
-            whole = sum(one.segment is None for one in shared.populations)
+            whole = sum(population.segment is None for population in shared.populations)
             if population.segment is not None or whole < 2:
                 return Studied(self, rows, donors)
             key = "studied", rows.tobytes(), donors.tobytes()

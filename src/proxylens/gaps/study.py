@@ -25,7 +25,7 @@ _LITTLE, _CLEARLY_MORE = 0.1, 1.15
 _TINY = 1e-12
 
 
-class Request(NamedTuple):
+class StudyRequest(NamedTuple):
     """What a study is told of the whole table, and of the search of the pieces."""
 
     names: Sequence[str]
@@ -80,7 +80,7 @@ class Study:
     proxies: list[Proxy]
 
 
-def study_gaps(panel: Panel, request: Request) -> Study:
+def study_gaps(panel: Panel, request: StudyRequest) -> Study:
     """It is empty for a model that reads nothing, and in the paper's mode where it cannot be made."""
     try:
         return _study(panel, request) if request.names else Study({}, {}, [])
@@ -90,7 +90,7 @@ def study_gaps(panel: Panel, request: Request) -> Study:
         return Study({}, {}, [])
 
 
-def _study(panel: Panel, request: Request) -> Study:
+def _study(panel: Panel, request: StudyRequest) -> Study:
     """Try each column alone, and then sets of those that are left, for each group."""
     names, known = request.names, request.known
     contributions = np.empty((len(names), len(panel.studied.own)))
@@ -102,20 +102,20 @@ def _study(panel: Panel, request: Request) -> Study:
     pairs = [_Pair(panel, request, names, contributions, group) for group in request.groups]
     alone = (pair.alone(i) for i in range(len(names)) for pair in pairs)
     columns = _strongest(list(filter(None, alone)), request.reference)
-    settled = request.settled.union(*(one.columns for one in columns if one.sure))
+    settled = request.settled.union(*(proxy.columns for proxy in columns if proxy.sure))
     together = (pair.together(settled, sign) for pair in pairs for sign in (1, -1))
     sets = _strongest(list(filter(None, together)), request.reference)
     kept = list(range(len(names)))
-    if known is not None and not any(known.isdisjoint(one.columns) for one in columns + sets):
+    if known is not None and not any(known.isdisjoint(proxy.columns) for proxy in columns + sets):
         kept = [i for i in kept if any(names[i] in pair.drivers for pair in pairs)]
     effects = {names[i]: _effect(panel, request, [names[i]]) for i in kept}
-    effects |= {one.columns[0]: one.effect for one in columns if one.columns[0] in effects}
+    effects |= {proxy.columns[0]: proxy.effect for proxy in columns if proxy.columns[0] in effects}
     panel.studied.rest()
     vars(panel).pop("closer", None)
     return Study(effects, {pair.group: pair.gap(kept) for pair in pairs}, columns + sets)
 
 
-def _effect(panel: Panel, request: Request, names: Sequence[str]) -> Effect:
+def _effect(panel: Panel, request: StudyRequest, names: Sequence[str]) -> Effect:
     # The search of the pieces gives no regressed gains.
     exact = request.exact.get(names[0]) if len(names) == 1 and request.whole.certain else None
     effect = panel.effect(names, request.whole, exact is None)
@@ -128,16 +128,22 @@ def _effect(panel: Panel, request: Request, names: Sequence[str]) -> Effect:
 def _strongest(proxies: list[Proxy], reference: int) -> list[Proxy]:
     """Each column or set once, for the group of whose gap it carries most."""
     by_carried = sorted(
-        proxies, key=lambda one: (one.sure, abs(one.effect.carried(one.group, reference).value))
+        proxies,
+        key=lambda proxy: (proxy.sure, abs(proxy.effect.carried(proxy.group, reference).value)),
     )
-    return list({one.columns: one for one in by_carried}.values())
+    return list({proxy.columns: proxy for proxy in by_carried}.values())
 
 
 class _Pair:
     """One group and the reference. `values` are the contributions of `names`, by studied rows."""
 
     def __init__(
-        self, panel: Panel, request: Request, names: Sequence[str], values: np.ndarray, group: int
+        self,
+        panel: Panel,
+        request: StudyRequest,
+        names: Sequence[str],
+        values: np.ndarray,
+        group: int,
     ) -> None:
         self._panel, self._request, self.group = panel, request, group
         self._names, self._contributions = np.array(names, object), values
@@ -302,14 +308,14 @@ class Gaps:
 
     def effect(self, columns: Sequence[str]) -> Effect:
         """That of swapping these columns together."""
-        known = {one.columns: one.effect for one in self.study.proxies}
+        known = {proxy.columns: proxy.effect for proxy in self.study.proxies}
         known |= {(name,): effect for name, effect in self.study.effects.items()}
         if (key := tuple(sorted(columns))) in known:
             return known[key]
         return self.context.on_sample(Panel.effect, self.panel, key, self.context.attribute)
 
     def proxy(self, columns: tuple[str, ...]) -> Proxy | None:
-        return next((one for one in self.study.proxies if one.columns == columns), None)
+        return next((proxy for proxy in self.study.proxies if proxy.columns == columns), None)
 
     def most_carried(self, columns: tuple[str, ...]) -> tuple[int, Estimate] | None:
         """The group of whose gap these columns carry most, and how much. None if no group is compared."""
@@ -319,4 +325,6 @@ class Gaps:
         groups = [proxy.group] if proxy else list(self.study.gaps)
         carried = [(group, effect.carried(group, reference)) for group in groups]
         # The near end of the interval keeps a small group's noise from leading.
-        return max(carried, key=lambda one: 2 * abs(one[1].value) - (one[1].high - one[1].low))
+        return max(
+            carried, key=lambda entry: 2 * abs(entry[1].value) - (entry[1].high - entry[1].low)
+        )

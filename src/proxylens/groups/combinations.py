@@ -51,8 +51,8 @@ class Combinations:
 
     @classmethod
     def of(cls, populations: Sequence[Population]) -> "Combinations":
-        labels = [list(one.labels) for one in populations]
-        _, found, sizes = _occurring([one._codes for one in populations], labels)
+        labels = [list(population.labels) for population in populations]
+        _, found, sizes = _occurring([population._codes for population in populations], labels)
         if len(found) > MAX_GROUPS:
             raise InputError(
                 f"The attributes make {len(found):,} joint groups; the limit is {MAX_GROUPS}."
@@ -62,14 +62,14 @@ class Combinations:
     def named(self, combinations: Iterable[Sequence[int]]) -> list[Any]:
         """For each combination, a tuple of labels; or the label, if there is only one attribute."""
         named = [
-            tuple(labels[index] for labels, index in zip(self.labels, one, strict=True))
-            for one in combinations
+            tuple(labels[index] for labels, index in zip(self.labels, combination, strict=True))
+            for combination in combinations
         ]
         return named if len(self.labels) > 1 else [only for (only,) in named]
 
     def members(self, populations: Sequence[Population]) -> list[np.ndarray]:
         """For each large combination, its rows among the populations that it was found in."""
-        return self._members([one._codes for one in populations])
+        return self._members([population._codes for population in populations])
 
     def members_in(self, table: Table, names: Sequence[str], unknown: Any) -> list[np.ndarray]:
         """For each large combination, its rows in another table. A new group there is an error."""
@@ -83,10 +83,10 @@ class Combinations:
     def _members(self, codes: Sequence[np.ndarray]) -> list[np.ndarray]:
         index, found, _ = _occurring(codes, self.labels)
         known, left_alone = self.large + self.small, len(self.large)
-        position = {tuple(one): i for i, one in enumerate(known)}
-        if unseen := [one for one in found.tolist() if tuple(one) not in position]:
+        position = {tuple(population): i for i, population in enumerate(known)}
+        if unseen := [cell for cell in found.tolist() if tuple(cell) not in position]:
             raise _unseen(self.named(unseen), self.named(known))
-        positions = [min(position[tuple(one)], left_alone) for one in found.tolist()]
+        positions = [min(position[tuple(cell)], left_alone) for cell in found.tolist()]
         return members_of(np.array([*positions, left_alone])[index], len(self.large))
 
 
@@ -101,10 +101,13 @@ def _occurring(
         Shape (combinations,): their sizes.
     """
     shape = [len(known) + 1 for known in labels]
-    complete = np.all([own < len(known) for own, known in zip(codes, labels, strict=True)], axis=0)
+    complete = np.all(
+        [codes_of_one < len(known) for codes_of_one, known in zip(codes, labels, strict=True)],
+        axis=0,
+    )
     index = np.full(len(complete), -1)
     index[complete], flat = pd.factorize(
-        np.ravel_multi_index([own[complete] for own in codes], shape), sort=True
+        np.ravel_multi_index([codes_of_one[complete] for codes_of_one in codes], shape), sort=True
     )
     return index, np.column_stack(np.unravel_index(flat, shape)), np.bincount(index[complete])
 

@@ -37,9 +37,9 @@ class Narrowed(Population):
 
     def of_block(self, table: Table) -> "Narrowed":
         whole, none = self.whole.of_block(table), len(self.kept)
-        own = np.full(len(whole.sizes), none)
-        own[self.kept] = np.arange(none)
-        codes, chances = whole.for_each_row(own), whole._chances
+        narrowed = np.full(len(whole.sizes), none)
+        narrowed[self.kept] = np.arange(none)
+        codes, chances = whole.for_each_row(narrowed), whole._chances
         if chances is not None:
             chances = chances[:, self.kept]
             # Against its size, so that a small group has rows although it is nobody's likeliest.
@@ -73,7 +73,7 @@ class Compared:
 
     def of_block(self, table: Table) -> "Compared":
         attributes, in_segments, pairs = (
-            [one.of_block(table) for one in some]
+            [population.of_block(table) for population in some]
             for some in (self.attributes, self.in_segments, self.pairs)
         )
         return replace(self, attributes=attributes, in_segments=in_segments, pairs=pairs)
@@ -96,7 +96,7 @@ def compared_in(known: Sequence[Population], table: Table, total: Total, who: Wh
 
     All counts come from `total`. `table` may be a specimen, and only says how names match.
     """
-    attributes, options = [one.among(slice(0)) for one in known], who.options
+    attributes, options = [population.among(slice(0)) for population in known], who.options
     if options.probability_columns:
         attributes.append(Estimated.of(options.probability_columns, table))
     pairs = (
@@ -112,17 +112,18 @@ def compared_in(known: Sequence[Population], table: Table, total: Total, who: Wh
     every = [*attributes, *pairs]
     sums = total(_count_by_segment, every, weighting)
     whole = [
-        _narrowed(one, weighting, own.sum(axis=1)) for one, own in zip(every, sums, strict=True)
+        _narrowed(population, weighting, by_segment.sum(axis=1))
+        for population, by_segment in zip(every, sums, strict=True)
     ]
     for one in whole[: len(attributes)]:
         _require_two_groups(one, options)
-    doubts = [doubt for one in whole[: len(attributes)] for doubt in _weightless(one)]
+    doubts = [doubt for population in whole[: len(attributes)] for doubt in _weightless(population)]
     uncrossed = len(known) - sum(not pair.certain for pair in pairs)
     if who.crossed and options.probability_columns and uncrossed:
         doubts.append(_UNCROSSED)
     compared = Compared(
         whole[: len(attributes)],
-        pairs=[one for one in whole[len(attributes) :] if len(one.labels) > 1],
+        pairs=[population for population in whole[len(attributes) :] if len(population.labels) > 1],
         weighting=weighting,
         doubts=doubts,
     )
@@ -133,15 +134,17 @@ def _with_segments(
     compared: Compared, attributes: list[Population], sums: list[np.ndarray], segments: Segments
 ) -> Compared:
     searched, doubts, notes = [], list(compared.doubts), []
-    for attribute, own in zip(attributes, sums, strict=False):
+    for attribute, by_segment in zip(attributes, sums, strict=False):
         small, single = [], []
         for index, label in enumerate(segments.labels):
-            one = _narrowed(attribute, replace(compared.weighting, segment=index), own[:, index])
-            if len(one.large) > 1:
-                searched.append(replace(one, segment=label))
-            elif len(one.labels) == len(one.large) == 1:
+            in_segment = _narrowed(
+                attribute, replace(compared.weighting, segment=index), by_segment[:, index]
+            )
+            if len(in_segment.large) > 1:
+                searched.append(replace(in_segment, segment=label))
+            elif len(in_segment.labels) == len(in_segment.large) == 1:
                 single.append(index)
-            elif one.rows:
+            elif in_segment.rows:
                 small.append(index)
         if small:
             doubts.append(
@@ -194,7 +197,7 @@ def _require_two_groups(population: Population, options: PopulationOptions) -> N
 
 
 def _count_pairs(table: Table, populations: Sequence[Population]) -> list[np.ndarray]:
-    return count_pairs([one.of_block(table) for one in populations])
+    return count_pairs([population.of_block(table) for population in populations])
 
 
 def _count_by_segment(
@@ -208,7 +211,7 @@ def _count_by_segment(
     codes = segments.codes(table.frame) if segments else np.zeros(len(units), np.int64)
     count = len(segments.cells) if segments else 1
     powers, counted = [units > 0, units, units.astype(float) ** 2], []
-    for block in (one.of_block(table) for one in populations):
+    for block in (population.of_block(table) for population in populations):
         sums = [replace(block, _weights=x).crosstab(codes, count) for x in powers]
         for group in range(0 if block.certain else len(block.labels)):
             sums.append(block.sum_by_code(units * block.members(group), codes, count, EVERY_ROW))

@@ -37,7 +37,10 @@ class Crossing(NamedTuple):
             codes, distinct = pd.factorize(codes * (len(one.sizes) + 1) + _groups(one))
             if len(distinct) > _MOST_STRATA:
                 return None
-        separately = sum(one.held.sum() + _STRATUM_ROWS * len(one.labels) for one in populations)
+        separately = sum(
+            population.held.sum() + _STRATUM_ROWS * len(population.labels)
+            for population in populations
+        )
         if len(codes) + _STRATUM_ROWS * len(distinct) >= separately:
             return None
         rows = representatives(codes, len(distinct))
@@ -50,7 +53,9 @@ class Crossing(NamedTuple):
             _codes=codes,
             _weights=first.weights(),
         )
-        return cls(strata, np.array([_groups(one.among(rows)) for one in populations]))
+        return cls(
+            strata, np.array([_groups(population.among(rows)) for population in populations])
+        )
 
 
 def _groups(population: Population) -> np.ndarray:

@@ -198,9 +198,9 @@ def _spread(rows: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
 
 def combined_codes(parts: Sequence[Population]) -> np.ndarray:
     """Shape (rows,): a number for each combination of groups; -1 for a row that lacks any."""
-    complete = np.all([one.grouped for one in parts], axis=0)
-    shape = [len(one.sizes) for one in parts]
-    return np.where(complete, np.ravel_multi_index([one._codes for one in parts], shape), -1)
+    complete = np.all([part.grouped for part in parts], axis=0)
+    shape = [len(part.sizes) for part in parts]
+    return np.where(complete, np.ravel_multi_index([part._codes for part in parts], shape), -1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -211,7 +211,7 @@ class Intersection(Population):
     """Shape (groups,): each group's `combined_codes`, rising."""
 
     def of_block(self, table: Table) -> "Intersection":
-        parts = [one.of_block(table) for one in self.parts]
+        parts = [part.of_block(table) for part in self.parts]
         codes = _positions(combined_codes(parts), self.cells)
         if self.certain:
             return replace(self, _codes=codes)
@@ -230,21 +230,21 @@ def intersection(parts: Sequence[Population], cells: np.ndarray | None = None) -
     """For a block of a table, `cells` are the `combined_codes` that occur in the whole."""
     combined = combined_codes(parts)
     cells = np.setdiff1d(combined if cells is None else cells, -1)
-    name = intersection_name([one.name for one in parts])
+    name = intersection_name([part.name for part in parts])
     if len(cells) > MAX_GROUPS:
         raise InputError(f"{quote(name)} has {len(cells):,} groups; the limit is {MAX_GROUPS}.")
     codes = _positions(combined, cells)
     labels = tuple(
-        intersection_name([one.labels[i] for one, i in zip(parts, cell, strict=True)])
-        for cell in np.transpose(np.unravel_index(cells, [len(one.sizes) for one in parts]))
+        intersection_name([part.labels[i] for part, i in zip(parts, cell, strict=True)])
+        for cell in np.transpose(np.unravel_index(cells, [len(part.sizes) for part in parts]))
     )
     return Intersection(
         name=name,
         labels=labels,
         sizes=np.bincount(codes, minlength=len(cells) + 1),
-        columns=frozenset().union(*(one.columns for one in parts)),
+        columns=frozenset().union(*(part.columns for part in parts)),
         _codes=codes,
-        parts=tuple(one.among(slice(0)) for one in parts),
+        parts=tuple(part.among(slice(0)) for part in parts),
         certain=all(part.certain for part in parts),
         cells=cells,
     )

@@ -50,12 +50,12 @@ class Segments:
         """With one column, its values. With several, those joined by " & "."""
         indices = np.unravel_index(self.cells, self._shape)
         parts = [
-            [(*values, _BLANK)[i] for i in own]
-            for values, own in zip(self.values, indices, strict=True)
+            [(*values, _BLANK)[i] for i in of_column]
+            for values, of_column in zip(self.values, indices, strict=True)
         ]
         if len(parts) == 1:
             return parts[0]
-        return [" & ".join(map(str, one)) for one in zip(*parts, strict=True)]
+        return [" & ".join(map(str, cell)) for cell in zip(*parts, strict=True)]
 
     def codes(self, frame: pd.DataFrame) -> np.ndarray:
         """Shape (rows,): the index of each row's segment."""
@@ -72,7 +72,7 @@ class Segments:
 
     @property
     def _shape(self) -> list[int]:
-        return [len(one) + 1 for one in self.values]
+        return [len(of_column) + 1 for of_column in self.values]
 
     def _cell_of(self, frame: pd.DataFrame) -> np.ndarray:
         codes = map(label_codes, (frame[name] for name in self.columns), self.values)

@@ -100,7 +100,7 @@ class _Seen:
         return cls(len(steps), float(given.sum()), float(given.max()), divisor)
 
     def __add__(self, other: "_Seen") -> "_Seen":
-        divisors = [one.divisor for one in (self, other) if one.rows]
+        divisors = [summary.divisor for summary in (self, other) if summary.rows]
         return _Seen(
             self.rows + other.rows,
             self.total + other.total,

@@ -66,8 +66,10 @@ class Examination:
     def tiers(self) -> list[list[Detection]]:
         """The detections at each threshold. Only those of one can share passes over a stream."""
         return [
-            list(own)
-            for _, own in groupby(self.detections, lambda one: one.context.brief.threshold)
+            list(tier)
+            for _, tier in groupby(
+                self.detections, lambda detection: detection.context.brief.threshold
+            )
         ]
 
     @property
@@ -123,7 +125,7 @@ class Auditor:
         first = [replace(context, brief=brief) for context in first]
         later = self._later_tiers(first[0].program, brief)
         tiers = [first, *(self.data.contexts(*tier, check)[0] for tier in later)]
-        unsearched = [one for tier in tiers for one in tier if self._is_idle(one)]
+        unsearched = [context for tier in tiers for context in tier if self._is_idle(context)]
         detections = self._search(tiers)
         return Examination(model, detections, unsearched, checked, self._level(first[0]), notes)
 
@@ -160,7 +162,7 @@ class Auditor:
         return (later or context.attribute.segment is not None) and bool(context.sole_decision)
 
     def _search(self, tiers: list[list[SearchContext]], gaps: bool = True) -> list[Detection]:
-        searched = ([one for one in tier if not self._is_idle(one)] for tier in tiers)
+        searched = ([context for context in tier if not self._is_idle(context)] for tier in tiers)
         found = []
         for tier in filter(None, searched):
             found += self._search_tier(tier, gaps)
@@ -168,12 +170,12 @@ class Auditor:
         return found
 
     def _search_tier(self, contexts: list[SearchContext], gaps: bool) -> list[Detection]:
-        each, pairs = contexts[0].each, [one for one in contexts if one.attribute.parts]
-        own = each(partial(detect, policy=self.policy), contexts[: len(contexts) - len(pairs)])
-        if not gaps and any(one.witnesses for one in own):
-            return own
-        own = each(with_gaps, own)
-        return own + each(partial(detect_in_pair, own, self.policy, self.labels), pairs)
+        each, pairs = contexts[0].each, [context for context in contexts if context.attribute.parts]
+        single = each(partial(detect, policy=self.policy), contexts[: len(contexts) - len(pairs)])
+        if not gaps and any(detection.witnesses for detection in single):
+            return single
+        single = each(with_gaps, single)
+        return single + each(partial(detect_in_pair, single, self.policy, self.labels), pairs)
 
     def _level(self, context: SearchContext) -> Level | None:
         if self.labels.column is None:
@@ -282,6 +284,6 @@ def _streamed(
     columns, wanted = [*model.columns, *others], {column.name for column in grouping}
     total = partial(stream.of_tables, [column for column in columns if column.name in wanted])
     counted = zip(who.names, total(count_groups, who.names, who.unknown), strict=True)
-    known = [counted_population(name, table, one, who.unknown) for name, one in counted]
+    known = [counted_population(name, table, counts, who.unknown) for name, counts in counted]
     compared = compared_in(known, table, total, who)
     return StreamedData(table, compared, stream, columns, summarised, who)

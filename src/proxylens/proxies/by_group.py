@@ -176,15 +176,15 @@ def _add_up(reader: Reader, labels: Labels) -> _Sums:
         population.given_weights(run.frame),
         labels.exposures(run.frame) / labels.scale,
     )
-    everyone, own = np.ones(len(exposure), bool), Membership.of(population, weights)
+    everyone, members = np.ones(len(exposure), bool), Membership.of(population, weights)
     actual = labels.truth(reader.program, run) if labels.column else exposure * np.nan
     exposed = Membership.of(population, exposure if weights is None else exposure * weights)
     return _Sums(
-        own.totals(everyone),
-        own.totals(everyone, 2),
-        own.totals(exposure),
-        own.totals(run.decisions * exposure),
-        own.totals(np.nan_to_num(actual)),
-        own.totals(np.where(np.isnan(actual), 0, run.decisions * exposure * labels.scale)),
+        members.totals(everyone),
+        members.totals(everyone, 2),
+        members.totals(exposure),
+        members.totals(run.decisions * exposure),
+        members.totals(np.nan_to_num(actual)),
+        members.totals(np.where(np.isnan(actual), 0, run.decisions * exposure * labels.scale)),
         exposed.products(run.decisions, everyone),
     )

@@ -25,7 +25,11 @@ class Deployment:
     @property
     def lacking(self) -> str | None:
         """The option, "offset" or "exposure", that the model is known to need and was not given."""
-        given = [one for one in (self.settings.offset, self.settings.exposure) if one is not None]
+        given = [
+            option
+            for option in (self.settings.offset, self.settings.exposure)
+            if option is not None
+        ]
         if len(given) >= len(self.fitting.fitted_with):
             return None
         # Under a log link, an offset is most often the logarithm of an exposure.
@@ -93,7 +97,9 @@ class Deployment:
 
     def points_notes(self, outcomes: tuple[Any, ...]) -> list[Text]:
         points, thresholds = self.fitting.points, self.settings.thresholds
-        in_points = self.fitting.total or (points and not all(0 < one < 1 for one in thresholds))
+        in_points = self.fitting.total or (
+            points and not all(0 < threshold < 1 for threshold in thresholds)
+        )
         if not (in_points and thresholds):
             return []
         reached = outcomes[0 if points and points.scale < 0 else 1]
@@ -138,7 +144,7 @@ class Deployment:
             return labels
         # XGBoost drops its base score for a model that gets the exposure as `base_margin`.
         dropped = 1.0 if self.settings.offset else float(np.exp(-self.fitting.replaced_base))
-        scale = min(1.0, dropped, key=lambda one: abs(level.expected * one - level.actual))
+        scale = min(1.0, dropped, key=lambda scale: abs(level.expected * scale - level.actual))
         missed = abs(level.expected * scale - level.actual)
         if level.is_far() and 3 * abs(level.unexposed - level.actual) < missed:
             raise InputError(

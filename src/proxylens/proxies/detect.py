@@ -9,7 +9,7 @@ from typing import Any
 from proxylens.comparisons.proportions import ALPHA
 from proxylens.gaps.panel import WHOLE_TABLE, Panel
 from proxylens.gaps.screen import screens_of
-from proxylens.gaps.study import Gaps, Proxy, Request, study_gaps
+from proxylens.gaps.study import Gaps, Proxy, StudyRequest, study_gaps
 from proxylens.measures.association import Association
 from proxylens.measures.context import SearchContext
 from proxylens.measures.labels import Labels
@@ -75,7 +75,7 @@ def detect(context: SearchContext, policy: Policy | Oracle) -> Detection:
             judge.rule(joint)
             candidates.append(joint)
     how = "sampled or summarised" if context.rows.streamed else "sampled"
-    estimated = sum(one.influence.error > 0 for one in candidates)
+    estimated = sum(candidate.influence.error > 0 for candidate in candidates)
     context.coverage.record("influences", "partial", f"{how}; see influence_error", estimated)
     return Detection(context, search, judge, candidates)
 
@@ -196,15 +196,17 @@ def detect_in_pair(
     """A pair adds only columns that neither of its attributes has as a finding or accepts."""
     names = [part.name for part in context.attribute.parts]
     parents = [
-        one for one in attributes if one.context.attribute.name in names and not one.context.is_part
+        parent
+        for parent in attributes
+        if parent.context.attribute.name in names and not parent.context.is_part
     ]
     ignored = frozenset(context.attribute.columns).union(
-        *(one.judge.accepted_columns for one in parents),
+        *(parent.judge.accepted_columns for parent in parents),
         *(
             cluster.columns
-            for one in parents
+            for parent in parents
             for status in ("witness", "accepted")
-            for cluster in clusters(one.candidates, status)
+            for cluster in clusters(parent.candidates, status)
         ),
     )
     candidates: list[AnyCandidate] = []
@@ -226,19 +228,29 @@ def _search_gaps(
 ) -> Gaps:
     """Changes the status of columns among `candidates`, and adds sets. `ignored` columns become neither."""
     attribute, reference = context.attribute, context.reference
-    columns = {one.piece.columns[0]: one for one in candidates if one.piece.kind == "column"}
+    columns = {
+        candidate.piece.columns[0]: candidate
+        for candidate in candidates
+        if candidate.piece.kind == "column"
+    }
     flagged = (
         c
         for c in candidates
         if c.status == "witness" or (c.status == "accepted" and c.piece.kind == "column")
     )
-    alone = [one.piece.columns[0] for one in flagged if len(one.piece.columns) == 1]
-    request = Request(
+    alone = [
+        candidate.piece.columns[0] for candidate in flagged if len(candidate.piece.columns) == 1
+    ]
+    request = StudyRequest(
         names=context.program.used_columns(context.examples.run),
         whole=attribute,
         groups=[group for group in attribute.large.tolist() if group != reference],
         reference=reference,
-        exact={name: one.influence for name, one in columns.items() if not one.influence.error},
+        exact={
+            name: candidate.influence
+            for name, candidate in columns.items()
+            if not candidate.influence.error
+        },
         settled=ignored | judge.accepted_columns | frozenset(alone),
         known=None if in_full else ignored,
     )

@@ -75,23 +75,25 @@ def clusters(candidates: Sequence[AnyCandidate], status: str) -> list[Cluster]:
     for candidate in candidates:
         if candidate.status == status:
             by_columns.setdefault(frozenset(candidate.piece.columns), []).append(candidate)
-    sets = [columns for columns, own in by_columns.items() if _has(own, "set")]
+    sets = [columns for columns, members in by_columns.items() if _has(members, "set")]
     sets = [columns for columns in sets if not any(columns < other for other in sets)]
     minimal: list[frozenset[str]] = []
     for columns in sorted(by_columns, key=len):
         covered = any(other < columns for other in (*minimal, *sets))
-        in_a_set = not _is_readable(by_columns[columns]) and any(columns & one for one in sets)
+        in_a_set = not _is_readable(by_columns[columns]) and any(
+            columns & wider_set for wider_set in sets
+        )
         if not (covered or in_a_set or _has(by_columns[columns], "set")):
             minimal.append(columns)
     found = []
     for parts in _overlapping(minimal, by_columns):
         related = sum(
-            len(own) for wider, own in by_columns.items() if any(p <= wider for p in parts)
+            len(members) for wider, members in by_columns.items() if any(p <= wider for p in parts)
         )
         own = [candidate for part in parts for candidate in by_columns[part]]
         found.append(Cluster(frozenset().union(*parts), own, related))
     for columns in sets:
-        related = sum(len(own) for other, own in by_columns.items() if columns & other)
+        related = sum(len(members) for other, members in by_columns.items() if columns & other)
         found.append(Cluster(columns, by_columns[columns], related))
     return found
 

@@ -317,7 +317,9 @@ class GapReport:
         if name in self._accepted:
             return "accepted"
         failing = (
-            one.drivers for one in self.unjudged if group in (one.failure.group, one.failure.other)
+            unjudged.drivers
+            for unjudged in self.unjudged
+            if group in (unjudged.failure.group, unjudged.failure.other)
         )
         return "driver" if name in self._gaps.study.gaps[group].drivers.union(*failing) else "clear"
 

@@ -83,18 +83,18 @@ def _profiles(
         binning = binnings.get(name)
         bins = _own_bins(studied, name, binning) if binning else _bins(panel, name)
         # A rare bin is left out of the baseline too, or its effect could be worked out from the others.
-        bins = [one for one in bins if len(np.unique(studied.own[one.members])) >= FEWEST_ROWS]
+        bins = [bin_ for bin_ in bins if len(np.unique(studied.own[bin_.members])) >= FEWEST_ROWS]
         if not bins:
             continue
         effects = _effects(studied, name, bins, people, stands_for, random)
         rows = [
             ProfileBin(
-                label=one.label,
-                shares=tuple(panel.means(one.members)[:-1].tolist()),
+                label=bin_.label,
+                shares=tuple(panel.means(bin_.members)[:-1].tolist()),
                 effect=effect,
-                points=one.points,
+                points=bin_.points,
             )
-            for one, effect in zip(bins, effects, strict=True)
+            for bin_, effect in zip(bins, effects, strict=True)
         ]
         if not _is_amount(studied.run.frame[name]):
             rows.sort(key=lambda row: -round(row.effect, 9))
@@ -124,17 +124,19 @@ def _effects(
 
     `stands_for` has, for each studied row, how many of the table's it stands for.
     """
-    donors = [random.choice(_typical(studied, name, one), len(people)) for one in bins]
+    donors = [random.choice(_typical(studied, name, bin_), len(people)) for bin_ in bins]
     scores = studied.swaps.of([name]).toward_target(
         np.tile(people, len(bins)), np.concatenate(donors)
     )
     means = studied.bounded(scores).reshape(len(bins), -1).mean(axis=1)
-    return (means - np.average(means, weights=[stands_for @ one.members for one in bins])).tolist()
+    return (
+        means - np.average(means, weights=[stands_for @ bin_.members for bin_ in bins])
+    ).tolist()
 
 
-def _typical(studied: Studied, name: str, one: _Bin) -> np.ndarray:
+def _typical(studied: Studied, name: str, bin_: _Bin) -> np.ndarray:
     """A bin's rows, without the few at each end of an amount: one extreme value would show in a mean."""
-    rows, values = studied.own[one.members], studied.run.frame[name]
+    rows, values = studied.own[bin_.members], studied.run.frame[name]
     if not _is_amount(values) or values.iloc[rows].isna().all():
         return rows
     amounts, cut = numbers(values), FEWEST_ROWS // 2 - 1

@@ -22,7 +22,7 @@ from proxylens.comparisons.references import (
 )
 from proxylens.disparity.impact import adjusted
 from proxylens.disparity.impact import scores as extra
-from proxylens.disparity.impact.counts import Counts, Gaps, Plan, Request
+from proxylens.disparity.impact.counts import Counts, Lacking, Plan, Request
 from proxylens.disparity.impact.options import columns_of, requested, settled, totals_of
 from proxylens.disparity.impact.planning import make_plan
 from proxylens.disparity.impact.result import Impact, judged
@@ -176,7 +176,7 @@ class _Counter:
             yardsticks.append(Yardstick(reference, given.tau))
         return yardsticks
 
-    def _add(self, plan: Plan, total: Total, nyc: bool) -> tuple[Tallies, Gaps]:
+    def _add(self, plan: Plan, total: Total, nyc: bool) -> tuple[Tallies, Lacking]:
         """Add the rows that depend on the plan's threshold."""
         counted, gaps, segment_rows = total(plan.count)
         tallies = list(zip(plan.groups, counted, strict=True))
@@ -283,7 +283,7 @@ def _uncovered(tallies: Tallies, weighted: bool) -> list[Text]:
     ]
 
 
-def _notes(plan: Plan, tallies: Tallies, gaps: Gaps) -> list[Text]:
+def _notes(plan: Plan, tallies: Tallies, gaps: Lacking) -> list[Text]:
     """How values were taken, and the rows that some tables leave out."""
     notes = [note for column in (plan.decision, plan.label) if column for note in column.notes()]
     notes += [note for population in plan.populations for note in population.notes]

@@ -88,7 +88,7 @@ class Counts(NamedTuple):
     """How many scores are 0 or less. With any, a ratio of means says nothing."""
 
 
-class Gaps(NamedTuple):
+class Lacking(NamedTuple):
     """How many rows lack each thing. A row that lacks any of the first three counts only there, once."""
 
     outcome: int
@@ -188,7 +188,7 @@ class Plan:
             return signed > self.median, ~np.isnan(signed)
         return signed >= self.sign * self.threshold, ~np.isnan(signed)
 
-    def count(self, table: Table) -> tuple[list[Counts], Gaps, np.ndarray]:
+    def count(self, table: Table) -> tuple[list[Counts], Lacking, np.ndarray]:
         """Each population's counts; what rows lack; and the rows with an outcome in each segment."""
         request, frame, sign = self.request, table.frame, self.sign
         weighting, memberships = request.amounts(table), self.memberships(table)
@@ -250,6 +250,6 @@ class Plan:
         )
         return (
             counts,
-            Gaps(*(int(rows.sum()) for rows in lacking)),
+            Lacking(*(int(rows.sum()) for rows in lacking)),
             np.array([(known & (segment == i)).sum() for i in segments]),
         )

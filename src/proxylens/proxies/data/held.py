@@ -105,7 +105,7 @@ class HeldData:
         return self.contexts_of_run(program, run, brief), checked
 
     def contexts_of_run(self, program: Program, run: Run, brief: Brief) -> list[SearchContext]:
-        return [brief.context(program, one) for one in HeldRows.of_each(run, self.compared.all)]
+        return [brief.context(program, rows) for rows in HeldRows.of_each(run, self.compared.all)]
 
     def at_hand(self, rows: int, context: SearchContext) -> "HeldData":
         return self
@@ -134,9 +134,9 @@ def _counts(context: SearchContext) -> Iterator[tuple[str, pd.Series]]:
         # A number can have as many values as rows. Those that the specimen lacks count as rare.
         known = {name: frame[name].unique() if is_number(frame[name]) else None for name in names}
         counted = context.total(_count_known, Reader(context), known)
-    for name, one in zip(names, counted, strict=True):
-        present = one.values.notna().to_numpy()
-        yield name, pd.Series(one.counts[present], pd.Index(one.values[present]))
+    for name, of_column in zip(names, counted, strict=True):
+        present = of_column.values.notna().to_numpy()
+        yield name, pd.Series(of_column.counts[present], pd.Index(of_column.values[present]))
 
 
 def _count_known(reader: Reader, known: Mapping[str, object]) -> list[ValueCounts]:

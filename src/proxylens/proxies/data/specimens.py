@@ -53,11 +53,11 @@ def specimen_run(
     combines = any(len(program.inputs.sources[feature]) != 1 for feature in program.body.used)
     ends: Ends = total(_find_ends, program, summarised) if summarised or combines else {}
     values: dict[Any, list[pd.Series]] = {}
-    for (name, feature), one in ends.items():
-        values.setdefault(feature if name is None else name, []).append(one.values)
+    for (name, feature), extra in ends.items():
+        values.setdefault(feature if name is None else name, []).append(extra.values)
     found = {key: pd.concat(parts) for key, parts in values.items()}
     # Where one cell lies within another's range, the values just outside it fix its text.
-    nested = {name for (name, _), one in ends.items() if name is not None and one.overlap}
+    nested = {name for (name, _), extremes in ends.items() if name is not None and extremes.overlap}
     if nested:
         found |= total(_find_neighbours, {name: np.unique(numbers(found[name])) for name in nested})
     frame = _extended(frame, found)
@@ -95,9 +95,9 @@ def _count_outputs(table: Table, rule: Rule, words: Sequence[str]) -> ValueCount
 def _find_neighbours(table: Table, edges: Mapping[str, np.ndarray]) -> dict[str, Extremes]:
     """For each column, the values at each of its edges and nearest to it on both sides."""
     found = {}
-    for name, own in edges.items():
+    for name, nearest in edges.items():
         x = numbers(table.frame[name])
-        cells = np.searchsorted(own, x, "left") + np.searchsorted(own, x, "right")
+        cells = np.searchsorted(nearest, x, "left") + np.searchsorted(nearest, x, "right")
         found[name] = Extremes.of(cells, table.frame[name].array)
     return found
 
@@ -109,15 +109,15 @@ def _find_ends(table: Table, program: Scorer, summarised: Sequence[str]) -> Ends
     if isinstance(body, Ensemble):
         columns = column_nodes(body, program.inputs.sources)
     found: Ends = {}
-    for own in columns:
-        feature = next(iter(own))
+    for of_column in columns:
+        feature = next(iter(of_column))
         sources = program.inputs.sources[feature]
         name = sources[0] if len(sources) == 1 else None
         if name is not None and name not in summarised:
             continue
         values = features.column(feature) if name is None else table.frame[name].array
         if isinstance(body, Ensemble):
-            found[name, feature] = Extremes.of(cell_names(body, own, features), values)
+            found[name, feature] = Extremes.of(cell_names(body, of_column, features), values)
         elif name is None:
             found[name, feature] = Extremes.of(np.zeros(len(values)), values)
         elif len(pd.unique(cells := features.column(feature))) <= _FEW_STEPS:
@@ -127,7 +127,10 @@ def _find_ends(table: Table, program: Scorer, summarised: Sequence[str]) -> Ends
 
 def _extended(frame: pd.DataFrame, found: Mapping[Any, pd.Series | Extremes]) -> pd.DataFrame:
     """The specimen with more rows, which have the given values of some columns."""
-    values = {key: one.values if isinstance(one, Extremes) else one for key, one in found.items()}
+    values = {
+        key: extremes.values if isinstance(extremes, Extremes) else extremes
+        for key, extremes in found.items()
+    }
     count = max(map(len, values.values()), default=0)
     more = frame.iloc[np.arange(count) % len(frame)].reset_index(drop=True)
     for name in frame.columns.intersection(list(values)):

@@ -74,14 +74,14 @@ def _checksums(scores: np.ndarray, draws: np.ndarray) -> np.ndarray:
     bucket = (draws * 2**40).astype(np.int64) % _BUCKETS
     scores = np.nan_to_num(scores * 1.0, posinf=0, neginf=0)
     mixed = scores if scores.ndim == 1 else scores @ np.sqrt(2 + np.arange(scores.shape[1]))
-    return np.array([np.bincount(bucket, one, _BUCKETS) for one in (mixed, np.abs(mixed))])
+    return np.array([np.bincount(bucket, values, _BUCKETS) for values in (mixed, np.abs(mixed))])
 
 
 def count_decisions(block: Block, setting: BlockSetting) -> tuple[list[Any], np.ndarray]:
     """The counts in each attribute's `TableTotals`, and checksums of the sampled rows."""
     table, draws = block.table(setting.sampling.columns), block.draws(setting.sampling.seed)
     run, taken = setting.run(table.frame), setting.sampling.taken(table, draws)
-    held = [HeldRows(run, one.of_block(table)) for one in setting.populations]
+    held = [HeldRows(run, population.of_block(table)) for population in setting.populations]
     counts = [(rows.decided(), rows.cell_counts(), rows.decided_squares()) for rows in held]
     return counts, _checksums(run.scores[taken], draws[taken])
 
@@ -104,8 +104,8 @@ def _answers(contexts: Mapping[int, SearchContext], asked: Asked) -> list[Any]:
     # One reader at a time, since each can hold several numbers for every row.
     for index, kind in dict.fromkeys((index, question.reader) for index, question in asked):
         reader = kind(contexts[index])
-        for position, (own, question) in enumerate(asked):
-            if (own, question.reader) == (index, kind):
+        for position, (of_search, question) in enumerate(asked):
+            if (of_search, question.reader) == (index, kind):
                 answers[position] = question.work(reader, *question.arguments)
     return [answers[position] for position in range(len(asked))]
 
@@ -150,8 +150,8 @@ def answer_on_sample(
             population.among(taken).alone(),
             even=np.flatnonzero(draws[taken] < setting.even_rates[index]),
         )
-        own = totals[index]._replace(cell_counts=rows.cell_counts())
-        contexts[index] = setting.brief.context(setting.program, rows, own)
+        of_search = totals[index]._replace(cell_counts=rows.cell_counts())
+        contexts[index] = setting.brief.context(setting.program, rows, of_search)
     return _answers(contexts, asked)
 
 
@@ -228,8 +228,10 @@ class StreamedData:
     def _sampling(self) -> Sampling:
         """It has as many rows of a small group as it would if all groups were equal."""
         rates = [
-            partial(_group_rates, one, _sample_rows(one) / len(one.labels), even)
-            for one, even in zip(self.compared.all, self._even_rates, strict=True)
+            partial(
+                _group_rates, population, _sample_rows(population) / len(population.labels), even
+            )
+            for population, even in zip(self.compared.all, self._even_rates, strict=True)
         ]
         return Sampling(self.columns, self._even_rates[0], rates, self.who.seed)
 
@@ -237,7 +239,10 @@ class StreamedData:
     def _even_rates(self) -> list[float]:
         """As `BlockSetting.even_rates`."""
         whole = SAMPLE_ROWS / self.compared.attributes[0].rows
-        return [max(whole, _sample_rows(one) / one.rows) for one in self.compared.all]
+        return [
+            max(whole, _sample_rows(population) / population.rows)
+            for population in self.compared.all
+        ]
 
     @cached_property
     def _sample(self) -> Any:
@@ -254,10 +259,10 @@ class StreamedData:
     def at_hand(self, rows: int, context: SearchContext) -> HeldData:
         """A few more rows see to it that there are two groups to compare, and all of a rule's outcomes."""
         rates: list[Callable[[Table], np.ndarray]] = []
-        for one in self.compared.attributes:
-            wanted = np.zeros(len(one.sizes))
-            wanted[np.argsort(one.sizes[:-1])[-2:]] = _A_FEW
-            rates.append(partial(_group_rates, one, wanted, 0.0))
+        for population in self.compared.attributes:
+            wanted = np.zeros(len(population.sizes))
+            wanted[np.argsort(population.sizes[:-1])[-2:]] = _A_FEW
+            rates.append(partial(_group_rates, population, wanted, 0.0))
         if isinstance(context.program, Rule) and not context.task.regression:
             rates.append(
                 partial(
@@ -309,15 +314,15 @@ class StreamedData:
 
         if not run.outcomes:
             # Each segment has a spread of its own. All other populations have the first one's rows.
-            segments = [one.segment for one in self.compared.all]
-            firsts = [segments.index(one) for one in segments]
+            segments = [population.segment for population in self.compared.all]
+            firsts = [segments.index(segment) for segment in segments]
             distinct = list(dict.fromkeys(firsts))
             outputs = passes.each(
                 lambda i: Values.of(Reader(context(i)).decisions).distribution(), distinct
             )
             totals[:] = [
-                one.with_outputs(outputs[distinct.index(i)])
-                for one, i in zip(totals, firsts, strict=True)
+                table_totals.with_outputs(outputs[distinct.index(i)])
+                for table_totals, i in zip(totals, firsts, strict=True)
             ]
         return [context(index) for index in range(len(totals))]
 
