@@ -15,7 +15,7 @@ from proxylens.comparisons.proportions import (
     ratio_interval,
     stratified,
 )
-from proxylens.comparisons.ratios import Selection, rates_of
+from proxylens.comparisons.sums import Selection, rates_of
 from proxylens.disparity.certificate.bounds import _bounded
 from proxylens.groups import Membership
 

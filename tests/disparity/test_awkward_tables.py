@@ -50,10 +50,10 @@ def test_a_favoured_small_group_and_missing_decisions_never_come_out_clean():
         {"g": ["m"] * 29 + ["f"] * 300, "d": [1] * 28 + [0] + [1] * 60 + [0] * 240}
     )
     result = impact(table, "d", 1, "g")
-    assert (result.verdict, "Name that one" in " ".join(repr(result).split())) == (
-        "inconclusive",
-        True,
-    )
+    assert (result.verdict, set(result.table["reference"])) == ("found", {"m"})
+    # With under 2% of the people, it is not the reference.
+    many = impact(pd.concat([table, *[table[29:]] * 5]), "d", 1, "g")
+    assert (many.verdict, "name that one" in " ".join(repr(many).split())) == ("inconclusive", True)
     with pytest.raises(InputError, match="and blanks"):
         impact(table.replace({"d": {0: None}}), "d", 1, "g")
     lost = pd.DataFrame({"g": list("aabbc") * 40, "d": [0, 1, 0, 1, None] * 40})

@@ -226,7 +226,7 @@ def test_groups_known_only_as_probabilities():
     )
     result = impact(table, "d", 1, probabilities=["p", "q"])
     assert result.table["rate"].tolist() == pytest.approx([1 / 1.6, 1 / 1.4])
-    assert any("pulls a ratio toward 1" in note for note in result.notes)
+    assert any("which understates a gap" in note for note in result.notes)
     with pytest.raises(InputError, match='in "p" must be from 0 to 1'):
         impact(table.assign(p=table["p"] * 100), "d", 1, probabilities=["p", "q"])
 

@@ -124,7 +124,7 @@ def test_a_baseline_shows_a_proxy_that_changed_sides_and_each_groups_ratio(tmp_p
     ]
     for name, rule in zip(("ratio_before", "ratio"), rules, strict=True):
         rates = pd.Series(rule.predict(table)).groupby(table["group"]).mean()
-        assert found.ratio_changes[name].tolist() == pytest.approx((rates / rates.max()).tolist())
+        assert found.ratio_changes[name].tolist() == pytest.approx((rates / rates["a"]).tolist())
     assert "a, then b" in str(found)
 
 

@@ -341,7 +341,8 @@ def test_scores_that_differ_where_decisions_do_not_are_noted():
 
 def test_a_reference_that_is_no_group_is_an_error():
     with pytest.raises(
-        InputError, match=r'reference="many" is not a group.* The groups are "few" and "most"'
+        InputError,
+        match=r'reference="many" is not a group.* The groups of "group" are "few" and "most"',
     ):
         audit(weak_rule(), weak_table(100), "group", reference="many")
 

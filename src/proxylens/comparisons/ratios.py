@@ -1,9 +1,9 @@
 """Rates or means by group, each set against a reference group's, and what fails."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from math import isnan, nan, sqrt
-from typing import Generic, NamedTuple, TypedDict
+from typing import Generic, TypedDict
 
 import numpy as np
 from scipy.special import ndtr
@@ -14,125 +14,19 @@ from proxylens.comparisons.references import (
     Reference,
     has_least_share,
     highest,
-    reference_in_segment,
 )
-from proxylens.groups import Groups, Membership, is_large
+from proxylens.groups import Groups, is_large
 from proxylens.groups.estimated import Regressed
 from proxylens.options import TAU
-from proxylens.results.impact import OutputRatio, Ratio, RegressedRatio, StratifiedRatio
+from proxylens.results.impact import OutputRatio, Ratio, RegressedRatio
 from proxylens.results.record import Scope, Verdict
-from proxylens.text import Label, Text, say
+from proxylens.text import Text, say
 from proxylens.words import group_name, tau_text
 
 _FAR_UNDER = 0.1
 """An estimated group passes only if a ratio this far under tau is ruled out."""
 _RIVALS_TESTED = 3
 """An exact test is slow, so a group is tested against those that it is most surely under."""
-
-
-def rates_of(sums: np.ndarray) -> list[Rate]:
-    """From `Membership.sums`, of shape (4, groups). Only weights or probabilities make those floats."""
-    n, hits, squares, _ = sums
-    if sums.dtype.kind == "i":
-        return list(map(Rate, n.tolist(), hits.tolist(), n.tolist()))
-    # Kish's effective size. Probabilities count as weights.
-    effective = n**2 / np.maximum(squares, 1e-300)
-    sides = map(tuple, _side_weights(sums).T.tolist())
-    return list(map(Rate, n.tolist(), hits.tolist(), effective.tolist(), sides))
-
-
-def _side_weights(sums: np.ndarray) -> np.ndarray:
-    """Shape (2, groups): `Rate.side_weights`. A set of rows is as heavy as Σw² / Σw.
-
-    A group may have few rows with one outcome, or none, and those say little of how heavy such rows
-    are. So each side gets one more row, as heavy as that outcome's rows are over all groups. And it
-    counts as lighter than its group only as far as those are.
-    """
-    n, hits, squares, hit_squares = sums
-    sizes = np.array([hits, n - hits]).clip(0)
-    squared = np.array([hit_squares, squares - hit_squares]).clip(0)
-    if not (sizes.sum(axis=1) > 1e-9 * n.sum()).all():
-        return np.ones(sizes.shape)
-    usual = squared.sum(axis=1) / sizes.sum(axis=1)
-    with np.errstate(all="ignore"):
-        added = np.outer(usual, squares / (usual @ sizes))
-        weights = (squared + added**2) / (sizes + added) / (squares / n)
-        weights = np.maximum(weights, (added / (squares / n)).clip(max=1))
-    return np.where(weights > 0, weights, 1.0)
-
-
-class Selection(NamedTuple):
-    """Who was selected in each group of one attribute. It adds over blocks."""
-
-    sums: np.ndarray
-    """As `Membership.sums`."""
-    products: np.ndarray | None = None
-    """As `Membership.products`."""
-    fourth_moments: np.ndarray | None = None
-    """As `Membership.fourth_moments`."""
-
-    @classmethod
-    def of(cls, membership: Membership, selected: np.ndarray, among: np.ndarray) -> "Selection":
-        return cls(
-            membership.sums(selected, among),
-            membership.products(selected, among),
-            membership.fourth_moments(selected, among),
-        )
-
-    @property
-    def rates(self) -> list[Rate]:
-        return rates_of(self.sums)
-
-    @property
-    def regressed(self) -> Regressed | None:
-        return None if self.products is None else Regressed.of(self.products, self.fourth_moments)
-
-
-class Amounts(NamedTuple):
-    """Sums of something positive, such as a price, in each group of one attribute. They add over blocks."""
-
-    people: np.ndarray
-    """As `Membership.sums`, of everyone."""
-    sums: np.ndarray
-    """Shape (5, groups): of exposure and amount; then, by squared weights, of their three products."""
-    products: np.ndarray | None
-    fourth_moments: np.ndarray | None
-
-    @classmethod
-    def of(
-        cls, membership: Membership, amounts: np.ndarray, exposure: np.ndarray, among: np.ndarray
-    ) -> "Amounts":
-        """`amounts` are for one unit of exposure. All arrays have shape (rows,)."""
-        exposure, amounts = np.where(among, exposure, 0.0), np.where(among, amounts, 0.0)
-        total = amounts * exposure
-        sums = [membership.totals(values) for values in (exposure, total)]
-        sums += [
-            membership.totals(values, 2) for values in (exposure**2, exposure * total, total**2)
-        ]
-        weights = exposure if membership.weights is None else exposure * membership.weights
-        exposed = replace(membership, weights=weights)
-        return cls(
-            membership.sums(among, among),
-            np.array(sums),
-            exposed.products(amounts, among),
-            exposed.fourth_moments(amounts, among),
-        )
-
-    def means(self, sign: int) -> list[Mean]:
-        """With linearised errors. `sign` is as for `Mean`."""
-        exposure, total, exposures, mixed, totals = self.sums
-        with np.errstate(all="ignore"):
-            means = total / exposure
-            errors = np.sqrt((totals - 2 * means * mixed + means**2 * exposures).clip(0)) / exposure
-        figures = zip(rates_of(self.people), means.tolist(), errors.tolist(), strict=True)
-        return [
-            Mean(0 if isnan(mean) else size.n, size.effective, mean, error, sign)
-            for size, mean, error in figures
-        ]
-
-    @property
-    def regressed(self) -> Regressed | None:
-        return None if self.products is None else Regressed.of(self.products, self.fourth_moments)
 
 
 @dataclass(frozen=True)
@@ -279,7 +173,11 @@ class _Table(Generic[Standing]):
             group_name(row.protected, self._groups.labels[rival]),
         )
         if not is_large(self._standings[rival].effective):
-            reason = say("{}, a small group. To test that, name it as the reference.", under)
+            # It is not named, since it may be of so few people that this would give their decisions away.
+            reason = say(
+                "It is under {} of a small group's. To test that, name that one as the reference.",
+                tau_text(self._yardstick.tau),
+            )
             open_ = is_sure and not is_named and group == self._reference
             return replace(row, status="inconclusive", reason=reason) if open_ else None
         if is_sure and is_named:
@@ -411,97 +309,6 @@ def _disagreement(row: Ratio, bound: RegressedRatio, tau: float) -> Text | None:
             low,
         )
     return None
-
-
-def compare_in_segments(
-    groups: Groups, segments: Mapping[Label, Selection], yardstick: Yardstick
-) -> list[Ratio]:
-    """The table of ratios in each segment. `yardstick` is the whole table's."""
-    rows = []
-    for label, selection in segments.items():
-        rates, scope = selection.rates, Scope(label, yardstick.scope.threshold, segmented=True)
-        reference = reference_in_segment(groups, rates, yardstick.reference)
-        here = replace(yardstick.shared(len(segments)), scope=scope, reference=reference)
-        for row in compare(groups, rates, here, selection.regressed):
-            if row.group == reference.group != yardstick.reference.group and not row.reason:
-                overall = group_name(groups.name, yardstick.reference.group)
-                row = replace(
-                    row, reason=say("It is the reference here, since {} has too few rows.", overall)
-                )
-            rows.append(row)
-    return rows
-
-
-def compare_across_segments(
-    groups: Groups, segments: Sequence[Sequence[Rate]], yardstick: Yardstick
-) -> list[StratifiedRatio]:
-    """Each group against the reference, among people in the same segment.
-
-    Another group can do best within segments. A group that fails against that one has a row for it too.
-    """
-    if not segments:
-        return []
-    reference, best = groups.labels.index(yardstick.reference.group), highest(_pooled(segments))
-    rows = _common_ratios(groups, segments, reference, yardstick)
-    if best == reference or yardstick.reference.named:
-        return rows
-    settled = {row.group for row in rows if row.status == "found"}
-    others = _common_ratios(groups, segments, best, yardstick)
-    return rows + [row for row in others if row.status == "found" and row.group not in settled]
-
-
-def _common_ratios(
-    groups: Groups, segments: Sequence[Sequence[Rate]], reference: int, yardstick: Yardstick
-) -> list[StratifiedRatio]:
-    """Mantel and Haenszel's ratio of each other group to this one."""
-    tests, rows = (
-        count_of_tests(len(groups.labels), yardstick.reference.named) * yardstick.tables,
-        [],
-    )
-    for group, label in enumerate(groups.labels):
-        if group == reference:
-            continue
-        pairs = [(rates[group], rates[reference]) for rates in segments]
-        pairs = [(rate, other) for rate, other in pairs if rate.n and other.n]
-        ratio, low, high, p_value = proportions.stratified(pairs, ALPHA / tests)
-        p_value = min(p_value * tests, 1.0)
-        rows.append(
-            StratifiedRatio(
-                protected=groups.name,
-                group=label,
-                reference=groups.labels[reference],
-                scope=yardstick.scope,
-                segments=len(pairs),
-                ratio=ratio,
-                ratio_low=low,
-                ratio_high=high,
-                p_value=p_value,
-                status=status_of(ratio, ratio < yardstick.tau - 1e-12, p_value),
-            )
-        )
-    return rows
-
-
-def fails_within(segments: Sequence[Sequence[Rate]], yardstick: Yardstick, groups: int) -> bool:
-    """Whether the first of two groups, out of so many, fails against the second within segments."""
-    tests = count_of_tests(groups, yardstick.reference.named) * yardstick.tables
-    ratio, _, _, p_value = proportions.stratified(
-        [(first, second) for first, second in segments], ALPHA
-    )
-    return status_of(ratio, ratio < yardstick.tau - 1e-12, p_value * tests) == "found"
-
-
-def _pooled(segments: Sequence[Sequence[Rate]]) -> list[Rate]:
-    """For each group, those selected over the number that its segments' rates would give it."""
-    pooled = [sum(r.selected for r in rates) / (sum(r.n for r in rates) or 1) for rates in segments]
-    return [
-        Rate(
-            sum(rate.n * overall for rate, overall in zip(of_group, pooled, strict=True)),
-            sum(rate.selected for rate in of_group),
-            sum(rate.effective for rate in of_group),
-        )
-        for of_group in zip(*segments, strict=True)
-    ]
 
 
 def mean_ratio(row: Ratio) -> OutputRatio:

@@ -81,6 +81,7 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
         unknown: object = None,
         missing: object = None,
     ) -> None:
+        """The parameters are only stored, as scikit-learn asks. `fit` checks them."""
         self.protected = protected
         self.level = level
         self.method = method

@@ -32,10 +32,11 @@ class Studied:
     def __init__(
         self, reader: Reader, rows: np.ndarray, donors: np.ndarray, shared: bool = False
     ) -> None:
+        """`rows` and `donors` are numbers of the reader's rows. With `shared`, other searches use it too."""
         self._program, self._task, self._shared = reader.program, reader.context.task, shared
-        population = np.unique(rows)
-        self._first = len(population)
-        self.numbers = np.append(population, np.setdiff1d(donors, population))
+        distinct = np.unique(rows)
+        self._first = len(distinct)
+        self.numbers = np.append(distinct, np.setdiff1d(donors, distinct))
         """For each row of `run`, its number among the reader's. Those that are only donors are last."""
         self.run = _run_on(reader, self.numbers)
         order = np.argsort(self.numbers)

@@ -9,8 +9,9 @@ from typing import Generic, NamedTuple
 import numpy as np
 
 from proxylens.comparisons.proportions import Mean, Rate, Standing
-from proxylens.comparisons.ratios import Amounts, Selection, Yardstick, compare
+from proxylens.comparisons.ratios import Yardstick, compare
 from proxylens.comparisons.references import Reference, chosen_reference, reference_in_segment
+from proxylens.comparisons.sums import Amounts, Selection
 from proxylens.gaps.panel import Effect
 from proxylens.groups import SMALL_GROUP, Groups, Membership
 from proxylens.groups.estimated import Regressed

@@ -145,6 +145,7 @@ class _Pair:
         values: np.ndarray,
         group: int,
     ) -> None:
+        """Test each of the columns `names`, whose contributions are the rows of `values`."""
         self._panel, self._request, self.group = panel, request, group
         self._names, self._contributions = np.array(names, object), values
         pair, brief, copies = [group, request.reference], panel.context.brief, panel.studied.copies

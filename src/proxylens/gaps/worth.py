@@ -32,8 +32,8 @@ def worth_of(
     alike = np.tile(rows, (turns, 1))
     for members in scale.strata:
         alike[:, members] = random.permuted(alike[:, members], axis=1)
-    part = studied.scores[scale.known]
-    before = scale.overall(part), scale.within_groups(part)
+    scores = studied.scores[scale.known]
+    before = scale.overall(scores), scale.within_groups(scores)
 
     def worth(name: str) -> Worth:
         swap = studied.swaps.of([name]).toward_target

@@ -102,12 +102,12 @@ def _occurring(
     """
     shape = [len(known) + 1 for known in labels]
     complete = np.all(
-        [codes_of_one < len(known) for codes_of_one, known in zip(codes, labels, strict=True)],
+        [column < len(known) for column, known in zip(codes, labels, strict=True)],
         axis=0,
     )
     index = np.full(len(complete), -1)
     index[complete], flat = pd.factorize(
-        np.ravel_multi_index([codes_of_one[complete] for codes_of_one in codes], shape), sort=True
+        np.ravel_multi_index([column[complete] for column in codes], shape), sort=True
     )
     return index, np.column_stack(np.unravel_index(flat, shape)), np.bincount(index[complete])
 

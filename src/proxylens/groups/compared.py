@@ -115,8 +115,8 @@ def compared_in(known: Sequence[Population], table: Table, total: Total, who: Wh
         _narrowed(population, weighting, by_segment.sum(axis=1))
         for population, by_segment in zip(every, sums, strict=True)
     ]
-    for one in whole[: len(attributes)]:
-        _require_two_groups(one, options)
+    for attribute in whole[: len(attributes)]:
+        _require_two_groups(attribute, options)
     doubts = [doubt for population in whole[: len(attributes)] for doubt in _weightless(population)]
     uncrossed = len(known) - sum(not pair.certain for pair in pairs)
     if who.crossed and options.probability_columns and uncrossed:
@@ -133,6 +133,7 @@ def compared_in(known: Sequence[Population], table: Table, total: Total, who: Wh
 def _with_segments(
     compared: Compared, attributes: list[Population], sums: list[np.ndarray], segments: Segments
 ) -> Compared:
+    """With each attribute in each segment that can be judged, and doubts or notes on the others."""
     searched, doubts, notes = [], list(compared.doubts), []
     for attribute, by_segment in zip(attributes, sums, strict=False):
         small, single = [], []

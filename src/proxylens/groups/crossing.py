@@ -33,8 +33,10 @@ class Crossing(NamedTuple):
         """
         first = populations[0]
         codes = np.zeros(len(first.grouped), np.int64)
-        for one in populations:
-            codes, distinct = pd.factorize(codes * (len(one.sizes) + 1) + _groups(one))
+        for population in populations:
+            codes, distinct = pd.factorize(
+                codes * (len(population.sizes) + 1) + _groups(population)
+            )
             if len(distinct) > _MOST_STRATA:
                 return None
         separately = sum(

@@ -79,6 +79,7 @@ def _population(
     compared: bool,
     unknown: Any,
 ) -> Population:
+    """The groups that `values` make. Too many, or too few to be `compared`, are an error."""
     absent, unknown_said = _unknown_labels(name, table, values, unknown)
     codes, labels, notes = categories_of(values, name, weights, absent)
     sizes = np.bincount(codes, weights, len(labels) + 1).astype(np.int64)

@@ -8,13 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from proxylens.comparisons.policy import AnyStandings, Standings, check_floors
-from proxylens.comparisons.ratios import (
-    Selection,
-    compare,
-    compare_across_segments,
-    compare_in_segments,
-    mean_ratio,
-)
+from proxylens.comparisons.ratios import compare, mean_ratio
+from proxylens.comparisons.segments import compare_across_segments, compare_in_segments
+from proxylens.comparisons.sums import Selection
 from proxylens.disparity.impact.result import judged
 from proxylens.errors import quote
 from proxylens.gaps.screen import count_selected, groups_of, screen_of, selection_of, yardstick_of

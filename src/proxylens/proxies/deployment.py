@@ -41,6 +41,7 @@ class Deployment:
         return [say("The model's output is audited for each unit of exposure.")] if per_unit else []
 
     def deployed(self, program: Program) -> Program:
+        """The program with its offset and first threshold. Options that do not suit it are an error."""
         settings = self.settings
         if isinstance(program, Rule | Opaque) and settings.favorable is not None:
             by_amount = Spellings(DIRECTIONS).find(settings.favorable) is not None

@@ -152,6 +152,7 @@ def _joints(
 
 
 def _joint(search: PieceSearch[Any], members: list[AnyCandidate]) -> AnyCandidate:
+    """The candidate that swaps all its members at once. It has the weakest one's association."""
     members = sorted(members, key=lambda member: -member.piece.association.strength)
     pieces = [member.piece for member in members]
     shown = cut_short([piece.expression for piece in pieces], _SHOWN_MEMBERS)

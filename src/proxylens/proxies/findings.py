@@ -90,8 +90,8 @@ def clusters(candidates: Sequence[AnyCandidate], status: str) -> list[Cluster]:
         related = sum(
             len(members) for wider, members in by_columns.items() if any(p <= wider for p in parts)
         )
-        own = [candidate for part in parts for candidate in by_columns[part]]
-        found.append(Cluster(frozenset().union(*parts), own, related))
+        alike = [candidate for part in parts for candidate in by_columns[part]]
+        found.append(Cluster(frozenset().union(*parts), alike, related))
     for columns in sets:
         related = sum(len(members) for other, members in by_columns.items() if columns & other)
         found.append(Cluster(columns, by_columns[columns], related))

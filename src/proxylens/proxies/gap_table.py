@@ -7,7 +7,7 @@ from itertools import compress
 from math import nan
 
 from proxylens.comparisons.proportions import Rate
-from proxylens.comparisons.ratios import fails_within
+from proxylens.comparisons.segments import fails_within
 from proxylens.errors import quote
 from proxylens.gaps.panel import Panel
 from proxylens.gaps.screen import AnyScreen, Failure, screens_of, yardstick_of
@@ -47,6 +47,7 @@ class GapReport:
     def __init__(
         self, detection: Detection, labels: Labels, parents: Sequence["GapReport"] = ()
     ) -> None:
+        """Settle which columns are accepted, and then which ratios still fail without them."""
         assert detection.gaps is not None
         self._detection, self._labels, self.context = detection, labels, detection.context
         self._gaps: Gaps = detection.gaps

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.comparisons.ratios import Selection, compare
+from proxylens.comparisons.ratios import compare
+from proxylens.comparisons.sums import Selection
 from proxylens.edits.costs import top_chances
 from proxylens.edits.goal import Goal
 from proxylens.gaps.screen import groups_of, yardstick_of

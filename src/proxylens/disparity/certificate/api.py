@@ -8,8 +8,8 @@ import pandas as pd
 
 from proxylens.arguments import takes
 from proxylens.comparisons.proportions import Rate
-from proxylens.comparisons.ratios import rates_of
 from proxylens.comparisons.references import highest, named_references
+from proxylens.comparisons.sums import rates_of
 from proxylens.disparity.certificate.bounds import Pair, certify_group
 from proxylens.disparity.guessing import MAX_ROWS, is_unlearnable
 from proxylens.disparity.orders import ordered_columns

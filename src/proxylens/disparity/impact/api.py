@@ -8,18 +8,14 @@ import numpy as np
 
 from proxylens.arguments import takes
 from proxylens.comparisons.policy import AnyStandings, Standings, bound_to, check_floors
-from proxylens.comparisons.ratios import (
-    Yardstick,
-    compare,
-    compare_across_segments,
-    compare_in_segments,
-)
+from proxylens.comparisons.ratios import Yardstick, compare
 from proxylens.comparisons.references import (
     Reference,
     chosen_reference,
     named_references,
     new_york_reference,
 )
+from proxylens.comparisons.segments import compare_across_segments, compare_in_segments
 from proxylens.disparity.impact import adjusted
 from proxylens.disparity.impact import scores as extra
 from proxylens.disparity.impact.counts import Counts, Lacking, Plan, Request

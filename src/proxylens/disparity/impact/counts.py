@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.comparisons.ratios import Amounts, Selection
+from proxylens.comparisons.sums import Amounts, Selection
 from proxylens.disparity.outcomes import Outcome, checked_scores
 from proxylens.groups import (
     Groups,

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from proxylens.comparisons.proportions import Rate
-from proxylens.comparisons.ratios import Yardstick, compare, count_of_tests, mean_ratio, rates_of
+from proxylens.comparisons.ratios import Yardstick, compare, count_of_tests, mean_ratio
 from proxylens.comparisons.references import has_least_share, new_york_reference
+from proxylens.comparisons.sums import rates_of
 from proxylens.disparity.impact.counts import Counts, Plan
 from proxylens.groups import Groups
 from proxylens.groups.estimated import Regressed

@@ -95,9 +95,9 @@ def _count_outputs(table: Table, rule: Rule, words: Sequence[str]) -> ValueCount
 def _find_neighbours(table: Table, edges: Mapping[str, np.ndarray]) -> dict[str, Extremes]:
     """For each column, the values at each of its edges and nearest to it on both sides."""
     found = {}
-    for name, nearest in edges.items():
+    for name, cuts in edges.items():
         x = numbers(table.frame[name])
-        cells = np.searchsorted(nearest, x, "left") + np.searchsorted(nearest, x, "right")
+        cells = np.searchsorted(cuts, x, "left") + np.searchsorted(cuts, x, "right")
         found[name] = Extremes.of(cells, table.frame[name].array)
     return found
 
@@ -109,15 +109,15 @@ def _find_ends(table: Table, program: Scorer, summarised: Sequence[str]) -> Ends
     if isinstance(body, Ensemble):
         columns = column_nodes(body, program.inputs.sources)
     found: Ends = {}
-    for of_column in columns:
-        feature = next(iter(of_column))
+    for nodes in columns:
+        feature = next(iter(nodes))
         sources = program.inputs.sources[feature]
         name = sources[0] if len(sources) == 1 else None
         if name is not None and name not in summarised:
             continue
         values = features.column(feature) if name is None else table.frame[name].array
         if isinstance(body, Ensemble):
-            found[name, feature] = Extremes.of(cell_names(body, of_column, features), values)
+            found[name, feature] = Extremes.of(cell_names(body, nodes, features), values)
         elif name is None:
             found[name, feature] = Extremes.of(np.zeros(len(values)), values)
         elif len(pd.unique(cells := features.column(feature))) <= _FEW_STEPS:

@@ -104,8 +104,8 @@ def _answers(contexts: Mapping[int, SearchContext], asked: Asked) -> list[Any]:
     # One reader at a time, since each can hold several numbers for every row.
     for index, kind in dict.fromkeys((index, question.reader) for index, question in asked):
         reader = kind(contexts[index])
-        for position, (of_search, question) in enumerate(asked):
-            if (of_search, question.reader) == (index, kind):
+        for position, (searched, question) in enumerate(asked):
+            if (searched, question.reader) == (index, kind):
                 answers[position] = question.work(reader, *question.arguments)
     return [answers[position] for position in range(len(asked))]
 
@@ -150,8 +150,8 @@ def answer_on_sample(
             population.among(taken).alone(),
             even=np.flatnonzero(draws[taken] < setting.even_rates[index]),
         )
-        of_search = totals[index]._replace(cell_counts=rows.cell_counts())
-        contexts[index] = setting.brief.context(setting.program, rows, of_search)
+        block_totals = totals[index]._replace(cell_counts=rows.cell_counts())
+        contexts[index] = setting.brief.context(setting.program, rows, block_totals)
     return _answers(contexts, asked)
 
 
@@ -281,6 +281,7 @@ class StreamedData:
     def contexts(
         self, program: Program, brief: Brief, check: Check
     ) -> tuple[list[SearchContext], int]:
+        """Run and check a program on every block. Gives each population's context, and the rows checked."""
         stream, matched = self.stream, self.table.matched
         summarised = [c.name for c in program.columns if matched.get(c.name) in self.summarised]
         program, run = specimen_run(program, self.table.frame, summarised, self.total)
@@ -305,6 +306,7 @@ class StreamedData:
     def _contexts(
         self, program: Program, run: Run, brief: Brief, setting: Any, totals: list[TableTotals]
     ) -> list[SearchContext]:
+        """Contexts that share their passes. For a regression, more passes find its outputs' spread."""
         passes = Passes(partial(self._answer, setting, totals))
         examples = HeldRows.of_each(run, self.compared.all)
 
