@@ -17,7 +17,7 @@ from proxylens.comparisons.proportions import (
 )
 from proxylens.comparisons.sums import Selection, rates_of
 from proxylens.disparity.certificate.bounds import _bounded
-from proxylens.groups import Membership
+from proxylens.groups.membership import Membership
 
 CHANCES = ["a", "b"]
 SAMPLINGS = ["even", "unrelated", "few refusals", "few approvals"]

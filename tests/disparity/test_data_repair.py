@@ -17,7 +17,8 @@ from strategies import seeds
 
 from proxylens import DisparateImpactRemover, InputError
 from proxylens.disparity.removal.evaluation import curves
-from proxylens.groups import attribute_columns, read_population
+from proxylens.groups.attribute import attribute_columns
+from proxylens.groups.reading import read_population
 from proxylens.tables import load_table
 
 NUMBERS = ["age", "fnlwgt", "education_num", "capital_gain", "capital_loss", "hours_per_week"]

@@ -7,7 +7,7 @@ import brute
 import numpy as np
 from strategies import COLUMNS, as_program, random_trees
 
-from proxylens.groups import read_population
+from proxylens.groups.reading import read_population
 from proxylens.measures.context import Brief
 from proxylens.measures.criteria import Criteria
 from proxylens.measures.rows import HeldRows

@@ -9,8 +9,9 @@ from proxylens.comparisons.proportions import ALPHA, Mean, Rate, Standing
 from proxylens.comparisons.ratios import Yardstick, regressed_ratio
 from proxylens.comparisons.references import highest
 from proxylens.errors import InputError, listing, quote, suggestion
-from proxylens.groups import Attribute, Groups, is_large
+from proxylens.groups.attribute import Attribute, is_large
 from proxylens.groups.estimated import ESTIMATED, Regressed
+from proxylens.groups.membership import Groups
 from proxylens.policy import Floor, Policy
 from proxylens.privacy import too_few
 from proxylens.program import Rule, parse_rule

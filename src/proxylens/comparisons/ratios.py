@@ -15,8 +15,9 @@ from proxylens.comparisons.references import (
     has_least_share,
     highest,
 )
-from proxylens.groups import Groups, is_large
+from proxylens.groups.attribute import is_large
 from proxylens.groups.estimated import Regressed
+from proxylens.groups.membership import Groups
 from proxylens.options import TAU
 from proxylens.results.impact import OutputRatio, Ratio, RegressedRatio
 from proxylens.results.record import Scope, Verdict

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from proxylens.comparisons.proportions import ALPHA, Rate, Standing
 from proxylens.errors import InputError, listing, quote
-from proxylens.groups import Attribute, Groups, is_large
+from proxylens.groups.attribute import Attribute, is_large
+from proxylens.groups.membership import Groups
 from proxylens.groups.population import intersection_name
 from proxylens.tables import Spellings
 from proxylens.tables.spellings import listed

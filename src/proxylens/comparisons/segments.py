@@ -11,7 +11,7 @@ from proxylens.comparisons.references import (
     reference_in_segment,
 )
 from proxylens.comparisons.sums import Selection
-from proxylens.groups import Groups
+from proxylens.groups.membership import Groups
 from proxylens.results.impact import Ratio, StratifiedRatio
 from proxylens.results.record import Scope
 from proxylens.text import Label, say

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from proxylens.comparisons.proportions import Mean, Rate
-from proxylens.groups import Membership
 from proxylens.groups.estimated import Regressed
+from proxylens.groups.membership import Membership
 
 
 def rates_of(sums: np.ndarray) -> list[Rate]:

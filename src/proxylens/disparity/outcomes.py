@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
-from proxylens.groups import how_many
+from proxylens.groups.attribute import how_many
 from proxylens.groups.weighting import MAX_SIZE
 from proxylens.options import DecisionOptions
 from proxylens.results.record import LeftOut, RowAccount

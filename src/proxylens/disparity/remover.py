@@ -20,13 +20,10 @@ from proxylens.disparity.removal.identifiers import may_be_codes, refuse_identif
 from proxylens.disparity.table_repair import FittedColumn, row_keys, uniform
 from proxylens.errors import InputError, check_seed, check_share, listing, quote
 from proxylens.files import PathLike, read_text, write_whole
-from proxylens.groups import (
-    Combinations,
-    Population,
-    attribute_columns,
-    attribute_names,
-    read_population,
-)
+from proxylens.groups.attribute import attribute_columns, attribute_names
+from proxylens.groups.combinations import Combinations
+from proxylens.groups.population import Population
+from proxylens.groups.reading import read_population
 from proxylens.results.entries import plain
 from proxylens.tables import Column, Table, load_table
 from proxylens.tables.columns import locate

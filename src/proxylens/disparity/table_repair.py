@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from proxylens.disparity.column_repair import CategoryRepair, Method, NumberRepair, Quantiles
 from proxylens.errors import InputError, quote
-from proxylens.groups import enough
+from proxylens.groups.combinations import enough
 from proxylens.tables import Spellings, is_number, numbers
 
 _PART = 50_000

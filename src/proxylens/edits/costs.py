@@ -10,7 +10,8 @@ from proxylens.edits.goal import Goal
 from proxylens.edits.loop import Reviser
 from proxylens.edits.start import Start
 from proxylens.errors import InputError, listing, quote
-from proxylens.groups import Membership, Population
+from proxylens.groups.membership import Membership
+from proxylens.groups.population import Population
 from proxylens.measures.context import SearchContext
 from proxylens.measures.labels import auc_of
 from proxylens.privacy import too_few

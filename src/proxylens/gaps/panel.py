@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from proxylens.comparisons.proportions import NORMAL
-from proxylens.groups import Attribute, Membership, Population
+from proxylens.groups.attribute import Attribute
 from proxylens.groups.estimated import Regressed
+from proxylens.groups.membership import Membership
+from proxylens.groups.population import Population
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import CLOSER, Influence, influences
 from proxylens.measures.reader import Reader

@@ -13,8 +13,9 @@ from proxylens.comparisons.ratios import Yardstick, compare
 from proxylens.comparisons.references import Reference, chosen_reference, reference_in_segment
 from proxylens.comparisons.sums import Amounts, Selection
 from proxylens.gaps.panel import Effect
-from proxylens.groups import SMALL_GROUP, Groups, Membership
+from proxylens.groups.attribute import SMALL_GROUP
 from proxylens.groups.estimated import Regressed
+from proxylens.groups.membership import Groups, Membership
 from proxylens.groups.segments import Segments
 from proxylens.measures.context import SearchContext, Whose
 from proxylens.measures.influence import NEAR

@@ -11,7 +11,7 @@ from proxylens.comparisons.proportions import ALPHA, NORMAL
 from proxylens.errors import MixedRowsError
 from proxylens.gaps.panel import Effect, Estimate, Panel
 from proxylens.gaps.tracking import Sides, chosen_sum_p_value, column_p_values
-from proxylens.groups import Attribute
+from proxylens.groups.attribute import Attribute
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import NEAR, Influence
 

@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import gammaln, xlogy
 
-from proxylens.groups import Attribute, Population
+from proxylens.groups.attribute import Attribute
+from proxylens.groups.population import Population
 from proxylens.streams.counts import cut_points
 
 FEW_VALUES = 32

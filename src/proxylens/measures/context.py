@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from proxylens.comparisons.references import Reference, largest
-from proxylens.groups import Attribute
+from proxylens.groups.attribute import Attribute
 from proxylens.measures.association import Association, Tally, associate
 from proxylens.measures.criteria import Criteria
 from proxylens.measures.influence import Influence, influences, shares

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from proxylens.comparisons.proportions import ALPHA
-from proxylens.groups import Attribute
+from proxylens.groups.attribute import Attribute
 from proxylens.measures.association import Association
 from proxylens.measures.influence import Influence
 from proxylens.options import GAMMA, TAU, Estimator, Mode

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from proxylens.groups import Population
+from proxylens.groups.population import Population
 from proxylens.streams.counts import entries_among
 
 _FEW_POINTS = 64

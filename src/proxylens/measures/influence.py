@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from proxylens.comparisons.proportions import NORMAL
-from proxylens.groups import Attribute
+from proxylens.groups.attribute import Attribute
 
 NEAR, CLOSER = 3.0, 4
 """A figure within `NEAR` sampling errors of its limit is taken again, from `CLOSER` times as much."""

@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 import numpy as np
 import pandas as pd
 
-from proxylens.groups import Population
+from proxylens.groups.population import Population
 from proxylens.measures.distribution import Distribution
 from proxylens.program import Run, TreeRun
 from proxylens.progress import track

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.special import betaincinv
 
 from proxylens.comparisons.proportions import ALPHA, NORMAL
-from proxylens.groups import Attribute
+from proxylens.groups.attribute import Attribute
 from proxylens.measures.association import merged
 from proxylens.measures.criteria import Criteria
 from proxylens.measures.influence import CLOSER, NEAR, Influence, influences

@@ -15,14 +15,9 @@ from proxylens.files import paths_among
 from proxylens.formats import OpenModel, open_model
 from proxylens.formats.model_file import missing_elsewhere
 from proxylens.gaps.screen import with_references
-from proxylens.groups import (
-    attribute_columns,
-    attribute_names,
-    count_groups,
-    counted_population,
-    population_columns,
-)
+from proxylens.groups.attribute import attribute_columns, attribute_names, population_columns
 from proxylens.groups.compared import Who, compared_in
+from proxylens.groups.reading import count_groups, counted_population
 from proxylens.measures.context import Brief, SearchContext
 from proxylens.measures.criteria import Criteria
 from proxylens.measures.labels import Labels, Level, count_level, label_opposes, quantity_of

@@ -8,7 +8,8 @@ import pandas as pd
 from proxylens.errors import listing
 from proxylens.formats import OpenModel
 from proxylens.gaps.screen import selection_of
-from proxylens.groups import SMALL_GROUP, Attribute, Population
+from proxylens.groups.attribute import SMALL_GROUP, Attribute
+from proxylens.groups.population import Population
 from proxylens.measures.context import SearchContext
 from proxylens.measures.piece_values import SUMMARISED
 from proxylens.program.responses import remarks_on

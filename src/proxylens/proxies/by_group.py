@@ -14,8 +14,8 @@ from proxylens.comparisons.sums import Selection
 from proxylens.disparity.impact.result import judged
 from proxylens.errors import quote
 from proxylens.gaps.screen import count_selected, groups_of, screen_of, selection_of, yardstick_of
-from proxylens.groups import Membership
 from proxylens.groups.estimated import Regressed
+from proxylens.groups.membership import Membership
 from proxylens.measures.context import SearchContext
 from proxylens.measures.labels import Labels
 from proxylens.measures.reader import Reader

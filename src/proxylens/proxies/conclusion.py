@@ -7,7 +7,7 @@ import numpy as np
 
 from proxylens.errors import quote
 from proxylens.files import file_hash
-from proxylens.groups import SMALL_GROUP, Attribute
+from proxylens.groups.attribute import SMALL_GROUP, Attribute
 from proxylens.groups.estimated import bounds_note
 from proxylens.policy import unused_notes
 from proxylens.program.opaque import Opaque

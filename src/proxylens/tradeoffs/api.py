@@ -10,7 +10,7 @@ from proxylens.edits.goal import Goal
 from proxylens.edits.promises import require_movable_level
 from proxylens.edits.start import FileWriter, Start
 from proxylens.errors import InputError, check_share
-from proxylens.groups import SMALL_GROUP
+from proxylens.groups.attribute import SMALL_GROUP
 from proxylens.options import AlternativesCall
 from proxylens.program import Program
 from proxylens.progress import track

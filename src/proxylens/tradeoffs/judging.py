@@ -11,7 +11,8 @@ from proxylens.comparisons.sums import Selection
 from proxylens.edits.costs import top_chances
 from proxylens.edits.goal import Goal
 from proxylens.gaps.screen import groups_of, yardstick_of
-from proxylens.groups import Membership, is_large
+from proxylens.groups.attribute import is_large
+from proxylens.groups.membership import Membership
 from proxylens.measures.context import SearchContext
 from proxylens.measures.labels import auc_of
 from proxylens.program import Program

@@ -12,7 +12,7 @@ from proxylens.edits.loop import Reviser, repaired
 from proxylens.edits.refit import loss_for
 from proxylens.edits.refit.linear import Matrix, to_minimum
 from proxylens.edits.start import Start, written_back
-from proxylens.groups import Membership
+from proxylens.groups.membership import Membership
 from proxylens.program import Cutoff, Linear, Program, ScoredRun, Scorer
 from proxylens.proxies.auditor import Examination
 from proxylens.proxies.conclusion import ranked_findings

@@ -23,13 +23,10 @@ from proxylens.disparity.outcomes import (
 )
 from proxylens.errors import InputError, check_seed, listing, quote
 from proxylens.files import paths_among
-from proxylens.groups import (
-    Membership,
-    Population,
-    attribute_columns,
-    attribute_names,
-    read_population,
-)
+from proxylens.groups.attribute import attribute_columns, attribute_names
+from proxylens.groups.membership import Membership
+from proxylens.groups.population import Population
+from proxylens.groups.reading import read_population
 from proxylens.options import CertifyCall
 from proxylens.privacy import Census
 from proxylens.progress import track

@@ -12,7 +12,7 @@ from scipy.special import expit, ndtr
 from proxylens.disparity.impact.controls import Control, checked_widths, design_of, entry_note
 from proxylens.disparity.impact.counts import Plan
 from proxylens.errors import InputError, listing, quote
-from proxylens.groups import Groups
+from proxylens.groups.membership import Groups
 from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.results.impact import AdjustedGap
 from proxylens.results.record import Scope

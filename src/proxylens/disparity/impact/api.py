@@ -25,8 +25,9 @@ from proxylens.disparity.impact.result import Impact, judged
 from proxylens.disparity.outcomes import account, left_out_notes, row_settings, total_notes
 from proxylens.errors import InputError, quote
 from proxylens.files import paths_among
-from proxylens.groups import SMALL_GROUP, Groups, attribute_columns, is_large
+from proxylens.groups.attribute import SMALL_GROUP, attribute_columns, is_large
 from proxylens.groups.estimated import bounds_note
+from proxylens.groups.membership import Groups
 from proxylens.options import ImpactCall
 from proxylens.policy import Policy, read_policy, unused_notes
 from proxylens.results.impact import (

@@ -8,15 +8,11 @@ import numpy as np
 
 from proxylens.comparisons.sums import Amounts, Selection
 from proxylens.disparity.outcomes import Outcome, checked_scores
-from proxylens.groups import (
-    Groups,
-    Membership,
-    Population,
-    count_combinations,
-    count_groups,
-    intersection,
-)
+from proxylens.groups.combinations import count_combinations
 from proxylens.groups.estimated import ESTIMATED, group_probabilities
+from proxylens.groups.membership import Groups, Membership
+from proxylens.groups.population import Population, intersection
+from proxylens.groups.reading import count_groups
 from proxylens.groups.segments import Segments
 from proxylens.groups.weighting import amounts
 from proxylens.options import Estimator

@@ -4,7 +4,7 @@ from proxylens.arguments import Arguments
 from proxylens.disparity.impact.counts import Request
 from proxylens.disparity.impact.totals import SELECTED, Totals
 from proxylens.errors import InputError, listing, quote
-from proxylens.groups import attribute_names, population_columns
+from proxylens.groups.attribute import attribute_names, population_columns
 from proxylens.options import (
     ImpactCall,
     column_names,

@@ -10,9 +10,7 @@ import numpy as np
 from proxylens.disparity.impact.counts import Plan, Request
 from proxylens.disparity.outcomes import REST, Outcome
 from proxylens.errors import InputError, listing, quote
-from proxylens.groups import (
-    counted_population,
-)
+from proxylens.groups.reading import counted_population
 from proxylens.groups.segments import Segments
 from proxylens.measures.labels import Labels, agreement, beyond_luck
 from proxylens.streams.counts import Total, at_ranks

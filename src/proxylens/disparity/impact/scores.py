@@ -10,8 +10,8 @@ from proxylens.comparisons.ratios import Yardstick, compare, count_of_tests, mea
 from proxylens.comparisons.references import has_least_share, new_york_reference
 from proxylens.comparisons.sums import rates_of
 from proxylens.disparity.impact.counts import Counts, Plan
-from proxylens.groups import Groups
 from proxylens.groups.estimated import Regressed
+from proxylens.groups.membership import Groups
 from proxylens.results.impact import ErrorRates, NycRow, ScoreGap, SweepRatio
 from proxylens.results.record import Scope
 

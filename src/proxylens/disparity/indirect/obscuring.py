@@ -8,7 +8,8 @@ from pandas.api.extensions import ExtensionArray
 
 from proxylens.disparity.table_repair import FittedColumn, is_ordered, is_plain_number
 from proxylens.formats.api import BlackBox
-from proxylens.groups import MAX_GROUPS, members_of
+from proxylens.groups.attribute import MAX_GROUPS
+from proxylens.groups.combinations import members_of
 from proxylens.options import Bins
 from proxylens.tables import numbers
 

@@ -21,7 +21,8 @@ from proxylens.disparity.outcomes import outcome_in
 from proxylens.disparity.remover import DisparateImpactRemover
 from proxylens.disparity.table_repair import is_plain_number
 from proxylens.errors import InputError
-from proxylens.groups import Population, enough, outcome_strata
+from proxylens.groups.combinations import enough, outcome_strata
+from proxylens.groups.population import Population
 from proxylens.progress import track
 from proxylens.results.data import ColumnMovement, Guessing, RepairCurvePoint
 from proxylens.tables import numbers

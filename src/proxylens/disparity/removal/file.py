@@ -14,13 +14,9 @@ from proxylens.disparity.removal.conversions import for_repair
 from proxylens.disparity.remover import DisparateImpactRemover
 from proxylens.errors import InputError, listing, quote
 from proxylens.files import FileRecord, is_pattern
-from proxylens.groups import (
-    Population,
-    attribute_columns,
-    attribute_names,
-    intersection,
-    read_population,
-)
+from proxylens.groups.attribute import attribute_columns, attribute_names
+from proxylens.groups.population import Population, intersection
+from proxylens.groups.reading import read_population
 from proxylens.privacy import Census
 from proxylens.results.data import DataRepairSummary, RepairCurvePoint
 from proxylens.results.result import Frame, Result, Sentences, SummaryField

@@ -9,8 +9,8 @@ import pandas as pd
 
 from proxylens.errors import InputError
 from proxylens.formats import Lineage, OpenModel
-from proxylens.groups import read_population
 from proxylens.groups.compared import Compared, Who, compared_in
+from proxylens.groups.reading import read_population
 from proxylens.measures.context import Brief, SearchContext
 from proxylens.measures.reader import Reader
 from proxylens.measures.rows import HeldRows

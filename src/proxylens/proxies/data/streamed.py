@@ -10,8 +10,8 @@ import pandas as pd
 
 from proxylens.errors import InputError
 from proxylens.formats import Lineage, OpenModel
-from proxylens.groups import Population
 from proxylens.groups.compared import Compared, Who
+from proxylens.groups.population import Population
 from proxylens.measures.context import Brief, SearchContext
 from proxylens.measures.piece_values import Values
 from proxylens.measures.reader import Reader

@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from proxylens.groups import Population
 from proxylens.groups.crossing import Crossing
+from proxylens.groups.population import Population
 from proxylens.kernels.sweep import SweepSums
 from proxylens.measures.influence import Influence, shares
 from proxylens.searches.trees.engine import Part, TreeEngine
