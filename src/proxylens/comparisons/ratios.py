@@ -19,7 +19,7 @@ from proxylens.groups.attribute import is_large
 from proxylens.groups.estimated import Regressed
 from proxylens.groups.membership import Groups
 from proxylens.options import TAU
-from proxylens.results.impact import OutputRatio, Ratio, RegressedRatio
+from proxylens.results.impact import Ratio, RegressedRatio
 from proxylens.results.record import Scope, Verdict
 from proxylens.text import Text, say
 from proxylens.words import group_name, tau_text
@@ -310,17 +310,3 @@ def _disagreement(row: Ratio, bound: RegressedRatio, tau: float) -> Text | None:
             low,
         )
     return None
-
-
-def mean_ratio(row: Ratio) -> OutputRatio:
-    """What a table of means says of a comparison."""
-    return OutputRatio(
-        ratio=row.ratio,
-        ratio_low=row.ratio_low,
-        ratio_high=row.ratio_high,
-        ratio_to_highest=row.ratio_to_highest,
-        status=row.status,
-        reason=row.reason,
-        rival=row.rival,
-        regressed=row.regressed,
-    )

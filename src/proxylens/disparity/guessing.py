@@ -47,12 +47,8 @@ class Guesser:
         self._numeric = np.array(
             [is_number(self._frame[name]) or self._frame[name].dtype.kind in "Mm" for name in frame]
         )
-        self._values = np.column_stack(
-            [
-                _coded(self._frame[name], number)
-                for name, number in zip(frame, self._numeric, strict=True)
-            ]
-        )
+        columns = (self._frame[name] for name in frame)
+        self._values = np.column_stack(list(map(_coded, columns, self._numeric)))
         self._bins = np.column_stack(
             [
                 _binned(x) if number else x.astype(int)

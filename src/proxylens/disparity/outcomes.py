@@ -2,18 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypedDict
 
 import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
 from proxylens.groups.attribute import how_many
-from proxylens.groups.weighting import MAX_SIZE
 from proxylens.options import DecisionOptions
 from proxylens.results.record import LeftOut, RowAccount
 from proxylens.streams.counts import ValueCounts
-from proxylens.tables import Spellings, Table, numbers
+from proxylens.tables import Spellings
 from proxylens.tables.labels import (
     OPPOSITES,
     categories_of,
@@ -31,20 +29,13 @@ _MOST_OUTCOMES = 50
 _LEFT_OUT = say("left out")
 
 
-class RowSettings(TypedDict):
+def row_settings(options: DecisionOptions) -> dict[str, object]:
     """The options that decide which rows count, as a result's settings hold them."""
-
-    unknown: tuple[str, ...] | None
-    missing: tuple[str, ...]
-    unfavorable: tuple[Label, ...] | None
-
-
-def row_settings(options: DecisionOptions) -> RowSettings:
-    return RowSettings(
-        unknown=None if options.unknown is None else listed_text(options.unknown),
-        missing=listed_text(options.missing),
-        unfavorable=tuple(listed(options.unfavorable)) or None,
-    )
+    return {
+        "unknown": None if options.unknown is None else listed_text(options.unknown),
+        "missing": listed_text(options.missing),
+        "unfavorable": tuple(listed(options.unfavorable)) or None,
+    }
 
 
 @dataclass(frozen=True)
@@ -157,17 +148,6 @@ def _is_opposite(named: object, only: object) -> bool:
     """Whether a value that no row has is plainly the other outcome, and not a slip of the pen."""
     found = [(Spellings(pair).find(named), Spellings(pair).find(only)) for pair in OPPOSITES]
     return any(None not in both and both[0] != both[1] for both in found)
-
-
-def checked_scores(table: Table, name: str) -> np.ndarray:
-    """Shape (rows,): the scores, with NaN where there is none."""
-    scores = numbers(table.frame[name])
-    if (huge := np.abs(scores) > MAX_SIZE).any():
-        raise InputError(
-            f"The score {quote(name)} is infinite or beyond {MAX_SIZE:g} at "
-            f"{table.where(int(huge.argmax()))}. If that stands for no score, name it with --missing."
-        )
-    return scores
 
 
 def account(read: int, left_out: Mapping[Text, int]) -> RowAccount:

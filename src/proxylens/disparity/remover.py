@@ -161,11 +161,11 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
         return Combinations(self.labels_, self.cells_, self.small_cells_)
 
     @property
-    def groups_(self) -> list[Label]:
+    def groups_(self) -> list[Label | tuple[Label, ...]]:
         return self._combinations().named(self.cells_ + self.small_cells_)
 
     @property
-    def small_groups_(self) -> list[Label]:
+    def small_groups_(self) -> list[Label | tuple[Label, ...]]:
         return self._combinations().named(self.small_cells_)
 
     def _members_in(self, table: Table) -> list[np.ndarray]:

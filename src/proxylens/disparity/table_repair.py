@@ -110,23 +110,17 @@ class FittedColumn:
 
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> "FittedColumn":
-        repair: NumberRepair | CategoryRepair
+        name, categories = stored["name"], stored["categories"]
         if "limits" in stored:
-            repair = CategoryRepair(
-                np.array(stored["deficits"], float), np.array(stored["limits"], float)
-            )
-        else:
-            groups = [
-                Quantiles(np.array(g["values"], float), np.array(g["up_to"], int))
-                for g in stored["groups"]
-            ]
-            repair = NumberRepair(
-                groups,
-                [groups[i] for i in stored["targets"]],
-                stored["continuous"],
-                stored.get("codes", False),
-            )
-        return cls(stored["name"], repair, stored["categories"])
+            deficits, limits = (np.array(stored[key], float) for key in ("deficits", "limits"))
+            return cls(name, CategoryRepair(deficits, limits), categories)
+        groups = [
+            Quantiles(np.array(g["values"], float), np.array(g["up_to"], int))
+            for g in stored["groups"]
+        ]
+        targets = [groups[i] for i in stored["targets"]]
+        repair = NumberRepair(groups, targets, stored["continuous"], stored.get("codes", False))
+        return cls(name, repair, categories)
 
 
 def _times(values: pd.Series) -> pd.Series:

@@ -1,9 +1,9 @@
 """Protected attributes: from a column or a rule to a group for each row."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,10 @@ from proxylens.tables.labels import (
 from proxylens.tables.load import read_header
 from proxylens.tables.numerals import is_numeral
 from proxylens.tables.spellings import listed, listed_text
-from proxylens.text import Text
+from proxylens.text import Label, Text
+
+if TYPE_CHECKING:
+    from proxylens.groups.population import Population
 
 SMALL_GROUP = 30
 """A group with fewer rows is too small to be measured on its own."""
@@ -32,8 +35,8 @@ MAX_ESTIMATED = 50
 """The sums behind a regressed ratio's limits grow as the fourth power of the number of groups."""
 
 
-def is_large(effective: Any) -> Any:
-    """Whether groups of this effective size can be measured on their own. Takes a number or an array."""
+def is_large(effective: float) -> bool:
+    """Whether a group of this effective size can be measured on its own."""
     # The slack keeps rounding from deciding.
     return effective >= SMALL_GROUP - 1e-9
 
@@ -52,7 +55,7 @@ class Attribute:
     """The groups of a whole table. A `Population` also says who is in which."""
 
     name: str
-    labels: tuple[Any, ...]
+    labels: tuple[Label, ...]
     sizes: np.ndarray
     """Shape (groups + 1,): the rows in each group, and last those in none.
 
@@ -61,18 +64,18 @@ class Attribute:
     columns: frozenset[str]
     """The columns that the attribute is read from."""
     notes: tuple[Text, ...] = ()
-    unknown: Any = None
+    unknown: object = None
     """The user's option: the labels that mean "no group", or None for the usual ones."""
-    absent: tuple[Any, ...] = ()
+    absent: tuple[Label, ...] = ()
     """The labels in the data that were taken to mean it."""
 
-    parts: tuple[Any, ...] = ()
+    parts: tuple["Population", ...] = ()
     """For an intersection, the populations that it crosses, with no rows at hand."""
     certain: bool = True
     """If not, a row counts toward each group by its probability, and counts are not whole."""
     products: np.ndarray | None = None
     """Unless `certain`, shape (groups, groups): the weighted sums of two probabilities' products."""
-    segment: Any = None
+    segment: Label | None = None
     """The label of the only segment whose rows count, if there is one."""
     real: Real | None = None
     """Given if rows have weights, or only one segment's count."""
@@ -96,7 +99,7 @@ class Attribute:
         """As `sizes`, with each weight squared. `sizes**2 / squares` is Kish's effective size."""
         return self.sizes if self.real is None else self.real.squares
 
-    def fewest_people(self, size: Any) -> Any:
+    def fewest_people(self, size: np.ndarray) -> np.ndarray:
         """The fewest rows whose weights could add up to `size`."""
         return size if self.real is None else -(-size // self.real.heaviest)
 
@@ -112,7 +115,7 @@ class Attribute:
     def large(self) -> np.ndarray:
         """The groups that are big enough to be measured on their own."""
         effective = self.sizes.astype(float) ** 2 / self.squares.clip(1)
-        return np.flatnonzero(is_large(effective[:-1]))
+        return np.flatnonzero([is_large(size) for size in effective[:-1]])
 
     def record(self) -> AttributeRecord:
         groups = zip(self.labels, self.people.tolist(), strict=False)
@@ -124,7 +127,7 @@ class Attribute:
         )
 
 
-def attribute_names(protected: Any) -> list[str]:
+def attribute_names(protected: object) -> list[str]:
     if protected is None:
         raise InputError(
             "Name the protected attribute with --protected (protected=...). For groups that are only "
@@ -145,7 +148,7 @@ def population_columns(options: PopulationOptions) -> list[Column]:
     return [*(Column(name, "number") for name in counted), *map(Column, options.segment_columns)]
 
 
-def attribute_columns(names: Sequence[str], data: Any, encoding: str = "utf-8") -> list[Column]:
+def attribute_columns(names: Sequence[str], data: object, encoding: str = "utf-8") -> list[Column]:
     """The columns to load from `data` for these attributes. A column's name wins over a rule."""
     plain = all(name.isidentifier() for name in names)
     header = [] if plain else read_header(data, names, encoding)
@@ -171,19 +174,19 @@ def _as_rule(name: str, header: Sequence[str]) -> Rule | None:
     return rule if tests else None
 
 
-def group_values(name: str, table: Table, unknown: Any = None) -> pd.Series:
+def group_values(name: str, table: Table, unknown: object = None) -> pd.Series:
     """A column's values, or a rule's. A rule gives none where a column has an `unknown` label."""
     if name in table.frame:
         return table.frame[name]
     return _rule_values(parse_rule(name), table.frame, unknown)
 
 
-def how_many(labels: Sequence[Any]) -> str:
+def how_many(labels: Sized) -> str:
     """In a large table, the values of a number are not all counted."""
     return f"{len(labels):,}" if len(labels) <= MAX_GROUPS else f"over {MAX_GROUPS}"
 
 
-def _rule_values(rule: Rule, frame: pd.DataFrame, unknown: Any) -> pd.Series:
+def _rule_values(rule: Rule, frame: pd.DataFrame, unknown: object) -> pd.Series:
     """Someone of unknown age is neither over nor under 25, unless the rule says `missing(age)`."""
     known = frame[sorted(rule.root.columns)].copy(deep=False)
     for column in rule.columns:
@@ -198,14 +201,14 @@ def _rule_values(rule: Rule, frame: pd.DataFrame, unknown: Any) -> pd.Series:
     return groups.mask(known[list(needed)].isna().any(axis=1))
 
 
-def untested_labels(column: Column, values: pd.Series, unknown: Any) -> list[Any]:
+def untested_labels(column: Column, values: pd.Series, unknown: object) -> list[Label]:
     """The values in a rule's column that could mean "no group". One that it names is a group."""
     if is_number(values) and not any(map(is_numeral, listed_text(unknown))):
         values = values[values.isin(CODES)]
     return [value for value in distinct_labels(values) if value not in column.categories]
 
 
-def compared_with(rule: Rule, column: str) -> list[Any]:
+def compared_with(rule: Rule, column: str) -> list[Label]:
     """The constants that a rule sets a column against. They show its scale in any block of rows."""
     tests = [
         node

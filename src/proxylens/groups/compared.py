@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -84,7 +84,7 @@ class Who(NamedTuple):
 
     names: Sequence[str]
     """Those of the attributes whose groups are certain."""
-    unknown: Any
+    unknown: object
     options: PopulationOptions
     crossed: bool
     """Whether each pair of attributes is compared too."""
@@ -100,7 +100,7 @@ def compared_in(known: Sequence[Population], table: Table, total: Total, who: Wh
     if options.probability_columns:
         attributes.append(Estimated.of(options.probability_columns, table))
     pairs = (
-        pairs_of(attributes, total(_count_pairs, attributes))
+        pairs_of(attributes, total(count_pairs, attributes))
         if who.crossed and len(attributes) > 1
         else []
     )
@@ -195,10 +195,6 @@ def _require_two_groups(population: Population, options: PopulationOptions) -> N
         f"The probabilities in {listing(options.probability_columns)} are empty, or put everyone "
         "in one group."
     )
-
-
-def _count_pairs(table: Table, populations: Sequence[Population]) -> list[np.ndarray]:
-    return count_pairs([population.of_block(table) for population in populations])
 
 
 def _count_by_segment(

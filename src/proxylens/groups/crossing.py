@@ -62,8 +62,6 @@ class Crossing(NamedTuple):
 
 def _groups(population: Population) -> np.ndarray:
     """Shape (rows,): as in `Crossing.groups`."""
-    groups, weights = (
-        population.for_each_row(np.arange(len(population.sizes))),
-        population.weights(),
-    )
+    groups = population.for_each_row(np.arange(len(population.sizes)))
+    weights = population.weights()
     return groups if weights is None else np.where(weights > 0, groups, -1)

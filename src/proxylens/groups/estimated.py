@@ -79,7 +79,7 @@ class Estimated(Population):
         )
 
     def of_block(self, table: Table) -> "Estimated":
-        chances = group_probabilities(table, self.labels)
+        chances = group_probabilities(table, list(map(str, self.labels)))
         codes = np.where(chances.any(axis=1), chances.argmax(axis=1), len(self.labels))
         return replace(self, _codes=codes, _chances=chances)
 

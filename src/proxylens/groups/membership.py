@@ -1,12 +1,12 @@
 """Sums by group, where rows can have weights and groups can be known only as probabilities."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from proxylens.groups.population import Population
 from proxylens.options import Estimator
+from proxylens.text import Label
 
 _CHUNK_ROWS = 4096
 
@@ -16,7 +16,7 @@ class Groups:
     """The names that a table of rates gives to the groups of a `Membership`."""
 
     name: str
-    labels: tuple[Any, ...]
+    labels: tuple[Label, ...]
     certain: bool = True
     """If not, only each person's probability of being in each group is known."""
     estimator: Estimator = "both"

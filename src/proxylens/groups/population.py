@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -153,7 +152,7 @@ class Population(Attribute):
         """From shape (groups + 1, ...) to (rows, ...): each row's entry."""
         return by_group[self._codes]
 
-    def sum_by_group(self, values: Any, rows: Rows = EVERY_ROW) -> np.ndarray:
+    def sum_by_group(self, values: np.ndarray, rows: Rows = EVERY_ROW) -> np.ndarray:
         """Shape (groups + 1,): the weighted sums of `values`, which has one number for each of `rows`."""
         if (weights := self.weights(rows)) is not None:
             values = np.where(weights > 0, values, 0.0) * weights
@@ -161,7 +160,9 @@ class Population(Attribute):
             return self._fractions[:, rows] @ values
         return np.bincount(self._codes[rows], values, len(self.sizes))
 
-    def sum_by_code(self, values: Any, codes: np.ndarray, count: int, rows: Rows) -> np.ndarray:
+    def sum_by_code(
+        self, values: np.ndarray | int, codes: np.ndarray, count: int, rows: Rows
+    ) -> np.ndarray:
         """Shape (count, groups + 1): as `sum_by_group`, for each of the `codes` that the rows have."""
         width, weights = len(self.sizes), self.weights(rows)
         values = values if weights is None else values * weights
@@ -250,16 +251,16 @@ def intersection(parts: Sequence[Population], cells: np.ndarray | None = None) -
     )
 
 
-def intersection_name(parts: Sequence[Any]) -> str:
+def intersection_name(parts: Sequence[object]) -> str:
     """From the names of attributes, or from a label of each."""
     return " & ".join(map(str, parts))
 
 
-def count_pairs(populations: Sequence[Population]) -> list[np.ndarray]:
-    """For each two of these in turn, the rows at hand by both groups. Only the last may be estimated."""
+def count_pairs(table: Table, populations: Sequence[Population]) -> list[np.ndarray]:
+    """For each two of these in turn, a block's rows by both groups. Only the last may be estimated."""
+    blocks = [population.of_block(table) for population in populations]
     return [
-        second.crosstab(first._codes, len(first.sizes))
-        for first, second in combinations(populations, 2)
+        second.crosstab(first._codes, len(first.sizes)) for first, second in combinations(blocks, 2)
     ]
 
 

@@ -1,7 +1,6 @@
 """Finding the groups of a table, or of a stream from its counts."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,37 +25,19 @@ from proxylens.tables.labels import (
     unknown_among,
     unknown_notes,
 )
-from proxylens.text import Text
+from proxylens.text import Label, Text
 
 MAX_NUMERIC_GROUPS = 50
 
 
-def read_population(
-    name: str, table: Table, compared: bool = True, unknown: Any = None
-) -> Population:
-    """With `compared`, the data must hold at least two groups.
-
-    `unknown` is the user's option: the labels that mean "no group", or None for the usual ones.
-    """
-    return _population(name, table, group_values(name, table, unknown), None, compared, unknown)
-
-
-def count_groups(table: Table, names: Sequence[str], unknown: Any = None) -> list[ValueCounts]:
-    """What `counted_population` needs to know about one block. Both take the same `unknown`."""
+def count_groups(table: Table, names: Sequence[str], unknown: object = None) -> list[ValueCounts]:
+    """One block's part of the `counted` of `read_population`. Both take the same `unknown`."""
     return [ValueCounts.of(group_values(name, table, unknown).rename(name), True) for name in names]
 
 
-def counted_population(
-    name: str, table: Table, counted: ValueCounts, unknown: Any = None
-) -> Population:
-    """The attribute of a whole table, with no rows at hand. `table` is that table or its specimen."""
-    population = _population(name, table, counted.values, counted.counts, True, unknown)
-    return population.among(slice(0))
-
-
 def _unknown_labels(
-    name: str, table: Table, values: pd.Series, unknown: Any
-) -> tuple[list[Any], list[Text]]:
+    name: str, table: Table, values: pd.Series, unknown: object
+) -> tuple[list[Label], list[Text]]:
     """The attribute's `values` that mean "no group", and notes on the columns that have such."""
     if name in table.frame:
         distinct = distinct_labels(values)
@@ -71,15 +52,20 @@ def _unknown_labels(
     return [], notes
 
 
-def _population(
+def read_population(
     name: str,
     table: Table,
-    values: pd.Series,
-    weights: np.ndarray | None,
-    compared: bool,
-    unknown: Any,
+    compared: bool = True,
+    unknown: object = None,
+    counted: ValueCounts | None = None,
 ) -> Population:
-    """The groups that `values` make. Too many, or too few to be `compared`, are an error."""
+    """With `compared`, the data must hold at least two groups.
+
+    With the values `counted` over a whole table, no rows are at hand, and `table` may be its specimen.
+    `unknown` is the user's option: the labels that mean "no group", or None for the usual ones.
+    """
+    values = group_values(name, table, unknown) if counted is None else counted.values
+    weights = None if counted is None else counted.counts
     absent, unknown_said = _unknown_labels(name, table, values, unknown)
     codes, labels, notes = categories_of(values, name, weights, absent)
     sizes = np.bincount(codes, weights, len(labels) + 1).astype(np.int64)
@@ -112,5 +98,5 @@ def _population(
         notes=said,
         unknown=unknown,
         absent=tuple(absent),
-        _codes=codes,
+        _codes=codes if counted is None else codes[:0],
     )

@@ -1,8 +1,7 @@
 """Segments, such as products: the combinations of the `by` columns' values that occur."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from proxylens.privacy import FEWEST_ROWS
 from proxylens.streams.counts import Total, ValueCounts
 from proxylens.tables import Table
 from proxylens.tables.labels import categories_of, label_codes
-from proxylens.text import Text, column_names, public, run_on, say
+from proxylens.text import Label, Text, column_names, public, run_on, say
 
 MAX_COLUMNS = 4
 _BLANK = "(missing)"
@@ -24,7 +23,7 @@ class Segments:
     """A blank is a value like any other here, so every row is in one segment."""
 
     columns: tuple[str, ...]
-    values: tuple[tuple[Any, ...], ...]
+    values: tuple[tuple[Label, ...], ...]
     """Those of each column."""
     cells: np.ndarray
     """Shape (segments,): a number for each combination that occurs, rising."""
@@ -46,7 +45,7 @@ class Segments:
         return replace(unplaced, cells=cells.values.to_numpy()[order], rows=cells.counts[order])
 
     @property
-    def labels(self) -> list[Any]:
+    def labels(self) -> list[Label]:
         """With one column, its values. With several, those joined by " & "."""
         indices = np.unravel_index(self.cells, self._shape)
         parts = [
@@ -86,7 +85,7 @@ def _count_values(table: Table, columns: Sequence[str]) -> list[ValueCounts]:
     return [ValueCounts.of(table.frame[name], condense=True) for name in columns]
 
 
-def _check_count(columns: Sequence[str], labels: Any, most: int) -> None:
+def _check_count(columns: Sequence[str], labels: Sized, most: int) -> None:
     if len(labels) > most:
         raise InputError(
             f"by={listing(columns)} has {how_many(labels)} segments; the limit is {most}."

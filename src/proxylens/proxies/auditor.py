@@ -17,7 +17,7 @@ from proxylens.formats.model_file import missing_elsewhere
 from proxylens.gaps.screen import with_references
 from proxylens.groups.attribute import attribute_columns, attribute_names, population_columns
 from proxylens.groups.compared import Who, compared_in
-from proxylens.groups.reading import count_groups, counted_population
+from proxylens.groups.reading import count_groups, read_population
 from proxylens.measures.context import Brief, SearchContext
 from proxylens.measures.criteria import Criteria
 from proxylens.measures.labels import Labels, Level, count_level, label_opposes, quantity_of
@@ -279,6 +279,9 @@ def _streamed(
     columns, wanted = [*model.columns, *others], {column.name for column in grouping}
     total = partial(stream.of_tables, [column for column in columns if column.name in wanted])
     counted = zip(who.names, total(count_groups, who.names, who.unknown), strict=True)
-    known = [counted_population(name, table, counts, who.unknown) for name, counts in counted]
+    known = [
+        read_population(name, table, unknown=who.unknown, counted=counts)
+        for name, counts in counted
+    ]
     compared = compared_in(known, table, total, who)
     return StreamedData(table, compared, stream, columns, summarised, who)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from proxylens.comparisons.policy import AnyStandings, Standings, check_floors
-from proxylens.comparisons.ratios import compare, mean_ratio
+from proxylens.comparisons.ratios import compare
 from proxylens.comparisons.segments import compare_across_segments, compare_in_segments
 from proxylens.comparisons.sums import Selection
 from proxylens.disparity.impact.result import judged
@@ -22,10 +22,12 @@ from proxylens.measures.reader import Reader
 from proxylens.policy import Policy
 from proxylens.proxies.auditor import Auditor, Examination
 from proxylens.results.audit import GroupMean
+from proxylens.results.entries import filled_from
 from proxylens.results.impact import (
     FloorCheck,
     ImpactSettings,
     ImpactSummary,
+    OutputRatio,
     Ratio,
     StratifiedRatio,
     Ungrouped,
@@ -159,7 +161,7 @@ def _means(context: SearchContext, labels: Labels, exposed: Labels) -> list[Grou
             expected=sums.expected[i] if labels.column else nan,
             actual_to_expected=against_expected[i],
             mean_regressed=None if regressed is None else regressed[i],
-            compared=mean_ratio(ratios[label]) if label in ratios else None,
+            compared=filled_from(ratios[label], OutputRatio) if label in ratios else None,
             measure=screen.measure,
         )
         for i, label in enumerate(attribute.labels)

@@ -4,6 +4,8 @@ A figure that is unknown or withheld is NaN here, and null in JSON. The names of
 of the JSON's entries and of the DataFrames' columns, so stored files depend on them.
 """
 
+from typing import get_args
+
 from proxylens.results.audit import AuditSummary
 from proxylens.results.data import CertificateSummary, DataRepairSummary, InfluenceSummary
 from proxylens.results.impact import ImpactSummary
@@ -18,12 +20,4 @@ AnySummary = (
     | DataRepairSummary
     | InfluenceSummary
 )
-KINDS: dict[str, type[AnySummary]] = {
-    "audit": AuditSummary,
-    "repair": RepairSummary,
-    "alternatives": AlternativesSummary,
-    "impact": ImpactSummary,
-    "certificate": CertificateSummary,
-    "data_repair": DataRepairSummary,
-    "indirect_influence": InfluenceSummary,
-}
+KINDS: dict[str, type[AnySummary]] = {kind.result: kind for kind in get_args(AnySummary)}

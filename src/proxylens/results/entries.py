@@ -57,6 +57,12 @@ def _kinds(hint: Any) -> tuple[Any, ...]:
     return get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
 
 
+def filled_from(source: object, row_type: type[Row], /, **given: object) -> Row:
+    """A dataclass with the `given` fields. Each other field is that of the same name in `source`."""
+    names = {field.name for field in fields(row_type)} - given.keys()  # type: ignore[arg-type]
+    return row_type(**given, **{name: getattr(source, name) for name in names})
+
+
 def entries_of(row: object) -> Entries:
     """A row's fields by name. One that is private, or has no mark, is left out."""
     if isinstance(row, Scope):

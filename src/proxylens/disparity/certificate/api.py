@@ -31,7 +31,7 @@ from proxylens.options import CertifyCall
 from proxylens.privacy import Census
 from proxylens.progress import track
 from proxylens.results.data import CertificateSettings, CertificateSummary
-from proxylens.results.entries import plain
+from proxylens.results.entries import filled_from, plain
 from proxylens.results.record import Verdict
 from proxylens.results.result import Frame, Result, Sentences, SummaryField
 from proxylens.tables import Column, Table, load_table
@@ -122,12 +122,11 @@ def certify(given: CertifyCall) -> Certificate:
         ratio_bound=worst.ratio_bound,
         data=table.record,
         rows=accounted,
-        settings=CertificateSettings(
-            decision=decision,
+        settings=filled_from(
+            given,
+            CertificateSettings,
             favorable=plain(given.favorable),
-            tau=tau,
             features=tuple(chosen) or None,
-            seed=seed,
             **row_settings(given),
         ),
         census=Census.of(table, populations),
@@ -178,9 +177,7 @@ def _notes(outcome: Outcome, populations: list[Population], known: np.ndarray) -
     for population in populations:
         notes += population.notes
         decided = population.among(known).held
-        if decided[-1]:
-            name = public(population.name)
-            notes.append(say("Rows with no value for {}, left out: {:,}.", name, decided[-1]))
+        notes += left_out_notes({say("no value for {}", public(population.name)): decided[-1]})
         if decided[:-1].max() > MAX_ROWS:
             notes.append(
                 say("The predictors saw a sample of {:,} rows of each larger group.", MAX_ROWS)
@@ -195,10 +192,8 @@ def _pairs(
     pairs = []
     named = named_references(reference, populations)
     for population in populations:
-        rates, given = (
-            rates_of(Membership(population).sums(selected, known)),
-            named.get(population.name),
-        )
+        rates = rates_of(Membership(population).sums(selected, known))
+        given = named.get(population.name)
         # The bound is on the ratio to the best-off group, so that is the default here.
         top = population.labels.index(given.group) if given else highest(rates)
         others = [group for group, rate in enumerate(rates) if rate.n and group != top]

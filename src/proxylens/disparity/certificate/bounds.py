@@ -1,7 +1,7 @@
 """One group against its reference: bounds on the error of guessing it, and what they show."""
 
 from math import hypot, nan
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ class Pair(TypedDict):
     reference: Label
 
 
-class _Bounds(NamedTuple):
+class _Bounds(TypedDict):
     ber: float
     ber_low: float
     ber_high: float
@@ -44,7 +44,7 @@ def _bounded(errors: np.ndarray, tests: int) -> _Bounds:
     below = [rate.value - exact_interval(rate, 2 * ALPHA)[0] for rate in rates]
     above = [exact_interval(rate, 2 * ALPHA / tests)[1] - rate.value for rate in rates]
     ber = balanced_error(errors)
-    return _Bounds(ber, float(ber - hypot(*below) / 2), float(ber + hypot(*above) / 2))
+    return _Bounds(ber=ber, ber_low=ber - hypot(*below) / 2, ber_high=ber + hypot(*above) / 2)
 
 
 def _judged(
@@ -106,7 +106,7 @@ def certify_group(
     low, high = sorted(rates, key=lambda rate: rate.value)
     # The decisions are a rule too, and they can show a pattern that no predictor learns.
     errors = {"decisions": np.array([[low.selected, low.n], [high.n - high.selected, high.n]])}
-    leaks, scores = [], []
+    leaks = []
     if trained := min(rate.n for rate in rates) >= _FEWEST_ROWS:
         guesser = Guesser(inputs, masks[0], masks[1], seed)
         errors |= {
@@ -115,11 +115,9 @@ def certify_group(
             "boosted trees": guesser.boosted_trees(),
         }
         for i, name in enumerate(inputs):
-            ber, below, above = _bounded(guesser.column(i), inputs.shape[1])
-            leaks.append(Leak(**pair, column=name, ber=ber, ber_low=below, ber_high=above))
-    for name, wrong in errors.items():
-        ber, below, above = _bounded(wrong, len(errors) * groups)
-        scores.append(
-            PredictorError(**pair, predictor=name, ber=ber, ber_low=below, ber_high=above)
-        )
+            leaks.append(Leak(**pair, column=name, **_bounded(guesser.column(i), inputs.shape[1])))
+    scores = [
+        PredictorError(**pair, predictor=name, **_bounded(wrong, len(errors) * groups))
+        for name, wrong in errors.items()
+    ]
     return _judged(pair, rates, scores, tau, trained), scores, leaks

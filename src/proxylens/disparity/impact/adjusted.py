@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from math import nan
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,6 +15,7 @@ from proxylens.disparity.impact.counts import Plan
 from proxylens.errors import InputError, listing, quote
 from proxylens.groups.membership import Groups
 from proxylens.privacy import FEWEST_PEOPLE
+from proxylens.results.entries import Entries
 from proxylens.results.impact import AdjustedGap
 from proxylens.results.record import Scope
 from proxylens.streams.counts import Total
@@ -27,30 +29,6 @@ if TYPE_CHECKING:
 MAX_ROWS = 5_000_000
 """A regression holds its rows in memory."""
 _NORMAL = 1.959963984540054
-
-
-class _Interval(NamedTuple):
-    value: float = nan
-    low: float = nan
-    high: float = nan
-
-
-class _Term(NamedTuple):
-    """What one regression says of a group."""
-
-    estimate: _Interval = _Interval()
-    """The odds ratio, or the gap in the score."""
-    p_value: float = nan
-    marginal_effect: _Interval = _Interval()
-
-
-class _Comparison(NamedTuple):
-    """A group against its reference, with the controls and without."""
-
-    n: float = nan
-    effective_n: float = nan
-    adjusted: _Term = _Term()
-    raw: _Term = _Term()
 
 
 class Gathered(NamedTuple):
@@ -107,85 +85,45 @@ def adjusted_rows(
         odds = study.of_decisions(usable) if plan.decision or plan.threshold is not None else {}
         gaps = study.of_scores(usable & facts["score"].notna().to_numpy()) if request.score else {}
         rows += [
-            _row(groups, group, reference, scope, odds.get(group), gaps.get(group))
+            AdjustedGap(
+                protected=groups.name,
+                group=groups.labels[group],
+                reference=groups.labels[reference],
+                scope=scope,
+                # The group's size is that in the regression of the decisions, if there is one.
+                **gaps.get(group, {}) | odds.get(group, {}),
+            )
             for group in sorted({*odds, *gaps})
         ]
         notes += study.notes
     return rows, notes
 
 
-def _row(
-    groups: Groups,
-    group: int,
-    reference: int,
-    scope: Scope,
-    odds: _Comparison | None,
-    gap: _Comparison | None,
-) -> AdjustedGap:
-    """The group's size is that in the regression of the decisions, if there is one."""
-    counted = odds or gap or _Comparison()
-    odds, gap = odds or _Comparison(), gap or _Comparison()
-    return AdjustedGap(
-        protected=groups.name,
-        group=groups.labels[group],
-        reference=groups.labels[reference],
-        scope=scope,
-        n=counted.n,
-        effective_n=counted.effective_n,
-        odds_ratio=odds.adjusted.estimate.value,
-        odds_ratio_low=odds.adjusted.estimate.low,
-        odds_ratio_high=odds.adjusted.estimate.high,
-        marginal_effect=odds.adjusted.marginal_effect.value,
-        marginal_effect_low=odds.adjusted.marginal_effect.low,
-        marginal_effect_high=odds.adjusted.marginal_effect.high,
-        gap=gap.adjusted.estimate.value,
-        gap_low=gap.adjusted.estimate.low,
-        gap_high=gap.adjusted.estimate.high,
-        p_value=odds.adjusted.p_value,
-        gap_p_value=gap.adjusted.p_value,
-        raw_odds_ratio=odds.raw.estimate.value,
-        raw_odds_ratio_low=odds.raw.estimate.low,
-        raw_odds_ratio_high=odds.raw.estimate.high,
-        raw_marginal_effect=odds.raw.marginal_effect.value,
-        raw_marginal_effect_low=odds.raw.marginal_effect.low,
-        raw_marginal_effect_high=odds.raw.marginal_effect.high,
-        raw_gap=gap.raw.estimate.value,
-        raw_gap_low=gap.raw.estimate.low,
-        raw_gap_high=gap.raw.estimate.high,
-        raw_p_value=odds.raw.p_value,
-        raw_gap_p_value=gap.raw.p_value,
-    )
-
-
+@dataclass
 class _Study:
-    """The regressions of one attribute. `shares` has shape (rows, groups)."""
+    """The regressions of one attribute, as fields of `AdjustedGap`. `shares` has shape (rows, groups)."""
 
-    def __init__(
-        self,
-        groups: Groups,
-        shares: np.ndarray,
-        reference: int,
-        controls: list[Control],
-        facts: pd.DataFrame,
-        weighted: bool,
-    ) -> None:
-        self._groups, self._shares, self._reference = groups, shares, reference
-        self._controls, self._facts, self._weighted = controls, facts, weighted
-        self.notes: list[Text] = []
+    groups: Groups
+    shares: np.ndarray
+    reference: int
+    controls: list[Control]
+    facts: pd.DataFrame
+    weighted: bool
+    notes: list[Text] = field(default_factory=list)
 
-    def of_decisions(self, rows: np.ndarray) -> dict[int, _Comparison]:
+    def of_decisions(self, rows: np.ndarray) -> dict[int, Entries]:
         """By logistic regression. A group or a category whose rows all have one outcome has no odds."""
-        selected, rows = self._facts["selected"].to_numpy(), rows & self._shares.any(axis=1)
-        checked_widths([control.among(rows) for control in self._controls], max(rows.sum(), 1))
+        selected, rows = self.facts["selected"].to_numpy(), rows & self.shares.any(axis=1)
+        checked_widths([control.among(rows) for control in self.controls], max(rows.sum(), 1))
         kept, before = rows, None
         # Leaving out some rows can leave another group or category with one outcome.
         while kept.sum() != before:
-            yes, no = ((kept & side) @ self._shares for side in (selected, ~selected))
+            yes, no = ((kept & side) @ self.shares for side in (selected, ~selected))
             before = kept.sum()
-            kept = self._unsettled(kept & ~self._shares[:, (yes > 0) != (no > 0)].any(axis=1))
-        people, chosen = rows @ self._shares, (rows & selected) @ self._shares
-        for i in np.flatnonzero((people >= FEWEST_PEOPLE) & (kept @ self._shares == 0)):
-            name = group_name(self._groups.name, self._groups.labels[i])
+            kept = self._unsettled(kept & ~self.shares[:, (yes > 0) != (no > 0)].any(axis=1))
+        people, chosen = rows @ self.shares, (rows & selected) @ self.shares
+        for i in np.flatnonzero((people >= FEWEST_PEOPLE) & (kept @ self.shares == 0)):
+            name = group_name(self.groups.name, self.groups.labels[i])
             self.notes.append(
                 say("Too few rows of {} are left for an odds ratio.", name)
                 if 0 < chosen[i] < people[i]
@@ -194,15 +132,15 @@ class _Study:
         # A control of which only one category is left adjusts for nothing more.
         controls = [
             control
-            for control in self._controls
+            for control in self.controls
             if not kept.any() or control.varies(kept) or not control.varies(rows)
         ]
         return self._compared(kept, "selected", controls)
 
     def _unsettled(self, rows: np.ndarray) -> np.ndarray:
         """Those rows whose outcome no category of a control settles. Notes name the others."""
-        selected, counts = (self._facts[name].to_numpy() for name in ("selected", "counts"))
-        for control in self._controls:
+        selected, counts = (self.facts[name].to_numpy() for name in ("selected", "counts"))
+        for control in self.controls:
             if not (settled := control.settled(selected, rows)).any():
                 continue
             if not (rows := rows & ~settled).any():
@@ -216,37 +154,37 @@ class _Study:
                     "adjusted odds of {}: {:,}.",
                     control.spelt(settled, counts),
                     column_name(control.name),
-                    public(self._groups.name),
+                    public(self.groups.name),
                     counts[settled].sum(),
                 )
             )
         return rows
 
-    def of_scores(self, rows: np.ndarray) -> dict[int, _Comparison]:
+    def of_scores(self, rows: np.ndarray) -> dict[int, Entries]:
         """By least squares."""
-        return self._compared(rows, "score", self._controls)
+        return self._compared(rows, "score", self.controls)
 
     def _compared(
         self, rows: np.ndarray, outcome: str, controls: list[Control]
-    ) -> dict[int, _Comparison]:
+    ) -> dict[int, Entries]:
         """By group, for each that has rows beside the reference. `outcome` is a column of the facts."""
-        rows = np.flatnonzero(rows & self._shares.any(axis=1))
-        shares, facts = self._shares[rows], self._facts.iloc[rows]
-        others = [i for i in np.flatnonzero(shares.any(axis=0)).tolist() if i != self._reference]
-        if not others or not shares[:, self._reference].any():
+        rows = np.flatnonzero(rows & self.shares.any(axis=1))
+        shares, facts = self.shares[rows], self.facts.iloc[rows]
+        others = [i for i in np.flatnonzero(shares.any(axis=0)).tolist() if i != self.reference]
+        if not others or not shares[:, self.reference].any():
             self.notes.append(
                 say(
                     "The gaps of {} could not be adjusted: that takes rows with every "
                     "control, and with both outcomes, in the reference group and in another.",
-                    public(self._groups.name),
+                    public(self.groups.name),
                 )
             )
             return {}
         controls = [control.among(rows) for control in controls]
         fixed = np.column_stack([np.ones(len(rows)), shares[:, others]])
         if np.linalg.matrix_rank(fixed.T @ fixed) < fixed.shape[1]:
-            raise InputError(f"The probabilities {listing(self._groups.labels)} are collinear.")
-        design = design_of(fixed, controls, self._groups.name)
+            raise InputError(f"The probabilities {listing(self.groups.labels)} are collinear.")
+        design = design_of(fixed, controls, self.groups.name)
         for control in controls if outcome == "selected" else ():
             control.check_overlap(facts[outcome].to_numpy())
         adjusted, raw = (self._figures(x, facts, outcome, len(others)) for x in (design, fixed))
@@ -254,29 +192,34 @@ class _Study:
         weights = facts["weights"].to_numpy()
         n, squares = people @ weights, (people * shares.T) @ weights**2
         return {
-            group: _Comparison(n[group], n[group] ** 2 / squares[group], adjusted[i], raw[i])
+            group: {
+                "n": n[group],
+                "effective_n": n[group] ** 2 / squares[group],
+                **adjusted[i],
+                **{f"raw_{name}": figure for name, figure in raw[i].items()},
+            }
             for i, group in enumerate(others)
         }
 
     def _figures(
         self, design: np.ndarray, facts: pd.DataFrame, outcome: str, groups: int
-    ) -> list[_Term]:
+    ) -> list[Entries]:
         """For each of the terms after the intercept that stand for a group."""
         fit, rows = self._fitted(design, facts, outcome), []
         weights = (facts["weights"] * facts["counts"]).to_numpy()
         # Sampling weights say nothing of a row's variance, and probabilities make it a mixture.
-        plain = self._groups.certain and not self._weighted
+        plain = self.groups.certain and not self.weighted
         covariance = fit.cov_params() if plain else _sandwich(fit)
         for term in range(1, groups + 1):
             error = np.sqrt(covariance[term, term])
             estimate = fit.params[term] + _NORMAL * error * np.array([0, -1, 1])
             p_value = float(2 * ndtr(-abs(fit.params[term]) / error)) if error else nan
             if outcome == "score":
-                rows.append(_Term(_Interval(*estimate.tolist()), p_value))
+                rows.append(_with_limits("gap", estimate) | {"gap_p_value": p_value})
                 continue
             effect = _marginal_effect(fit, covariance, weights / weights.sum(), term, groups)
-            odds = _Interval(*np.exp(estimate).tolist())
-            rows.append(_Term(odds, p_value, effect))
+            odds = _with_limits("odds_ratio", np.exp(estimate))
+            rows.append(odds | _with_limits("marginal_effect", effect) | {"p_value": p_value})
         return rows
 
     def _fitted(self, design: np.ndarray, facts: pd.DataFrame, outcome: str) -> "GLMResults":
@@ -297,11 +240,16 @@ class _Study:
             fit = model.fit()
         if outcome == "selected" and not (fit.converged and fit.fit_history["iteration"] < 18):
             raise InputError(
-                f"The controls {listing(control.name for control in self._controls)} separate the outcomes "
-                f"together with {quote(self._groups.name)}, as when a rule on them makes the decision. "
+                f"The controls {listing(control.name for control in self.controls)} separate the outcomes "
+                f"together with {quote(self.groups.name)}, as when a rule on them makes the decision. "
                 "No odds ratio exists then. Leave some of them out."
             )
         return fit
+
+
+def _with_limits(name: str, figures: np.ndarray) -> Entries:
+    """`figures` has shape (3,): an estimate, and its lower and upper limit."""
+    return dict(zip((name, f"{name}_low", f"{name}_high"), figures.tolist(), strict=True))
 
 
 def _sandwich(fit: "GLMResults") -> np.ndarray:
@@ -318,10 +266,10 @@ def _sandwich(fit: "GLMResults") -> np.ndarray:
 
 def _marginal_effect(
     fit: "GLMResults", covariance: np.ndarray, weights: np.ndarray, term: int, groups: int
-) -> _Interval:
+) -> np.ndarray:
     """The mean change of the chance of selection, if everyone were in a group and not in the reference.
 
-    Its 95% limits are by the delta method.
+    Shape (3,): it, and its 95% limits by the delta method.
     """
     rows, effect, gradient = fit.model.exog.copy(), 0.0, np.zeros(len(covariance))
     rows[:, 1 : groups + 1] = 0
@@ -331,4 +279,4 @@ def _marginal_effect(
         effect += sign * weights @ chance
         gradient += sign * (weights * chance * (1 - chance)) @ rows
     margin = _NORMAL * np.sqrt(gradient @ covariance @ gradient)
-    return _Interval(float(effect), float(effect - margin), float(effect + margin))
+    return np.array([effect, effect - margin, effect + margin])

@@ -30,6 +30,7 @@ from proxylens.groups.estimated import bounds_note
 from proxylens.groups.membership import Groups
 from proxylens.options import ImpactCall
 from proxylens.policy import Policy, read_policy, unused_notes
+from proxylens.results.entries import filled_from
 from proxylens.results.impact import (
     AdjustedGap,
     ErrorRates,
@@ -144,7 +145,7 @@ class _Counter:
         thresholds: Sequence[float | None] = plan.request.thresholds or [None]
         self._given = given
         self._yardsticks: list[Yardstick] = []
-        passes = [self._add(replace(plan, threshold=at), total, given.nyc) for at in thresholds]
+        passes = [self._add(replace(plan, threshold=at), total) for at in thresholds]
         self.tallies, self.gaps = passes[0]
         for (groups, counts), yardstick in zip(self.tallies, self._yardsticks, strict=True):
             if plan.request.score:
@@ -173,7 +174,7 @@ class _Counter:
             yardsticks.append(Yardstick(reference, given.tau))
         return yardsticks
 
-    def _add(self, plan: Plan, total: Total, nyc: bool) -> tuple[Tallies, Lacking]:
+    def _add(self, plan: Plan, total: Total) -> tuple[Tallies, Lacking]:
         """Add the rows that depend on the plan's threshold."""
         counted, gaps, segment_rows = total(plan.count)
         tallies = list(zip(plan.groups, counted, strict=True))
@@ -200,7 +201,7 @@ class _Counter:
             )
             if plan.label:
                 self.errors += extra.error_rows(groups, counts, scope)
-            if nyc and groups.certain:
+            if self._given.nyc and groups.certain:
                 self.nyc += extra.nyc_rows(groups, counts)
             references.append(groups.labels.index(yardstick.reference.group))
         if plan.request.controls:
@@ -217,13 +218,11 @@ def _settings(plan: Plan, given: ImpactCall) -> ImpactSettings:
         selected=f"a person is counted in {given.selected}" if given.selected else _selection(plan),
         by=" & ".join(plan.request.by) or None,
         tau=given.tau,
-        request=ImpactRequest(
-            weights=given.weights,
-            counts=given.counts,
+        request=filled_from(
+            given,
+            ImpactRequest,
             probabilities=tuple(plan.request.shares) or None,
             estimator=given.estimator if plan.request.shares else None,
-            score=given.score,
-            label=given.label,
             controls=tuple(plan.request.controls) or None,
             reference_named=given.reference is not None,
             **row_settings(given),

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from proxylens.comparisons.sums import Amounts, Selection
-from proxylens.disparity.outcomes import Outcome, checked_scores
-from proxylens.groups.combinations import count_combinations
+from proxylens.disparity.outcomes import Outcome
+from proxylens.errors import InputError, quote
 from proxylens.groups.estimated import ESTIMATED, group_probabilities
 from proxylens.groups.membership import Groups, Membership
-from proxylens.groups.population import Population, intersection
+from proxylens.groups.population import Population, combined_codes, intersection
 from proxylens.groups.reading import count_groups
 from proxylens.groups.segments import Segments
-from proxylens.groups.weighting import amounts
+from proxylens.groups.weighting import MAX_SIZE, amounts
 from proxylens.options import Estimator
 from proxylens.streams.counts import ValueCounts
-from proxylens.tables import Table
+from proxylens.tables import Table, numbers
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,14 @@ class Request:
         return {key: amounts(table, name, key) for key, name in self.weighting.items()}
 
     def scores(self, table: Table) -> np.ndarray:
-        return checked_scores(table, str(self.score))
+        """Shape (rows,): the scores, with NaN where there is none."""
+        scores = numbers(table.frame[self.score])
+        if (huge := np.abs(scores) > MAX_SIZE).any():
+            raise InputError(
+                f"The score {quote(self.score)} is infinite or beyond {MAX_SIZE:g} at "
+                f"{table.where(int(huge.argmax()))}. If that stands for no score, name it with --missing."
+            )
+        return scores
 
     def first_look(
         self, table: Table
@@ -145,7 +152,7 @@ class Plan:
         populations = (
             [population.of_block(table) for population in self.populations] if sets else []
         )
-        cells = [count_combinations([populations[i] for i in some]) for some in sets]
+        cells = [ValueCounts.of(combined_codes([populations[i] for i in some])) for some in sets]
         sums = np.zeros((3, 3))
         if self.request.score:
             scores = self.request.scores(table)

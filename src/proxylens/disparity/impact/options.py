@@ -10,6 +10,7 @@ from proxylens.options import (
     column_names,
     thresholds_in,
 )
+from proxylens.results.entries import filled_from
 from proxylens.tables import Column
 from proxylens.tables.spellings import listed
 
@@ -42,23 +43,17 @@ def settled(arguments: Arguments, merged: Arguments) -> Arguments:
 def requested(given: ImpactCall) -> Request:
     """What is to be counted. Raises if the options do not go together."""
     protected = given.protected
-    request = Request(
+    request = filled_from(
+        given,
+        Request,
         names=[] if protected is None and given.probabilities else attribute_names(protected),
         crossed=given.intersections or given.nyc,
         shares=given.probability_columns,
-        estimator=given.estimator,
         weighting={key: name for key in ("weights", "counts") if (name := getattr(given, key))},
-        decision=given.decision,
-        favorable=given.favorable,
-        score=given.score,
         thresholds=thresholds_in(given.threshold if given.cutoff is None else given.cutoff),
         by=given.segment_columns,
         controls=column_names("controls", given.controls),
         numeric=_numeric_controls(given),
-        label=given.label,
-        label_favorable=given.label_favorable,
-        unfavorable=given.unfavorable,
-        unknown=given.unknown,
     )
     _check(request, given)
     return request

@@ -10,7 +10,7 @@ import numpy as np
 from proxylens.disparity.impact.counts import Plan, Request
 from proxylens.disparity.outcomes import REST, Outcome
 from proxylens.errors import InputError, listing, quote
-from proxylens.groups.reading import counted_population
+from proxylens.groups.reading import read_population
 from proxylens.groups.segments import Segments
 from proxylens.measures.labels import Labels, agreement, beyond_luck
 from proxylens.streams.counts import Total, at_ranks
@@ -33,7 +33,7 @@ def make_plan(request: Request, table: Table, total: Total) -> Plan:
             f"{'empty' if key in named else 'all 0'}."
         )
     populations = [
-        counted_population(name, table, seen, request.unknown)
+        read_population(name, table, unknown=request.unknown, counted=seen)
         for name, seen in zip(request.names, groups, strict=True)
     ]
     decision = (

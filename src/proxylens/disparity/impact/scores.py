@@ -6,13 +6,14 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from proxylens.comparisons.proportions import Rate
-from proxylens.comparisons.ratios import Yardstick, compare, count_of_tests, mean_ratio
+from proxylens.comparisons.ratios import Yardstick, compare, count_of_tests
 from proxylens.comparisons.references import has_least_share, new_york_reference
 from proxylens.comparisons.sums import rates_of
 from proxylens.disparity.impact.counts import Counts, Plan
 from proxylens.groups.estimated import Regressed
 from proxylens.groups.membership import Groups
-from proxylens.results.impact import ErrorRates, NycRow, ScoreGap, SweepRatio
+from proxylens.results.entries import filled_from
+from proxylens.results.impact import ErrorRates, NycRow, OutputRatio, ScoreGap, SweepRatio
 from proxylens.results.record import Scope
 
 
@@ -45,7 +46,7 @@ def score_rows(groups: Groups, counts: Counts, plan: Plan, yardstick: Yardstick)
     ratios = {}
     if counts.amounts and not counts.not_positive:
         rows = compare(groups, counts.amounts.means(plan.sign), yardstick, counts.amounts.regressed)
-        ratios = {row.group: mean_ratio(row) for row in rows}
+        ratios = {row.group: filled_from(row, OutputRatio) for row in rows}
     return [
         ScoreGap(
             protected=groups.name,
@@ -77,21 +78,7 @@ def sweep_rows(
         rates = selection.rates
         overall = sum(rate.selected for rate in rates) / (sum(rate.n for rate in rates) or nan)
         rows += [
-            SweepRatio(
-                cutoff=cutoff,
-                overall_rate=overall,
-                protected=row.protected,
-                group=row.group,
-                reference=row.reference,
-                rate=row.rate,
-                ratio=row.ratio,
-                ratio_low=row.ratio_low,
-                ratio_high=row.ratio_high,
-                status=row.status,
-                n=row.n,
-                effective_n=row.effective_n,
-                regressed=row.regressed,
-            )
+            filled_from(row, SweepRatio, cutoff=cutoff, overall_rate=overall)
             for row in compare(groups, rates, yardstick, selection.regressed)
         ]
     return rows

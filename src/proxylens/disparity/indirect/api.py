@@ -25,7 +25,7 @@ from proxylens.results.data import (
     InfluenceSettings,
     InfluenceSummary,
 )
-from proxylens.results.entries import plain
+from proxylens.results.entries import filled_from, plain
 from proxylens.results.result import Frame, Result, SummaryField
 from proxylens.tables import Column, Spellings, is_number, numbers
 from proxylens.tables.labels import common_listing
@@ -121,13 +121,8 @@ def indirect_influence(given: InfluenceCall) -> IndirectInfluence:
         ),
         data=table.record,
         rows=account(len(frame), left_out),
-        settings=InfluenceSettings(
-            label=label,
-            label_favorable=plain(given.label_favorable),
-            metric=measure,
-            levels=levels,
-            bins=bins,
-            seed=seed,
+        settings=filled_from(
+            given, InfluenceSettings, label_favorable=plain(given.label_favorable), metric=measure
         ),
         notes=(*table.notes, *notes),
         table=tuple(sorted(rows, key=lambda row: -row.indirect)),
@@ -177,10 +172,8 @@ def _scorer(
             "function, or give a metric that takes scores."
         )
     codes, classes = pd.factorize(truth[known])
-    spellings, position = (
-        Spellings(classes.tolist()),
-        {value: i for i, value in enumerate(classes.tolist())},
-    )
+    spellings = Spellings(classes.tolist())
+    position = {value: i for i, value in enumerate(classes.tolist())}
     if any(spellings.find(value) is None for value in outputs.tolist()):
         raise InputError(
             f"The model predicts {listing(outputs.tolist())}, but the label {quote(label)} has the values "

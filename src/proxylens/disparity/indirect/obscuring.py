@@ -67,10 +67,8 @@ class Obscurer:
         members, found = members_of(binned, binned.max() + 1), {}
         for i, name in enumerate(self._box.inputs if len(members) > 1 else ()):
             if name != feature:
-                values, draws = (
-                    self._frame[name],
-                    np.random.default_rng([self._seed, 2, i]).random(len(binned)),
-                )
+                values = self._frame[name]
+                draws = np.random.default_rng([self._seed, 2, i]).random(len(binned))
                 column = FittedColumn.fit(
                     values, members, 1.0, draws.view, pooled=self._bins == "deciles"
                 )

@@ -21,8 +21,8 @@ from proxylens.disparity.outcomes import outcome_in
 from proxylens.disparity.remover import DisparateImpactRemover
 from proxylens.disparity.table_repair import is_plain_number
 from proxylens.errors import InputError
-from proxylens.groups.combinations import enough, outcome_strata
-from proxylens.groups.population import Population
+from proxylens.groups.combinations import enough
+from proxylens.groups.population import Population, combined_codes
 from proxylens.progress import track
 from proxylens.results.data import ColumnMovement, Guessing, RepairCurvePoint
 from proxylens.tables import numbers
@@ -99,14 +99,16 @@ def curves(
     ]
     if min(y[rows].sum(), (~y[rows]).sum()) < 6:
         raise InputError("The sweep needs at least 6 rows with each outcome.")
-    strata = outcome_strata(population.among(rows), y[rows])
+    # A stratum for each pair of a group and an outcome.
+    strata = pd.factorize(2 * combined_codes([population.among(rows)]) + y[rows])[0]
     strata = np.where(np.bincount(strata)[strata] < 3, np.bincount(strata).argmax(), strata)
     splits = StratifiedShuffleSplit(
         min(max(20_000 // len(rows), 1), 20), test_size=1 / 3, random_state=remover.random_state
     )
-    groups = np.flatnonzero(enough(population.sizes[:-1]))
+    large = enough(population.sizes[:-1])
+    groups = np.flatnonzero(large)
     # A group too small to be in every training split is not repaired, as if it were unknown.
-    usable = population.for_each_row(np.append(enough(population.sizes[:-1]), False))
+    usable = population.for_each_row(np.append(large, False))
     measured: dict[tuple[str, float], list[np.ndarray]] = {}
     work = [
         (rows[a][usable[rows[a]]], rows[b][usable[rows[b]]], level)

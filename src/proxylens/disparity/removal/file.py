@@ -137,12 +137,10 @@ class RepairedFile:
         """Whether a column that is not repaired can be written just as it was stored."""
         if not self._table.from_text:
             return True
-        if not is_number(typed):
-            return is_delimited(output) and is_delimited(self._path)
-        if (np.abs(numbers(typed)) >= 2**53).any():
+        if is_number(typed) and (np.abs(numbers(typed)) >= 2**53).any():
             return True
         # A decimal comma would clash with the repaired columns' point.
-        clashes = stored.astype(str).str.contains(",").any()
+        clashes = is_number(typed) and stored.astype(str).str.contains(",").any()
         return is_delimited(output) and is_delimited(self._path) and not clashes
 
     def _tidied(self, name: str) -> pd.Series:
@@ -230,12 +228,9 @@ def _with_gaps_spelt(values: pd.Series, stored: pd.Series, output: Path) -> pd.S
 
 def _index_columns(path: Path) -> list[str]:
     """The columns of a Parquet file that pandas saved as its index. They identify rows."""
-    stored = (
-        pyarrow.parquet.read_schema(path).pandas_metadata
-        if path.suffix.lower() in PARQUET_SUFFIXES
-        else None
-    )
-    names = (stored or {}).get("index_columns", ())
+    if path.suffix.lower() not in PARQUET_SUFFIXES:
+        return []
+    names = (pyarrow.parquet.read_schema(path).pandas_metadata or {}).get("index_columns", ())
     return [
         name for name in names if isinstance(name, str) and not name.startswith("__index_level_")
     ]
