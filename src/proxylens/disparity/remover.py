@@ -174,12 +174,9 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
 
     def _keys(self, frame: pd.DataFrame, table: Table, columns: list[pd.Series]) -> np.ndarray:
         """Shape (rows,): a hash of each row's id and values."""
-        identity = (
-            frame.index.to_flat_index().to_series()
-            if self.row_id is None
-            else table.frame[self.row_id]
-        )
-        return row_keys([identity, *columns])
+        if self.row_id is None:
+            return row_keys([frame.index.to_flat_index().to_series(), *columns])
+        return row_keys([table.frame[self.row_id], *columns])
 
     def transform(self, X: object) -> Any:
         """The repaired table, of the same kind as `X`."""

@@ -124,11 +124,9 @@ class FittedColumn:
 
 
 def _times(values: pd.Series) -> pd.Series:
-    return (
-        pa.array(values).to_pandas(date_as_object=False)
-        if isinstance(values.dtype, pd.ArrowDtype)
-        else values
-    )
+    if isinstance(values.dtype, pd.ArrowDtype):
+        return pa.array(values).to_pandas(date_as_object=False)
+    return values
 
 
 def _as_numbers(values: pd.Series) -> np.ndarray:

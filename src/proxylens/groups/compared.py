@@ -99,11 +99,8 @@ def compared_in(known: Sequence[Population], table: Table, total: Total, who: Wh
     attributes, options = [population.among(slice(0)) for population in known], who.options
     if options.probability_columns:
         attributes.append(Estimated.of(options.probability_columns, table))
-    pairs = (
-        pairs_of(attributes, total(count_pairs, attributes))
-        if who.crossed and len(attributes) > 1
-        else []
-    )
+    crossed = who.crossed and len(attributes) > 1
+    pairs = pairs_of(attributes, total(count_pairs, attributes)) if crossed else []
     by = options.segment_columns
     if not (by or options.weights or options.probability_columns):
         return Compared(attributes, pairs=pairs)

@@ -75,11 +75,9 @@ def impact(given: ImpactCall) -> Impact:
     tallies, gaps = counter.tallies, counter.gaps
     if totals:
         gaps = plan.count(totals.row_by_row(table))[1]
-    left_out = (
-        plan.decision.left_out(say("outcome"))
-        if plan.decision
-        else {say("no outcome"): gaps.outcome}
-    )
+    left_out = {say("no outcome"): gaps.outcome}
+    if plan.decision:
+        left_out = plan.decision.left_out(say("outcome"))
     left_out[say("a weight or count of 0")] = gaps.weight
     accounted = account(record.rows, left_out | {say("no group"): gaps.group})
     notes = [*table.notes, *left_out_notes(left_out), *_notes(plan, tallies, gaps)]

@@ -36,31 +36,20 @@ def make_plan(request: Request, table: Table, total: Total) -> Plan:
         read_population(name, table, unknown=request.unknown, counted=seen)
         for name, seen in zip(request.names, groups, strict=True)
     ]
-    decision = (
-        Outcome.of(counted[request.decision], request.favorable, request.unfavorable)
-        if request.decision
-        else None
-    )
-    if not decision and str(request.favorable).lower() not in ("high", "low"):
+    decision, label, wanted = None, None, request.label_favorable
+    if request.decision:
+        decision = Outcome.of(counted[request.decision], request.favorable, request.unfavorable)
+        wanted = request.favorable if wanted is None else wanted
+    elif str(request.favorable).lower() not in ("high", "low"):
         raise InputError(
             'With a score and no decision, favorable must be "high" or "low", not '
             f"{quote(request.favorable)}."
         )
-    wanted = (
-        request.favorable
-        if request.label_favorable is None and decision
-        else request.label_favorable
-    )
-    plan = Plan(
-        request,
-        populations,
-        decision,
-        Outcome.of(counted[request.label], wanted, REST, "label_favorable")
-        if request.label
-        else None,
-        Segments.of(request.by, total) if request.by else None,
-        sign=1 if decision or str(request.favorable).lower() == "high" else -1,
-    )
+    if request.label:
+        label = Outcome.of(counted[request.label], wanted, REST, "label_favorable")
+    segments = Segments.of(request.by, total) if request.by else None
+    sign = 1 if decision or str(request.favorable).lower() == "high" else -1
+    plan = Plan(request, populations, decision, label, segments, sign)
     if request.label and request.label_favorable is None:
         weights, squares = total(_decisions_by_label, plan)
         found = agreement(np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1]), weights, squares)
