@@ -104,7 +104,9 @@ class Judge:
             return False
         if criteria.level(piece.association) > self._level(shared) + criteria.epsilon:
             return False
-        return not criteria.associated(piece.measure(self._read))
+        # In a table of a few dozen rows, a shuffle alone can reach epsilon.
+        left = piece.measure(self._read)
+        return not (criteria.associated(left) and criteria.significant(left.p_value))
 
     def _level(self, columns: frozenset[str]) -> float:
         """The association of accepted columns themselves: raw, or in any piece made of them alone."""
