@@ -117,7 +117,7 @@ def test_a_named_reference_with_the_lowest_rate_is_no_pass(by):
     result = impact(table, "d", 1, "g", reference="b", by=by)
     tone, words = banner_of(result._page())
     assert (result.verdict, tone) == ("inconclusive", "caution")
-    assert words.count("For b: It is under four-fifths of a, so as the reference it hides") == 1
+    assert words.count("For b: It is under four-fifths of a, a gap that the named reference") == 1
     assert ("For b in the segment x: It is under" in words_in(result._page())) == bool(by)
 
 

@@ -99,7 +99,9 @@ class _Table(Generic[Standing]):
     def row(self, group: int) -> Ratio:
         """Its figures are against the reference. Its status can also come from another group."""
         row = self._against(group, self._reference)
-        if row.status == "found" or (self._yardstick.reference.named and group != self._reference):
+        named, base = self._yardstick.reference.named, self._standings[self._reference]
+        settles = named and is_large(base.effective)
+        if row.status == "found" or (settles and group != self._reference):
             return row
         for rival in self._rivals(group):
             if found := self._under(group, rival, row):
@@ -182,7 +184,7 @@ class _Table(Generic[Standing]):
             open_ = is_sure and not is_named and group == self._reference
             return replace(row, status="inconclusive", reason=reason) if open_ else None
         if is_sure and is_named:
-            reason = say("{}, so as the reference it hides a gap.", under)
+            reason = say("{}, a gap that the named reference hides.", under)
             return replace(row, status="inconclusive", reason=reason, rival=other.reference)
         if is_sure:
             reason = say("{}, by more than chance.", under)

@@ -10,7 +10,7 @@ from proxylens.comparisons.references import (
     highest,
     reference_in_segment,
 )
-from proxylens.comparisons.sums import Selection
+from proxylens.comparisons.sums import Amounts, Selection
 from proxylens.groups.membership import Groups
 from proxylens.results.impact import Ratio, StratifiedRatio
 from proxylens.results.record import Scope
@@ -19,15 +19,16 @@ from proxylens.words import group_name
 
 
 def compare_in_segments(
-    groups: Groups, segments: Mapping[Label, Selection], yardstick: Yardstick
+    groups: Groups, sums: Mapping[Label, Selection | Amounts], yardstick: Yardstick, sign: int = 1
 ) -> list[Ratio]:
-    """The table of ratios in each segment. `yardstick` is the whole table's."""
+    """The table of ratios in each segment. `yardstick` is the whole table's, `sign` as for `Mean`."""
     rows = []
-    for label, selection in segments.items():
-        rates, scope = selection.rates, Scope(label, yardstick.scope.threshold, segmented=True)
-        reference = reference_in_segment(groups, rates, yardstick.reference)
-        here = replace(yardstick.shared(len(segments)), scope=scope, reference=reference)
-        for row in compare(groups, rates, here, selection.regressed):
+    for label, selection in sums.items():
+        rates = selection.rates if isinstance(selection, Selection) else selection.means(sign)
+        scope = Scope(label, yardstick.scope.threshold, segmented=True)
+        reference = reference_in_segment(groups, rates, yardstick.reference)  # type: ignore[type-var]
+        here = replace(yardstick.shared(len(sums)), scope=scope, reference=reference)
+        for row in compare(groups, rates, here, selection.regressed):  # type: ignore[type-var]
             if row.group == reference.group != yardstick.reference.group and not row.reason:
                 overall = group_name(groups.name, yardstick.reference.group)
                 row = replace(
@@ -43,26 +44,28 @@ def compare_across_segments(
     """Each group against the reference, among people in the same segment.
 
     Another group can do best within segments. A group that fails against that one has a row for it too.
+    With a named reference, only that group can, and its row is inconclusive.
     """
     if not segments:
         return []
     reference, best = groups.labels.index(yardstick.reference.group), highest(_pooled(segments))
     rows = _common_ratios(groups, segments, reference, yardstick)
-    if best == reference or yardstick.reference.named:
+    if best == reference:
         return rows
     settled = {row.group for row in rows if row.status == "found"}
     others = _common_ratios(groups, segments, best, yardstick)
-    return rows + [row for row in others if row.status == "found" and row.group not in settled]
+    others = [row for row in others if row.status == "found" and row.group not in settled]
+    group, named = yardstick.reference
+    hidden = [replace(row, status="inconclusive") for row in others if row.group == group]
+    return rows + (hidden if named else others)
 
 
 def _common_ratios(
     groups: Groups, segments: Sequence[Sequence[Rate]], reference: int, yardstick: Yardstick
 ) -> list[StratifiedRatio]:
     """Mantel and Haenszel's ratio of each other group to this one."""
-    tests, rows = (
-        count_of_tests(len(groups.labels), yardstick.reference.named) * yardstick.tables,
-        [],
-    )
+    tests = count_of_tests(len(groups.labels), yardstick.reference.named) * yardstick.tables
+    rows = []
     for group, label in enumerate(groups.labels):
         if group == reference:
             continue

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
-from proxylens.groups.attribute import MAX_ESTIMATED, SMALL_GROUP, Real
+from proxylens.groups.attribute import SMALL_GROUP, Real
 from proxylens.groups.estimated import Estimated
 from proxylens.groups.population import EVERY_ROW, Population, count_pairs, pairs_of
 from proxylens.groups.segments import Segments
@@ -20,8 +20,7 @@ from proxylens.text import Text, public, say
 
 MAX_SEGMENTS = 50
 _UNCROSSED = say(
-    "An attribute makes over {} groups with the estimated ones, too many to compare. Merge some.",
-    MAX_ESTIMATED,
+    "Two attributes make too many groups together to compare. Merge some, or give --no-intersections."
 )
 
 
@@ -99,11 +98,13 @@ def compared_in(known: Sequence[Population], table: Table, total: Total, who: Wh
     attributes, options = [population.among(slice(0)) for population in known], who.options
     if options.probability_columns:
         attributes.append(Estimated.of(options.probability_columns, table))
-    crossed = who.crossed and len(attributes) > 1
-    pairs = pairs_of(attributes, total(count_pairs, attributes)) if crossed else []
+    counted = total(count_pairs, attributes) if who.crossed and attributes[1:] else []
+    pairs = pairs_of(attributes, counted) if counted else []
+    due = sum(np.count_nonzero(counts[:-1, :-1]) > 1 for counts in counted)
+    doubts = [_UNCROSSED] if len(pairs) < due else []
     by = options.segment_columns
     if not (by or options.weights or options.probability_columns):
-        return Compared(attributes, pairs=pairs)
+        return Compared(attributes, pairs=pairs, doubts=doubts)
     segments = Segments.of(by, total, MAX_SEGMENTS) if by else None
     weighting = replace(Weighting.of(options.weights, total), segments=segments)
     every = [*attributes, *pairs]
@@ -114,10 +115,7 @@ def compared_in(known: Sequence[Population], table: Table, total: Total, who: Wh
     ]
     for attribute in whole[: len(attributes)]:
         _require_two_groups(attribute, options)
-    doubts = [doubt for population in whole[: len(attributes)] for doubt in _weightless(population)]
-    uncrossed = len(known) - sum(not pair.certain for pair in pairs)
-    if who.crossed and options.probability_columns and uncrossed:
-        doubts.append(_UNCROSSED)
+        doubts += _weightless(attribute)
     compared = Compared(
         whole[: len(attributes)],
         pairs=[population for population in whole[len(attributes) :] if len(population.labels) > 1],

@@ -45,9 +45,13 @@ def impact_of(auditor: Auditor, examined: Examination) -> ImpactSummary | None:
     # A model that gives every row the same outcome may not have the favorable one at all.
     nobody = Spellings(task.outcomes).find(settings.favorable) is None
     table, in_segments, stratified = list[Ratio](), list[Ratio](), list[StratifiedRatio]()
-    segments = compared.weighting.segments
-    for context in (found.context for found in examined.detections if not found.context.is_part):
+    pairs, segments = list[Ratio](), compared.weighting.segments
+    contexts = (found.context for found in examined.detections)
+    for context in (context for context in contexts if context.attribute.segment is None):
         groups, selection = groups_of(context), selection_of(context, task.target)
+        if context.attribute.parts:
+            pairs += compare(groups, selection.rates, yardstick_of(context), selection.regressed)
+            continue
         yardstick = replace(yardstick_of(context), scope=Scope(threshold=context.scope.threshold))
         if nobody:
             selection = Selection(selection.sums * [[1], [0], [1], [0]])
@@ -64,7 +68,7 @@ def impact_of(auditor: Auditor, examined: Examination) -> ImpactSummary | None:
         table=tuple(table),
         segments=tuple(in_segments),
         stratified=tuple(stratified),
-        pairs=() if nobody else tuple(_pair_rows(examined)),
+        pairs=() if nobody else tuple(pairs),
         data=auditor.data.record,
         settings=ImpactSettings(
             selected=f"the model gives {quote(settings.favorable)}",
@@ -78,17 +82,6 @@ def impact_of(auditor: Auditor, examined: Examination) -> ImpactSummary | None:
         notes=(),
     )
     return judged(summary)
-
-
-def _pair_rows(examined: Examination) -> list[Ratio]:
-    """The ratios of each pair of attributes."""
-    rows = []
-    for context in (found.context for found in examined.detections):
-        if context.attribute.parts and context.attribute.segment is None:
-            selection = selection_of(context, examined.task.target)
-            groups, yardstick = groups_of(context), yardstick_of(context)
-            rows += compare(groups, selection.rates, yardstick, selection.regressed)
-    return rows
 
 
 def floors_of(auditor: Auditor, examined: Examination) -> tuple[tuple[FloorCheck, ...], list[Text]]:

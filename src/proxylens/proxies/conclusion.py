@@ -47,6 +47,8 @@ def concluded(auditor: Auditor, examined: Examination) -> AuditSummary:
     data, compared = auditor.data, auditor.data.compared
     found = _findings(examined, "witness")
     accepted, unconfirmed = _findings(examined, "accepted"), _findings(examined, "unconfirmed")
+    settled = {(row.protected, row.scope, row.columns) for row in found}
+    unconfirmed = tuple(f for f in unconfirmed if (f.protected, f.scope, f.columns) not in settled)
     pictures = _profiles(examined, [*found, *accepted, *unconfirmed])
     impact = impact_of(auditor, examined)
     reports, gap = _gaps(auditor, examined, impact.stratified if impact else ())
@@ -54,6 +56,7 @@ def concluded(auditor: Auditor, examined: Examination) -> AuditSummary:
     remarks += dict.fromkeys(note for report in reports for note in report.notes())
     floors, floor_notes = floors_of(auditor, examined)
     doubts += floor_sentences(floors, "open")
+    doubts += (doubt for report in reports for doubt in report.doubts())
     remarks += [*floor_sentences(floors, "broken", "caution"), *floor_notes]
     objections = [Objection(Cause.FLOOR, text) for text in floor_sentences(floors, "broken")]
     objections += _objections(examined, found, unconfirmed, reports, doubts)

@@ -1,10 +1,10 @@
 """The gap table, and the failing ratios that nobody has judged."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
-from math import nan
+from math import isnan, nan
 
 from proxylens.comparisons.proportions import Rate
 from proxylens.comparisons.segments import fails_within
@@ -76,6 +76,17 @@ class GapReport:
             for screen in self._screens
             for group in screen.too_small()
         ]
+
+    def doubts(self) -> Iterator[Text]:
+        """On the ratios that cannot be had. A segment in which nobody is selected needs none."""
+        context, name = self.context, public(self.context.attribute.name)
+        for screen in self._screens if context.task.named and not context.sole_decision else ():
+            rows = screen.rows()
+            if not context.is_part and len(rows) < len(screen.standings):
+                yield say("A group of {} has no exposure, and was not compared.", name)
+            is_due = not context.is_part or any(row.rate for row in rows)
+            if is_due and isnan(rows[0].ratio) and (reason := rows[0].reason):
+                yield say("For {}{}: {}", name, scope_text(context.scope), reason)
 
     def _unjudged(self, screen: AnyScreen) -> list[Unjudged]:
         """The ratios that fail, and still do once the accepted columns are taken out."""
@@ -161,7 +172,8 @@ class GapReport:
             for unjudged in report.unjudged
         }
         for row in rows:
-            if row.status != "found" or row.group in listed or not self._screens:
+            fails = row.status == "found" or row.group == labels[context.reference]
+            if not fails or row.group in listed or not self._screens:
                 continue
             if self._is_permitted():
                 return

@@ -116,7 +116,7 @@ def impact(given: ImpactCall) -> Impact:
     )
     doubts = _uncovered(tallies, weighted=bool(given.weights))
     doubts += table.doubts_about(column.name for column in grouping)
-    return Impact(judged(summary, doubts), paths_among(data, given.policy))
+    return Impact(judged(summary, doubts, counter.segment_means), paths_among(data, given.policy))
 
 
 def _opened(
@@ -134,7 +134,7 @@ class _Counter:
     """Makes every table, with one pass for each threshold. `tallies` and `gaps` are those of the first."""
 
     def __init__(self, plan: Plan, total: Total, given: ImpactCall) -> None:
-        self.table, self.segments = list[Ratio](), list[Ratio]()
+        self.table, self.segments, self.segment_means = list[Ratio](), list[Ratio](), list[Ratio]()
         self.stratified, self.adjusted = list[StratifiedRatio](), list[AdjustedGap]()
         self.scores, self.sweep = list[ScoreGap](), list[SweepRatio]()
         self.errors, self.nyc = list[ErrorRates](), list[NycRow]()
@@ -187,7 +187,10 @@ class _Counter:
                     f"No row has both an outcome and a value for {quote(groups.name)}."
                 )
             self.table += compare(groups, rates, yardstick, counts.outcome.regressed)
-            if (amounts := counts.amounts) and not counts.not_positive:
+            if counts.amounts and not counts.not_positive:
+                amounts, *parts = counts.amounts
+                priced = {labels[i]: parts[i] for i in np.flatnonzero(segment_rows)}
+                self.segment_means += compare_in_segments(groups, priced, yardstick, plan.sign)
                 means = amounts.means(plan.sign)
                 self.standings.append(Standings(groups, means, amounts.regressed, yardstick))
             else:

@@ -85,8 +85,8 @@ class Counts(NamedTuple):
     errors: list[np.ndarray]
     score_products: np.ndarray | None
     """As `Membership.products` gives them, for those distances."""
-    amounts: Amounts | None
-    """For a score that nothing cuts."""
+    amounts: list[Amounts]
+    """For a score that nothing cuts: of all rows, and then of each segment."""
     not_positive: int
     """How many scores are 0 or less. With any, a ratio of means says nothing."""
 
@@ -212,6 +212,7 @@ class Plan:
                 (deserved, judged & selected),
             ]
         uncut = request.score and not (self.decision or request.thresholds)
+        priced = [scored, *(scored & (segment == i) for i in segments)] if uncut else []
         counts = [
             Counts(
                 outcome=Selection.of(membership, selected, known),
@@ -232,9 +233,7 @@ class Plan:
                 ],
                 errors=[membership.sums(*masks) for masks in errors],
                 score_products=membership.products(centred, scored) if request.score else None,
-                amounts=Amounts.of(membership, scores, np.ones(len(frame)), scored)
-                if uncut
-                else None,
+                amounts=[Amounts.of(membership, scores, np.ones(len(frame)), at) for at in priced],
                 not_positive=int((scores <= 0).sum()),
             )
             for membership in memberships

@@ -59,20 +59,33 @@ def _inert(cell: object) -> object:
     return f"'{cell}" if is_formula else cell
 
 
-def judged(impact: ImpactSummary, doubts: Sequence[Text] = ()) -> ImpactSummary:
-    """With the verdict over its tables. `doubts` are reasons why finding nothing would prove nothing."""
+def judged(
+    impact: ImpactSummary, doubts: Sequence[Text] = (), means: Sequence[Ratio] = ()
+) -> ImpactSummary:
+    """With the verdict over its tables. `doubts` are reasons why finding nothing would prove nothing.
+
+    `means` compare a price in each segment. No table has them, so a note names those that do not pass.
+    """
+    means = [row for row in means if row.status != "none_found" and row.ratio > 0]
     tables = (impact.table, impact.pairs or (), _comparing(impact.segments), impact.stratified)
-    statuses = [row.status for table in tables for row in table]
+    statuses = [row.status for table in (*tables, means) for row in table]
     statuses += [row.compared.status for row in impact.scores if row.compared]
     broken = floor_sentences(impact.floors, "broken")
     doubts = [*doubts, *floor_sentences(impact.floors, "open")]
     statuses += ["found" if broken else None, "inconclusive" if doubts else None]
-    notes = (*broken, *doubts, *floor_sentences(impact.floors, "caution"), *impact.notes)
+    priced = map(_mean_sentence, sorted(means, key=lambda row: row.status != "found"))
+    notes = (*broken, *priced, *doubts, *floor_sentences(impact.floors, "caution"), *impact.notes)
     return replace(
         impact,
         verdict=gravest(statuses),
         notes=(*notes, *_passed_over(impact.table, impact.settings.tau)),
     )
+
+
+def _mean_sentence(row: Ratio) -> Text:
+    fate = say("fails") if row.status == "found" else say("may fail")
+    whose = group_name(row.protected, row.group)
+    return say("By the mean score, the ratio for {} {}{}.", whose, fate, scope_text(row.scope))
 
 
 def _comparing(rows: Sequence[Ratio]) -> list[Ratio]:

@@ -44,8 +44,8 @@ def score_rows(groups: Groups, counts: Counts, plan: Plan, yardstick: Yardstick)
     products = counts.score_products
     regressed = None if products is None else Regressed.of(products).means
     ratios = {}
-    if counts.amounts and not counts.not_positive:
-        rows = compare(groups, counts.amounts.means(plan.sign), yardstick, counts.amounts.regressed)
+    if (amounts := counts.amounts) and not counts.not_positive:
+        rows = compare(groups, amounts[0].means(plan.sign), yardstick, amounts[0].regressed)
         ratios = {row.group: filled_from(row, OutputRatio) for row in rows}
     return [
         ScoreGap(

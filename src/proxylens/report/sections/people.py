@@ -38,6 +38,7 @@ from proxylens.report.sections.ratios import (
     judged,
     size_title,
 )
+from proxylens.report.sections.scores import is_significant
 from proxylens.report.wording import (
     count_text,
     p_text,
@@ -225,7 +226,9 @@ def _worst_first(row: Ratio | StratifiedRatio, is_plain: bool = False) -> tuple[
 def _such_as(row: Ratio | StratifiedRatio, ratios: Ratios) -> str:
     ratio = ratios.text(row) if isinstance(row, Ratio) else ratio_text(row.ratio, ratios.tau)
     where = ("" if isinstance(row, Ratio) else " over all segments") + scope_text(row.scope)
-    doubt = "" if row.status == "found" else ", which could be chance"
+    doubt = (
+        "" if row.status == "found" or is_significant(row.p_value) else ", which could be chance"
+    )
     whose = f"for {row_name(row)} against {reference_name(row)}{where}{doubt}"
     return f"such as {ratio if is_known(row.ratio) else 'the withheld one'} {whose}"
 

@@ -213,7 +213,8 @@ class Ratios:
                 f"For {whom}, the rate of the favorable outcome is under {limit} "
                 f"of {'another' if rivals else 'the reference'} group's{tiers}"
             )
-            sure = {(row.protected, row.group) for row in under if row.status == "found"}
+            hidden = [row for row in under if row.rival is not None and not self._estimated]
+            sure = {(r.protected, r.group) for r in under if r.status == "found" or r in hidden}
             which = f"for {groups - len(sure)} of them, that" if sure else "that"
             said += f"; {which} could be chance." if len(sure) < groups else "."
         estimated = [_ESTIMATED] if self._estimated else []
