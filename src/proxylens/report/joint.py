@@ -2,35 +2,26 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from proxylens.errors import InputError
 from proxylens.files import PathLike, paths_among
 from proxylens.report.parts import (
     Banner,
-    Cell,
     Facts,
     Grid,
     Link,
     Paragraph,
+    Record,
     Report,
     Section,
     Status,
     Words,
     gravest,
-    rows_of,
     settled,
     spaced,
 )
 from proxylens.report.sections.changes import trends_section
-from proxylens.report.sections.record import (
-    data_name,
-    examined,
-    model_name,
-    model_of,
-    stamp_of,
-    written_by,
-)
+from proxylens.report.sections.record import Source, data_of, model_of, stamp_of, written_by
 from proxylens.report.stored import blaming, read_stored
 from proxylens.report.views import report_of
 from proxylens.report.wording import verb
@@ -100,7 +91,10 @@ def _opened(result: PathLike | Result) -> tuple[AnySummary, Report]:
 def _overview(summaries: Sequence[AnySummary], reports: Sequence[Report]) -> Report:
     """The first pages: the contents, whether the results belong together, and trends."""
     tones = [report.banner.tone for report in reports]
-    differences = [*_different(summaries, "models", _model), *_different(summaries, "data", _data)]
+    differences = [
+        *_different(summaries, "models", model_of),
+        *_different(summaries, "data", data_of),
+    ]
     sentences = [*_counts(tones), *differences]
     together = [Paragraph(words, Status("Differ", "caution")) for words in differences]
     sections = [
@@ -115,7 +109,7 @@ def _overview(summaries: Sequence[AnySummary], reports: Sequence[Report]) -> Rep
     notice = next((report.notice for report in reports if report.notice), None)
     subject = f"{plural(len(reports), 'result')}, with one signature sheet at the end."
     parts = [section for section in sections if section.parts]
-    return settled(Report("Joint report", subject, banner, [], [], parts, notice=notice))
+    return settled(Report("Joint report", banner, [], parts, subject, notice=notice))
 
 
 def _counts(tones: Sequence[str]) -> Iterator[str]:
@@ -130,22 +124,6 @@ def _results(numbers: Sequence[int]) -> str:
     return f"{verb(len(numbers), 'result', 'results')} {joined(list(map(str, numbers)))}"
 
 
-class _Input(NamedTuple):
-    """A result's model or its data."""
-
-    name: str
-    sha256: str | None
-
-
-def _model(summary: AnySummary) -> _Input | None:
-    model, name = model_of(summary), model_name(summary)
-    return _Input(name, model.sha256) if model and name else None
-
-
-def _data(summary: AnySummary) -> _Input:
-    return _Input(data_name(summary), examined(summary).data.sha256)
-
-
 def _writers(summaries: Sequence[AnySummary]) -> dict[object, int]:
     """By a model's fingerprint, the number of the result that wrote it."""
     return {
@@ -156,7 +134,7 @@ def _writers(summaries: Sequence[AnySummary]) -> dict[object, int]:
 
 
 def _different(
-    summaries: Sequence[AnySummary], what: str, input_of: Callable[[AnySummary], _Input | None]
+    summaries: Sequence[AnySummary], what: str, input_of: Callable[[AnySummary], Source | None]
 ) -> list[str]:
     """A sentence, unless all results that have a model, or data, have the same."""
     users: dict[object, list[int]] = {}
@@ -182,35 +160,31 @@ def _contents(reports: Sequence[Report]) -> Facts:
         banner = report.banner
         verdict = Status(banner.label, "plain" if banner.tone == "passes" else banner.tone)
         said = (words for words in banner.sentences[:4] if isinstance(words, str))
-        pairs.append(
-            (
-                Link(f"{number}. {report.title}", f"r{number}-top"),
-                spaced([verdict, *said, report.subject]),
-            )
-        )
+        title = Link(f"{number}. {report.title}", f"r{number}-top")
+        pairs.append((title, spaced([verdict, *said, report.subject])))
     return Facts(pairs)
 
 
 def _inputs(summaries: Sequence[AnySummary]) -> Grid:
     """Each result's model and data, with its date and release."""
 
-    def named(used: _Input | None) -> str:
+    def named(used: Source | None) -> str:
         if used is None:
             return "-"
         return f"{used.name} ({used.sha256[:8]})" if used.sha256 else used.name
 
-    lines: list[list[Cell]] = [
-        [
-            Link(f"Result {number}", f"r{number}-top"),
-            named(_model(summary)),
-            named(_data(summary)),
-            stamp_of(summary).created or "not recorded",
-            stamp_of(summary).proxylens_version,
-        ]
+    records: list[Record] = [
+        {
+            "Result": Link(f"Result {number}", f"r{number}-top"),
+            "Model": named(model_of(summary)),
+            "Data": named(data_of(summary)),
+            "Date": stamp_of(summary).created or "not recorded",
+            "proxylens": stamp_of(summary).proxylens_version,
+        }
         for number, summary in enumerate(summaries, 1)
     ]
     note = (
         "In brackets is the start of each fingerprint. Files with one name can differ, and the same model or "
         "table has another fingerprint in memory than in a file."
     )
-    return Grid(["Result", "Model", "Data", "Date", "proxylens"], rows_of(lines), note=note)
+    return Grid.of(records, note=note)

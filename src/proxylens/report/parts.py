@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Literal, TypeAlias, TypeVar, cast
 
@@ -76,6 +76,8 @@ class Lines:
 Words: TypeAlias = "str | Status | Link | Lines | Sequence[Words]"
 """Text that is never read as markup. A sequence runs on, with nothing between its items."""
 Cell: TypeAlias = "Words | Bar"
+Record: TypeAlias = "Mapping[str, Cell | None]"
+"""A table's row, by the titles of its columns. A column that is left out is None in every row."""
 
 
 @dataclass(frozen=True)
@@ -106,27 +108,29 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Row:
-    cells: Sequence[Cell]
-    """A row with one cell is the title of those that follow."""
-    anchor: str | None = None
-
-
-@dataclass(frozen=True)
 class Grid:
     """A table in a report. Its most important columns come first."""
 
     header: Sequence[str]
-    rows: Sequence[Row]
+    rows: Sequence[Sequence[Cell]]
+    """A row with one cell is the title of those that follow."""
     main: int = 3
     """How many columns stay side by side on a narrow screen. The others go below them."""
     title: str = ""
     note: str = ""
+    anchors: Sequence[str | None] = ()
+    """One for each row, if links lead to them."""
+
+    @classmethod
+    def of(cls, records: Sequence[Record], main: int = 3, title: str = "", note: str = "") -> Grid:
+        header = [name for first in records[:1] for name, cell in first.items() if cell is not None]
+        rows = [[cell for cell in record.values() if cell is not None] for record in records]
+        return cls(header, rows, main, title, note)
 
     @property
     def figures(self) -> list[bool]:
         """For each column, whether it holds only figures, which line up on the right."""
-        full = [row.cells for row in self.rows if len(row.cells) > 1]
+        full = [cells for cells in self.rows if len(cells) > 1]
         return [
             bool(i) and all(_FIGURE.fullmatch(text_of(cells[i])) for cells in full)
             for i in range(len(self.header))
@@ -178,8 +182,18 @@ class Plot:
 class Curves:
     """A small plot for each line, so that no line has to be known by its colour."""
 
-    plots: Sequence[Plot]
+    lines: Sequence[tuple[str, Sequence[Point]]]
+    """The name and the points of each."""
+    x: Axis
+    y: Axis
     note: str
+
+    @property
+    def plots(self) -> list[Plot]:
+        """All reach as high and as low, so that they can be compared."""
+        heights = [point.y for _, points in self.lines for point in points]
+        y = replace(self.y, values=[*self.y.values, *heights])
+        return [Plot(points, self.x, y, name) for name, points in self.lines]
 
 
 @dataclass(frozen=True)
@@ -214,12 +228,14 @@ class Section:
     anchor: str
     title: str
     parts: Sequence[Part]
+    answer: Words | None = None
+    """A short answer to the title's question, for the first screen."""
     page_only: bool = False
 
     @classmethod
-    def under(cls, question: Link, parts: Iterable[Part]) -> Section:
-        """The one that a question on the first screen leads to."""
-        return cls(question.anchor, question.text, list(parts))
+    def under(cls, question: Link, parts: Iterable[Part], answer: Words | None = None) -> Section:
+        """For a question that several kinds of report ask."""
+        return cls(question.anchor, question.text, list(parts), answer)
 
 
 @dataclass(frozen=True)
@@ -231,24 +247,26 @@ class Banner:
 
 @dataclass(frozen=True)
 class Report:
-    """Up to `glance`, this is the first screen."""
+    """The first screen has the banner, the `answers` and the `glance`."""
 
     title: str
-    subject: str
-    """The model and the data."""
     banner: Banner
-    answers: Sequence[tuple[Link, Words]]
-    """A reader's questions, each linked to its section, with a short answer."""
     glance: Sequence[Part]
     """The leading chart, which a terminal leaves to the sections."""
     sections: Sequence[Section]
+    subject: str = ""
+    """The model and the data."""
     date: str | None = None
     notice: str | None = None
     """What a reader must know before anything else."""
 
-
-def rows_of(lines: Iterable[Sequence[Cell]]) -> list[Row]:
-    return [Row(cells) for cells in lines]
+    @property
+    def answers(self) -> list[tuple[Link, Words]]:
+        """A reader's questions, each linked to its section, with a short answer."""
+        answered = ((section, section.answer) for section in self.sections)
+        return [
+            (Link(section.title, section.anchor), words) for section, words in answered if words
+        ]
 
 
 def spaced(sentences: Iterable[Words | None], gap: str = " ") -> list[Words]:
@@ -275,7 +293,7 @@ def settled(report: Report) -> Report:
     here, so a view only has to mark each failure where it shows it.
     """
     banner = report.banner
-    tone = gravest([banner.tone, *_alarms([report.answers, report.glance, report.sections])])
+    tone = gravest([banner.tone, *_alarms([report.glance, report.sections])])
     if tone == banner.tone:
         return report
     places = [

@@ -46,12 +46,12 @@ def _table(part: parts.Grid) -> Iterator[RenderableType]:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for position, (title, is_figure) in enumerate(zip(part.header, part.figures, strict=True)):
         # A name such as Amer-Indian-Eskimo has no space to break at.
-        names = (parts.text_of(row.cells[0]) for row in part.rows if not position)
+        names = (parts.text_of(row[0]) for row in part.rows if not position)
         longest = max((len(word) for name in names for word in name.split()), default=0)
         side: JustifyMethod = "right" if is_figure else "left"
         table.add_column(text(title), justify=side, overflow="fold", min_width=min(longest, 24))
     for row in part.rows:
-        table.add_row(*map(_words, row.cells), style="bold" if len(row.cells) == 1 else None)
+        table.add_row(*map(_words, row), style="bold" if len(row) == 1 else None)
     yield Text()
     if part.title:
         yield text(part.title, "bold")

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from proxylens.privacy import too_few
-from proxylens.report.parts import Status
-from proxylens.results.audit import CandidateRow, Finding, Profile
+from proxylens.report.parts import Cell, Status
+from proxylens.results.audit import CandidateRow, Finding, GapRow, Profile
+from proxylens.results.data import Predictability
 from proxylens.results.impact import ComparedRow, GroupRow
 from proxylens.results.record import scope_text
 from proxylens.results.repair import Price
@@ -15,6 +17,7 @@ from proxylens.words import amount, figure, group_name, is_known, percent
 
 Item = TypeVar("Item")
 Key = TypeVar("Key")
+Grouped = TypeVar("Grouped", bound=GroupRow)
 GUESSING = (
     "Guesses are counted as if both groups were the same size, so a coin toss is right 50% of "
     "the time."
@@ -45,12 +48,14 @@ def missing_status(people: float) -> Status:
     return Status("Too few to show" if too_few(people) else "Withheld")
 
 
-def two_digits(value: float) -> str:
+def two_digits(value: float | None) -> str:
     return figure(value, 2)
 
 
-def ratio_text(ratio: float, tau: float) -> str:
+def ratio_text(ratio: float, tau: float, unknown: str = "-") -> str:
     """Rounded so that a ratio under tau never prints as tau."""
+    if not is_known(ratio):
+        return unknown
     return two_digits(min(ratio, tau - 0.01) if is_under(ratio, tau) else ratio)
 
 
@@ -104,8 +109,17 @@ def row_name(row: GroupRow | Finding | Price) -> str:
     return "-" if row.group is None else group_name(row.protected, row.group)
 
 
+def scoped_name(row: GroupRow) -> str:
+    """The group of a row, with its segment and threshold."""
+    return row_name(row) + scope_text(row.scope)
+
+
 def reference_name(row: ComparedRow) -> str:
     return "-" if row.reference is None else group_name(row.protected, row.reference)
+
+
+def pair_name(row: Predictability | GapRow | Price) -> str:
+    return f"{row_name(row)}, against {reference_name(row)}"
 
 
 def group_label(row: GroupRow) -> str:
@@ -118,9 +132,26 @@ def title_of(row: GroupRow | CandidateRow | Profile) -> str:
     return row.protected + scope_text(row.scope)
 
 
+def overall_title(row: GroupRow) -> str:
+    """Of the table that has the same figures for all segments together."""
+    return row.protected + scope_text(replace(row.scope, segment=None))
+
+
 def same_group(row: GroupRow | Finding) -> tuple[str, Label | None]:
     """What a row has in common with those of its group in other tables."""
     return title_of(row), row.group
+
+
+def by_attribute(
+    rows: Sequence[Grouped],
+    cells: Callable[[Grouped], Sequence[Cell]],
+    heading: Callable[[Sequence[Grouped]], str] = lambda rows: title_of(rows[0]),
+) -> list[Sequence[Cell]]:
+    """Each group's name and `cells`, under the `heading` of its attribute's rows."""
+    lines: list[Sequence[Cell]] = []
+    for table in grouped(rows, title_of).values():
+        lines += [[heading(table)], *([group_label(row), *cells(row)] for row in table)]
+    return lines
 
 
 def grouped(rows: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:

@@ -11,7 +11,7 @@ import jinja2
 from proxylens.errors import visible
 from proxylens.report.page import geometry
 from proxylens.report.parts import Bar, Grid, Report, Words, spaced
-from proxylens.report.sections.record import data_name, files_of, model_name, written_by
+from proxylens.report.sections.record import data_of, files_of, model_of, written_by
 from proxylens.report.views import report_of
 from proxylens.results import AnySummary
 from proxylens.results.repair import RepairSummary
@@ -36,12 +36,13 @@ def _document(
 ) -> str:
     """The signature sheet is about `reports`."""
     script, template = _asset("page.js"), _templates().get_template("page.html")
-    names = [*map(model_name, summaries), *map(_new_model_name, summaries)]
-    models = dict.fromkeys(filter(None, names))
+    models = [model.name for model in map(model_of, summaries) if model]
+    models += filter(None, map(_new_model_name, summaries))
+    names = models or [data_of(summary).name for summary in summaries]
     return template.render(
         chapters=chapters,
         signed=_signed(summaries, reports),
-        decided=joined(list(models or dict.fromkeys(map(data_name, summaries)))),
+        decided=joined(list(dict.fromkeys(names))),
         style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(sha256(script.encode()).digest()).decode(),
@@ -74,7 +75,7 @@ def _signed(summaries: Sequence[AnySummary], reports: Sequence[Report]) -> list[
 
 
 def _column_classes(table: Grid) -> list[str]:
-    drawn = {i for row in table.rows for i, cell in enumerate(row.cells) if isinstance(cell, Bar)}
+    drawn = {i for row in table.rows for i, cell in enumerate(row) if isinstance(cell, Bar)}
     return [
         ("drawn" if i in drawn else "number" if is_figure else "text")
         + (" more" if i >= table.main else "")
@@ -84,7 +85,7 @@ def _column_classes(table: Grid) -> list[str]:
 
 def _longest_bar(table: Grid) -> int:
     """The most letters before a bar. All get as much room, so that bars start in one place."""
-    cells = (cell for row in table.rows for cell in row.cells)
+    cells = (cell for row in table.rows for cell in row)
     return max((len(cell.text) for cell in cells if isinstance(cell, Bar)), default=0)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from proxylens.report.parts import Grid, Link, Words, rows_of, spaced
+from proxylens.report.parts import Grid, Link, Words, spaced
 from proxylens.report.sections.columns import column_link
 from proxylens.report.sections.findings import NumberedFinding, leading_causes, with_status
 from proxylens.report.sections.means import MEASURES, TURNED
@@ -13,6 +13,7 @@ from proxylens.report.wording import (
     ratio_text,
     reference_name,
     row_name,
+    scoped_name,
     signed,
     some_of,
     verb,
@@ -21,10 +22,11 @@ from proxylens.results.audit import AuditSummary, Finding
 from proxylens.results.impact import FloorCheck, FloorStatus, GroupRow, floor_sentences
 from proxylens.results.record import scope_text
 from proxylens.text import joined
-from proxylens.words import is_known, plural
+from proxylens.words import plural
 
 _OPAQUE = "proxylens cannot look inside this model, so only its columns were searched."
 NEXT = Link("What could be done?", "next")
+CAUSES = Link("What causes it?", "causes")
 _NAMED = 4
 _Row = TypeVar("_Row", bound=GroupRow)
 
@@ -52,7 +54,7 @@ def _rests_on(audit: AuditSummary) -> list[str]:
     return [
         f"The verdict rests on the ratio of {row_name(row)} to {reference_name(row)}"
         f"{scope_text(row.scope)}, by {MEASURES[row.measure]}: "
-        f"{ratio_text(row.ratio, audit.settings.tau) if is_known(row.ratio) else 'withheld'}."
+        f"{ratio_text(row.ratio, audit.settings.tau, 'withheld')}."
         + f" {TURNED}"
         * (row.measure == "mean" and row.outcome == "low")
         for row in rows[:1]
@@ -61,8 +63,7 @@ def _rests_on(audit: AuditSummary) -> list[str]:
 
 def floor_headline(rows: Sequence[FloorCheck], status: FloorStatus) -> list[str]:
     return [
-        f"{sentence} It is {ratio_text(row.ratio, row.floor) if is_known(row.ratio) else 'withheld'}, "
-        f"against {reference_name(row)}."
+        f"{sentence} It is {ratio_text(row.ratio, row.floor, 'withheld')}, against {reference_name(row)}."
         for row in rows
         for sentence in floor_sentences([row], status)
     ]
@@ -113,7 +114,7 @@ def excuse_sentences(audit: AuditSummary) -> list[str]:
     tables: list[Sequence[GroupRow]] = [audit.means]
     if impact := audit.impact:
         tables = [impact.table, impact.pairs or (), impact.stratified, impact.segments]
-    rows = {row_name(r) + scope_text(r.scope): r for table in tables for r in table if r.excused}
+    rows = {scoped_name(row): row for table in tables for row in table if row.excused}
     reasons = dict.fromkeys(why for row in rows.values() for why in grounds(audit, row.protected))
     floored = {(row.protected, row.group, row.scope) for row in audit.floors}
     bare = [
@@ -133,9 +134,7 @@ def acceptance_table(audit: AuditSummary) -> Grid:
         what = [*row.columns, row.id, "direct use" * row.direct, "every proxy" * row.proxies]
         reason, needed = signed(row.reason, row.reviewer, row.expires), "yes" if row.used else "no"
         lines.append([", ".join(filter(None, what)), row.protected, needed, reason])
-    return Grid(
-        ["Accepts", "For", "Needed", "Reason"], rows_of(lines), title="The policy's entries"
-    )
+    return Grid(["Accepts", "For", "Needed", "Reason"], lines, title="The policy's entries")
 
 
 def _found_sentences(audit: AuditSummary) -> list[str]:

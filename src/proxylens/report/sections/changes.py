@@ -15,12 +15,11 @@ from proxylens.report.parts import (
     Heading,
     Paragraph,
     Part,
-    Plot,
     Point,
+    Record,
     Section,
     Status,
     Words,
-    rows_of,
     spaced,
 )
 from proxylens.report.sections.answers import with_excuses
@@ -30,15 +29,14 @@ from proxylens.report.sections.ratios import Ratios, is_second_cell
 from proxylens.report.wording import (
     grouped,
     ratio_text,
-    reference_name,
     row_name,
+    scoped_name,
     title_of,
 )
 from proxylens.results import AnySummary
 from proxylens.results.audit import AuditSummary, Finding, FindingChange, GapRow, RatioChange
 from proxylens.results.impact import Ratio
-from proxylens.results.record import scope_text
-from proxylens.text import joined
+from proxylens.text import Label, joined
 from proxylens.words import figure, group_name, is_known, percent
 
 _GRAVE = ("new", "stronger", "helps another", "not audited", "regrouped", "unconfirmed")
@@ -49,57 +47,47 @@ _LETTERS_ON_AN_AXIS = 16
 
 def changes_section(audit: AuditSummary) -> Section:
     """It is empty if the audit had no baseline."""
-    parts: list[Part] = []
-    if audit.changes:
-        parts.append(_finding_changes(audit.changes))
-    elif audit.changes is not None:
-        parts.append(Paragraph("Neither audit has a finding."))
-    if audit.ratio_changes:
-        parts.append(_ratio_changes(audit.ratio_changes, audit.settings.tau))
+    parts: list[Part] = [_finding_changes(audit.changes or ())]
+    if audit.changes is not None and not audit.changes:
+        parts = [Paragraph("Neither audit has a finding.")]
+    parts.append(_ratio_changes(audit.ratio_changes or (), audit.settings.tau))
     return Section("changes", "What has changed since the baseline?", parts)
 
 
 def _finding_changes(rows: Sequence[FindingChange]) -> Grid:
     """A row for each finding of either audit."""
 
-    def helped(row: FindingChange) -> str:
-        groups = (group for group in (row.helps_before, row.helps) if group is not None)
-        return ", then ".join(dict.fromkeys(group_name(row.protected, group) for group in groups))
-
-    return Grid(
-        ["Columns", "Attribute", "Change", "Influence", "Association", "Helps"],
-        rows_of(
-            [
-                ", ".join(row.columns),
-                row.protected,
-                Status(
-                    row.change,
-                    "caution" if row.change in _GRAVE else "plain",
-                ),
-                f"{percent(row.influence_before)}, now {percent(row.influence)}",
-                f"{figure(row.association_before)}, now {figure(row.association)}",
-                helped(row),
-            ]
-            for row in rows
-        ),
-        title="Findings",
-    )
+    records: list[Record] = [
+        {
+            "Columns": ", ".join(row.columns),
+            "Attribute": row.protected,
+            "Change": Status(row.change, "caution" if row.change in _GRAVE else "plain"),
+            "Influence": f"{percent(row.influence_before)}, now {percent(row.influence)}",
+            "Association": f"{figure(row.association_before)}, now {figure(row.association)}",
+            "Helps": _succession(row.protected, [row.helps_before, row.helps]),
+        }
+        for row in rows
+    ]
+    return Grid.of(records, title="Findings")
 
 
 def _ratio_changes(rows: Sequence[RatioChange], tau: float) -> Grid:
-    lines = []
-    for row in rows:
-        earlier = replace(row, reference=row.reference_before)
-        references = map(reference_name, (earlier, row))
-        lines.append(
-            [
-                row_name(row) + scope_text(row.scope),
-                ratio_text(row.ratio_before, tau),
-                ratio_text(row.ratio, tau),
-                ", then ".join(dict.fromkeys(references)),
-            ]
-        )
-    return Grid(["Group", "Ratio then", "Ratio now", "Against"], rows_of(lines), title="Ratios")
+    records: list[Record] = [
+        {
+            "Group": scoped_name(row),
+            "Ratio then": ratio_text(row.ratio_before, tau),
+            "Ratio now": ratio_text(row.ratio, tau),
+            "Against": _succession(row.protected, [row.reference_before, row.reference], "-"),
+        }
+        for row in rows
+    ]
+    return Grid.of(records, title="Ratios")
+
+
+def _succession(attribute: str, groups: Sequence[Label | None], unknown: str = "") -> str:
+    """The baseline's group, and then this audit's if that is another."""
+    names = (unknown if group is None else group_name(attribute, group) for group in groups)
+    return ", then ".join(filter(None, dict.fromkeys(names)))
 
 
 class _Period(NamedTuple):
@@ -121,14 +109,12 @@ def trends_section(summaries: Sequence[AnySummary]) -> Section:
         for number, summary in enumerate(summaries, 1)
         if isinstance(summary, AuditSummary)
     }
-    tables_of: dict[str, set[str]] = {}
-    for audit in audits.values():
-        for name in _attributes(audit):
-            tables_of.setdefault(name, set()).add(audit.data.sha256)
-    periods = any(len(tables) > 1 for tables in tables_of.values())
-    return Section(
-        "trends", "What has changed over time?", list(_trends(audits)) if periods else []
-    )
+    audited = {
+        (name, audit.data.sha256) for audit in audits.values() for name in _attributes(audit)
+    }
+    has_periods = len(audited) > len({name for name, _ in audited})
+    parts = list(_trends(audits)) if has_periods else []
+    return Section("trends", "What has changed over time?", parts)
 
 
 def _unlike_options(audits: Sequence[AuditSummary]) -> list[str]:
@@ -197,11 +183,7 @@ def _tails(stems: Sequence[str]) -> list[str]:
 
 def _drawn(series: _Series, header: list[str], x: Axis, y: Axis, note: str) -> Iterator[Part]:
     """A plot for each series, and a table of them all."""
-    values = [
-        point.value for periods in series.values() for point in periods if is_known(point.value)
-    ]
-    y = replace(y, values=[*y.values, *values])
-    plots = []
+    lines = []
     for name, periods in series.items():
         points = [
             Point(
@@ -213,10 +195,10 @@ def _drawn(series: _Series, header: list[str], x: Axis, y: Axis, note: str) -> I
             for i, point in enumerate(periods)
             if is_known(point.value)
         ]
-        plots += [Plot(points, x, y, name)] if points else []
-    yield Curves(plots, note)
-    lines = ([name, *(point.words for point in periods)] for name, periods in series.items())
-    yield Grid(header, rows_of(lines), main=1)
+        lines += [(name, points)] if points else []
+    yield Curves(lines, x, y, note)
+    rows = [[name, *(point.words for point in periods)] for name, periods in series.items()]
+    yield Grid(header, rows, main=1)
 
 
 def _rebased(row: Ratio, table: Sequence[Ratio], references: Sequence[Ratio]) -> Ratio:
@@ -263,17 +245,12 @@ def _ratios(audits: Sequence[AuditSummary]) -> _Series:
 def _findings(audits: Sequence[AuditSummary], by_gap: bool) -> _Series:
     """They are matched by attribute and columns, as with a baseline."""
     series: _Series = {}
-    for first, *_ in grouped(
-        (row for audit in audits for row in all_findings(audit)), _key
-    ).values():
+    every = (row for audit in audits for row in all_findings(audit))
+    for first, *_ in grouped(every, lambda row: (row.protected, row.columns)).values():
         whose = f" ({row_name(first)})" if by_gap and first.group is not None else ""
         name = f"{joined(first.columns)}, for {first.protected}{whose}"
         series[name] = [_period(audit, first, by_gap) for audit in audits]
     return series
-
-
-def _key(row: Finding) -> tuple[str, tuple[str, ...]]:
-    return row.protected, row.columns
 
 
 def _period(audit: AuditSummary, first: Finding, by_gap: bool) -> _Period:
@@ -284,20 +261,16 @@ def _period(audit: AuditSummary, first: Finding, by_gap: bool) -> _Period:
     found = [row for row in listed if row.columns == first.columns]
     status = STATUSES[found[0].status] if found else Status("")
     shared = any(set(first.columns) & set(row.columns) for row in listed)
-    said: Words = "(in another finding)" if shared else "(no finding)"
-    if found:
-        said = status
+    said = status if found else "(in another finding)" if shared else "(no finding)"
     if by_gap:
         carried = _carried(audit, first, found)
-        if not is_known(carried):
-            return _Period(nan, status, said)
-        drawn = 100 * carried if audit.outcomes else carried
-        return _Period(drawn, status, spaced([gap_writer(audit)(carried), said]))
-    # The part that leads a finding changes from one audit to the next, and all use of its column does not.
-    rows = [*(row for row in whole_columns(audit) if row.columns == first.columns), *found]
-    if not rows:
-        return _Period(nan, status, said)
-    return _Period(rows[0].influence, status, spaced([percent(rows[0].influence), said]))
+        value, text = 100 * carried if audit.outcomes else carried, gap_writer(audit)(carried)
+    else:
+        # The part that leads a finding changes between audits, and all use of its column does not.
+        rows = [*(row for row in whole_columns(audit) if row.columns == first.columns), *found]
+        value = rows[0].influence if rows else nan
+        text = percent(value)
+    return _Period(value, status, spaced([text, said]) if is_known(value) else said)
 
 
 def _carried(audit: AuditSummary, first: Finding, found: Sequence[Finding]) -> float:

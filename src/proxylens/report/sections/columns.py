@@ -11,12 +11,11 @@ from proxylens.report.parts import (
     OnPage,
     Paragraph,
     Part,
-    Row,
+    Record,
     Scale,
     Section,
     Status,
     Words,
-    rows_of,
     spaced,
 )
 from proxylens.report.sections.findings import (
@@ -31,10 +30,11 @@ from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import (
     grouped,
     or_zero,
+    overall_title,
+    pair_name,
     range_text,
-    reference_name,
-    row_name,
     same_group,
+    scoped_name,
     some_of,
     title_of,
 )
@@ -83,7 +83,7 @@ def gap_parts(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Itera
             words = f"{plural(len(rest), 'more column')}, with less of this gap"
             yield OnPage([_table(rest, audit, findings, None)], words, f"The page has {words}.")
     if others := tables[_OPEN_GROUPS:]:
-        names = [row_name(rows[0]) + scope_text(rows[0].scope) for rows in others]
+        names = [scoped_name(rows[0]) for rows in others]
         words = f"The same for {some_of(names, 3)}"
         more = [_table(rows, audit, findings, None) for rows in others]
         yield OnPage(more, words, f"{words} is on the page (--html).")
@@ -120,42 +120,35 @@ def _table(
     regressed = any(is_known(row.carried_regressed) for row in rows)
     # Where the columns' parts nearly cancel, each is a huge share of next to nothing.
     cancels = any(abs(row.share) > _LARGEST_SHARE for row in rows)
-    lines = []
-    for row in rows:
+
+    def record(row: GapRow) -> Record:
         status, words = _judged(row, findings)
         carried: Cell = number(row.carried)
         if scale and is_known(row.carried):
             ends = row.low, row.high
             carried = Bar(number(row.carried), row.carried, scale, status.tone, ends)
-        lines.append(
-            [
-                column_link(row.column, audit),
-                carried,
-                words,
-                range_text(row.low, row.high, number),
-                "-" if not is_known(row.share) or cancels else f"{round(100 * row.share):,}%",
-                *([number(row.carried_regressed)] if regressed else []),
-            ]
-        )
-    header = ["Column", "Gap carried", "Result", "95% range", "Share"]
+        return {
+            "Column": column_link(row.column, audit),
+            "Gap carried": carried,
+            "Result": words,
+            "95% range": range_text(row.low, row.high, number),
+            "Share": "-" if not is_known(row.share) or cancels else f"{round(100 * row.share):,}%",
+            "By regression": number(row.carried_regressed) if regressed else None,
+        }
+
     first = rows[0]
-    title = f"{first.protected}: {row_name(first)}, against {reference_name(first)}"
-    return Grid(
-        [*header, "By regression"] if regressed else header,
-        rows_of(lines),
-        title=title + scope_text(first.scope),
-        note="" if is_known(first.carried) else _WITHHELD,
-    )
+    title = f"{first.protected}: {pair_name(first)}{scope_text(first.scope)}"
+    note = "" if is_known(first.carried) else _WITHHELD
+    return Grid.of([record(row) for row in rows], title=title, note=note)
 
 
 def _judged(row: GapRow, findings: Sequence[NumberedFinding]) -> tuple[Status, Words]:
     """A column's status, and that with a link to its finding."""
-    unsegmented = replace(row, scope=replace(row.scope, segment=None))
     naming = [
         finding
         for finding in findings
         if row.column in finding.row.columns
-        and title_of(finding.row) in (title_of(row), title_of(unsegmented))
+        and title_of(finding.row) in (title_of(row), overall_title(row))
     ]
     if naming:
         first = min(
@@ -196,37 +189,29 @@ def columns_section(
     """With the audit of the `original`, columns that a repair removed are marked so."""
     measured = grouped(whole_columns(audit), lambda row: row.columns[0])
     gaps = grouped(audit.gap, lambda row: row.column)
-    attributes = [attribute.name for attribute in audit.attributes]
     labelled = any(is_known(row.worth) for row in audit.gap)
-    used, was_used = _used(audit), _used(original or audit)
-    rows = []
-    for name in (original or audit).model.columns:
+    listed = original or audit
+    used, was_used = _used(audit), _used(listed)
+
+    def record(name: str) -> Record:
         by_attribute = {row.protected: row for row in measured.get(name, ())}
         result: Words = Status("Removed" if name in was_used else "Not used")
         if name in used:
             result = _result(name, findings, gaps.get(name, ()))
-        cells: list[Cell] = [
-            name,
-            result,
-            percent(next((row.influence for row in by_attribute.values()), None)),
-        ]
-        cells += [
-            figure(association_of(by_attribute[attribute], audit))
-            if attribute in by_attribute
-            else "-"
-            for attribute in attributes
-        ]
+        influence = next((row.influence for row in by_attribute.values()), None)
+        cells = {"Column": name, "Result": result, "Influence": percent(influence)}
+        for attribute in audit.attributes:
+            row = by_attribute.get(attribute.name)
+            association = association_of(row, audit) if row else None
+            cells[f"Association with {attribute.name}"] = figure(association)
         if labelled:
-            cells += _worths(gaps[name][0]) if name in gaps else ["-", "-"]
-        rows.append(Row(cells, column_anchor(name, original or audit)))
-    header = [
-        "Column",
-        "Result",
-        "Influence",
-        *(f"Association with {attribute}" for attribute in attributes),
-    ]
-    header += ["Worth", "Worth within groups"] if labelled else []
-    table = Grid(header, rows, note=_columns_note(audit, labelled))
+            worths = _worths(gaps[name][0]) if name in gaps else ["-", "-"]
+            cells["Worth"], cells["Worth within groups"] = worths
+        return cells
+
+    names = listed.model.columns
+    table = Grid.of([record(name) for name in names], note=_columns_note(audit, labelled))
+    table = replace(table, anchors=[column_anchor(name, listed) for name in names])
     title = "Every column of the new model" if original else "Every column"
     return Section("columns", title, [table], page_only=True)
 

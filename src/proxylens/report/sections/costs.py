@@ -12,12 +12,11 @@ from proxylens.report.parts import (
     Grid,
     Paragraph,
     Part,
-    Plot,
     Point,
-    rows_of,
+    Record,
 )
 from proxylens.report.sections.conditions import condition_words
-from proxylens.report.wording import ratio_text, reference_name, row_name
+from proxylens.report.wording import pair_name, ratio_text, row_name
 from proxylens.results.repair import FrontierPoint, Performance, RateChange, RepairSummary
 from proxylens.words import amount, figure, is_known, percent, plural
 
@@ -70,9 +69,7 @@ def cost_parts(repair: RepairSummary) -> Iterator[Part]:
         for row in repair.rates
     ]
     title = f"Before and after, on {measured_on(repair)}"
-    yield Grid(
-        ["", "Before", "After", "After, at equal volume"], rows_of(lines), 4, title, _note(repair)
-    )
+    yield Grid(["", "Before", "After", "After, at equal volume"], lines, 4, title, _note(repair))
     if settings.keep_volume and settings.outcome is not None:
         yield Paragraph(
             "The new model's scores were shifted so that its own cut-off keeps the volume. Its "
@@ -99,24 +96,20 @@ def _note(repair: RepairSummary) -> str:
     return " ".join(sentences)
 
 
-def price_parts(repair: RepairSummary) -> Iterator[Part]:
-    """A table of what each finding would cost to remove, if the repair worked that out."""
+def price_table(repair: RepairSummary) -> Grid:
+    """What each finding would cost to remove, if the repair worked that out."""
     tau = repair.before.settings.tau
-    if repair.prices:
-        yield Grid(
-            ["Columns removed", "Predictive power lost", "Ratio after", "Ratio before", "Whose"],
-            rows_of(
-                [
-                    ", ".join(row.columns),
-                    percent(row.lift_lost),
-                    ratio_text(row.ratio, tau),
-                    ratio_text(row.ratio_before, tau),
-                    "-" if row.group is None else f"{row_name(row)}, against {reference_name(row)}",
-                ]
-                for row in repair.prices
-            ),
-            title="What removing each finding alone would cost and gain",
-        )
+    records: list[Record] = [
+        {
+            "Columns removed": ", ".join(row.columns),
+            "Predictive power lost": percent(row.lift_lost),
+            "Ratio after": ratio_text(row.ratio, tau),
+            "Ratio before": ratio_text(row.ratio_before, tau),
+            "Whose": "-" if row.group is None else pair_name(row),
+        }
+        for row in repair.prices
+    ]
+    return Grid.of(records, title="What removing each finding alone would cost and gain")
 
 
 def frontier_parts(repair: RepairSummary) -> Iterator[Part]:
@@ -150,7 +143,7 @@ def frontier_parts(repair: RepairSummary) -> Iterator[Part]:
             "Strongest proxy left",
             "Its association",
         ],
-        rows_of(map(line, repair.frontier)),
+        list(map(line, repair.frontier)),
         title="Frontier: milder and stricter repairs",
         note="A lower limit on association counts weaker proxies too. To save one of these models, repair "
         "with its limit as --epsilon, and an --output.",
@@ -170,21 +163,20 @@ def _frontier_rates(repair: RepairSummary, usable: list[FrontierPoint]) -> Itera
 
     yield Grid(
         ["Group", *map(_point_name, usable)],
-        rows_of(
+        [
             [row_name(row), *(_level(repair, level(point, row)) for point in usable)]
             for row in repair.rates
-        ),
+        ],
         title=f"Each group's {rate}, at each limit",
     )
     decides = repair.settings.outcome is not None
     drawn = [row for row in repair.rates if all(is_known(level(point, row)) for point in usable)]
-    y = Axis(rate, [level(point, row) for point in usable for row in drawn], percent=decides)
-    x = Axis(_measure_name(first), percent=decides)
-    plots = [
-        Plot([Point(_quality(point), level(point, row)) for point in usable], x, y, row_name(row))
+    x, y = Axis(_measure_name(first), percent=decides), Axis(rate, percent=decides)
+    lines = [
+        (row_name(row), [Point(_quality(point), level(point, row)) for point in usable])
         for row in drawn
     ]
-    yield Curves(plots, f"Each group's {rate} under each of these repairs.")
+    yield Curves(lines, x, y, f"Each group's {rate} under each of these repairs.")
 
 
 def _point_name(point: FrontierPoint) -> str:

@@ -8,6 +8,7 @@ from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.report.parts import (
     Bar,
     Card,
+    Cell,
     Code,
     Facts,
     Grid,
@@ -16,7 +17,6 @@ from proxylens.report.parts import (
     OnPage,
     Paragraph,
     Part,
-    Row,
     Scale,
     Status,
     Words,
@@ -419,7 +419,7 @@ def _table(profile: Profile, positions: list[int], audit: AuditSummary) -> Grid:
     effects, digits = Scale(-widest, widest), 0 if widest >= 100 else 1 if widest >= 10 else 2
     # Effects are stored toward what is favorable, but an amount is read as it stands.
     sign = -1 if not audit.outcomes and audit.settings.favorable == "low" else 1
-    rows, in_points = [], _in_points(profile)
+    rows, in_points = list[list[Cell]](), _in_points(profile)
     for profile_bin in bins:
         effect = sign * or_zero(profile_bin.effect)
         text = f"{round(effect, digits) + 0.0:+,.{digits}f}" if widest >= 0.1 else f"{effect:+.2g}"
@@ -427,7 +427,7 @@ def _table(profile: Profile, positions: list[int], audit: AuditSummary) -> Grid:
             Bar(f"{profile_bin.shares[i]:.0%}", profile_bin.shares[i], shares) for i in positions
         ]
         points = [_points(profile_bin)] if in_points else []
-        rows.append(Row([profile_bin.label, *points, *by_group, Bar(text, effect, effects)]))
+        rows.append([profile_bin.label, *points, *by_group, Bar(text, effect, effects)])
     groups = [group_name(profile.protected, profile.groups[i]) for i in positions]
     first = [f"Bin of {profile.column}", "Points"] if in_points else [profile.column]
     header = [*first, *groups, "Effect on the score"]

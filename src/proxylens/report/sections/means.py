@@ -1,17 +1,17 @@
 """Who is affected by a model that gives an amount, such as a price: each group's mean output."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from proxylens.report.parts import Bar, Cell, Grid, Part, Row, Scale, Status, rows_of
-from proxylens.report.sections.ratios import RATIO_COLUMNS, Ratios, judged
+from proxylens.report.parts import Bar, Cell, Grid, Part, Record, Scale, Status
+from proxylens.report.sections.ratios import RATIO_COLUMNS, Ratios, judged, ratio_range
 from proxylens.report.wording import (
+    by_attribute,
     count_text,
     group_label,
     grouped,
     is_under,
     missing_status,
     or_zero,
-    range_text,
     reference_name,
     row_name,
     same_group,
@@ -31,15 +31,6 @@ MEASURES = {
 }
 TURNED = "Ratios are turned so that under 1 is worse."
 _SHARED = ("protected", "group", "scope", "reference", "effective_n", "excused")
-_FIGURES: dict[str, tuple[Callable[[GroupMean], float | None], Callable[[float], str]]] = {
-    "Gap": (lambda row: row.gap, amount),
-    "Ratio": (lambda row: row.mean_ratio, two_digits),
-    "People": (lambda row: row.n, count_text),
-    "Exposure": (lambda row: row.exposure, amount),
-    "Mean by regression": (lambda row: row.mean_regressed, amount),
-    "Actual over expected": (lambda row: row.actual_to_expected, two_digits),
-}
-"""By the title of a table's column: its figure, and how that is written."""
 
 
 def output_ratios(rows: Sequence[GroupMean | ScoreGap], tau: float) -> Ratios:
@@ -73,11 +64,11 @@ def output_sentences(ratios: Ratios, measure: str) -> list[str]:
 def output_table(ratios: Ratios, measure: str) -> Grid:
     return Grid(
         ["Group", *RATIO_COLUMNS, "95% range"],
-        rows_of(
-            [*ratios.cells(row), range_text(row.ratio_low, row.ratio_high, two_digits)]
+        [
+            [*ratios.cells(row), ratio_range(row)]
             for row in ratios.rows
             if row.group != row.reference or row.status != "none_found"
-        ),
+        ],
         title=f"Ratios by {measure}",
         note=" ".join([TURNED, *ratios.reasons()]),
     )
@@ -110,16 +101,16 @@ def means_glance(audit: AuditSummary, before: AuditSummary | None = None) -> Gri
     """With an audit from `before` a repair, both means."""
     earlier = {same_group(row): row.mean for row in before.means} if before else {}
     known = [0.0, *filter(is_known, [*(row.mean for row in audit.means), *earlier.values()])]
-    scale, rows = Scale(min(known), max(known) * 1.05), list[Row]()
-    for title, table in grouped(audit.means, title_of).items():
-        rows.append(Row([title]))
-        for row in table:
-            was, status = earlier.get(same_group(row)), _status(row, audit)
-            bar: Cell = "-"
-            if is_known(row.mean):
-                ring = was if is_known(was) else None
-                bar = Bar(amount(row.mean), row.mean, scale, status.tone, other=ring)
-            rows.append(Row([group_label(row), *([amount(was)] if before else []), bar, status]))
+    scale = Scale(min(known), max(known) * 1.05)
+
+    def cells(row: GroupMean) -> list[Cell]:
+        was, status = earlier.get(same_group(row)), _status(row, audit)
+        bar = Bar(
+            amount(row.mean), row.mean, scale, status.tone, other=was if is_known(was) else None
+        )
+        return [*([amount(was)] if before else []), bar if is_known(row.mean) else "-", status]
+
+    rows = by_attribute(audit.means, cells)
     header = ["Group", *(["Before", "After"] if before else ["Mean"]), "Result"]
     tau = audit.settings.tau
     rule = f"A group fails if its ratio by {measure_of(audit)} is under {tau:g}."
@@ -132,37 +123,36 @@ def means_glance(audit: AuditSummary, before: AuditSummary | None = None) -> Gri
 
 def mean_parts(audit: AuditSummary) -> Iterator[Part]:
     """A table for each attribute, with those figures that some group has."""
-    titles = [
-        title
-        for title, (figure_of, _) in _FIGURES.items()
-        if any(is_known(figure_of(row)) for row in audit.means)
-    ]
-    labelled = any(is_known(row.actual_to_expected) for row in audit.means)
+    figures = [_figures(row, audit) for row in audit.means]
+    given = {title for cells in figures for title, text in cells.items() if text != "-"}
     note = (
         f"Actual is the group's total of {audit.settings.label}, and expected is the model's. "
         "Where the first over the second is lower than for others, the model overstates the group."
     )
-    names = [
-        title.replace("Ratio", "Ratio" if audit.older_rules else "Multiple") for title in titles
-    ]
     yield output_table(output_ratios(audit.means, audit.settings.tau), measure_of(audit))
     for attribute, rows in grouped(audit.means, title_of).items():
-        yield Grid(
-            ["Group", "Mean", "Result", *names],
-            rows_of(
-                [group_label(row), amount(row.mean), _status(row, audit), *_cells(row, titles)]
-                for row in rows
-            ),
-            title=f"Mean output{_per_unit(audit)}, by {attribute}",
-            note=note if labelled and rows[-1] is audit.means[-1] else "",
-        )
+        records: list[Record] = [
+            {
+                "Group": group_label(row),
+                "Mean": amount(row.mean),
+                "Result": _status(row, audit),
+                **{title: text for title, text in _figures(row, audit).items() if title in given},
+            }
+            for row in rows
+        ]
+        is_noted = "Actual over expected" in given and rows[-1] is audit.means[-1]
+        yield Grid.of(records, 3, f"Mean output{_per_unit(audit)}, by {attribute}", note * is_noted)
 
 
-def _cells(row: GroupMean, titles: Sequence[str]) -> Iterator[str]:
-    for title in titles:
-        figure_of, text = _FIGURES[title]
-        value = figure_of(row)
-        yield text(value) if is_known(value) else "-"
+def _figures(row: GroupMean, audit: AuditSummary) -> dict[str, str]:
+    return {
+        "Gap": amount(row.gap),
+        "Ratio" if audit.older_rules else "Multiple": two_digits(row.mean_ratio),
+        "People": count_text(row.n),
+        "Exposure": amount(row.exposure),
+        "Mean by regression": amount(row.mean_regressed),
+        "Actual over expected": two_digits(row.actual_to_expected),
+    }
 
 
 def _per_unit(audit: AuditSummary) -> str:

@@ -16,9 +16,9 @@ from proxylens.report.parts import (
     OnPage,
     Paragraph,
     Part,
+    Record,
     Status,
     Words,
-    rows_of,
 )
 from proxylens.report.sections.answers import floor_headline, grounds
 from proxylens.report.sections.means import (
@@ -36,16 +36,18 @@ from proxylens.report.sections.ratios import (
     falls_short,
     is_second_cell,
     judged,
+    ratio_range,
     size_title,
 )
 from proxylens.report.sections.scores import is_significant
 from proxylens.report.wording import (
     count_text,
+    overall_title,
     p_text,
-    range_text,
     ratio_text,
     reference_name,
     row_name,
+    scoped_name,
     signed,
     some_of,
     title_of,
@@ -104,23 +106,19 @@ def estimator_sentences(estimator: Estimator | None) -> list[str]:
 
 
 def _floor_table(rows: Sequence[FloorCheck]) -> Grid:
-    lines = rows_of(
-        [
-            row_name(row) + scope_text(row.scope),
-            ratio_text(row.ratio, row.floor),
-            _FLOORS[row.status],
-            f"{row.floor:g}",
-            reference_name(row),
-            signed(row.approval, row.reviewer, row.expires),
-        ]
+    records: list[Record] = [
+        {
+            "Group": scoped_name(row),
+            "Ratio": ratio_text(row.ratio, row.floor),
+            "Result": _FLOORS[row.status],
+            "Floor": f"{row.floor:g}",
+            "Against": reference_name(row),
+            "Reason": signed(row.approval, row.reviewer, row.expires),
+        }
         for row in rows
-    )
-    note = " ".join(
-        ["A floor is the least ratio that was approved.", *floor_sentences(rows, "open")]
-    )
-    return Grid(
-        ["Group", "Ratio", "Result", "Floor", "Against", "Reason"], lines, 4, "Floors", note
-    )
+    ]
+    notes = ["A floor is the least ratio that was approved.", *floor_sentences(rows, "open")]
+    return Grid.of(records, 4, "Floors", " ".join(notes))
 
 
 def _within(impact: ImpactSummary) -> list[str]:
@@ -192,12 +190,8 @@ def _unjudged(row: UnjudgedRatio, audit: AuditSummary) -> Part:
 def segment_sentences(impact: ImpactSummary) -> list[str]:
     """For a headline: the ratios that fail within segments, and the worst of them."""
     tau, ratios = impact.settings.tau, Ratios.of(impact, impact.segments)
-    rows: list[Ratio | StratifiedRatio] = [
-        *map(ratios.decisive, impact.segments),
-        *impact.stratified,
-    ]
-    under = [row for row in rows if falls_short(row, tau)]
-    under.sort(key=_worst_first)
+    rows: list[Ratio | StratifiedRatio] = [*map(ratios.decisive, ratios.rows), *impact.stratified]
+    under = sorted((row for row in rows if falls_short(row, tau)), key=_worst_first)
     low = list(ratios.low_references())[:1]
     if not under:
         return low
@@ -210,7 +204,7 @@ def segment_sentences(impact: ImpactSummary) -> list[str]:
 
 def pair_sentences(impact: ImpactSummary) -> list[str]:
     """For a headline: the ratios that fail where two attributes are taken together."""
-    pairs = Ratios.of(impact, impact.pairs or [])
+    pairs = Ratios.of(impact, impact.pairs or ())
     count = len(pairs.under)
     return [
         f"With two attributes together, {plural(count, 'ratio')} {verb(count, 'is', 'are')} under "
@@ -238,24 +232,21 @@ def segment_parts(impact: ImpactSummary) -> Iterator[Part]:
     if not impact.segments:
         return
     tau, by = impact.settings.tau, impact.settings.by
-    ratios, common = (
-        Ratios.of(impact, impact.segments),
-        [row for row in impact.stratified if row.status],
-    )
-    lines = rows_of(
-        [
-            row_name(row) + scope_text(row.scope),
-            _common_text(row, ratios),
-            judged(row, tau),
-            reference_name(row),
-            "-" if _is_withheld(row) else range_text(row.ratio_low, row.ratio_high, two_digits),
-            p_text(row.p_value),
-        ]
+    ratios = Ratios.of(impact, impact.segments)
+    common = [row for row in impact.stratified if row.status]
+    records: list[Record] = [
+        {
+            "Group": scoped_name(row),
+            "Ratio": _common_text(row, ratios),
+            "Result": judged(row, tau),
+            "Against": reference_name(row),
+            "95% range": "-" if _is_withheld(row) else ratio_range(row),
+            "p": p_text(row.p_value),
+        }
         for row in common
-    )
-    header = ["Group", "Ratio", "Result", "Against", "95% range", "p"]
+    ]
     title = f"Among people with the same {by}, over all segments"
-    yield Grid(header, lines, title=title, note=_COMMON * any(map(_is_withheld, common)))
+    yield Grid.of(records, title=title, note=_COMMON * any(map(_is_withheld, common)))
     rows = [
         row
         for row in ratios.rows
@@ -265,7 +256,7 @@ def segment_parts(impact: ImpactSummary) -> Iterator[Part]:
     ]
     rows.sort(key=lambda row: _worst_first(row, ratios.status(row).tone == "plain"))
     header = ["Segment and group", *_COLUMNS, size_title(ratios.rows), "p"]
-    lines = rows_of([*_cells(row, ratios), p_text(row.p_value)] for row in rows)
+    lines = [[*_cells(row, ratios), p_text(row.p_value)] for row in rows]
     notes = [*[_POOLED] * any(map(is_second_cell, ratios.rows)), *ratios.reasons(rows[:_SHOWN])]
     note = " ".join([*notes, *_own_references(impact)])
     yield Grid(header, lines[:_SHOWN], title=f"In each {by}, the worst first", note=note)
@@ -299,14 +290,10 @@ def _common_text(common: StratifiedRatio, ratios: Ratios) -> str:
     for table in ratios.tables_by_title.values():
         shown: dict[object, Ratio] = {row.group: row for row in table if is_known(row.rate)}
         row, reference = shown.get(common.group), shown.get(common.reference)
-        if row and reference and title_of(_unsegmented(row)) == title_of(common):
+        if row and reference and overall_title(row) == title_of(common):
             weight = row.n * reference.n / (row.n + reference.n)
             selected, expected = selected + weight * row.rate, expected + weight * reference.rate
     return f"about {two_digits(selected / expected)}" if expected else "withheld"
-
-
-def _unsegmented(row: Ratio) -> Ratio:
-    return replace(row, scope=replace(row.scope, segment=None))
 
 
 def _cells(row: Ratio, ratios: Ratios) -> list[Cell]:
@@ -316,10 +303,10 @@ def _cells(row: Ratio, ratios: Ratios) -> list[Cell]:
 
 def pair_parts(impact: ImpactSummary) -> Iterator[Part]:
     """The groups under the limit are shown, and the others are folded away."""
-    pairs = Ratios.of(impact, impact.pairs or [])
+    pairs = Ratios.of(impact, impact.pairs or ())
 
     def table(rows: Sequence[Ratio], title: str) -> Grid:
-        lines = rows_of(_cells(row, pairs) for row in rows)
+        lines = [_cells(row, pairs) for row in rows]
         note = " ".join([*[_POOLED] * any(map(is_second_cell, rows)), *pairs.reasons(rows)])
         return Grid(["Group", *_COLUMNS, size_title(rows)], lines, title=title, note=note)
 

@@ -1,7 +1,7 @@
 """Each group's rate of the favorable outcome against a reference group's, and how a new model moves it."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from math import nan
 
@@ -15,14 +15,14 @@ from proxylens.report.parts import (
     OnPage,
     Paragraph,
     Part,
-    Row,
+    Record,
     Scale,
     Status,
     Words,
-    rows_of,
     spaced,
 )
 from proxylens.report.wording import (
+    by_attribute,
     count_text,
     group_label,
     grouped,
@@ -33,6 +33,7 @@ from proxylens.report.wording import (
     ratio_text,
     reference_name,
     row_name,
+    scoped_name,
     some_of,
     title_of,
     two_digits,
@@ -64,6 +65,10 @@ def ratio_scale(ratios: Iterable[float], tau: float) -> Scale:
 def regressed_ratio(row: Ratio | StratifiedRatio) -> float:
     """The second estimate of a ratio, which is known only where groups are estimated."""
     return row.regressed.ratio_regressed if isinstance(row, Ratio) and row.regressed else nan
+
+
+def ratio_range(row: Ratio | StratifiedRatio) -> str:
+    return range_text(row.ratio_low, row.ratio_high, two_digits)
 
 
 def is_second_cell(row: Ratio) -> bool:
@@ -152,7 +157,7 @@ class Ratios:
     def reasons(self, rows: Sequence[Ratio] | None = None) -> list[str]:
         """Why rows fail or are in doubt, where their ratios do not show it."""
         return [
-            f"For {row_name(row)}{scope_text(row.scope)}: {row.reason}"
+            f"For {scoped_name(row)}: {row.reason}"
             for row in (self.rows if rows is None else rows)
             if row.status != "none_found" and row.reason and not self.older_rules
             if is_known(row.ratio) and not is_second_cell(row)
@@ -229,7 +234,7 @@ class Ratios:
             also = f" Also {some_of(names, _NAMED)}." if names else ""
             sentences.append(self.compared(worst) + also)
         doubts = [
-            f"{row_name(row)}{scope_text(row.scope)}: {row.reason}"
+            f"{scoped_name(row)}: {row.reason}"
             for row in self.rows
             if row.status == "inconclusive" and row.reason and row not in self.under
         ]
@@ -267,22 +272,18 @@ class Ratios:
 
     def glance(self, meaning: str) -> Grid:
         """The chart of the first screen. `meaning` is a sentence on what a rate is."""
-        scale, rows = ratio_scale([row.ratio for row in self.rows], self.tau), list[Row]()
+        scale = ratio_scale([row.ratio for row in self.rows], self.tau)
         differs = any(map(self.to_highest, self.rows))
-        for table in self.tables_by_title.values():
-            rows.append(Row([self.heading(table)]))
-            rows += rows_of(
-                [group_label(row), self.bar(row, scale, regressed_ratio(row)), self.status(row)]
-                + [self.to_highest(row)] * differs
-                for row in table
-            )
+
+        def cells(row: Ratio) -> list[Cell]:
+            bar = self.bar(row, scale, regressed_ratio(row))
+            return [bar, self.status(row), *[self.to_highest(row)] * differs]
+
         ring = " A ring is a second estimate, by regression." if self._estimated else ""
-        note = (
-            f"{self.legend(meaning)} A thin line is the 95% range.{ring}"
-            + f" {TO_HIGHEST}" * differs
-        )
+        note = f"{self.legend(meaning)} A thin line is the 95% range.{ring}"
         header = ["Group", "Ratio", "Result", *["To highest"] * differs]
-        return Grid(header, rows, title="Each group's ratio", note=note)
+        rows = by_attribute(self.rows, cells, self.heading)
+        return Grid(header, rows, 3, "Each group's ratio", note + f" {TO_HIGHEST}" * differs)
 
     def legend(self, meaning: str) -> str:
         return (
@@ -323,41 +324,37 @@ class Ratios:
 
     def _table(self, rows: Sequence[Ratio]) -> Grid:
         differs = any(map(self.to_highest, rows))
-        header = ["Group", "Ratio", *["To highest"] * differs, "Result", "Rate", size_title(rows)]
-        more = (
-            ["By regression", "Its range"] if self._estimated else ["Shortfall", "Odds of refusal"]
-        )
-        lines: list[list[Cell]] = [
-            [
-                group_label(row),
-                self.text(row),
-                *[self.to_highest(row)] * differs,
-                self.status(row),
-                percent(row.rate),
-                count_text(row.n),
-                *self._against_reference(row),
-            ]
+        size = size_title(rows)
+        records: list[Record] = [
+            {
+                "Group": group_label(row),
+                "Ratio": self.text(row),
+                "To highest": self.to_highest(row) if differs else None,
+                "Result": self.status(row),
+                "Rate": percent(row.rate),
+                size: count_text(row.n),
+                **self._against_reference(row),
+            }
             for row in rows
         ]
         notes = [f"{group_label(row)}: {row.reason}" for row in rows if is_second_cell(row)]
         note = " ".join([*notes, *self.reasons(rows), *[TO_HIGHEST] * differs])
-        header += ["95% range", *more, "p"]
-        return Grid(header, rows_of(lines), 3 + differs, self.heading(rows), note)
+        return Grid.of(records, 3 + differs, self.heading(rows), note)
 
-    def _against_reference(self, row: Ratio) -> list[str]:
-        if not is_known(row.ratio) or row.group == row.reference or is_second_cell(row):
-            return [""] * 4
-        if not self._estimated:
-            more = [count_text(row.shortfall), two_digits(row.denial_odds_ratio)]
-        elif second := row.regressed:
-            more = [
-                ratio_text(second.ratio_regressed, self.tau),
-                range_text(second.ratio_regressed_low, second.ratio_regressed_high, two_digits),
-            ]
-        else:
-            more = ["-", "-"]
-        interval = range_text(row.ratio_low, row.ratio_high, two_digits)
-        return [interval, *more, p_text(row.p_value)]
+    def _against_reference(self, row: Ratio) -> Record:
+        more = {
+            "Shortfall": count_text(row.shortfall),
+            "Odds of refusal": two_digits(row.denial_odds_ratio),
+        }
+        if self._estimated:
+            estimate, low, high = astuple(row.regressed) if row.regressed else (nan, nan, nan)
+            more = {
+                "By regression": ratio_text(estimate, self.tau),
+                "Its range": range_text(low, high, two_digits),
+            }
+        cells = {"95% range": ratio_range(row), **more, "p": p_text(row.p_value)}
+        is_compared = is_known(row.ratio) and row.group != row.reference and not is_second_cell(row)
+        return cells if is_compared else dict.fromkeys(cells, "")
 
     @cached_property
     def tables_by_title(self) -> dict[str, list[Ratio]]:
@@ -426,43 +423,39 @@ class Moves:
             for table, row in ((self.before, then), (self.after, now))
         )
         sentences = [f"The lowest ratio was {was}, and is now {is_now}."]
-        if harmed := [row for row in self.after.rows if self._is_harmed(row)]:
-            names = [row_name(row) + scope_text(row.scope) for row in harmed]
-            sentences.append(
-                f"The change itself took {some_of(names, _NAMED_HARMED)} from passing to under the limit."
-            )
+        if names := [scoped_name(row) for row in self.after.rows if self._is_harmed(row)]:
+            harmed = some_of(names, _NAMED_HARMED)
+            sentences.append(f"The change itself took {harmed} from passing to under the limit.")
         return sentences
 
     def glance(self, meaning: str) -> Grid:
         ratios = [row.ratio for row in [*self.before.rows, *self.after.rows]]
-        scale, rows = ratio_scale(ratios, self.after.tau), list[Row]()
-        for table in self.after.tables_by_title.values():
-            rows.append(Row([self.after.heading(table)]))
-            for row in table:
-                earlier = self.before.row_of(row)
-                was = self.before.text(earlier) if earlier else "-"
-                bar = self.after.bar(row, scale, earlier.ratio if earlier else nan)
-                rows.append(Row([group_label(row), was, bar, self._status(row)]))
+        scale = ratio_scale(ratios, self.after.tau)
+
+        def cells(row: Ratio) -> list[Cell]:
+            earlier = self.before.row_of(row)
+            bar = self.after.bar(row, scale, earlier.ratio if earlier else nan)
+            return [self.before.text(earlier) if earlier else "-", bar, self._status(row)]
+
+        rows = by_attribute(self.after.rows, cells, self.after.heading)
         note = f"{self.after.legend(meaning)} A ring is the ratio before, and a thin line the 95% range."
         note += "".join(f" {sentence}" for sentence in self._other_references())
         return Grid(["Group", "Before", "After", "Result"], rows, 4, "Each group's ratio", note)
 
     def parts(self) -> Iterator[Part]:
-        lines: list[list[Cell]] = [
-            [
-                row_name(row) + scope_text(row.scope),
-                self.before.text(earlier),
-                self.after.text(row),
-                self._status(row),
-                percent(earlier.rate),
-                percent(row.rate),
-            ]
+        records: list[Record] = [
+            {
+                "Group": scoped_name(row),
+                "Ratio before": self.before.text(earlier),
+                "Ratio after": self.after.text(row),
+                "Result": self._status(row),
+                "Rate before": percent(earlier.rate),
+                "Rate after": percent(row.rate),
+            }
             for row in self.after.rows
             if (earlier := self.before.row_of(row)) and row.status is not None
         ]
-        note = " ".join(self._other_references())
-        header = ["Group", "Ratio before", "Ratio after", "Result", "Rate before", "Rate after"]
-        yield Grid(header, rows_of(lines), 4, "Before and after", note)
+        yield Grid.of(records, 4, "Before and after", " ".join(self._other_references()))
 
     def _is_harmed(self, row: Ratio) -> bool:
         earlier, tau = self.before.row_of(row), self.after.tau
@@ -472,9 +465,7 @@ class Moves:
 
     def _status(self, row: Ratio) -> Status:
         status = self.after.status(row)
-        return (
-            Status(f"{status.text}; passed before", status.tone) if self._is_harmed(row) else status
-        )
+        return replace(status, text=status.text + "; passed before" * self._is_harmed(row))
 
     def _other_references(self) -> list[str]:
         changed = {

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from proxylens.files import FileRecord
 from proxylens.report.parts import Bullets, Facts, Lines, Section, Words
 from proxylens.report.sections.scores import request_of
 from proxylens.results import AnySummary
-from proxylens.results.audit import AuditSummary, ModelRecord
+from proxylens.results.audit import AuditSummary
 from proxylens.results.data import CertificateSummary, DataRepairSummary, InfluenceSummary
 from proxylens.results.entries import plain
 from proxylens.results.impact import ImpactSummary
@@ -42,10 +43,24 @@ def examined(summary: AnySummary) -> _Examined:
     return summary.before if isinstance(summary, RepairSummary | AlternativesSummary) else summary
 
 
-def model_of(summary: AnySummary) -> ModelRecord | None:
+class Source(NamedTuple):
+    """A model or a table that a result is about."""
+
+    name: str
+    sha256: str | None
+
+
+def model_of(summary: AnySummary) -> Source | None:
     """None for a result that is only of data."""
     subject = examined(summary)
-    return subject.model if isinstance(subject, AuditSummary | InfluenceSummary) else None
+    if not isinstance(subject, AuditSummary | InfluenceSummary):
+        return None
+    return Source(subject.model.file or f"{subject.model.type} (in memory)", subject.model.sha256)
+
+
+def data_of(summary: AnySummary) -> Source:
+    data = examined(summary).data
+    return Source(data.file or "a table in memory", data.sha256)
 
 
 def stamp_of(summary: AnySummary) -> Stamp:
@@ -57,32 +72,21 @@ def written_by(summary: AnySummary) -> FileRecord | None:
     return summary.written if isinstance(summary, WritingSummary) else None
 
 
-def model_name(summary: AnySummary) -> str | None:
-    model = model_of(summary)
-    return None if model is None else model.file or f"{model.type} (in memory)"
-
-
-def data_name(summary: AnySummary) -> str:
-    return examined(summary).data.file or "a table in memory"
-
-
 def subject_line(summary: AnySummary) -> str:
     subject, weights = examined(summary), None
     if isinstance(subject, AuditSummary):
         weights = subject.settings.weights
     elif isinstance(subject, ImpactSummary):
         weights = request_of(subject).weights
-    data = f"Data: {data_name(summary)}, {plural(subject.data.rows, 'row')}"
+    data = f"Data: {data_of(summary).name}, {plural(subject.data.rows, 'row')}"
     data += f", weighted by {weights}." if weights else "."
-    return f"Model: {model_name(summary)}. {data}" if model_name(summary) else data
+    return f"Model: {model.name}. {data}" if (model := model_of(summary)) else data
 
 
 def files_of(summary: AnySummary) -> list[tuple[str, Words]]:
     """The names and fingerprints of what a result is about: the model, the data and any new model."""
-    facts: list[tuple[str, Words]] = []
-    if (model := model_of(summary)) and (name := model_name(summary)):
-        facts.append(("Model", _fingerprinted(name, model.sha256)))
-    facts.append(("Data", _fingerprinted(data_name(summary), examined(summary).data.sha256)))
+    sources = {"Model": model_of(summary), "Data": data_of(summary)}
+    facts = [(role, _fingerprinted(*source)) for role, source in sources.items() if source]
     if written := written_by(summary):
         what = "Table" if isinstance(summary, DataRepairSummary) else "Model"
         facts.append((f"{what} written", _fingerprinted(written.file, written.sha256)))

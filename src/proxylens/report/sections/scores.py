@@ -1,8 +1,7 @@
 """Whether the groups' scores differ, and what other cut-offs would do."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from math import isnan
-from typing import TypeVar
 
 from proxylens.report.parts import (
     Axis,
@@ -11,17 +10,15 @@ from proxylens.report.parts import (
     Grid,
     OnPage,
     Part,
-    Plot,
     Point,
-    Row,
+    Record,
     Status,
-    rows_of,
 )
 from proxylens.report.sections.means import output_ratios, output_table
 from proxylens.report.sections.ratios import judged
 from proxylens.report.wording import (
     alike,
-    group_label,
+    by_attribute,
     grouped,
     is_under,
     missing_status,
@@ -30,16 +27,15 @@ from proxylens.report.wording import (
     ratio_text,
     reference_name,
     row_name,
-    title_of,
     two_digits,
 )
-from proxylens.results.impact import GroupRow, ImpactRequest, ImpactSummary, ScoreGap, SweepRatio
+from proxylens.results.impact import ImpactRequest, ImpactSummary, ScoreGap, SweepRatio
 from proxylens.text import joined
 from proxylens.words import amount, is_known, percent
 
 _MOST_CURVES = 24
+_WOULD_FAIL = Status("Would fail", "caution")
 _NOT_ALL = "A group whose figures are withheld is left out here, and may have a lower ratio."
-_Row = TypeVar("_Row", bound=GroupRow)
 
 
 def is_significant(p_value: float) -> bool:
@@ -50,14 +46,6 @@ def is_significant(p_value: float) -> bool:
 def request_of(impact: ImpactSummary) -> ImpactRequest:
     """The options of `impact`. Those that were not given are None."""
     return impact.settings.request or ImpactRequest()
-
-
-def by_attribute(rows: Sequence[_Row], cells: Callable[[_Row], Sequence[Cell]]) -> list[Row]:
-    """Each group's name and `cells`, under the name of its attribute."""
-    lines: list[Sequence[Cell]] = []
-    for title, table in grouped(rows, title_of).items():
-        lines += [[title], *([group_label(row), *cells(row)] for row in table)]
-    return rows_of(lines)
 
 
 def score_sentences(impact: ImpactSummary) -> list[str]:
@@ -105,11 +93,8 @@ def _mean_cells(row: ScoreGap, rows: Sequence[ScoreGap], regressed: bool) -> lis
     mean, gap = alike(other.mean for other in rows), alike(other.gap for other in rows)
     if not is_known(row.gap) or row.group == row.reference:
         word = "Reference" if is_known(row.gap) else ""
-        return [
-            mean(row.mean),
-            Status(word) if is_known(row.mean) else missing_status(row.effective_n),
-            *[""] * (4 + regressed),
-        ]
+        status = Status(word) if is_known(row.mean) else missing_status(row.effective_n)
+        return [mean(row.mean), status, *[""] * (4 + regressed)]
     way = "Higher" if row.gap > 0 else "Lower"
     return [
         mean(row.mean),
@@ -133,38 +118,29 @@ def _cutoffs(sweep: Sequence[SweepRatio], score: str | None, tau: float) -> Iter
     known = [row for row in sweep if is_known(row.ratio)]
     by_cutoff = sorted(grouped(known, lambda row: row.cutoff).items())
     lowest = [min(rows, key=lambda row: row.ratio) for _, rows in by_cutoff]
-    yield Grid(
-        ["Cut-off", "Lowest ratio", "Result", "Group", "Selected in all"],
-        rows_of(
-            [
-                amount(row.cutoff),
-                ratio_text(row.ratio, tau),
-                Status("Would fail", "caution") if row.status == "found" else judged(row, tau),
-                row_name(row),
-                percent(row.overall_rate),
-            ]
-            for row in lowest
-        ),
-        title=f"If the cut-off in {score} were elsewhere",
-        note=_NOT_ALL * any(row.status and not is_known(row.rate) for row in sweep),
-    )
-    curves = sorted(
-        grouped(known, row_name).items(), key=lambda pair: min(row.ratio for row in pair[1])
-    )
+    records: list[Record] = [
+        {
+            "Cut-off": amount(row.cutoff),
+            "Lowest ratio": ratio_text(row.ratio, tau),
+            "Result": _WOULD_FAIL if row.status == "found" else judged(row, tau),
+            "Group": row_name(row),
+            "Selected in all": percent(row.overall_rate),
+        }
+        for row in lowest
+    ]
+    note = _NOT_ALL * any(row.status and not is_known(row.rate) for row in sweep)
+    yield Grid.of(records, title=f"If the cut-off in {score} were elsewhere", note=note)
+    by_group = grouped(known, row_name).items()
+    curves = sorted(by_group, key=lambda pair: min(row.ratio for row in pair[1]))
     x = Axis(f"Cut-off in {score}", [row.cutoff for row in known])
     y = Axis("Ratio", [0, *(row.ratio for row in known)], tau)
-    plots = [
-        Plot(
-            sorted((Point(row.cutoff, row.ratio) for row in rows), key=lambda point: point.x),
-            x,
-            y,
-            name,
-        )
+    lines = [
+        (name, [Point(row.cutoff, row.ratio) for row in sorted(rows, key=lambda row: row.cutoff)])
         for name, rows in curves[:_MOST_CURVES]
     ]
-    which = (
+    whose = (
         "Each group's ratio"
-        if len(curves) == len(plots)
-        else f"The {len(plots)} lowest groups' ratios"
+        if len(curves) == len(lines)
+        else f"The {len(lines)} lowest groups' ratios"
     )
-    yield Curves(plots, f"{which} at each cut-off. The dashed line is the limit of {tau:g}.")
+    yield Curves(lines, x, y, f"{whose} at each cut-off. The dashed line is the limit of {tau:g}.")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from proxylens.report.parts import Grid, Report, settled
-from proxylens.report.sections.record import record_section, stamp_of
+from proxylens.report.sections.record import record_section, stamp_of, subject_line
 from proxylens.report.views.alternatives import alternatives_view
 from proxylens.report.views.audit import audit_view
 from proxylens.report.views.certificate import certificate_view
@@ -30,6 +30,7 @@ _SYNTHETIC = (
 
 
 def report_of(summary: AnySummary) -> Report:
+    """Empty tables are left out, and so is a section that has nothing else."""
     report, stamp = _VIEWS[summary.result](summary), stamp_of(summary)
     filled = (
         replace(section, parts=[p for p in section.parts if not isinstance(p, Grid) or p.rows])
@@ -37,4 +38,5 @@ def report_of(summary: AnySummary) -> Report:
     )
     sections = [section for section in filled if section.parts]
     notice = _SYNTHETIC if stamp.synthetic else None
-    return settled(replace(report, sections=sections, date=stamp.created, notice=notice))
+    report = replace(report, sections=sections, subject=subject_line(summary))
+    return settled(replace(report, date=stamp.created, notice=notice))

@@ -11,17 +11,15 @@ from proxylens.report.parts import (
     FAILS,
     Axis,
     Banner,
-    Cell,
     Code,
     Grid,
-    Link,
     OnPage,
     Paragraph,
     Part,
     Plot,
     Point,
+    Record,
     Report,
-    Row,
     Section,
     Status,
     Words,
@@ -34,16 +32,12 @@ from proxylens.report.sections.findings import cards, numbered
 from proxylens.report.sections.method import method_section
 from proxylens.report.sections.people import WHO, favorable_meaning
 from proxylens.report.sections.ratios import Moves, Ratios
-from proxylens.report.sections.record import notes_section, subject_line, written_sentence
+from proxylens.report.sections.record import notes_section, written_sentence
 from proxylens.report.wording import is_under, ratio_text, some_of
 from proxylens.results.repair import AlternativesSummary, TriedModel
 from proxylens.text import joined
 from proxylens.words import figure, is_known, percent, plural
 
-_CAUSES = Link("What causes the original's gap?", "causes")
-_CHOSEN = Link("Which model was chosen?", "chosen")
-_OTHERS = Link("What else could be done?", "models")
-_VOLUMES = ("30% fewer", "30% more")
 _DASH = " A dash stands for a figure that is unknown, or would give away a few people's outcomes."
 _METHODS = {
     "original": "The model as it is",
@@ -71,26 +65,27 @@ def alternatives_view(search: AlternativesSummary) -> Report:
     banner = Banner("caution", "NOT REACHED", sentences)
     if search.verdict == "reached":
         banner = Banner("passes", "REACHED", sentences)
-    answers = [
-        (WHO, spaced(["Under the chosen model:", moves.after.affected()])),
-        (_CAUSES, causes_answer(before, findings)),
-        (_CHOSEN, spaced([_described(chosen), written_sentence(search)])),
-        (
-            _OTHERS,
-            f"The search tried {plural(len(search.table) - 1, 'model')}. Any of them can be written.",
-        ),
-    ]
+    affected = spaced(["Under the chosen model:", moves.after.affected()])
+    original = calmed([OnPage([*gap_parts(before, findings), *cards(findings)])])
+    choice = spaced([_described(chosen), written_sentence(search)])
+    reasons = [Paragraph(choice), *_cautions(search, chosen)]
+    models: list[Part] = [_table(search), OnPage(list(_commands(search)))]
+    tried = (
+        f"The search tried {plural(len(search.table) - 1, 'model')}. Any of them can be written."
+    )
     sections = [
-        Section.under(WHO, [*moves.parts(), *moves.after.tables()]),
-        Section.under(_CAUSES, calmed([OnPage([*gap_parts(before, findings), *cards(findings)])])),
-        Section.under(_CHOSEN, _chosen_parts(search, chosen)),
-        Section.under(_OTHERS, [_table(search), OnPage(list(_commands(search)))]),
+        Section.under(WHO, [*moves.parts(), *moves.after.tables()], affected),
+        Section(
+            "causes", "What causes the original's gap?", original, causes_answer(before, findings)
+        ),
+        Section("chosen", "Which model was chosen?", reasons, choice),
+        Section("models", "What else could be done?", models, tried),
         notes_section(before.notes),
         replace(calmed(columns_section(before, findings)), title="Every column of the original"),
         calmed(method_section(before, findings, [Paragraph(_method(search))])),
     ]
     glance: list[Part] = [moves.glance(favorable_meaning(before.impact)), _plot(search)]
-    return Report("Alternative models", subject_line(search), banner, answers, glance, sections)
+    return Report("Alternative models", banner, glance, sections)
 
 
 def _ratios(search: AlternativesSummary, model: TriedModel) -> Ratios:
@@ -107,8 +102,7 @@ def _headline(search: AlternativesSummary, chosen: TriedModel) -> Iterator[str]:
             "taking another group under the limit."
         )
     then, now = (
-        ratio_text(row.ratio, settings.ratio) if is_known(row.ratio) else "a withheld figure"
-        for row in (original, chosen)
+        ratio_text(row.ratio, settings.ratio, "a withheld figure") for row in (original, chosen)
     )
     yield (
         f'With the model "{chosen.name}", the lowest ratio goes from {then} to {now}. The cost: AUC, '
@@ -140,42 +134,35 @@ def _faults(search: AlternativesSummary, chosen: TriedModel) -> Iterator[tuple[S
         )
 
 
-def _chosen_parts(search: AlternativesSummary, chosen: TriedModel) -> Iterator[Part]:
-    yield Paragraph(spaced([_described(chosen), written_sentence(search)]))
+def _cautions(search: AlternativesSummary, chosen: TriedModel) -> Iterator[Part]:
     yield from (Paragraph(words, status) for status, words in _faults(search, chosen))
     tau = search.before.settings.tau
-    for volume, ratio in zip(_VOLUMES, _at_other_volumes(chosen), strict=True):
+    for volume, ratio in _at_other_volumes(chosen).items():
         if is_under(ratio, tau):
-            words = (
-                f"If {volume} people were approved, its lowest ratio would be "
-                f"{ratio_text(ratio, tau)}."
-            )
+            lowest = ratio_text(ratio, tau)
+            words = f"If {volume} people were approved, its lowest ratio would be {lowest}."
             yield Paragraph(words, CAUTION)
-
-
-def _how(row: TriedModel) -> str:
-    return _METHODS.get(row.name.rstrip("-0123456789"), "Another model")
 
 
 def _described(row: TriedModel, most: int = 6) -> str:
     lacks = f" It does not use {some_of(row.columns_removed, most)}." if row.columns_removed else ""
-    return f'"{row.name}": {_how(row).lower()}.{lacks}'
+    how = _METHODS.get(row.name.rstrip("-0123456789"), "Another model")
+    return f'"{row.name}": {how.lower()}.{lacks}'
 
 
 def _standing(row: TriedModel, search: AlternativesSummary) -> str:
-    words = ["chosen"] if row.name == search.chosen else []
-    if row.compensates:
-        words.append("compensates")
-    if row.harms:
-        words.append("harms")
-    if not (row.allowed or row.compensates or row.harms):
-        words.append("costs too much")
-    return ", ".join(words)
+    marks = {
+        "chosen": row.name == search.chosen,
+        "compensates": row.compensates,
+        "harms": row.harms,
+        "costs too much": not (row.allowed or row.compensates or row.harms),
+    }
+    return ", ".join(word for word, holds in marks.items() if holds)
 
 
-def _at_other_volumes(row: TriedModel) -> tuple[float, float]:
-    """Its lowest ratio at each of `_VOLUMES`."""
-    return row.ratio_at_lower_volume, row.ratio_at_higher_volume
+def _at_other_volumes(row: TriedModel) -> dict[str, float]:
+    """Its lowest ratio, by how many people are approved."""
+    return {"30% fewer": row.ratio_at_lower_volume, "30% more": row.ratio_at_higher_volume}
 
 
 def _plot(search: AlternativesSummary) -> Plot:
@@ -183,16 +170,9 @@ def _plot(search: AlternativesSummary) -> Plot:
     points = []
     for number, row in enumerate(search.table, 1):
         if is_known(row.ratio) and is_known(row.auc):
-            said = (
-                f"Model {number}, {row.name}: AUC {figure(row.auc)}, lowest ratio {row.ratio:.2f}."
-            )
-            point = Point(
-                row.ratio,
-                row.auc,
-                str(number),
-                f"{said} {_standing(row, search)}",
-                f"model-{number}",
-            )
+            figures = f"AUC {figure(row.auc)}, lowest ratio {row.ratio:.2f}"
+            said = f"Model {number}, {row.name}: {figures}. {_standing(row, search)}"
+            point = Point(row.ratio, row.auc, str(number), said, f"model-{number}")
             if row.name == search.chosen:
                 point = replace(point, label=f"{number} chosen", style="chosen")
             elif number == 1:
@@ -215,32 +195,32 @@ def _plot(search: AlternativesSummary) -> Plot:
 
 def _table(search: AlternativesSummary) -> Grid:
     """A row for each model, which the plot links to."""
-    settings, rows = search.settings, []
-    for number, row in enumerate(search.table, 1):
-        cells: list[Cell] = [
-            f"{number}. {row.name}",
-            ratio_text(row.ratio, settings.ratio),
-            figure(row.auc),
-            Status(_standing(row, search)),
-            str(row.findings),
-            percent(row.approval_rate),
-            percent(row.bad_rate),
-            *(ratio_text(ratio, settings.ratio) for ratio in _at_other_volumes(row)),
-        ]
-        rows.append(Row(cells, f"model-{number}"))
-    header = ["Model", "Lowest ratio", "AUC", "Result", "Findings", "Approved", "Bad rate"]
-    kind = "test row" if settings.test else "held-out row"
-    return Grid(
-        [*header, *(f"Ratio, {volume} approved" for volume in _VOLUMES)],
-        rows,
-        4,
-        f"Every model tried, on {plural(settings.rows_reported, kind)}",
+    settings = search.settings
+    records: list[Record] = [
+        {
+            "Model": f"{number}. {row.name}",
+            "Lowest ratio": ratio_text(row.ratio, settings.ratio),
+            "AUC": figure(row.auc),
+            "Result": Status(_standing(row, search)),
+            "Findings": str(row.findings),
+            "Approved": percent(row.approval_rate),
+            "Bad rate": percent(row.bad_rate),
+            **{
+                f"Ratio, {volume} approved": ratio_text(ratio, settings.ratio)
+                for volume, ratio in _at_other_volumes(row).items()
+            },
+        }
+        for number, row in enumerate(search.table, 1)
+    ]
+    rows = plural(settings.rows_reported, "test row" if settings.test else "held-out row")
+    dash = _DASH * any(not is_known(row.ratio + row.approval_rate) for row in search.table)
+    note = (
         "AUC runs from 0.5, which is chance, to 1. The bad rate is the share of those approved whose true "
         "outcome was unfavorable. A model compensates if it gains a proxy that favors a worse-off group, "
         "and harms if it takes a group from passing to failing. The search chooses neither."
-        + _DASH
-        * any(not is_known(row.ratio + row.approval_rate) for row in search.table),
     )
+    table = Grid.of(records, 4, f"Every model tried, on {rows}", note + dash)
+    return replace(table, anchors=[f"model-{number}" for number in range(1, len(records) + 1)])
 
 
 def _commands(search: AlternativesSummary) -> Iterator[Part]:

@@ -8,14 +8,13 @@ from proxylens.report.parts import (
     Bullets,
     Grid,
     Heading,
-    Link,
     Paragraph,
     Part,
     Report,
     Section,
-    rows_of,
 )
 from proxylens.report.sections.answers import (
+    CAUSES,
     NEXT,
     acceptance_table,
     causes_answer,
@@ -44,13 +43,11 @@ from proxylens.report.sections.people import (
     people_headline,
     people_parts,
 )
-from proxylens.report.sections.record import notes_section, subject_line
+from proxylens.report.sections.record import notes_section
 from proxylens.report.wording import some_of
 from proxylens.results.audit import AuditSummary, CandidateRow
 from proxylens.words import figure, percent
 
-_CAUSES = Link("What causes it?", "causes")
-_DECIDED = Link("What was decided?", "decided")
 _NEAREST = 3
 
 
@@ -60,19 +57,14 @@ def audit_view(audit: AuditSummary, more: Sequence[Section] = ()) -> Report:
     findings, excuses = numbered(audit), excuse_sentences(audit)
     accepted, steps = with_status(findings, "accepted"), next_steps(audit)
     sentences = [*verdict_sentences(audit), *direct_use(findings), *people_headline(audit)]
-    answers = [
-        (WHO, people_answer(audit)),
-        (_CAUSES, causes_answer(audit, findings)),
-        (_DECIDED, decided_answer(audit, findings)),
-        *([(NEXT, steps[0])] if steps else []),
-    ]
-    decided: list[Part] = [Paragraph(decided_answer(audit, findings)), acceptance_table(audit)]
-    advice = Section.under(NEXT, [Bullets(steps)] if steps else [])
+    decided = decided_answer(audit, findings)
+    decisions: list[Part] = [Paragraph(decided), acceptance_table(audit), *cards(accepted)]
+    advice = Section.under(NEXT, [Bullets(steps)], steps[0]) if steps else Section.under(NEXT, [])
     sections = [
-        Section.under(WHO, people_parts(audit)),
-        Section.under(_CAUSES, _causes(audit, findings)),
+        Section.under(WHO, people_parts(audit), people_answer(audit)),
+        Section.under(CAUSES, _causes(audit, findings), causes_answer(audit, findings)),
         changes_section(audit),
-        Section.under(_DECIDED, [*decided, *cards(accepted)]),
+        Section("decided", "What was decided?", decisions, decided),
         *more,
         *([] if any(section.anchor == NEXT.anchor for section in more) else [advice]),
         notes_section(audit.notes),
@@ -82,9 +74,7 @@ def audit_view(audit: AuditSummary, more: Sequence[Section] = ()) -> Report:
     banner = Banner(*VERDICTS[audit.verdict], [*sentences, *excuses])
     if excuses and audit.verdict == "none_found":
         banner = Banner("caution", "NONE FOUND, WITH AN ACCEPTED FAILURE", banner.sentences)
-    return Report(
-        "Proxy audit", subject_line(audit), banner, answers, people_glance(audit), sections
-    )
+    return Report("Proxy audit", banner, people_glance(audit), sections)
 
 
 def _causes(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Iterator[Part]:
@@ -110,10 +100,10 @@ def _nearest(audit: AuditSummary) -> Grid:
             rows.setdefault(_name(row), row)
     return Grid(
         ["Part of the model", "Association", "Influence", "Attribute"],
-        rows_of(
+        [
             [name, figure(association_of(row, audit)), percent(row.influence), row.protected]
             for name, row in rows.items()
-        ),
+        ],
         title="What came nearest to being a proxy",
         note=f"A proxy needs both an association of {least:g} and an influence of {100 * needed:.2g}%.",
     )

@@ -10,22 +10,22 @@ from proxylens.report.parts import (
     Cell,
     Grid,
     Heading,
-    Link,
     Paragraph,
     Part,
+    Record,
     Report,
     Scale,
     Section,
     Status,
     Tone,
-    rows_of,
 )
 from proxylens.report.sections.answers import NEXT
 from proxylens.report.sections.people import WHO
-from proxylens.report.sections.record import notes_section, subject_line
+from proxylens.report.sections.record import notes_section
 from proxylens.report.wording import (
     GUESSING,
     guessed,
+    pair_name,
     reference_name,
     row_name,
     same_group,
@@ -35,7 +35,6 @@ from proxylens.report.wording import (
 from proxylens.results.data import CertificateSummary, Leak, Predictability, PredictorError
 from proxylens.words import is_known, percent
 
-_CAUSES = Link("What gives the group away?", "causes")
 _STATUSES = {
     "found": Status("Given away", "fails"),
     "inconclusive": IN_DOUBT,
@@ -67,22 +66,24 @@ def certificate_view(certificate: CertificateSummary) -> Report:
     }
     leaks = list(dict.fromkeys(leak.column for leak in certificate.leaks if leak.ber_high < 0.5))
     causes = f"Each on its own: {some_of(leaks, 5)}." if leaks else "No column does on its own."
-    steps = [] if verdict == "none_found" else [Paragraph(_STEPS)]
-    answers = [
-        (WHO, _affected(rows, verdict)),
-        (_CAUSES, causes),
-        *([(NEXT, _STEPS)] if steps else []),
-    ]
+    step = None if verdict == "none_found" else _STEPS
+    groups = (part for row in rows for part in _group_parts(row, certificate))
+    columns = (_guesses("Column", certificate.leaks, row, pair_name(row)) for row in rows)
     sections = [
-        Section.under(WHO, (part for row in rows for part in _group_parts(row, certificate))),
-        Section.under(_CAUSES, [Paragraph(causes), *_leaks(certificate)]),
-        Section.under(NEXT, steps),
+        Section.under(WHO, groups, _affected(rows, verdict)),
+        Section(
+            "causes",
+            "What gives the group away?",
+            [Paragraph(causes), *columns],
+            causes,
+        ),
+        Section.under(NEXT, [Paragraph(step)] if step else [], step),
         notes_section(certificate.notes),
         Section("method", "How was this checked?", [Paragraph(_METHOD)]),
     ]
     title = "Could a rule on this data have disparate impact?"
     banner = Banner(*VERDICTS[verdict], [said[verdict]])
-    return Report(title, subject_line(certificate), banner, answers, [_glance(rows)], sections)
+    return Report(title, banner, [_glance(rows)], sections)
 
 
 def _affected(rows: Sequence[Predictability], verdict: str) -> str:
@@ -99,10 +100,6 @@ def _affected(rows: Sequence[Predictability], verdict: str) -> str:
     )
 
 
-def _scale(row: Predictability) -> Scale:
-    return Scale(0, 1, 1 - row.ber_needed if is_known(row.ber_needed) else None)
-
-
 def _bar(
     guess: Predictability | PredictorError | Leak, row: Predictability, tone: Tone = "plain"
 ) -> Cell:
@@ -110,29 +107,26 @@ def _bar(
     if not is_known(guess.ber):
         return "-"
     ends = 1 - guess.ber_high, 1 - guess.ber_low
-    return Bar(guessed(guess.ber), 1 - guess.ber, _scale(row), tone, ends)
+    scale = Scale(0, 1, 1 - row.ber_needed if is_known(row.ber_needed) else None)
+    return Bar(guessed(guess.ber), 1 - guess.ber, scale, tone, ends)
 
 
 def _glance(rows: Sequence[Predictability]) -> Grid:
     return Grid(
         ["Group", "Guessed rightly", "Result"],
-        rows_of(
-            [_pair(row), _bar(row, row, _STATUSES[row.status].tone), _STATUSES[row.status]]
+        [
+            [pair_name(row), _bar(row, row, _STATUSES[row.status].tone), _STATUSES[row.status]]
             for row in rows
-        ),
+        ],
         title="How well each group can be guessed from the data",
         note=f"{GUESSING} Past the dashed line, a rule could treat the group worse. A thin "
         "line is the range.",
     )
 
 
-def _pair(row: Predictability) -> str:
-    return f"{row_name(row)}, against {reference_name(row)}"
-
-
 def _group_parts(row: Predictability, certificate: CertificateSummary) -> Iterator[Part]:
     """One group's figures against the limit, and how well each predictor guesses it."""
-    yield Heading(_pair(row))
+    yield Heading(pair_name(row))
     status = _STATUSES[row.status]
     if not is_known(row.beta):
         yield Paragraph(f"People in the group: {row.n:,}. {row.reason}", status)
@@ -149,30 +143,27 @@ def _group_parts(row: Predictability, certificate: CertificateSummary) -> Iterat
             f"{two_digits(row.ratio_bound)}."
         )
     yield Paragraph(words, status)
-    guesses = [guess for guess in certificate.predictors if same_group(guess) == same_group(row)]
-    yield _guesses("Guessed from", [_predictor(guess) for guess in guesses], guesses, row)
-
-
-def _predictor(row: PredictorError) -> str:
-    name = row.predictor
-    return "the decisions alone" if name == "decisions" else f"all columns ({name})"
-
-
-def _leaks(certificate: CertificateSummary) -> Iterator[Part]:
-    for row in certificate.table:
-        if leaks := [leak for leak in certificate.leaks if same_group(leak) == same_group(row)]:
-            yield _guesses("Column", [leak.column for leak in leaks], leaks, row, _pair(row))
+    yield _guesses("Guessed from", certificate.predictors, row)
 
 
 def _guesses(
-    kind: str,
-    names: list[str],
-    rows: Sequence[PredictorError | Leak],
-    group: Predictability,
-    title: str = "",
+    source: str, guesses: Sequence[PredictorError | Leak], row: Predictability, title: str = ""
 ) -> Grid:
-    lines = (
-        [name, _bar(guess, group), f"{guessed(guess.ber_high)} to {guessed(guess.ber_low)}"]
-        for name, guess in zip(names, rows, strict=True)
-    )
-    return Grid([kind, "Guessed rightly", "Range"], rows_of(lines), title=title)
+    """Those of the `guesses` that are of the row's group."""
+    records: list[Record] = [
+        {
+            source: _source(guess),
+            "Guessed rightly": _bar(guess, row),
+            "Range": f"{guessed(guess.ber_high)} to {guessed(guess.ber_low)}",
+        }
+        for guess in guesses
+        if same_group(guess) == same_group(row)
+    ]
+    return Grid.of(records, title=title)
+
+
+def _source(guess: PredictorError | Leak) -> str:
+    if isinstance(guess, Leak):
+        return guess.column
+    name = guess.predictor
+    return "the decisions alone" if name == "decisions" else f"all columns ({name})"

@@ -1,6 +1,7 @@
 """A data repair: whether the groups can still be told apart, and what it took."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from proxylens.report.parts import (
     IN_DOUBT,
@@ -10,18 +11,16 @@ from proxylens.report.parts import (
     Cell,
     Curves,
     Grid,
-    Link,
     Paragraph,
     Part,
-    Plot,
     Point,
+    Record,
     Report,
     Scale,
     Section,
     Status,
-    rows_of,
 )
-from proxylens.report.sections.record import notes_section, subject_line
+from proxylens.report.sections.record import notes_section
 from proxylens.report.wording import (
     GUESSING,
     grouped,
@@ -35,9 +34,6 @@ from proxylens.results.data import ColumnMovement, DataRepairSummary, Guessing, 
 from proxylens.text import joined
 from proxylens.words import amount, is_known, percent, plural
 
-_GUESSED = Link("Can the groups still be guessed?", "who")
-_DONE = Link("What was done?", "done")
-_COST = Link("What does it cost?", "cost")
 _NOTABLE = 0.02
 """A difference in how often a guess is right."""
 _TAU = 0.8
@@ -51,19 +47,21 @@ _METHOD = (
 
 
 def data_repair_view(repair: DataRepairSummary) -> Report:
-    guesses, curves = repair.guessing, repair.curves
-    answers = [(_GUESSED, _guess_answer(guesses)), (_DONE, _done(repair))]
-    answers += [(_COST, _cost(repair))] if curves else []
-    unmeasured = Paragraph(_guess_answer(guesses), IN_DOUBT)
+    guesses, answer = repair.guessing, _guess_answer(repair.guessing)
+    measured = _guess_table(guesses, bars=False) if guesses else Paragraph(answer, IN_DOUBT)
     sections = [
-        Section.under(_GUESSED, [_guess_table(guesses, bars=False) if guesses else unmeasured]),
-        Section.under(_DONE, [_movement(repair.movement)]),
-        Section.under(_COST, _curves(repair) if curves else []),
+        Section("who", "Can the groups still be guessed?", [measured], answer),
+        Section("done", "What was done?", [_movement(repair.movement)], _done(repair)),
+        *(
+            [Section("cost", "What does it cost?", list(_curves(repair)), _cost(repair))]
+            if repair.curves
+            else []
+        ),
         notes_section(repair.notes),
         Section("method", "How was this checked?", [Paragraph(_METHOD)]),
     ]
     glance = [_guess_table(guesses, bars=True)] if guesses else []
-    return Report("Data repair", subject_line(repair), _banner(repair), answers, glance, sections)
+    return Report("Data repair", _banner(repair), glance, sections)
 
 
 def _status(row: Guessing) -> Status:
@@ -82,11 +80,8 @@ def _banner(repair: DataRepairSummary) -> Banner:
     names = {tone: joined([str(row.group) for row in rows]) for tone, rows in by_tone.items()}
     attribute = joined(repair.protected)
     if "fails" in names:
-        return Banner(
-            "fails",
-            "NOT REPAIRED",
-            [f"The repair makes {names['fails']} easier to guess than before."],
-        )
+        said = f"The repair makes {names['fails']} easier to guess than before."
+        return Banner("fails", "NOT REPAIRED", [said])
     if "caution" in names:
         said = f"After the repair, {attribute} can still be guessed from the other columns."
         return Banner("caution", "PARTLY REPAIRED", [said, _guess_answer(by_tone["caution"])])
@@ -116,13 +111,8 @@ def _guess_table(rows: Sequence[Guessing], bars: bool) -> Grid:
         name = f"{row.group}, against {row.reference}"
         lines.append([name, guessed(row.ber_before), bar if bars else after, status])
     note = GUESSING + (" That is the dashed line. A ring is the figure before." if bars else "")
-    return Grid(
-        ["Group", "Before", "After", "Result"],
-        rows_of(lines),
-        4,
-        "How often the group is guessed rightly",
-        note,
-    )
+    title = "How often the group is guessed rightly"
+    return Grid(["Group", "Before", "After", "Result"], lines, 4, title, note)
 
 
 def _done(repair: DataRepairSummary) -> str:
@@ -135,20 +125,16 @@ def _done(repair: DataRepairSummary) -> str:
 
 
 def _movement(rows: Sequence[ColumnMovement]) -> Grid:
-    scale = Scale(0, 1)
-    return Grid(
-        ["Column", "Rows changed", "Mean shift", "In standard deviations"],
-        rows_of(
-            [
-                str(row.column),
-                Bar(percent(row.changed), row.changed, scale),
-                amount(row.mean_shift),
-                two_digits(row.mean_shift_in_deviations),
-            ]
-            for row in rows
-        ),
-        title="How far each column moved",
-    )
+    records: list[Record] = [
+        {
+            "Column": str(row.column),
+            "Rows changed": Bar(percent(row.changed), row.changed, Scale(0, 1)),
+            "Mean shift": amount(row.mean_shift),
+            "In standard deviations": two_digits(row.mean_shift_in_deviations),
+        }
+        for row in rows
+    ]
+    return Grid.of(records, title="How far each column moved")
 
 
 def _applied(repair: DataRepairSummary) -> float:
@@ -156,7 +142,9 @@ def _applied(repair: DataRepairSummary) -> float:
     return min((row.level for row in repair.curves), key=lambda level: abs(level - repair.level))
 
 
-def _cost(repair: DataRepairSummary) -> str:
+def _cost(repair: DataRepairSummary) -> str | None:
+    if not repair.curves:
+        return None
     name, rows = next(iter(grouped(repair.curves, lambda row: row.classifier).items()))
     then, now = rows[0], next(row for row in rows if row.level == _applied(repair))
     return (
@@ -169,6 +157,8 @@ def _cost(repair: DataRepairSummary) -> str:
 
 def _curves(repair: DataRepairSummary) -> Iterator[Part]:
     """What trial models gain and lose at each level of repair."""
+    if not repair.curves:
+        return
     curves, applied = repair.curves, _applied(repair)
     models = grouped(curves, lambda row: row.classifier)
 
@@ -180,29 +170,23 @@ def _curves(repair: DataRepairSummary) -> Iterator[Part]:
     levels = grouped(curves, lambda row: row.level)
     yield Grid(
         ["Level", *models],
-        rows_of(
+        [
             [f"{level:g}{' (applied)' if level == applied else ''}", *map(cell, rows)]
             for level, rows in levels.items()
-        ),
+        ],
         1 + len(models),
         "The ratio, at what accuracy, of trial models trained at each level of repair",
         "Level 0 is no repair, and 1 is full repair. The ratio is the selection rate of the group that fared "
         "worst, divided by that of the group that fared best. Accuracy counts both outcomes equally.",
     )
-    yield _curves_of(curves, "Ratio", lambda row: row.ratio, _TAU)
-    yield _curves_of(curves, "Accuracy", lambda row: row.utility, None)
-
-
-def _curves_of(
-    curves: Sequence[RepairCurvePoint],
-    title: str,
-    value_of: Callable[[RepairCurvePoint], float],
-    limit: float | None,
-) -> Curves:
-    """A plot of one figure for each trial model. A figure with no limit is a share."""
-    y = Axis(title, list(filter(is_known, map(value_of, curves))), limit, percent=not limit)
-    plots = []
-    for name, rows in grouped(curves, lambda row: row.classifier).items():
-        points = [Point(row.level, value_of(row)) for row in rows if is_known(value_of(row))]
-        plots.append(Plot(points, Axis("Level of repair"), y, name))
-    return Curves(plots, f"{title} at each level of repair, on held-out rows.")
+    figures = [
+        (Axis("Ratio", limit=_TAU), attrgetter("ratio")),
+        (Axis("Accuracy", percent=True), attrgetter("utility")),
+    ]
+    for y, value_of in figures:
+        lines = [
+            (name, [Point(row.level, value_of(row)) for row in rows if is_known(value_of(row))])
+            for name, rows in models.items()
+        ]
+        note = f"{y.title} at each level of repair, on held-out rows."
+        yield Curves(lines, Axis("Level of repair"), y, note)

@@ -7,16 +7,15 @@ from proxylens.report.parts import (
     Banner,
     Cell,
     Grid,
-    Link,
     Paragraph,
     Part,
+    Record,
     Report,
     Section,
     Status,
     Words,
-    rows_of,
 )
-from proxylens.report.sections.answers import NEXT, floor_headline
+from proxylens.report.sections.answers import CAUSES, NEXT, floor_headline
 from proxylens.report.sections.means import output_ratios, output_sentences
 from proxylens.report.sections.people import (
     WHO,
@@ -27,15 +26,15 @@ from proxylens.report.sections.people import (
     segment_sentences,
 )
 from proxylens.report.sections.ratios import Ratios, falls_short, is_second_cell, regressed_ratio
-from proxylens.report.sections.record import notes_section, subject_line
+from proxylens.report.sections.record import notes_section
 from proxylens.report.sections.scores import (
-    by_attribute,
     is_significant,
     request_of,
     score_parts,
     score_sentences,
 )
 from proxylens.report.wording import (
+    by_attribute,
     count_text,
     grouped,
     is_under,
@@ -45,6 +44,7 @@ from proxylens.report.wording import (
     reference_name,
     reference_rule,
     row_name,
+    scoped_name,
     some_of,
     two_digits,
 )
@@ -53,14 +53,11 @@ from proxylens.results.impact import (
     ErrorRates,
     ImpactSummary,
     Ratio,
-    StratifiedRatio,
 )
 from proxylens.results.record import scope_text
 from proxylens.text import joined
 from proxylens.words import amount, figure, is_known, percent, tau_text
 
-_CAUSES = Link("What causes it?", "causes")
-_SCORES = Link("Do the scores differ?", "scores")
 _ERRORS = (
     "Refused, of those with a good outcome",
     "Selected, of those with a bad outcome",
@@ -93,48 +90,37 @@ def impact_view(impact: ImpactSummary) -> Report:
     if impact.verdict == "none_found":
         # The screen of rates says nothing about a price, so a headline that passes must.
         sentences += [*(impact.segments_not_judged or ()), *scores]
-    steps = [] if impact.verdict == "none_found" else [Paragraph(_AUDIT)]
-    answers: list[tuple[Link, Words]] = [(WHO, rates_answer(impact)), (_CAUSES, _causes(impact))]
-    if impact.scores:
-        answers.append((_SCORES, " ".join([*prices, *scores]) or _NO_GAP))
-    answers += [(NEXT, _AUDIT)] if steps else []
+    step = None if impact.verdict == "none_found" else _AUDIT
+    causes = _causes(impact)
+    differ = (" ".join([*prices, *scores]) or _NO_GAP) if impact.scores else None
     sections = [
-        Section.under(WHO, rate_parts(impact)),
-        Section.under(_CAUSES, [Paragraph(_causes(impact)), *_adjusted(impact)]),
-        Section.under(_SCORES, score_parts(impact)),
-        Section("errors", "Do the mistakes differ?", list(_errors(impact))),
+        Section.under(WHO, rate_parts(impact), rates_answer(impact)),
+        Section.under(CAUSES, [Paragraph(causes), *_adjusted(impact)], causes),
+        Section("scores", "Do the scores differ?", list(score_parts(impact)), differ),
+        Section("errors", "Do the mistakes differ?", [_errors(impact)]),
         Section("nyc", "New York City's bias-audit tables", list(_nyc(impact))),
-        Section.under(NEXT, steps),
+        Section.under(NEXT, [Paragraph(step)] if step else [], step),
         notes_section(impact.notes),
         Section("method", "How was this checked?", [Paragraph(_method(impact))]),
     ]
     banner = Banner(*VERDICTS[impact.verdict], sentences)
     glance = [ratios.glance(favorable_meaning(impact))]
-    return Report("Disparate impact", subject_line(impact), banner, answers, glance, sections)
+    return Report("Disparate impact", banner, glance, sections)
 
 
 def _doubts(impact: ImpactSummary) -> list[str]:
     """The reason for the verdict, where that is not a ratio under tau."""
-    prices = output_ratios(impact.scores, impact.settings.tau).rows
     if any(row.status == "broken" for row in impact.floors):
         return []
-    every: list[Ratio | StratifiedRatio] = [
-        *impact.table,
-        *impact.stratified,
-        *impact.segments,
-        *prices,
-    ]
-    rows = [row for row in every if row.status == impact.verdict]
+    prices = output_ratios(impact.scores, impact.settings.tau).rows
+    tables = impact.table, impact.stratified, impact.segments, prices
+    rows = [row for table in tables for row in table if row.status == impact.verdict]
     if impact.verdict == "none_found" or any(falls_short(row, impact.settings.tau) for row in rows):
         return []
     if rows:
         row = min(rows, key=lambda row: or_zero(regressed_ratio(row)) or 1)
-        estimated = is_known(regressed_ratio(row))
-        whose = (
-            f"For {row_name(row)}{scope_text(row.scope)}: "
-            if estimated or is_known(row.ratio)
-            else ""
-        )
+        has_ratio = is_known(regressed_ratio(row)) or is_known(row.ratio)
+        whose = f"For {scoped_name(row)}: " if has_ratio else ""
         reason = row.reason if isinstance(row, Ratio) else None
         return [whose + (reason or f"No ratio can be given within {impact.settings.by}.")]
     if impact.rests_on_withheld:
@@ -178,15 +164,14 @@ def _adjusted(impact: ImpactSummary) -> Iterator[Part]:
         for row in impact.adjusted:
             value, low, high, raw, p_value = _measures(row)[position]
             if is_known(value):
-                name, interval = row_name(row) + scope_text(row.scope), range_text(low, high, text)
+                name, interval = scoped_name(row), range_text(low, high, text)
                 status = _REMAINS if is_significant(p_value) else Status("Could be chance")
                 against = reference_name(row)
                 lines.append(
                     [name, text(value), status, text(raw), against, interval, p_text(p_value)]
                 )
-        if lines:
-            header = ["Group", "Adjusted", "Result", "Not adjusted", "Against", "95% range", "p"]
-            yield Grid(header, rows_of(lines), title=title)
+        header = ["Group", "Adjusted", "Result", "Not adjusted", "Against", "95% range", "p"]
+        yield Grid(header, lines, title=title)
     if impact.adjusted:
         yield Paragraph(
             f"Adjusted for {joined(request.controls or ())}: such a figure compares people who are alike "
@@ -206,46 +191,39 @@ def _measures(row: AdjustedGap) -> list[tuple[float, float, float, float, float]
     ]
 
 
-def _errors(impact: ImpactSummary) -> Iterator[Part]:
+def _errors(impact: ImpactSummary) -> Grid:
     def cells(row: ErrorRates) -> list[Cell]:
         rates = row.false_negative_rate, row.false_positive_rate, row.precision, row.accuracy
         return [percent(rate) for rate in rates]
 
-    if impact.errors:
-        yield Grid(
-            ["Group", *_ERRORS],
-            by_attribute(impact.errors, cells),
-            note="A good or bad outcome is what really happened, by the column "
-            f"{request_of(impact).label}. These rates are not judged against any limit.",
-        )
+    note = (
+        "A good or bad outcome is what really happened, by the column "
+        f"{request_of(impact).label}. These rates are not judged against any limit."
+    )
+    return Grid(["Group", *_ERRORS], by_attribute(impact.errors, cells), note=note)
 
 
 def _nyc(impact: ImpactSummary) -> Iterator[Part]:
     """The tables that New York City asks for, with every category's rate."""
     tau = impact.settings.tau
+    under = Status(f"Under {tau:g}", "caution")
     scored = any(row.scoring_rate is not None for row in impact.nyc)
     note = f"The scoring rate is the share past the whole sample's median score, {amount(impact.median)}."
     for title, rows in grouped(impact.nyc, lambda row: row.table + scope_text(row.scope)).items():
-        yield Grid(
-            ["Category", "Impact ratio", "Note", "Rate", "Applicants", "Selected"]
-            + ["Scoring rate", "Its impact ratio"] * scored,
-            rows_of(
-                [
-                    str(row.category),
-                    figure(row.impact_ratio),
-                    Status(f"Under {tau:g}", "caution")
-                    if is_under(row.impact_ratio, tau)
-                    else row.note,
-                    percent(row.rate),
-                    count_text(row.applicants),
-                    count_text(row.selected),
-                    *[percent(row.scoring_rate), figure(row.scoring_impact_ratio)] * scored,
-                ]
-                for row in rows
-            ),
-            title=title,
-            note=note * scored,
-        )
+        records: list[Record] = [
+            {
+                "Category": str(row.category),
+                "Impact ratio": figure(row.impact_ratio),
+                "Note": under if is_under(row.impact_ratio, tau) else row.note,
+                "Rate": percent(row.rate),
+                "Applicants": count_text(row.applicants),
+                "Selected": count_text(row.selected),
+                "Scoring rate": percent(row.scoring_rate) if scored else None,
+                "Its impact ratio": figure(row.scoring_impact_ratio) if scored else None,
+            }
+            for row in rows
+        ]
+        yield Grid.of(records, title=title, note=note * scored)
 
 
 def _method(impact: ImpactSummary) -> str:

@@ -10,24 +10,22 @@ from proxylens.report.parts import (
     Cell,
     Curves,
     Grid,
-    Link,
     Paragraph,
-    Plot,
+    Part,
     Point,
+    Record,
     Report,
     Scale,
     Section,
     Status,
-    rows_of,
 )
 from proxylens.report.sections.answers import NEXT
-from proxylens.report.sections.record import notes_section, subject_line
+from proxylens.report.sections.record import notes_section
 from proxylens.report.wording import grouped, some_of
 from proxylens.results.data import FeatureInfluence, InfluenceSummary
 from proxylens.text import joined
 from proxylens.words import figure
 
-_RELIES = Link("What does the model rely on?", "causes")
 _DRAWN = 12
 _STEPS = "This measures reliance, and judges no group. To see who is affected, run proxylens audit."
 _METHOD = (
@@ -56,15 +54,15 @@ def influence_view(influence: InfluenceSummary) -> Report:
         )
     if unread := [row.feature for row in clear if row.direct == 0]:
         said.append(f"It relies on {some_of(unread, 5)} through other columns alone.")
+    parts: list[Part] = [_table(rows, clear, metric), _curves(influence, metric)]
     sections = [
-        Section.under(_RELIES, [_table(rows, clear, metric), _curves(influence, metric)]),
-        Section.under(NEXT, [Paragraph(_STEPS)]),
+        Section("causes", "What does the model rely on?", parts, relies),
+        Section.under(NEXT, [Paragraph(_STEPS)], _STEPS),
         notes_section(influence.notes),
         Section("method", "How was this checked?", [Paragraph(_METHOD)]),
     ]
-    answers, glance = [(_RELIES, relies), (NEXT, _STEPS)], [_glance(rows, clear, metric)]
     banner = Banner("plain", "MEASURED", said)
-    return Report("Indirect influence", subject_line(influence), banner, answers, glance, sections)
+    return Report("Indirect influence", banner, [_glance(rows, clear, metric)], sections)
 
 
 def _status(row: FeatureInfluence, clear: Sequence[FeatureInfluence]) -> Status:
@@ -80,12 +78,12 @@ def _glance(
     shown = rows[:_DRAWN]
     falls = [0.0, *(fall for row in shown for fall in (row.indirect, row.direct))]
     scale = Scale(min(falls), max(falls) * 1.05)
-    lines: list[list[Cell]] = [
-        [
-            row.feature,
-            Bar(f"{row.indirect:.3f}", row.indirect, scale, other=row.direct),
-            _status(row, clear),
-        ]
+    records: list[Record] = [
+        {
+            "Column": row.feature,
+            "Fall": Bar(f"{row.indirect:.3f}", row.indirect, scale, other=row.direct),
+            "Result": _status(row, clear),
+        }
         for row in shown
     ]
     note = (
@@ -94,7 +92,7 @@ def _glance(
     )
     title = f"The fall in {metric} when a column is hidden"
     title += f": the first {len(shown)} of {len(rows):,}" if len(rows) > len(shown) else ""
-    return Grid(["Column", "Fall", "Result"], rows_of(lines), title=title, note=note)
+    return Grid.of(records, title=title, note=note)
 
 
 def _table(
@@ -107,17 +105,13 @@ def _table(
         )
         lines.append([row.feature, in_all, _status(row, clear), alone, noise])
     title = f"The fall in {metric} when each column is hidden, with its traces and alone"
-    return Grid(
-        ["Column", "Fall in all", "Result", "Fall alone", "Noise"], rows_of(lines), title=title
-    )
+    return Grid(["Column", "Fall in all", "Result", "Fall alone", "Noise"], lines, title=title)
 
 
 def _curves(influence: InfluenceSummary, metric: str) -> Curves:
     curves = grouped(influence.curves, lambda row: row.feature)
     names = [row.feature for row in influence.table[:_DRAWN]]
     x = Axis("How much is hidden", percent=True)
-    y = Axis(metric.capitalize(), [row.score for name in names for row in curves[name]])
-    plots = [
-        Plot([Point(row.level, row.score) for row in curves[name]], x, y, name) for name in names
-    ]
-    return Curves(plots, f"The {metric} as each of the leading columns is hidden, step by step.")
+    lines = [(name, [Point(row.level, row.score) for row in curves[name]]) for name in names]
+    note = f"The {metric} as each of the leading columns is hidden, step by step."
+    return Curves(lines, x, Axis(metric.capitalize()), note)

@@ -10,7 +10,6 @@ from proxylens.report.parts import (
     Bullets,
     Code,
     Heading,
-    Link,
     OnPage,
     Paragraph,
     Part,
@@ -36,7 +35,7 @@ from proxylens.report.sections.costs import (
     cost_sentence,
     frontier_parts,
     measured_on,
-    price_parts,
+    price_table,
 )
 from proxylens.report.sections.findings import NumberedFinding, cards, numbered, with_status
 from proxylens.report.sections.means import means_glance
@@ -49,7 +48,7 @@ from proxylens.report.sections.people import (
     people_parts,
 )
 from proxylens.report.sections.ratios import Moves
-from proxylens.report.sections.record import notes_section, subject_line, written_sentence
+from proxylens.report.sections.record import notes_section, written_sentence
 from proxylens.report.views.audit import audit_view
 from proxylens.report.wording import some_of
 from proxylens.results.audit import AuditSummary
@@ -57,11 +56,6 @@ from proxylens.results.repair import RepairSummary
 from proxylens.words import plural
 
 _TITLE = "Model repair"
-_CAUSED = Link("What caused it?", "causes")
-_DONE = Link("What was done?", "done")
-_COST = Link("What did it cost?", "cost")
-_LEFT = Link("What is left?", "left")
-_TRIED = Link("What was tried?", "done")
 _LEFT_IN = {"witness": "Found", "unconfirmed": "Not confirmed", "accepted": "Accepted"}
 _SHOWN_EDITS = 20
 _NAMED = 6
@@ -90,17 +84,14 @@ def _refused(repair: RepairSummary) -> Report:
     steps = [accept]
     if len(repair.before.outcomes) == 2:
         steps.append("To search for a model that costs less, run proxylens alternatives.")
-    options = [Bullets(steps), *price_parts(repair), *frontier_parts(repair)]
-    tried = Section.under(_TRIED, _attempt(repair) if repair.edits else [])
-    report = audit_view(repair.before, [tried, Section.under(NEXT, options)])
-    answers = [pair for pair in report.answers if pair[0] != NEXT]
+    options = [Bullets(steps), price_table(repair), *frontier_parts(repair)]
+    sections = [Section.under(NEXT, options, accept)]
     if repair.edits:
-        answers.append(
-            (_TRIED, spaced([_edits_answer(repair, "would remove"), cost_sentence(repair)]))
-        )
+        tried = spaced([_edits_answer(repair, "would remove"), cost_sentence(repair)])
+        sections.insert(0, Section("done", "What was tried?", list(_attempt(repair)), tried))
+    report = audit_view(repair.before, sections)
     said = [repair.warnings[0], *report.banner.sentences]
-    banner = Banner("fails", "NOT REPAIRED", said)
-    return replace(report, title=_TITLE, banner=banner, answers=[*answers, (NEXT, accept)])
+    return replace(report, title=_TITLE, banner=Banner("fails", "NOT REPAIRED", said))
 
 
 def _attempt(repair: RepairSummary) -> Iterator[Part]:
@@ -119,29 +110,28 @@ def _repaired(repair: RepairSummary) -> Report:
     left = numbered(after, after=len(removed))
     moves, steps = Moves.of(before, after), [*next_steps(after), *_volume_step(repair)]
     glance = _glance(before, after, moves)
-    cost = repair.warnings or ["No group is shown to be worse off."]
-    answers = [
-        (WHO, spaced(["Under the new model:" if glance else None, people_answer(after)])),
-        (_CAUSED, causes_answer(before, removed)),
-        (_DONE, spaced([_edits_answer(repair, "removed"), written_sentence(repair)])),
-        (_COST, spaced([*cost, f"The cost was measured on {measured_on(repair)}."])),
-        (_LEFT, causes_answer(after, left)),
-    ]
+    affected = spaced(["Under the new model:" if glance else None, people_answer(after)])
+    people = [Heading("Under the new model, on all rows"), *people_parts(after)]
+    written = written_sentence(repair)
+    done = spaced([_edits_answer(repair, "removed"), written])
+    harms = repair.warnings or ["No group is shown to be worse off."]
+    cost = spaced([*harms, f"The cost was measured on {measured_on(repair)}."])
     original: list[Part] = [Paragraph("All of this section is about the original model.")]
     original += [*gap_parts(before, removed), Heading("What its audit found"), *cards(removed)]
     sections = [
-        Section.under(WHO, _people(after, moves)),
-        Section.under(_CAUSED, calmed(original)),
-        Section.under(_DONE, [*_edits(repair), Paragraph(written_sentence(repair))]),
-        Section.under(_COST, [*_cautions(repair.warnings), *cost_parts(repair)]),
-        Section.under(_LEFT, _left(after, left)),
+        Section.under(WHO, [*(moves.parts() if moves else ()), *people], affected),
+        Section("causes", "What caused it?", calmed(original), causes_answer(before, removed)),
+        Section("done", "What was done?", [*_edits(repair), Paragraph(written)], done),
+        Section(
+            "cost", "What did it cost?", [*_cautions(repair.warnings), *cost_parts(repair)], cost
+        ),
+        Section("left", "What is left?", list(_left(after, left)), causes_answer(after, left)),
         Section.under(NEXT, [*([Bullets(steps)] if steps else []), *frontier_parts(repair)]),
         notes_section(after.notes),
         columns_section(after, left, before),
         method_section(after, left, list(_how_audited(repair))),
     ]
-    banner = _banner(repair, left, moves)
-    return Report(_TITLE, subject_line(repair), banner, answers, glance, sections)
+    return Report(_TITLE, _banner(repair, left, moves), glance, sections)
 
 
 def _banner(repair: RepairSummary, left: Sequence[NumberedFinding], moves: Moves | None) -> Banner:
@@ -167,12 +157,6 @@ def _glance(before: AuditSummary, after: AuditSummary, moves: Moves | None) -> l
     if moves and after.impact:
         return [moves.glance(favorable_meaning(after.impact))]
     return [means_glance(after, before)] if after.means else []
-
-
-def _people(after: AuditSummary, moves: Moves | None) -> Iterator[Part]:
-    if moves:
-        yield from moves.parts()
-    yield from (Heading("Under the new model, on all rows"), *people_parts(after))
 
 
 def _cautions(warnings: Sequence[str]) -> Iterator[Part]:
