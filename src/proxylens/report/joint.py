@@ -1,7 +1,7 @@
 """Several results as one document, which opens with an overview of them."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from proxylens.errors import InputError
 from proxylens.files import PathLike, paths_among
@@ -24,7 +24,7 @@ from proxylens.report.sections.changes import trends_section
 from proxylens.report.sections.record import Source, data_of, model_of, stamp_of, written_by
 from proxylens.report.stored import blaming, read_stored
 from proxylens.report.views import report_of
-from proxylens.report.wording import verb
+from proxylens.report.wording import grouped, verb
 from proxylens.results import AnySummary
 from proxylens.results.result import Document, Result
 from proxylens.text import joined
@@ -92,8 +92,8 @@ def _overview(summaries: Sequence[AnySummary], reports: Sequence[Report]) -> Rep
     """The first pages: the contents, whether the results belong together, and trends."""
     tones = [report.banner.tone for report in reports]
     differences = [
-        *_different(summaries, "models", model_of),
-        *_different(summaries, "data", data_of),
+        *_different(summaries, "models", map(model_of, summaries)),
+        *_different(summaries, "data", map(data_of, summaries)),
     ]
     sentences = [*_counts(tones), *differences]
     together = [Paragraph(words, Status("Differ", "caution")) for words in differences]
@@ -124,34 +124,19 @@ def _results(numbers: Sequence[int]) -> str:
     return f"{verb(len(numbers), 'result', 'results')} {joined(list(map(str, numbers)))}"
 
 
-def _writers(summaries: Sequence[AnySummary]) -> dict[object, int]:
-    """By a model's fingerprint, the number of the result that wrote it."""
-    return {
-        written.sha256: number
-        for number, summary in enumerate(summaries, 1)
-        if (written := written_by(summary))
-    }
-
-
 def _different(
-    summaries: Sequence[AnySummary], what: str, input_of: Callable[[AnySummary], Source | None]
+    summaries: Sequence[AnySummary], what: str, sources: Iterable[Source | None]
 ) -> list[str]:
     """A sentence, unless all results that have a model, or data, have the same."""
-    users: dict[object, list[int]] = {}
-    names: dict[object, str] = {}
-    for number, summary in enumerate(summaries, 1):
-        if used := input_of(summary):
-            # What has no fingerprint cannot be shown to be the same as anything.
-            key: object = used.sha256 or number
-            users.setdefault(key, []).append(number)
-            names.setdefault(key, used.name)
-    if len(users) < 2:
-        return []
-    writers, each = _writers(summaries), []
-    for key, numbers in users.items():
+    used = {number: source for number, source in enumerate(sources, 1) if source}
+    files = enumerate(map(written_by, summaries), 1)
+    writers: dict[object, int] = {file.sha256: number for number, file in files if file}
+    each = []
+    # What has no fingerprint cannot be shown to be the same as anything.
+    for key, numbers in grouped(used, lambda number: used[number].sha256 or number).items():
         written = f", which result {writers[key]} wrote" if key in writers else ""
-        each.append(f"{names[key]}{written} ({_results(numbers)})")
-    return [f"The results are of different {what}: {'; '.join(each)}."]
+        each.append(f"{used[numbers[0]].name}{written} ({_results(numbers)})")
+    return [f"The results are of different {what}: {'; '.join(each)}."] if len(each) > 1 else []
 
 
 def _contents(reports: Sequence[Report]) -> Facts:

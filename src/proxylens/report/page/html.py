@@ -19,22 +19,16 @@ from proxylens.text import joined
 
 
 def page(summary: AnySummary) -> str:
-    report = report_of(summary)
-    return _document([("", report)], [summary], [report])
+    return joint_page(None, [summary], [report_of(summary)])
 
 
-def joint_page(overview: Report, summaries: Sequence[AnySummary], reports: Sequence[Report]) -> str:
-    """The anchors of the first of `reports` start with "r1-", and so on."""
-    chapters = [(f"r{number}-", report) for number, report in enumerate(reports, 1)]
-    return _document([("", overview), *chapters], summaries, reports)
-
-
-def _document(
-    chapters: Sequence[tuple[str, Report]],
-    summaries: Sequence[AnySummary],
-    reports: Sequence[Report],
+def joint_page(
+    overview: Report | None, summaries: Sequence[AnySummary], reports: Sequence[Report]
 ) -> str:
-    """The signature sheet is about `reports`."""
+    """After an `overview`, the anchors of the first of `reports` start with "r1-", and so on."""
+    chapters = [("", overview or reports[0])]
+    if overview:
+        chapters += [(f"r{number}-", report) for number, report in enumerate(reports, 1)]
     script, template = _asset("page.js"), _templates().get_template("page.html")
     models = [model.name for model in map(model_of, summaries) if model]
     models += filter(None, map(_new_model_name, summaries))

@@ -48,16 +48,14 @@ def verdict_sentences(audit: AuditSummary) -> list[str]:
 
 def _rests_on(audit: AuditSummary) -> list[str]:
     """The lowest ratio that nobody has judged."""
-    rows = (
-        [] if audit.older_rules else sorted(audit.unjudged, key=lambda row: or_zero(row.ratio) or 1)
-    )
+    if audit.older_rules or not audit.unjudged:
+        return []
+    row = min(audit.unjudged, key=lambda row: or_zero(row.ratio) or 1)
+    turned = f" {TURNED}" if row.measure == "mean" and row.outcome == "low" else ""
     return [
         f"The verdict rests on the ratio of {row_name(row)} to {reference_name(row)}"
         f"{scope_text(row.scope)}, by {MEASURES[row.measure]}: "
-        f"{ratio_text(row.ratio, audit.settings.tau, 'withheld')}."
-        + f" {TURNED}"
-        * (row.measure == "mean" and row.outcome == "low")
-        for row in rows[:1]
+        f"{ratio_text(row.ratio, audit.settings.tau, 'withheld')}.{turned}"
     ]
 
 
@@ -192,13 +190,10 @@ def causes_answer(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> W
 def decided_answer(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Words:
     accepted, waiting = with_status(findings, "accepted"), len(audit.findings)
     excused = sorted({row.column for row in audit.gap if row.status == "accepted"})
-    sentences: list[Words] = []
-    if accepted:
-        sentences.append(["Accepted as justified: ", _links(accepted), "."])
-    elif excused:
-        sentences.append(f"Accepted as justified: {some_of(excused, _NAMED)}.")
-    else:
-        sentences.append("Nothing has been accepted as justified.")
+    sentences: list[Words] = ["Nothing has been accepted as justified."]
+    if accepted or excused:
+        what = _links(accepted) if accepted else some_of(excused, _NAMED)
+        sentences = [["Accepted as justified: ", what, "."]]
     if waiting:
         sentences.append(
             f"{plural(waiting, 'finding')} {verb(waiting, 'awaits', 'await')} a decision."
@@ -238,6 +233,5 @@ def _links(findings: Sequence[NumberedFinding]) -> Words:
         Link(f"{finding.short_name} for {finding.row.protected}", finding.anchor)
         for finding in findings[:_NAMED]
     ]
-    return spaced(
-        [*links, f"{len(findings) - _NAMED} more" if len(findings) > _NAMED else None], ", "
-    )
+    rest = len(findings) - len(links)
+    return spaced([*links, f"{rest} more" if rest else None], ", ")

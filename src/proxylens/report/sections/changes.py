@@ -42,6 +42,7 @@ from proxylens.words import figure, group_name, is_known, percent
 _GRAVE = ("new", "stronger", "helps another", "not audited", "regrouped", "unconfirmed")
 _LIMITS = ("epsilon", "delta", "gamma", "tau")
 _OPTIONS = ("reference", "favorable", "threshold", *_LIMITS, "mode", "by", "weights")
+"""Those that could move a figure."""
 _LETTERS_ON_AN_AXIS = 16
 
 
@@ -56,7 +57,6 @@ def changes_section(audit: AuditSummary) -> Section:
 
 def _finding_changes(rows: Sequence[FindingChange]) -> Grid:
     """A row for each finding of either audit."""
-
     records: list[Record] = [
         {
             "Columns": ", ".join(row.columns),
@@ -97,6 +97,10 @@ class _Period(NamedTuple):
     status: Status
     words: Words
 
+    def point(self, position: int) -> Point:
+        point = Point(position, self.value, tone=self.status.tone)
+        return point if self.status.text else replace(point, style="faint")
+
 
 _ABSENT = _Period(nan, Status(""), "not audited")
 _Series = dict[str, list[_Period]]
@@ -104,26 +108,14 @@ _Series = dict[str, list[_Period]]
 
 def trends_section(summaries: Sequence[AnySummary]) -> Section:
     """It is empty unless some attribute was audited on different data."""
-    audits = {
-        number: summary
-        for number, summary in enumerate(summaries, 1)
-        if isinstance(summary, AuditSummary)
-    }
+    numbered = enumerate(summaries, 1)
+    audits = {number: audit for number, audit in numbered if isinstance(audit, AuditSummary)}
     audited = {
         (name, audit.data.sha256) for audit in audits.values() for name in _attributes(audit)
     }
     has_periods = len(audited) > len({name for name, _ in audited})
     parts = list(_trends(audits)) if has_periods else []
     return Section("trends", "What has changed over time?", parts)
-
-
-def _unlike_options(audits: Sequence[AuditSummary]) -> list[str]:
-    """The options that could move a figure, and that are not the same in all the audits."""
-    return [
-        name
-        for name in _OPTIONS
-        if len({repr(getattr(audit.settings, name)) for audit in audits}) > 1
-    ]
 
 
 def _attributes(audit: AuditSummary) -> list[str]:
@@ -144,7 +136,8 @@ def _trends(by_number: dict[int, AuditSummary]) -> Iterator[Part]:
     yield Paragraph(
         "Each audit is taken as one period, in the order in which the results were given."
     )
-    if unlike := _unlike_options(audits):
+    values = {name: {repr(getattr(audit.settings, name)) for audit in audits} for name in _OPTIONS}
+    if unlike := [name for name in _OPTIONS if len(values[name]) > 1]:
         words = (
             f"The audits differ in the options {joined(unlike)}, so a change may be due to that."
         )
@@ -185,16 +178,7 @@ def _drawn(series: _Series, header: list[str], x: Axis, y: Axis, note: str) -> I
     """A plot for each series, and a table of them all."""
     lines = []
     for name, periods in series.items():
-        points = [
-            Point(
-                i,
-                point.value,
-                tone=point.status.tone,
-                style="ordinary" if point.status.text else "faint",
-            )
-            for i, point in enumerate(periods)
-            if is_known(point.value)
-        ]
+        points = [period.point(i) for i, period in enumerate(periods) if is_known(period.value)]
         lines += [(name, points)] if points else []
     yield Curves(lines, x, y, note)
     rows = [[name, *(point.words for point in periods)] for name, periods in series.items()]
@@ -223,9 +207,8 @@ def _ratios(audits: Sequence[AuditSummary]) -> _Series:
             for title, table in ratios.tables_by_title.items()
             for row in table
         ]
-        tables[number] = (
-            replace(ratios, rows=rows) if rows == [*ratios.rows] else Ratios(rows, ratios.tau)
-        )
+        if rows != list(ratios.rows):
+            tables[number] = Ratios(rows, ratios.tau)
     by_title = grouped((row for table in tables.values() for row in table.rows), title_of)
     for number, ratios in tables.items():
         for row in ratios.rows:

@@ -67,12 +67,8 @@ def gap_parts(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Itera
             -max(map(_sure_part, rows)),
         )
     )
-    ends = [
-        or_zero(end)
-        for rows in tables[:_OPEN_GROUPS]
-        for row in rows
-        for end in (row.low, row.high)
-    ]
+    drawn = (row for rows in tables[:_OPEN_GROUPS] for row in rows)
+    ends = [or_zero(end) for row in drawn for end in (row.low, row.high)]
     scale = Scale(min(0, *ends), max(0, *ends))
     yield Paragraph(_legend(audit))
     for rows in tables[:_OPEN_GROUPS]:
@@ -93,14 +89,11 @@ def gap_parts(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Itera
 def _legend(audit: AuditSummary) -> str:
     unit = "in percentage points" if audit.outcomes else "in its own units"
     named = audit.settings.favorable is not None
+    older = " Here each group is set against the largest, unless a reference was named."
     return (
-        (
-            f"How much of each group's gap in {gap_subject(audit)} each column carries, {unit}. A figure "
-            f"above zero {'works against the group' if named else 'lowers it for the group'}, and one "
-            f"below zero {'works for it' if named else 'raises it'}."
-        )
-        + " Here each group is set against the largest, unless a reference was named."
-        * audit.older_rules
+        f"How much of each group's gap in {gap_subject(audit)} each column carries, {unit}. A figure "
+        f"above zero {'works against the group' if named else 'lowers it for the group'}, and one "
+        f"below zero {'works for it' if named else 'raises it'}.{older if audit.older_rules else ''}"
     )
 
 
@@ -205,8 +198,9 @@ def columns_section(
             association = association_of(row, audit) if row else None
             cells[f"Association with {attribute.name}"] = figure(association)
         if labelled:
-            worths = _worths(gaps[name][0]) if name in gaps else ["-", "-"]
-            cells["Worth"], cells["Worth within groups"] = worths
+            gap = gaps[name][0] if name in gaps else None
+            cells["Worth"] = _worth_text(gap.worth if gap else None)
+            cells["Worth within groups"] = _worth_text(gap.worth_within_groups if gap else None)
         return cells
 
     names = listed.model.columns
@@ -230,10 +224,8 @@ def _result(name: str, findings: Sequence[NumberedFinding], gaps: Sequence[GapRo
     return Status("Carries gap" if any(map(carries_gap, gaps)) else "Clear")
 
 
-def _worths(row: GapRow) -> list[str]:
-    return [
-        figure(worth and round(worth, 3) + 0.0) for worth in (row.worth, row.worth_within_groups)
-    ]
+def _worth_text(worth: float | None) -> str:
+    return figure(worth and round(worth, 3) + 0.0)
 
 
 def _columns_note(audit: AuditSummary, labelled: bool) -> str:

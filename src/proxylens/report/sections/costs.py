@@ -120,30 +120,21 @@ def frontier_parts(repair: RepairSummary) -> Iterator[Part]:
     usable = [point for point in repair.frontier if not (point.constant or point.too_costly)]
 
     def line(point: FrontierPoint) -> list[Cell]:
+        name, edits = _point_name(point), str(point.edits)
         if point not in usable:
             why = "decides alike for all" if point.constant else "costs too much"
-            return [_point_name(point), why, str(point.edits), "", ""]
+            return [name, why, edits, "", ""]
         words = "-"
         if proxy := point.strongest_proxy:
             in_short = proxy if len(proxy) < 60 else "a larger part of the model"
             words = condition_words(proxy) or in_short
-        return [
-            _point_name(point),
-            _figure(repair, first, _quality(point)),
-            str(point.edits),
-            words,
-            figure(point.strongest_association),
-        ]
+        quality = _figure(repair, first, _quality(point))
+        return [name, quality, edits, words, figure(point.strongest_association)]
 
+    proxy_columns = "Strongest proxy left", "Its association"
     yield Grid(
-        [
-            "Least association",
-            _measure_name(first),
-            "Edits",
-            "Strongest proxy left",
-            "Its association",
-        ],
-        list(map(line, repair.frontier)),
+        ["Least association", _measure_name(first), "Edits", *proxy_columns],
+        [line(point) for point in repair.frontier],
         title="Frontier: milder and stricter repairs",
         note="A lower limit on association counts weaker proxies too. To save one of these models, repair "
         "with its limit as --epsilon, and an --output.",
@@ -161,22 +152,17 @@ def _frontier_rates(repair: RepairSummary, usable: list[FrontierPoint]) -> Itera
         by_group = {str(group): value for group, value in point.rates[row.protected].items()}
         return by_group[str(row.group)]
 
-    yield Grid(
-        ["Group", *map(_point_name, usable)],
-        [
-            [row_name(row), *(_level(repair, level(point, row)) for point in usable)]
-            for row in repair.rates
-        ],
-        title=f"Each group's {rate}, at each limit",
-    )
-    decides = repair.settings.outcome is not None
-    drawn = [row for row in repair.rates if all(is_known(level(point, row)) for point in usable)]
-    x, y = Axis(_measure_name(first), percent=decides), Axis(rate, percent=decides)
     lines = [
         (row_name(row), [Point(_quality(point), level(point, row)) for point in usable])
-        for row in drawn
+        for row in repair.rates
     ]
-    yield Curves(lines, x, y, f"Each group's {rate} under each of these repairs.")
+    rows = [[name, *(_level(repair, point.y) for point in points)] for name, points in lines]
+    header = ["Group", *map(_point_name, usable)]
+    yield Grid(header, rows, title=f"Each group's {rate}, at each limit")
+    decides = repair.settings.outcome is not None
+    drawn = [(name, points) for name, points in lines if all(is_known(point.y) for point in points)]
+    x, y = Axis(_measure_name(first), percent=decides), Axis(rate, percent=decides)
+    yield Curves(drawn, x, y, f"Each group's {rate} under each of these repairs.")
 
 
 def _point_name(point: FrontierPoint) -> str:

@@ -26,6 +26,7 @@ from proxylens.report.sections.conditions import condition_words, high_term_word
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import (
     alike,
+    grouped,
     or_zero,
     p_text,
     reference_name,
@@ -95,11 +96,9 @@ class NumberedFinding:
     @property
     def short_name(self) -> str:
         columns = self.row.columns
-        return (
-            f"{len(columns)} columns together"
-            if len(columns) > 2
-            else joined(columns) or "the model"
-        )
+        if len(columns) > 2:
+            return f"{len(columns)} columns together"
+        return joined(columns) or "the model"
 
     @property
     def claim(self) -> str:
@@ -122,9 +121,8 @@ class NumberedFinding:
             return None
         size = gap_size(abs(row.carried), self.audit)
         if is_known(other := row.carried_regressed):
-            size += (
-                f" (by regression, {gap_size(other if row.carried > 0 else -other, self.audit)})"
-            )
+            regressed = gap_size(other if row.carried > 0 else -other, self.audit)
+            size += f" (by regression, {regressed})"
         group, reference = row_name(row), reference_name(row)
         if self.audit.settings.favorable is None:
             side = "lower" if row.carried > 0 else "higher"
@@ -134,14 +132,19 @@ class NumberedFinding:
 
     def card(self) -> Card:
         row = self.row
-        sentences = [*points_sentences(row, self.audit), self._spread(), *self._effects()]
+        profiles = [
+            profile
+            for profile in self.audit.profiles
+            if title_of(profile) == title_of(row) and profile.column in row.columns
+        ]
+        sentences = [*map(_points_sentence, profiles), self._spread(), *self._effects()]
         parts: list[Part] = [Paragraph(spaced(sentences))]
         if row.reason:
             accepted = row.status == "accepted"
             parts.append(Paragraph(f"Accepted: {row.reason}" if accepted else row.reason))
         if row.direct and row.status == "witness" and self.audit.settings.policy:
             parts.append(Paragraph("Only an entry with direct = true can accept direct use."))
-        parts.append(OnPage(list(profile_tables(row, self.audit))))
+        parts.append(OnPage([_table(profile, row, self.audit) for profile in profiles]))
         parts.append(OnPage(list(self._details()), fold="Details and measures"))
         return Card(self.number, self.anchor, self.claim, self.status, parts)
 
@@ -166,10 +169,9 @@ class NumberedFinding:
             f"{percent(share_of[str(group)])} of {group_name(row.protected, group)}"
             for group in shown
         ]
-        bounds = (
-            [percent(row.shares_regressed[str(g)]) for g in shown] if row.shares_regressed else []
-        )
-        second = f" (by regression, {joined(bounds)})" if bounds else ""
+        second = ""
+        if regressed := row.shares_regressed:
+            second = f" (by regression, {joined([percent(regressed[str(g)]) for g in shown])})"
         return f"{self._marked()} {joined(shares)}{second}." if shares else None
 
     def _marked(self) -> str:
@@ -201,12 +203,9 @@ class NumberedFinding:
     def _effects(self) -> Iterator[str]:
         """Sentences on how many decisions it sways, whom it helps, and the gap that it carries."""
         row, several = self.row, len(self.row.columns) > 1
-        whole = row.kind in ("column", "set", "model")
-        subject = (
-            "The model's use of " + ("them" if several else "it")
-            if whole
-            else "This part of the model"
-        )
+        subject = "This part of the model"
+        if row.kind in ("column", "set", "model"):
+            subject = "The model's use of " + ("them" if several else "it")
         effect = f"{subject} decides {percent(row.influence)} of outcomes"
         if not self.audit.outcomes:
             effect = (
@@ -305,26 +304,24 @@ def _behind_the_worst_ratio(findings: Sequence[NumberedFinding]) -> NumberedFind
     """The first that works against a group that fails. Direct use leads the list, and may work for it."""
     impact = findings[0].audit.impact
     failing = {(row.protected, row.group) for row in Ratios.of(impact).under} if impact else ()
-
-    def harms(row: Finding) -> bool:
-        return (row.protected, row.group if row.carried > 0 else row.reference) in failing
-
-    return next(
-        (finding for finding in findings if finding.carried and harms(finding.row)), findings[0]
-    )
+    for finding in findings:
+        row = finding.row
+        harmed = row.group if row.carried > 0 else row.reference
+        if finding.carried and (row.protected, harmed) in failing:
+            return finding
+    return findings[0]
 
 
 def leading_causes(findings: Sequence[NumberedFinding]) -> Words:
     """For each attribute, its first findings by name."""
+
+    def name_of(finding: NumberedFinding) -> str:
+        return finding.short_name + (" (read directly)" if finding.row.direct else "")
+
     sentences: list[Words] = []
-    for attribute in dict.fromkeys(finding.row.protected for finding in findings):
-        by_name: dict[str, NumberedFinding] = {}
-        for finding in findings:
-            if finding.row.protected == attribute:
-                by_name.setdefault(
-                    finding.short_name + (" (read directly)" if finding.row.direct else ""), finding
-                )
-        links: list[Words] = [Link(name, finding.anchor) for name, finding in by_name.items()]
+    for attribute, proxies in grouped(findings, lambda finding: finding.row.protected).items():
+        by_name = grouped(proxies, name_of)
+        links: list[Words] = [Link(name, first.anchor) for name, (first, *_) in by_name.items()]
         if len(links) > _NAMED_COLUMNS:
             links[_NAMED_COLUMNS - 1 :] = [f"and {len(links) - _NAMED_COLUMNS + 1} others"]
         sentences.append([f"Proxies for {attribute}: ", spaced(links, ", "), "."])
@@ -373,25 +370,12 @@ def _upward(audit: AuditSummary) -> str:
     return f"raises the output, which is {'favorable' if favorable == 'high' else 'unfavorable'}"
 
 
-def profile_tables(finding: Finding, audit: AuditSummary) -> Iterator[Grid]:
-    for profile in _profiles_of(finding, audit):
-        yield _table(profile, _positions(profile, finding), audit)
-
-
-def points_sentences(finding: Finding, audit: AuditSummary) -> Iterator[str]:
-    """For a table of points: what each bin of a finding's variables gives."""
-    for profile in _profiles_of(finding, audit):
-        if _in_points(profile):
-            each = "; ".join(
-                f"{_points(profile_bin)} for {profile_bin.label}" for profile_bin in profile.bins
-            )
-            yield f"The variable {profile.column} gives these points, by bin: {each}."
-
-
-def _profiles_of(finding: Finding, audit: AuditSummary) -> Iterator[Profile]:
-    for profile in audit.profiles:
-        if title_of(profile) == title_of(finding) and profile.column in finding.columns:
-            yield profile
+def _points_sentence(profile: Profile) -> str | None:
+    """For a table of points: what each bin of the variable gives."""
+    if profile.bins[0].points is None:
+        return None
+    each = (f"{_points(profile_bin)} for {profile_bin.label}" for profile_bin in profile.bins)
+    return f"The variable {profile.column} gives these points, by bin: {'; '.join(each)}."
 
 
 def _points(profile_bin: ProfileBin) -> str:
@@ -399,27 +383,18 @@ def _points(profile_bin: ProfileBin) -> str:
     return f"{round(points, 2) + 0.0:g}" if is_known(points) else "-"
 
 
-def _in_points(profile: Profile) -> bool:
-    return profile.bins[0].points is not None
-
-
-def _positions(profile: Profile, finding: Finding) -> list[int]:
-    """Of the groups to draw: first those that the finding names."""
-    groups = profile.groups
-    named = [finding.group, finding.reference, finding.proxy_for, finding.helps]
-    ordered = dict.fromkeys(groups.index(group) for group in [*named, *groups] if group in groups)
-    return list(ordered)[:_MOST_GROUPS]
-
-
-def _table(profile: Profile, positions: list[int], audit: AuditSummary) -> Grid:
-    """A row for each bin of a column, with the shares of the groups at these `positions`."""
+def _table(profile: Profile, finding: Finding, audit: AuditSummary) -> Grid:
+    """A row for each bin of a column, with the groups' shares: first those that the finding names."""
     bins, unit = profile.bins, audit.model.score_unit
+    wanted = [finding.group, finding.reference, finding.proxy_for, finding.helps, *profile.groups]
+    places = (profile.groups.index(group) for group in wanted if group in profile.groups)
+    positions = list(dict.fromkeys(places))[:_MOST_GROUPS]
     shares = Scale(0, max(profile_bin.shares[i] for profile_bin in bins for i in positions))
     widest = max(abs(or_zero(profile_bin.effect)) for profile_bin in bins)
     effects, digits = Scale(-widest, widest), 0 if widest >= 100 else 1 if widest >= 10 else 2
     # Effects are stored toward what is favorable, but an amount is read as it stands.
     sign = -1 if not audit.outcomes and audit.settings.favorable == "low" else 1
-    rows, in_points = list[list[Cell]](), _in_points(profile)
+    rows, in_points = list[list[Cell]](), bins[0].points is not None
     for profile_bin in bins:
         effect = sign * or_zero(profile_bin.effect)
         text = f"{round(effect, digits) + 0.0:+,.{digits}f}" if widest >= 0.1 else f"{effect:+.2g}"

@@ -62,16 +62,10 @@ def output_sentences(ratios: Ratios, measure: str) -> list[str]:
 
 
 def output_table(ratios: Ratios, measure: str) -> Grid:
-    return Grid(
-        ["Group", *RATIO_COLUMNS, "95% range"],
-        [
-            [*ratios.cells(row), ratio_range(row)]
-            for row in ratios.rows
-            if row.group != row.reference or row.status != "none_found"
-        ],
-        title=f"Ratios by {measure}",
-        note=" ".join([TURNED, *ratios.reasons()]),
-    )
+    rows = (row for row in ratios.rows if row.group != row.reference or row.status != "none_found")
+    lines = [[*ratios.cells(row), ratio_range(row)] for row in rows]
+    note = " ".join([TURNED, *ratios.reasons()])
+    return Grid(["Group", *RATIO_COLUMNS, "95% range"], lines, 3, f"Ratios by {measure}", note)
 
 
 def measure_of(audit: AuditSummary) -> str:
@@ -105,9 +99,8 @@ def means_glance(audit: AuditSummary, before: AuditSummary | None = None) -> Gri
 
     def cells(row: GroupMean) -> list[Cell]:
         was, status = earlier.get(same_group(row)), _status(row, audit)
-        bar = Bar(
-            amount(row.mean), row.mean, scale, status.tone, other=was if is_known(was) else None
-        )
+        ring = was if is_known(was) else None
+        bar = Bar(amount(row.mean), row.mean, scale, status.tone, other=ring)
         return [*([amount(was)] if before else []), bar if is_known(row.mean) else "-", status]
 
     rows = by_attribute(audit.means, cells)

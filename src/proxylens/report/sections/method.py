@@ -1,5 +1,6 @@
 """How an audit was done, and what it covered."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from proxylens.errors import quote
@@ -40,14 +41,14 @@ def method_section(
     audit: AuditSummary, findings: Sequence[NumberedFinding], more: Sequence[Part] = ()
 ) -> Section:
     """`more` says how a repair or a search was done."""
-    on_page: list[Part] = [Heading("What was audited"), Facts(list(_audited(audit)))]
-    parts: list[Part] = [*more, Paragraph(_what_counts(audit)), OnPage(on_page)]
-    if not audit.older_rules:
-        exceptions = ["the one that was named"] * bool(audit.settings.reference)
-        exceptions += ["the baseline's"] * (audit.changes is not None)
-        parts.append(Paragraph(reference_rule(exceptions)))
-    parts += [OnPage([*_plot(audit, findings), *_model(audit)])]
-    parts += [
+    exceptions = ["the one that was named"] * bool(audit.settings.reference)
+    exceptions += ["the baseline's"] * (audit.changes is not None)
+    parts: list[Part] = [
+        *more,
+        Paragraph(_what_counts(audit)),
+        OnPage([Heading("What was audited"), Facts(list(_audited(audit)))]),
+        *([] if audit.older_rules else [Paragraph(reference_rule(exceptions))]),
+        OnPage([*_plot(audit, findings), *_model(audit)]),
         Heading("What was searched"),
         Bullets(_coverage(audit)),
         Paragraph(LIMITS, quiet=True),
@@ -101,12 +102,12 @@ def _audited(audit: AuditSummary) -> Iterator[tuple[str, Words]]:
 
 def _coverage(audit: AuditSummary) -> list[str]:
     """A line for each extent of search, with how many parts of each kind it covered."""
-    totals: dict[str, dict[str, int]] = {extent: {} for extent in _EXTENTS}
+    totals = {extent: Counter[str]() for extent in _EXTENTS}
     for row in audit.coverage:
         what = f"{row.what}, {row.how}" if row.extent == "partial" else row.what
         for term, plainer in _PLAINER.items():
             what = what.replace(term, plainer)
-        totals[row.extent][what] = totals[row.extent].get(what, 0) + row.count
+        totals[row.extent][what] += row.count
     lines = [
         f"{_EXTENTS[extent]}: {'; '.join(f'{what} ({count:,})' for what, count in counts.items())}."
         for extent, counts in totals.items()
@@ -134,11 +135,8 @@ def _plot(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Iterator[
         x, y = association_of(finding.row, audit), finding.row.influence
         said = f"Finding {finding.number}: {finding.claim}. Association {figure(x)}, influence {percent(y)}."
         points.append(Point(x, y, str(finding.number), said, finding.anchor, finding.status.tone))
-    which = (
-        "a finding"
-        if len(findings) <= _MOST_PLOTTED
-        else f"one of the first {_MOST_PLOTTED} findings"
-    )
+    is_whole = len(findings) <= _MOST_PLOTTED
+    which = "a finding" if is_whole else f"one of the first {_MOST_PLOTTED} findings"
     yield Plot(
         points,
         Axis("Association: how much it tells about the group", [0], settings.epsilon),

@@ -32,6 +32,7 @@ from proxylens.report.sections.means import (
 from proxylens.report.sections.ratios import (
     ACCEPTED,
     RATIO_COLUMNS,
+    Moves,
     Ratios,
     falls_short,
     is_second_cell,
@@ -140,10 +141,12 @@ def people_answer(audit: AuditSummary) -> Words:
     return "Nobody said which outcome people want, so no ratio can be judged. Name it with --favorable."
 
 
-def people_glance(audit: AuditSummary) -> list[Part]:
+def people_glance(audit: AuditSummary, before: AuditSummary | None = None) -> list[Part]:
+    """With an audit from `before` a repair, the figures of both."""
     if impact := audit.impact:
-        return [Ratios.of(impact).glance(favorable_meaning(impact))]
-    return [means_glance(audit)] if audit.means else []
+        ratios = (before and Moves.of(before, audit)) or Ratios.of(impact)
+        return [ratios.glance(favorable_meaning(impact))]
+    return [means_glance(audit, before)] if audit.means else []
 
 
 def favorable_meaning(impact: ImpactSummary) -> str:

@@ -302,8 +302,7 @@ class Ratios:
 
     def tables(self) -> Iterator[Part]:
         """A table for each attribute, and a note on how to read them."""
-        for table in self.tables_by_title.values():
-            yield self._table(table)
+        yield from map(self._table, self.tables_by_title.values())
         notes = [
             "The 95% range is where the ratio could lie, allowing for chance. A ratio fails if it is "
             f"under {self.tau:g} and the gap is unlikely to be chance (p under 0.05); if it could be "
@@ -367,13 +366,10 @@ class Ratios:
 
     def _best_above(self, row: Ratio) -> Ratio | None:
         """For a reference that the older rules did not judge: the best large group, if that is another."""
-        if not self.older_rules or row.group != row.reference or not is_known(row.rate):
+        if not self.older_rules or row.group != row.reference:
             return None
-        above = [
-            other
-            for other in self.tables_by_title[title_of(row)]
-            if other.rate > row.rate and _people(other) >= _LARGE
-        ]
+        table = self.tables_by_title[title_of(row)]
+        above = (other for other in table if other.rate > row.rate and _people(other) >= _LARGE)
         return max(above, key=lambda other: other.rate, default=None)
 
     def _small_references(self) -> Iterator[str]:

@@ -38,9 +38,9 @@ _WOULD_FAIL = Status("Would fail", "caution")
 _NOT_ALL = "A group whose figures are withheld is left out here, and may have a lower ratio."
 
 
-def is_significant(p_value: float) -> bool:
-    """An unknown p-value is not."""
-    return p_value < 0.05
+def is_significant(*p_values: float) -> bool:
+    """Whether any of them is. An unknown p-value is not."""
+    return any(p_value < 0.05 for p_value in p_values)
 
 
 def request_of(impact: ImpactSummary) -> ImpactRequest:

@@ -33,7 +33,7 @@ from proxylens.report.sections.method import method_section
 from proxylens.report.sections.people import WHO, favorable_meaning
 from proxylens.report.sections.ratios import Moves, Ratios
 from proxylens.report.sections.record import notes_section, written_sentence
-from proxylens.report.wording import is_under, ratio_text, some_of
+from proxylens.report.wording import grouped, is_under, ratio_text, some_of
 from proxylens.results.repair import AlternativesSummary, TriedModel
 from proxylens.text import joined
 from proxylens.words import figure, is_known, percent, plural
@@ -58,7 +58,9 @@ def alternatives_view(search: AlternativesSummary) -> Report:
     assert before.impact, "A search needs a favorable outcome, so its audit has ratios."
     chosen = next(row for row in search.table if row.name == search.chosen)
     findings = numbered(before)
-    moves = Moves(*(_ratios(search, row) for row in (search.table[0], chosen)))
+    tau, by_model = before.settings.tau, grouped(search.ratios, lambda row: row.name)
+    tables = (by_model.get(model.name, ()) for model in (search.table[0], chosen))
+    moves = Moves(*(Ratios(rows, tau, before.older_rules) for rows in tables))
     sentences = [*_headline(search, chosen), *moves.after.headline()]
     if not before.older_rules:
         sentences += map(moves.after.compared, moves.after.under[:1])
@@ -68,7 +70,7 @@ def alternatives_view(search: AlternativesSummary) -> Report:
     affected = spaced(["Under the chosen model:", moves.after.affected()])
     original = calmed([OnPage([*gap_parts(before, findings), *cards(findings)])])
     choice = spaced([_described(chosen), written_sentence(search)])
-    reasons = [Paragraph(choice), *_cautions(search, chosen)]
+    reasons = [Paragraph(choice), *_faults(search, chosen), *_volume_cautions(chosen, tau)]
     models: list[Part] = [_table(search), OnPage(list(_commands(search)))]
     tried = (
         f"The search tried {plural(len(search.table) - 1, 'model')}. Any of them can be written."
@@ -88,12 +90,7 @@ def alternatives_view(search: AlternativesSummary) -> Report:
     return Report("Alternative models", banner, glance, sections)
 
 
-def _ratios(search: AlternativesSummary, model: TriedModel) -> Ratios:
-    rows = [row for row in search.ratios if row.name == model.name]
-    return Ratios(rows, search.before.settings.tau, search.before.older_rules)
-
-
-def _headline(search: AlternativesSummary, chosen: TriedModel) -> Iterator[str]:
+def _headline(search: AlternativesSummary, chosen: TriedModel) -> Iterator[Words]:
     settings, original = search.settings, search.table[0]
     if not any(row.qualifies for row in search.table):
         yield (
@@ -108,35 +105,29 @@ def _headline(search: AlternativesSummary, chosen: TriedModel) -> Iterator[str]:
         f'With the model "{chosen.name}", the lowest ratio goes from {then} to {now}. The cost: AUC, '
         f"the quality of its ranking, goes from {figure(original.auc)} to {figure(chosen.auc)}."
     )
-    yield from (words for _, words in _faults(search, chosen))
+    yield from (fault.words for fault in _faults(search, chosen))
 
 
-def _faults(search: AlternativesSummary, chosen: TriedModel) -> Iterator[tuple[Status, str]]:
+def _faults(search: AlternativesSummary, chosen: TriedModel) -> Iterator[Paragraph]:
     """What a reader could hold against the chosen model."""
     settings = search.settings
     if chosen.compensates:
-        yield (FAILS, "It compensates: it gains a proxy that favors a worse-off group.")
+        yield Paragraph("It compensates: it gains a proxy that favors a worse-off group.", FAILS)
     if chosen.harms:
-        yield FAILS, "It harms a group, taking it from passing to failing."
+        yield Paragraph("It harms a group, taking it from passing to failing.", FAILS)
     if not (chosen.allowed or chosen.compensates or chosen.harms):
-        yield CAUTION, f"It loses more AUC than the {settings.max_auc_loss:g} allowed."
+        yield Paragraph(f"It loses more AUC than the {settings.max_auc_loss:g} allowed.", CAUTION)
     if unmeasured := settings.groups_not_measured:
-        yield (
-            CAUTION,
-            f"The lowest ratio leaves out {joined(unmeasured)}, with too few of these rows.",
-        )
+        words = f"The lowest ratio leaves out {joined(unmeasured)}, with too few of these rows."
+        yield Paragraph(words, CAUTION)
     if chosen.findings:
-        yield (FAILS, f"Its audit still has {plural(chosen.findings, 'finding')}.")
+        yield Paragraph(f"Its audit still has {plural(chosen.findings, 'finding')}.", FAILS)
     if chosen.qualifies and chosen.ratio < settings.ratio:
-        yield (
-            CAUTION,
-            f"It met {settings.ratio:g} on the rows that chose it, and falls short on these.",
-        )
+        words = f"It met {settings.ratio:g} on the rows that chose it, and falls short on these."
+        yield Paragraph(words, CAUTION)
 
 
-def _cautions(search: AlternativesSummary, chosen: TriedModel) -> Iterator[Part]:
-    yield from (Paragraph(words, status) for status, words in _faults(search, chosen))
-    tau = search.before.settings.tau
+def _volume_cautions(chosen: TriedModel, tau: float) -> Iterator[Part]:
     for volume, ratio in _at_other_volumes(chosen).items():
         if is_under(ratio, tau):
             lowest = ratio_text(ratio, tau)
@@ -228,12 +219,9 @@ def _commands(search: AlternativesSummary) -> Iterator[Part]:
     command, older = search.command, not search.command_known
     file = search.before.model.file
     suffix = PurePath(file).suffix if file else ".skops"
-    lead: Words = "To write one of these models, run its command where this search was run."
-    if not command:
-        lead = "To write one of these models, " + (
-            "add its options to the command." if older else "call this in Python."
-        )
-    yield Paragraph(lead)
+    how = "add its options to the command" if older else "call this in Python"
+    how = "run its command where this search was run" if command else how
+    yield Paragraph(f"To write one of these models, {how}.")
     for number, row in enumerate(search.table[1:], 2):
         name, output = row.name, row.name + suffix
         text = shlex.join([*(command or ()), "--choose", name, "--output", output])

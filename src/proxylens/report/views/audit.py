@@ -59,7 +59,7 @@ def audit_view(audit: AuditSummary, more: Sequence[Section] = ()) -> Report:
     sentences = [*verdict_sentences(audit), *direct_use(findings), *people_headline(audit)]
     decided = decided_answer(audit, findings)
     decisions: list[Part] = [Paragraph(decided), acceptance_table(audit), *cards(accepted)]
-    advice = Section.under(NEXT, [Bullets(steps)], steps[0]) if steps else Section.under(NEXT, [])
+    advice = Section.under(NEXT, [Bullets(steps)] if steps else [], next(iter(steps), None))
     sections = [
         Section.under(WHO, people_parts(audit), people_answer(audit)),
         Section.under(CAUSES, _causes(audit, findings), causes_answer(audit, findings)),

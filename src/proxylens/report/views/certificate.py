@@ -93,11 +93,9 @@ def _affected(rows: Sequence[Predictability], verdict: str) -> str:
         for row in rows
         if row.status == verdict and is_known(row.ber)
     ]
-    return (
-        " ".join([*sentences[:3], "A coin toss gets 50%."])
-        if sentences
-        else "No figure can be shown."
-    )
+    if not sentences:
+        return "No figure can be shown."
+    return " ".join([*sentences[:3], "A coin toss gets 50%."])
 
 
 def _bar(

@@ -49,14 +49,11 @@ _METHOD = (
 def data_repair_view(repair: DataRepairSummary) -> Report:
     guesses, answer = repair.guessing, _guess_answer(repair.guessing)
     measured = _guess_table(guesses, bars=False) if guesses else Paragraph(answer, IN_DOUBT)
+    trials = list(_curves(repair)) if repair.curves else []
     sections = [
         Section("who", "Can the groups still be guessed?", [measured], answer),
         Section("done", "What was done?", [_movement(repair.movement)], _done(repair)),
-        *(
-            [Section("cost", "What does it cost?", list(_curves(repair)), _cost(repair))]
-            if repair.curves
-            else []
-        ),
+        Section("cost", "What does it cost?", trials, _cost(repair) if trials else None),
         notes_section(repair.notes),
         Section("method", "How was this checked?", [Paragraph(_METHOD)]),
     ]
@@ -67,9 +64,9 @@ def data_repair_view(repair: DataRepairSummary) -> Report:
 def _status(row: Guessing) -> Status:
     if row.ber_after < row.ber_before - _NOTABLE:
         return Status("Easier to guess", "fails")
-    return (
-        Status("Can be guessed", "caution") if row.ber_after < 0.5 - _NOTABLE else Status("Hidden")
-    )
+    if row.ber_after < 0.5 - _NOTABLE:
+        return Status("Can be guessed", "caution")
+    return Status("Hidden")
 
 
 def _banner(repair: DataRepairSummary) -> Banner:
@@ -142,9 +139,7 @@ def _applied(repair: DataRepairSummary) -> float:
     return min((row.level for row in repair.curves), key=lambda level: abs(level - repair.level))
 
 
-def _cost(repair: DataRepairSummary) -> str | None:
-    if not repair.curves:
-        return None
+def _cost(repair: DataRepairSummary) -> str:
     name, rows = next(iter(grouped(repair.curves, lambda row: row.classifier).items()))
     then, now = rows[0], next(row for row in rows if row.level == _applied(repair))
     return (
@@ -157,8 +152,6 @@ def _cost(repair: DataRepairSummary) -> str | None:
 
 def _curves(repair: DataRepairSummary) -> Iterator[Part]:
     """What trial models gain and lose at each level of repair."""
-    if not repair.curves:
-        return
     curves, applied = repair.curves, _applied(repair)
     models = grouped(curves, lambda row: row.classifier)
 

@@ -133,21 +133,15 @@ def _doubts(impact: ImpactSummary) -> list[str]:
 def _causes(impact: ImpactSummary) -> str:
     if not impact.adjusted:
         return _NO_MODEL
-    rows = [
-        row
-        for row in impact.adjusted
-        if is_significant(row.p_value) or is_significant(row.gap_p_value)
-    ]
+    rows = [row for row in impact.adjusted if is_significant(row.p_value, row.gap_p_value)]
     names = list(dict.fromkeys(row_name(row) for row in rows))
     hidden = {
         (row.protected, row.group): row_name(row) for row in impact.table if is_second_cell(row)
     }
     withheld = f" Gaps that involve {joined(list(hidden.values()))} are withheld." if hidden else ""
-    remains = (
-        f"a gap remains for {some_of(names, 4)}"
-        if names
-        else "no gap is shown to be more than chance"
-    )
+    remains = "no gap is shown to be more than chance"
+    if names:
+        remains = f"a gap remains for {some_of(names, 4)}"
     return f"Among people with the same {joined(request_of(impact).controls or ())}, {remains}.{withheld}"
 
 

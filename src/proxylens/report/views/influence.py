@@ -7,7 +7,6 @@ from proxylens.report.parts import (
     Axis,
     Banner,
     Bar,
-    Cell,
     Curves,
     Grid,
     Paragraph,
@@ -54,7 +53,7 @@ def influence_view(influence: InfluenceSummary) -> Report:
         )
     if unread := [row.feature for row in clear if row.direct == 0]:
         said.append(f"It relies on {some_of(unread, 5)} through other columns alone.")
-    parts: list[Part] = [_table(rows, clear, metric), _curves(influence, metric)]
+    parts: list[Part] = [_table(influence, clear, metric), _curves(influence, metric)]
     sections = [
         Section("causes", "What does the model rely on?", parts, relies),
         Section.under(NEXT, [Paragraph(_STEPS)], _STEPS),
@@ -95,17 +94,19 @@ def _glance(
     return Grid.of(records, title=title, note=note)
 
 
-def _table(
-    rows: Sequence[FeatureInfluence], clear: Sequence[FeatureInfluence], metric: str
-) -> Grid:
-    lines: list[list[Cell]] = []
-    for row in rows:
-        in_all, alone, noise = (
-            f"{fall:.3f}" for fall in (row.indirect, row.direct, row.noise_floor)
-        )
-        lines.append([row.feature, in_all, _status(row, clear), alone, noise])
+def _table(influence: InfluenceSummary, clear: Sequence[FeatureInfluence], metric: str) -> Grid:
+    records: list[Record] = [
+        {
+            "Column": row.feature,
+            "Fall in all": f"{row.indirect:.3f}",
+            "Result": _status(row, clear),
+            "Fall alone": f"{row.direct:.3f}",
+            "Noise": f"{row.noise_floor:.3f}",
+        }
+        for row in influence.table
+    ]
     title = f"The fall in {metric} when each column is hidden, with its traces and alone"
-    return Grid(["Column", "Fall in all", "Result", "Fall alone", "Noise"], lines, title=title)
+    return Grid.of(records, title=title)
 
 
 def _curves(influence: InfluenceSummary, metric: str) -> Curves:

@@ -38,12 +38,11 @@ from proxylens.report.sections.costs import (
     price_table,
 )
 from proxylens.report.sections.findings import NumberedFinding, cards, numbered, with_status
-from proxylens.report.sections.means import means_glance
 from proxylens.report.sections.method import method_section
 from proxylens.report.sections.people import (
     WHO,
-    favorable_meaning,
     people_answer,
+    people_glance,
     people_headline,
     people_parts,
 )
@@ -109,7 +108,7 @@ def _repaired(repair: RepairSummary) -> Report:
     removed = numbered(before)[: len(before.findings)]
     left = numbered(after, after=len(removed))
     moves, steps = Moves.of(before, after), [*next_steps(after), *_volume_step(repair)]
-    glance = _glance(before, after, moves)
+    glance = people_glance(after, before)
     affected = spaced(["Under the new model:" if glance else None, people_answer(after)])
     people = [Heading("Under the new model, on all rows"), *people_parts(after)]
     written = written_sentence(repair)
@@ -151,12 +150,6 @@ def _banner(repair: RepairSummary, left: Sequence[NumberedFinding], moves: Moves
     but = " but those accepted" if after.accepted else ""
     clean = f"After {edits}, a fresh audit finds no proxy, or stand-in, for {attributes}{but}."
     return Banner("passes", "REPAIRED", [clean, *rest])
-
-
-def _glance(before: AuditSummary, after: AuditSummary, moves: Moves | None) -> list[Part]:
-    if moves and after.impact:
-        return [moves.glance(favorable_meaning(after.impact))]
-    return [means_glance(after, before)] if after.means else []
 
 
 def _cautions(warnings: Sequence[str]) -> Iterator[Part]:
