@@ -98,3 +98,11 @@ def test_a_sampled_influence_at_delta_has_one_status(table, times, found):
     rows = pd.concat(tables).query("kind == 'column' and expression == 'a'")
     assert rows["status"].nunique() == 1
     assert (rows["status"].iloc[0] == "witness") == found
+
+
+def test_a_label_changes_no_measure_near_a_limit(table):
+    table = table[:3000].assign(repaid=lambda rows: Closed().predict(rows))
+    changed = (approved(table, ["a"]) - approved(table)).abs().groupby(table["group"]).mean()
+    options = {"delta": changed.max(), "epsilon": 0.005, "gamma": 1}
+    bare, labelled = (audit(Closed(), table, "group", label=y, **options) for y in (None, "repaid"))
+    pd.testing.assert_frame_equal(bare.candidates, labelled.candidates)

@@ -73,6 +73,7 @@ class Brief:
         rows: Rows | None = None,
     ) -> "SearchContext":
         """Without `totals` and `rows`, the examples are the whole table."""
+        examples.shared.inputs = frozenset(column.name for column in program.columns)
         totals = totals or TableTotals.of(examples)
         return SearchContext(
             brief=self,

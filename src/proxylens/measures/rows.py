@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -24,6 +24,8 @@ class Shared:
     def __init__(self, populations: Sequence[Population] = ()) -> None:
         self.populations = populations
         """All that are searched on the run, with its rows at hand."""
+        self.inputs: frozenset[str] = frozenset()
+        """The columns that the model takes, once a search has begun."""
         self._made: dict[Hashable, Any] = {}
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -71,9 +73,17 @@ class HeldRows(Generic[RunT]):
         return self.even_rows[self.mixing(self.even_rows)]
 
     def mixing(self, rows: np.ndarray, purpose: int = 0) -> np.ndarray:
-        """An order that shuffles these numbers of rows by what the rows hold, wherever they stand."""
-        hashed = partial(pd.util.hash_pandas_object, self.run.frame, index=False)
-        hashes = self.shared.once("hashes", hashed).to_numpy()
+        """An order that shuffles these numbers of rows by what the rows hold, wherever they stand.
+
+        Only the model's inputs and the groups count, so giving a label changes no answer.
+        """
+        frame, populations = self.run.frame, (self.population, *self.shared.populations)
+        read = self.shared.inputs.union(*(population.columns for population in populations))
+        names = sorted(read.intersection(frame)) or list(frame)
+        hashed = self.shared.once(
+            ("hashes", *names), lambda: pd.util.hash_pandas_object(frame[names], index=False)
+        )
+        hashes = hashed.to_numpy()
         return np.random.default_rng(purpose).permutation(np.argsort(hashes[rows]))
 
     def decided(self) -> np.ndarray:
