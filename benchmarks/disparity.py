@@ -92,7 +92,8 @@ def influence_case():
 
 
 def coverage_case(rates):
-    row = {"True rates": ", ".join(map(str, rates))}
+    alike = len(set(rates)) == 1
+    row = {"True rates": f"{len(rates)} of {rates[0]}" if alike else ", ".join(map(str, rates))}
     random = np.random.default_rng(0)
     for size in (20, 50, 200, 2000, 20_000):
         covered, found = [], []
@@ -134,7 +135,11 @@ SECTIONS = {
     "influence": [(influence_case,)],
     "coverage": [
         (coverage_case, rates)
-        for rates in ([0.3, 0.4], [0.2, 0.2], [0.2, 0.25, 0.3, 0.3, 0.35, 0.35], [0.2] * 6)
+        for rates in (
+            [0.3, 0.4],
+            [0.2, 0.25, 0.3, 0.3, 0.35, 0.35],
+            *([0.2] * groups for groups in (2, 6, 40)),
+        )
     ],
     "certificates": [
         (certificate_case, name) for name in ("xor", "parity", "threshold", "no difference")

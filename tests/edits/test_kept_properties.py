@@ -315,7 +315,9 @@ def test_importances_are_those_of_the_repaired_model(name):
 )
 def test_a_rules_repair_finishes_when_its_outcomes_change(rule, favorable):
     fixed = repair(parse_rule(rule), applicants(), "group", favorable=favorable)
-    assert fixed.after.verdict == "none_found" and fixed.model.root.columns == {"income"}
+    assert fixed.after.witnesses.empty and fixed.model.root.columns == {"income"}
+    # Once nobody gets the favorable one of three outcomes, no ratio can be had.
+    assert fixed.after.verdict == ("none_found" if favorable in ("low", "high") else "inconclusive")
     assert fixed.after.summary()["settings"]["favorable"] == favorable
     assert str(fixed)
 
