@@ -117,11 +117,14 @@ class Population(Attribute):
         counted = self._fractions * (1 if self._weights is None else self._weights)
         return [_spread(rows, weights, most if weights.any() else 0) for weights in counted]
 
-    @cached_property
+    @property
     def banded(self) -> "Population":
         """For code that needs each row in one group: bands of rows with much the same probabilities."""
-        if self._chances is None:
-            return self
+        # Caching `self` would make a cycle, and keep every block's rows until a full collection.
+        return self if self._chances is None else self._bands
+
+    @cached_property
+    def _bands(self) -> "Population":
         chance = self._fractions[self._codes, np.arange(len(self._codes))]
         bands, codes = np.unique(
             self._codes * (_BANDS + 1) + np.ceil(_BANDS * np.sqrt(chance)), return_inverse=True
