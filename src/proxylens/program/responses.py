@@ -95,7 +95,8 @@ def _meeting_factors(
         values = numbers(frame[name])
         # Zero is the same in any units.
         if len(values := values[np.isfinite(values) & (values != 0)]):
-            grids[name] = np.quantile(values, _WHOLE, method="nearest")
+            # For so many quantiles, a sort is several times quicker than `np.quantile`.
+            grids[name] = np.sort(values)[np.rint(_WHOLE * (len(values) - 1)).astype(int)]
     met = _cuts_met(program, sample, grids)
     grids = {name: grids[name] for name in met if 2 * met[name] + 2 < len(_BODY)}
     # A black box may have cuts that the few rows which were tried do not reach.
