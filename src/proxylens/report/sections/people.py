@@ -29,10 +29,10 @@ from proxylens.report.sections.means import (
     output_sentences,
     widest_gaps,
 )
+from proxylens.report.sections.moves import Moves
 from proxylens.report.sections.ratios import (
     ACCEPTED,
     RATIO_COLUMNS,
-    Moves,
     Ratios,
     falls_short,
     is_second_cell,

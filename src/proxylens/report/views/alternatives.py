@@ -30,8 +30,9 @@ from proxylens.report.sections.answers import causes_answer
 from proxylens.report.sections.columns import columns_section, gap_parts
 from proxylens.report.sections.findings import cards, numbered
 from proxylens.report.sections.method import method_section
+from proxylens.report.sections.moves import Moves
 from proxylens.report.sections.people import WHO, favorable_meaning
-from proxylens.report.sections.ratios import Moves, Ratios
+from proxylens.report.sections.ratios import Ratios
 from proxylens.report.sections.record import notes_section, written_sentence
 from proxylens.report.wording import grouped, is_under, ratio_text, some_of
 from proxylens.results.repair import AlternativesSummary, TriedModel

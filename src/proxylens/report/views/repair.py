@@ -39,6 +39,7 @@ from proxylens.report.sections.costs import (
 )
 from proxylens.report.sections.findings import NumberedFinding, cards, numbered, with_status
 from proxylens.report.sections.method import method_section
+from proxylens.report.sections.moves import Moves
 from proxylens.report.sections.people import (
     WHO,
     people_answer,
@@ -46,7 +47,6 @@ from proxylens.report.sections.people import (
     people_headline,
     people_parts,
 )
-from proxylens.report.sections.ratios import Moves
 from proxylens.report.sections.record import notes_section, written_sentence
 from proxylens.report.views.audit import audit_view
 from proxylens.report.wording import some_of

@@ -1,0 +1,105 @@
+"""How a new model moves each group's ratio."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import nan
+
+from proxylens.report.parts import (
+    Cell,
+    Grid,
+    Part,
+    Record,
+    Status,
+)
+from proxylens.report.sections.ratios import Ratios, falls_short, is_second_cell, ratio_scale
+from proxylens.report.wording import (
+    by_attribute,
+    reference_name,
+    row_name,
+    scoped_name,
+    some_of,
+    title_of,
+)
+from proxylens.results.audit import AuditSummary
+from proxylens.results.impact import Ratio
+from proxylens.words import is_known, percent
+
+_NAMED_HARMED = 3
+
+
+@dataclass(frozen=True)
+class Moves:
+    before: Ratios
+    after: Ratios
+
+    @classmethod
+    def of(cls, before: AuditSummary, after: AuditSummary) -> "Moves | None":
+        """From two audits. None if they compare no rates."""
+        if not (before.impact and after.impact):
+            return None
+        return cls(Ratios.of(before.impact), Ratios.of(after.impact))
+
+    def headline(self) -> list[str]:
+        """The lowest ratio then and now, and any group that the change itself took under tau."""
+        then, now = self.before.lowest(), self.after.lowest()
+        if not (then and now):
+            return []
+        # A reference that is the lowest has a ratio of 1 to itself, which would hide its gap.
+        was, is_now = (
+            f"{(row.group == row.reference and table.to_highest(row)) or table.text(row)} ({row_name(row)})"
+            for table, row in ((self.before, then), (self.after, now))
+        )
+        sentences = [f"The lowest ratio was {was}, and is now {is_now}."]
+        if names := [scoped_name(row) for row in self.after.rows if self._is_harmed(row)]:
+            harmed = some_of(names, _NAMED_HARMED)
+            sentences.append(f"The change itself took {harmed} from passing to under the limit.")
+        return sentences
+
+    def glance(self, meaning: str) -> Grid:
+        ratios = [row.ratio for row in [*self.before.rows, *self.after.rows]]
+        scale = ratio_scale(ratios, self.after.tau)
+
+        def cells(row: Ratio) -> list[Cell]:
+            earlier = self.before.row_of(row)
+            bar = self.after.bar(row, scale, earlier.ratio if earlier else nan)
+            return [self.before.text(earlier) if earlier else "-", bar, self._status(row)]
+
+        rows = by_attribute(self.after.rows, cells, self.after.heading)
+        note = f"{self.after.legend(meaning)} A ring is the ratio before, and a thin line the 95% range."
+        note += "".join(f" {sentence}" for sentence in self._other_references())
+        return Grid(["Group", "Before", "After", "Result"], rows, 4, "Each group's ratio", note)
+
+    def parts(self) -> Iterator[Part]:
+        records: list[Record] = [
+            {
+                "Group": scoped_name(row),
+                "Ratio before": self.before.text(earlier),
+                "Ratio after": self.after.text(row),
+                "Result": self._status(row),
+                "Rate before": percent(earlier.rate),
+                "Rate after": percent(row.rate),
+            }
+            for row in self.after.rows
+            if (earlier := self.before.row_of(row)) and row.status is not None
+        ]
+        yield Grid.of(records, 4, "Before and after", " ".join(self._other_references()))
+
+    def _is_harmed(self, row: Ratio) -> bool:
+        earlier, tau = self.before.row_of(row), self.after.tau
+        if not earlier or not (is_known(earlier.ratio) or is_second_cell(earlier)):
+            return False
+        return falls_short(row, tau) and not falls_short(earlier, tau)
+
+    def _status(self, row: Ratio) -> Status:
+        status = self.after.status(row)
+        return replace(status, text=status.text + "; passed before" * self._is_harmed(row))
+
+    def _other_references(self) -> list[str]:
+        changed = {
+            title_of(row): reference_name(earlier)
+            for row in self.after.rows
+            if (earlier := self.before.row_of(row))
+            and None not in (earlier.reference, row.reference)
+            and earlier.reference != row.reference
+        }
+        return [f"Before, the reference for {title} was {name}." for title, name in changed.items()]
