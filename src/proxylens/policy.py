@@ -87,9 +87,8 @@ def reviewed(given: Mapping[str, object], taken: Iterable[str]) -> dict[str, obj
 
 def unused_notes(policy: object, unused: Iterable[str]) -> list[Text]:
     """A note on those of the `unused` options that a policy file sets under [review]."""
-    names = [
-        key for file in paths_among(policy) for key in unused if key in read_policy(file).review
-    ]
+    reviews = [read_policy(file).review for file in paths_among(policy)]
+    names = [key for review in reviews for key in unused if key in review]
     return (
         [say("This result makes no use of the policy's {}.", public(listing(names)))]
         if names

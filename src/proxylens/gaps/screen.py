@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from math import nan
 from typing import Generic, NamedTuple
 
@@ -49,6 +49,7 @@ class Screen(Generic[Standing]):
     standings: Sequence[Standing]
     regressed: Regressed | None
 
+    @cached_property
     def rows(self) -> list[Ratio]:
         context = self.context
         return compare(groups_of(context), self.standings, yardstick_of(context), self.regressed)
@@ -56,7 +57,7 @@ class Screen(Generic[Standing]):
     def failures(self) -> list[Failure]:
         """The lowest ratio first. A group with too little to go on is one only if it is estimated."""
         attribute, failures = self.context.attribute, []
-        for row in self.rows():
+        for row in self.rows:
             is_open = not attribute.certain and row.status == "inconclusive"
             is_ratio = row.group != row.reference and not np.isnan(row.ratio)
             if row.status == "found" or row.rival is not None or (is_open and is_ratio):
@@ -86,7 +87,7 @@ class Screen(Generic[Standing]):
         tau = self.context.criteria.tau
         return [
             self.context.attribute.labels.index(row.group)
-            for row in self.rows()
+            for row in self.rows
             if row.status != "found" and row.rival is None
             if row.status == "inconclusive" or row.ratio_low < tau or row.effective_n < SMALL_GROUP
         ]

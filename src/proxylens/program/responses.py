@@ -22,6 +22,7 @@ from proxylens.program.rules.nodes import ORDERINGS, walk
 from proxylens.program.rules.rule import Rule
 from proxylens.program.scorer import ScoredRun, Scorer, TreeRun
 from proxylens.tables import is_number, numbers
+from proxylens.tables.columns import with_columns
 from proxylens.tables.doubts import Remark, Response, of_response
 
 _FACTORS = (100, 0.01, 1000, 0.001)
@@ -82,10 +83,6 @@ def _faint_terms(program: Program, run: Run) -> set[str]:
     return {name for name, spread in spreads.items() if 100 * spread < run.raw.std(axis=0).max()}
 
 
-def _with(frame: pd.DataFrame, columns: Mapping[str, object]) -> pd.DataFrame:
-    return pd.DataFrame({**dict(frame.items()), **columns}, frame.index)
-
-
 def _meeting_factors(
     program: Program, frame: pd.DataFrame, sample: pd.DataFrame, names: list[str], heard: set[str]
 ) -> dict[str, float]:
@@ -133,7 +130,7 @@ def _cuts_met(program: Program, sample: pd.DataFrame, grids: Grids) -> dict[str,
 def _cuts_inside(program: Scorer | Rule, sample: pd.DataFrame, grids: Grids) -> dict[str, int]:
     """From the parts that read one column alone, so that all columns can be tried at once."""
     rows = len(next(iter(grids.values())))
-    frame = _with(sample.iloc[np.zeros(rows, int)].reset_index(drop=True), grids)
+    frame = with_columns(sample.iloc[np.zeros(rows, int)].reset_index(drop=True), grids)
     parts: list[tuple[Collection[str], np.ndarray]]
     if isinstance(program, Rule):
         evaluator = Evaluator(program.root, frame)
@@ -158,7 +155,7 @@ def _cuts_inside(program: Scorer | Rule, sample: pd.DataFrame, grids: Grids) -> 
 def _cuts_outside(program: Program, rows: pd.DataFrame, name: str, grid: np.ndarray) -> int:
     """From the scores of a few rows, as each takes every value of the grid."""
     frame = rows.iloc[np.repeat(np.arange(len(rows)), len(grid))].reset_index(drop=True)
-    scores = program.run(_with(frame, {name: np.tile(grid, len(rows))})).scores
+    scores = program.run(with_columns(frame, {name: np.tile(grid, len(rows))})).scores
     changes = (np.abs(np.diff(scores.reshape(len(rows), len(grid), -1), axis=1)) > 1e-9).any(axis=2)
     most = int(changes.sum(axis=1).max())
     # Rows that change once, each at a place of its own, cross a cut of a sum and not of this column.
@@ -183,7 +180,9 @@ def _calming_factors(
     def weighed(frame: pd.DataFrame, name: str) -> tuple[Run, float, float]:
         """The run, and how far scores move with the next row's value, and with all its others."""
         run = program.run(frame)
-        mixed = program.run(_with(frame, {name: frame[name].array[np.roll(frame.index, 1)]})).scores
+        mixed = program.run(
+            with_columns(frame, {name: frame[name].array[np.roll(frame.index, 1)]})
+        ).scores
         moves = (mixed - run.scores, mixed - np.roll(run.scores, 1, axis=0))
         return run, np.abs(moves[0]).mean(), np.abs(moves[1]).mean()
 
@@ -192,7 +191,7 @@ def _calming_factors(
             _, move, others = weighed(sample, name)
             for factor in _FACTORS:
                 if 30 * move <= others if factor > 1 else move >= 5 * others:
-                    scaled = _with(sample, {name: factor * numbers(sample[name])})
+                    scaled = with_columns(sample, {name: factor * numbers(sample[name])})
                     run, new_move, new_others = weighed(scaled, name)
                     if not _is_extreme(run, 0.9) and new_others / 10 < new_move < 5 * new_others:
                         yield name, factor

@@ -117,7 +117,7 @@ def _change(
 
 def _left_out(earlier: Finding, baseline: AuditSummary, audit: AuditSummary) -> bool:
     """Whether this audit lacks an earlier finding's attribute, its segments or its threshold."""
-    if earlier.protected not in _searched(audit):
+    if earlier.protected not in audit.searched:
         return True
     if earlier.scope.segment is not None and baseline.settings.by != audit.settings.by:
         return True
@@ -129,7 +129,7 @@ def _fate(subject: _Subject, earlier: Finding, audit: AuditSummary) -> Movement:
     protected, columns = subject[0], set(subject[1])
     attributes = set(protected.split(" & "))
     # A pair lists no column that one of its attributes has, so a finding can pass between them.
-    related = {name for name in _searched(audit) if attributes & set(name.split(" & "))}
+    related = {name for name in audit.searched if attributes & set(name.split(" & "))}
     tables: dict[Movement, Sequence[Finding | AcceptanceRow]] = {
         "regrouped": audit.findings,
         "unconfirmed": audit.unconfirmed,
@@ -187,11 +187,6 @@ def _ratio_changes(baseline: AuditSummary, audit: AuditSummary) -> tuple[RatioCh
     )
 
 
-def _searched(audit: AuditSummary) -> list[str]:
-    """The names of its attributes and of their pairs."""
-    return [attribute.name for attribute in (*audit.attributes, *audit.intersections)]
-
-
 def _differences(baseline: AuditSummary, audit: AuditSummary) -> list[Text]:
     """Notes on what makes the two hard to compare."""
     earlier, later = plain(baseline.settings), plain(audit.settings)
@@ -206,7 +201,7 @@ def _differences(baseline: AuditSummary, audit: AuditSummary) -> list[Text]:
         for name, value in earlier.items()
         if name not in skipped and value != later[name]
     ]
-    before, now = _searched(baseline), _searched(audit)
+    before, now = baseline.searched, audit.searched
     notes += [
         say("The baseline did not audit {}.", public(name)) for name in now if name not in before
     ]

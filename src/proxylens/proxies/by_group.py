@@ -137,7 +137,7 @@ def _means(context: SearchContext, labels: Labels, exposed: Labels) -> list[Grou
         ratio, against_expected = mean / mean[reference], sums.actual / sums.expected
     regressed = None if sums.products is None else Regressed.of(sums.products).means
     screen = screen_of(context, context.task.target, exposed)
-    ratios = {row.group: row for row in screen.rows()}
+    ratios = {row.group: row for row in screen.rows}
     return [
         GroupMean(
             protected=attribute.name,

@@ -81,7 +81,7 @@ class GapReport:
         """On the ratios that cannot be had. A segment in which nobody is selected needs none."""
         context, name = self.context, public(self.context.attribute.name)
         for screen in self._screens if context.task.named and not context.sole_decision else ():
-            rows = screen.rows()
+            rows = screen.rows
             if not context.is_part and len(rows) < len(screen.standings):
                 yield say("A group of {} has no exposure, and was not compared.", name)
             is_due = not context.is_part or any(row.rate for row in rows)

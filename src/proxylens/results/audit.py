@@ -323,3 +323,8 @@ class AuditSummary(Summary):
     witnesses: Public[tuple[CandidateRow, ...]]
     candidates: Public[tuple[CandidateRow, ...]]
     unlisted: Public[tuple[Unlisted, ...]] = ()
+
+    @property
+    def searched(self) -> list[str]:
+        """The names of its attributes and of their pairs."""
+        return [attribute.name for attribute in (*self.attributes, *self.intersections)]

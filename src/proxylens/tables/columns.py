@@ -143,3 +143,11 @@ def locate(names: Iterable[str], header: Sequence[str]) -> dict[str, int]:
             + (hint or suggestion(absent[0], header) or f" Its columns are {listing(header, 25)}.")
         )
     return found
+
+
+def with_columns(frame: pd.DataFrame, columns: Mapping[str, object]) -> pd.DataFrame:
+    """As `DataFrame.assign`, which cannot take a column that is named "self"."""
+    frame = frame.copy(deep=False)
+    for name, values in columns.items():
+        frame[name] = values
+    return frame

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -35,6 +35,7 @@ from proxylens.tables import (
     load_table,
     with_missing,
 )
+from proxylens.tables.columns import with_columns
 from proxylens.tables.doubts import Known, Size, blank_everywhere, checked, dummies_note
 from proxylens.tables.load import read_header
 from proxylens.text import Label
@@ -278,14 +279,6 @@ def uncleaned(names: Sequence[str], header: Sequence[str]) -> list[str]:
                 titles.setdefault(fold_name(re.sub(signs, "_", title)), set()).add(title)
     found = [() if key in present else titles.get(key, ()) for key in map(fold_name, names)]
     return [min(fits) if len(fits) == 1 else name for name, fits in zip(names, found, strict=True)]
-
-
-def with_columns(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
-    """As `DataFrame.assign`, which cannot take a column that is named "self"."""
-    frame = frame.copy(deep=False)
-    for name, values in columns.items():
-        frame[name] = values
-    return frame
 
 
 def known_categories(model: Estimator) -> list[tuple[Label, ...]]:

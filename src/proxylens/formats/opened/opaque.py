@@ -27,6 +27,7 @@ from proxylens.options import ModelOptions
 from proxylens.program import Program, Run
 from proxylens.program.opaque import Opaque, Predictor
 from proxylens.tables import Column, Table, fold_text, is_number
+from proxylens.tables.columns import with_columns
 from proxylens.tables.doubts import Known, checked, unpredicted
 from proxylens.text import Label, Text, Unmarked, say
 
@@ -108,7 +109,7 @@ class OpaqueModel(FittedModel):
         """The values that a function tells from a made-up one, if no row has one of its `words`."""
         held = frame[name].value_counts()[lambda rows: rows > 0].index[:200].tolist()
         tried, rows = ["~", *held, *words], frame.iloc[:: 1 + len(frame) // 100]
-        probe = pd.concat([rows.assign(**{name: value}) for value in tried], ignore_index=True)
+        probe = pd.concat([with_columns(rows, {name: value}) for value in tried], ignore_index=True)
         given = self._predicted(probe).reshape(len(tried), -1)
         heard = [v for v, row in zip(tried, given, strict=True) if differ(row, given[0], row)]
         met = [value for value in held if value in heard]

@@ -33,7 +33,7 @@ class ColumnSwap:
     program: Program
     task: Task
     mix: Callable[[np.ndarray, np.ndarray], Any]
-    """The `Run` of the pairs. For a `Scorer`, an `Decided` will do."""
+    """The `Run` of the pairs. For a `Scorer`, a `Decided` will do."""
     width: int
     """How many numbers `mix` needs for each pair."""
 

@@ -110,16 +110,10 @@ def trends_section(summaries: Sequence[AnySummary]) -> Section:
     """It is empty unless some attribute was audited on different data."""
     numbered = enumerate(summaries, 1)
     audits = {number: audit for number, audit in numbered if isinstance(audit, AuditSummary)}
-    audited = {
-        (name, audit.data.sha256) for audit in audits.values() for name in _attributes(audit)
-    }
+    audited = {(name, audit.data.sha256) for audit in audits.values() for name in audit.searched}
     has_periods = len(audited) > len({name for name, _ in audited})
     parts = list(_trends(audits)) if has_periods else []
     return Section("trends", "What has changed over time?", parts)
-
-
-def _attributes(audit: AuditSummary) -> list[str]:
-    return [record.name for record in (*audit.attributes, *audit.intersections)]
 
 
 def _trends(by_number: dict[int, AuditSummary]) -> Iterator[Part]:
@@ -238,7 +232,7 @@ def _findings(audits: Sequence[AuditSummary], by_gap: bool) -> _Series:
 
 def _period(audit: AuditSummary, first: Finding, by_gap: bool) -> _Period:
     """What one audit says of the columns of the finding `first`."""
-    if first.protected not in _attributes(audit):
+    if first.protected not in audit.searched:
         return _ABSENT
     listed = [row for row in all_findings(audit) if row.protected == first.protected]
     found = [row for row in listed if row.columns == first.columns]
