@@ -81,6 +81,7 @@ def result_of(
         prices=tuple(prices),
         written_back=written_back,
         settings=settings,
+        inputs=rows.inputs,
         census=before.census,
     )
     writer = FileWriter(auditor, end.at_hand.model, end.at_hand.run)

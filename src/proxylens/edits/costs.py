@@ -20,6 +20,7 @@ from proxylens.proxies.blind_spots import column_remarks
 from proxylens.proxies.data.held import Data
 from proxylens.proxies.detect import Detection
 from proxylens.results.audit import Finding
+from proxylens.results.record import InputFile, input_record
 from proxylens.results.repair import Performance, Price, RateChange
 from proxylens.text import Text, at_most, group_figure, public, say, total_figure
 from proxylens.words import group_name, percent
@@ -248,6 +249,8 @@ class CostRows:
     """The original model's, for each attribute, each in each segment, and each pair."""
     notes: Sequence[Text] = ()
     """On a test table."""
+    inputs: tuple[InputFile, ...] = ()
+    """The test table, for the record."""
 
     @classmethod
     def of(cls, start: Start, goal: Goal, test: object) -> "CostRows":
@@ -266,7 +269,9 @@ class CostRows:
             )
         except InputError as error:
             raise InputError(f"In the test table: {error}") from error
-        return cls(goal, contexts, notes)
+        return cls(
+            goal, contexts, notes, input_record("Test table", test, auditor.data.record.sha256)
+        )
 
     def costs(self, program: Program, run: Run | None = None) -> Costs:
         """Give a `run` of the program if there is one. It serves if it is of these rows."""
@@ -318,6 +323,8 @@ def _checked_notes(start: Start, test: Data, context: SearchContext) -> list[Tex
         if new := [doubt.text for doubt in doubts if doubt.column not in shared]:
             raise InputError(f"{new[0]} No cost can be measured on it. Mend it, or leave out test.")
     said = [*(remark.text for remark in remarks), *test.notes]
+    if test.record.sha256 == start.auditor.data.record.sha256:
+        said.append(say("It is the same as the data, so no figure is of fresh rows."))
     return [
         say("In the test table: {}", note) for note in said if note not in start.auditor.data.notes
     ]

@@ -199,6 +199,11 @@ class Opaque(Program):
         return class_names(self._own_outcomes, self.names)
 
     @property
+    def gives_probabilities(self) -> bool:
+        """Whether its numbers are taken as those of the second of two outcomes."""
+        return self._meaning == "probabilities" and len(self.outcomes) <= 2
+
+    @property
     def notes(self) -> list[Text]:
         """How numbers were taken that could also have meant something else."""
         if self._meaning == "amounts" and self.outcomes and len(self._seen.values) <= 2:
@@ -208,7 +213,7 @@ class Opaque(Program):
                 public(listing(self._seen.values)),
             )
             return [note]
-        if self._meaning != "probabilities" or len(self.outcomes) > 2:
+        if not self.gives_probabilities:
             return []
         cut = say("above 0.5") if self.threshold is None else say("from {:g} up", self.threshold)
         return [

@@ -1,13 +1,15 @@
 """`audit`."""
 
+from dataclasses import replace
+
 from proxylens.arguments import takes
 from proxylens.errors import InputError, UnreadableError
-from proxylens.files import paths_among
 from proxylens.options import AuditCall
 from proxylens.proxies.auditor import open_auditor
 from proxylens.proxies.baseline import compared, read_baseline, references_of
 from proxylens.proxies.conclusion import concluded
 from proxylens.proxies.result import Audit
+from proxylens.results.record import input_record
 
 
 @takes(AuditCall)
@@ -20,8 +22,10 @@ def audit(given: AuditCall) -> Audit:
             given, unread=unread, kept=references_of(earlier) if earlier else {}
         ) as auditor:
             found = concluded(auditor, auditor.examine(auditor.original))
-        found = found if earlier is None else compared(found, earlier)
-        return Audit(found, [*auditor.paths.values(), *paths_among(given.baseline)])
+        if earlier is not None:
+            inputs = (*found.inputs, *input_record("Baseline", given.baseline))
+            found = compared(replace(found, inputs=inputs), earlier)
+        return Audit(found, list(auditor.paths.values()))
 
     try:
         return audited(None)

@@ -30,6 +30,7 @@ from proxylens.proxies.data.streamed import StreamedData
 from proxylens.proxies.deployment import Deployment
 from proxylens.proxies.detect import Detection, detect, detect_in_pair, with_gaps
 from proxylens.proxies.judge import Oracle
+from proxylens.results.record import InputFile, policy_record
 from proxylens.streams.blocks import Stream
 from proxylens.streams.opening import opened
 from proxylens.streams.samples import survey
@@ -93,6 +94,8 @@ class Auditor:
     """The files that were given as the model, the data, the policy and the test table."""
     other_table: Callable[[Any], HeldData]
     """Reads another table with the same columns and groups, whole."""
+    inputs: tuple[InputFile, ...]
+    """What the audit rests on, beside the model and the data."""
     kept: tuple[Any, ...] = ()
     """The favorable outcome of the original rule, which its edits must go on having."""
     editing: bool = False
@@ -248,7 +251,8 @@ def open_auditor(
         policy = (
             settings.policy if callable(settings.policy) else bound_to(stored, rows.table, searched)
         )
-        yield Auditor(settings, brief, original, rows, policy, labels, paths, held)
+        inputs = policy_record(settings.policy)
+        yield Auditor(settings, brief, original, rows, policy, labels, paths, held, inputs)
 
 
 def _criteria(settings: Settings, stored: Policy) -> Criteria:

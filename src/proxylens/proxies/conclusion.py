@@ -70,6 +70,7 @@ def concluded(auditor: Auditor, examined: Examination) -> AuditSummary:
         reason=reason,
         model=_model_record(auditor, examined),
         data=data.record,
+        inputs=auditor.inputs,
         outcomes=_outcomes(auditor, examined),
         attributes=tuple(attribute.record() for attribute in compared.attributes),
         intersections=tuple(pair.record() for pair in compared.pairs),
@@ -275,6 +276,7 @@ def _model_record(auditor: Auditor, examined: Examination) -> AuditedModel:
         rows_checked=examined.checked,
         score_unit=score_unit(examined.context, auditor.original.fitting),
         by_columns=program.kind is Opaque or None,
+        cutoff=None if examined.task.regression else auditor.deployment.own_cutoff(program),
     )
 
 

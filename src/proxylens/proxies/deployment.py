@@ -11,6 +11,7 @@ from proxylens.formats import Fitting
 from proxylens.measures.labels import Labels, Level
 from proxylens.options import Settings
 from proxylens.program import Opaque, Program, Rule, Scorer
+from proxylens.program.heads import Blend, Cutoff
 from proxylens.program.model import DIRECTIONS, class_names
 from proxylens.tables import Spellings
 from proxylens.text import Text, public, say, total_figure
@@ -95,6 +96,21 @@ class Deployment:
         if not 0 < chance < 1:
             raise InputError(f"threshold={threshold:g} is far from this scorecard's points.")
         return program.with_threshold(chance)
+
+    def own_cutoff(self, program: Program) -> str | None:
+        """For the record: where a classifier decides, if the user gave no threshold."""
+        if self.settings.thresholds:
+            return None
+        match getattr(program, "head", None):
+            case Cutoff(link="margin", score=score):
+                return f"a score of {score:g}"
+            case Cutoff(score=score) as head:
+                return f"a probability of {head.probability(np.array(score)):g}"
+            case Blend(classes=[_, _], threshold=threshold):
+                return f"a probability of {threshold:g}"
+        if isinstance(program, Opaque) and program.gives_probabilities:
+            return "a probability of 0.5"
+        return "wherever the model's own decisions change"
 
     def points_notes(self, outcomes: tuple[Any, ...]) -> list[Text]:
         points, thresholds = self.fitting.points, self.settings.thresholds

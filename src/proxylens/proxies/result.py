@@ -1,5 +1,6 @@
 """The result of an audit."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import pandas as pd
@@ -53,4 +54,5 @@ class Audit(Result[AuditSummary]):
 
     @cached_property
     def impact(self) -> Impact | None:
-        return Impact(self._whole.impact, self._inputs) if self._whole.impact else None
+        rates, inputs = self._whole.impact, self._whole.inputs
+        return Impact(replace(rates, inputs=inputs), self._inputs) if rates else None

@@ -101,10 +101,16 @@ class Bullets:
 
 @dataclass(frozen=True)
 class Code:
-    """Rule text, or a command to copy."""
+    """Rule text, a file, or a command to copy."""
 
     text: str
     copy: bool = False
+    whole_file: bool = False
+
+    @property
+    def lines(self) -> list[str]:
+        """Anywhere but in a file, a line break is spelt out, as other control characters are."""
+        return self.text.rstrip().expandtabs().split("\n") if self.whole_file else [self.text]
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,7 @@ def _draw(part: parts.Part) -> Iterator[RenderableType]:
                 for item in part.items
             )
         case parts.Code():
-            yield text(part.text, "cyan")
+            yield from (text(line, "cyan") for line in part.lines)
         case parts.Facts():
             yield from (_words(name) + " " + _words(value) for name, value in part.pairs)
         case parts.Grid():

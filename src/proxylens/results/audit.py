@@ -243,6 +243,8 @@ class AuditedModel(ModelRecord):
     score_unit: Public[str | None]
     by_columns: Public[Occasional[bool | None]] = None
     """True if nothing inside it could be searched."""
+    cutoff: Public[Occasional[str | None]] = None
+    """In words, where it decides if no threshold is given. None for a regression."""
 
 
 @dataclass(frozen=True, kw_only=True)

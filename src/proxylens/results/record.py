@@ -1,15 +1,17 @@
 """What all kinds of result have in common: what they were made from, and when."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
+from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-from proxylens.files import FileRecord
+from proxylens.files import FileRecord, data_hash, data_name, paths_among, read_text
 from proxylens.privacy import Census, Private, Public
 from proxylens.text import Label, Text, public, say
 
 FORMAT_VERSION = 1
+POLICY = "Policy"
 Verdict = Literal["found", "inconclusive", "none_found"]
 Json = None | bool | int | float | str | list["Json"] | dict[str, "Json"]
 
@@ -53,6 +55,40 @@ class DataRecord:
 
 
 @dataclass(frozen=True, kw_only=True)
+class InputFile:
+    """Something beside the model and the data that a result's figures rest on."""
+
+    role: Public[str]
+    """As a report names it, such as "Test table"."""
+    file: Public[str | None]
+    """None for what was given in memory."""
+    sha256: Public[str | None]
+    text: Public[Occasional[str | None]] = None
+    """All of a file that the record quotes, as it does a policy."""
+    path: Private[Path | None] = None
+    """So that no report is written over it."""
+
+
+def input_record(role: str, given: object, sha256: str | None = None) -> tuple[InputFile, ...]:
+    """For `Summary.inputs`: one entry, or none if nothing was `given`.
+
+    A file, folder or pattern is fingerprinted here. What is in memory has only the `sha256` that is passed.
+    """
+    for path in paths_among(given):
+        digest = sha256 or data_hash(path)
+        return (InputFile(role=role, file=data_name(path), sha256=digest, path=path),)
+    return () if given is None else (InputFile(role=role, file=None, sha256=sha256),)
+
+
+def policy_record(policy: object) -> tuple[InputFile, ...]:
+    """As `input_record`, with the whole text of a file."""
+    return tuple(
+        replace(entry, text=read_text(entry.path, "policy file") if entry.path else None)
+        for entry in input_record(POLICY, policy)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class LeftOut:
     reason: Public[Text]
     rows: Public[int]
@@ -86,6 +122,8 @@ class Summary:
 
     stamp: Public[Inline[Stamp | None]] = None
     """None in a result that is a part of another."""
+    inputs: Public[tuple[InputFile, ...]] = ()
+    """Those of a repair or a search are beside the ones that its audit `before` lists."""
     older_rules: Private[bool] = False
     """Before 0.5.0, ratios and gaps had different references, and a failure could stand under status 0."""
     census: Private[Census] = Census()

@@ -59,7 +59,8 @@ class Result(Document, Generic[S]):
     """A command's result. Its tables are whole, and its reports hold only what may be shown."""
 
     def __init__(self, whole: S, inputs: Sequence[Path] = ()) -> None:
-        self._whole, self._inputs = whole, tuple(inputs)
+        recorded = (entry.path for entry in whole.inputs if entry.path)
+        self._whole, self._inputs = whole, (*inputs, *recorded)
         self._created = _today()
         self._synthetic = False
         """Whether it is of the demonstration's made-up rows."""

@@ -66,6 +66,7 @@ def alternatives(given: AlternativesCall) -> Alternatives:
         summary = AlternativesSummary(
             verdict=outcome_with(chosen),
             chosen=chosen.name,
+            inputs=tested.inputs if tested else (),
             table=tuple(tester.rows),
             ratios=tuple(tester.ratios),
             before=replace(before, notes=(*before.notes, *(tested.notes if tested else ()))),

@@ -44,7 +44,7 @@ from proxylens.results.impact import (
     SweepRatio,
     Ungrouped,
 )
-from proxylens.results.record import Scope
+from proxylens.results.record import Scope, policy_record
 from proxylens.streams.counts import Total
 from proxylens.streams.opening import OpenRows, open_rows
 from proxylens.tables import Column, load_table, with_missing
@@ -95,6 +95,7 @@ def impact(given: ImpactCall) -> Impact:
     summary = ImpactSummary(
         verdict="none_found",
         data=record,
+        inputs=policy_record(given.policy),
         rows=accounted,
         settings=_settings(plan, given),
         attributes=tuple(
@@ -116,7 +117,7 @@ def impact(given: ImpactCall) -> Impact:
     )
     doubts = _uncovered(tallies, weighted=bool(given.weights))
     doubts += table.doubts_about(column.name for column in grouping)
-    return Impact(judged(summary, doubts, counter.segment_means), paths_among(data, given.policy))
+    return Impact(judged(summary, doubts, counter.segment_means), paths_among(data))
 
 
 def _opened(

@@ -26,6 +26,7 @@ from proxylens.results.data import (
     InfluenceSummary,
 )
 from proxylens.results.entries import filled_from, plain
+from proxylens.results.record import policy_record
 from proxylens.results.result import Frame, Result, SummaryField
 from proxylens.tables import Column, Spellings, is_number, numbers
 from proxylens.tables.labels import common_listing
@@ -120,6 +121,7 @@ def indirect_influence(given: InfluenceCall) -> IndirectInfluence:
             columns=tuple(box.inputs),
         ),
         data=table.record,
+        inputs=policy_record(policy),
         rows=account(len(frame), left_out),
         settings=filled_from(
             given, InfluenceSettings, label_favorable=plain(given.label_favorable), metric=measure
@@ -128,7 +130,7 @@ def indirect_influence(given: InfluenceCall) -> IndirectInfluence:
         table=tuple(sorted(rows, key=lambda row: -row.indirect)),
         curves=tuple(curves),
     )
-    return IndirectInfluence(summary, paths_among(model, data, policy))
+    return IndirectInfluence(summary, paths_among(model, data))
 
 
 def _read_label(

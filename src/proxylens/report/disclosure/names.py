@@ -1,6 +1,7 @@
 """Taking rare values and columns out of texts, by their structure alone."""
 
 import operator
+import re
 from numbers import Real
 
 from proxylens.privacy import FEWEST_ROWS, Census
@@ -58,6 +59,13 @@ class Names:
             return name
         self._used.add("column")
         return Placeholder(self.census.rare_columns[name])
+
+    def quoted(self, text: str) -> str:
+        """A file that a user wrote, with a placeholder for each rare column that it names."""
+        for name in self.census.rare_columns:
+            pieces = re.split(rf"(?<!\w){re.escape(name)}(?!\w)", text, flags=re.IGNORECASE)
+            text = self.column(name).join(pieces) if pieces[1:] else text
+        return text
 
     def notes(self) -> list[Text]:
         """One that explains each kind of placeholder that was used. Call this last."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from functools import cache
 from types import NoneType
 from typing import Any, Literal, TypeVar, get_args, get_origin
@@ -16,6 +16,7 @@ from proxylens.report.disclosure.names import Names
 from proxylens.results.audit import CandidateRow, Finding, FindingChange
 from proxylens.results.entries import Field, fields_of, plain
 from proxylens.results.impact import FloorCheck, GroupRow, OutputRatio
+from proxylens.results.record import InputFile
 from proxylens.results.repair import Price
 from proxylens.text import Expression, Figure, Text, Unmarked
 
@@ -70,6 +71,8 @@ class Walk:
             unmet = _NO_GROUP if self.is_rare(row) else {}
         elif isinstance(row, GroupRow | Price):
             unmet = _unmet(row, hidden)
+        elif isinstance(row, InputFile) and row.text:
+            row = replace(row, text=self.names.quoted(row.text))
         values = {}
         for field, blank, is_text in _plan(type(row)):  # type: ignore[arg-type]
             value, need = getattr(row, field.name), field.need

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from proxylens.files import FileRecord
-from proxylens.report.parts import Bullets, Facts, Lines, Section, Words
+from proxylens.report.parts import Bullets, Code, Facts, Heading, Lines, Part, Section, Words
 from proxylens.report.sections.scores import request_of
 from proxylens.results import AnySummary
 from proxylens.results.audit import AuditSummary
 from proxylens.results.data import CertificateSummary, DataRepairSummary, InfluenceSummary
 from proxylens.results.entries import plain
 from proxylens.results.impact import ImpactSummary
-from proxylens.results.record import Stamp, WritingSummary
+from proxylens.results.record import InputFile, Stamp, WritingSummary
 from proxylens.results.repair import AlternativesSummary, RepairSummary
 from proxylens.text import joined
 from proxylens.words import plural
@@ -22,6 +22,7 @@ _SETTINGS = {
     "delta": "Least influence (--delta)",
     "gamma": "Least part of a gap (--gamma)",
     "tau": "Least ratio (--tau)",
+    "threshold": "Cut-off",
     "favorable": "Favorable outcome",
     "label": "Column of true outcomes",
     "by": "Segments by",
@@ -63,6 +64,10 @@ def data_of(summary: AnySummary) -> Source:
     return Source(data.file or "a table in memory", data.sha256)
 
 
+def inputs_of(summary: AnySummary) -> list[InputFile]:
+    return list(dict.fromkeys([*examined(summary).inputs, *summary.inputs]))
+
+
 def stamp_of(summary: AnySummary) -> Stamp:
     assert summary.stamp, "Only a part of a result has no stamp."
     return summary.stamp
@@ -84,9 +89,11 @@ def subject_line(summary: AnySummary) -> str:
 
 
 def files_of(summary: AnySummary) -> list[tuple[str, Words]]:
-    """The names and fingerprints of what a result is about: the model, the data and any new model."""
+    """The names and fingerprints of the model, the data, every other input and any new model."""
     sources = {"Model": model_of(summary), "Data": data_of(summary)}
     facts = [(role, _fingerprinted(*source)) for role, source in sources.items() if source]
+    for entry in inputs_of(summary):
+        facts.append((entry.role, _fingerprinted(entry.file or "given in memory", entry.sha256)))
     if written := written_by(summary):
         what = "Table" if isinstance(summary, DataRepairSummary) else "Model"
         facts.append((f"{what} written", _fingerprinted(written.file, written.sha256)))
@@ -122,7 +129,11 @@ def record_section(summary: AnySummary) -> Section:
         *_settings(summary),
         ("Software", software),
     ]
-    return Section("record", "The record", [Facts(pairs)], page_only=True)
+    parts: list[Part] = [Facts(pairs)]
+    for entry in inputs_of(summary):
+        if entry.text:
+            parts += [Heading(f"{entry.file}, in full"), Code(entry.text, whole_file=True)]
+    return Section("record", "The record", parts, page_only=True)
 
 
 def _settings(summary: AnySummary) -> Iterator[tuple[str, str]]:
@@ -133,6 +144,10 @@ def _settings(summary: AnySummary) -> Iterator[tuple[str, str]]:
         delta, in_force = subject.settings.delta, subject.settings.delta_in_force
         lowered = ", lowered for a rare decision" if in_force < delta else ""
         settings |= {"delta": f"{100 * delta:g}%{lowered}"}
+        if cutoff := subject.model.cutoff:
+            settings |= {"threshold": f"{cutoff} (no --threshold was given)"}
+    if inputs_of(summary):
+        settings |= {"policy": None, "test": None}  # They are among the files.
     for name, value in (dict.fromkeys(_SETTINGS) | settings).items():
         if name not in _SAID_ELSEWHERE and value not in (None, [], {}):
             yield _SETTINGS.get(name, name.replace("_", " ").capitalize()), _value_text(value)
