@@ -13,6 +13,7 @@ from proxylens.errors import InputError, UnreadableError, listing
 from proxylens.formats.libraries.points.bins import Variable
 from proxylens.formats.model_file import Estimator, ModelFile
 from proxylens.formats.pipeline.lineage import Matrix, Need, Reads, Sample, Sized, sklearn_inputs
+from proxylens.formats.pipeline.wrappers import follows_sklearn
 from proxylens.options import ModelOptions
 from proxylens.program import (
     Choice,
@@ -62,6 +63,19 @@ class Fitting:
     """For a table of points, by column."""
     slack: float = 0.0
     """How far writing an edit back can move a score, since its points are rounded."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a model is trained on, beside its inputs. The arrays have shape (rows,)."""
+
+    targets: np.ndarray
+    """Each row's class, as an index, or its amount."""
+    weights: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    """The log-odds that the model is to add to."""
+    signs: Mapping[int, int] = field(default_factory=dict)
+    """As `Adapter.monotone`, for a library whose files do not keep them."""
 
 
 STORED_ROWS = ("support_vectors_", "_fit_X", "X_train_", "X_fit_")
@@ -232,6 +246,23 @@ class Adapter(Intake, ABC):
     @abstractmethod
     def write(self, copy: Estimator, body: Any) -> None:
         """Make `copy`, a deep copy of the estimator, compute `body`."""
+
+    def train(self, copy: Estimator, x: Matrix, training: Training) -> None:
+        """Train `copy`, a deep copy of the estimator, from the start and with its own parameters."""
+        if not follows_sklearn(copy) or training.offset is not None:
+            raise InputError(
+                f"proxylens cannot train this {type(copy).__name__} again. Give a function that "
+                "does (train=...)."
+            )
+        if getattr(copy, "warm_start", False):
+            copy.warm_start = False
+        weighted = {} if training.weights is None else {"sample_weight": training.weights}
+        copy.fit(x, self.labels_of(training), **weighted)
+
+    def labels_of(self, training: Training) -> np.ndarray:
+        """The targets, with the estimator's own names for the classes."""
+        classes = self.head.classes
+        return np.array(classes)[training.targets] if classes else training.targets
 
     def refuse(self, what: str) -> NoReturn:
         """`what` reaches reports. Give it as a `Text` if it holds more than a library's own terms."""

@@ -15,7 +15,7 @@ from scipy import sparse
 from scipy.special import logit
 
 from proxylens.errors import InputError
-from proxylens.formats.adapter import Adapter, Fitting, Intake, Pruned, unless_numbered
+from proxylens.formats.adapter import Adapter, Fitting, Intake, Pruned, Training, unless_numbered
 from proxylens.formats.model_file import Document, Estimator, Files, ModelFile
 from proxylens.formats.pipeline.lineage import Matrix, Need, Reads, Sample
 from proxylens.options import ModelOptions
@@ -30,6 +30,12 @@ _REGRESSIONS = {
     "Huber": Quantity(),
     "Poisson": Quantity("log", 1.0),
 }
+
+_OF_ONE_RUN = re.compile(
+    "^(od_|eta$|objective|n_estim|num_boost|num_trees)|best_model|early_stop|cat_features|verbos|"
+    "silent|logging|snapshot|task_type"
+)
+"""The parameters that say how a run stops and reports, and other names of those that are set."""
 
 
 def _deciding(model: Estimator) -> Estimator:
@@ -205,6 +211,27 @@ class CatBoostAdapter(Adapter):
         load_into(copy, json.dumps(document | {"trees": trees}).encode(), "json")
         # The estimator remembers its last importances, until it is asked for them again.
         copy.get_feature_importance()
+
+    def train(self, copy: Estimator, x: Matrix, training: Training) -> None:
+        catboost, info = import_module("catboost"), self._document["model_info"]
+        stored = {k: v for k, v in copy.get_params().items() if not _OF_ONE_RUN.search(k)}
+        rows = catboost.Pool(
+            x,
+            self.labels_of(training),
+            cat_features=list(self._coded_at),
+            weight=training.weights,
+            baseline=training.offset,
+        )
+        run = {
+            "iterations": len(self._nodes),
+            "learning_rate": self.estimator.learning_rate_,
+            "loss_function": self.estimator.get_all_params()["loss_function"],
+        }
+        trained = catboost.CatBoost(stored | run | {"allow_writing_files": False})
+        trained.fit(rows, silent=True)
+        if threshold := info.get("binclass_probability_threshold"):
+            trained.get_metadata()["binclass_probability_threshold"] = str(threshold)
+        load_into(copy, dumped(trained, "cbm"), "cbm")
 
     def _nested(self, old: list[Document], pruned: Pruned) -> Document:
         built: dict[int, Document] = {}

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from proxylens.formats.adapter import Fitting
+from proxylens.errors import InputError
+from proxylens.formats.adapter import Fitting, Training
 from proxylens.formats.model_file import Estimator, ModelFile
 from proxylens.program import Program, Rule, Run, Scorer
 from proxylens.program.heads import with_own_cutoff
@@ -84,6 +85,12 @@ class OpenModel:
         assert isinstance(program, Scorer)
         head = with_own_cutoff(program.head, self.model.head)
         return replace(self.model, body=program.body, head=head)
+
+    def trained(self, frame: pd.DataFrame, training: Training, without: Sequence[str]) -> Estimator:
+        """A new model of the user's type, trained with these columns held constant."""
+        raise InputError(
+            f"proxylens cannot train this {self.kind} again. Give a function that does (train=...)."
+        )
 
     def copy(self) -> Estimator:
         return self.model

@@ -1,27 +1,36 @@
 """A library's model: translated to a program, checked against its library, and written back."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from sklearn.preprocessing import TargetEncoder
 
 from proxylens.errors import InputError, UnreadableError
-from proxylens.formats.adapter import Fitting, UnsettledError, UnwritableError
+from proxylens.formats.adapter import Fitting, Training, UnsettledError, UnwritableError
 from proxylens.formats.failures import adapter_code, library_code, with_version
 from proxylens.formats.model_file import Estimator, ModelFile
 from proxylens.formats.opened.base import Lineage, OpenModel
 from proxylens.formats.opened.check import LibraryCheck, checked_rows
 from proxylens.formats.opened.fitted import FittedModel, known_categories
 from proxylens.formats.pipeline.lineage import Matrix, compose, trace, transform
-from proxylens.formats.pipeline.wrappers import require_fitted, unwrap, wrapped_cutoff
+from proxylens.formats.pipeline.wrappers import (
+    estimators_in,
+    require_fitted,
+    unwrap,
+    wrapped_cutoff,
+)
 from proxylens.formats.registry import PICKLES, adapter_class
 from proxylens.options import ModelOptions
 from proxylens.program import Features, Head, Inputs, Program, Run, ScoredRun, Scorer
 from proxylens.program.features import OwnScores
 from proxylens.program.heads import TotalPoints, with_own_cutoff
 from proxylens.program.model import class_names
+from proxylens.tables import is_number
 from proxylens.text import Label
 
 
@@ -173,6 +182,25 @@ class LibraryModel(FittedModel):
         self._adapter.write_head(unwrap(model).final, program.head)
         return model
 
+    def trained(self, frame: pd.DataFrame, training: Training, without: Sequence[str]) -> Estimator:
+        """The steps stay as they were fitted, so that the new model takes every row that this one does."""
+        model, given = self.copy(), self._given(frame)
+        layers, x = unwrap(model), given
+        with library_code("The model could not be trained again"):
+            for step in layers.steps:
+                # A target encoder has seen its training rows' labels, and hides them only in a fit.
+                if any(isinstance(part, TargetEncoder) for part in estimators_in(step)):
+                    x = step.fit_transform(x, self._adapter.labels_of(training))
+                else:
+                    x = transform([step], x)
+            reads = trace(layers.steps, len(self._names), lambda: given)
+            gone = {i for i, source in enumerate(self._sources) if source in without}
+            held = [position for position, inputs in enumerate(reads) if gone.intersection(inputs)]
+            if len(held) == len(reads):
+                raise InputError("Every input of the model is made from a column that is to go.")
+            self._adapter.train(layers.final, self._adapter.accepted(_held(x, held)), training)
+        return model
+
     def reopen(self, model: Estimator) -> OpenModel:
         if isinstance(model, Program):
             return OpenModel(model, self._options.missing)
@@ -183,3 +211,17 @@ class LibraryModel(FittedModel):
         opened._classes, opened._settled = self._classes, self._settled
         opened._adapter.categories = self._adapter.categories
         return opened
+
+
+def _held(x: Matrix, positions: list[int]) -> Matrix:
+    """X with these columns at zero, or at their first value if they are not numbers."""
+    if sparse.issparse(x):
+        return x @ sparse.diags(np.isin(range(x.shape[1]), positions, invert=True).astype(x.dtype))
+    x = x.copy()
+    if not isinstance(x, pd.DataFrame):
+        x[:, positions] = 0
+        return x
+    for position in positions:
+        values = x.iloc[:, position]
+        x.isetitem(position, 0 if is_number(values) else values.array.take(np.zeros(len(x), int)))
+    return x

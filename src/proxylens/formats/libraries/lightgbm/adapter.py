@@ -3,18 +3,21 @@
 import io
 import re
 from contextlib import redirect_stdout
+from dataclasses import replace
 from importlib import import_module
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.class_weight import compute_sample_weight
 
-from proxylens.errors import quote
+from proxylens.errors import InputError, quote
 from proxylens.formats.adapter import (
     Adapter,
     Fitting,
     Intake,
     Native,
+    Training,
     UnsettledError,
     constrained,
     numeric_columns,
@@ -38,6 +41,11 @@ from proxylens.tables import is_number
 
 _ZERO = float(np.float32(1e-35))
 _CLASSIFYING = ("binary", "cross_entropy", "multiclass", "multiclassova")
+
+_OF_ONE_RUN = re.compile(
+    "data$|valid|file|early_stop|num_iter|categorical_f|_column|machine|device"
+)
+"""The parameters that name a run's files, columns and machines, or say when it stops."""
 
 
 class _Features(Features):
@@ -187,6 +195,26 @@ class LightGBMAdapter(_Inputs, Adapter):
     def write(self, copy: Estimator, body: Ensemble) -> None:
         edited = self._text.rewritten(with_scores(body, self._text.scores), self._scale)
         _booster(copy).model_from_string(str(keeping_no_offset(self._text, edited)))
+
+    def train(self, copy: Estimator, x: Matrix, training: Training) -> None:
+        """New trees take the place of the old in the model's text, which also has the parameters."""
+        if not (stored := _booster(copy)._get_loaded_param()):
+            raise InputError("This LightGBM file is too old to hold its training parameters.")
+        parameters = {name: value for name, value in stored.items() if not _OF_ONE_RUN.search(name)}
+        by_class = getattr(copy, "class_weight", None)
+        weights = compute_sample_weight(by_class, self.labels_of(training))
+        lightgbm = import_module("lightgbm")
+        rows = lightgbm.Dataset(
+            with_categories(x, self.categories, codes=True),
+            training.targets,
+            weight=weights if training.weights is None else weights * training.weights,
+            init_score=training.offset,
+            categorical_feature=sorted({*self.categories, *self._unlisted}),
+        )
+        rounds = len(self._text.trees) // self._text.scores
+        trained = lightgbm.train(parameters | {"verbosity": -1}, rows, rounds)
+        trees = ModelText.parse(trained.model_to_string()).trees
+        _booster(copy).model_from_string(str(replace(self._text, trees=trees)))
 
 
 _SETS = ("cat_boundaries", "cat_threshold")

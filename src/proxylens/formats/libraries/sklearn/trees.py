@@ -10,6 +10,7 @@ from proxylens.formats.adapter import (
     Adapter,
     Intake,
     Pruned,
+    Training,
     constrained,
     in_score,
     numeric_columns,
@@ -266,6 +267,10 @@ class HistogramAdapter(Adapter):
     def features(self, x: Matrix) -> Features:
         encoder = self.estimator._preprocessor
         return Features(numeric_columns(x if encoder is None else encoder.transform(x)))
+
+    def train(self, copy: Estimator, x: Matrix, training: Training) -> None:
+        copy.categorical_features = self.estimator.is_categorical_
+        super().train(copy, x, training)
 
     def write(self, copy: Estimator, body: Ensemble) -> None:
         for index, predictor in enumerate(tree for row in copy._predictors for tree in row):

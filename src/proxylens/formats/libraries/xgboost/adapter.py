@@ -16,6 +16,7 @@ from proxylens.formats.adapter import (
     Fitting,
     Intake,
     Pruned,
+    Training,
     UnsettledError,
     constrained,
     in_score,
@@ -25,9 +26,11 @@ from proxylens.formats.adapter import (
 )
 from proxylens.formats.libraries.two_scores import difference_of_two, with_one_score, with_scores
 from proxylens.formats.libraries.xgboost.document import (
+    configured,
     dart_holder,
     forest_of,
     read_tree,
+    shown_parameters,
     tree_weights,
     write_tree,
 )
@@ -324,6 +327,28 @@ class XGBoostAdapter(Adapter):
             # A wrapper that loaded this would stop early, at a model that was never audited.
             document["learner"]["attributes"].pop("best_iteration", None)
         _booster(copy).load_model(bytearray(json_bytes(document)))
+
+    def train(self, copy: Estimator, x: Matrix, training: Training) -> None:
+        """The base score stays, since an offset is deployed in its place."""
+        xgboost, forest = import_module("xgboost"), forest_of(self._document)
+        rows = xgboost.DMatrix(
+            self.accepted(x),
+            training.targets,
+            weight=training.weights,
+            base_margin=training.offset,
+            missing=getattr(copy, "missing", None),
+            feature_types=_booster(copy).feature_types,
+            enable_categorical=True,
+        )
+        parameters = configured(json.loads(_booster(copy).save_config()))
+        # A file holds no training parameters, so a booster from one has the defaults.
+        if (parameters["eta"], parameters["max_depth"]) == ("0.300000012", "6"):
+            parameters |= shown_parameters(forest["trees"])
+        signs = tuple(training.signs.get(feature, 0) for feature in range(self.width))
+        parameters |= {"monotone_constraints": str(signs)} if training.signs else {}
+        rounds = forest["iteration_indptr"].index(self.body.tree_count)
+        booster = xgboost.train(parameters | {"verbosity": 0}, rows, rounds)
+        _booster(copy).load_model(booster.save_raw("json"))
 
 
 def _how_to_give(name: Hashable) -> str:

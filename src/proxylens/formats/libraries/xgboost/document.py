@@ -7,6 +7,8 @@ from proxylens.formats.model_file import Document
 from proxylens.program import Ensemble, Tree
 
 _NO_PARENT = 2**31 - 1
+_NOT_GIVEN = ("num_trees", "updater", "updater_seq", "device", "learning_rate")
+"""What XGBoost works out itself, and another name of `eta`."""
 _PER_SET = ("categories", "categories_nodes", "categories_segments", "categories_sizes")
 _FRACTIONAL = ("split_conditions", "sum_hessian", "loss_changes", "base_weights")
 _PER_NODE = (
@@ -135,6 +137,36 @@ def read_tree(tree: Document, scale: float, width: int) -> Tree:
 def _sets(tree: Document) -> dict[int, np.ndarray]:
     spans = zip(*(tree[key] for key in _PER_SET[1:]), strict=True)
     return {node: tree["categories"][start : start + size] for node, start, size in spans}
+
+
+def configured(config: Document) -> Document:
+    """The parameters in a booster's configuration, as `train` takes them."""
+    found: Document = {}
+    for key, part in config.items():
+        if isinstance(part, dict):
+            found |= part if key.endswith("_param") else configured(part)
+    return {name: value for name, value in found.items() if name not in _NOT_GIVEN and value}
+
+
+def shown_parameters(trees: list[Document]) -> dict[str, float]:
+    """The training parameters that trees show: their depth, lightest leaf and learning rate.
+
+    A split keeps the value that it would have had as a leaf, before the rate was applied.
+    """
+    rates, depth, lightest = [], 1, np.inf
+    for tree in trees:
+        left, cover = np.array(tree["left_children"]), np.array(tree["sum_hessian"])
+        # A node's value times its cover, plus the usual penalty of 1, is the sum of its gradients.
+        scaled, whole = (tree[key] * (cover + 1) for key in ("split_conditions", "base_weights"))
+        last = np.flatnonzero((left >= 0) & (left[left] < 0) & (left[left + 1 - (left < 0)] < 0))
+        last = last[whole[last] != 0]
+        rates += ((scaled[left[last]] + scaled[left[last] + 1]) / whole[last]).tolist()
+        level = np.zeros(len(left), int)
+        for node in np.flatnonzero(left >= 0):
+            level[left[node] : left[node] + 2] = level[node] + 1
+        depth, lightest = max(depth, int(level.max())), min(lightest, cover[left < 0].min())
+    rate = float(np.clip(np.median(rates), 0.001, 1)) if rates else 0.3
+    return {"eta": rate, "max_depth": depth, "min_child_weight": float(lightest)}
 
 
 def write_tree(old: Document, pruned: Pruned, scale: float, score: int) -> Document:
