@@ -14,7 +14,7 @@ from proxylens.options import AuditCall, ImpactCall, marked
 from proxylens.text import Label, Text, column_names, public, say
 
 FORMAT_VERSION = 1
-_KEYS = ("format_version", "epsilon", "delta", "review", "accept", "floor")
+_KEYS = ("format_version", "epsilon", "delta", "review", "document", "accept", "floor")
 _REVIEW_TYPES = marked("reviewed", AuditCall, ImpactCall)
 
 
@@ -59,16 +59,27 @@ class Acceptance(Approval):
 
 
 @dataclass(frozen=True)
+class MemoWords:
+    """The [document] table: what a reviewer has to say, which no figure depends on."""
+
+    title: str = ""
+    owner: str = ""
+    scope: str = ""
+    conclusion: str = ""
+
+
+@dataclass(frozen=True)
 class Policy:
     entries: tuple[Acceptance, ...] = ()
     epsilon: float | None = None
     delta: float | None = None
     review: Mapping[str, object] = field(default_factory=dict)
     floors: tuple[Floor, ...] = ()
+    document: MemoWords = field(default=MemoWords(), compare=False)
 
 
 def read_policy(path: PathLike) -> Policy:
-    return _parse(read_text(path, "policy file"), f"the policy file {path}")
+    return parse_policy(read_text(path, "policy file"), f"the policy file {path}")
 
 
 def reviewed(given: Mapping[str, object], taken: Iterable[str]) -> dict[str, object]:
@@ -96,7 +107,7 @@ def unused_notes(policy: object, unused: Iterable[str]) -> list[Text]:
     )
 
 
-def _parse(text: str, where: str) -> Policy:
+def parse_policy(text: str, where: str) -> Policy:
     """A policy file's text, checked. `where` names the file in errors."""
     try:
         document = tomllib.loads(text)
@@ -118,7 +129,18 @@ def _parse(text: str, where: str) -> Policy:
         document.get("delta"),
         _review(document.get("review", {}), where),
         tuple(_floor(floor, f"floor {i} of {where}") for i, floor in enumerate(floors, 1)),
+        _memo_words(document.get("document", {}), where),
     )
+
+
+def _memo_words(table: object, where: str) -> MemoWords:
+    if not isinstance(table, dict):
+        raise InputError(f"In {where}, the document's words must follow the line [document].")
+    _check_keys(table, vars(MemoWords()), f"the [document] table of {where}")
+    for key, value in table.items():
+        if not isinstance(value, str):
+            raise InputError(f"In {where}, the document's {key} must be text in quotes.")
+    return MemoWords(**table)
 
 
 def _review(table: object, where: str) -> dict[str, object]:
@@ -140,6 +162,8 @@ def _check_keys(table: Mapping[str, object], known: Collection[str], where: str)
             hint = " It belongs above [review] and above the first [[accept]]."
         elif key in _REVIEW_TYPES:
             hint = " It belongs under [review]."
+        elif key in vars(MemoWords()):
+            hint = " It belongs under [document]."
         raise InputError(
             f"Unknown key {quote(key)} in {where}.{hint or f' The keys are {listing(known)}.'}"
         )
@@ -205,16 +229,20 @@ def _toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
+def entry_text(entry: Approval) -> str:
+    """As a policy file holds it."""
+    given = [key.name for key in fields(entry) if getattr(entry, key.name) != key.default]
+    given.sort(key=lambda name: name in ("reason", "reviewer", "expires"))
+    lines = [f"{name} = {_toml(getattr(entry, name))}" for name in given]
+    return "\n".join(["[[floor]]" if isinstance(entry, Floor) else "[[accept]]", *lines])
+
+
 def append_entry(path: PathLike, entry: Approval, inputs: Iterable[PathLike] = ()) -> None:
     """Add an entry, and leave what the file holds, comments included, as it is."""
     exists = Path(path).exists()
     old = read_text(path, "policy file") if exists else f"format_version = {FORMAT_VERSION}\n"
-    lines = ["", "[[floor]]" if isinstance(entry, Floor) else "[[accept]]"]
-    given = [key.name for key in fields(entry) if getattr(entry, key.name) != key.default]
-    given.sort(key=lambda name: name in ("reason", "reviewer", "expires"))
-    lines += [f"{name} = {_toml(getattr(entry, name))}" for name in given]
-    addition = ("" if old.endswith("\n") else "\n") + "\n".join(lines) + "\n"
-    _parse(old + addition, f"the policy file {path} with the new entry")
+    addition = ("" if old.endswith("\n") else "\n") + f"\n{entry_text(entry)}\n"
+    parse_policy(old + addition, f"the policy file {path} with the new entry")
     stored = Path(path).read_bytes() if exists else old.encode()
     write_whole(
         path,

@@ -126,6 +126,8 @@ class Grid:
     note: str = ""
     anchors: Sequence[str | None] = ()
     """One for each row, if links lead to them."""
+    in_memo: bool = False
+    """Whether a memo has all of it. Of any other table, it has the rows that fail or are in doubt."""
 
     @classmethod
     def of(cls, records: Sequence[Record], main: int = 3, title: str = "", note: str = "") -> Grid:
@@ -237,6 +239,8 @@ class Section:
     answer: Words | None = None
     """A short answer to the title's question, for the first screen."""
     page_only: bool = False
+    in_memo: bool = False
+    """Whether a memo has all of it. Of any other section, see `memo.py`."""
 
     @classmethod
     def under(cls, question: Link, parts: Iterable[Part], answer: Words | None = None) -> Section:

@@ -132,7 +132,9 @@ def acceptance_table(audit: AuditSummary) -> Grid:
         what = [*row.columns, row.id, "direct use" * row.direct, "every proxy" * row.proxies]
         reason, needed = signed(row.reason, row.reviewer, row.expires), "yes" if row.used else "no"
         lines.append([", ".join(filter(None, what)), row.protected, needed, reason])
-    return Grid(["Accepts", "For", "Needed", "Reason"], lines, title="The policy's entries")
+    return Grid(
+        ["Accepts", "For", "Needed", "Reason"], lines, title="The policy's entries", in_memo=True
+    )
 
 
 def _found_sentences(audit: AuditSummary) -> list[str]:

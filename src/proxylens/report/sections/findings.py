@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from proxylens.errors import quote
+from proxylens.policy import Acceptance, entry_text
 from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.report.parts import (
     Bar,
@@ -244,7 +245,20 @@ class NumberedFinding:
                 f"association {figure(closest.association)}, influence {percent(closest.influence)}"
             )
             facts.append((f"Tracks {row.protected} more closely", f"{words} ({figures})"))
-        yield Facts([*facts, ("Id, for a policy file", row.id)])
+        yield Facts([*facts, ("Id", row.id)])
+        if row.status != "accepted":
+            yield Paragraph("To accept all use of its columns, add this to the policy file:")
+            yield Code(entry_text(self._settling_entry()), copy=True, whole_file=True)
+
+    def _settling_entry(self) -> Acceptance:
+        """By columns, since other parts that read them would lead the finding in this one's place."""
+        row = self.row
+        return Acceptance(
+            protected=row.protected,
+            columns=row.columns,
+            direct=row.direct,
+            reason="Say here why it is justified.",
+        )
 
     def _part(self) -> str:
         row = self.row

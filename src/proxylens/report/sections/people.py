@@ -119,7 +119,7 @@ def _floor_table(rows: Sequence[FloorCheck]) -> Grid:
         for row in rows
     ]
     notes = ["A floor is the least ratio that was approved.", *floor_sentences(rows, "open")]
-    return Grid.of(records, 4, "Floors", " ".join(notes))
+    return replace(Grid.of(records, 4, "Floors", " ".join(notes)), in_memo=True)
 
 
 def _within(impact: ImpactSummary) -> list[str]:

@@ -116,7 +116,9 @@ def written_sentence(summary: WritingSummary) -> str:
 
 
 def notes_section(notes: Sequence[str]) -> Section:
-    return Section("notes", "What else should a reader know?", [Bullets(notes)] if notes else [])
+    """Doubts about the data are among the notes, so a memo has them all."""
+    parts = [Bullets(notes)] if notes else []
+    return Section("notes", "What else should a reader know?", parts, in_memo=True)
 
 
 def record_section(summary: AnySummary) -> Section:
