@@ -387,7 +387,7 @@ def test_na_holds_missing_values_only_where_no_bin_says_so_more_plainly():
     card = pd.DataFrame({"variable": "zone", "bin": ["NA", "EU", "Missing"], "points": [1, 2, 3]})
     assert scores(card, table)[:3].tolist() == [1, 2, 3]
     assert scores(card[:2], table)[:3].tolist() == [1, 2, 1]
-    assert 'points of the bin "NA"' in str(audit(card[:2], table, "race", threshold=2).notes)
+    assert 'to be in the bin "NA"' in str(audit(card[:2], table, "race", threshold=2).notes)
 
 
 def test_a_list_can_hold_the_word_missing_among_codes():

@@ -27,7 +27,7 @@ ModelFile = Annotated[
     Path,
     Parameter(
         help="A file of scikit-learn (.skops), LightGBM, XGBoost, CatBoost, ONNX or PMML, a table of "
-        "points, or a rule. It is left as it is."
+        "points, a rating table, or a rule. It is left as it is."
     ),
 ]
 Command = Callable[..., int]

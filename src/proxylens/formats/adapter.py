@@ -60,9 +60,9 @@ class Fitting:
     total: TotalPoints | None = None
     """For a table of points, its own head, which any threshold cuts."""
     binnings: Mapping[str, Variable] = field(default_factory=dict)
-    """For a table of points, by column."""
+    """For a table of points or a rating table, by column."""
     slack: float = 0.0
-    """How far writing an edit back can move a score, since its points are rounded."""
+    """How far writing an edit back can move a score, since a table's numbers are rounded."""
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ class Intake:
         return "any"
 
     def hashed_record(self) -> object | None:
-        """For a file that proxylens scores itself, the `record` that stands for it in that id."""
+        """For a file that proxylens scores itself, what stands for it in the ids of its pieces."""
         return None
 
     def known(self, position: int, values: pd.Series) -> Known | None:
@@ -189,6 +189,11 @@ class Adapter(Intake, ABC):
     width: int
     rounding = 1e-9
     """How far the library's own arithmetic can move a score, relative to its size."""
+
+    @classmethod
+    def reader_of(cls, estimator: Estimator) -> type["Adapter"]:
+        """The adapter for one estimator, where its class does not settle that."""
+        return cls
 
     def expected(self, position: int) -> Need:
         return Native(self.categories[position]) if position in self.categories else "number"

@@ -91,7 +91,7 @@ FORMATS = (
     Format(package="pypmml", files=(pmml.FILES,)),
     Format(
         package="pandas",
-        adapters={points.PointsAdapter: "DataFrame"},
+        adapters={points.TableAdapter: "DataFrame"},  # type: ignore[type-abstract]
         files=(points.TEXT, points.WORKBOOK),
         fits_skops=False,
     ),
@@ -119,7 +119,7 @@ def format_of(model: Estimator) -> Format:
 def adapter_class(estimator: Estimator) -> type[Adapter]:
     for kind in type(estimator).__mro__:
         if found := _ADAPTERS.get((package_of(kind), kind.__name__)):
-            return found
+            return found.reader_of(estimator)
     raise UnreadableError(
         say("proxylens cannot look inside a {}.", public(type(estimator).__name__))
     )

@@ -174,9 +174,9 @@ _SIGNS: tuple[tuple[bytes, str, str], ...] = (
     (rb"(?i)\s*<(!doctype )?html", "a web page", "Download the model again."),
     (
         rb"[^\n{\[\x00]*[,;\t][^\n\x00]*\n[^\n\x00]*[,;\t]",
-        "a table, but not one of points",
-        "Such a table has the columns variable, bin and points, with a whole range such as "
-        f"[25, 35) in one cell. If yours has other titles, rename them. {_NO_MODEL}",
+        "a table, but not one of points or relativities",
+        "Such a table has the columns variable, bin and points, or variable, level and relativity. "
+        f"A range such as [25, 35) takes one cell. If yours has other titles, rename them. {_NO_MODEL}",
     ),
 )
 _START = 100_000

@@ -228,6 +228,10 @@ class Unlisted:
     pieces: Public[int]
 
 
+RATING_TABLE = "rating table"
+"""The `type` of a model whose profiles have relativities for `points`."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class ModelRecord:
     file: Public[str | None]

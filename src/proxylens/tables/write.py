@@ -70,7 +70,10 @@ def edited_text(text: str, raw: Raw, cells: Mapping[tuple[int, int], float], mar
         pattern = re.compile(rf"(?: *{field}{separator}){{{position}}} *({field})")
         old = pattern.match(text, starts[raw.lines[row] - 1])
         assert old is not None
-        new = as_text(value).replace(".", mark)
+        padded = raw.column(position).str.contains(rf"\{mark}\d*0$").any()
+        decimals = len(old[1].strip('" ').partition(mark)[2]) if padded else 0
+        new = f"{value:.{decimals}f}" if round(value, decimals) == value else as_text(value)
+        new = new.replace(".", mark)
         new = f'"{new}"' if old[1].startswith('"') or mark == raw.separator else new
         text = text[: old.start(1)] + new + text[old.end(1) :]
     return text

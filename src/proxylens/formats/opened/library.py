@@ -122,7 +122,8 @@ class LibraryModel(FittedModel):
             direct = not (self._steps or self._dummies)
             conditions = self._adapter.conditions(self._names) if direct else {}
             monotone = self._adapter.monotone()
-        inputs = Inputs(self.columns, lineage, self._encode, conditions, None, self._steps)
+        hashed = self._adapter.hashed_record() or self._steps
+        inputs = Inputs(self.columns, lineage, self._encode, conditions, None, hashed)
         if self._adapter.quicker_scores():
             inputs = replace(inputs, own_scores=OwnScores(self._adapter.body, self._own_scores))
         head = replace(self._head, classes=self._classes)
@@ -136,8 +137,8 @@ class LibraryModel(FittedModel):
 
     def check(self, run: Run, *, all_scores: bool = False, singly: int = 0) -> int:
         assert isinstance(run, ScoredRun)
-        if isinstance(self._head, TotalPoints):
-            return 0  # No library stands behind a table of points.
+        if self._adapter.fitting.binnings:
+            return 0  # No library stands behind a table.
         name, rounding = with_version(self._final), self._adapter.rounding
         library = LibraryCheck(name, self._head, rounding, self._decisions, self._outputs)
         try:

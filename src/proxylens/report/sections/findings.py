@@ -36,6 +36,7 @@ from proxylens.report.wording import (
     title_of,
 )
 from proxylens.results.audit import (
+    RATING_TABLE,
     AuditSummary,
     CandidateRow,
     Finding,
@@ -138,7 +139,8 @@ class NumberedFinding:
             for profile in self.audit.profiles
             if title_of(profile) == title_of(row) and profile.column in row.columns
         ]
-        sentences = [*map(_points_sentence, profiles), self._spread(), *self._effects()]
+        tabled = (_points_sentence(profile, self.audit) for profile in profiles)
+        sentences = [*tabled, self._spread(), *self._effects()]
         parts: list[Part] = [Paragraph(spaced(sentences))]
         if row.reason:
             accepted = row.status == "accepted"
@@ -384,17 +386,19 @@ def _upward(audit: AuditSummary) -> str:
     return f"raises the output, which is {'favorable' if favorable == 'high' else 'unfavorable'}"
 
 
-def _points_sentence(profile: Profile) -> str | None:
-    """For a table of points: what each bin of the variable gives."""
+def _points_sentence(profile: Profile, audit: AuditSummary) -> str | None:
+    """For a table of points or a rating table: what each bin of the variable gives."""
     if profile.bins[0].points is None:
         return None
-    each = (f"{_points(profile_bin)} for {profile_bin.label}" for profile_bin in profile.bins)
-    return f"The variable {profile.column} gives these points, by bin: {'; '.join(each)}."
+    rated = audit.model.type == RATING_TABLE
+    each = (f"{_points(bin_, rated)} for {bin_.label}" for bin_ in profile.bins)
+    what = "relativities, by level" if rated else "points, by bin"
+    return f"The variable {profile.column} gives these {what}: {'; '.join(each)}."
 
 
-def _points(profile_bin: ProfileBin) -> str:
+def _points(profile_bin: ProfileBin, rated: bool) -> str:
     points = profile_bin.points
-    return f"{round(points, 2) + 0.0:g}" if is_known(points) else "-"
+    return f"{round(points, 4 if rated else 2) + 0.0:g}" if is_known(points) else "-"
 
 
 def _table(profile: Profile, finding: Finding, audit: AuditSummary) -> Grid:
@@ -408,17 +412,19 @@ def _table(profile: Profile, finding: Finding, audit: AuditSummary) -> Grid:
     effects, digits = Scale(-widest, widest), 0 if widest >= 100 else 1 if widest >= 10 else 2
     # Effects are stored toward what is favorable, but an amount is read as it stands.
     sign = -1 if not audit.outcomes and audit.settings.favorable == "low" else 1
-    rows, in_points = list[list[Cell]](), bins[0].points is not None
+    rows, in_table = list[list[Cell]](), bins[0].points is not None
+    rated = audit.model.type == RATING_TABLE
+    part, number = ("Level", "Relativity") if rated else ("Bin", "Points")
     for profile_bin in bins:
         effect = sign * or_zero(profile_bin.effect)
         text = f"{round(effect, digits) + 0.0:+,.{digits}f}" if widest >= 0.1 else f"{effect:+.2g}"
         by_group = [
             Bar(f"{profile_bin.shares[i]:.0%}", profile_bin.shares[i], shares) for i in positions
         ]
-        points = [_points(profile_bin)] if in_points else []
+        points = [_points(profile_bin, rated)] if in_table else []
         rows.append([profile_bin.label, *points, *by_group, Bar(text, effect, effects)])
     groups = [group_name(profile.protected, profile.groups[i]) for i in positions]
-    first = [f"Bin of {profile.column}", "Points"] if in_points else [profile.column]
+    first = [f"{part} of {profile.column}", number] if in_table else [profile.column]
     header = [*first, *groups, "Effect on the score"]
     note = (
         f"Grey bars: the share of each group with that value (sampled, and rounded to {FEWEST_PEOPLE} "

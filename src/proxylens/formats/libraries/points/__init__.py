@@ -1,1 +1,1 @@
-"""Scorecards as tables of points."""
+"""Scorecards as tables of points, and prices as rating tables."""

@@ -1,13 +1,15 @@
-"""A table of points, in a file or a DataFrame: a row's score is the base plus its bins' points.
+"""A model that is a table, in a file or a DataFrame: points that add, or relativities that multiply.
 
-A variable's points are one feature, with a weight of 1. So a repair can make a variable count for
-more, less or nothing, and its bins keep their order.
+A variable's points, or the logarithms of its relativities, are one feature with a weight of 1. So a
+repair can make a variable count for more, less or nothing, and its bins keep their order.
 """
 
 import re
 import tempfile
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
+from math import floor, log10
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +22,8 @@ from proxylens.formats.model_file import Estimator, Files, ModelFile
 from proxylens.formats.pipeline.lineage import Need
 from proxylens.options import ModelOptions
 from proxylens.program import Features, Linear
-from proxylens.program.heads import TotalPoints
+from proxylens.program.heads import Quantity, TotalPoints
+from proxylens.results.audit import RATING_TABLE
 from proxylens.tables import Column, fold_name, is_number, load_table, numbers
 from proxylens.tables.load import read_header, read_raw
 from proxylens.tables.numerals import marks_shown
@@ -28,13 +31,18 @@ from proxylens.tables.values import StrayValueError
 from proxylens.tables.write import edited_text, edited_workbook, table_bytes
 from proxylens.text import say
 
-_MOST_DECIMALS = 4
+_MOST_DECIMALS = 6
 _NINES = [10.0**digits - 1 for digits in range(2, 10)]
 
 
-class PointsAdapter(Adapter):
-    kind = "table of points"
+class TableAdapter(Adapter):
+    """A row's score is the base's, plus that of its bin of each variable."""
+
     body: Linear
+
+    @classmethod
+    def reader_of(cls, estimator: pd.DataFrame) -> type[Adapter]:
+        return RatingAdapter if is_rating_table(estimator) else PointsAdapter
 
     def __init__(self, estimator: pd.DataFrame) -> None:
         """Read the variables from the table's rows. One whose bins all score alike joins the base."""
@@ -43,10 +51,12 @@ class PointsAdapter(Adapter):
         names, texts, is_base = table["variable"], table["bin"].tolist(), table["is_base"]
         # MATLAB lists a bin for missing values even where it gives them no points.
         self._unscored = (table["points"].isna() & table["bin"].map(is_missing_word)).to_numpy()
-        self._points = np.where(self._unscored, 0, numbers(table["points"]))
-        if len(bad := np.flatnonzero(~np.isfinite(self._points) | (names == ""))):
+        self._points = np.where(self._unscored, np.nan, numbers(table["points"]))
+        unusable = ~np.isfinite(self._scored(self._points)) & ~self._unscored
+        if len(bad := np.flatnonzero(unusable | (names == ""))):
             row = listing([names[bad[0]], texts[bad[0]]])
-            raise InputError(f"The table's row for {row} needs a variable and its points.")
+            wanted = "a relativity above 0" if is_rating_table(estimator) else "its points"
+            raise InputError(f"The table's row for {row} needs a variable and {wanted}.")
         self._base_rows = np.flatnonzero(is_base)
         self.variables = [
             Variable(name, read_bins(name, [texts[i] for i in rows]), rows, self._points[rows])
@@ -54,20 +64,79 @@ class PointsAdapter(Adapter):
             for rows in [np.flatnonzero((names == name) & ~self._unscored)]
         ]
         if not self.variables:
-            raise InputError("The table of points has only base points, and no variable.")
+            raise InputError(f"The {self.kind} has only a base, and no variable.")
         self.names, self.width = [variable.name for variable in self.variables], len(self.variables)
         varies = np.array([np.ptp(variable.points) > 0 for variable in self.variables])
-        constant = sum(entry.points[0] for entry in self.variables if not np.ptp(entry.points))
-        self.body = Linear(varies * 1.0, float(self._points[self._base_rows].sum() + constant))
+        scores = self._scored(self._points)
+        constant = sum(
+            scores[entry.rows[0]] for entry in self.variables if not np.ptp(entry.points)
+        )
+        self.body = Linear(varies * 1.0, float(scores[self._base_rows].sum() + constant))
+        self.fitting = Fitting(binnings=dict(zip(self.names, self.variables, strict=True)))
+        self.notes += [note for variable in self.variables for note in variable.notes]
+
+    def _scored(self, written: np.ndarray) -> np.ndarray:
+        """What numbers of the table add to a row's score."""
+        return written
+
+    def expected(self, position: int) -> Need:
+        return self.variables[position].needed if position in self.body.used else "unused"
+
+    def monotone(self) -> dict[int, int]:
+        return dict.fromkeys(range(self.width), 1)
+
+    def features(self, x: pd.DataFrame) -> Features:
+        columns = [np.zeros(len(x))] * self.width
+        for position in self.body.used:
+            variable = self.variables[position]
+            columns[position] = self._scored(variable.points)[variable.places(x.iloc[:, position])]
+        return Features(columns)
+
+    def decisions(self, model: Estimator, x: pd.DataFrame) -> np.ndarray:
+        return self.head.decide(self.body.scores(self.features(x))[:, None])
+
+
+class RatingAdapter(TableAdapter):
+    """A price is the base times its relativities, so its logarithm is a sum."""
+
+    kind = RATING_TABLE
+
+    def __init__(self, estimator: pd.DataFrame) -> None:
+        super().__init__(estimator)
+        # Poisson's deviance balances each level's total, and suits counts and amounts alike.
+        self.head = Quantity("log", 1.0)
+        self._decimals = max(_decimals_of(np.delete(self._points, self._base_rows)), 2)
+        slack = 6 * 10.0**-self._decimals * self.width + 1e-3
+        self.fitting = replace(self.fitting, slack=slack)
+
+    def _scored(self, written: np.ndarray) -> np.ndarray:
+        return np.log(np.where(written > 0, written, np.nan))
+
+    def hashed_record(self) -> object:
+        return [(variable.bins, variable.points) for variable in self.variables]
+
+    def write(self, copy: pd.DataFrame, body: Linear) -> None:
+        """A weight is a power, so a relativity of 1 stays 1, and a removed variable has no other."""
+        written, decimals, base = self._points.copy(), self._decimals, self._base_rows[:1]
+        for variable, old, new in zip(self.variables, self.body.weights, body.weights, strict=True):
+            if new != old:
+                written[variable.rows] = _rounded(variable.points**new, decimals, digits=decimals)
+        moved = written[base] * np.exp(body.intercept - self.body.intercept)
+        written[base] = _rounded(moved, _decimals_of(written[base]), digits=4)
+        copy[titles_in(copy)["points"]] = written
+
+
+class PointsAdapter(TableAdapter):
+    kind = "table of points"
+
+    def __init__(self, estimator: pd.DataFrame) -> None:
+        super().__init__(estimator)
         self.head = TotalPoints()
-        exact = (d for d in range(_MOST_DECIMALS) if (self._points.round(d) == self._points).all())
-        self._decimals = next(exact, 12)
+        self._decimals = _decimals_of(self._points)
         slack = 10.0**-self._decimals * (self.width + 1) / 2
-        binnings = dict(zip(self.names, self.variables, strict=True))
-        self.fitting = Fitting(total=self.head, binnings=binnings, slack=slack)
+        self.fitting = replace(self.fitting, total=self.head, slack=slack)
         self._asks = True
         self._require_base()
-        self.notes += [note for variable in self.variables for note in variable.notes]
 
     def _require_base(self) -> None:
         from_zero = not any(variable.points.min() for variable in self.variables)
@@ -97,9 +166,6 @@ class PointsAdapter(Adapter):
                 )
             )
 
-    def expected(self, position: int) -> Need:
-        return self.variables[position].needed if position in self.body.used else "unused"
-
     def check_table(self, x: pd.DataFrame) -> None:
         """Ask about special codes. Read as plain numbers, they would get the points of a range."""
         titles = [title for title in self.estimator if fold_name(str(title)) == "count"]
@@ -116,19 +182,6 @@ class PointsAdapter(Adapter):
                         f'codes it holds{seen}. Write them in the table, as in "Special: -9, -8". '
                         'If there are none, give --missing "" (missing=[]).'
                     )
-
-    def monotone(self) -> dict[int, int]:
-        return dict.fromkeys(range(self.width), 1)
-
-    def features(self, x: pd.DataFrame) -> Features:
-        columns = [np.zeros(len(x))] * self.width
-        for position in self.body.used:
-            variable = self.variables[position]
-            columns[position] = variable.points[variable.places(x.iloc[:, position])]
-        return Features(columns)
-
-    def decisions(self, model: Estimator, x: pd.DataFrame) -> np.ndarray:
-        return self.body.scores(self.features(x))
 
     def write(self, copy: pd.DataFrame, body: Linear) -> None:
         """Points keep their number of decimals, and each variable keeps its level if it can."""
@@ -149,12 +202,22 @@ class PointsAdapter(Adapter):
         for rows, share in zip(takers, shares, strict=True):
             points[rows] += share
         points = points.round(self._decimals)
-        points[self._unscored] = np.nan
         whole = not (self._decimals or self._unscored.any())
         copy[titles_in(copy)["points"]] = points.astype(int) if whole else points
         for title in copy:
             if fold_name(str(title)) == "coefficient":
                 copy[title] = copy[title] * factors
+
+
+def _decimals_of(values: np.ndarray) -> int:
+    """As many as these numbers were typed with, or 12 if they were not rounded."""
+    exact = (d for d in range(_MOST_DECIMALS + 1) if np.array_equal(values.round(d), values, True))
+    return next(exact, 12)
+
+
+def _rounded(values: np.ndarray, decimals: int, digits: int) -> list[float]:
+    """Positive numbers to these decimals, or to more where they need them for so many digits."""
+    return [round(v, max(decimals, digits - 1 - floor(log10(v)))) for v in values.tolist()]
 
 
 def _likely_codes(values: np.ndarray) -> list[int]:
@@ -176,31 +239,51 @@ _TITLES = {
     "bin": "bin bins binning bin_label attribute value range interval band bucket category map",
     "points": "points point score scores scorecard_points score_points partial_score",
 }
-"""The titles that each column goes by."""
+"""The titles that each column goes by. The first is its usual one."""
+_RATING_TITLES = {
+    "variable": f"{_TITLES['variable']} rating_variable rating_factor factor",
+    "bin": f"level levels factor_level {_TITLES['bin']}",
+    "points": "relativity relativities multiplier factor",
+}
+_ANY_TITLES = {name: f"{_TITLES[name]} {_RATING_TITLES[name]}" for name in _TITLES}
 _HEADER = re.compile(
     b"^"
     + b"".join(
         rb"(?=(.*[,;\t|])?\W*(%b)[\"' ]*([,;\t|\r]|$))"
         % titles.replace(" ", "|").replace("_", "[ _-]").encode()
-        for titles in _TITLES.values()
+        for titles in _ANY_TITLES.values()
     ),
     re.IGNORECASE | re.MULTILINE,
 )
 _BASE_POINTS = re.compile(r"(base|start)[\s_-]?(points?|score)\b", re.IGNORECASE)
+_BASE_PRICE = re.compile(r"base[\s_-]?(rate|premium|price)", re.IGNORECASE)
 _BASE = re.compile(rf"{_BASE_POINTS.pattern}|base|\(?intercept\)?|const(ant)?", re.IGNORECASE)
 
 
+def is_rating_table(header: Iterable[str]) -> bool:
+    """By its titles. "factor" alone can also be a scorecard's scale."""
+    titles = {fold_name(str(title)) for title in header}
+    if titles & {"relativity", "relativities", "multiplier"}:
+        return "points" not in titles
+    return "factor" in titles and titles.isdisjoint(_TITLES["points"].split())
+
+
 def titles_in(header: Iterable[str]) -> dict[str, str]:
-    """A table's own titles of the columns "variable", "bin" and "points". Those very names win."""
-    found, folded = {}, {title: fold_name(str(title)) for title in header}
-    for name, known in _TITLES.items():
-        fits = [title for title in folded if folded[title] in known.split()]
-        fits = [title for title in fits if folded[title] == name] or fits
-        if len(fits) != 1:
-            cause = f"Each of {listing(fits)} could be" if fits else "No column is titled as"
+    """A table's own titles of the columns "variable", "bin" and "points". The usual ones win."""
+    found: dict[str, str] = {}
+    folded = {title: fold_name(str(title)) for title in header}
+    for name, spellings in (_RATING_TITLES if is_rating_table(folded) else _TITLES).items():
+        usual, *others = spellings.split()
+        fits = [title for title in folded if folded[title] == usual]
+        fits = fits or [title for title in folded if folded[title] in others]
+        # Some call the variable a factor, and some its relativity.
+        fits = [title for title in fits if folded[title] != "factor"] or fits
+        if len(fits) != 1 or fits[0] in found.values():
+            cause = f"Each of {listing(fits)} could be" if fits[1:] else "No column is titled as"
             raise InputError(
-                f"A table of points has the columns variable, bin and points. {cause} {quote(name)}: "
-                "give the right one that title. The model comes first, and then the data."
+                "A table of points has the columns variable, bin and points, and a rating table "
+                f"variable, level and relativity. {cause} {quote(usual)}: give the right one that "
+                "title. The model comes first, and then the data."
             )
         found[name] = fits[0]
     return found
@@ -214,18 +297,27 @@ def read_points(table: pd.DataFrame, passed_over: Iterable[str] = ()) -> pd.Data
     titles = titles_in(table)
     given = table[list(titles.values())].set_axis(list(titles), axis=1)
     names, bins = (pd.Series(map(bin_text, given[name])) for name in ("variable", "bin"))
-    names = names.mask((names == "") & bins.map(_BASE_POINTS.fullmatch).notna(), bins)
+    base = _BASE_PRICE if is_rating_table(table) else _BASE_POINTS
+    # The base may be named in either column. A level that is just "Base" is its variable's own.
+    names = names.mask((names == "") & bins.map(base.fullmatch).notna(), bins)
     # A spreadsheet often names a variable only in its first row.
     names = names.mask(names == "").ffill().fillna("")
     names = names.groupby(names.map(fold_name)).transform("first")
-    is_base = names.map(_BASE.fullmatch).notna() & ~names.duplicated(keep=False)
+    is_base = names.map(lambda name: bool(_BASE.fullmatch(name) or base.fullmatch(name)))
+    is_base &= ~names.duplicated(keep=False)
+    if is_rating_table(table) and is_base.sum() != 1:
+        raise InputError(
+            'A rating table needs just one row whose variable is "base", with the price that the '
+            "relativities multiply. Give it 1 if they are all of the price."
+        )
     apart = [*filter(_BASE.fullmatch, map(str, table)), *filter(_BASE_POINTS.match, passed_over)]
     if apart and not is_base.any():
         raise InputError(
             f"The table of points has {quote(apart[0][:40])} outside its rows. Add a row "
             '"basepoints" with the points that everyone gets, or with 0 if the bins include them.'
         )
-    points = load_table(given, [Column("points", "number")]).frame["points"]
+    title = str(titles["points"])
+    points = load_table(table[[titles["points"]]], [Column(title, "number")]).frame[title]
     return pd.DataFrame({"variable": names, "bin": bins, "points": points, "is_base": is_base})
 
 
@@ -245,7 +337,7 @@ def _load(suffix: str, content: bytes, options: ModelOptions) -> ModelFile:
         try:
             header = read_header(path, list(_TITLES), encoding)
             if not set(_TITLES) <= set(map(fold_name, header)):
-                header = read_header(path, " ".join(_TITLES.values()).split(), encoding)
+                header = read_header(path, " ".join(_ANY_TITLES.values()).split(), encoding)
             *texts, points = titles_in(header).values()
             columns = [*(Column(title, "category") for title in texts), Column(points, "number")]
             table = load_table(path, columns, encoding=encoding, everything=True, tidy=False)
@@ -256,8 +348,8 @@ def _load(suffix: str, content: bytes, options: ModelOptions) -> ModelFile:
                 f"{error.problem} Mend it." if isinstance(error, StrayValueError) else str(error)
             )
             raise InputError(
-                'Cannot read the model as a table of points ("the data" here is that table). '
-                + reason.replace(str(path), "the model file")
+                'Cannot read the model as a table of points or relativities ("the data" here is '
+                f"that table). {reason.replace(str(path), 'the model file')}"
             ) from error
     # A saved index has no title.
     titles = [
@@ -265,7 +357,7 @@ def _load(suffix: str, content: bytes, options: ModelOptions) -> ModelFile:
     ]
     frame = table.frame.set_axis(titles, axis=1)
     read_points(frame, (cell for row in raw.passed_over for cell in row))
-    notes = [say("In the table of points: {}", note) for note in table.notes]
+    notes = [say("In the model's table: {}", note) for note in table.notes]
     return ModelFile(frame, notes, document=(content, raw), encoding=encoding)
 
 
@@ -298,14 +390,14 @@ def _edited(original: ModelFile, table: pd.DataFrame) -> bytes | None:
 
 
 TEXT = Files(
-    name="a table of points",
+    name="a table of points or relativities",
     suffixes=(".csv",),
     is_kind_of=lambda content: _HEADER.search(content[:10_000].replace(b"\0", b"")),
     load=partial(_load, ".csv"),
     dump=partial(_dump, ".csv"),
 )
 WORKBOOK = Files(
-    name="a table of points",
+    name=TEXT.name,
     suffixes=(".xlsx",),
     is_kind_of=lambda content: content.startswith(b"PK") and b"xl/workbook" in content,
     load=partial(_load, ".xlsx"),

@@ -32,8 +32,9 @@ _WORDS = (
     (r"^(up to|at most) ", "<="),
     (r"^(over|above|more than) ", ">"),
     (r"^(from|at least) (?=\S+$)", ">="),
-    (r"^(\S+) (and|or) (over|above|more|older|up)$", r">=\1"),
-    (r"^(\S+) (and|or) (under|below|less|younger)$", r"<=\1"),
+    (r"^(\S+) (and|or) (over|above|more|older|up|higher)$", r">=\1"),
+    (r"^(\S+) (and|or) (under|below|less|younger|lower|fewer)$", r"<=\1"),
+    (r"(?<=\d) ?plus$", "+"),
     (rf"^(?:{_NAME})?>(=?) ?(\S+?) ?(?:and|&|,) ?(?:{_NAME})?(<.*)", r"\2 <\1 x \3"),
     (rf"^({_NUMBER}) ?<(=?) ?(?!{_NUMBER}$){_NAME}$", r">\2\1"),
     (rf"^({_NUMBER}) ?(?:-|to) ?(?:<|under )", r"\1 <= x <"),
@@ -42,8 +43,8 @@ _WORDS = (
 _LIST = re.compile(r"(?:<\w+>\s*)?\[(.*?)\](?:\s*\n(?:Length|Categories)\b.*)?", re.DOTALL)
 """As NumPy and pandas print one."""
 _ITEM = re.compile(r"""(['"])(.*?)\1(?=[\s,]|$)|([^\s,]+)""")
-_MISSING = r"[<(_]?(?:missing(?: values?)?|nan|null|n/?a)[>)_]?"
-_REST = r"else|otherwise|all others?|_unknown_"
+_MISSING = r"[<(_]?(?:missing(?: values?)?|blank|nan|null|n/?a)[>)_]?"
+_REST = r"else|otherwise|all others?(?: values| levels)?|_unknown_"
 _ENDING = re.compile(rf"(?:(?: ?[,;|] ?| or )(?:{_MISSING}|{_REST}))+$")
 """What SAS and skorecard add to a range that shares its bin."""
 
@@ -95,8 +96,8 @@ def read_bins(variable: str, texts: Sequence[str]) -> list[Bin]:
     as_lists = any(_range(text) is None for text in bracketed)
     if "" in texts:
         raise InputError(
-            f'A row of {quote(variable)} in the table of points has no bin. Write "Missing" if it is '
-            'for missing values, or name its variable "basepoints" if it is for everyone.'
+            f'A row of {quote(variable)} in the model has no bin or level. Write "Missing" if it is '
+            'for missing values, or name its variable "base" if it is for everyone.'
         )
     # Libraries write ranges as "[1.000, 2.500)", and never with points between thousands.
     typed = [text for text in texts if _range(text) and not re.match(r"[\[(][^;]*$", text)]
@@ -179,14 +180,14 @@ _IN_TWO_BINS = -2
 
 @dataclass(frozen=True)
 class Variable:
-    """How a table of points scores one variable."""
+    """How a table scores one variable. A rating table's levels are its bins."""
 
     name: str
     bins: list[Bin]
     rows: np.ndarray
     """Shape (bins,): where each bin stands in the table."""
     points: np.ndarray
-    """Shape (bins,)."""
+    """Shape (bins,): the points or the relativities, as they are written."""
 
     @property
     def is_number(self) -> bool:
@@ -221,7 +222,7 @@ class Variable:
         if self.is_number or not gaps.missing or "NA" not in re.split(r"\W+", gaps.text):
             return []
         name = column_name(self.name)
-        return [say('A missing value of {} gets the points of the bin "NA".', name)]
+        return [say('A missing value of {} is taken to be in the bin "NA".', name)]
 
     def _items(self, entry: Bin) -> list[str]:
         """The values that a text such as "a, b" names. toad leaves out the space."""
@@ -317,7 +318,7 @@ class Variable:
         return found
 
     def _no_bin(self, values: pd.Series) -> InputError:
-        start = f"The table of points has no bin of {quote(self.name)} for"
+        start = f"The model's table has no bin of {quote(self.name)} for"
         if values.isna().any():
             return InputError(
                 f'{start} a missing value, which {values.isna().sum():,} rows have. Add the bin "Missing".'
@@ -326,5 +327,5 @@ class Variable:
         return InputError(
             f"{start} {len(values):,} of the rows: {common_listing(counts.index.tolist(), counts, 5)}. "
             f"Its bins are {listing([entry.text[:40] for entry in self.bins], 8)}. Add "
-            'those values, or a bin "else" with the points that any other value gets.'
+            'those values, or a row "else" for any other value.'
         )
