@@ -21,6 +21,8 @@ from proxylens.text import Expression, Label, Text
 
 Kind = Literal["guard", "branch", "term", "sum", "model", "column", "joint", "set"]
 Status = Literal["clear", "witness", "unconfirmed", "accepted"]
+Evidence = Literal["stands_in", "unsupported", "open", "predicts"]
+"""In the order in which findings are listed."""
 GapStatus = Literal["witness", "accepted", "driver", "clear"]
 Measure = Literal["rate", "rate within segments", "mean", "share past the median"]
 """What a ratio compares."""

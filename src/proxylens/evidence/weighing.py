@@ -1,0 +1,285 @@
+"""Setting each column's part in each group's gap against the outcomes.
+
+The label is regressed on a few terms for each column, once with the groups and once without. The
+model's own score is never a term: on its training rows it knows each label.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+
+from proxylens.evidence.regression import Fit, Link, fit, posterior
+from proxylens.evidence.support import Weighing
+from proxylens.evidence.terms import Binned, basis_of
+from proxylens.gaps.panel import Studied
+from proxylens.groups.attribute import Attribute
+from proxylens.groups.membership import Membership
+from proxylens.measures.labels import Labels, quantity_of
+from proxylens.measures.reader import Reader
+
+_MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 60_000, 10_000, 4_000_000
+"""A table with more rows is sampled, and sooner if the model has many columns."""
+_FEWEST_OF_A_GROUP = 2_000
+_PROBED, _PROBED_IF_SLOW = 3_000, 600
+"""On so many rows, the model is asked what each column contributes."""
+_MOST_TESTS = 200
+_FEWEST_LABELS, _LABELS_FOR_A_TERM = 10, 2
+"""Of a group; and of the rarer outcome."""
+_LEFT_OUT = (0, 1, 3)
+"""How many columns each guess of the group does without."""
+_SEPARATED = 0.02
+"""With less of an outcome's variance left, the columns all but settle it."""
+
+
+@dataclass(frozen=True)
+class _Term:
+    """All the terms of one column, or of several that are taken as one."""
+
+    basis: np.ndarray
+    """Shape (rows, terms)."""
+    model: np.ndarray
+    """Shape (terms,): the model's contribution, as nearly as the terms give it."""
+    leads: dict[int, np.ndarray]
+    """For each group that can be tested, shape (terms,): the reference's lead in each term."""
+
+
+def weigh(
+    reader: Reader, labels: Labels, whole: Attribute, reference: int, joined: Sequence[str] = ()
+) -> Weighing:
+    """`whole` is the whole table's. The `joined` columns are taken as one, under the first one's name."""
+    return _Scales(reader, labels, whole, reference, tuple(joined)).weighing()
+
+
+def unsupported_part(reader: Reader, labels: Labels) -> np.ndarray:
+    """Shape (rows,): the least that must leave each score to close what the outcomes do not bear out.
+
+    It is for a table in memory, in the units of `toward_target`. Open evidence counts as borne out.
+    """
+    context = reader.context
+    scales = _Scales(reader, labels, context.attribute, context.reference, (), sampled=False)
+    weighing, part = scales.weighing(), np.zeros(len(reader.run.frame))
+    for name, term in scales.terms.items():
+        if term.leads:
+            leads = np.array(list(term.leads.values()))
+            supports = [weighing.support([name], group) for group in term.leads]
+            shares = [0 if s.evidence == "open" else 1 - s.supported for s in supports]
+            moves = np.linalg.lstsq(leads, shares * (leads @ term.model), rcond=0.05)[0]
+            part[scales.rows] += term.basis @ moves
+    return part
+
+
+class _Scales:
+    """The rows on which evidence is weighed: all that have a group, or a sample with enough of each."""
+
+    def __init__(
+        self,
+        reader: Reader,
+        labels: Labels,
+        whole: Attribute,
+        reference: int,
+        joined: tuple[str, ...],
+        sampled: bool = True,
+    ) -> None:
+        self._reader, self._reference, self._joined = reader, reference, joined
+        self._names = reader.program.used_columns(reader.run)
+        population, frame = reader.population, reader.run.frame
+        truth, exposures = labels.truth(reader.program, reader.run), labels.exposures(frame)
+        labelled = ~np.isnan(truth) & (exposures > 0)
+        probed = reader.rows.mixed_even_rows[: _PROBED_IF_SLOW if reader.program.slow else _PROBED]
+        self._probed = np.sort(probed[population.grouped[probed]])
+        # A stream's sample has more than its share of each small group.
+        given = population.weights()
+        weights = population.for_each_row(whole.sizes / population.sizes.clip(1e-9))
+        weights = weights if given is None else weights * given
+        most = np.clip(_MOST_VALUES // max(len(self._names), 1), _FEWEST_ROWS, _MOST_ROWS)
+        self.rows, self._weights = self._sample(weights, labelled, most if sampled else len(frame))
+        self._chances = Membership.of(population.among(self.rows)).shares()
+        self._labelled = labelled[self.rows]
+        self._truth, self._exposures = (x[self.rows][self._labelled] for x in (truth, exposures))
+        informed = self._chances[self._labelled].sum(axis=0) >= _FEWEST_LABELS
+        self._groups = [g for g in whole.large.tolist() if informed[g] and informed[reference]]
+
+    def _sample(
+        self, weights: np.ndarray, labelled: np.ndarray, most: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Rows, by what they hold and never by the seed, and the weights with which they stand for all."""
+        strata, kept = self._reader.population.strata()[:-1], np.zeros(len(weights))
+        each = max(most // len(strata), _FEWEST_OF_A_GROUP)
+        for rows in (rows[labelled[rows] == has] for rows in strata for has in (True, False)):
+            taken = rows
+            if len(weights) > most and len(rows) > each:
+                taken = rows[self._reader.rows.mixing(rows, 4)[:each]]
+                taken = np.union1d(taken, np.intersect1d(rows, self._probed))
+            kept[taken] = weights[taken] * len(rows) / max(len(taken), 1)
+        return np.flatnonzero(kept), kept[kept > 0]
+
+    def _contributions(self) -> dict[tuple[str, ...], np.ndarray]:
+        """For each column, and those that are joined, shape (probed rows,). All attributes share them."""
+        reader, probed = self._reader, self._probed
+
+        def measured() -> dict[tuple[str, ...], np.ndarray]:
+            studied = Studied(reader, probed, probed)
+            found: dict[tuple[str, ...], np.ndarray] = {
+                (name,): studied.contributions(name) * studied.score_scale for name in self._names
+            }
+            if self._joined:
+                swap, donors = (
+                    studied.swaps.of(self._joined),
+                    np.roll(studied.own, len(probed) // 2),
+                )
+                found[self._joined] = studied.scores - studied.bounded(
+                    swap.toward_target(studied.own, donors)
+                )
+            return found
+
+        return reader.rows.shared.once(("contributions", probed.tobytes(), self._joined), measured)
+
+    @cached_property
+    def terms(self) -> dict[str, _Term]:
+        """Each column's, with a term for each group that it tracks."""
+        frame, contributions = self._reader.run.frame, self._contributions()
+        probed = np.searchsorted(self.rows, self._probed)
+        contrasts, among_probed = (
+            self._contrasts(slice(None), self._weights),
+            self._contrasts(probed, 1.0),
+        )
+        wholes = [(name,) for name in self._names if name not in self._joined]
+        terms, room = {}, _MOST_TESTS
+        for names in sorted(
+            filter(None, [self._joined, *wholes]), key=lambda n: -contributions[n].std()
+        ):
+            columns = [Binned.of(frame[name].iloc[self.rows], self._weights) for name in names]
+            tracked = reduce(Binned.crossed, columns).tracking(contrasts)
+            groups = [group for group in self._groups if group in tracked][:room]
+            shapes = [tracked[group] for group in groups]
+            for name, column in zip(names, columns, strict=True):
+                shapes += column.shapes(probed, contributions[name,])
+            basis, given = basis_of(shapes, self._weights), contributions[names]
+            model, left = _projected(given, basis[probed])
+            leads = {group: contrasts[:, group] @ basis for group in groups}
+            # Where most of a gap comes from an interaction, these terms cannot speak for it.
+            missed = np.abs(left @ among_probed) - 3 * left.std() * np.linalg.norm(
+                among_probed, axis=0
+            )
+            seen = {g: lead for g, lead in leads.items() if missed[g] < abs(lead @ model) / 2}
+            terms[names[0]], room = _Term(basis, model, seen), room - len(groups)
+        return terms
+
+    def _contrasts(self, rows: np.ndarray | slice, weights: np.ndarray | float) -> np.ndarray:
+        """Shape (rows, groups): each row's part in the reference's lead over each group."""
+        parts = _parts(self._chances[rows], weights)
+        return parts[:, [self._reference]] - parts
+
+    def weighing(self) -> Weighing:
+        """It is empty, so that all evidence is open, where the labels cannot tell."""
+        if not self._groups or not len(self._probed):
+            return Weighing()
+        direct = self._reader.population.columns
+        terms = {name: term for name, term in self.terms.items() if name not in direct}
+        tests = [(name, group) for name, term in terms.items() for group in term.leads]
+        if not tests:
+            return Weighing()
+        design = np.hstack([term.basis for term in terms.values()])
+        known = [term.basis for name, term in self.terms.items() if name in direct]
+        overall = self._fit([design], np.ones((len(design), 1)))
+        within = overall and self._fit([*known, design], self._controls(terms.values()))
+        if not (overall and within):
+            return Weighing()
+        starts = dict(
+            zip(terms, np.cumsum([0, *(len(t.model) for t in terms.values())]), strict=False)
+        )
+        leads = np.zeros((len(tests), design.shape[1]))
+        for row, (name, group) in zip(leads, tests, strict=True):
+            row[starts[name] : starts[name] + len(terms[name].model)] = terms[name].leads[group]
+        model = np.concatenate([term.model for term in terms.values()])
+        leads *= np.sign(leads @ model)[:, None]
+        return _gaps(tests, leads * self._direction, model * self._direction, within, overall)
+
+    def _controls(self, terms: Iterable[_Term]) -> np.ndarray:
+        """Shape (rows, controls): the groups, or what is known of them.
+
+        Probabilities alone leave the columns much to tell of a row's group, so that a stand-in would
+        still predict. But they may rest on a column already, such as the place, which must not count
+        twice. So the fit also gets what is known without the columns that follow them most closely.
+        """
+        chances, weights = self._chances, self._weights
+        if self._reader.population.certain:
+            return chances
+        parts, shares = _parts(chances, weights), weights @ chances
+        tracking = [term.basis for term in terms if term.leads]
+        tracking.sort(key=lambda basis: -(shares @ (parts.T @ basis) ** 2).sum())
+        rests = (np.hstack(tracking[count:]) for count in _LEFT_OUT if count < len(tracking))
+        return np.hstack([chances, *(posterior(chances, parts.T @ x, x, weights) for x in rests)])
+
+    @property
+    def _direction(self) -> int:
+        """1 if the label, as it is fitted, rises with the model's score, and else -1."""
+        reader = self._reader
+        return (
+            -1 if quantity_of(reader.program, reader.run) and not reader.context.task.target else 1
+        )
+
+    def _fit(self, terms: list[np.ndarray], controls: np.ndarray) -> Fit | None:
+        """None if there are too few labels, or the terms all but settle an outcome."""
+        reader, design = self._reader, np.hstack([controls, *terms])[self._labelled]
+        quantity = quantity_of(reader.program, reader.run)
+        link: Link = quantity.link if quantity else "logit"
+        labels = (
+            self._truth / self._exposures
+            if quantity
+            else 1.0 * (self._truth == reader.context.task.target)
+        )
+        unusual = min(np.count_nonzero(labels != end) for end in (labels.min(), labels.max()))
+        if unusual < _FEWEST_LABELS + _LABELS_FOR_A_TERM * design.shape[1]:
+            return None
+        weights = self._weights[self._labelled] * self._exposures
+        weights, mean = weights / weights.mean(), np.average(labels, weights=weights)
+        spread = np.sqrt(np.average((labels - mean) ** 2, weights=weights))
+        if link == "log" and mean <= 0:
+            return None
+        scaled = {
+            "logit": labels,
+            "log": labels / (mean or 1),
+            "identity": (labels - mean) / spread,
+        }
+        found = fit(design, scaled[link], weights, link)
+        separated = found and link == "logit" and found.information.mean() < _SEPARATED * spread**2
+        return None if separated else found
+
+
+def _parts(chances: np.ndarray, weights: np.ndarray | float) -> np.ndarray:
+    """Shape (rows, groups): each row's part in each group's mean, which is regressed if estimated."""
+    weighted = chances * np.reshape(weights, (-1, 1))
+    return weighted @ np.linalg.pinv(chances.T @ weighted, 1e-10, hermitian=True)
+
+
+def _projected(values: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients that come nearest to giving `values`, and what they leave."""
+    centred, values = basis - basis.mean(axis=0), values - values.mean()
+    coefficients = np.linalg.solve(centred.T @ centred + np.eye(basis.shape[1]), values @ centred)
+    return coefficients, values - centred @ coefficients
+
+
+def _gaps(
+    tests: list[tuple[str, int]], leads: np.ndarray, model: np.ndarray, within: Fit, overall: Fit
+) -> Weighing:
+    """`leads` has shape (tests, terms), and `model` (terms,).
+
+    A score can be in points, or too sure of itself. So the model's gaps are scaled by the slope of
+    the fitted outcome on the sum of its columns' contributions.
+    """
+    scores, fitted = overall.design[:, 1:] @ model, overall.design @ overall.coefficients
+    (spread, shared), _ = np.cov(scores, fitted, aweights=overall.information)
+    modelled = leads @ model * max(shared / spread if spread else 0.0, 0.0)
+    gaps = [leads @ found.coefficients[-len(model) :] for found in (within, overall)]
+    first, second = within.errors(leads), overall.errors(leads)
+    # The two fits share their rows, and the last of their terms.
+    rows = len(overall.design)
+    second = np.insert(second, [rows] * (len(first) - len(second)), 0, axis=0)
+    errors, count = np.hstack([first, second]), len(tests)
+    covariance = np.pad(errors.T @ errors, (0, count)).reshape(3, count, 3, count)
+    return Weighing(
+        {test: i for i, test in enumerate(tests)}, np.array([*gaps, modelled]), covariance
+    )
