@@ -190,8 +190,8 @@ class ModelCall(Settings):
     model: object
     """A fitted estimator or pipeline, a Program, or the path of a model file."""
     data: TableOrPath
-    """A pandas, polars, Arrow or Dask table; the path of a CSV or xlsx file; or a Parquet file, a
-    folder of them or a pattern such as "loans/*.parquet"."""
+    """A pandas, polars, Arrow or Dask table; the path of a data file; or a folder of Parquet
+    files, or a pattern such as "loans/*.parquet"."""
     protected: Reviewed[Commas[Names | None]] = None
     """A column, a rule such as "age <= 25", or several of these."""
 
@@ -243,7 +243,7 @@ class AlternativesCall(EditingCall):
 class ToProgramCall(ModelOptions):
     model: object
     data: TableOrPath
-    """A pandas, polars or Arrow table, or the path of a CSV, Parquet or xlsx file."""
+    """A pandas, polars or Arrow table, or the path of a data file."""
     _: KW_ONLY
     threshold: float | None = None
     """Decide for the second class when its probability is at least this."""
@@ -254,7 +254,7 @@ class InfluenceCall(ModelOptions):
     model: object
     """Anything with a predict method, a function from a DataFrame to decisions, or a model file."""
     data: TableOrPath
-    """A pandas, polars or Arrow table, or the path of a CSV, Parquet or xlsx file."""
+    """A pandas, polars or Arrow table, or the path of a data file."""
     label: str | None = None
     """The column of true outcomes. Without one, the score is agreement with the model."""
     _: KW_ONLY
@@ -291,7 +291,7 @@ class DecisionOptions(GroupOptions, TableOptions):
 @dataclass(frozen=True)
 class CertifyCall(DecisionOptions):
     data: TableOrPath
-    """A pandas, polars or Arrow table, or the path of a CSV, Parquet or xlsx file."""
+    """A pandas, polars or Arrow table, or the path of a data file."""
     decision: str
     """The column of decisions."""
     favorable: Values

@@ -15,12 +15,12 @@ from cyclopts import Parameter
 from proxylens.errors import InputError, quote
 from proxylens.options import Options, declarer, description, marked
 
-DataFile = Annotated[Path, Parameter(help="A CSV, Parquet or xlsx file. It is left as it is.")]
+DataFile = Annotated[Path, Parameter(help="A CSV, Parquet, xlsx, Stata or SAS file.")]
 DataFiles = Annotated[
     Path,
     Parameter(
-        help="A CSV, xlsx or Parquet file, a folder of Parquet files, or a quoted pattern such as "
-        '"loans/*.parquet".'
+        help="A CSV, xlsx, Stata, SAS or Parquet file, a folder of Parquet files, or a quoted pattern "
+        'such as "loans/*.parquet".'
     ),
 ]
 ModelFile = Annotated[

@@ -2,11 +2,12 @@
 
 import csv
 import gzip
+import re
+from _csv import Reader
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,10 +29,15 @@ _HEADER_LINES = 5
 _QUOTE_ADVICE = 'Close it, or put the value in quotes and write each quote inside it as "".'
 
 
-def read_delimited(path: Path, names: Sequence[str], encoding: str) -> Raw:
+def read_delimited(path: Path, names: Sequence[str], encoding: str, verbatim: bool) -> Raw:
+    """With `verbatim`, a row of empty cells is a row, and a cell keeps the spaces that it starts with."""
     opening, separator = opening_of(path, names, encoding)
     width, lines = len(opening.header), islice(_lines(path, encoding), opening.skip, None)
-    records = islice(_records(lines, opening.skip, separator, width), 1, None)
+    # A quote after a space opens a value only if such spaces are skipped.
+    spaced = re.compile(rf'(^|[{separator}]) +"').search
+    skip_spaces = not verbatim or any(' "' in s and spaced(s) for s in _lines(path, encoding))
+    reader = _reader(lines, separator, skip_spaces)
+    records = islice(_records(reader, opening.skip, width, verbatim), 1, None)
     raw, columns = typed_raw(opening, names, records, width, "line")
     where, notes = raw.where, list(raw.notes)
     for row, breaks in _values_like_rows(columns, separator):
@@ -50,8 +56,7 @@ def _is_packed(path: Path) -> bool:
 
 
 def _lines(path: Path, encoding: str) -> Iterator[str]:
-    opener: Any = gzip.open if _is_packed(path) else open
-    file: IO[str]
+    opener = gzip.open if _is_packed(path) else open
     with opener(path, "rt", encoding=encoding, newline="") as file:
         yield file.readline().removeprefix("\ufeff")
         yield from file
@@ -64,8 +69,8 @@ def _check_packing(path: Path) -> None:
             check_unpacked(path, file.tell(), packed.tell())
 
 
-def _reader(lines: Iterable[str], separator: str) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+def _reader(lines: Iterable[str], separator: str, skip_spaces: bool = True) -> Reader:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=skip_spaces, strict=True)
 
 
 def _first_cells(lines: list[str], separator: str) -> list[str]:
@@ -95,12 +100,12 @@ def opening_of(path: Path, names: Sequence[str], encoding: str) -> tuple[Opening
     return best
 
 
-def _records(lines: Iterable[str], skipped: int, separator: str, width: int) -> Iterator[Record]:
+def _records(reader: Reader, skipped: int, width: int, verbatim: bool) -> Iterator[Record]:
     """Each record that is not blank, with the line on which it starts."""
-    reader, start = _reader(lines, separator), skipped + 1
+    start = skipped + 1
     try:
         for row in reader:
-            if not is_blank(text := "".join(row)):
+            if not is_blank(text := "".join(row)) or (verbatim and len(row) == width):
                 if "\0" in text:
                     raise InputError(
                         f"Line {start:,} of the data has a NUL byte. Mend or remove it."

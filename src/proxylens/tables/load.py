@@ -20,6 +20,8 @@ from proxylens.tables.delimited import opening_of, read_delimited
 from proxylens.tables.doubts import Known, checked
 from proxylens.tables.parquet import ParquetFiles, is_parquet
 from proxylens.tables.raw import Raw
+from proxylens.tables.spellings import as_texts
+from proxylens.tables.statistical import PROGRAMS, read_statistical
 from proxylens.tables.values import Converter, missing_notes
 from proxylens.tables.workbooks import read_workbook, workbook_header
 
@@ -84,10 +86,8 @@ def _with_others(raw: Raw) -> dict[str, int]:
     taken = set(raw.positions.values())
     others = locate([t for i, t in enumerate(raw.header) if t and i not in taken], raw.header)
     # A column with values and no title, such as a saved index, is named by its position.
-    untitled = (
-        i for i, title in enumerate(raw.header) if not title and (raw.column(i) != "").any()
-    )
-    others |= {f"column {i + 1}": i for i in untitled}
+    untitled = (i for i, title in enumerate(raw.header) if not title)
+    others |= {f"column {i + 1}": i for i in untitled if any(as_texts(raw.column(i)).str.strip())}
     return dict(sorted((raw.positions | others).items(), key=lambda item: item[1]))
 
 
@@ -131,18 +131,25 @@ def read_header(data: Any, names: Sequence[str], encoding: str) -> list[str]:
     with _reading(path := Path(data), encoding):
         if _is_workbook(path):
             return workbook_header(path, names)
+        if path.suffix.lower() in PROGRAMS:
+            return read_statistical(path, (), encoding).header
         return opening_of(path, names, encoding)[0].header
 
 
-def read_raw(data: Any, names: Sequence[str], encoding: str) -> Raw:
-    """Open a file or a table of any kind, and find the columns with these `names` in it."""
+def read_raw(data: Any, names: Sequence[str], encoding: str, verbatim: bool = False) -> Raw:
+    """Open a file or a table of any kind, and find the columns with these `names` in it.
+
+    For a text file that is to be written back, `verbatim` keeps rows of empty cells and leading spaces.
+    """
     if is_parquet(data):
         return _read_parquet(ParquetFiles(data), names)
     if paths_among(data):
         with _reading(path := Path(data), encoding):
             if _is_workbook(path):
                 return read_workbook(path, names)
-            return read_delimited(path, names, encoding)
+            if path.suffix.lower() in PROGRAMS:
+                return read_statistical(path, names, encoding)
+            return read_delimited(path, names, encoding, verbatim)
     if isinstance(data, pd.DataFrame):
         header = [str(title) for title in data.columns]
         return Raw(header, locate(names, header), lambda i: data.iloc[:, i], row_number)

@@ -4,6 +4,7 @@ import re
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -117,7 +118,7 @@ def check_unpacked(path: Path, unpacked: int, packed: int) -> None:
 def _as_columns(
     records: Iterable[Record], width: int
 ) -> tuple[list[pa.ChunkedArray], Sequence[int]]:
-    """Trimmed columns of text from records of `width` cells, and the number of each record."""
+    """Columns of text from records of `width` cells, and the number of each record."""
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
     numbers, waiting = array("q"), iter(records)
     while True:
@@ -128,9 +129,9 @@ def _as_columns(
             cells += row
         if not cells:
             return [pa.chunked_array(column, pa.string()) for column in chunks], numbers
-        trimmed = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
+        flat = pa.array(cells, pa.string())
         for i, column in enumerate(chunks):
-            column.append(trimmed.take(np.arange(i, len(cells), width)))
+            column.append(flat.take(np.arange(i, len(cells), width)))
 
 
 def typed_raw(
@@ -152,19 +153,21 @@ def typed_raw(
 
 def _check_records(raw: Raw, columns: list[pa.ChunkedArray]) -> list[Text]:
     """Refuse a repeated header, and a last row that is a total or a footnote. Returns notes."""
-    titled = [pc.equal(columns[i], raw.header[i]).to_numpy() for i in raw.positions.values()]
-    repeats, where = np.logical_and.reduce(titled), raw.where
-    if titled and repeats.any():
-        raise InputError(f"The header is repeated at {where(int(repeats.argmax()))}. Remove it.")
+    trimmed, where = pc.utf8_trim_whitespace, raw.where
+    titled = [pc.equal(trimmed(columns[i]), raw.header[i]) for i in raw.positions.values()]
+    if titled and (repeat := pc.index(reduce(pc.and_, titled), True).as_py()) >= 0:
+        raise InputError(f"The header is repeated at {where(repeat)}. Remove it.")
     if not (count := len(columns[0])):
         return []
-    last = [values[count - 1].as_py() for values in columns]
+    last = [values[count - 1].as_py().strip() for values in columns]
     said = [i for i, cell in enumerate(last) if cell] or [0]
     total = _TOTAL.fullmatch(first := last[said[0]])
-    alone = len(said) == 1 and len(columns) > 2 and " " in first
-    if not (total or alone) or pc.sum(pc.equal(columns[said[0]], first)).as_py() > 1:
+    if not (total or (len(said) == 1 and len(columns) > 2 and " " in first)):
         return []
-    shared = [pc.sum(pc.equal(values, values[count - 1])).as_py() > 1 for values in columns]
+    pairs = zip(columns, last, strict=True)
+    shared = [pc.sum(pc.equal(trimmed(values), cell)).as_py() > 1 for values, cell in pairs]
+    if shared[said[0]]:
+        return []
     ending = f"The data ends at {where(count - 1)} with {quote(total[1]) if total else 'one cell'}"
     # Someone who works at "Total Foods" has values that others have, and only gaps that others have.
     usual_gaps = all(shared[i] for i, cell in enumerate(last) if not cell)

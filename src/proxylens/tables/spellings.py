@@ -8,6 +8,7 @@ from os.path import commonprefix
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from proxylens.tables.numerals import TRUTHS
 
@@ -22,6 +23,14 @@ def as_text(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return str(value)
+
+
+def as_texts(values: pd.Series) -> pd.Series:
+    """A column as `as_text` gives its values, with "" for a gap."""
+    texts = values.astype(str).mask(values.isna(), "")
+    if pd.api.types.is_string_dtype(values):
+        return texts
+    return texts.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
 
 
 def listed(option: Any) -> list[Any]:

@@ -108,7 +108,8 @@ class Converter:
         return self._without_stand_ins(column, values)
 
     def _stored(self, column: Column) -> pd.Series:
-        return self._raw.column(self._raw.positions[column.name]).reset_index(drop=True)
+        values = self._raw.column(self._raw.positions[column.name]).reset_index(drop=True)
+        return values.str.strip() if self._raw.typed_by_hand else values
 
     def _blank(
         self, column: Column, values: pd.Series, words: Sequence[object], gap: object

@@ -145,14 +145,14 @@ def _formulas_among(path: Path, title: str, suspects: set[tuple[int, int]]) -> d
 def _texts(cells: Sequence[Any]) -> list[str]:
     """A row as text, without the empty cells at its end."""
     texts = ["" if cell.value is None else _text(cell.value) for cell in cells]
-    while texts and not texts[-1]:
+    while texts and not texts[-1].strip():
         texts.pop()
     return texts
 
 
 def _text(value: object) -> str:
     if not isinstance(value, float):
-        return str(value).strip().removesuffix(" 00:00:00")
+        return str(value).removesuffix(" 00:00:00")
     if value.is_integer() and abs(value) < 2**63:
         return str(int(value))
     # With an exponent, a number that Excel holds as such cannot pass for 1.234 thousand.
