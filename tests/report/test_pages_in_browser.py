@@ -129,8 +129,8 @@ def test_a_touch_leads_from_each_alternative_s_point_to_its_row(opened):
             ":target"
         )
     assert summary["chosen"] in page.get_attribute(".glance .chosen a", "aria-label")
-    page.locator("button").first.tap()
-    assert page.locator("button").first.inner_text() == "Copied"
+    page.locator("button:visible").first.tap()
+    assert page.locator("button:visible").first.inner_text() == "Copied"
     assert page.evaluate("String(getSelection())").startswith("result.at(")
 
 
