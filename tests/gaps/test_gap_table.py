@@ -312,7 +312,7 @@ def test_findings_are_in_order_of_the_gap_that_they_carry():
         marks | {"side": side * 2 - 1, "merit": random.normal(size=6000), "group": group}
     )
     rule = parse_rule(
-        "1 if merit - 0.15 * close - 1.5 * loose + side * (2 * both_ways - 1) > -0.8 else 0"
+        "1 if merit - 0.4 * close - 1.5 * loose + side * (2 * both_ways - 1) > -0.8 else 0"
     )
     result = audit(rule, table, "group", favorable=1)
     assert result.findings["columns"].tolist() == [("loose",), ("close",), ("both_ways",)]

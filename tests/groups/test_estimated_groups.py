@@ -232,7 +232,7 @@ def test_a_proxy_that_is_influential_only_within_its_group_does_not_pass():
     table = shifted(3.0)
     # It turns about 2% of the group's decisions, which weighting spreads over everyone.
     rule = parse_rule("1 if income > (0.07 if club > 1.5 else 0) else 0")
-    known = audit(rule, table, "b", favorable=1, delta=0.017)
-    found = audit(rule, table, probabilities=CHANCES, favorable=1, delta=0.017)
+    known = audit(rule, table, "b", favorable=1, delta=0.017, gamma=0.03)
+    found = audit(rule, table, probabilities=CHANCES, favorable=1, delta=0.017, gamma=0.03)
     assert found.candidates.query("expression == 'club'")["group_influence"].item() < 0.017
     assert (known.verdict, found.verdict) == ("found", "inconclusive")

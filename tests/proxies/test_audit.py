@@ -147,7 +147,7 @@ def test_a_sum_of_two_innocent_columns_is_found(columns, as_rule):
     model = LogisticRegression().fit(table, table.sum(axis=1) > 0)
     model.coef_[:], model.intercept_[:] = 1, 0
     model = parse_rule(f"1 if {' + '.join(table)} > 0 else 0") if as_rule else model
-    result = audit(model, table.assign(group=group), "group")
+    result = audit(model, table.assign(group=group), "group", gamma=0.02)
     assert result.findings["columns"].tolist() == [("x1", "x4")]
     assert result.candidates.query("kind == 'column'")["association"].max() < 0.02
     assert ("partial" in set(result.coverage.query("what == 'sums of terms'")["extent"])) == (
@@ -163,7 +163,7 @@ def test_a_sum_of_three_is_found_among_30_beside_a_stronger_proxy():
     table["x0"] = 9.0 * group
     model = LogisticRegression().fit(table, table.sum(axis=1) > 0)
     model.coef_[:], model.intercept_[:] = 1, -5
-    assert set(audit(model, table.assign(g=group), "g").findings["columns"]) == {
+    assert set(audit(model, table.assign(g=group), "g", gamma=0.03).findings["columns"]) == {
         ("x0",),
         ("x2", "x5", "x9"),
     }

@@ -160,6 +160,8 @@ class Effect(NamedTuple):
     """For a regression that is not positive, the effects on the shares below and above the median."""
     noise: np.ndarray = np.zeros(1)
     """The standard error of `gain` as an estimate of what every row with every donor would give."""
+    by_outcome: Sequence["Effect"] = ()
+    """With over two outcomes, the effect on the rate of each."""
 
     def reversed(self) -> "Effect":
         """That on the other of two outcomes."""
@@ -200,6 +202,11 @@ class Panel(Reader):
         """An order for these numbers of rows, the same for every column. Only a first look is seeded."""
         random = np.random.default_rng([self.context.brief.seed, purpose])
         return self.rows.mixing(rows, purpose) if self._coarser else random.permutation(len(rows))
+
+    def rest(self) -> None:
+        """Free the memory of the swaps and of closer looks."""
+        self.studied.rest()
+        vars(self).pop("closer", None)
 
     @cached_property
     def unseen(self) -> np.ndarray:
@@ -299,6 +306,9 @@ class Panel(Reader):
             error = NORMAL * float(np.sqrt(((sizes / sizes.sum()) ** 2 * change / people).sum()))
             influence = replace(influence, error=error, ceiling=influence.most + error)
         effect = of_moves(gains * totals.spread)
+        if (outcomes := len(self.context.task.outcomes)) > 2:
+            arrivals = (1.0 * (new[moved] == i) - (old[moved] == i) for i in range(outcomes))
+            return effect._replace(by_outcome=list(map(of_moves, arrivals)))
         if not self.context.task.regression or totals.span[0] > 0:
             return effect
         crossings = (

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from proxylens.comparisons.proportions import ALPHA, NORMAL
 from proxylens.errors import MixedRowsError
 from proxylens.gaps.panel import Effect, Estimate, Panel
+from proxylens.gaps.size import Sizes, least_carried
 from proxylens.gaps.tracking import Sides, chosen_sum_p_value, column_p_values
 from proxylens.groups.attribute import Attribute
 from proxylens.measures.context import SearchContext
@@ -110,8 +111,7 @@ def _study(panel: Panel, request: StudyRequest) -> Study:
         kept = [i for i in kept if any(names[i] in pair.drivers for pair in pairs)]
     effects = {names[i]: _effect(panel, request, [names[i]]) for i in kept}
     effects |= {proxy.columns[0]: proxy.effect for proxy in columns if proxy.columns[0] in effects}
-    panel.studied.rest()
-    vars(panel).pop("closer", None)
+    panel.rest()
     return Study(effects, {pair.group: pair.gap(kept) for pair in pairs}, columns + sets)
 
 
@@ -164,15 +164,8 @@ class _Pair:
         """The error that a sample of the rows gives a standard score."""
         self._margins: list[float] = []
         """For each proxy that was tried, by how many sampling errors it passes its worst test."""
-        self._needed = self._least_carried()
+        self._needed = least_carried(panel, group, request.reference, panel.context.task.target)
         self.drivers: set[str] = set()
-
-    def _least_carried(self) -> float:
-        context, rows = self._panel.context, self._panel.rows
-        if context.task.regression:
-            return context.criteria.gamma * float(rows.run.decisions[rows.even_rows].std())
-        decided = context.totals.decided[[self.group, self._request.reference]]
-        return context.criteria.least_carried(decided[:, context.task.target].sum() / decided.sum())
 
     def _carried(self, members: np.ndarray) -> tuple[Effect, float, float]:
         """Their effect, and the least and the most that it carries by the bounds that are judged."""
@@ -306,6 +299,7 @@ class Gaps:
     context: SearchContext
     panel: Panel
     study: Study
+    sizes: Sizes
 
     def effect(self, columns: Sequence[str]) -> Effect:
         """That of swapping these columns together."""

@@ -134,6 +134,7 @@ def _fate(subject: _Subject, earlier: Finding, audit: AuditSummary) -> Movement:
         "regrouped": audit.findings,
         "unconfirmed": audit.unconfirmed,
         "accepted": [*audit.accepted, *(entry for entry in audit.acceptances if entry.used)],
+        "slight": audit.slight,
     }
     overlapping = [
         (fate, row)

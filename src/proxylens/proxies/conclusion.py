@@ -39,6 +39,7 @@ from proxylens.results.impact import StratifiedRatio, floor_sentences
 from proxylens.results.record import Verdict, scope_text
 from proxylens.text import Text, joined, public, run_on, say
 
+_SLIGHT_USE = say("The model makes slight use of what tracks a group, too little to count.")
 _BY_COLUMNS = say("proxylens cannot look inside this model, so only its columns were searched.")
 
 
@@ -49,6 +50,7 @@ def concluded(auditor: Auditor, examined: Examination) -> AuditSummary:
     accepted, unconfirmed = _findings(examined, "accepted"), _findings(examined, "unconfirmed")
     settled = {(row.protected, row.scope, row.columns) for row in found}
     unconfirmed = tuple(f for f in unconfirmed if (f.protected, f.scope, f.columns) not in settled)
+    slight = _findings(examined, "slight")
     pictures = _profiles(examined, [*found, *accepted, *unconfirmed])
     impact = impact_of(auditor, examined)
     reports, gap = _gaps(auditor, examined, impact.stratified if impact else ())
@@ -60,7 +62,7 @@ def concluded(auditor: Auditor, examined: Examination) -> AuditSummary:
     remarks += [*floor_sentences(floors, "broken", "caution"), *floor_notes]
     objections = [Objection(Cause.FLOOR, text) for text in floor_sentences(floors, "broken")]
     objections += _objections(examined, found, unconfirmed, reports, doubts)
-    verdict, reason = _verdict(examined, objections, accepted, reports)
+    verdict, reason = _verdict(examined, objections, accepted, slight, reports)
     used = {entry for detection in examined.detections for entry in detection.judge.used}
     searched = [attribute.name for attribute in (*compared.attributes, *compared.pairs)]
     notes = [*_notes(auditor, examined), *policy_notes(auditor.policy, used, searched)]
@@ -79,6 +81,7 @@ def concluded(auditor: Auditor, examined: Examination) -> AuditSummary:
         findings=found,
         accepted=accepted,
         unconfirmed=unconfirmed,
+        slight=slight,
         witnesses=tuple(row for row in candidates if row.status == "witness"),
         candidates=candidates,
         profiles=pictures,
@@ -126,6 +129,7 @@ def _verdict(
     examined: Examination,
     objections: Sequence[Objection],
     accepted: Sequence[Finding],
+    slight: Sequence[Finding],
     reports: list[GapReport],
 ) -> tuple[Verdict, Text]:
     """The verdict, and its reason in words."""
@@ -138,6 +142,8 @@ def _verdict(
             say("No part of the model, column or set of columns{} is a proxy on this data.", but),
             *too_small_sentences(reports, examined.context.criteria.tau),
         ]
+        if slight:
+            sentences.insert(1, _SLIGHT_USE)
     sentences += accepted_directly(accepted)
     if examined.program.kind is Opaque:
         sentences.append(_BY_COLUMNS)

@@ -26,6 +26,7 @@ _SUBSET = Ruling(
 )
 _TOO_NEAR = Ruling("unconfirmed", "Its estimated influence is too near delta to call.")
 _ONE_BOUND = Ruling("unconfirmed", "The probabilities can neither confirm it nor rule it out.")
+_SLIGHT = Ruling("slight")
 _IDLE = Ruling("clear", "Its association comes only from columns that change no decision.")
 
 
@@ -35,7 +36,8 @@ def status(
     """Whether a piece is a proxy. `excuse` gives the policy's reason for accepting it, if any.
 
     There are two ways to be a witness: the piece tracks a group and changes decisions, or its
-    columns track a group and carry enough of its gap.
+    columns track a group and carry enough of its gap. A piece is only slight if its columns have been
+    shown to matter less than that, which direct use never is.
     """
     ruling = _as_a_piece(candidate, criteria)
     if candidate.carries and ruling != _WITNESS:
@@ -44,7 +46,10 @@ def status(
         return ruling
     if reason := excuse(candidate):
         return Ruling("accepted", reason)
-    return _IDLE if candidate.idle else ruling
+    if candidate.idle:
+        return _IDLE
+    is_slight = candidate.part_of_bar < 1 and not (candidate.direct or candidate.carries)
+    return _SLIGHT if is_slight else ruling
 
 
 def _as_a_piece(candidate: AnyCandidate, criteria: Criteria) -> Ruling:

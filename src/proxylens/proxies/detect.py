@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from proxylens.comparisons.proportions import ALPHA
-from proxylens.gaps.panel import WHOLE_TABLE, Panel
+from proxylens.gaps.panel import WHOLE_TABLE
 from proxylens.gaps.screen import screens_of
+from proxylens.gaps.size import Sizes
 from proxylens.gaps.study import Gaps, Proxy, StudyRequest, study_gaps
 from proxylens.measures.association import Association
 from proxylens.measures.context import SearchContext
@@ -17,7 +20,7 @@ from proxylens.measures.reader import Reader
 from proxylens.policy import Policy
 from proxylens.program import Ensemble, Linear, Network, Opaque, Rule
 from proxylens.program.rules.text import name_text
-from proxylens.proxies.findings import clusters
+from proxylens.proxies.findings import Cluster, clusters
 from proxylens.proxies.judge import Judge, Oracle
 from proxylens.searches.base import OpaqueSearch, PieceSearch
 from proxylens.searches.linear import LinearSearch
@@ -34,7 +37,7 @@ from proxylens.searches.pieces import (
 from proxylens.searches.rules import RuleSearch
 from proxylens.searches.trees.search import TreeSearch
 from proxylens.searches.wording import cut_short
-from proxylens.text import call
+from proxylens.text import Expression, call
 
 SEARCHES: dict[type, Callable[[SearchContext], PieceSearch[Any]]] = {
     Rule: RuleSearch,
@@ -54,6 +57,7 @@ class Detection:
     """For a pair of attributes, whose pieces are not searched, that of the first attribute."""
     judge: Judge
     candidates: list[AnyCandidate]
+    sizes: Sizes
     gaps: Gaps | None = None
 
     @property
@@ -69,15 +73,17 @@ def detect(context: SearchContext, policy: Policy | Oracle) -> Detection:
     for candidate in candidates:
         candidate.direct = _is_direct(context, candidate)
     context.each(judge.rule, candidates)
+    sizes = Sizes(context, judge.accepted_columns)
     if context.criteria.beyond_syntax:
         _clear_idle_sums(context, judge, candidates)
         for joint in _joints(search, judge, candidates):
             judge.rule(joint)
             candidates.append(joint)
+        _weigh(sizes, judge, candidates)
     how = "sampled or summarised" if context.rows.streamed else "sampled"
     estimated = sum(candidate.influence.error > 0 for candidate in candidates)
     context.coverage.record("influences", "partial", f"{how}; see influence_error", estimated)
-    return Detection(context, search, judge, candidates)
+    return Detection(context, search, judge, candidates, sizes)
 
 
 def _correct(context: SearchContext, candidates: list[AnyCandidate]) -> None:
@@ -181,6 +187,55 @@ def _joint(search: PieceSearch[Any], members: list[AnyCandidate]) -> AnyCandidat
     )
 
 
+def _weigh(sizes: Sizes, judge: Judge, candidates: list[AnyCandidate]) -> None:
+    """Measure the size of each would-be finding. Where one is slight, the wider pieces have their turn.
+
+    So do pieces that are not confirmed, if they read a slight column: at worst they are witnesses.
+    """
+    context = sizes.panel.context
+
+    def weigh(cluster: Cluster) -> bool:
+        if any(candidate.direct for candidate in cluster.leaders):
+            return False
+        size = sizes.of(cluster.columns, _tracked(context, cluster.leaders))
+        for candidate in cluster.leaders:
+            candidate.part_of_bar = size.part_of_bar
+            judge.rule(candidate)
+        return any(candidate.status == "slight" for candidate in cluster.leaders)
+
+    while any(context.each(weigh, clusters(candidates, "witness"))):
+        pass
+    slight = {name for c in candidates if c.status == "slight" for name in c.piece.columns}
+    related = [c for c in candidates if not slight.isdisjoint(c.piece.columns)]
+    while any(context.each(weigh, clusters(related, "unconfirmed"))):
+        pass
+    sizes.rest()
+
+
+def _tracked(context: SearchContext, candidates: Sequence[AnyCandidate]) -> frozenset[int]:
+    """The groups that these track. Whatever tracks the reference tracks the largest other group too."""
+    largest_first = np.argsort(-context.attribute.sizes[:-1], kind="stable").tolist()
+    other = next((group for group in largest_first if group != context.reference), 0)
+    groups = (candidate.piece.association.group for candidate in candidates)
+    return frozenset(other if group in (None, context.reference) else group for group in groups)
+
+
+def _slight_together(gaps: Gaps, judge: Judge, candidates: list[AnyCandidate]) -> None:
+    """Many slight uses can make one finding. Their set is a candidate unless it is slight as well."""
+    slight = clusters(candidates, "slight")
+    if len(slight) < 2:
+        return
+    columns = columns_of(cluster.columns for cluster in slight)
+    leaders = [candidate for cluster in slight for candidate in cluster.leaders]
+    if gaps.sizes.of(columns, _tracked(gaps.context, leaders)).part_of_bar >= 1:
+        strongest = max(leaders, key=lambda candidate: candidate.piece.association.strength)
+        piece = _set_piece(columns, strongest.piece.association, None)
+        influence = gaps.effect(columns).influence
+        candidates.append(Candidate(piece, influence, p_value=strongest.p_value, carries="surely"))
+        judge.rule(candidates[-1])
+    gaps.sizes.rest()
+
+
 _SHOWN_COLUMNS = 8
 
 
@@ -188,7 +243,9 @@ def with_gaps(detection: Detection) -> Detection:
     """An attribute's detection, with its gaps. In the paper's mode they make no witness."""
     context, judge, candidates = detection.context, detection.judge, detection.candidates
     ignored = () if context.criteria.beyond_syntax else (c.name for c in context.program.columns)
-    return replace(detection, gaps=_search_gaps(context, judge, candidates, frozenset(ignored)))
+    gaps = _search_gaps(detection.sizes, judge, candidates, frozenset(ignored))
+    _slight_together(gaps, judge, candidates)
+    return replace(detection, gaps=gaps)
 
 
 def detect_in_pair(
@@ -216,18 +273,20 @@ def detect_in_pair(
     decides = not any(parent.witnesses for parent in parents) and any(
         screen.failures() for screen in screens_of(context, labels)
     )
-    gaps = _search_gaps(context, judge, candidates, ignored, in_full=decides)
-    return Detection(context, parents[0].search, judge, candidates, gaps)
+    sizes = Sizes(context, judge.accepted_columns)
+    gaps = _search_gaps(sizes, judge, candidates, ignored, in_full=decides)
+    return Detection(context, parents[0].search, judge, candidates, sizes, gaps)
 
 
 def _search_gaps(
-    context: SearchContext,
+    sizes: Sizes,
     judge: Judge,
     candidates: list[AnyCandidate],
     ignored: frozenset[str],
     in_full: bool = True,
 ) -> Gaps:
     """Changes the status of columns among `candidates`, and adds sets. `ignored` columns become neither."""
+    panel, context = sizes.panel, sizes.panel.context
     attribute, reference = context.attribute, context.reference
     columns = {
         candidate.piece.columns[0]: candidate
@@ -255,7 +314,6 @@ def _search_gaps(
         settled=ignored | judge.accepted_columns | frozenset(alone),
         known=None if in_full else ignored,
     )
-    panel = Panel(context)
     study = context.on_sample(study_gaps, panel, request)
     for proxy in study.proxies:
         if not ignored.isdisjoint(proxy.columns):
@@ -267,7 +325,7 @@ def _search_gaps(
         judge.rule(candidate)
     if study.effects or study.gaps:
         _record_coverage(context, len(request.names), len(request.groups))
-    return Gaps(context, panel, study)
+    return Gaps(context, panel, study, sizes)
 
 
 def _candidate(proxy: Proxy) -> AnyCandidate:
@@ -280,17 +338,20 @@ def _candidate(proxy: Proxy) -> AnyCandidate:
         association = replace(
             association, regressed=replace(association, nmi=bound, strength=bound)
         )
-    marker, texts = UNFAVORABLE, list(map(name_text, columns))
     if len(columns) == 1:
-        piece = Piece(
-            identify(True, columns[0]), "column", texts[0], columns, 1, association, None, marker
-        )
+        name, text = identify(True, columns[0]), name_text(columns[0])
+        piece = Piece(name, "column", text, columns, 1, association, None, UNFAVORABLE)
     else:
-        text = call("together", *cut_short(texts, _SHOWN_COLUMNS))
-        piece = Piece(
-            identify("set", columns), "set", text, columns, len(columns), association, None, marker
-        )
+        piece = _set_piece(columns, association, UNFAVORABLE)
     return Candidate(piece, proxy.effect.influence, p_value=proxy.p_value)
+
+
+def _set_piece(
+    columns: tuple[str, ...], association: Association, marker: Expression | None
+) -> Piece:
+    text = call("together", *cut_short(list(map(name_text, columns)), _SHOWN_COLUMNS))
+    name = identify("set", columns)
+    return Piece(name, "set", text, columns, len(columns), association, None, marker)
 
 
 def _record_coverage(context: SearchContext, columns: int, groups: int) -> None:

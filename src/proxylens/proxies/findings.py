@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from math import nan
+from math import isnan, nan
 from typing import NamedTuple
 
 from proxylens.gaps.panel import Estimate
@@ -39,7 +39,7 @@ def candidate_row(candidate: AnyCandidate, context: SearchContext) -> CandidateR
         influence_error=influence.error,
         status=candidate.status,
         where=candidate.where,
-        size=piece.size,
+        nodes=piece.size,
         direct=candidate.direct,
         reason=candidate.reason,
         parts=piece.parts,
@@ -95,7 +95,15 @@ def clusters(candidates: Sequence[AnyCandidate], status: str) -> list[Cluster]:
     for columns in sets:
         related = sum(len(members) for other, members in by_columns.items() if columns & other)
         found.append(Cluster(columns, by_columns[columns], related))
-    return found
+    return _outside_findings(found, candidates) if status == "slight" else found
+
+
+def _outside_findings(slight: list[Cluster], candidates: Sequence[AnyCandidate]) -> list[Cluster]:
+    """Those that have not joined a finding, or a set that is accepted."""
+    found = {name for cluster in clusters(candidates, "witness") for name in cluster.columns}
+    sets = (c.piece for c in candidates if c.status == "accepted" and c.piece.kind == "set")
+    joined = found.union(*(piece.columns for piece in sets))
+    return [cluster for cluster in slight if joined.isdisjoint(cluster.columns)]
 
 
 def _has(candidates: Sequence[AnyCandidate], *kinds: str) -> bool:
@@ -141,7 +149,9 @@ def findings(candidates: Sequence[AnyCandidate], gaps: Gaps, status: str) -> lis
     """One for each cluster of the candidates that have this status."""
     whole_columns = {c.piece.columns: c for c in candidates if c.piece.kind == "column"}
     describe = partial(_finding, candidates, whole_columns, gaps)
-    return gaps.context.each(describe, clusters(candidates, status))
+    described = gaps.context.each(describe, clusters(candidates, status))
+    gaps.sizes.rest()
+    return described
 
 
 def _finding(
@@ -170,6 +180,7 @@ def _finding(
         shares_regressed = dict(zip(labels, bound.tolist(), strict=True))
     if group is not None and not context.attribute.certain:
         regressed = gaps.effect(columns).carried_regressed(group, context.reference)
+    size, turned = _size(gaps, columns, carried.value)
     row = replace(
         candidate_row(lead, context), columns=columns, expression=in_full(lead.piece.expression)
     )
@@ -190,11 +201,25 @@ def _finding(
         if proxy
         else nan,
         gap_p_value=proxy.p_value if proxy else nan,
+        size=size,
+        turned=turned,
         carried_regressed=regressed,
         shares_regressed=shares_regressed,
     )
-    size = 0.0 if group is None else round(abs(carried.value), 12)
-    return Ranked((lead.direct, size, rank(strongest, context)), finding)
+    gap = 0.0 if group is None else round(abs(carried.value), 12)
+    return Ranked((lead.direct, gap, rank(strongest, context)), finding)
+
+
+def _size(gaps: Gaps, columns: tuple[str, ...], carried: float) -> tuple[float, float]:
+    """A finding's size, and the most that it turns. `carried` may be known more closely than it."""
+    if isnan(carried):
+        return nan, nan
+    size = gaps.sizes.of(columns)
+    # What accepted columns carry is no part of the size of a finding that has others too.
+    is_mixed = 0 < len(gaps.sizes.accepted & set(columns)) < len(columns)
+    return max(float(size.by_group.max()), 0 if is_mixed else abs(carried)), float(
+        size.turned.max()
+    )
 
 
 def _marking(lead: AnyCandidate, columns: dict[tuple[str, ...], AnyCandidate]) -> Piece:

@@ -56,6 +56,7 @@ class GapReport:
             set().union(*(cluster.columns for cluster in clusters(detection.candidates, status)))
             for status in ("witness", "accepted")
         )
+        self._slight = {cluster.columns for cluster in clusters(detection.candidates, "slight")}
         self._used = set(self.context.program.used_columns(self.context.examples.run))
         self._accepted |= detection.judge.accepted_columns & self._used
         self._accepted.update(*(parent._accepted for parent in parents))
@@ -334,7 +335,9 @@ class GapReport:
             for unjudged in self.unjudged
             if group in (unjudged.failure.group, unjudged.failure.other)
         )
-        return "driver" if name in self._gaps.study.gaps[group].drivers.union(*failing) else "clear"
+        if name in self._gaps.study.gaps[group].drivers.union(*failing):
+            return "driver"
+        return "slight" if frozenset([name]) in self._slight else "clear"
 
 
 def _measure_text(unjudged: Unjudged) -> Text:

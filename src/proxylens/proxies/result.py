@@ -18,6 +18,7 @@ class Audit(Result[AuditSummary]):
     candidates: every piece that was measured, strongest first.
     witnesses: the candidates whose status is "witness".
     findings: the witnesses grouped for a person to read; likewise `accepted` and `unconfirmed`.
+    slight: likewise, what tracks a group but matters too little to be a finding.
     gap: each column's part in each group's gap, whatever the verdict.
     unjudged: the failing ratios that no accepted column accounts for, with their drivers.
     acceptances: the policy's entries in force, and whether each excused anything.
@@ -39,6 +40,7 @@ class Audit(Result[AuditSummary]):
     findings = Frame[pd.DataFrame]()
     accepted = Frame[pd.DataFrame]()
     unconfirmed = Frame[pd.DataFrame]()
+    slight = Frame[pd.DataFrame]()
     gap = Frame[pd.DataFrame]()
     unjudged = Frame[pd.DataFrame]()
     acceptances = Frame[pd.DataFrame]()

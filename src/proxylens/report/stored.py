@@ -130,11 +130,18 @@ def _audit(stored: Entries, version: str) -> Entries:
     audit["impact"] = audit["impact"] and _impact(audit["impact"])
     for name in ("findings", "accepted", "unconfirmed"):
         audit[name] = [_filled(row, *_FINDING) for row in audit[name]]
+    for name in ("findings", "accepted", "unconfirmed", "witnesses", "candidates"):
+        audit[name] = list(map(_with_nodes, audit[name]))
     if audit["changes"]:
         audit["changes"] = [_filled(row, "helps", "helps_before") for row in audit["changes"]]
     if "gap" not in stored:
         audit["notes"] = [_BEFORE_DISCLOSURE.format(version), *audit["notes"]]
     return audit
+
+
+def _with_nodes(row: Entries) -> Entries:
+    """Up to 0.5.0, a piece's `size` was its number of nodes."""
+    return row if "nodes" in row else row | {"nodes": row["size"], "size": None}
 
 
 def _impact(stored: Entries) -> Entries:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import nan
 from typing import Literal
 
 from proxylens.options import Estimator, Mode
@@ -20,16 +21,16 @@ from proxylens.results.record import DataRecord, Inline, Json, Occasional, Scope
 from proxylens.text import Expression, Label, Text
 
 Kind = Literal["guard", "branch", "term", "sum", "model", "column", "joint", "set"]
-Status = Literal["clear", "witness", "unconfirmed", "accepted"]
 Evidence = Literal["stands_in", "unsupported", "open", "predicts"]
 """In the order in which findings are listed."""
-GapStatus = Literal["witness", "accepted", "driver", "clear"]
+Status = Literal["clear", "witness", "unconfirmed", "accepted", "slight"]
+GapStatus = Literal["witness", "accepted", "driver", "slight", "clear"]
 Measure = Literal["rate", "rate within segments", "mean", "share past the median"]
 """What a ratio compares."""
 Extent = Literal["full", "bound", "partial"]
 Movement = Literal[
     "new", "helps another", "stronger", "not audited", "regrouped", "unconfirmed", "accepted",
-    "clear", "gone", "weaker", "same",
+    "slight", "clear", "gone", "weaker", "same",
 ]  # fmt: skip
 """In the order in which they are listed."""
 
@@ -53,7 +54,7 @@ class CandidateRow:
     influence_error: Public[float]
     status: Public[Status]
     where: Public[str]
-    size: Public[int]
+    nodes: Public[int]
     direct: Public[bool]
     reason: Public[str | None]
     """Why it is not confirmed, or the policy's words for why it is accepted."""
@@ -92,6 +93,9 @@ class Finding(CandidateRow):
     high: OfRows[float]
     balanced_association: Public[float]
     gap_p_value: Public[float]
+    size: OfRows[float] = nan
+    """The larger of `carried`, without its sign, and `turned`, for the group where that is largest."""
+    turned: OfRows[float] = nan
     carried_regressed: OfRows[Occasional[float | None]] = None
     shares_regressed: OfRows[Occasional[Mapping[Label, float] | None]] = None
 
@@ -321,6 +325,7 @@ class AuditSummary(Summary):
     findings: Public[tuple[Finding, ...]]
     accepted: Public[tuple[Finding, ...]]
     unconfirmed: Public[tuple[Finding, ...]]
+    slight: Public[tuple[Finding, ...]] = ()
     gap: OfColumn[tuple[GapRow, ...]]
     """Whose gap a rare column carries would tell the group of the few who have it."""
     unjudged: OfBothGroups[tuple[UnjudgedRatio, ...]]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
+from math import inf
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from proxylens.measures.association import Association, Tally
@@ -57,6 +58,8 @@ class Candidate(Generic[Site]):
     """Whether it reads the protected attribute itself."""
     carries: Literal["surely", "by one bound"] | None = None
     """For a column or a set: whether it tracks a group and carries enough of its gap."""
+    part_of_bar: float = inf
+    """The most that the size of its columns could be, over the bar that `gamma` sets, if measured."""
     idle: bool = False
     """For a sum: whether its association comes only from columns that change no decision."""
     status: Status = "clear"

@@ -99,7 +99,13 @@ def disclose_audit(whole: AuditSummary, walk: Walk, hidden: Hidden) -> AuditSumm
         return _with_pooled_gap(row, ratios, shown_ratios) if is_hidden else row
 
     def findings(rows: Iterable[Finding]) -> tuple[Finding, ...]:
-        return tuple(_with_shares(sized(row), sizes, hidden) for row in pieces(rows))
+        shown = (_with_shares(sized(row), sizes, hidden) for row in pieces(rows))
+        # A size can be what is carried of any group's gap, also of one whose figures are withheld.
+        seconds = {(protected, segment) for protected, _, segment in hidden.second}
+        return tuple(
+            replace(row, size=nan) if (row.protected, row.scope.segment) in seconds else row
+            for row in shown
+        )
 
     counts: Counter[str] = Counter()
     for columns in {row.id: row.columns for row in rare if _piece(row) in unlisted}.values():
@@ -117,6 +123,7 @@ def disclose_audit(whole: AuditSummary, walk: Walk, hidden: Hidden) -> AuditSumm
         findings=findings(whole.findings),
         accepted=findings(whole.accepted),
         unconfirmed=findings(whole.unconfirmed),
+        slight=findings(whole.slight),
         gap=tuple(map(sized, whole.gap)),
         witnesses=pieces(whole.witnesses),
         candidates=pieces(whole.candidates),

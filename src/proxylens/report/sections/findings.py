@@ -53,6 +53,7 @@ STATUSES = {
     "witness": Status("Proxy", "fails"),
     "unconfirmed": Status("Not confirmed", "caution"),
     "accepted": Status("Accepted"),
+    "slight": Status("Slight"),
 }
 _IN_TERMINAL = 10
 _LISTED_VALUES, _NAMED_COLUMNS, _NAMED_GROUPS = 5, 4, 5
@@ -283,6 +284,8 @@ class NumberedFinding:
         if row.kind != "column" and row.column_influence > 1.1 * row.influence:
             influence += f"; {percent(row.column_influence)} for all use of {row.columns[0]}"
         yield "Influence", influence
+        if is_known(row.size):
+            yield "Size", gap_size(row.size, self.audit)
         if settings.mode == "robust":
             by_gap = row.gap_p_value if is_known(row.gap_p_value) else 1
             yield "p (under 0.05 is not chance)", p_text(min(row.p_value, by_gap))

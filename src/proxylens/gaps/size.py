@@ -1,0 +1,220 @@
+"""How much some columns matter to the groups: the gap that they carry, or the decisions that they turn."""
+
+from collections.abc import Iterable, Sequence, Set
+from typing import NamedTuple
+
+import numpy as np
+
+from proxylens.comparisons.proportions import NORMAL
+from proxylens.gaps.panel import Effect, Panel
+from proxylens.groups.attribute import Attribute
+from proxylens.measures.context import SearchContext
+from proxylens.measures.influence import NEAR
+
+_ROWS_OF_ALL_GROUPS, _FEWEST_ROWS, _MOST_ROWS = 2_000, 100, 500
+_RAREST = 0.1
+_DONORS = 16
+"""At a first look, how many donors each row meets from each half of a group."""
+
+
+class Size(NamedTuple):
+    """Arrays have shape (groups,), and hold 0 for a group that is not compared with the reference."""
+
+    by_group: np.ndarray
+    """The larger of what the columns carry, without its sign, and `turned`."""
+    turned: np.ndarray
+    """The share of people whose decision depends on which of the two the columns come from."""
+    part_of_bar: float
+    """The most that any group's size could be, over its bar. Infinite if that cannot be measured."""
+    tracked: frozenset[int]
+    """The groups for which `part_of_bar` also allows for the luck of who is in the table."""
+
+
+class Sizes:
+    """Measures the sizes of columns in one search, each once."""
+
+    def __init__(self, context: SearchContext, accepted: Set[str]) -> None:
+        self.panel, self.accepted = Panel(context), accepted
+        self._known: dict[frozenset[str], Size] = {}
+
+    def of(self, columns: Iterable[str], tracked: Set[int] = frozenset()) -> Size:
+        """That of these columns together. Accepted ones do not count, unless all of them are.
+
+        To judge it against the bar, give the groups that the columns track. Else one look is taken.
+        """
+        context, key = self.panel.context, frozenset(columns)
+        if key not in self._known or (tracked and not tracked <= self._known[key].tracked):
+            accepted = frozenset() if key <= self.accepted else self.accepted
+            arguments = context.attribute, sorted(key), accepted, frozenset(tracked)
+            self._known[key] = context.on_sample(_size_of, self.panel, *arguments)
+        return self._known[key]
+
+    def rest(self) -> None:
+        """Free the memory that measuring took."""
+        if "studied" in vars(self.panel):
+            self.panel.rest()
+
+
+def _size_of(
+    panel: Panel,
+    whole: Attribute,
+    columns: Sequence[str],
+    accepted: Set[str],
+    tracked: frozenset[int],
+) -> Size:
+    """The size of `columns`, beyond that of the `accepted` ones among them. `whole` is the whole table's.
+
+    It is taken again from more pairs for as long as sampling could put it on either side of the bar.
+    """
+    reference = panel.context.reference
+    groups = [group for group in whole.large.tolist() if group != reference]
+    by_group, turned = np.zeros((2, len(whole.labels)))
+    if not groups:
+        return Size(by_group, turned, np.inf, tracked)
+    free = [name for name in columns if name not in accepted]
+    carried, spread, carried_noise = _carried(panel, whole, columns, accepted, groups)
+    turned[groups], inflated, turned_noise = _turned(panel, whole, free, groups)
+    by_group[groups] = np.maximum(carried, turned[groups])
+
+    carried = carried + NORMAL * spread * np.isin(groups, list(tracked))
+    bars = np.array([_bar(panel, group, reference) for group in groups]).clip(1e-300)
+    least = np.maximum(carried - NEAR * carried_noise, turned[groups] - NEAR * turned_noise)
+    highest = np.where(np.isin(groups, list(tracked)), inflated, turned[groups])
+    most = np.maximum(carried + NEAR * carried_noise, highest + NEAR * turned_noise)
+    if tracked and (least < bars).all() and (most >= bars).any() and panel.closer:
+        return _size_of(panel.closer, whole, columns, accepted, tracked)
+    measured = tracked.issubset(groups) and not np.isnan(most).any()
+    return Size(by_group, turned, float((most / bars).max()) if measured else np.inf, tracked)
+
+
+def least_carried(panel: Panel, group: int, reference: int, outcome: int) -> float:
+    """The bar: the part of the gap between two groups that counts, in the rate of this outcome."""
+    context, rows = panel.context, panel.rows
+    if context.task.regression:
+        return context.criteria.gamma * float(rows.run.decisions[rows.even_rows].std())
+    decided = context.totals.decided[[group, reference]]
+    return context.criteria.least_carried(decided[:, outcome].sum() / decided.sum())
+
+
+def _bar(panel: Panel, group: int, reference: int) -> float:
+    """If nobody said which outcome is the favorable one, the lowest bar of any that the groups get."""
+    task, decided = panel.context.task, panel.context.totals.decided[[group, reference]]
+    outcomes = [] if task.named else np.flatnonzero(decided.any(axis=0)).tolist()
+    return min(least_carried(panel, group, reference, i) for i in outcomes or [task.target])
+
+
+def _carried(
+    panel: Panel, whole: Attribute, columns: Sequence[str], accepted: Set[str], groups: list[int]
+) -> np.ndarray:
+    """Shape (3, groups): what is carried, its standard error over people, and that over donors.
+
+    It is the most by any bound that is judged, and of any outcome.
+    """
+    reference, criteria = panel.context.reference, panel.context.criteria
+
+    def figures(effect: Effect) -> np.ndarray:
+        """Shape (bounds, 3, groups), with the errors squared."""
+        variance, noise = effect.variance, effect.noise**2
+        weighted = [
+            effect.gain[groups] - effect.gain[reference],
+            variance[groups] + variance[reference],
+            noise[groups] + noise[reference],
+        ]
+        if effect.regressed is None:
+            return np.array([weighted])
+        # The regression tells as much as fewer people of known group would.
+        means, wider = (
+            effect.regressed.means,
+            panel.effective[:-1] / effect.regressed.informed.clip(1),
+        )
+        errors = (
+            x[groups] * wider[groups] + x[reference] * wider[reference] for x in (variance, noise)
+        )
+        return np.array(criteria.bounds(weighted, [means[groups] - means[reference], *errors]))
+
+    def of_outcomes(names: Sequence[str]) -> np.ndarray:
+        effect = panel.effect(names, whole)
+        return np.concatenate([figures(each) for each in effect.by_outcome or [effect]])
+
+    gap, variance, noise = of_outcomes(columns).swapaxes(0, 1)
+    if excused := [name for name in columns if name in accepted]:
+        # The rest of the gap, so that a column which works only beside an accepted one counts.
+        excused_gap, _, excused_noise = of_outcomes(excused).swapaxes(0, 1)
+        gap, noise = gap - excused_gap, noise + excused_noise
+    return np.array([np.abs(gap), np.sqrt(variance), np.sqrt(noise)]).max(axis=1)
+
+
+def _turned(
+    panel: Panel, whole: Attribute, columns: Sequence[str], groups: list[int]
+) -> np.ndarray:
+    """Shape (3, groups): the share that is turned, the same with noise counted as size, and their error.
+
+    The first takes each row's sign from one half of the donors and its value from the other, so it
+    errs low where the second errs high. Each is the larger by any bound that is judged.
+    """
+    context, reference = panel.context, panel.context.reference
+    needed = [*groups, reference] if whole.certain else list(range(len(whole.labels)))
+    chances = _chances(panel, whole, columns, needed)
+    sizes = whole.sizes[:-1]
+    regressed = None if whole.certain else whole.regressed(chances * sizes) / sizes
+    # With outcomes, whoever leaves one of them joins another.
+    scale, found = 1.0 if context.task.regression else 0.5, []
+    for bound in context.criteria.bounds(chances, regressed):
+        first, second = bound[..., groups] - bound[..., [reference]]
+        crossed = scale * (np.sign(first) * second + np.sign(second) * first).sum(axis=1) / 2
+        inflated, rows = scale * np.abs(first + second).sum(axis=1) / 2, len(first)
+        # If very few rows can be turned, a sample may hold none of them.
+        unmet = (context.totals.spread if context.task.regression else 0.5) / rows
+        error = np.sqrt(crossed.var(axis=0) / rows + unmet**2)
+        found.append([crossed.mean(axis=0).clip(0), inflated.mean(axis=0), error])
+    return np.max(found, axis=0)
+
+
+def _effort(panel: Panel, groups: int) -> tuple[int, int]:
+    """How many rows are tried, and how many donors each meets from each half of a group."""
+    rows = np.clip(_ROWS_OF_ALL_GROUPS // groups, _FEWEST_ROWS, _MOST_ROWS)
+    rows, closeness = _FEWEST_ROWS if panel.program.slow else rows, round(panel.effort**0.5)
+    # Few rows are near a rare decision, so each closer look makes up for half of that.
+    scarcity = max(panel.context.criteria.rarity, _RAREST) ** (-np.log2(closeness) / 2)
+    return int(rows * closeness * scarcity), _DONORS * closeness
+
+
+def _chances(
+    panel: Panel, whole: Attribute, columns: Sequence[str], groups: list[int]
+) -> np.ndarray:
+    """Shape (2, rows, outcomes, all groups): each one's chance with donors from each half of `groups`.
+
+    The rows are an even sample. For a regression, its mean output stands in place of the outcomes.
+    """
+    studied, task = panel.studied, panel.context.task
+    swap, random = studied.swaps.of(columns), np.random.default_rng(panel.effort)
+    count, each = _effort(panel, len(groups))
+    weights, people = panel.stands_for(whole.sizes), np.unique(studied.own)
+    people = people[panel.rows.mixing(studied.numbers[people], 4)]
+
+    def evenly(among: np.ndarray, shares: np.ndarray, places: np.ndarray) -> np.ndarray:
+        running = np.bincount(studied.own, shares)[among].cumsum()
+        return among[np.searchsorted(running, places * running[-1])]
+
+    rows = evenly(people, weights, (np.arange(count) + 0.5) / count)
+    # Donors that are evenly spaced in their effect on a score give a far steadier mean than random ones.
+    effects = np.sum([swap.toward_target(np.full_like(people, row), people) for row in rows[:2]], 0)
+    outcomes = max(len(task.outcomes), 1)
+    chances = np.zeros((2, count, outcomes, len(whole.labels)))
+    for half in (0, 1):
+        places = (np.arange(each) + 1 - random.random((count, 1))) / each
+        for group in groups:
+            shares = weights * panel.people.members(group)
+            members = np.flatnonzero(np.bincount(studied.own, shares)[people])
+            members = members[half::2] if len(members) > 1 else members
+            if not len(members):
+                continue
+            ordered = people[members[np.argsort(effects[members].round(9), kind="stable")]]
+            new = swap.decisions(rows.repeat(each), evenly(ordered, shares, places.ravel()))
+            if task.regression:
+                moves = panel.compare(studied.numbers[rows].repeat(each), new)[1]
+                given = moves[:, None] * panel.context.totals.spread
+            else:
+                given = new[:, None] == np.arange(outcomes)
+            chances[half, ..., group] = given.reshape(count, each, outcomes).mean(axis=1)
+    return chances
