@@ -114,6 +114,9 @@ class RuleReader(Reader):
                 return context.influence(context.total(RuleReader._bisect, self, hole, donors))
         return swap_influence(self, Recipe.of(self.swap, holes), _EXACT_PAIRS, _FEW_PATTERNS)
 
+    def at_subsets(self, holes: Sequence[Hole], subsets: Sequence[Subset]) -> list[Influence]:
+        return self.context.each(self.influence, [[holes[i] for i in subset] for subset in subsets])
+
     def _has_several_steps(self, hole: Hole) -> bool:
         """Whether some row's decision may change more than once as the piece's value rises."""
         values, nodes = self.rule.values, path_to(self.rule.root, hole.place)
@@ -250,7 +253,7 @@ class RuleSearch(PieceSearch[Holes]):
             influential_already="the piece is influential already",
             ruled_out="too few rows reach them",
             bound=lambda: context.influence(context.total(RuleReader.count_reach, reader, holes)),
-            strongest=partial(strongest_subset, reader, count, partial(_at_subsets, holes)),
+            strongest=partial(strongest_subset, reader, holes, count),
             at=at,
         )
         if count <= _LISTED_PLACES:
@@ -299,12 +302,6 @@ class RuleSearch(PieceSearch[Holes]):
         return self.reader.influence(
             outermost([hole for member in members for hole in member.located])
         )
-
-
-def _at_subsets(
-    holes: list[Hole], reader: RuleReader, subsets: Sequence[Subset]
-) -> list[Influence]:
-    return reader.context.each(lambda subset: reader.influence([holes[i] for i in subset]), subsets)
 
 
 def _parts(node: Node) -> tuple[str, ...]:

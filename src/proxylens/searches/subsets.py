@@ -21,8 +21,6 @@ EVERY_PAIR = 40
 _BEAM = 300
 _SEARCH_ROWS = 100_000
 UNASSOCIATED = "association under epsilon"
-Measure = Callable[[Any, Sequence[Subset]], list[Influence]]
-"""From a reader and some subsets of a piece's places to its influence at each."""
 
 
 def all_subsets(count: int, smallest: int = 1) -> Iterator[Subset]:
@@ -144,26 +142,28 @@ class Places(NamedTuple, Generic[Site]):
         return []
 
 
-def strongest_subset(reader: Reader, count: int, measure: Measure, at_once: bool = False) -> Subset:
+def strongest_subset(reader: Reader, piece: object, count: int, at_once: bool = False) -> Subset:
     """The most influential of all subsets if the places are few, else the best that climbing finds.
 
-    With `at_once`, measuring many subsets costs little more than measuring one.
+    The reader's `at_subsets(piece, subsets)` measures them. With `at_once`, measuring many costs
+    little more than measuring one.
     """
     if count > EVERY_SUBSET:
-        return reader.context.on_sample(_climbed, reader, count, measure, count if at_once else 1)
+        return reader.context.on_sample(_climbed, reader, piece, count, count if at_once else 1)
     subsets = list(all_subsets(count))
-    return subsets[int(np.argmax(_figures(reader, measure, subsets)))]
+    return subsets[int(np.argmax(_figures(reader, piece, subsets)))]
 
 
-def _figures(reader: Reader, measure: Measure, subsets: Sequence[Subset]) -> list[float]:
-    larger = reader.context.criteria.larger
-    return [float(larger(found.overall, found.in_group)) for found in measure(reader, subsets)]
+def _figures(reader: Any, piece: object, subsets: Sequence[Subset]) -> list[float]:
+    larger, measured = reader.context.criteria.larger, reader.at_subsets(piece, subsets)
+    return [float(larger(found.overall, found.in_group)) for found in measured]
 
 
-def _climbed(reader: Reader, count: int, measure: Measure, ahead: int) -> Subset:
-    figures = partial(_figures, reader, measure)
+def _climbed(reader: Reader, piece: object, count: int, ahead: int) -> Subset:
+    figures = partial(_figures, reader, piece)
     best = _climb(tuple(range(count)), count, figures, ahead)
-    if reader.context.criteria.influential(measure(reader, [best])[0]):
+    (figure,) = figures([best])
+    if reader.context.criteria.reaches(figure):
         return best
     start = int(np.argmax(figures([(place,) for place in range(count)])))
     ends = [best, _climb((start,), count, figures, ahead)]

@@ -1,1 +1,1 @@
-"""The search of a tree or a sum of trees, and the two engines that measure for it."""
+"""The search of a tree or a sum of trees, and the engines that measure for it."""

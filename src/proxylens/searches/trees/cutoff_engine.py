@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from proxylens.kernels import branches as kernels
-from proxylens.kernels.bitsets import GUARD, add_leaves
+from proxylens.kernels.bitsets import add_leaves
 from proxylens.kernels.flips import climb
 from proxylens.kernels.rowsets import BATCH, SPARE, aligned
 from proxylens.kernels.sweep import SweepSums, sweep
@@ -80,7 +80,6 @@ class CutoffEngine(SweptEngine):
         """Shape (rows,): how far each score must move to change the decision."""
         self.branch_marker = outcome_text(run.outcomes[1]) if self.lone else HIGH
         self._sides, self._signed = run.decisions, (self.leaves, -self.leaves)
-        self._outputs: dict[int, np.ndarray] = {}
 
     def _leaf_numbers(self) -> np.ndarray:
         leaves, margins = self.run.leaves, self.run.margins
@@ -128,10 +127,6 @@ class CutoffEngine(SweptEngine):
     def _places_to_try(self, guard: int, bound: Influence) -> np.ndarray:
         return self.places[guard][self._node_in_reach[self.places[guard]]]
 
-    def at_places(self, guard: int, nodes: np.ndarray) -> Influence:
-        context = self.context
-        return context.influence(context.total(CutoffEngine.count_flips, self, guard, nodes))
-
     def _farthest(self, nodes: np.ndarray) -> int:
         """The most that the subtrees at these nodes can move a score."""
         return sum((self.plan.high[nodes] - self.plan.low[nodes]).tolist())
@@ -167,7 +162,6 @@ class CutoffEngine(SweptEngine):
 
     def place_changes(self, guard: int, nodes: np.ndarray) -> PlaceChanges:
         """What flipping a guard at each of `nodes` alone does to the rows at risk."""
-
         farthest = self._farthest(nodes)
 
         def work(part: Part) -> np.ndarray:
@@ -194,16 +188,16 @@ class CutoffEngine(SweptEngine):
         if not branches:
             return []
         counts = self.context.total(CutoffEngine.count_branch_flips, self, branches)
-        total = self.context.attribute.total
-        everywhere, singles = (self.influences(pairs / total) for pairs in counts)
+        found = self.influences(counts / self.context.attribute.total)
+        everywhere, singles = found[: len(branches)], found[len(branches) :]
         ends = np.cumsum([len(branch.nodes) for branch in branches]).tolist()
         return [
             [whole, *singles[end - len(branch.nodes) : end]] if len(branch.nodes) > 1 else [whole]
             for whole, branch, end in zip(everywhere, branches, ends, strict=True)
         ]
 
-    def count_branch_flips(self, branches: list[Branch]) -> tuple[np.ndarray, np.ndarray]:
-        """Pairs that flip, shape (groups + 1, decisions, ...): for each branch, and each of its copies."""
+    def count_branch_flips(self, branches: list[Branch]) -> np.ndarray:
+        """Pairs that flip, shape (groups + 1, decisions, ...): for each branch, and then for each copy."""
         nodes = np.concatenate([branch.nodes for branch in branches])
         trees = np.unique(self.plan.tree[nodes])
         farthest = max(np.ptp(branch.values) * len(branch.nodes) for branch in branches)
@@ -216,21 +210,18 @@ class CutoffEngine(SweptEngine):
             )
             for sign in (1, -1)
         ]
+        blank = np.zeros((2, len(branches) + len(nodes)), np.int64)
 
-        def work(part: Part) -> tuple[np.ndarray, np.ndarray]:
+        def work(part: Part) -> np.ndarray:
             near = self._nearest_first(part.rows[self.slack[part.rows] <= farthest], BATCH)
-            counts = np.zeros(len(nodes), np.int64), np.zeros(len(branches), np.int64)
-            side = part.decision
+            side, counts = part.decision, blank.copy()
+            everywhere, single = np.split(counts[side], [len(branches)])
             model = self.layout, self.plan, self._signed[side], trees, spreads[side]
-            kernels.count_branch_flips(*model, self.cells.codes, near, self.slack[near], *counts)
+            rows = self.cells.codes, near, self.slack[near]
+            kernels.count_branch_flips(*model, *rows, single, everywhere)
             return counts
 
-        single = np.zeros((len(self.population.banded.sizes), 2, len(nodes)), np.int64)
-        everywhere = np.zeros((len(self.population.banded.sizes), 2, len(branches)), np.int64)
-        for part, counts in self._each_part(work, "Measuring the influence of branches"):
-            single[part.group, part.decision] += part.weight * counts[0]
-            everywhere[part.group, part.decision] += part.weight * counts[1]
-        return self.population.from_bands(everywhere), self.population.from_bands(single)
+        return self._by_group(work, blank, "Measuring the influence of branches")
 
     def sum_of_trees(self, subset: Subset, run: TreeRun) -> np.ndarray:
         roots = self.trees.roots
@@ -238,10 +229,9 @@ class CutoffEngine(SweptEngine):
             return run.margins
         if run is not self.run:
             return self.values(roots[list(subset)], run)
-        self._outputs |= {
-            i: self.values(roots[i : i + 1]) for i in subset if i not in self._outputs
-        }
-        return np.asarray(sum(self._outputs[i] for i in subset))
+        known = self._tree_totals
+        known |= {tree: self.values(roots[[tree]]) for tree in subset if tree not in known}
+        return np.asarray(sum(known[tree] for tree in subset))
 
     def column_effect(self, index: int, cell: np.ndarray) -> np.ndarray:
         effect = np.zeros(cell.max() + 1, np.int64)
@@ -249,8 +239,7 @@ class CutoffEngine(SweptEngine):
         return effect
 
     def borrowing(self, guards: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        using = np.isin(self.layout.links[:, GUARD], guards)
-        starts = self.trees.roots[np.unique(self.plan.tree[using])]
+        starts = self.trees.roots[self.trees_with(guards)]
         scores = partial(add_leaves, self.layout, self.leaves, starts, self.cells.codes)
         rest = self.margins - scores()
         return lambda rows, lent: (rest[rows] + scores(rows, lent, guards) > 0).astype(np.int64)

@@ -1,34 +1,26 @@
-"""What the tree search asks of an engine, and the counts that all engines share."""
+"""The rows as the tree kernels take them, and the counts on trees that need no head."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from proxylens.groups.population import Population, Rows
 from proxylens.kernels import branches as kernels
 from proxylens.kernels.bitsets import GUARD, NO, YES, add_leaves
-from proxylens.measures.association import FEW_VALUES, Association, Tally
+from proxylens.measures.association import FEW_VALUES, Tally
 from proxylens.measures.context import SearchContext
-from proxylens.measures.influence import Influence
-from proxylens.measures.reader import Recipe, ScoreReader
-from proxylens.measures.swaps import Swap, swap_influence
+from proxylens.measures.reader import ScoreReader
 from proxylens.program import Ensemble, Scorer, TreeRun
-from proxylens.program.cells import make_plan, partition
-from proxylens.searches.subsets import Subset, strongest_subset
-from proxylens.tables.codes import representatives
-from proxylens.text import Expression
+from proxylens.program.cells import make_plan
 from proxylens.threads import ordered_map
 
 T = TypeVar("T")
 _STEP_BYTES = 2**27
-_SEARCHED_PLACES = 60
 _PARTS = 16
 """It does not depend on the threads, so that neither does the order in which real numbers are added."""
-_EXACT_NODE_VISITS = 500_000_000
 
 
 class Part(NamedTuple):
@@ -52,18 +44,16 @@ class Branch(NamedTuple):
     """Where it stands."""
     tally: Tally
     values: np.ndarray
-    """The entries of `TreeEngine.leaves` that some row takes, rising."""
+    """The entries of `TreeReader.leaves` that some row takes, rising."""
     rows: np.ndarray
     """How many rows take each."""
 
 
-class TreeEngine(ScoreReader, ABC):
-    """Measures guards, branches and columns. Methods named `count_...` work on the rows at hand."""
+class TreeReader(ScoreReader, ABC):
+    """A reader for trees. Methods named `count_...` work on the rows at hand."""
 
     program: Scorer[Ensemble]
     run: TreeRun
-    branch_marker: Expression | None
-    """In words, the rows above a branch's best cut."""
 
     def __init__(self, context: SearchContext, batch: int) -> None:
         super().__init__(context)
@@ -85,72 +75,6 @@ class TreeEngine(ScoreReader, ABC):
     def _leaf_numbers(self) -> np.ndarray:
         """Shape (nodes,): a whole number for each leaf, the same for leaves with the same value."""
 
-    @abstractmethod
-    def leaf_text(self, node: int) -> Expression: ...
-
-    def prepare(self, detailed: np.ndarray) -> None:
-        """Called before the measures below. `detailed` marks the guards whose places will be asked for."""
-
-    @abstractmethod
-    def at_all_places(self) -> list[Influence]:
-        """The influence of each guard."""
-
-    @abstractmethod
-    def at_places(self, guard: int, nodes: np.ndarray) -> Influence: ...
-
-    @abstractmethod
-    def at_each_place(self, guard: int, bound: Influence) -> tuple[np.ndarray, list[Influence]]:
-        """The places that are not ruled out, and the guard's influence at each alone."""
-
-    @abstractmethod
-    def subset_bound(self, guard: int) -> Influence:
-        """At least the guard's influence at any subset of its places."""
-
-    @abstractmethod
-    def branches_in_reach(self, numbers: np.ndarray) -> np.ndarray:
-        """Those of these distinct branches that could change enough decisions."""
-
-    @abstractmethod
-    def branch_values(self, nodes: np.ndarray, run: TreeRun) -> np.ndarray:
-        """Shape (rows,) or (rows, scores): what the subtrees at `nodes` add up to."""
-
-    @abstractmethod
-    def branch_associations(self, branches: list[Branch]) -> list[Association]: ...
-
-    @abstractmethod
-    def branch_influences(self, branches: list[Branch]) -> list[list[Influence]]:
-        """For each branch: at all its places, and then at each alone if there are several."""
-
-    @abstractmethod
-    def sum_of_trees(self, subset: Subset, run: TreeRun) -> np.ndarray:
-        """Shape (rows,) or (rows, scores), up to a constant."""
-
-    @abstractmethod
-    def column_effect(self, index: int, cell: np.ndarray) -> np.ndarray:
-        """The mean effect of each part of a column's `partition`, `cell`."""
-
-    @abstractmethod
-    def column_influence(self, index: int) -> Influence: ...
-
-    @abstractmethod
-    def borrowing(self, guards: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        """The decisions of some rows when these guards are answered from other cells."""
-
-    def strongest_subset(self, guard: int) -> Subset | None:
-        """The most influential subset of a guard's places that is found. None if they are too many."""
-        if (count := len(self.places[guard])) > _SEARCHED_PLACES:
-            return None
-        return strongest_subset(self, count, partial(_at_subsets, guard), self._at_once(guard))
-
-    def _at_once(self, guard: int) -> bool:
-        """Whether `at_subsets` measures all of them in one pass."""
-        return False
-
-    def at_subsets(self, guard: int, subsets: Sequence[Subset]) -> list[Influence]:
-        """A guard's influence at each of these subsets of its places."""
-        chosen = [self.places[guard][list(subset)] for subset in subsets]
-        return self.context.each(partial(self.at_places, guard), chosen)
-
     def flipped_links(self, nodes: np.ndarray) -> np.ndarray:
         """`TreeLayout.links`, with the children of these nodes exchanged."""
         links = self.layout.links.copy()
@@ -165,6 +89,10 @@ class TreeEngine(ScoreReader, ABC):
         """The nodes at which a distinct branch stands."""
         return self.plan.copies[slice(*self.plan.copy_start[number : number + 2])]
 
+    def trees_with(self, guards: np.ndarray) -> np.ndarray:
+        """The numbers of the trees that test any of these guards."""
+        return np.unique(self.plan.tree[np.isin(self.layout.links[:, GUARD], guards)])
+
     def values(self, nodes: np.ndarray, run: TreeRun | None = None) -> np.ndarray:
         """Shape (rows,): the sum of the `leaves` that each row reaches from `nodes`."""
         cells = (run or self.run).cells
@@ -173,33 +101,6 @@ class TreeEngine(ScoreReader, ABC):
     def goes_left(self, node: int, run: TreeRun) -> np.ndarray:
         links = run.cells.layout.links[node]
         return run.cells.holds(links[GUARD]) == (links[YES] == node + 1)
-
-    def together(self, guards: np.ndarray) -> Influence:
-        """The influence of answering all these guards from one other row."""
-        pairs = _EXACT_NODE_VISITS // max(self.trees.tree_count * 8, 25)
-        return swap_influence(self, Recipe.of(self._guard_swap, guards), pairs)
-
-    def _guard_swap(self, guards: np.ndarray, run: TreeRun) -> Swap:
-        """A row lends, for each column, one cell that gives its answers."""
-        layout, codes, examples = self.layout, self.cells.codes, {}
-        for index in np.unique(layout.guard_column[guards]).tolist():
-            among = np.isin(np.arange(*layout.guard_start[index : index + 2]), guards)
-            cell = partition(self.cells.columns[index], among)
-            examples[index] = representatives(cell, cell.max() + 1)[cell]
-
-        def cells(index: int, rows: Rows) -> np.ndarray:
-            return examples[index][self.cells.columns[index].codes[rows]]
-
-        def lend(rows: np.ndarray) -> np.ndarray:
-            return np.column_stack([cells(index, rows) for index in examples]).astype(codes.dtype)
-
-        def patterns() -> np.ndarray:
-            found = np.zeros(len(codes), np.int64)
-            for index, example in examples.items():
-                found = pd.factorize(found * len(example) + cells(index, slice(None)))[0]
-            return found
-
-        return Swap(lend, self.borrowing(guards), patterns)
 
     def _likeness(self) -> np.ndarray:
         """Shape (rows,). Rows that share leaves share work, so alike rows go into the same batch."""
@@ -235,6 +136,15 @@ class TreeEngine(ScoreReader, ABC):
         else:
             parts = self._make_parts(strata)
         return zip(parts, ordered_map(work, parts, task), strict=True)
+
+    def _by_group(
+        self, work: Callable[[Part], np.ndarray], blank: np.ndarray, task: str
+    ) -> np.ndarray:
+        """The sums for each group of what `work` counts in each part. `blank` is the count of no rows."""
+        sums = np.zeros((len(self.population.banded.sizes), *blank.shape), blank.dtype)
+        for part, addition in self._each_part(work, task):
+            sums[part.group] += part.weight * addition
+        return self.population.from_bands(sums)
 
     @cached_property
     def guard_counts(self) -> np.ndarray:
@@ -277,10 +187,7 @@ class TreeEngine(ScoreReader, ABC):
             kernels.count_leaves(*model, self.cells.codes, part.rows, counts)
             return counts
 
-        counts = np.zeros((len(self.population.banded.sizes), len(keys)), np.int64)
-        for part, addition in self._each_part(work, "Measuring branches"):
-            counts[part.group] += part.weight * addition
-        return self.population.from_bands(counts).T
+        return self._by_group(work, np.zeros(len(keys), np.int64), "Measuring branches").T
 
     def branches(self, numbers: np.ndarray) -> list[Branch]:
         """These distinct branches, with their rows counted in one pass."""
@@ -288,7 +195,7 @@ class TreeEngine(ScoreReader, ABC):
             return []
         nodes = self.plan.copies[self.plan.copy_start[numbers]]
         levels, keys, *_ = self._branch_slots(nodes)
-        counts = self.context.total(TreeEngine.count_leaves, self, nodes)
+        counts = self.context.total(TreeReader.count_leaves, self, nodes)
         taken = counts.any(axis=1)
         owner, level = np.divmod(keys[taken], len(levels))
         cuts = np.searchsorted(owner, np.arange(1, len(nodes)))
@@ -299,8 +206,3 @@ class TreeEngine(ScoreReader, ABC):
             sizes = np.rint(rows.sum(axis=1)).astype(np.int64)
             branches.append(Branch(number, self.copies(number), tally, values, sizes))
         return branches
-
-
-def _at_subsets(guard: int, engine: TreeEngine, subsets: Sequence[Subset]) -> list[Influence]:
-    """As a `Measure`."""
-    return engine.at_subsets(guard, subsets)

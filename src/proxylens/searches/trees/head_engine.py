@@ -1,16 +1,19 @@
 """Influences in trees under any head, such as a calibration, which no kernel can apply.
 
-A guard's changes are added up row by row and handed to the head, which is exact but slow.
+A guard's changes are added up row by row and handed to the head, which is exact but slow. The other
+engines replace these measures by quicker ones, for the heads that a kernel does know.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from proxylens.kernels.bitsets import GUARD, add_leaves
+from proxylens.groups.population import Rows
+from proxylens.kernels.bitsets import add_leaves
 from proxylens.kernels.flips import flip_sums
 from proxylens.kernels.routes import leaves_reached
 from proxylens.kernels.rowsets import BATCH
@@ -20,16 +23,18 @@ from proxylens.measures.influence import Influence
 from proxylens.measures.reader import Recipe
 from proxylens.measures.swaps import Swap, swap_influence
 from proxylens.program import Choice, TreeRun
-from proxylens.program.cells import Cells
+from proxylens.program.cells import Cells, partition
 from proxylens.program.swapping.scorers import mean_table
-from proxylens.searches.subsets import Subset
-from proxylens.searches.trees.engine import Branch, TreeEngine
+from proxylens.searches.subsets import Subset, strongest_subset
+from proxylens.searches.trees.engine import Branch, TreeReader
 from proxylens.searches.wording import number_text, outcome_text
 from proxylens.tables.codes import representatives
 from proxylens.text import Expression, constant
 from proxylens.threads import ordered_map
 
 _EFFECT_PAIRS = 100_000
+_SEARCHED_PLACES = 60
+_EXACT_NODE_VISITS = 500_000_000
 FEW_LEAVES = 64
 """The influence of a branch with no more values is exact, however many rows there are."""
 BranchAt = tuple[Branch, np.ndarray]
@@ -45,8 +50,11 @@ class _Routes(NamedTuple):
     """Shape (nodes, 2): where each node's rows start and end in `order`."""
 
 
-class HeadEngine(TreeEngine):
-    branch_marker = None
+class HeadEngine(TreeReader):
+    """Measures guards, branches and columns."""
+
+    branch_marker: Expression | None = None
+    """In words, the rows above a branch's best cut."""
 
     def __init__(self, context: SearchContext, batch: int = BATCH) -> None:
         super().__init__(context, batch)
@@ -86,10 +94,8 @@ class HeadEngine(TreeEngine):
             rows, roots = np.arange(len(self.raw)), self.trees.roots[:-1].tolist()
             walk = partial(leaves_reached, self.layout, codes=self.cells.codes, rows=rows)
             reached = np.array(list(ordered_map(walk, roots, "Sending rows through the trees")))
-            order, sizes = (
-                np.empty(reached.shape, np.int32),
-                np.zeros(len(self.value) + 1, np.int64),
-            )
+            order = np.empty(reached.shape, np.int32)
+            sizes = np.zeros(len(self.value) + 1, np.int64)
             for tree, leaves in enumerate(reached):
                 order[tree] = np.argsort(leaves, kind="stable")
                 counts = np.bincount(leaves - roots[tree])
@@ -105,21 +111,44 @@ class HeadEngine(TreeEngine):
         ends = self._head.extremes(raw + down, raw + up, self.run.decisions[rows])
         return np.max([self.compare(rows, end)[0] for end in ends], axis=0)
 
+    def prepare(self, detailed: np.ndarray) -> None:
+        """Called before the measures below. `detailed` marks the guards whose places will be asked for."""
+
     def at_all_places(self) -> list[Influence]:
+        """The influence of each guard."""
         guards, task = range(len(self.layout.guard_column)), "Measuring guards"
         return self.context.each(lambda g: self.at_places(g, self.places[g]), guards, task)
 
     def at_places(self, guard: int, nodes: np.ndarray) -> Influence:
         context = self.context
-        return context.influence(context.total(HeadEngine.count_flips, self, guard, nodes))
+        return context.influence(context.total(type(self).count_flips, self, guard, nodes))
 
     def at_each_place(self, guard: int, bound: Influence) -> tuple[np.ndarray, list[Influence]]:
+        """The places that are not ruled out, and the guard's influence at each alone."""
+        nodes = self._places_to_try(guard, bound)
+        return nodes, self.context.each(partial(self.at_places, guard), list(nodes[:, None]))
+
+    def _places_to_try(self, guard: int, bound: Influence) -> np.ndarray:
         context, nodes = self.context, self.places[guard]
-        if not (context.small or context.criteria.influential(bound)):
-            return nodes[:0], []
-        return nodes, context.each(partial(self.at_places, guard), list(nodes[:, None]))
+        return nodes if context.small or context.criteria.influential(bound) else nodes[:0]
+
+    def strongest_subset(self, guard: int) -> Subset | None:
+        """The most influential subset of a guard's places that is found. None if they are too many."""
+        if (count := len(self.places[guard])) > _SEARCHED_PLACES:
+            return None
+        return strongest_subset(self, guard, count, self._at_once(guard))
+
+    def _at_once(self, guard: int) -> bool:
+        """Whether `at_subsets` measures all of them in one pass."""
+        return False
+
+    def at_subsets(self, guard: int, subsets: Sequence[Subset]) -> list[Influence]:
+        """A guard's influence at each of these subsets of its places."""
+        chosen = [self.places[guard][list(subset)] for subset in subsets]
+        return self.context.each(partial(self.at_places, guard), chosen)
 
     def subset_bound(self, guard: int) -> Influence:
+        """At least the guard's influence at any subset of its places."""
         return self.context.influence(self.context.total(HeadEngine.count_bound, self, guard))
 
     def _flipped(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -149,6 +178,7 @@ class HeadEngine(TreeEngine):
         return self.changes_by_group(most, most, rows)
 
     def branches_in_reach(self, numbers: np.ndarray) -> np.ndarray:
+        """Those of these distinct branches that could change enough decisions."""
         context, attribute = self.context, self.context.attribute
         if context.small:
             return numbers
@@ -193,6 +223,7 @@ class HeadEngine(TreeEngine):
         return self.changes_by_group(most, most, rows)
 
     def branch_values(self, nodes: np.ndarray, run: TreeRun) -> np.ndarray:
+        """Shape (rows,) or (rows, scores): what the subtrees at `nodes` add up to."""
         return self.levels[self.values(nodes, run)]
 
     def branch_associations(self, branches: list[Branch]) -> list[Association]:
@@ -203,7 +234,13 @@ class HeadEngine(TreeEngine):
         return [max(islice(found, len(orders)), key=level) for orders in tallies]
 
     def branch_influences(self, branches: list[Branch]) -> list[list[Influence]]:
-        return at_each_site(branches, self.at_sites)
+        """For each branch: at all its places, and then at each alone if there are several."""
+        sites = []
+        for branch in branches:
+            alone = branch.nodes[:, None] if len(branch.nodes) > 1 else ()
+            sites.append([(branch, nodes) for nodes in (branch.nodes, *alone)])
+        found = iter(self.at_sites(list(chain(*sites))))
+        return [list(islice(found, len(of_branch))) for of_branch in sites]
 
     def at_sites(self, sites: list[BranchAt]) -> list[Influence]:
         def at(site: BranchAt) -> Influence:
@@ -229,6 +266,7 @@ class HeadEngine(TreeEngine):
         return self.trees.totals(leaves.numbers, cells, trees, *pairs) * leaves.quantum
 
     def sum_of_trees(self, subset: Subset, run: TreeRun) -> np.ndarray:
+        """Shape (rows,) or (rows, scores), up to a constant."""
         if run is not self.run:
             return self._scores(run.cells, np.array(subset))
         leaves, known = self.program.leaves, self._tree_totals
@@ -237,6 +275,7 @@ class HeadEngine(TreeEngine):
         return np.asarray(sum(known[tree] for tree in subset)) * leaves.quantum
 
     def column_effect(self, index: int, cell: np.ndarray) -> np.ndarray:
+        """The mean effect of each part of a column's `partition`, `cell`."""
         examples = representatives(cell, int(cell.max()) + 1)
         effect = self.context.on_sample(HeadEngine.cell_effects, self, index, examples)
         return effect @ self.program.views
@@ -244,9 +283,36 @@ class HeadEngine(TreeEngine):
     def column_influence(self, index: int) -> Influence:
         return self.together(np.arange(*self.layout.guard_start[index : index + 2]))
 
+    def together(self, guards: np.ndarray) -> Influence:
+        """The influence of answering all these guards from one other row."""
+        pairs = _EXACT_NODE_VISITS // max(self.trees.tree_count * 8, 25)
+        return swap_influence(self, Recipe.of(self._guard_swap, guards), pairs)
+
+    def _guard_swap(self, guards: np.ndarray, run: TreeRun) -> Swap:
+        """A row lends, for each column, one cell that gives its answers."""
+        layout, codes, examples = self.layout, self.cells.codes, {}
+        for index in np.unique(layout.guard_column[guards]).tolist():
+            among = np.isin(np.arange(*layout.guard_start[index : index + 2]), guards)
+            cell = partition(self.cells.columns[index], among)
+            examples[index] = representatives(cell, cell.max() + 1)[cell]
+
+        def cells(index: int, rows: Rows) -> np.ndarray:
+            return examples[index][self.cells.columns[index].codes[rows]]
+
+        def lend(rows: np.ndarray) -> np.ndarray:
+            return np.column_stack([cells(index, rows) for index in examples]).astype(codes.dtype)
+
+        def patterns() -> np.ndarray:
+            found = np.zeros(len(codes), np.int64)
+            for index, example in examples.items():
+                found = pd.factorize(found * len(example) + cells(index, slice(None)))[0]
+            return found
+
+        return Swap(lend, self.borrowing(guards), patterns)
+
     def borrowing(self, guards: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        trees = np.unique(self.plan.tree[np.isin(self.layout.links[:, GUARD], guards)])
-        scores = partial(self._scores, self.cells, trees)
+        """The decisions of some rows when these guards are answered from other cells."""
+        scores = partial(self._scores, self.cells, self.trees_with(guards))
         rest = self.run.raw - scores()
         return lambda rows, lent: self._head.decide(rest[rows] + scores(rows, lent, guards))
 
@@ -256,18 +322,6 @@ class HeadEngine(TreeEngine):
         leaves, codes = self.program.leaves, self.cells.codes[rows]
         means = mean_table(self.layout, self.plan, leaves.numbers, index, codes)
         return means[cells] * leaves.quantum
-
-
-def at_each_site(
-    branches: list[Branch], measure: Callable[[list[BranchAt]], list[Influence]]
-) -> list[list[Influence]]:
-    """As `TreeEngine.branch_influences`. All the sites are given to `measure` at once."""
-    sites = []
-    for branch in branches:
-        alone = branch.nodes[:, None] if len(branch.nodes) > 1 else ()
-        sites.append([(branch, nodes) for nodes in (branch.nodes, *alone)])
-    found = iter(measure(list(chain(*sites))))
-    return [list(islice(found, len(of_branch))) for of_branch in sites]
 
 
 def _in_each_order(counts: np.ndarray, views: np.ndarray) -> list[Tally]:

@@ -38,7 +38,6 @@ from proxylens.searches.subsets import (
     rivals,
 )
 from proxylens.searches.trees.cutoff_engine import CutoffEngine
-from proxylens.searches.trees.engine import TreeEngine
 from proxylens.searches.trees.head_engine import HeadEngine
 from proxylens.searches.trees.output_engine import OutputEngine
 from proxylens.searches.wording import SCORE, TreeText
@@ -65,7 +64,7 @@ def _without_collecting() -> Iterator[None]:
             gc.enable()
 
 
-def _engine_for(context: SearchContext) -> type[CutoffEngine | OutputEngine | HeadEngine]:
+def _engine_for(context: SearchContext) -> type[HeadEngine]:
     assert isinstance(context.program, Scorer)
     head = context.program.head
     if isinstance(head, Cutoff):
@@ -73,7 +72,7 @@ def _engine_for(context: SearchContext) -> type[CutoffEngine | OutputEngine | He
     return HeadEngine if isinstance(head, Blend) else OutputEngine
 
 
-def _at(engine: TreeEngine, piece: Piece, influence: Influence, nodes: Nodes) -> Candidate[Nodes]:
+def _at(engine: HeadEngine, piece: Piece, influence: Influence, nodes: Nodes) -> Candidate[Nodes]:
     """A piece at only some of its places."""
     tree, origin = engine.plan.tree, engine.trees.origin
     where = ", ".join(f"tree {tree[node]} node {origin[node]}" for node in nodes[:_SHOWN_PLACES])
@@ -82,13 +81,13 @@ def _at(engine: TreeEngine, piece: Piece, influence: Influence, nodes: Nodes) ->
     return Candidate(piece, influence, nodes, len(nodes), where)
 
 
-def _guard_association(engine: TreeEngine, node: int, shuffled: tuple[str, ...]) -> Association:
+def _guard_association(engine: HeadEngine, node: int, shuffled: tuple[str, ...]) -> Association:
     """As `Piece.measure`. A forest has too many guards to make their `Values` beforehand."""
     return measurer(engine.context, Values.of(engine.goes_left, node).counter)(shuffled)
 
 
 class TreeSearch(ScoreSearch[Nodes]):
-    reader: TreeEngine
+    reader: HeadEngine
 
     def __init__(self, context: SearchContext, batch: int = BATCH) -> None:
         super().__init__(context)

@@ -11,14 +11,15 @@ from proxylens.groups.crossing import Crossing
 from proxylens.groups.population import Population
 from proxylens.kernels.sweep import SweepSums
 from proxylens.measures.influence import Influence, shares
-from proxylens.searches.trees.engine import Part, TreeEngine
+from proxylens.searches.trees.engine import Part
+from proxylens.searches.trees.head_engine import HeadEngine
 
 _SHARED_NUMBERS = 2**26
 Sweeper = Callable[[Part, np.ndarray], Sequence[np.ndarray]]
 """From some rows, and room to work that is all zeros, to the fields of `SweepSums` for one group."""
 
 
-class SweptEngine(TreeEngine):
+class SweptEngine(HeadEngine):
     swept: SweepSums
     """Expected over the donors, with a first axis of groups + 1 and a second that `influences` reads.
 
@@ -32,10 +33,6 @@ class SweptEngine(TreeEngine):
     @abstractmethod
     def _sweeper(self, detailed: np.ndarray) -> tuple[Sweeper, Callable[[], np.ndarray]]:
         """The work on one part, and what makes its room. `single` is for all places."""
-
-    @abstractmethod
-    def _places_to_try(self, guard: int, bound: Influence) -> np.ndarray:
-        """Those of a guard's nodes that are not ruled out."""
 
     def _guard_of_places(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.layout.guard_column)), np.diff(self.plan.place_start))
@@ -102,9 +99,9 @@ class SweptEngine(TreeEngine):
         # A row's guard flips when the donor gives the other answer.
         holds = self.guard_counts.sum(axis=1) / rows
         chance = np.column_stack([holds, 1 - holds])
-        self._slot = np.full(len(layout.links), -1)
+        self._single_of = np.full(len(layout.links), -1)
         """For each node of a detailed guard, its place in `swept.single`."""
-        self._slot[plan.places[kept]] = np.arange(len(kept))
+        self._single_of[plan.places[kept]] = np.arange(len(kept))
         by_column = counted.cell
         if cell_counts := context.totals.cell_counts:
             in_cell = np.concatenate([counts.sum(axis=1) for counts in cell_counts]) / rows
@@ -124,7 +121,7 @@ class SweptEngine(TreeEngine):
 
     def at_each_place(self, guard: int, bound: Influence) -> tuple[np.ndarray, list[Influence]]:
         nodes = self._places_to_try(guard, bound)
-        singles = self.influences(self.swept.single[..., self._slot[nodes]])
+        singles = self.influences(self.swept.single[..., self._single_of[nodes]])
         # The sweep cannot flip a place alone if the same guard stands below it.
         nested = np.flatnonzero(self.plan.nested[nodes]).tolist()
         again = self.context.each(lambda i: self.at_places(guard, nodes[i : i + 1]), nested)
