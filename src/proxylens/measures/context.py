@@ -14,7 +14,7 @@ from proxylens.groups.attribute import Attribute
 from proxylens.measures.association import Association, Tally, associate
 from proxylens.measures.criteria import Criteria
 from proxylens.measures.influence import Influence, influences, shares
-from proxylens.measures.rows import HeldRows, InMemory, Question, Rows, TableTotals
+from proxylens.measures.rows import AllRows, HeldRows, Question, TableTotals
 from proxylens.program import Program, Run, Task
 from proxylens.results.audit import Extent
 from proxylens.results.record import Scope
@@ -70,7 +70,7 @@ class Brief:
         program: Program,
         examples: HeldRows[Run],
         totals: TableTotals | None = None,
-        rows: Rows | None = None,
+        rows: AllRows | None = None,
     ) -> "SearchContext":
         """Without `totals` and `rows`, the examples are the whole table."""
         examples.shared.inputs = frozenset(column.name for column in program.columns)
@@ -82,7 +82,7 @@ class Brief:
             criteria=self.criteria.for_decisions(totals.decided.sum(axis=0)),
             attribute=examples.population,
             totals=totals,
-            rows=rows or InMemory(),
+            rows=rows or AllRows(),
             examples=examples,
         )
 
@@ -97,7 +97,7 @@ class SearchContext:
     criteria: Criteria
     attribute: Attribute
     totals: TableTotals
-    rows: Rows
+    rows: AllRows
     examples: HeldRows[Run]
     """Rows that show the model's shape and give pieces their words. A stream's are its specimen."""
     coverage: Coverage = field(default_factory=Coverage)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -161,26 +161,15 @@ class Question(NamedTuple):
     """About how many numbers the arguments or the answer have, if they are many."""
 
 
-class Rows(Protocol):
-    """All the rows of a table, as a search can get at them."""
-
-    @property
-    def streamed(self) -> bool: ...
-
-    def answer(self, question: Question, examples: object) -> Any:
-        """`examples` is a reader of the question's class over the search's example rows."""
-
-    def each(self, work: Callable[[T], R], items: Sequence[T], task: str | None) -> list[R]:
-        """The work on each item. In a stream, the items share their passes over the rows."""
-
-
-class InMemory:
-    """A table whose example rows are all its rows."""
+class AllRows:
+    """A search's way to all the rows of a table. As it stands, the example rows are all there are."""
 
     streamed = False
 
     def answer(self, question: Question, examples: object) -> Any:
+        """`examples` is a reader of the question's class over the search's example rows."""
         return question.work(examples, *question.arguments)
 
     def each(self, work: Callable[[T], R], items: Sequence[T], task: str | None) -> list[R]:
+        """The work on each item. In a stream, the items share their passes over the rows."""
         return list(map(work, track(items, task) if task else items))

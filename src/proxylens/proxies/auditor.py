@@ -25,7 +25,7 @@ from proxylens.measures.reader import Reader
 from proxylens.options import DELTA, EPSILON, ModelCall, PopulationOptions, Settings
 from proxylens.policy import Policy, read_policy
 from proxylens.program import Program, Rule, Run, Task
-from proxylens.proxies.data.held import Check, Data, HeldData
+from proxylens.proxies.data.held import Data, HeldData
 from proxylens.proxies.data.streamed import StreamedData
 from proxylens.proxies.deployment import Deployment
 from proxylens.proxies.detect import Detection, detect, detect_in_pair, with_gaps
@@ -112,17 +112,18 @@ class Auditor:
     def read(self, model: OpenModel, singly: int = 0) -> tuple[list[SearchContext], int]:
         """As `Data.contexts`. With `singly`, that many rows are also checked one at a time."""
         program = self.deployed(model.program(self.data.lineage(model)))
-        check = Check(model, bool(self.settings.thresholds), singly)
+        check = partial(model.check, all_scores=bool(self.settings.thresholds), singly=singly)
         return self.data.contexts(program, self.brief, check)
 
     def examine(self, model: OpenModel, singly: int = 0) -> Examination:
         first, checked = self.read(model, singly)
         notes = self.check_label(first[0]) if model is self.original else []
         references = with_references(first, self.labels, self.brief.references)
-        brief, check = replace(self.brief, references=references), Check(None)
+        brief = replace(self.brief, references=references)
         first = [replace(context, brief=brief) for context in first]
         later = self._later_tiers(first[0].program, brief)
-        tiers = [first, *(self.data.contexts(*tier, check)[0] for tier in later)]
+        # Other thresholds cut the same scores, which have been checked.
+        tiers = [first, *(self.data.contexts(*tier, lambda run: 0)[0] for tier in later)]
         unsearched = [context for tier in tiers for context in tier if self._is_idle(context)]
         detections = self._search(tiers)
         return Examination(model, detections, unsearched, checked, self._level(first[0]), notes)

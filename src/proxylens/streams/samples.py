@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, quote
-from proxylens.streams.blocks import ROW_NUMBER, Block, Stream
+from proxylens.streams.blocks import ROW_NUMBER, Block, Stream, Types
 from proxylens.streams.counts import ValueCounts
 from proxylens.tables import Column, Table, is_number
 from proxylens.tables.values import missing_notes
@@ -81,6 +81,11 @@ class Sampling:
     rate: float
     strata: Sequence[Rates]
     seed: int
+    types: Types
+
+    def table(self, sample: pd.DataFrame) -> Table:
+        """The rows that were taken, read as a block's are."""
+        return Block(sample, 0, (), self.types).table(self.columns)
 
     def taken(self, table: Table, draws: np.ndarray, index: int | None = None) -> np.ndarray:
         """Shape (rows,), like `draws`: whether each row is taken for one of `strata`, or for any."""

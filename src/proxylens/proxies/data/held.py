@@ -1,8 +1,9 @@
 """What an auditor asks of its table, and the answers for a table in memory."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,66 +24,22 @@ from proxylens.tables.doubts import unpredicted
 from proxylens.text import Text
 from proxylens.threads import ordered_map
 
-
-class Check(NamedTuple):
-    """How a program is compared with the model that it was read from, as for `OpenModel.check`."""
-
-    model: OpenModel | None
-    """None if its scores have been compared already."""
-    all_scores: bool = False
-    singly: int = 0
-
-    def __call__(self, run: Run) -> int:
-        if self.model is None:
-            return 0
-        return self.model.check(run, all_scores=self.all_scores, singly=self.singly)
-
-
-class Data(Protocol):
-    @property
-    def table(self) -> Table:
-        """All the rows, or a stream's specimen."""
-
-    @property
-    def compared(self) -> Compared:
-        """With the rows of `table` at hand if those are real."""
-
-    @property
-    def record(self) -> DataRecord:
-        """As `Table.record`."""
-
-    @property
-    def notes(self) -> list[Text]: ...
-
-    def lineage(self, model: OpenModel) -> Lineage: ...
-
-    def total(self, work: Callable[..., Any], *arguments: Any) -> Any:
-        """`work(table, *arguments)`, added up over all the rows."""
-
-    def contexts(
-        self, program: Program, brief: Brief, check: Check
-    ) -> tuple[list[SearchContext], int]:
-        """Run and check a program. Gives a context for each population, and the rows checked."""
-
-    def at_hand(self, rows: int, context: SearchContext) -> "HeldData":
-        """Rows to choose edits on: all, or a sample of about `rows`. `context` is the original model's."""
+Check = Callable[[Run], int]
+"""Compares a run with the model that its program was read from, as `OpenModel.check` does."""
 
 
 @dataclass(frozen=True)
-class HeldData:
-    table: Table
-    compared: Compared
+class Data(ABC):
+    """As they stand, its methods are for a table that is all in memory."""
 
-    @classmethod
-    def of(cls, table: Table, who: Who) -> "HeldData":
-        known = [read_population(name, table, unknown=who.unknown) for name in who.names]
-        return cls(
-            table,
-            compared_in(known, table, lambda work, *more: work(table, *more), who).of_block(table),
-        )
+    table: Table
+    """All the rows, or a stream's specimen."""
+    compared: Compared
+    """With the rows of `table` at hand if those are real."""
 
     @property
     def record(self) -> DataRecord:
+        """As `Table.record`, of all the rows."""
         return self.table.record
 
     @property
@@ -93,7 +50,28 @@ class HeldData:
         return model.lineage(self.table.frame)
 
     def total(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """`work(table, *arguments)`, added up over all the rows."""
         return work(self.table, *arguments)
+
+    @abstractmethod
+    def contexts(
+        self, program: Program, brief: Brief, check: Check
+    ) -> tuple[list[SearchContext], int]:
+        """Run and check a program. Gives a context for each population, and the rows checked."""
+
+    @abstractmethod
+    def at_hand(self, rows: int, context: SearchContext) -> "HeldData":
+        """Rows to choose edits on: all, or a sample of about `rows`. `context` is the original model's."""
+
+
+class HeldData(Data):
+    @classmethod
+    def of(cls, table: Table, who: Who) -> "HeldData":
+        known = [read_population(name, table, unknown=who.unknown) for name in who.names]
+        return cls(
+            table,
+            compared_in(known, table, lambda work, *more: work(table, *more), who).of_block(table),
+        )
 
     def contexts(
         self, program: Program, brief: Brief, check: Check

@@ -10,16 +10,16 @@ import pandas as pd
 
 from proxylens.errors import InputError
 from proxylens.formats import Lineage, OpenModel
-from proxylens.groups.compared import Compared, Who
+from proxylens.groups.compared import Who
 from proxylens.groups.population import Population
 from proxylens.measures.context import Brief, SearchContext
 from proxylens.measures.piece_values import Values
 from proxylens.measures.reader import Reader
-from proxylens.measures.rows import HeldRows, Question, TableTotals
+from proxylens.measures.rows import AllRows, HeldRows, Question, TableTotals
 from proxylens.options import SAMPLE_ROWS
 from proxylens.program import Program, Rule, Run, Scorer, TreeRun
 from proxylens.program.cells import Cells
-from proxylens.proxies.data.held import Check, HeldData, require_finite
+from proxylens.proxies.data.held import Check, Data, HeldData, require_finite
 from proxylens.proxies.data.specimens import specimen_run
 from proxylens.results.record import DataRecord
 from proxylens.streams.blocks import Block, Stream
@@ -46,7 +46,6 @@ class BlockSetting:
     brief: Brief
     check: Check
     sampling: Sampling
-    types: Mapping[str, Any]
 
     def run(self, frame: pd.DataFrame) -> Run:
         if self.cells is None:
@@ -55,18 +54,9 @@ class BlockSetting:
         features = self.program.inputs.encode(frame)
         return self.program.run(frame, features, self.cells.of_block(features, frame))
 
-    def table(self, sample: pd.DataFrame) -> Table:
-        return sample_table(sample, self.sampling, self.types)
 
-
-def sample_table(sample: pd.DataFrame, sampling: Sampling, types: Mapping[str, Any]) -> Table:
-    return Block(sample, 0, (), types).table(sampling.columns)
-
-
-def trace_sample(
-    sample: pd.DataFrame, sampling: Sampling, types: Mapping[str, Any], model: OpenModel
-) -> Lineage:
-    return model.lineage(sample_table(sample, sampling, types).frame)
+def trace_sample(sample: pd.DataFrame, sampling: Sampling, model: OpenModel) -> Lineage:
+    return model.lineage(sampling.table(sample).frame)
 
 
 def _checksums(scores: np.ndarray, draws: np.ndarray) -> np.ndarray:
@@ -88,7 +78,7 @@ def count_decisions(block: Block, setting: BlockSetting) -> tuple[list[Any], np.
 
 def check_sample(sample: pd.DataFrame, setting: BlockSetting, in_blocks: np.ndarray) -> int:
     """Compare the sample's scores with those that its rows had in their blocks, and with the library's."""
-    run = setting.program.run(setting.table(sample).frame)
+    run = setting.program.run(setting.sampling.table(sample).frame)
     sums, sizes = _checksums(run.scores, sample.index.to_numpy())
     if (np.abs(sums - in_blocks[0]) > 1e-5 * (sizes + sizes.mean())).any():
         raise InputError(
@@ -122,7 +112,7 @@ def answer_on_block(
     table, lenders = block.table(sampling.columns), None
     run = setting.run(table.frame)
     if sample is not None:
-        even = setting.table(sample[sample.index < sampling.rate]).frame
+        even = sampling.table(sample[sample.index < sampling.rate]).frame
         lenders = even.iloc[(block.draws(sampling.seed, 1) * len(even)).astype(int)]
         lenders = lenders.reset_index(drop=True)
     # The first population has all the rows, which those that share a pass must start with.
@@ -138,8 +128,8 @@ def answer_on_block(
 def answer_on_sample(
     sample: pd.DataFrame, setting: BlockSetting, totals: list[TableTotals], asked: Asked
 ) -> list[Any]:
-    sampling, whole, draws = setting.sampling, setting.table(sample), sample.index.to_numpy()
-    contexts = {}
+    sampling, contexts = setting.sampling, {}
+    whole, draws = sampling.table(sample), sample.index.to_numpy()
     for index in {index for index, _ in asked}:
         taken = sampling.taken(whole, draws, index)
         population = setting.populations[index].of_block(whole)
@@ -166,10 +156,8 @@ def _group_rates(population: Population, rows: Any, least: float, table: Table) 
     """For each row of a block, the sampling rate that takes about `rows` of its group, or else `least`."""
     # Estimated groups share their rows, so their sample stays even.
     block, rows = population.of_block(table), rows * population.certain
-    rates, weights = (
-        block.for_each_row((rows / population.people.clip(1)).clip(least)),
-        block.weights(),
-    )
+    rates = block.for_each_row((rows / population.people.clip(1)).clip(least))
+    weights = block.weights()
     return rates if weights is None else np.where(weights > 0, rates, 0)
 
 
@@ -182,12 +170,12 @@ def _outcome_rates(rule: Rule, decided: np.ndarray, table: Table) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _StreamedRows:
+class _StreamedRows(AllRows):
     """One attribute's way to the passes, which all attributes share."""
 
     passes: Passes
     attribute: int
-    streamed: bool = True
+    streamed = True
 
     def answer(self, question: Question, examples: object) -> Any:
         return self.passes.ask((self.attribute, question), question.size)
@@ -197,10 +185,7 @@ class _StreamedRows:
 
 
 @dataclass(frozen=True)
-class StreamedData:
-    table: Table
-    """The specimen."""
-    compared: Compared
+class StreamedData(Data):
     stream: Stream
     columns: Sequence[Column]
     summarised: frozenset[str]
@@ -227,13 +212,11 @@ class StreamedData:
     @cached_property
     def _sampling(self) -> Sampling:
         """It has as many rows of a small group as it would if all groups were equal."""
-        rates = [
-            partial(
-                _group_rates, population, _sample_rows(population) / len(population.labels), even
-            )
-            for population, even in zip(self.compared.all, self._even_rates, strict=True)
-        ]
-        return Sampling(self.columns, self._even_rates[0], rates, self.who.seed)
+        rates = []
+        for population, even in zip(self.compared.all, self._even_rates, strict=True):
+            rows = _sample_rows(population) / len(population.labels)
+            rates.append(partial(_group_rates, population, rows, even))
+        return Sampling(self.columns, self._even_rates[0], rates, self.who.seed, self.stream.types)
 
     @cached_property
     def _even_rates(self) -> list[float]:
@@ -250,8 +233,7 @@ class StreamedData:
         return self.stream.keep(self._sampling, self.columns)
 
     def lineage(self, model: OpenModel) -> Lineage:
-        stream = self.stream
-        return stream.call(trace_sample, self._sample, self._sampling, stream.types, model)
+        return self.stream.call(trace_sample, self._sample, self._sampling, model)
 
     def total(self, work: Callable[..., Any], *arguments: Any) -> Any:
         return self.stream.of_tables(self.columns, work, *arguments)
@@ -264,19 +246,13 @@ class StreamedData:
             wanted[np.argsort(population.sizes[:-1])[-2:]] = _A_FEW
             rates.append(partial(_group_rates, population, wanted, 0.0))
         if isinstance(context.program, Rule) and not context.task.regression:
-            rates.append(
-                partial(
-                    _outcome_rates,
-                    context.program,
-                    context.attribute.fewest_people(context.totals.decided.sum(axis=0)),
-                )
-            )
-        sampling = Sampling(self.columns, rows / context.attribute.rows, rates, self.who.seed)
-        stored = self.stream.total(sampling, self.columns)
-        sample = sample_table(stored, sampling, self.stream.types)
-        return HeldData.of(
-            replace(self.table, frame=sample.frame, numbers=sample.numbers), self.who
-        )
+            decided = context.attribute.fewest_people(context.totals.decided.sum(axis=0))
+            rates.append(partial(_outcome_rates, context.program, decided))
+        even = rows / context.attribute.rows
+        sampling = Sampling(self.columns, even, rates, self.who.seed, self.stream.types)
+        sample = sampling.table(self.stream.total(sampling, self.columns))
+        table = replace(self.table, frame=sample.frame, numbers=sample.numbers)
+        return HeldData.of(table, self.who)
 
     def contexts(
         self, program: Program, brief: Brief, check: Check
@@ -288,14 +264,7 @@ class StreamedData:
         cells = run.cells.among(slice(0)) if isinstance(run, TreeRun) else None
         setting = stream.share(
             BlockSetting(
-                program,
-                cells,
-                self.compared.all,
-                self._even_rates,
-                brief,
-                check,
-                self._sampling,
-                stream.types,
+                program, cells, self.compared.all, self._even_rates, brief, check, self._sampling
             )
         )
         counted, checksums = stream.total(count_decisions, self.columns, setting)
