@@ -65,11 +65,9 @@ def sample_size(criteria: Criteria) -> int:
     return min(math.ceil(needed), MAX_PAIRS)
 
 
-def sampled_influence(reader: Reader, recipe: Recipe, pairs: int | None = None) -> Influence:
-    """For the `Swap` that `recipe` makes. With `pairs`, only a rough look at that many."""
-    context = reader.context
-    total = pairs or sample_size(context.criteria)
-    return context.on_sample(_sample_pairs, reader, recipe, context.attribute, total)
+def sampled_influence(reader: Reader, recipe: Recipe, pairs: int) -> Influence:
+    """From about that many pairs, for the `Swap` that `recipe` makes."""
+    return reader.context.on_sample(_sample_pairs, reader, recipe, reader.context.attribute, pairs)
 
 
 def _sample_pairs(

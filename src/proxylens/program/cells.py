@@ -85,16 +85,13 @@ class Cells:
         ]
         return Cells(columns, self.layout, _side_by_side(columns, len(frame)))
 
-    def truth(self, guard: int) -> np.ndarray:
-        """Whether a guard holds in each cell of its column."""
-        layout = self.layout
-        toggled = np.zeros(self.columns[layout.guard_column[guard]].cells, np.bool_)
-        toggled[layout.toggles[layout.toggle_start[guard] : layout.toggle_start[guard + 1]]] = True
-        return np.logical_xor.accumulate(toggled)
-
     def holds(self, guard: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Whether a guard holds for each row."""
-        return self.truth(guard)[self.columns[self.layout.guard_column[guard]].codes[rows]]
+        layout = self.layout
+        column = self.columns[layout.guard_column[guard]]
+        toggled = np.zeros(column.cells, np.bool_)
+        toggled[layout.toggles[layout.toggle_start[guard] : layout.toggle_start[guard + 1]]] = True
+        return np.logical_xor.accumulate(toggled)[column.codes[rows]]
 
 
 def column_nodes(
@@ -201,17 +198,9 @@ def _cell_codes(
     for feature, nodes in nodes_of.items():
         values = features.column(feature, rows)
         edges = np.unique(values if _on_sets(trees, nodes) else trees.threshold[nodes])
-        codes, keys = _numbered(_keys(codes, edges, values))
+        codes, keys = pd.factorize(_keys(codes, edges, values), sort=True)
         steps.append(Step(feature, edges, keys))
     return codes[spread], steps
-
-
-def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each key's place among the distinct ones, and those in order."""
-    if keys.max(initial=0) >= len(keys):
-        return pd.factorize(keys, sort=True)
-    taken = np.bincount(keys) > 0
-    return (np.cumsum(taken) - 1)[keys], np.flatnonzero(taken)
 
 
 def _on_sets(trees: Ensemble, nodes: np.ndarray) -> bool:

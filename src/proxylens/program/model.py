@@ -63,9 +63,9 @@ class Program(ABC):
     """A model in a form that can be taken apart."""
 
     @property
-    @abstractmethod
     def kind(self) -> type:
-        """What searches and editors are looked up by: `Rule`, or the type of a fitted model's body."""
+        """What searches and editors are looked up by: its own type, or that of a fitted model's body."""
+        return type(self)
 
     @property
     @abstractmethod

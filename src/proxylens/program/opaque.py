@@ -100,10 +100,6 @@ class Opaque(Program):
         return f"<Program: predictions from {len(self.columns)} columns>"
 
     @property
-    def kind(self) -> type:
-        return Opaque
-
-    @property
     def columns(self) -> tuple[Column, ...]:
         return self.inputs
 

@@ -23,7 +23,7 @@ from proxylens.searches.pieces import (
     Piece,
     Site,
     columns_of,
-    counted_piece,
+    identify,
     piece_of,
 )
 from proxylens.searches.wording import SCORE, number_text, outcome_text
@@ -54,9 +54,9 @@ class PieceSearch(ABC, Generic[Site]):
     ) -> Candidate[Site]:
         """The whole model, as a candidate."""
         context, count, outcomes = self.context, self._decision_tally, self.context.task.outcomes
-        size = context.program.size + 1
+        piece_id, size = identify(False, meaning or expression), context.program.size + 1
         (counted,) = Counted.of(context, [(count(()), count)])
-        piece = counted_piece(context, "model", expression, columns, size, counted, meaning)
+        piece = Piece(piece_id, "model", expression, columns, size, *counted)
         if len(outcomes) == 2:
             piece = replace(piece, marker=outcome_text(outcomes[1]))
         elif outcomes:
@@ -98,15 +98,12 @@ class ScoreSearch(PieceSearch[Site]):
         self.coverage.record("columns", "full", "measured", len(others) + 1 - len(found))
         return [*others, column]
 
-    def with_offset(self, columns: tuple[str, ...]) -> tuple[str, ...]:
-        """The columns of the whole score, given those that the model itself reads."""
-        offset = self.reader.program.inputs.offset
-        return columns if offset is None else columns_of([columns, [offset.column]])
-
     def score_decision(self, columns: tuple[str, ...], numbers: np.ndarray) -> Candidate[Site]:
         """`numbers` are the model's own, which keep its id apart from another model's."""
         meaning = columns, blake2b(numbers.tobytes()).hexdigest()
-        return self.decision(self._head_text(), self.with_offset(columns), meaning)
+        if (offset := self.reader.program.inputs.offset) is not None:
+            columns = columns_of([columns, [offset.column]])
+        return self.decision(self._head_text(), columns, meaning)
 
     def whole_score(self, decision: Candidate[Site], size: int) -> Piece:
         """The scores that a head takes. Their influence is that of the `decision`."""
@@ -138,7 +135,6 @@ class OpaqueSearch(PieceSearch[None]):
         context, program = self.context, self.context.program
         names = program.used_columns(self.reader.run)
         effort = _SLOW if program.slow else _USUAL
-
         column = partial(raw_column, self.reader, size=1, effort=effort)
         found: list[Candidate[None]] = context.each(column, names, "Measuring columns")
         self.coverage.record("columns", "full", "measured", len(names))

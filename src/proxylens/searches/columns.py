@@ -42,11 +42,6 @@ class Effort(NamedTuple):
 FULL_EFFORT = Effort()
 
 
-def describer_of(reader: Reader, name: str) -> Describer:
-    column = next(column for column in reader.program.columns if column.name == name)
-    return Describer.of(column, reader.run.frame)
-
-
 def raw_column(
     reader: Reader,
     name: str,
@@ -57,7 +52,8 @@ def raw_column(
     """A column that is combined with another before anything tests it. Give its influence if known."""
     context = reader.context
     piece = piece_of(Values.of_column(reader, name), "column", name_text(name), (name,), size, name)
-    (cells, examples), describer = _coarse(reader, name), describer_of(reader, name)
+    describer = Describer.of(name, reader.program, reader.run)
+    cells, examples = _coarse(reader, name, describer.examples)
     if len(examples) > 2:
         # A postcode's order means nothing, so it is also cut in the order of its effect.
         by_effect = cell_column(
@@ -104,17 +100,13 @@ def cell_column(
     return Piece(identify(True, name), "column", text, (name,), size, association, None, marker)
 
 
-def _coarse(reader: Reader, name: str) -> tuple[Values, pd.Series]:
+def _coarse(reader: Reader, name: str, rows: np.ndarray) -> tuple[Values, pd.Series]:
     """A code for each value, or for each quantile of a number that has very many; and one value of each.
 
-    The index of those values is the number of an example row that has each.
+    `rows` are the column's `Describer.examples`. Those that are kept are the index of the values.
     """
-    values = reader.run.frame[name].reset_index(drop=True)
-    examples = values.iloc[representatives(*value_codes(values))]
+    examples = reader.run.frame[name].iloc[rows].set_axis(rows)
     number = is_number(examples)
-    examples = examples.iloc[
-        np.argsort(numbers(examples) if number else examples.astype(str).to_numpy(str))
-    ]
 
     def coded(known: pd.Series) -> Values:
         if number:

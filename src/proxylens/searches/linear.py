@@ -20,14 +20,13 @@ from proxylens.program import Choice, Linear, Quantity, ScoredRun, Scorer
 from proxylens.program.rules.text import name_text
 from proxylens.results.audit import Kind
 from proxylens.searches.base import ScoreSearch
-from proxylens.searches.columns import describer_of, raw_column
+from proxylens.searches.columns import raw_column
 from proxylens.searches.pieces import (
     HIGH,
     Candidate,
     Counted,
     Piece,
     columns_of,
-    counted_piece,
     identify,
     measured_together,
     measurer,
@@ -86,7 +85,7 @@ class LinearSearch(ScoreSearch[Summed]):
         self._weights, self._sources = reader.program.body.weights, reader.program.inputs.sources
         self._mixed = columns_of(sources for sources in reader.by_sources if len(sources) > 1)
         alone = [sources[0] for sources in reader.by_sources if len(sources) == 1]
-        self._describers = {name: describer_of(reader, name) for name in alone}
+        self._describers = {name: Describer.of(name, reader.program, reader.run) for name in alone}
 
     def _inside(self) -> list[Candidate[Summed]]:
         """Each term, the sums of terms, the decision and the columns."""
@@ -181,12 +180,10 @@ class LinearSearch(ScoreSearch[Summed]):
             later = (words for i in subset[1:] for words in added[i])
             text = Expression(texts[subset[0]], *later, form="+")
             # Ids are made of a text in which this replacement reached into quoted values too.
-            meaning = text.replace("+ -", "- ")
+            piece_id = identify(False, text.replace("+ -", "- "))
             features = np.concatenate([reader.parts[i] for i in subset])
             columns = columns_of(parts[i].piece.columns for i in subset)
-            piece = counted_piece(
-                self.context, "sum", text, columns, len(features), counted, meaning
-            )
+            piece = Piece(piece_id, "sum", text, columns, len(features), *counted)
             ids = tuple(parts[i].piece.id for i in subset) if len(subset) in (2, len(parts)) else ()
             piece = replace(piece, rivals=rivals(len(parts), len(subset)), parts=ids)
             return Candidate(piece, influence, features)

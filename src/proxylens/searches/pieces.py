@@ -87,20 +87,22 @@ def columns_of(parts: Iterable[Iterable[str]]) -> tuple[str, ...]:
 
 
 class Counted(NamedTuple):
-    """What is known of a piece's values once they are counted."""
+    """The fields of a `Piece` that follow from counting its values, in their order there."""
 
     association: Association
-    condition: bool
-    counter: Counter
+    measure: Callable[[tuple[str, ...]], Association]
+    marker: Expression | None
 
     @classmethod
     def of(
         cls, context: SearchContext, tallies: Sequence[tuple[Tally, Counter]]
     ) -> list["Counted"]:
         """Many at once take little longer than one."""
-        associations = context.associate(*(tally for tally, _ in tallies))
-        each = zip(associations, tallies, strict=True)
-        return [cls(found, tally.tops is None, counter) for found, (tally, counter) in each]
+        associations, found = context.associate(*(tally for tally, _ in tallies)), []
+        for association, (tally, counter) in zip(associations, tallies, strict=True):
+            marker = None if association.cut is None else TRUE if tally.tops is None else HIGH
+            found.append(cls(association, measurer(context, counter), marker))
+        return found
 
 
 def measured_together(
@@ -127,34 +129,11 @@ def piece_of(
     expression: Expression,
     columns: tuple[str, ...],
     size: int,
-    meaning: object = None,
+    meaning: object,
 ) -> Piece:
-    """The piece that has these values. Its id comes from `meaning`, or else from its text."""
+    """The piece that has these values. Its id comes from `meaning`."""
     (counted,) = Counted.of(values.context, [(values.tally(), values.counter)])
-    return counted_piece(values.context, kind, expression, columns, size, counted, meaning)
-
-
-def counted_piece(
-    context: SearchContext,
-    kind: Kind,
-    expression: Expression,
-    columns: tuple[str, ...],
-    size: int,
-    counted: Counted,
-    meaning: object = None,
-) -> Piece:
-    """As `piece_of`, for values that are counted already."""
-    marker = TRUE if counted.condition else HIGH
-    return Piece(
-        identify(kind == "column", meaning or expression),
-        kind,
-        expression,
-        columns,
-        size,
-        counted.association,
-        measurer(context, counted.counter),
-        None if counted.association.cut is None else marker,
-    )
+    return Piece(identify(kind == "column", meaning), kind, expression, columns, size, *counted)
 
 
 def measurer(context: SearchContext, counter: Counter) -> Callable[[tuple[str, ...]], Association]:

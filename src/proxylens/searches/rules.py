@@ -14,7 +14,7 @@ from proxylens.measures.piece_values import Values
 from proxylens.measures.reader import Reader, Recipe
 from proxylens.measures.swaps import Swap, count_donors, swap_influence
 from proxylens.program import Rule, RuleRun
-from proxylens.program.rules.holes import Hole, OpenRule, outermost
+from proxylens.program.rules.holes import Filler, Hole, OpenRule, outermost
 from proxylens.program.rules.nodes import (
     ASSOCIATIVE,
     ORDERINGS,
@@ -27,7 +27,7 @@ from proxylens.program.rules.nodes import (
 )
 from proxylens.program.rules.text import rule_text
 from proxylens.searches.base import PieceSearch
-from proxylens.searches.columns import cell_column, describer_of, raw_column
+from proxylens.searches.columns import cell_column, raw_column
 from proxylens.searches.pieces import EVERYWHERE, Candidate, Kind, Piece, identify, piece_of
 from proxylens.searches.subsets import (
     EVERY_SUBSET,
@@ -38,6 +38,7 @@ from proxylens.searches.subsets import (
     strongest_subset,
     term_subsets,
 )
+from proxylens.searches.wording import Describer
 from proxylens.streams.blocks import MAX_ROWS
 
 _EXACT_PAIRS = 20_000_000
@@ -74,7 +75,7 @@ class RuleReader(Reader):
         values = [rule.values(node) for node in nodes.values()]
 
         def decide(rows: np.ndarray, lent: np.ndarray) -> np.ndarray:
-            return rule.decisions(rule.filler(holes, rows)(*self._given(holes, lent)))
+            return rule.decisions(Filler(rule, holes, rows)(*self._given(holes, lent)))
 
         return Swap(
             lambda rows: np.transpose([piece[rows] for piece in values]),
@@ -95,7 +96,7 @@ class RuleReader(Reader):
     def effects(self, holes: Sequence[Hole], lent: np.ndarray) -> np.ndarray:
         """Shape (lent,): the rule's mean value when everyone is given each of the values."""
         rows = self.rows.mixed_even_rows[: 1 + _EFFECT_PAIRS // len(lent)]
-        fill = self.rule.filler(holes, np.sort(rows))
+        fill = Filler(self.rule, holes, np.sort(rows))
         given = zip(*self._given(holes, lent), strict=True)
         return np.array([np.nan_to_num(fill(*values) * 1.0).mean() for values in given])
 
@@ -136,7 +137,7 @@ class RuleReader(Reader):
     def _bisect(self, hole: Hole, donors: Distribution) -> np.ndarray:
         """As `changes_by_group`, by finding the one value at which each row's decision changes."""
         rule, rows = self.rule, self.rule.reaching([hole.place])
-        fill, finite = rule.filler([hole], rows), np.isfinite(donors.points)
+        fill, finite = Filler(rule, [hole], rows), np.isfinite(donors.points)
         ordered, between = donors.points[finite], donors.between[finite]
         running = np.cumsum(donors.at[finite] + between)
         low, high = np.zeros(len(rows), int), np.full(len(rows), len(ordered) - 1)
@@ -286,7 +287,7 @@ class RuleSearch(PieceSearch[Holes]):
         cells = None if bare else context.total(count_donors, reader, recipe, most)
         if cells is None or cells.values is None:
             return replace(raw_column(reader, name, size, measured), places=len(holes))
-        describer = describer_of(reader, name)
+        describer = Describer.of(name, reader.program, reader.run)
         cell = cells.find(reader.read(recipe).lend(describer.examples))
         piece = cell_column(
             context,
@@ -299,9 +300,8 @@ class RuleSearch(PieceSearch[Holes]):
         return Candidate(piece, measured, places=len(holes))
 
     def joint(self, members: Sequence[Candidate[Holes]]) -> Influence:
-        return self.reader.influence(
-            outermost([hole for member in members for hole in member.located])
-        )
+        holes = [hole for member in members for hole in member.located]
+        return self.reader.influence(outermost(holes))
 
 
 def _parts(node: Node) -> tuple[str, ...]:

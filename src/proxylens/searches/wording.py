@@ -9,11 +9,11 @@ import pandas as pd
 
 from proxylens.errors import quote
 from proxylens.kernels.bitsets import GUARD, NO, YES
-from proxylens.program import Ensemble, Scorer, TreeRun
+from proxylens.program import Ensemble, Program, Run, Scorer, TreeRun
 from proxylens.program.cells import ColumnCells
 from proxylens.program.rules.text import name_text
 from proxylens.searches.pieces import identify
-from proxylens.tables import Column, is_number, numbers
+from proxylens.tables import is_number, numbers
 from proxylens.tables.codes import representatives, value_codes
 from proxylens.text import (
     LEFT_OUT,
@@ -89,31 +89,31 @@ class Describer:
     def __init__(
         self, name: Expression, values: pd.Series, categorical: bool, column: str | None = None
     ) -> None:
-        self.name, self._series, self._column = name, values, column
+        self.name, self.series, self._column = name, values, column
         self.numeric = not categorical and is_number(values)
         self._is_missing = call("missing", name)
         self._literals: dict[int, ColumnValue] = {}
 
     @classmethod
-    def of(cls, column: Column, frame: pd.DataFrame) -> "Describer":
-        name = column.name
-        return cls(name_text(name), frame[name], column.kind == "category", name)
+    def of(cls, name: str, program: Program, run: Run) -> "Describer":
+        coded = any(column.name == name and column.kind == "category" for column in program.columns)
+        return cls(name_text(name), run.frame[name], coded, name)
 
     @cached_property
     def examples(self) -> np.ndarray:
         """One row for each distinct value, in the order of the values, with missing ones last."""
-        rows = representatives(*value_codes(self._series))
-        values = self._series.iloc[rows]
+        rows = representatives(*value_codes(self.series))
+        values = self.series.iloc[rows]
         keys = numbers(values) if is_number(values) else values.astype(str).to_numpy(str)
         return rows[np.lexsort((keys, values.isna().to_numpy()))]
 
     @cached_property
     def _missing(self) -> np.ndarray:
-        return self._series.iloc[self.examples].isna().to_numpy()
+        return self.series.iloc[self.examples].isna().to_numpy()
 
     @cached_property
     def _values(self) -> np.ndarray:
-        return self._series.iloc[self.examples].to_numpy(object)
+        return self.series.iloc[self.examples].to_numpy(object)
 
     def _literal(self, position: int) -> ColumnValue:
         """The value of one of `examples`. All lists that have it share it."""
@@ -214,13 +214,11 @@ class Describer:
 class CellDescriber:
     """Words for sets of the cells into which a tree model's guards sort one column."""
 
-    def __init__(
-        self, describer: Describer, values: pd.Series, codes: np.ndarray, cells: int
-    ) -> None:
+    def __init__(self, describer: Describer, codes: np.ndarray, cells: int) -> None:
         self._describer, self._codes = describer, codes
         self._order: np.ndarray | None = None
         if describer.numeric:
-            x = numbers(values)
+            x = numbers(describer.series)
             low, high = np.full((2, cells), np.nan)
             np.fmin.at(low, codes, x)
             np.fmax.at(high, codes, x)
@@ -284,12 +282,11 @@ class TreeText:
 
     def _describer(self, cells: ColumnCells) -> CellDescriber:
         if len(cells.sources) == 1:
-            column = next(c for c in self._program.columns if c.name == cells.sources[0])
-            values, describer = self._run.frame[column.name], Describer.of(column, self._run.frame)
+            describer = Describer.of(cells.sources[0], self._program, self._run)
         else:
             values = pd.Series(self._run.features.column(cells.feature))
             describer = Describer(feature_text(cells.feature, cells.sources), values, False)
-        return CellDescriber(describer, values, cells.codes, cells.cells)
+        return CellDescriber(describer, cells.codes, cells.cells)
 
     def branch(self, node: int, leaf_text: Callable[[int], Expression]) -> Expression:
         """`leaf_text` gives the text of a leaf from its node number."""

@@ -8,7 +8,7 @@ import numpy as np
 from proxylens.edits.editors.base import Editor, Option, Remeasured, columns_removed, made_constant
 from proxylens.measures.piece_values import decision_influence
 from proxylens.program import Rule, RuleRun
-from proxylens.program.rules.holes import Hole, OpenRule, outermost
+from proxylens.program.rules.holes import Filler, Hole, OpenRule, outermost
 from proxylens.program.rules.nodes import Node, Place, build, const, path_to, substitute, walk
 from proxylens.program.rules.text import rule_text
 from proxylens.searches.pieces import Candidate
@@ -68,7 +68,7 @@ class RuleEditor(Editor[Holes]):
         if len(options) > _EVERY_VALUE:
             options = np.quantile(taken, np.linspace(0, 1, _QUANTILES), method="nearest")
             counts = -np.abs(np.arange(_QUANTILES) - _QUANTILES // 2)
-        fill = rule.filler([hole], rows)
+        fill = Filler(rule, [hole], rows)
         correct = [self._correct(fill(option), rows).sum() for option in options]
         best = options[max(range(len(options)), key=lambda i: (correct[i], counts[i]))]
         return const(self.run.evaluator.decode(best, self.run.evaluator.is_text(hole.node)))

@@ -71,9 +71,6 @@ class OpenRule:
             anywhere |= here
         return np.flatnonzero(anywhere)
 
-    def filler(self, holes: Sequence[Hole], rows: np.ndarray) -> "Filler":
-        return Filler(self, holes, rows)
-
     def of_arguments(self, node: Node, chosen: tuple[int, ...]) -> tuple[np.ndarray, float]:
         """A sum or a connective of just some of its arguments; and for a sum, a bound on their sizes."""
         key = node.key + b"".join(node.args[i].key for i in chosen)

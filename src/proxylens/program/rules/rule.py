@@ -62,10 +62,6 @@ class Rule(Program):
     def __hash__(self) -> int:
         return hash(self.root.key)
 
-    @property
-    def kind(self) -> type:
-        return Rule
-
     @cached_property
     def columns(self) -> tuple[Column, ...]:
         return expected_columns(self.root)

@@ -16,7 +16,7 @@ import pandas as pd
 from proxylens.errors import InputError, MixedRowsError
 from proxylens.program import Linear, Program, Rule, RuleRun, Run, ScoredRun, Scorer, Task, TreeRun
 from proxylens.program.rules.evaluate import Evaluator
-from proxylens.program.rules.holes import Hole, OpenRule
+from proxylens.program.rules.holes import Filler, Hole, OpenRule
 from proxylens.program.rules.nodes import Node, Place
 from proxylens.program.scorer import Decided
 from proxylens.program.scores import head_scores, toward_target
@@ -24,6 +24,8 @@ from proxylens.program.swapping.scorers import TreeSwaps, in_network, in_sum
 
 _CHUNK_VALUES = 4_000_000
 _RULE_WIDTH = 100
+AnyMix = Callable[[np.ndarray, np.ndarray], Any]
+"""From the numbers of some rows and of their donors to the pairs' `Run`, or a `Scorer`'s `Decided`."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,7 @@ class ColumnSwap:
 
     program: Program
     task: Task
-    mix: Callable[[np.ndarray, np.ndarray], Any]
-    """The `Run` of the pairs. For a `Scorer`, a `Decided` will do."""
+    mix: AnyMix
     width: int
     """How many numbers `mix` needs for each pair."""
 
@@ -80,9 +81,7 @@ class Swaps:
         """These columns come from the donors, which are rows of the run, or else of `lent`."""
         program, run = self._program, self._run
         if isinstance(program, Rule) and isinstance(run, RuleRun) and lent is None:
-            return ColumnSwap(
-                program, self._task, in_rule(program, run, self._rule, names), _RULE_WIDTH
-            )
+            return ColumnSwap(program, self._task, self._in_rule(program, run, names), _RULE_WIDTH)
         features = self._features_made_of(names)
         if features is None or (lent is not None and isinstance(run, TreeRun)):
             mix = self._by_running_again(names, run.frame if lent is None else lent)
@@ -100,6 +99,18 @@ class Swaps:
         else:
             mix = in_network(program, run, self._first_layer, features, lenders)
         return ColumnSwap(program, self._task, mix, program.body.score_count)
+
+    def _in_rule(self, rule: Rule, run: RuleRun, names: Sequence[str]) -> AnyMix:
+        """Only the pieces that read the swapped columns are worked out again. Its runs have no frame."""
+        swapped, blank = frozenset(names), pd.DataFrame()
+        if rule.threshold is None and not run.outcomes:
+            rule = replace(rule, regression=True)
+
+        def mix(rows: np.ndarray, donors: np.ndarray) -> Run:
+            mixed = _Mixed(self._rule, swapped, rows, donors)
+            return rule.run_with(mixed, blank).with_outcomes(run.outcomes)
+
+        return mix
 
     @cached_property
     def _trees(self) -> TreeSwaps:
@@ -135,9 +146,7 @@ class Swaps:
             mixed[name] = lent[name].reset_index(drop=True)
         return mixed
 
-    def _by_running_again(
-        self, names: Sequence[str], lenders: pd.DataFrame
-    ) -> Callable[[np.ndarray, np.ndarray], Run | Decided]:
+    def _by_running_again(self, names: Sequence[str], lenders: pd.DataFrame) -> AnyMix:
         def mix(rows: np.ndarray, donors: np.ndarray) -> Run | Decided:
             mixed = self._put_together(rows, lenders[list(names)].iloc[donors])
             with _blaming_the_mix():
@@ -185,24 +194,6 @@ def _blaming_the_mix() -> Iterator[None]:
         raise MixedRowsError.caused_by(error) from error
 
 
-def in_rule(
-    rule: Rule, run: RuleRun, opened: OpenRule, names: Sequence[str]
-) -> Callable[[np.ndarray, np.ndarray], Run]:
-    """From the numbers of some rows, and of a donor for each, to their run. It has no frame.
-
-    Only the pieces that read the swapped columns are worked out again.
-    """
-    swapped, blank = frozenset(names), pd.DataFrame()
-    if rule.threshold is None and not run.outcomes:
-        rule = replace(rule, regression=True)
-
-    def mix(rows: np.ndarray, donors: np.ndarray) -> Run:
-        mixed = _Mixed(opened, swapped, rows, donors)
-        return rule.run_with(mixed, blank).with_outcomes(run.outcomes)
-
-    return mix
-
-
 class _Mixed(Evaluator):
     """The evaluator of some rows that take some columns from donors."""
 
@@ -217,7 +208,8 @@ class _Mixed(Evaluator):
         if not holes:
             return self._rule.values(root)[self._rows]
         lent = {hole.node.key: self._rule.values(hole.node)[self._donors] for hole in holes}
-        return self._rule.edited(root).filler(holes, self._rows)(*(lent[h.node.key] for h in holes))
+        fill = Filler(self._rule.edited(root), holes, self._rows)
+        return fill(*(lent[hole.node.key] for hole in holes))
 
 
 def _uses(root: Node, names: frozenset[str]) -> list[Hole]:

@@ -25,7 +25,7 @@ from proxylens.searches.pieces import (
     Counted,
     Piece,
     columns_of,
-    counted_piece,
+    identify,
     measured_together,
     measurer,
 )
@@ -317,8 +317,8 @@ class TreeSearch(ScoreSearch[Nodes]):
         self, counted: Counted, text: Expression, columns: tuple[str, ...], roots: Nodes
     ) -> Piece:
         size = int((self._plan.end[roots] - roots).sum())
-        meaning = self.prints[roots].tolist()
-        return counted_piece(self.context, "sum", text, columns, size, counted, meaning)
+        piece_id = identify(False, self.prints[roots].tolist())
+        return Piece(piece_id, "sum", text, columns, size, *counted)
 
     def joint(self, members: Sequence[Candidate[Nodes]]) -> Influence:
         links = self._layout.links
