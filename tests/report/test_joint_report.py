@@ -1,6 +1,7 @@
 """`proxylens report`, and results that earlier releases stored."""
 
 import gzip
+import hashlib
 import json
 import re
 from pathlib import Path
@@ -11,7 +12,7 @@ import pandas as pd
 import pytest
 from reports import banner_of, summary_of, words_in
 
-from proxylens import InputError, audit, joint_report, parse_rule, repair
+from proxylens import InputError, audit, impact, joint_report, parse_rule, repair
 
 STORED = Path(__file__).parents[1] / "stored"
 AUDIT = (STORED / "audit-1.json").read_text()
@@ -23,10 +24,10 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def period(lean):
+def period(lean, share_of_a=0.55):
     """The higher `lean` is, the more `area` tracks the group."""
     random = np.random.default_rng(0)
-    in_a = random.random(2000) < 0.55
+    in_a = random.random(2000).argsort().argsort() < 2000 * share_of_a
     north = random.random(2000) < 0.5 + np.where(in_a, lean, -lean)
     columns = {"g": np.where(in_a, "a", "b"), "area": np.where(north, "north", "south")}
     return pd.DataFrame(columns | {"x": random.normal(size=2000)})
@@ -85,7 +86,7 @@ def test_a_joint_report_is_green_only_if_all_its_results_are_and_they_belong_tog
         return banner_of(joint_report([f"{kind}.json" for kind in kinds])._page())[0]
 
     assert tone("clean audit", "clean audit") == "passes"
-    assert "1 result," in repr(joint_report(["clean audit.json", "./clean audit.json"]))
+    assert "1 result." in repr(joint_report(["clean audit.json", "./clean audit.json"]))
     assert tone("clean audit", "clean impact") == "caution"
     assert tone("clean audit", "audit") == "fails"
 
@@ -112,7 +113,74 @@ def test_audits_of_several_periods_are_drawn_over_time():
     ).groups()
     expected = [100 * (one["a"] - one["b"] - rates[0]["a"] + rates[0]["b"]) for one in rates]
     assert list(map(float, gaps)) == pytest.approx(expected, abs=2)
-    assert trends.count("<circle") == 3 * 3
+    assert trends.count("<circle") == 2 * 3
+
+
+def trend_of(results):
+    """Each plot's title, and its dots' heights from the top."""
+    html = joint_report(results)._page().partition('id="trends"')[2].partition("</section>")[0]
+    plots = re.findall("<h5>(.*?)</h5>(.*?)</svg>", html.partition("Each finding")[2], re.S)
+    return {title: list(map(float, re.findall(r'cy="(.*?)%', svg))) for title, svg in plots}
+
+
+@pytest.mark.parametrize("options", [{}, {"favorable": 1}])
+@pytest.mark.parametrize("shares", [(0.49, 0.51, 0.49, 0.51), (0.51, 0.49, 0.51, 0.49)])
+def test_a_growing_proxy_is_one_rising_line_whichever_group_is_larger(shares, options):
+    quarters = [
+        period(lean, share) for lean, share in zip((0, 0.15, 0.3, 0.45), shares, strict=True)
+    ]
+    [(title, heights)] = trend_of([audit(RULE, rows, "g", **options) for rows in quarters]).items()
+    assert title == "area, for g (b)"
+    assert len(heights) == 4 and heights == sorted(heights, reverse=True)
+
+
+def test_a_set_that_gains_and_loses_members_is_one_line():
+    names, results = [f"x{i}" for i in range(6)], []
+    for month in range(3):
+        random = np.random.default_rng(month)
+        in_b, leans = random.random(6000) < 0.4, np.where(np.arange(6) == month, 0, 0.25)
+        rows = pd.DataFrame(random.normal(size=(6000, 6)) - np.outer(in_b, leans), columns=names)
+        results.append(audit(parse_rule(f"{'+'.join(names)} > 0"), rows.assign(g=in_b), "g"))
+    assert len({columns for result in results for columns in result.findings["columns"]}) == 3
+    assert list(map(len, trend_of(results).values())) == [3]
+
+
+def test_unrelated_models_are_no_trend_and_a_retrained_one_is_said_to_have_changed():
+    first, later = audit(RULE, period(0.2), "g"), period(0.4)
+    other = audit(parse_rule("1 if z > 0 else 0"), later.assign(z=later["x"]), "g")
+    assert "over time" not in repr(joint_report([first, other]))
+    retrained = audit(parse_rule(str(RULE).replace("0.5", "0.4")), later, "g")
+    assert "The model is not the same in every period" in repr(joint_report([first, retrained]))
+
+
+def test_files_of_one_name_are_told_apart():
+    for quarter, lean in (("q1", 0.2), ("q2", 0.4)):
+        Path(quarter).mkdir()
+        period(lean).to_csv(f"{quarter}/loans.csv", index=False)
+        audit(RULE, f"{quarter}/loans.csv", "g", favorable=1).to_json(f"{quarter}.json")
+    said = " ".join(repr(joint_report(["q1.json", "q2.json"])).split())
+    start = hashlib.sha256(Path("q2/loans.csv").read_bytes()).hexdigest()[:8]
+    assert f"loans.csv [{start}] (result 2)" in said
+    assert "2. Proxy audit: q2" in said and "Group q1 q2" in said
+
+
+def test_stages_have_titles_of_their_own():
+    rows = period(0.2).assign(
+        screened=lambda rows: rows["x"] > -1, hired=lambda rows: rows["x"] > 0
+    )
+    html = joint_report([impact(rows, stage, True, "g") for stage in ("screened", "hired")])._page()
+    _, first, second = re.findall("<h1>(.*?)</h1>", html)
+    assert "screened" in first and "hired" in second
+
+
+def test_the_old_and_the_new_model_each_get_a_decision():
+    Path("old.rule").write_text(str(RULE))
+    fixed = repair("old.rule", period(0.4), "g", favorable=1)
+    fixed.save("new.rule")
+    both = joint_report([fixed.before, fixed, audit("new.rule", period(0.4), "g")])
+    for html in (fixed._page(), both._page()):
+        assert re.findall("<h3>Decision on (.*?)</h3>", html) == ["old.rule", "new.rule"]
+        assert html.count("Not approved") == 2
 
 
 @pytest.mark.parametrize(

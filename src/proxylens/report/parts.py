@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Literal, TypeAlias, TypeVar, cast
 
 Tone = Literal["fails", "caution", "earlier", "plain", "passes"]
@@ -226,8 +226,16 @@ class OnPage:
     """What a terminal says in their place."""
 
 
+@dataclass(frozen=True)
+class Banner:
+    tone: Tone
+    label: str
+    sentences: Sequence[Words]
+
+
+_Toned = Status | Bar | Point | Banner
 Part: TypeAlias = (
-    Paragraph | Heading | Bullets | Code | Grid | Facts | Plot | Curves | Card | OnPage
+    Banner | Paragraph | Heading | Bullets | Code | Grid | Facts | Plot | Curves | Card | OnPage
 )
 
 
@@ -246,13 +254,6 @@ class Section:
     def under(cls, question: Link, parts: Iterable[Part], answer: Words | None = None) -> Section:
         """For a question that several kinds of report ask."""
         return cls(question.anchor, question.text, list(parts), answer)
-
-
-@dataclass(frozen=True)
-class Banner:
-    tone: Tone
-    label: str
-    sentences: Sequence[Words]
 
 
 @dataclass(frozen=True)
@@ -303,35 +304,52 @@ def settled(report: Report) -> Report:
     here, so a view only has to mark each failure where it shows it.
     """
     banner = report.banner
-    tone = gravest([banner.tone, *_alarms([report.glance, report.sections])])
+    tone = gravest([banner.tone, *alarms([report.glance, report.sections])])
     if tone == banner.tone:
         return report
     places = [
         Link(section.title, section.anchor)
         for section in report.sections
-        if tone in _alarms(section)
+        if tone in alarms(section)
     ]
     sentences = [*banner.sentences, *([[_SEE[tone], spaced(places, " · ")]] if places else [])]
     label = banner.label + (_BUT[tone] if banner.tone in ("passes", "plain") else "")
     return replace(report, banner=Banner(tone, label, sentences))
 
 
-def calmed(part: T) -> T:
-    """Without red or amber: for what was true of a model that has since been replaced."""
+def mapped(part: T, change: Callable[[object], object]) -> T:
+    """A copy in which `change` has replaced each part, at any depth."""
     if isinstance(part, list | tuple):
-        return type(part)(map(calmed, part))
+        return type(part)(mapped(item, change) for item in part)
     if not is_dataclass(part) or isinstance(part, type):
         return part
-    inner = {field.name: calmed(getattr(part, field.name)) for field in fields(part)}
-    return replace(part, **inner | ({"tone": "earlier"} if inner.get("tone") in _BUT else {}))
+    inner = {name: mapped(value, change) for name, value in vars(part).items()}
+    return cast(T, change(replace(part, **inner)))
 
 
-def _alarms(part: object) -> Iterator[Tone]:
-    """The tone of everything in a part that fails or is in doubt, at any depth."""
+def inside(part: object) -> Iterator[object]:
+    """The part, and those that it holds at any depth."""
     if isinstance(part, list | tuple):
         for item in part:
-            yield from _alarms(item)
+            yield from inside(item)
     elif is_dataclass(part):
-        if (tone := getattr(part, "tone", "plain")) in _BUT:
-            yield cast(Tone, tone)
-        yield from _alarms(list(vars(part).values()))
+        yield part
+        yield from inside(list(vars(part).values()))
+
+
+def calmed(part: T) -> T:
+    """Without red or amber: for what was true of a model that has since been replaced."""
+
+    def grey(inner: object) -> object:
+        return (
+            replace(inner, tone="earlier") if isinstance(inner, _Toned) and alarms(inner) else inner
+        )
+
+    return mapped(part, grey)
+
+
+def alarms(part: object) -> list[Tone]:
+    """The tone of everything in a part that fails or is in doubt."""
+    return [
+        inner.tone for inner in inside(part) if isinstance(inner, _Toned) and inner.tone in _BUT
+    ]

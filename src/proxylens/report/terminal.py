@@ -63,6 +63,9 @@ def _table(part: parts.Grid) -> Iterator[RenderableType]:
 def _draw(part: parts.Part) -> Iterator[RenderableType]:
     """Plots, and what is `OnPage`, are left to the page."""
     match part:
+        case parts.Banner():
+            label = text(f"{part.label}: ", f"bold {_COLOURS[part.tone] or 'blue'}")
+            yield label + Text("\n").join(map(_words, part.sentences))
         case parts.Heading():
             yield Text("\n") + text(part.text, "bold")
         case parts.Paragraph():
@@ -92,9 +95,7 @@ def _draw(part: parts.Part) -> Iterator[RenderableType]:
 
 def _draw_report(report: parts.Report) -> Iterator[RenderableType]:
     """The banner, the short answers, and then each section that a terminal shows."""
-    banner = report.banner
-    label = text(f"{banner.label}: ", f"bold {_COLOURS[banner.tone] or 'blue'}")
-    yield label + Text("\n").join(map(_words, banner.sentences))
+    yield from _draw(report.banner)
     yield from (text(line, "dim") for line in (report.notice, report.subject) if line)
     yield Text()
     for question, answer in report.answers:

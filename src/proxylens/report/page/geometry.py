@@ -10,6 +10,7 @@ _NARROWEST = 280, 300
 """The least width and the height of a plot, in pixels. Labels that are apart there are so in any other."""
 _LABEL_HEIGHT, _LETTER_WIDTH = 26, 7
 _DIRECTIONS = ((1, -1), (-1, -1), (1, 1), (-1, 1), (0, -1.4), (0, 1.4), (1.4, 0), (-1.4, 0))
+_LETTERS_ON_AN_AXIS = 18
 _STEP, _RINGS = 17, 12
 
 
@@ -68,7 +69,9 @@ def layout(plot: Plot, ticks: int) -> Drawing:
 def _ruler(axis: Axis, values: Sequence[float], ticks: int) -> Ruler:
     if axis.names:
         scale = Scale(-0.4, len(axis.names) - 0.6)
-        return Ruler(scale, [(position(i, scale), name) for i, name in enumerate(axis.names)])
+        stride = math.ceil(sum(len(name) + 1 for name in axis.names) / _LETTERS_ON_AN_AXIS)
+        named = list(enumerate(axis.names))[::stride]
+        return Ruler(scale, [(position(i, scale), name) for i, name in named])
     every = [*values, *axis.values, *([] if axis.limit is None else [axis.limit])] or [0.0]
     low, high = min(every), max(every)
     width = high - low or abs(high) / 10 or 1.0

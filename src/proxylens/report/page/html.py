@@ -10,62 +10,35 @@ import jinja2
 
 from proxylens.errors import visible
 from proxylens.report.page import geometry
-from proxylens.report.parts import Bar, Grid, Report, Words, spaced
-from proxylens.report.sections.record import data_of, files_of, model_of, written_by
+from proxylens.report.parts import Bar, Grid, Report, Words
+from proxylens.report.sections.record import decided_on, signed_facts
 from proxylens.report.views import report_of
 from proxylens.results import AnySummary
-from proxylens.results.repair import RepairSummary
-from proxylens.text import joined
 
 
 def page(summary: AnySummary) -> str:
-    return joint_page(None, [summary], [report_of(summary)])
+    report = report_of(summary)
+    return filled_page([report], signed_facts([summary], [report]), decided_on([summary]))
 
 
-def joint_page(
-    overview: Report | None, summaries: Sequence[AnySummary], reports: Sequence[Report]
+def filled_page(
+    reports: Sequence[Report],
+    signed: Sequence[tuple[str, Words]],
+    decided: Sequence[str],
+    is_memo: bool = False,
 ) -> str:
-    """After an `overview`, the anchors of the first of `reports` start with "r1-", and so on."""
-    chapters = [("", overview or reports[0])]
-    if overview:
-        chapters += [(f"r{number}-", report) for number, report in enumerate(reports, 1)]
-    script, template = _asset("page.js"), _templates().get_template("page.html")
-    models = [model.name for model in map(model_of, summaries) if model]
-    models += filter(None, map(_new_model_name, summaries))
-    names = models or [data_of(summary).name for summary in summaries]
+    """The first report, the signature sheet, and then the others, whose anchors start "r1-" and so on."""
+    script = _asset("page.js")
+    template = _templates().get_template("page.html")
     return template.render(
-        chapters=chapters,
-        signed=_signed(summaries, reports),
-        decided=joined(list(dict.fromkeys(names))),
+        chapters=[(f"r{i}-" if i else "", report) for i, report in enumerate(reports)],
+        signed=signed,
+        decided=decided,
+        is_memo=is_memo,
         style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(sha256(script.encode()).digest()).decode(),
     )
-
-
-def _new_model_name(summary: AnySummary) -> str | None:
-    if written := written_by(summary):
-        return written.file
-    if isinstance(summary, RepairSummary) and summary.edits and not summary.too_costly:
-        return "the new model, which was not yet saved"
-    return None
-
-
-def _signed(summaries: Sequence[AnySummary], reports: Sequence[Report]) -> list[tuple[str, Words]]:
-    """Each result's verdict and date, and then each model and table once."""
-    facts: list[tuple[str, Words]] = []
-    users: dict[tuple[str, Words], list[str]] = {}
-    for number, (summary, report) in enumerate(zip(summaries, reports, strict=True), 1):
-        said = f"{report.title} ({report.date or 'date not recorded'}): {report.banner.label}."
-        facts.append(
-            (f"Result {number}" if reports[1:] else "Result", spaced([said, report.notice]))
-        )
-        for file in files_of(summary):
-            users.setdefault(file, []).append(str(number))
-    return facts + [
-        (f"{role}, in {joined(numbers)}" if reports[1:] else role, words)
-        for (role, words), numbers in users.items()
-    ]
 
 
 def _column_classes(table: Grid) -> list[str]:

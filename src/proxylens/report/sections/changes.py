@@ -1,7 +1,7 @@
 """What has changed: since a baseline audit, and over the audits of several periods."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from math import nan
 from pathlib import PurePath
@@ -26,15 +26,17 @@ from proxylens.report.sections.answers import with_excuses
 from proxylens.report.sections.columns import whole_columns
 from proxylens.report.sections.findings import STATUSES, all_findings, gap_writer
 from proxylens.report.sections.ratios import Ratios, is_second_cell
+from proxylens.report.sections.record import results_text
 from proxylens.report.wording import (
     grouped,
+    or_zero,
     ratio_text,
     row_name,
     scoped_name,
     title_of,
 )
 from proxylens.results import AnySummary
-from proxylens.results.audit import AuditSummary, Finding, FindingChange, GapRow, RatioChange
+from proxylens.results.audit import AuditSummary, Finding, FindingChange, RatioChange
 from proxylens.results.impact import Ratio
 from proxylens.text import Label, joined
 from proxylens.words import figure, group_name, is_known, percent
@@ -43,7 +45,7 @@ _GRAVE = ("new", "stronger", "helps another", "not audited", "regrouped", "uncon
 _LIMITS = ("epsilon", "delta", "gamma", "tau")
 _OPTIONS = ("reference", "favorable", "threshold", *_LIMITS, "mode", "by", "weights")
 """Those that could move a figure."""
-_LETTERS_ON_AN_AXIS = 16
+_LONGEST_NAME, _PERIODS_ACROSS = 12, 6
 
 
 def changes_section(audit: AuditSummary) -> Section:
@@ -106,30 +108,58 @@ _ABSENT = _Period(nan, Status(""), "not audited")
 _Series = dict[str, list[_Period]]
 
 
-def trends_section(summaries: Sequence[AnySummary]) -> Section:
-    """It is empty unless some attribute was audited on different data."""
-    numbered = enumerate(summaries, 1)
-    audits = {number: audit for number, audit in numbered if isinstance(audit, AuditSummary)}
-    audited = {(name, audit.data.sha256) for audit in audits.values() for name in audit.searched}
-    has_periods = len(audited) > len({name for name, _ in audited})
-    parts = list(_trends(audits)) if has_periods else []
+def periods_among(summaries: Sequence[AnySummary]) -> list[dict[int, AuditSummary]]:
+    """The audits of each model that had some attribute audited on different data, by their numbers.
+
+    A model that is trained again has another fingerprint, so it is known by its outcomes and columns.
+    """
+    families: list[dict[int, AuditSummary]] = []
+    for number, audit in enumerate(summaries, 1):
+        if isinstance(audit, AuditSummary):
+            related = (family for family in families if _is_like(audit, family[max(family)]))
+            if (family := next(related, None)) is None:
+                families.append(family := {})
+            family[number] = audit
+
+    def has_periods(audits: Iterable[AuditSummary]) -> bool:
+        audited = {(name, audit.data.sha256) for audit in audits for name in audit.searched}
+        return len(audited) > len({name for name, _ in audited})
+
+    return [family for family in families if has_periods(family.values())]
+
+
+def _is_like(audit: AuditSummary, other: AuditSummary) -> bool:
+    outcomes = [{count.outcome for count in side.outcomes} for side in (audit, other)]
+    is_alike = (
+        outcomes[0] == outcomes[1] and _overlap(audit.model.columns, other.model.columns) > 0.5
+    )
+    return is_alike or audit.model.sha256 == other.model.sha256
+
+
+def _overlap(columns: Iterable[str], others: Iterable[str]) -> float:
+    """The share of all their columns that both have."""
+    return len({*columns} & {*others}) / max(len({*columns, *others}), 1)
+
+
+def trends_section(summaries: Sequence[AnySummary], names: Sequence[str]) -> Section:
+    """`names` are those of the results' own files, for periods whose data files have one name."""
+    parts = [part for audits in periods_among(summaries) for part in _trends(audits, names)]
     return Section("trends", "What has changed over time?", parts)
 
 
-def _trends(by_number: dict[int, AuditSummary]) -> Iterator[Part]:
+def _trends(by_number: dict[int, AuditSummary], names: Sequence[str]) -> Iterator[Part]:
     """Each group's ratio and each finding, for audits by their number among the results."""
     audits = list(map(with_excuses, by_number.values()))
     stems = [PurePath(audit.data.file or "").stem for audit in audits]
     header = [f"Result {number}" for number in by_number]
     x = Axis("Result", names=list(map(str, by_number)))
-    if all(stems) and len(set(stems)) == len(stems):
-        if sum(map(len, _tails(stems))) <= _LETTERS_ON_AN_AXIS:
-            header, x = stems, Axis("", names=_tails(stems))
-        else:
-            header = [f"{name}, {stem}" for name, stem in zip(header, stems, strict=True)]
-    yield Paragraph(
-        "Each audit is taken as one period, in the order in which the results were given."
-    )
+    for short in map(tails, ([names[number - 1] for number in by_number], stems)):
+        if all(short) and len(set(short)) == len(short) and max(map(len, short)) <= _LONGEST_NAME:
+            header, x = short, Axis("", names=short)
+    yield Paragraph(f"Each of {results_text(list(by_number))} is one period, in the order given.")
+    if len({audit.model.sha256 for audit in audits}) > 1:
+        words = "The model is not the same in every period, though it reads much the same columns."
+        yield Paragraph(words, CAUTION)
     values = {name: {repr(getattr(audit.settings, name)) for audit in audits} for name in _OPTIONS}
     if unlike := [name for name in _OPTIONS if len(values[name]) > 1]:
         words = (
@@ -154,29 +184,35 @@ def _finding_parts(audits: Sequence[AuditSummary], header: list[str], x: Axis) -
     what = "Each finding's influence: the share of decisions that rest on its columns."
     if by_gap:
         unit = " in percentage points" if audits[0].outcomes else ""
-        what = f"The gap that each finding's columns carry{unit}, for the group that the finding first named."
+        what = f"The gap that each finding's columns carry{unit}, against the group in brackets."
+        what += " For several columns it is the sum of each one's, so that periods can be compared."
     note = f"{what} A red dot is a proxy in that period, and a hollow one is no finding of its own."
     yield Heading("Each finding")
     y = Axis("Gap carried" if by_gap else "Influence", [0], percent=not by_gap)
     yield from _drawn(series, header, x, y, note)
 
 
-def _tails(stems: Sequence[str]) -> list[str]:
-    """Without the words that all of them start with, such as the year."""
-    starts = (stems[0][: found.end()] for found in re.finditer(r"[\W_]", stems[0]))
-    shared = ["", *(start for start in starts if all(stem.startswith(start) for stem in stems))]
-    return [stem.removeprefix(shared[-1]) for stem in stems]
+def tails(stems: Sequence[str]) -> list[str]:
+    """Without the words that all of them start or end with. A date such as 2026-01 is one word."""
+    words = [re.split(r"((?<!\d)[\W_]|[\W_](?!\d))", stem) for stem in stems]
+    for end in (0, -1):
+        while all(len(split) > 1 and split[end] == words[0][end] for split in words):
+            words = [split[:-1] if end else split[1:] for split in words]
+    return ["".join(split) for split in words]
 
 
 def _drawn(series: _Series, header: list[str], x: Axis, y: Axis, note: str) -> Iterator[Part]:
-    """A plot for each series, and a table of them all."""
+    """A plot for each series, and their figures in tables that are as wide as paper."""
     lines = []
     for name, periods in series.items():
         points = [period.point(i) for i, period in enumerate(periods) if is_known(period.value)]
-        lines += [(name, points)] if points else []
+        is_reference = all(period.status.text == "Reference" for period in periods)
+        lines += [(name, points)] if points and not is_reference else []
     yield Curves(lines, x, y, note)
-    rows = [[name, *(point.words for point in periods)] for name, periods in series.items()]
-    yield Grid(header, rows, main=1)
+    for start in range(0, len(x.names), _PERIODS_ACROSS):
+        span = slice(start, start + _PERIODS_ACROSS)
+        rows = [[name, *(cell.words for cell in periods[span])] for name, periods in series.items()]
+        yield Grid([header[0], *header[1:][span]], rows, main=1)
 
 
 def _rebased(row: Ratio, table: Sequence[Ratio], references: Sequence[Ratio]) -> Ratio:
@@ -220,14 +256,30 @@ def _ratios(audits: Sequence[AuditSummary]) -> _Series:
 
 
 def _findings(audits: Sequence[AuditSummary], by_gap: bool) -> _Series:
-    """They are matched by attribute and columns, as with a baseline."""
+    """They are matched by attribute and columns. A set may gain and lose some members."""
+    lines: list[list[Finding]] = []
+    for row in (row for audit in audits for row in all_findings(audit)):
+        if (line := next((line for line in lines if _is_same(line[0], row)), None)) is None:
+            lines.append(line := [])
+        line.append(row)
     series: _Series = {}
-    every = (row for audit in audits for row in all_findings(audit))
-    for first, *_ in grouped(every, lambda row: (row.protected, row.columns)).values():
-        whose = f" ({row_name(first)})" if by_gap and first.group is not None else ""
-        name = f"{joined(first.columns)}, for {first.protected}{whose}"
+    for line in lines:
+        # At its largest it is clearest whom it works against. Seen from there, a growing proxy rises.
+        peak = max(line, key=lambda row: abs(or_zero(row.carried)))
+        if peak.carried < 0:
+            peak = replace(peak, group=peak.reference, reference=peak.group)
+        whose = f" ({row_name(peak)})" if by_gap and peak.group is not None else ""
+        varies = ", or a set like it" * any(row.columns != line[0].columns for row in line)
+        name = f"{joined(line[0].columns)}{varies}, for {peak.protected}{whose}"
+        first = replace(peak, columns=line[0].columns)
         series[name] = [_period(audit, first, by_gap) for audit in audits]
     return series
+
+
+def _is_same(first: Finding, row: Finding) -> bool:
+    are_sets = len(first.columns) > 1 and len(row.columns) > 1
+    is_like = are_sets and _overlap(first.columns, row.columns) >= 0.5
+    return first.protected == row.protected and (first.columns == row.columns or is_like)
 
 
 def _period(audit: AuditSummary, first: Finding, by_gap: bool) -> _Period:
@@ -235,12 +287,12 @@ def _period(audit: AuditSummary, first: Finding, by_gap: bool) -> _Period:
     if first.protected not in audit.searched:
         return _ABSENT
     listed = [row for row in all_findings(audit) if row.protected == first.protected]
-    found = [row for row in listed if row.columns == first.columns]
+    found = [row for row in listed if _is_same(first, row)]
     status = STATUSES[found[0].status] if found else Status("")
     shared = any(set(first.columns) & set(row.columns) for row in listed)
     said = status if found else "(in another finding)" if shared else "(no finding)"
     if by_gap:
-        carried = _carried(audit, first, found)
+        carried = sum(_carried(audit, first, name) for name in first.columns)
         value, text = 100 * carried if audit.outcomes else carried, gap_writer(audit)(carried)
     else:
         # The part that leads a finding changes between audits, and all use of its column does not.
@@ -250,13 +302,10 @@ def _period(audit: AuditSummary, first: Finding, by_gap: bool) -> _Period:
     return _Period(value, status, spaced([text, said]) if is_known(value) else said)
 
 
-def _carried(audit: AuditSummary, first: Finding, found: Sequence[Finding]) -> float:
-    """The gap that the columns of `first` carry in one audit, between the same two groups."""
-    rows: list[GapRow | Finding] = [row for row in audit.gap if (row.column,) == first.columns]
-    for table in (rows, found):
-        here = [row for row in table if title_of(row) == title_of(first)]
-        # Each figure is against this audit's reference, so two of them differ by the gap between theirs.
-        carried = {row.reference: 0.0 for row in here} | {row.group: row.carried for row in here}
-        if first.group in carried and first.reference in carried:
-            return carried[first.group] - carried[first.reference]
-    return nan
+def _carried(audit: AuditSummary, first: Finding, column: str) -> float:
+    """The gap that a column carries in one audit, between the two groups of the finding `first`."""
+    here = [row for row in audit.gap if row.column == column and title_of(row) == title_of(first)]
+    # Each figure is against this audit's reference, so two of them differ by the gap between theirs.
+    carried: dict[Label | None, float] = {row.reference: 0.0 for row in here}
+    carried |= {row.group: row.carried for row in here}
+    return carried.get(first.group, nan) - carried.get(first.reference, nan)

@@ -1,12 +1,26 @@
 """What was examined, when and how: enough to run it again, and to tell that the inputs were the same."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from proxylens.files import FileRecord
-from proxylens.report.parts import Bullets, Code, Facts, Heading, Lines, Part, Section, Words
+from proxylens.report.parts import (
+    Bullets,
+    Code,
+    Facts,
+    Heading,
+    Lines,
+    Paragraph,
+    Part,
+    Report,
+    Section,
+    Words,
+    spaced,
+)
+from proxylens.report.sections.method import LIMITS
 from proxylens.report.sections.scores import request_of
+from proxylens.report.wording import grouped, some_of, verb
 from proxylens.results import AnySummary
 from proxylens.results.audit import AuditSummary
 from proxylens.results.data import CertificateSummary, DataRepairSummary, InfluenceSummary
@@ -36,6 +50,7 @@ _SETTINGS = {
     "random_state": "Seed",
 }
 _SAID_ELSEWHERE = ("delta_in_force", "outcome", "threshold_at_equal_volume")
+_Fact = tuple[str, Words]
 _Examined = AuditSummary | ImpactSummary | CertificateSummary | DataRepairSummary | InfluenceSummary
 
 
@@ -88,12 +103,12 @@ def subject_line(summary: AnySummary) -> str:
     return f"Model: {model.name}. {data}" if (model := model_of(summary)) else data
 
 
-def files_of(summary: AnySummary) -> list[tuple[str, Words]]:
+def files_of(summary: AnySummary) -> list[_Fact]:
     """The names and fingerprints of the model, the data, every other input and any new model."""
     sources = {"Model": model_of(summary), "Data": data_of(summary)}
     facts = [(role, _fingerprinted(*source)) for role, source in sources.items() if source]
     for entry in inputs_of(summary):
-        facts.append((entry.role, _fingerprinted(entry.file or "given in memory", entry.sha256)))
+        facts.append((entry.role, _fingerprinted(*_source(entry))))
     if written := written_by(summary):
         what = "Table" if isinstance(summary, DataRepairSummary) else "Model"
         facts.append((f"{what} written", _fingerprinted(written.file, written.sha256)))
@@ -102,8 +117,65 @@ def files_of(summary: AnySummary) -> list[tuple[str, Words]]:
     return facts
 
 
+def _source(entry: InputFile) -> Source:
+    return Source(entry.file or "given in memory", entry.sha256)
+
+
 def _fingerprinted(name: str, sha256: str | None) -> Words:
     return Lines((name, f"SHA-256 {sha256}")) if sha256 else name
+
+
+def told_apart(sources: Iterable[Source]) -> dict[Source, str]:
+    """Each one's name, with the start of its fingerprint if another has that name too."""
+    by_name = grouped(dict.fromkeys(sources), lambda source: source.name)
+    return {
+        source: f"{name} [{source.sha256[:8]}]" if source.sha256 and alike[1:] else name
+        for name, alike in by_name.items()
+        for source in alike
+    }
+
+
+def results_text(numbers: Sequence[int]) -> str:
+    """Some results of a document, by their numbers."""
+    if len(numbers) > 2 and numbers[-1] - numbers[0] == len(numbers) - 1:
+        return f"results {numbers[0]} to {numbers[-1]}"
+    return f"{verb(len(numbers), 'result', 'results')} {joined(list(map(str, numbers)))}"
+
+
+def _users(facts: Iterable[Iterable[_Fact]]) -> dict[_Fact, str]:
+    """From the facts of each result: each fact once, with the results that have it."""
+    numbered = [(fact, number) for number, some in enumerate(facts, 1) for fact in some]
+    by_fact = grouped(numbered, lambda pair: pair[0])
+    return {fact: results_text([n for _, n in pairs]) for fact, pairs in by_fact.items()}
+
+
+def signed_facts(
+    summaries: Sequence[AnySummary], reports: Sequence[Report], policy: Sequence[InputFile] = ()
+) -> list[_Fact]:
+    """For the signature sheet: each result's verdict and date, each file once, and a memo's `policy`."""
+    facts, several = list[_Fact](), len(reports) > 1
+    for number, report in enumerate(reports, 1):
+        said = f"{report.title} ({report.date or 'date not recorded'}): {report.banner.label}."
+        facts.append((f"Result {number}" if several else "Result", spaced([said, report.notice])))
+    everyone = results_text(range(1, len(reports) + 1))
+    for (role, words), users in _users(map(files_of, summaries)).items():
+        facts.append((f"{role}, in {users}" if users != everyone else role, words))
+    listed = [words for _, words in facts]
+    named = (_fingerprinted(*_source(entry)) for entry in policy)
+    return facts + [("Policy of this memo", words) for words in named if words not in listed]
+
+
+def decided_on(summaries: Sequence[AnySummary]) -> list[str]:
+    """Each model, old or new, gets its own decision. With no model, the data has one."""
+    models = list(filter(None, map(model_of, summaries)))
+    for number, summary in enumerate(summaries, 1):
+        if isinstance(summary, RepairSummary | AlternativesSummary) and summary.written:
+            models.append(Source(summary.written.file, summary.written.sha256))
+        elif isinstance(summary, RepairSummary) and summary.edits and not summary.too_costly:
+            which = f" of result {number}" * (len(summaries) > 1)
+            models.append(Source(f"the new model{which}, which was not yet saved", None))
+    data = some_of(list(told_apart(map(data_of, summaries)).values()), 3)
+    return list(told_apart(models).values()) or [data]
 
 
 def written_sentence(summary: WritingSummary) -> str:
@@ -122,24 +194,27 @@ def notes_section(notes: Sequence[str]) -> Section:
 
 
 def record_section(summary: AnySummary) -> Section:
-    stamp = stamp_of(summary)
-    versions = {"proxylens": stamp.proxylens_version, **stamp.versions}
-    software = ", ".join(f"{name} {version}" for name, version in versions.items())
-    pairs: list[tuple[Words, Words]] = [
-        *files_of(summary),
-        ("Date of the result", stamp.created or "not recorded"),
-        *_settings(summary),
-        ("Software", software),
-    ]
-    parts: list[Part] = [Facts(pairs)]
+    date = "Date of the result", stamp_of(summary).created or "not recorded"
+    parts: list[Part] = [Facts([*files_of(summary), date, *_settings(summary)])]
     for entry in inputs_of(summary):
         if entry.text:
             parts += [Heading(f"{entry.file}, in full"), Code(entry.text, whole_file=True)]
     return Section("record", "The record", parts, page_only=True)
 
 
+def options_section(summaries: Sequence[AnySummary]) -> Section:
+    """A memo's record, with each setting once. The files are on its signature sheet."""
+    users = _users(map(_settings, summaries))
+    parts = []
+    for whose, settings in grouped(users, users.__getitem__).items():
+        listed = "; ".join(f"{name}: {value}" for name, value in settings)
+        parts.append(Paragraph(f"In {whose}. {listed}." if summaries[1:] else f"{listed}."))
+    parts += [Paragraph(LIMITS, quiet=True)] if any(map(model_of, summaries)) else []
+    return Section("record", "The record", parts, page_only=True)
+
+
 def _settings(summary: AnySummary) -> Iterator[tuple[str, str]]:
-    """Every setting that has a value, as the JSON has it. Those in `_SETTINGS` come first."""
+    """Every setting that has a value, with those in `_SETTINGS` first; and then the software."""
     subject = examined(summary)
     settings = plain(subject.settings) | plain(summary.settings)
     if isinstance(subject, AuditSummary):
@@ -157,6 +232,8 @@ def _settings(summary: AnySummary) -> Iterator[tuple[str, str]]:
         for attribute in subject.attributes:
             if attribute.rows_without_group:
                 yield f"Rows with no {attribute.name}", f"{attribute.rows_without_group:,}"
+    versions = {"proxylens": stamp_of(summary).proxylens_version, **stamp_of(summary).versions}
+    yield "Software", ", ".join(f"{name} {version}" for name, version in versions.items())
 
 
 def _value_text(value: object) -> str:
