@@ -228,7 +228,8 @@ class RepairCall(EditingCall):
     """With `label`, the share of the model's lift over chance that may be lost. Past it, no model is
     handed over, and the result says what each finding costs. 1 allows any loss."""
     keep_volume: bool = False
-    """Move the intercept so that the model's own cut-off selects as many people as before."""
+    """Move the intercept so that the model's own cut-off selects as many people as before. With
+    several thresholds, the scores are also stretched."""
 
 
 @dataclass(frozen=True, kw_only=True)

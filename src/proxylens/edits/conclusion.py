@@ -6,6 +6,7 @@ from math import isnan, nan
 from proxylens.edits.costs import CostRows
 from proxylens.edits.goal import Goal
 from proxylens.edits.loop import Repaired, Reviser
+from proxylens.edits.promises import missed_volumes
 from proxylens.edits.result import Repair
 from proxylens.edits.start import FileWriter, Start
 from proxylens.errors import InputError, quote
@@ -42,6 +43,7 @@ def result_of(
     warnings += [*accepted_directly(after.accepted), *rows.notes]
     if goal.misleading and end.refitted and end.edits:
         warnings.append(_MISLEADING)
+    warnings += missed_volumes(start.on_all, end.on_all) if start.keep_volume else []
     limited = goal.labelled and options.max_loss < 1 and bool(end.edits) and not sole
     too_costly, prices = limited and bool(costs.lost > options.max_loss), []
     if too_costly:

@@ -6,20 +6,30 @@ from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
+import numpy as np
+
+from proxylens.comparisons.proportions import NORMAL
 from proxylens.edits.editors import EDITORS, fitter_of
 from proxylens.edits.editors.base import WHOLE_COLUMNS, Removal
 from proxylens.edits.goal import Goal
 from proxylens.edits.promises import Promises
-from proxylens.edits.refit import loss_for
-from proxylens.edits.refit.losses import Loss
+from proxylens.edits.refit.losses import Loss, loss_toward, wanted_after
+from proxylens.edits.retrain import imitation
 from proxylens.edits.start import Start, written_back
-from proxylens.program import Program, Rule, Run, ScoredRun, Scorer
+from proxylens.errors import InputError
+from proxylens.formats import OpenModel
+from proxylens.program import Ensemble, Program, Rule, Run, ScoredRun, Scorer
 from proxylens.progress import track
 from proxylens.proxies.auditor import Examination
 from proxylens.proxies.detect import Detection
 from proxylens.proxies.findings import rank
 from proxylens.results.repair import EditRow
 from proxylens.searches.pieces import Candidate
+from proxylens.text import run_on, say
+
+_REFIT_ROWS = 60_000
+_ROWS_PER_CHECK = 6
+_REGROWN = say("The trees were then grown again without the removed columns.")
 
 
 @dataclass(frozen=True)
@@ -41,13 +51,15 @@ class Witness(NamedTuple):
 class _Draft(NamedTuple):
     """A program on the rows at hand. It need not be in a library's model yet."""
 
+    model: OpenModel
+    """The model whose program it is an edit of."""
     program: Program
     run: Run
     detections: list[Detection]
 
     @classmethod
     def of(cls, examination: Examination) -> "_Draft":
-        return cls(examination.program, examination.run, examination.detections)
+        return cls(examination.model, examination.program, examination.run, examination.detections)
 
 
 def repaired(start: Start, goal: Goal) -> Repaired:
@@ -64,10 +76,13 @@ def repaired(start: Start, goal: Goal) -> Repaired:
         if witness := in_draft or in_table:
             draft, edit = reviser.edited(draft, witness, missed=not in_draft)
             edits.append(edit)
+            if grown := reviser.regrown(draft, edits):
+                words = run_on([edit.description, _REGROWN])
+                draft, edits[-1] = grown, replace(edit, description=words)
             on_all = None
         elif draft.program is not at_hand.program:
             # Rounding in the library's own number types could bring a witness back.
-            at_hand = written_back(start.hand_auditor, at_hand.model, draft.program, draft.run)
+            at_hand = written_back(start.hand_auditor, draft.model, draft.program, draft.run)
             reviser.check(at_hand.program)
             draft = _Draft.of(at_hand)
         else:
@@ -99,24 +114,19 @@ class Reviser:
     """One turn of the loop: an edit, a refit, the promises and a new search."""
 
     def __init__(self, start: Start, goal: Goal) -> None:
-        self._auditor, self._original, self._goal = start.hand_auditor, start.at_hand.program, goal
-        pieces = (
-            candidate for detection in start.on_all.detections for candidate in detection.candidates
-        )
-        # A refit would hand the work of a removed proxy to the attribute itself.
-        direct = any(piece.direct and piece.status == "accepted" for piece in pieces)
-        self.fitter = fitter_of(self._original) if start.refit and not direct else None
+        self._auditor, self._original, self._goal = start.hand_auditor, start.at_hand, goal
+        self.fitter = fitter_of(self._original.program) if start.refit else None
         self._keep_volume = start.keep_volume
-
-    @cached_property
-    def _loss(self) -> Loss:
-        assert isinstance(self._original, Scorer)
-        return loss_for(self._original.head, self._goal)
+        self._rows = goal.everyone[:: 1 + len(goal.everyone) // _REFIT_ROWS]
+        """Those of a refit, which needs no label."""
 
     @cached_property
     def _promises(self) -> Promises:
-        assert isinstance(self._original, Scorer)
-        return Promises(self._original, self._goal, self._keep_volume)
+        program, deployment = self._original.program, self._auditor.deployment
+        assert isinstance(program, Scorer)
+        later = (deployment.at(program, cut) for cut in deployment.settings.thresholds[1:])
+        tiers = [tier.head.score for tier in later] if self._keep_volume else []  # type: ignore[attr-defined]
+        return Promises(program, self._goal, self._keep_volume, tiers)
 
     def edited(self, draft: _Draft, witness: Witness, missed: bool) -> tuple[_Draft, EditRow]:
         """A `missed` witness is one on all rows that the rows at hand, a sample, do not show."""
@@ -143,16 +153,58 @@ class Reviser:
         )
         # Columns and sets go first, so once it is a small piece's turn their search can wait.
         gaps = candidate.piece.kind in WHOLE_COLUMNS
-        return _Draft(program, run, self._auditor.detect(program, run, gaps)), edit
+        return _Draft(draft.model, program, run, self._auditor.detect(program, run, gaps)), edit
+
+    def regrown(self, draft: _Draft, edits: Sequence[EditRow]) -> _Draft | None:
+        """Boosted trees that are grown again once the last column has gone, if they clearly do better.
+
+        The old trees may have no split at which another column could take up a removed one's work.
+        But from few rows, new ones learn less than the old ones know. Rows that are kept back decide.
+        """
+        program, run, original = draft.program, draft.run, self._original
+        if not (self.fitter and isinstance(program, Scorer) and isinstance(run, ScoredRun)):
+            return None
+        boosted = program.kind is Ensemble and program.freedom == "free" and run.raw.shape[1] == 1
+        waiting = first_witness(draft.detections)
+        is_last = not (waiting and waiting.candidate.piece.kind in WHOLE_COLUMNS)
+        # New trees would undo the edit of any smaller piece.
+        if not (boosted and is_last and all(edit.removes_columns for edit in edits)):
+            return None
+        gone = {name for edit in edits for name in edit.columns} - {*program.used_columns(run)}
+        unused = {c.name for c in program.columns} - {*original.program.used_columns(original.run)}
+        loss = loss_toward(wanted_after(run, self._goal), program.head, self._goal)
+        kept_back = self._rows % _ROWS_PER_CHECK == 0
+        learnt, tried = self._rows[~kept_back], self._rows[kept_back]
+        try:
+            model = imitation(original, self._goal, sorted(gone | unused), learnt, loss)
+            grown = self._auditor.read(model)[0][0].program
+        except InputError:
+            return None
+        editor = EDITORS[Ensemble].editor(original.detections[0], self._goal, True)
+        losses = []
+        for trees in (editor.without_columns(sorted(gone)).program(), grown):
+            assert isinstance(trees, Scorer)
+            start = trees.run(run.frame)
+            fitted = self.fitter(trees, start, learnt, loss).run(run.frame, start.features)
+            losses.append(loss.at(fitted.raw)[0][tried])
+        gains = losses[0] - losses[1]
+        if not gains.sum() > NORMAL * np.linalg.norm(gains):
+            return None
+        settled = self._settled(grown, start, loss)
+        return _Draft(model, *settled, self._auditor.detect(*settled))
 
     def without(self, base: Detection, columns: Sequence[str]) -> Program | None:
         """The program of `base` with all use of these columns removed. None if it can edit none of them."""
-        editor = EDITORS[self._original.kind].editor(base, self._goal, self.fitter is not None)
+        editor = EDITORS[base.context.program.kind].editor(
+            base, self._goal, self.fitter is not None
+        )
         if not (editable := editor.editable(columns)):
             return None
         return self._settled(editor.without_columns(editable).program(), editor.run)[0]
 
-    def _settled(self, program: Program, before: Run) -> tuple[Program, Run]:
+    def _settled(
+        self, program: Program, before: Run, loss: Loss | None = None
+    ) -> tuple[Program, Run]:
         """An edited program once it is refitted and keeps the original's promises, and its run."""
         if isinstance(program, Rule):
             rule = replace(program, kept=self._auditor.kept)
@@ -160,7 +212,9 @@ class Reviser:
         assert isinstance(program, Scorer) and isinstance(before, ScoredRun)
         rows = before.frame, before.features
         if self.fitter:
-            program = self.fitter(program, program.run(*rows), self._goal.fit, self._loss)
+            run = program.run(*rows)
+            loss = loss or loss_toward(wanted_after(run, self._goal), program.head, self._goal)
+            program = self.fitter(program, run, self._rows, loss)
         program = self.promised(program, before)
         return program, program.run(*rows)
 

@@ -1,6 +1,6 @@
 """What a deployment relies on, and so a repair must keep: constraints, calibration and totals."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,8 +23,11 @@ from proxylens.program import (
     TreeRun,
 )
 from proxylens.program.cells import Cells
+from proxylens.program.scorer import Body
+from proxylens.proxies.auditor import Examination
+from proxylens.text import Text, say
 
-_SAME_LEVEL = 1e-4
+_SAME_LEVEL, _SAME_VOLUME = 1e-4, 0.01
 _LEVEL_ROWS = 20_000
 _TURNS, _SETTLED = 20, 0.01
 Signs = Mapping[int, int]
@@ -46,8 +49,11 @@ def require_movable_level(program: Program) -> None:
 class Promises:
     """Those of `original`, measured on the goal's fitting rows."""
 
-    def __init__(self, original: Scorer, goal: Goal, keep_volume: bool = False) -> None:
-        self._goal, self._head = goal, original.head
+    def __init__(
+        self, original: Scorer, goal: Goal, keep_volume: bool = False, tiers: Sequence[float] = ()
+    ) -> None:
+        """`tiers` are the scores at the thresholds after the first."""
+        self._goal, self._head, self._tiers = goal, original.head, np.array(tiers)
         self._keep_volume = keep_volume and isinstance(original.head, Cutoff)
         self._signs = constraints_of(original)
         self._scores = self._raw(goal.original)
@@ -84,13 +90,28 @@ class Promises:
         require_monotone(exported, self._signs)
 
     def _at_same_volume(self, program: Scorer, run: ScoredRun) -> Scorer:
-        """A forest's leaves must stay probabilities, so it is shifted and cut back in turns."""
+        """A shift keeps the first threshold's volume, and a stretch the others' as nearly as it can.
+
+        A forest's leaves must stay probabilities, so it is only shifted, and cut back in turns.
+        """
+        assert isinstance(self._head, Cutoff)
+        rows, original = self._goal.everyone, self._goal.original
+        wanted = [(original.decisions[rows] == 0).sum()]
+        wanted += [(original.scores[rows] < tier).sum() for tier in self._tiers]
+
+        def cuts(program: Scorer) -> np.ndarray:
+            return _cuts_under(program.run(run.frame, run.features).raw[rows, 0], wanted)
+
+        if len(self._tiers) and program.freedom == "free":
+            first, *later = cuts(program)
+            if (spans := np.nan_to_num(later - first)).any():
+                factor = spans @ (self._tiers - self._head.score) / (spans @ spans)
+                program = replace(program, body=_stretched(program.body, factor))
         averaged = program.freedom == "averaged"
         for _ in range(_TURNS if averaged else 1):
-            move = self._same_volume(
-                program.run(run.frame, run.features).raw[self._goal.everyone, 0]
+            body = shifted = program.body.shifted(
+                np.nan_to_num(self._head.score - cuts(program)[:1])
             )
-            body = shifted = program.body.shifted(np.array([move]))
             if averaged:
                 body = replace(shifted, value=shifted.value.clip(0, 1 / shifted.tree_count))
             program = replace(program, body=body)
@@ -98,21 +119,12 @@ class Promises:
                 break
         return program
 
-    def _same_volume(self, scores: np.ndarray) -> float:
-        """The shift that puts as many rows under the cut-off as were, or as near to that as ties allow."""
-        assert isinstance(self._head, Cutoff)
-        levels, counts = np.unique(scores.round(6), return_counts=True)
-        if len(levels) < 2:
-            return 0.0
-        wanted = (self._goal.original.decisions[self._goal.everyone] == 0).sum()
-        last = int(np.abs(np.cumsum(counts)[:-1] - wanted).argmin())
-        return float(self._head.score - levels[last : last + 2].mean())
-
     def _same_total(self, quantity: Quantity, scores: np.ndarray) -> np.ndarray:
         """Shape (1,): the shift of a regression's score that restores the sum of its outputs."""
         if quantity.absolute:
-            # A median or a quantile promises no total.
-            return np.zeros(1)
+            # A median or a quantile promises no total, but the same share of the labels under it.
+            errors = self._goal.levelled[self._goal.fit] - scores[:, 0]
+            return np.quantile(errors, [quantity.quantile]) * self._goal.labelled
         exposure = self._goal.exposure[self._goal.fit]
         before, after = (
             np.average(quantity.decide(raw), weights=exposure) for raw in (self._scores, scores)
@@ -139,6 +151,48 @@ class Promises:
         # The small pull toward no shift settles what many classes leave open: a shift of them all.
         best = least_squares(lambda shift: np.append(missed(shift), 1e-4 * shift), start, "3-point")
         return np.tile(best.x, members)
+
+
+def missed_volumes(before: Examination, after: Examination) -> list[Text]:
+    """For `keep_volume`: a warning for each of several thresholds whose volume was not kept."""
+
+    def volumes(examination: Examination) -> dict[float | None, float]:
+        contexts = [*(found.context for found in examination.detections), *examination.unsearched]
+        return {
+            context.brief.threshold: context.totals.decided[:, context.task.target].sum()
+            / context.totals.decided.sum()
+            for context in contexts
+            if context.attribute is examination.context.attribute
+        }
+
+    now = volumes(after)
+    return [
+        say(
+            "At the threshold {:g} the volume could not be kept: it moves by {:+.1f} points.",
+            cut,
+            100 * (now[cut] - volume),
+        )
+        for cut, volume in volumes(before).items()
+        if cut is not None and abs(now[cut] - volume) > _SAME_VOLUME
+    ]
+
+
+def _cuts_under(scores: np.ndarray, counts: Sequence[int]) -> np.ndarray:
+    """The scores with so many rows under each, or as near as ties allow. NaN if all are equal."""
+    levels, tied = np.unique(scores.round(6), return_counts=True)
+    if len(levels) < 2:
+        return np.full(len(counts), np.nan)
+    last = np.abs(np.cumsum(tied)[:-1, None] - counts).argmin(axis=0)
+    return (levels[last] + levels[last + 1]) / 2
+
+
+def _stretched(body: Body, factor: float) -> Body:
+    """With every difference between two rows' scores multiplied by `factor`."""
+    if isinstance(body, Ensemble):
+        return replace(body, value=body.value * factor)
+    last = body if isinstance(body, Linear) else body.layers[-1]
+    last = replace(last, weights=last.weights * factor)
+    return last if isinstance(body, Linear) else replace(body, layers=(*body.layers[:-1], last))
 
 
 def constraints_of(program: Scorer) -> Signs:

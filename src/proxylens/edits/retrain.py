@@ -8,6 +8,7 @@ import pandas as pd
 
 from proxylens.edits.goal import Goal
 from proxylens.edits.promises import constraints_of
+from proxylens.edits.refit.losses import Loss
 from proxylens.errors import InputError, listing
 from proxylens.formats import OpenModel, open_model
 from proxylens.formats.adapter import Training
@@ -32,31 +33,53 @@ def retrained(
     """
     if not goal.labelled:
         raise InputError("A model cannot be trained again without a label.")
-    frame, training = original.run.frame.iloc[goal.fit], _training(original, goal)
+    rows = goal.fit
+    labels = goal.levelled if goal.quantity else goal.truth
+    frame, training = original.run.frame.iloc[rows], _training(original, goal, rows, labels[rows])
     if train:
         return _by_user(original, frame, training, without, train)
-    model = original.model.reopen(original.model.trained(frame, training, without))
-    return _unable_to_read(model, frame, without)
+    return _trained(original.model, frame, training, without)
 
 
-def _training(original: Examination, goal: Goal) -> Training:
+def imitation(
+    original: Examination, goal: Goal, without: Sequence[str], rows: np.ndarray, loss: Loss
+) -> OpenModel:
+    """As `retrained`, for a model with one score, but on the targets of `loss` in place of labels."""
+    targets = loss.targets[rows, 0]
+    if goal.quantity:
+        training = _training(original, goal, rows, targets)
+    elif loss.link == "logit":
+        # Each row comes once with each label, weighted by its chance.
+        rows, labels = np.tile(rows, 2), np.repeat([0, 1], len(rows))
+        weights = np.append(1 - targets, targets)
+        training = replace(_training(original, goal, rows, labels), weights=weights)
+    else:
+        raise InputError("The model gives no probabilities to train on.")
+    frame = original.run.frame.iloc[rows]
+    return _trained(original.model, frame, replace(training, are_labels=False), without)
+
+
+def _training(original: Examination, goal: Goal, rows: np.ndarray, targets: np.ndarray) -> Training:
     """A regression's offset and exposure are taken out of its targets, which suits every library."""
-    program, run, rows = original.program, original.run, goal.fit
+    program, run = original.program, original.run
     signs = constraints_of(program) if isinstance(program, Scorer) else {}
     offsets = run.offset if isinstance(run, ScoredRun) else 0.0
     offset = offsets[rows] if isinstance(offsets, np.ndarray) else None
     if goal.quantity is None:
         offset = None if offset is None else offset + original.model.fitting.replaced_base
-        return Training(goal.truth[rows], offset=offset, signs=signs)
-    targets, known = goal.levelled[rows], 0.0 if offset is None else offset
+        return Training(targets, offset=offset, signs=signs)
+    known = 0.0 if offset is None else offset
     if goal.quantity.link != "log":
         return Training(targets - known, signs=signs)
     weights = (goal.exposure[rows] * np.exp(known)) ** (2 - goal.quantity.power)
     return Training(targets / np.exp(known), weights if np.ptp(weights) else None, signs=signs)
 
 
-def _unable_to_read(model: OpenModel, frame: pd.DataFrame, without: Sequence[str]) -> OpenModel:
-    """An input that was always zero can keep a weight, such as the one that a network started with."""
+def _trained(
+    original: OpenModel, frame: pd.DataFrame, training: Training, without: Sequence[str]
+) -> OpenModel:
+    """An input that was always zero can keep a weight, such as a network's first. That goes too."""
+    model = original.reopen(original.trained(frame, training, without))
     program = model.program(model.lineage(frame))
     assert isinstance(program, Scorer)
     body, sources = program.body, program.inputs.sources

@@ -52,22 +52,23 @@ def weigh(
     return _Scales(reader, labels, whole, reference, tuple(joined)).weighing()
 
 
-def unsupported_part(reader: Reader, labels: Labels) -> np.ndarray:
-    """Shape (rows,): the least that must leave each score to close what the outcomes do not bear out.
+def unsupported_parts(reader: Reader, labels: Labels, known: np.ndarray) -> dict[str, np.ndarray]:
+    """For each column, the least that must leave each row's score to close what is not borne out.
 
-    It is for a table in memory, in the units of `toward_target`. Open evidence counts as borne out.
+    It is for a table in memory, in the units of `toward_target`, by the labels of the rows `known`.
+    A gap counts as borne out if the evidence is open, or if all of it may be.
     """
     context = reader.context
-    scales = _Scales(reader, labels, context.attribute, context.reference, (), sampled=False)
-    weighing, part = scales.weighing(), np.zeros(len(reader.run.frame))
+    scales = _Scales(reader, labels, context.attribute, context.reference, (), known)
+    weighing, parts = scales.weighing(), {}
     for name, term in scales.terms.items():
-        if term.leads:
+        supports = [weighing.support([name], group) for group in term.leads]
+        shares = [0 if s.evidence == "open" or s.high == 1 else 1 - s.supported for s in supports]
+        if any(shares):
             leads = np.array(list(term.leads.values()))
-            supports = [weighing.support([name], group) for group in term.leads]
-            shares = [0 if s.evidence == "open" else 1 - s.supported for s in supports]
             moves = np.linalg.lstsq(leads, shares * (leads @ term.model), rcond=0.05)[0]
-            part[scales.rows] += term.basis @ moves
-    return part
+            parts[name] = np.bincount(scales.rows, term.basis @ moves, len(reader.run.frame))
+    return parts
 
 
 class _Scales:
@@ -80,13 +81,15 @@ class _Scales:
         whole: Attribute,
         reference: int,
         joined: tuple[str, ...],
-        sampled: bool = True,
+        known: np.ndarray | None = None,
     ) -> None:
+        """With `known`, every row is taken, and only the labels of those are read."""
         self._reader, self._reference, self._joined = reader, reference, joined
         self._names = reader.program.used_columns(reader.run)
         population, frame = reader.population, reader.run.frame
         truth, exposures = labels.truth(reader.program, reader.run), labels.exposures(frame)
         labelled = ~np.isnan(truth) & (exposures > 0)
+        labelled &= known is None or np.isin(np.arange(len(frame)), known)
         probed = reader.rows.mixed_even_rows[: _PROBED_IF_SLOW if reader.program.slow else _PROBED]
         self._probed = np.sort(probed[population.grouped[probed]])
         # A stream's sample has more than its share of each small group.
@@ -94,7 +97,9 @@ class _Scales:
         weights = population.for_each_row(whole.sizes / population.sizes.clip(1e-9))
         weights = weights if given is None else weights * given
         most = np.clip(_MOST_VALUES // max(len(self._names), 1), _FEWEST_ROWS, _MOST_ROWS)
-        self.rows, self._weights = self._sample(weights, labelled, most if sampled else len(frame))
+        self.rows, self._weights = self._sample(
+            weights, labelled, most if known is None else len(frame)
+        )
         self._chances = Membership.of(population.among(self.rows)).shares()
         self._labelled = labelled[self.rows]
         self._truth, self._exposures = (x[self.rows][self._labelled] for x in (truth, exposures))

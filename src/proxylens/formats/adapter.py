@@ -76,6 +76,8 @@ class Training:
     """The log-odds that the model is to add to."""
     signs: Mapping[int, int] = field(default_factory=dict)
     """As `Adapter.monotone`, for a library whose files do not keep them."""
+    are_labels: bool = True
+    """False if the targets come from a model's own outputs."""
 
 
 STORED_ROWS = ("support_vectors_", "_fit_X", "X_train_", "X_fit_")
@@ -259,8 +261,9 @@ class Adapter(Intake, ABC):
                 f"proxylens cannot train this {type(copy).__name__} again. Give a function that "
                 "does (train=...)."
             )
-        if getattr(copy, "warm_start", False):
-            copy.warm_start = False
+        for name, unwanted, value in (("warm_start", True, False), ("random_state", None, 0)):
+            if getattr(copy, name, value) is unwanted:
+                setattr(copy, name, value)
         weighted = {} if training.weights is None else {"sample_weight": training.weights}
         copy.fit(x, self.labels_of(training), **weighted)
 

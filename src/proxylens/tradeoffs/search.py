@@ -5,15 +5,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from proxylens.edits.controlled import controlled
 from proxylens.edits.goal import Goal
 from proxylens.edits.loop import Reviser, repaired
-from proxylens.edits.refit import loss_for
-from proxylens.edits.refit.linear import Matrix, to_minimum
 from proxylens.edits.start import Start, written_back
 from proxylens.groups.membership import Membership
-from proxylens.program import Cutoff, Linear, Program, ScoredRun, Scorer
+from proxylens.program import Cutoff, Program, ScoredRun, Scorer
 from proxylens.proxies.auditor import Examination
 from proxylens.proxies.conclusion import ranked_findings
 from proxylens.tradeoffs.judging import Judged
@@ -95,16 +93,12 @@ class ModelSearch:
         return shares[:, shares.any(axis=0)]
 
     def _controlled(self) -> Program | None:
-        """Pope and Sydnor's: a linear model is refitted beside the groups, whose terms are then dropped."""
-        program, run, rows = self._original.program, self._original.run, self._goal.fit
-        assert isinstance(program, Scorer) and isinstance(run, ScoredRun)
-        dials = dials_of(program, run, rows) if isinstance(program.body, Linear) else None
-        if dials is None:
-            return None
-        stack: Callable[..., Matrix] = sparse.hstack if sparse.issparse(dials.matrix) else np.hstack
-        both, loss = stack([dials.matrix, self._shares(rows)]), loss_for(program.head, self._goal)
-        change = to_minimum(both, run.raw[rows], 0, loss)[0]
-        return self._reviser.promised(dials.turned(change[: dials.matrix.shape[1]]), run)
+        program, run = (
+            controlled(self._original, self._goal, self._start.auditor.labels),
+            self._original.run,
+        )
+        assert isinstance(run, ScoredRun)
+        return None if program is None else self._reviser.promised(program, run)
 
     def _along_path(self, name: str, base: Examination) -> Iterator[Tried]:
         """The point at which the ratio is reached, or else comes nearest; and the one halfway there."""

@@ -10,13 +10,13 @@ from proxylens.edits.editors.linear import LinearEditor, NetworkEditor
 from proxylens.edits.editors.rules import RuleEditor
 from proxylens.edits.editors.trees import TreeEditor
 from proxylens.edits.refit.leaves import refit_leaves
-from proxylens.edits.refit.linear import refit_last_layer, refit_linear
+from proxylens.edits.refit.linear import refit_weights
 from proxylens.edits.refit.losses import Loss
 from proxylens.errors import InputError
 from proxylens.program import Ensemble, Linear, Network, Program, Rule, ScoredRun, Scorer
 
 Fitter = Callable[[Scorer, ScoredRun, np.ndarray, Loss], Scorer]
-"""From a program, its run, the fitting rows and their loss, to the program with new numbers."""
+"""From a program, its run, the fitting rows and the loss, to the program with new numbers."""
 
 
 class Editing(NamedTuple):
@@ -26,8 +26,8 @@ class Editing(NamedTuple):
 
 EDITORS: dict[type, Editing] = {
     Rule: Editing(RuleEditor, None),
-    Linear: Editing(LinearEditor, refit_linear),
-    Network: Editing(NetworkEditor, refit_last_layer),
+    Linear: Editing(LinearEditor, refit_weights),
+    Network: Editing(NetworkEditor, refit_weights),
     Ensemble: Editing(TreeEditor, refit_leaves),
 }
 """By `Program.kind`."""

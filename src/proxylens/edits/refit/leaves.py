@@ -1,125 +1,71 @@
-"""Refitting the leaves of trees.
-
-`reached` has shape (trees, rows), and gives the leaf that each row comes to. Leaf values and their
-steps have shape (nodes, scores), and `scores` have shape (rows, scores).
-"""
+"""Refitting the leaves of trees."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from proxylens.edits.refit.linear import best_level
-from proxylens.edits.refit.losses import LogLoss, Loss
-from proxylens.kernels.fitting import newton_pass
+from proxylens.edits.refit.losses import Loss
 from proxylens.kernels.routes import leaves_reached
 from proxylens.program import Ensemble, ScoredRun, Scorer, TreeRun
 from proxylens.threads import ordered_map
+
+_PASSES = 6
+_STEPS_IN_A_PASS = 12
+"""The trees of one score share this many whole steps in each pass."""
+_RIDGE = 30.0
+_LONGEST_MOVE = 2.0
+"""Of a row's score in one pass, under a link that bends."""
 
 
 def refit_leaves(
     program: Scorer[Ensemble], run: ScoredRun, rows: np.ndarray, loss: Loss
 ) -> Scorer[Ensemble]:
-    """`run` is the program's, and `loss` is that of `rows`."""
+    """Go through the trees a few times, and give each tree's leaves part of a Newton step.
+
+    `run` is the program's. It and `loss` are of all rows at hand, of which `rows` are fitted.
+    """
     assert isinstance(run, TreeRun)
-    trees, cells = program.body, run.cells
-    kept_back = np.zeros(len(rows), bool)
-    if every := loss.schedule.check_every:
-        kept_back[every - 1 :: every] = True
-    order = np.argsort(kept_back, kind="stable")
-    rows, loss = rows[order], loss.of_rows(order)
-    by_tree = ordered_map(
-        lambda root: leaves_reached(cells.layout, root, cells.codes, rows),
-        trees.roots[:-1].tolist(),
-        "Refitting leaves",
+    trees, cells, scores, loss = program.body, run.cells, run.raw[rows], loss.of_rows(rows)
+    reached = list(
+        ordered_map(
+            lambda root: leaves_reached(cells.layout, root, cells.codes, rows) - root,
+            trees.roots[:-1].tolist(),
+            "Refitting leaves",
+        )
     )
-    reached = np.array(list(by_tree))
-    value = trees.value.reshape(trees.size, -1)
-    if program.freedom == "averaged":
-        value = _averaged(trees, reached, loss)
-    else:
-        value = value + _boosted(trees, reached, run.raw[rows], loss, int((~kept_back).sum()))
-    value = np.where(trees.feature[:, None] < 0, value, 0.0)
+    value = trees.value.reshape(trees.size, -1).copy()
+    rates = (_STEPS_IN_A_PASS / trees.feeds.sum(axis=0).clip(1)).clip(max=1)
+    bounds = value[trees.feature < 0].min(), value[trees.feature < 0].max()
+    for _ in range(_PASSES):
+        _, gradient, curvature = loss.at(scores)
+        if loss.link != "identity":
+            curvature = np.maximum(curvature, np.abs(gradient) / _LONGEST_MOVE)
+        for tree, leaves in enumerate(reached):
+            nodes, fed = slice(*trees.roots[tree : tree + 2]), np.flatnonzero(trees.feeds[tree])
+            old = value[nodes, fed]
+            pull, stiffness = (
+                _sums(by_row, fed, leaves, len(old)) for by_row in (gradient, curvature)
+            )
+            new = old - rates[fed] * pull / (stiffness + _RIDGE)
+            if program.freedom == "averaged":
+                new = np.where(trees.feature[nodes, None] < 0, _as_means(new, old, *bounds), 0)
+            value[nodes, fed] = new
+            for score, steps in zip(fed, (new - old).T, strict=True):
+                moves = steps.take(leaves)
+                scores[:, score] += moves
+                gradient[:, score] += curvature[:, score] * moves
     return replace(program, body=replace(trees, value=value.reshape(trees.value.shape)))
 
 
-def _averaged(trees: Ensemble, reached: np.ndarray, loss: Loss) -> np.ndarray:
-    """Each leaf becomes the mean of its rows, with its old value counted as one more row."""
-    value, sharing = trees.value.reshape(trees.size, -1).copy(), trees.feeds.sum(axis=0)
-    totals, weights = loss.totals_and_weights()
-    for tree, score in np.argwhere(trees.feeds):
-        first, last = trees.roots[tree : tree + 2]
-        total, weight = (
-            np.bincount(reached[tree] - first, by_row[:, score], last - first)
-            for by_row in (totals, weights)
-        )
-        leaves = value[first:last, score]
-        leaves[:] = (total / sharing[score] + leaves) / (weight + 1)
-    return value
+def _sums(by_row: np.ndarray, scores: np.ndarray, leaves: np.ndarray, count: int) -> np.ndarray:
+    """Shape (count, scores): the sums over the rows in each of a tree's `count` nodes."""
+    sums = [np.bincount(leaves, by_row[:, score], count) for score in scores]
+    return np.reshape(sums, (len(scores), count)).T
 
 
-def _boosted(
-    trees: Ensemble, reached: np.ndarray, scores: np.ndarray, loss: Loss, learning: int
-) -> np.ndarray:
-    """The steps that come of boosting on through the same trees.
-
-    The first `learning` rows decide the steps. The others say when to stop, if the loss asks for that.
-    """
-    schedule, steps = loss.schedule, np.zeros((trees.size, trees.score_count))
-    if schedule.level_first:
-        for score, first_tree in enumerate(trees.feeds.argmax(axis=0)):
-            shift = best_level(scores, score, loss)
-            scores[:, score] += shift
-            steps[trees.tree == first_tree, score] = shift
-    check = loss.of_rows(np.arange(learning, len(scores)))
-    best, lowest = steps.copy(), check.value(scores[learning:])
-    for _ in range(schedule.passes):
-        # A subclass has another gradient than the one that is compiled.
-        if type(loss) is LogLoss:
-            compiled_pass(trees, reached, scores, loss, learning, steps)
-        else:
-            boosting_pass(trees, reached, scores, loss, learning, steps)
-        now = check.value(scores[learning:])
-        if schedule.check_every and not now < lowest:
-            break
-        best, lowest = steps.copy(), now
-    return best
-
-
-def boosting_pass(
-    trees: Ensemble,
-    reached: np.ndarray,
-    scores: np.ndarray,
-    loss: Loss,
-    learning: int,
-    steps: np.ndarray,
-) -> None:
-    """Add one damped Newton step for each tree's leaves to `steps`, and to `scores`."""
-    schedule, sharing = loss.schedule, trees.feeds.sum(axis=0)
-    learnt, largest = loss.of_rows(np.arange(learning)), schedule.largest_leaf_step
-    for tree, (first, last) in enumerate(zip(trees.roots[:-1], trees.roots[1:], strict=True)):
-        leaves, terms = reached[tree] - first, learnt.newton_terms(scores[:learning])
-        for score in np.flatnonzero(trees.feeds[tree]):
-            gradient, curvature = (
-                np.bincount(leaves[:learning], by_row[:, score], last - first) for by_row in terms
-            )
-            step = (-gradient / (curvature + schedule.leaf_ridge)).clip(-largest, largest)
-            step *= schedule.rate(sharing[score])
-            steps[first:last, score] += step
-            scores[:, score] += step[leaves]
-
-
-def compiled_pass(
-    trees: Ensemble,
-    reached: np.ndarray,
-    scores: np.ndarray,
-    loss: LogLoss,
-    learning: int,
-    steps: np.ndarray,
-) -> None:
-    """As `boosting_pass`, but faster, for the commonest loss. The kernel works in log-odds."""
-    log_odds, moves = loss.log_odds(scores[:, 0]), np.zeros(trees.size)
-    rate, ridge = loss.schedule.rate(trees.tree_count), loss.schedule.leaf_ridge / loss.slope**2
-    targets = np.ascontiguousarray(loss.targets[:, 0])
-    newton_pass(reached, trees.roots, log_odds, targets, learning, rate, ridge, moves)
-    steps[:, 0] += moves / loss.slope
-    scores[:, 0] = (log_odds - loss.offset) / loss.slope
+def _as_means(new: np.ndarray, old: np.ndarray, low: float, high: float) -> np.ndarray:
+    """A forest's leaves stay in their range, and the probabilities of many classes keep their sum."""
+    new = new.clip(low, high)
+    if new.shape[1] < 2:
+        return new
+    return new * (old.sum(axis=1) / new.sum(axis=1).clip(1e-300))[:, None]

@@ -190,7 +190,8 @@ class LibraryModel(FittedModel):
         with library_code("The model could not be trained again"):
             for step in layers.steps:
                 # A target encoder has seen its training rows' labels, and hides them only in a fit.
-                if any(isinstance(part, TargetEncoder) for part in estimators_in(step)):
+                encodes = any(isinstance(part, TargetEncoder) for part in estimators_in(step))
+                if encodes and training.are_labels:
                     x = step.fit_transform(x, self._adapter.labels_of(training))
                 else:
                     x = transform([step], x)
