@@ -1,7 +1,7 @@
 """Prints every benchmark as a Markdown table. Name some to run only those.
 
     python benchmarks/run.py [audit] [models] [large] [start] [stream] [repair]
-        [alternatives] [impact] [data] [influence] [coverage] [certificates]
+        [alternatives] [impact] [data] [influence] [coverage] [certificates] [estimate]
 
 Each case runs in a process of its own, so that its peak memory is its own.
 """
@@ -24,11 +24,12 @@ def main():
     import alternatives
     import audits
     import disparity
+    import estimates
     import shapes
     import streaming
 
     sections = audits.SECTIONS | shapes.SECTIONS | alternatives.SECTIONS
-    sections |= streaming.SECTIONS | disparity.SECTIONS
+    sections |= streaming.SECTIONS | disparity.SECTIONS | estimates.SECTIONS
     print(f"{THREADS} threads")
     for name in sys.argv[1:] or sections:
         print(f"\n## {name}\n")

@@ -14,7 +14,7 @@ from proxylens.cli import app
 from proxylens.policy import read_policy
 
 COMMANDS = {name: name for name in ("audit", "repair", "alternatives", "impact", "certify")}
-COMMANDS["indirect_influence"] = "influence"
+COMMANDS |= {"indirect_influence": "influence", "estimate_groups": "estimate"}
 FUNCTIONS = [*COMMANDS, "to_program"]
 
 

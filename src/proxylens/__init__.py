@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from proxylens.disparity.indirect.api import indirect_influence
     from proxylens.disparity.remover import DisparateImpactRemover
     from proxylens.edits.api import repair
+    from proxylens.estimates.api import estimate_groups
     from proxylens.formats import to_program
     from proxylens.program import Program, parse_rule
     from proxylens.proxies import audit
@@ -24,6 +25,7 @@ __all__ = [
     "alternatives",
     "audit",
     "certify",
+    "estimate_groups",
     "impact",
     "indirect_influence",
     "joint_report",
@@ -39,6 +41,7 @@ _HOMES = {
     "alternatives": "tradeoffs.api",
     "audit": "proxies",
     "certify": "disparity.certificate.api",
+    "estimate_groups": "estimates.api",
     "impact": "disparity.impact.api",
     "indirect_influence": "disparity.indirect.api",
     "joint_report": "report.joint",

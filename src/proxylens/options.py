@@ -33,6 +33,7 @@ Names = str | Sequence[str]
 Values = Hashable | Iterable[Hashable]
 """One value of a column, or several."""
 TableOrPath = PathLike | object
+Tables = TableOrPath | Sequence[TableOrPath]
 
 EPSILON, DELTA, GAMMA, TAU = 0.02, 0.01, 0.1, 0.8
 BLOCK_ROWS, SAMPLE_ROWS = 250_000, 200_000
@@ -342,6 +343,30 @@ class ImpactCall(StreamOptions, PopulationOptions, DecisionOptions):
     """Add New York City's bias-audit tables. `protected` must be sex and race/ethnicity."""
     policy: PathLike | None = None
     """A policy file, whose [review] table gives the options that are not given here."""
+
+
+@dataclass(frozen=True)
+class EstimateCall(TableOptions):
+    data: TableOrPath
+    """A pandas, polars or Arrow table, or the path of a data file."""
+    _: KW_ONLY
+    surname: str | None = None
+    """The column of surnames."""
+    surname_table: Tables = None
+    """The Census Bureau's surnames, such as Names_2010Census.csv. Several are tried in order."""
+    place: Commas[Names | None] = None
+    """A column of ZIP codes, tracts or block groups. Of several, a row takes the finest that it has."""
+    place_table: Tables = None
+    """For each place column, the CFPB's adults by area, such as zip_over18_race_jan20.dta."""
+    first_name: str | None = None
+    """The column of first names."""
+    first_name_table: Tables = None
+    """The Census Bureau's first names, by race, by sex or by both."""
+    max_unmatched: float | None = None
+    """The share of a column that its table may lack. The default is 0.5 for names, 0.25 for ZIP
+    codes, and 0.1 for tracts and block groups."""
+    missing: Values = None
+    """Words that stand for no name or place, such as NULL, which is otherwise a surname."""
 
 
 def marked(mark: str, *calls: type[Options]) -> dict[str, object]:

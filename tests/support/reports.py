@@ -7,11 +7,21 @@ from functools import cache
 from html import unescape
 from pathlib import Path
 
+import census
 import numpy as np
 import zoo
 from sklearn.linear_model import LogisticRegression
 
-from proxylens import alternatives, audit, certify, impact, indirect_influence, parse_rule, repair
+from proxylens import (
+    alternatives,
+    audit,
+    certify,
+    estimate_groups,
+    impact,
+    indirect_influence,
+    parse_rule,
+    repair,
+)
 from proxylens.cli import main
 from proxylens.report.page.html import page
 from proxylens.report.stored import summary_from
@@ -92,6 +102,11 @@ _RESULTS = {
     "clean impact": lambda: impact(table(), "repaid", 1, "coin"),
     "low reference": lambda: impact(table(), "repaid", 1, "group", reference=IMAGE),
     "certificate": lambda: certify(table(), "repaid", 1, "group", features=[SCRIPT, "âge"]),
+    "estimate": lambda: estimate_groups(
+        table().assign(**{SCRIPT: "Garcia"}),
+        surname=SCRIPT,
+        surname_table=census.table(census.SURNAMES),
+    ),
     "influence": lambda: indirect_influence(
         rule(), table(), "repaid", columns=[SCRIPT, "group"], levels=2
     ),

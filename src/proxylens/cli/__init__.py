@@ -31,6 +31,7 @@ for command in (
     models.audit,
     models.repair,
     models.alternatives,
+    data.estimate,
     data.impact,
     data.certify,
     data.repair_data,

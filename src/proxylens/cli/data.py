@@ -10,7 +10,7 @@ import proxylens
 from proxylens.cli.flags import DataFile, DataFiles, offers, split_names
 from proxylens.cli.output import Reports, say, working
 from proxylens.errors import InputError
-from proxylens.options import CertifyCall, ImpactCall
+from proxylens.options import CertifyCall, EstimateCall, ImpactCall
 
 
 @offers(ImpactCall)
@@ -33,6 +33,28 @@ def impact(
         result = proxylens.impact(data, **options)
     if csv:
         result.to_csv(csv)
+    return reports.deliver(result)
+
+
+@offers(EstimateCall)
+def estimate(
+    data: DataFiles, /, *, output: Path, reports: Reports = Reports(), **options: Any
+) -> int:
+    """Estimate each row's race from its surname and place (BISG), and its sex from its first name.
+
+    Parameters
+    ----------
+    output
+        Where to write the same rows, with a column of probabilities for each group.
+    """
+    from proxylens.tables.write import check_table_name
+
+    check_table_name(output)
+    tables = [path for name in options if name.endswith("_table") for path in options[name]]
+    reports.check([data, *tables], (output,))
+    with working():
+        result = proxylens.estimate_groups(data, **options)
+        result.save(output)
     return reports.deliver(result)
 
 

@@ -96,7 +96,7 @@ def _typed_as(hint: object) -> object:
     members = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     origins = {get_origin(member) for member in members}
     if PathLike in origins:
-        return Path
+        return list[Path] if Sequence in origins else Path
     if bool not in members and origins & {Iterable, Sequence, Mapping}:
         return list[float] if float in members else list[str]
     return str if members[0] is Hashable else members[0]

@@ -110,7 +110,7 @@ class JointReport(Document):
         summaries, tones = self._summaries, [report.banner.tone for report in self._reports]
         differences = [
             *_different(summaries, "models", list(map(model_of, summaries))),
-            *_different(summaries, "data", list(map(data_of, summaries))),
+            *_different(summaries, "data", list(map(_people_of, summaries))),
             *([] if self._policy is None else _made_otherwise(summaries, self._policy)),
         ]
         tone = gravest([*tones, "caution" if differences else "passes"])
@@ -198,6 +198,12 @@ def _in_own_words(anchor: str, title: str, text: str) -> Section:
     lines = "\n".join(line.strip() for line in text.expandtabs().splitlines())
     blocks = (block.strip().split("\n") for block in lines.split("\n\n") if block.strip())
     return Section(anchor, title, [Paragraph(Lines(block)) for block in blocks])
+
+
+def _people_of(summary: AnySummary) -> Source:
+    """An estimate is about the same people as any result on the table that it wrote."""
+    written = written_by(summary) if summary.result == "estimate" else None
+    return Source(written.file, written.sha256) if written else data_of(summary)
 
 
 def _counts(tones: Sequence[str]) -> Iterator[str]:

@@ -7,7 +7,12 @@ of the JSON's entries and of the DataFrames' columns, so stored files depend on 
 from typing import get_args
 
 from proxylens.results.audit import AuditSummary
-from proxylens.results.data import CertificateSummary, DataRepairSummary, InfluenceSummary
+from proxylens.results.data import (
+    CertificateSummary,
+    DataRepairSummary,
+    EstimateSummary,
+    InfluenceSummary,
+)
 from proxylens.results.impact import ImpactSummary
 from proxylens.results.repair import AlternativesSummary, RepairSummary
 
@@ -19,5 +24,6 @@ AnySummary = (
     | CertificateSummary
     | DataRepairSummary
     | InfluenceSummary
+    | EstimateSummary
 )
 KINDS: dict[str, type[AnySummary]] = {kind.result: kind for kind in get_args(AnySummary)}

@@ -1,4 +1,4 @@
-"""What the commands that study a table's columns find: `certify`, `repair-data` and `influence`."""
+"""What the commands that study a table's columns find, from `certify` to `estimate`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -185,3 +185,40 @@ class InfluenceSummary(Summary):
     notes: Public[tuple[Text, ...]]
     table: Public[tuple[FeatureInfluence, ...]]
     curves: Public[tuple[InfluenceCurvePoint, ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coverage:
+    """How many rows of one column were found in one table of names or places."""
+
+    column: Public[str]
+    kind: Public[str]
+    file: Public[str | None]
+    matched: Public[int]
+    unmatched: Public[int]
+    """With those in an area that has no adults, or that is in Puerto Rico."""
+    blank: Public[int]
+    by_one_word: Public[int]
+    """Matched rows whose name is not listed as a whole."""
+    like_a_blank: Public[int]
+    """Matched rows whose name is also a word for a missing value."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstimateSettings:
+    max_unmatched: Public[float | None]
+    missing: Public[tuple[str, ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstimateSummary(WritingSummary):
+    result: Public[Literal["estimate"]] = "estimate"
+    verdict: Public[None] = None
+    data: Public[DataRecord]
+    settings: Public[EstimateSettings]
+    notes: Public[tuple[Text, ...]]
+    coverage: Public[tuple[Coverage, ...]]
+    sources: Public[Mapping[str, int]]
+    """The rows with each value of `estimated_from`."""
+    shares: Public[Mapping[str, float]]
+    """The mean of each column of probabilities. NaN if under 10 rows have one."""

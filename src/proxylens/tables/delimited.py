@@ -6,19 +6,23 @@ import re
 from _csv import Reader
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from proxylens.errors import InputError
 from proxylens.tables.raw import (
     HEADER_WITHIN,
+    Batch,
     Opening,
     Raw,
     Record,
+    batch_of,
     check_unpacked,
+    holds_any,
     is_blank,
     typed_raw,
 )
@@ -26,19 +30,16 @@ from proxylens.text import public, say
 
 _SEPARATORS = ",;\t|"
 _HEADER_LINES = 5
+_CELLS_AT_ONCE = 100_000
 _QUOTE_ADVICE = 'Close it, or put the value in quotes and write each quote inside it as "".'
 
 
-def read_delimited(path: Path, names: Sequence[str], encoding: str, verbatim: bool) -> Raw:
-    """With `verbatim`, a row of empty cells is a row, and a cell keeps the spaces that it starts with."""
+def read_delimited(path: Path, names: Sequence[str], encoding: str, keep_empty: bool) -> Raw:
+    """With `keep_empty`, a row of empty cells is a row."""
     opening, separator = opening_of(path, names, encoding)
     width, lines = len(opening.header), islice(_lines(path, encoding), opening.skip, None)
-    # A quote after a space opens a value only if such spaces are skipped.
-    spaced = re.compile(rf'(^|[{separator}]) +"').search
-    skip_spaces = not verbatim or any(' "' in s and spaced(s) for s in _lines(path, encoding))
-    reader = _reader(lines, separator, skip_spaces)
-    records = islice(_records(reader, opening.skip, width, verbatim), 1, None)
-    raw, columns = typed_raw(opening, names, records, width, "line")
+    batches = _batches(lines, opening.skip, separator, width, keep_empty)
+    raw, columns = typed_raw(opening, names, batches, width, "line")
     where, notes = raw.where, list(raw.notes)
     for row, breaks in _values_like_rows(columns, separator):
         if breaks > 1:
@@ -100,22 +101,48 @@ def opening_of(path: Path, names: Sequence[str], encoding: str) -> tuple[Opening
     return best
 
 
-def _records(reader: Reader, skipped: int, width: int, verbatim: bool) -> Iterator[Record]:
-    """Each record that is not blank, with the line on which it starts."""
-    start = skipped + 1
+def _batches(
+    lines: Iterator[str], before: int, separator: str, width: int, keep_empty: bool
+) -> Iterator[Batch]:
+    """The records of `lines`, which come after `before` others. Lines with no quote are simply split."""
+    while chunk := list(islice(lines, max(_CELLS_AT_ONCE // width, 100))):
+        texts = pc.utf8_rtrim(pa.array(chunk), "\r\n")
+        rows, text = pc.split_pattern(texts, separator), "".join(chunk)
+        blank = pc.match_substring_regex(texts, rf"^[\s\pZ\pC{separator}-]*$")
+        regular = (
+            pc.list_value_length(rows).unique().to_pylist() == [width] and not blank.true_count
+        )
+        if regular and '"' not in text and "\0" not in text:
+            yield rows.flatten(), before + 1 + np.arange(len(chunk))
+            before += len(chunk)
+            continue
+        # A quote after a space opens a value only if such spaces are skipped.
+        spaced = ' "' in text and re.search(rf'(^|[\r\n{separator}]) +"', text)
+        reader = _reader(chain(chunk, lines), separator, skip_spaces=bool(spaced))
+        yield batch_of(_records(reader, before, len(chunk), width, keep_empty))
+        before += reader.line_num
+
+
+def _records(
+    reader: Reader, before: int, lines: int, width: int, keep_empty: bool
+) -> Iterator[Record]:
+    """Each record that starts within so many `lines` and is not blank, with the line where it does."""
+    start = before + 1
     try:
         for row in reader:
-            if not is_blank(text := "".join(row)) or (verbatim and len(row) == width):
+            if not is_blank(text := "".join(row)) or (keep_empty and len(row) == width):
                 if "\0" in text:
                     raise InputError(
                         f"Line {start:,} of the data has a NUL byte. Mend or remove it."
                     )
                 if len(row) != width:
                     if len(row) < width or "".join(row[width:]).strip():
-                        raise _ragged(start, skipped + reader.line_num, len(row), width)
+                        raise _ragged(start, before + reader.line_num, len(row), width)
                     del row[width:]
                 yield start, row
-            start = skipped + reader.line_num + 1
+            if reader.line_num >= lines:
+                return
+            start = before + reader.line_num + 1
     except csv.Error as error:
         too_long = f", or a value of over {csv.field_size_limit():,} characters"
         raise InputError(
@@ -139,9 +166,9 @@ def _values_like_rows(columns: list[pa.ChunkedArray], separator: str) -> Iterato
     """
     last = len(columns) - 1
     for position, values in enumerate(columns):
-        broken = pc.match_substring_regex(values, r"[\r\n]")
-        if not pc.any(broken).as_py():
+        if not holds_any(values, "\r\n"):
             continue
+        broken = pc.match_substring_regex(values, r"[\r\n]")
         found = []
         for row, value in zip(broken.to_numpy().nonzero()[0], values.filter(broken), strict=True):
             first, *middle, final = value.as_py().splitlines()

@@ -136,10 +136,10 @@ def read_header(data: Any, names: Sequence[str], encoding: str) -> list[str]:
         return opening_of(path, names, encoding)[0].header
 
 
-def read_raw(data: Any, names: Sequence[str], encoding: str, verbatim: bool = False) -> Raw:
+def read_raw(data: Any, names: Sequence[str], encoding: str, keep_empty: bool = False) -> Raw:
     """Open a file or a table of any kind, and find the columns with these `names` in it.
 
-    For a text file that is to be written back, `verbatim` keeps rows of empty cells and leading spaces.
+    With `keep_empty`, a text file's rows of empty cells are rows.
     """
     if is_parquet(data):
         return _read_parquet(ParquetFiles(data), names)
@@ -149,7 +149,7 @@ def read_raw(data: Any, names: Sequence[str], encoding: str, verbatim: bool = Fa
                 return read_workbook(path, names)
             if path.suffix.lower() in PROGRAMS:
                 return read_statistical(path, names, encoding)
-            return read_delimited(path, names, encoding, verbatim)
+            return read_delimited(path, names, encoding, keep_empty)
     if isinstance(data, pd.DataFrame):
         header = [str(title) for title in data.columns]
         return Raw(header, locate(names, header), lambda i: data.iloc[:, i], row_number)
@@ -163,6 +163,21 @@ def read_raw(data: Any, names: Sequence[str], encoding: str, verbatim: bool = Fa
         )
     header = table.columns
     return Raw(header, locate(names, header), lambda i: table[header[i]].to_pandas(), row_number)
+
+
+def stored_frame(data: object, raw: Raw) -> pd.DataFrame:
+    """Every column of the data that `raw` was read from, as it is there."""
+    if isinstance(data, pd.DataFrame):
+        return data
+    if is_parquet(data):
+        files = ParquetFiles(data)
+        table = pa.table({title: files.column(title) for title in files.header})
+        return table.to_pandas(types_mapper=pd.ArrowDtype)
+    columns = map(raw.column, range(len(raw.header)))
+    if raw.sheet:
+        # Without the exponent that marks a workbook's own numbers.
+        columns = (c.str.replace(r"^(-?\d+\.\d+)e0$", r"\1", regex=True) for c in columns)
+    return pd.concat(columns, axis=1).set_axis(raw.header, axis=1)
 
 
 def _is_workbook(path: Path) -> bool:

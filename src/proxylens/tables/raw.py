@@ -1,11 +1,9 @@
 """A table whose values are still as stored, and what text files and workbooks share in making one."""
 
 import re
-from array import array
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,11 +22,12 @@ MAX_UNPACKED_BYTES = 2 * 10**9
 MAX_PACKING = 100
 """How many times its own size a compressed file may unpack to, once past `_ALWAYS_UNPACKED`."""
 _ALWAYS_UNPACKED = 50 * 10**6
-_CELLS_AT_ONCE = 100_000
 _TOTAL = re.compile(r"((?:grand |sub ?-?)?(?:totals?|sum|summe|gesamt))\b.{0,20}", re.IGNORECASE)
 
 Record = tuple[int, list[str]]
 """The number of a line or of a sheet's row, and its cells."""
+Batch = tuple[pa.Array, np.ndarray]
+"""The cells of some records, one record after another, and the number of each record."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Raw:
     typed_by_hand: bool = False
     """Whether the source can hold titles, totals and stray spaces."""
     notes: tuple[Text, ...] = ()
-    lines: Sequence[int] = ()
+    lines: np.ndarray | Sequence[int] = ()
     """For each row, the line of the text or the row of the sheet where it starts, from 1."""
     sheet: str = ""
     passed_over: Sequence[list[str]] = ()
@@ -106,6 +105,12 @@ def is_blank(cells: str) -> bool:
     return not cells.strip().strip("- \t")
 
 
+def holds_any(texts: pa.ChunkedArray, letters: str) -> bool:
+    """False if no text has any of these ASCII letters. It is far quicker than a search of each."""
+    stored = (bytes(chunk.buffers()[2] or b"") for chunk in texts.chunks)
+    return any(letter in content for content in stored for letter in letters.encode())
+
+
 def check_unpacked(path: Path, unpacked: int, packed: int) -> None:
     """Refuse a compressed file that would fill the memory. The sizes are in bytes."""
     if unpacked > min(MAX_UNPACKED_BYTES, max(_ALWAYS_UNPACKED, MAX_PACKING * packed)):
@@ -115,40 +120,38 @@ def check_unpacked(path: Path, unpacked: int, packed: int) -> None:
         )
 
 
-def _as_columns(
-    records: Iterable[Record], width: int
-) -> tuple[list[pa.ChunkedArray], Sequence[int]]:
-    """Columns of text from records of `width` cells, and the number of each record."""
-    chunks: list[list[pa.Array]] = [[] for _ in range(width)]
-    numbers, waiting = array("q"), iter(records)
-    while True:
-        # One flat list, since the garbage collector would walk a list for each row again and again.
-        cells: list[str] = []
-        for number, row in islice(waiting, max(_CELLS_AT_ONCE // width, 100)):
-            numbers.append(number)
-            cells += row
-        if not cells:
-            return [pa.chunked_array(column, pa.string()) for column in chunks], numbers
-        flat = pa.array(cells, pa.string())
-        for i, column in enumerate(chunks):
-            column.append(flat.take(np.arange(i, len(cells), width)))
+def batch_of(records: Iterable[Record]) -> Batch:
+    # One flat list, since the garbage collector would walk a list for each row again and again.
+    cells: list[str] = []
+    numbers = []
+    for number, row in records:
+        numbers.append(number)
+        cells += row
+    return pa.array(cells, pa.string()), np.array(numbers, np.int64)
 
 
 def typed_raw(
-    opening: Opening, names: Sequence[str], records: Iterable[Record], width: int, unit: str
+    opening: Opening, names: Sequence[str], batches: Iterable[Batch], width: int, unit: str
 ) -> tuple[Raw, list[pa.ChunkedArray]]:
-    """The table below an opening, and its columns. `unit` is "line" or "row"."""
+    """The table of which `batches` hold the header and the rows, and its columns.
+
+    `unit` is "line" or "row".
+    """
     positions = opening.positions(names, unit)
     header = opening.header + [""] * (width - len(opening.header))
-    columns, numbers = _as_columns(records, width)
+    parts = [
+        ([cells.take(np.arange(i, len(cells), width)) for i in range(width)], numbers)
+        for cells, numbers in batches
+    ]
+    columns = [pa.chunked_array([part[i] for part, _ in parts])[1:] for i in range(width)]
+    lines = np.concatenate([numbers for _, numbers in parts])[1:]
 
     def where(row: int) -> str:
-        return f"{unit} {numbers[row]:,}"
+        return f"{unit} {lines[row]:,}"
 
     raw = Raw(header, positions, lambda i: columns[i].to_pandas(), where, typed_by_hand=True)
     notes = (*opening.notes(unit), *_check_records(raw, columns))
-    above = opening.rows[: opening.skip]
-    return replace(raw, notes=notes, lines=numbers, passed_over=above), columns
+    return replace(raw, notes=notes, lines=lines, passed_over=opening.rows[: opening.skip]), columns
 
 
 def _check_records(raw: Raw, columns: list[pa.ChunkedArray]) -> list[Text]:

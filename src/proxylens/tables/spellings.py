@@ -30,7 +30,7 @@ def as_texts(values: pd.Series) -> pd.Series:
     texts = values.astype(str).mask(values.isna(), "")
     if pd.api.types.is_string_dtype(values):
         return texts
-    return texts.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    return texts.str.replace(r"^(-?[0-9]+)\.0$", r"\1", regex=True)
 
 
 def listed(option: Any) -> list[Any]:

@@ -17,6 +17,7 @@ from proxylens.tables.raw import (
     Opening,
     Raw,
     Record,
+    batch_of,
     check_unpacked,
     is_blank,
     typed_raw,
@@ -44,8 +45,9 @@ def read_workbook(path: Path, names: Sequence[str]) -> Raw:
         records, suspects = _records(book[title], opening.skip + 1, _awaits_computing(path))
     uncomputed = _formulas_among(path, title, suspects) if suspects else {}
     width = max([len(opening.header), *(len(row) for _, row in records)])
+    records.insert(0, (opening.skip + 1, opening.header))
     padded = ((number, row + [""] * (width - len(row))) for number, row in records)
-    raw, _ = typed_raw(opening, names, padded, width, "row")
+    raw, _ = typed_raw(opening, names, [batch_of(padded)], width, "row")
 
     def column(position: int) -> pd.Series:
         if position in uncomputed:

@@ -8,14 +8,17 @@ from itertools import accumulate
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from proxylens.errors import InputError
 from proxylens.files import FileRecord, PathLike, write_whole
 from proxylens.tables.parquet import PARQUET_SUFFIXES
-from proxylens.tables.raw import Raw
+from proxylens.tables.raw import Raw, holds_any
 from proxylens.tables.spellings import as_text
 
 _SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx", *PARQUET_SUFFIXES)
+_ROWS_AT_ONCE = 10_000
 
 
 def is_delimited(path: PathLike) -> bool:
@@ -33,17 +36,30 @@ def write_table(frame: pd.DataFrame, path: PathLike, inputs: Iterable[PathLike])
     return write_whole(path, table_bytes(frame, Path(path).name.lower()), inputs)
 
 
-def table_bytes(frame: pd.DataFrame, name: str) -> bytes:
+def table_bytes(frame: pd.DataFrame, name: str, separator: str = ",") -> bytes:
     """The content of a file with this name, or this suffix."""
     if name.endswith(PARQUET_SUFFIXES):
         content = frame.to_parquet(index=False)
     elif name.endswith(".xlsx"):
         content = _workbook(frame)
     else:
-        content = frame.to_csv(
-            index=False, sep="\t" if ".tsv" in name else ",", lineterminator="\n"
-        ).encode()
+        content = _delimited(frame, "\t" if ".tsv" in name else separator)
     return gzip.compress(content) if name.endswith(".gz") else content
+
+
+def _delimited(frame: pd.DataFrame, separator: str) -> bytes:
+    """What `to_csv` gives, several times as fast. Arrow's own writer would quote every cell."""
+    join, columns = pc.binary_join_element_wise, []
+    for title, values in frame.items():
+        parts = (part.astype("string[pyarrow]") for part in (pd.Series([title]), values))
+        cells = pa.table([pd.concat(parts)], [""])[0].cast(pa.string()).fill_null("")
+        if holds_any(cells, special := f'"\r\n{separator}'):
+            quoted = join('"', pc.replace_substring(cells, '"', '""'), '"', "")
+            cells = pc.if_else(pc.match_substring_regex(cells, f"[{special}]"), quoted, cells)
+        columns.append(cells)
+    blocks = pa.table(columns, names=[""] * len(columns)).to_batches(_ROWS_AT_ONCE)
+    lines = (join(*block.columns, separator).to_pylist() for block in blocks)
+    return b"".join("\n".join([*block, ""]).encode() for block in lines)
 
 
 def _workbook(frame: pd.DataFrame) -> bytes:

@@ -23,7 +23,12 @@ from proxylens.report.sections.scores import request_of
 from proxylens.report.wording import grouped, some_of, verb
 from proxylens.results import AnySummary
 from proxylens.results.audit import AuditSummary
-from proxylens.results.data import CertificateSummary, DataRepairSummary, InfluenceSummary
+from proxylens.results.data import (
+    CertificateSummary,
+    DataRepairSummary,
+    EstimateSummary,
+    InfluenceSummary,
+)
 from proxylens.results.entries import plain
 from proxylens.results.impact import ImpactSummary
 from proxylens.results.record import InputFile, Stamp, WritingSummary
@@ -51,7 +56,14 @@ _SETTINGS = {
 }
 _SAID_ELSEWHERE = ("delta_in_force", "outcome", "threshold_at_equal_volume")
 _Fact = tuple[str, Words]
-_Examined = AuditSummary | ImpactSummary | CertificateSummary | DataRepairSummary | InfluenceSummary
+_Examined = (
+    AuditSummary
+    | ImpactSummary
+    | CertificateSummary
+    | DataRepairSummary
+    | InfluenceSummary
+    | EstimateSummary
+)
 
 
 def examined(summary: AnySummary) -> _Examined:
@@ -110,7 +122,7 @@ def files_of(summary: AnySummary) -> list[_Fact]:
     for entry in inputs_of(summary):
         facts.append((entry.role, _fingerprinted(*_source(entry))))
     if written := written_by(summary):
-        what = "Table" if isinstance(summary, DataRepairSummary) else "Model"
+        what = "Table" if isinstance(summary, DataRepairSummary | EstimateSummary) else "Model"
         facts.append((f"{what} written", _fingerprinted(written.file, written.sha256)))
     elif isinstance(summary, RepairSummary | AlternativesSummary):
         facts.append(("Model written", "none" if summary.writing_known else "not recorded"))

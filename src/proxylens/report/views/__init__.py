@@ -9,6 +9,7 @@ from proxylens.report.views.alternatives import alternatives_view
 from proxylens.report.views.audit import audit_view
 from proxylens.report.views.certificate import certificate_view
 from proxylens.report.views.data_repair import data_repair_view
+from proxylens.report.views.estimate import estimate_view
 from proxylens.report.views.impact import impact_view
 from proxylens.report.views.influence import influence_view
 from proxylens.report.views.repair import repair_view
@@ -21,6 +22,7 @@ _VIEWS: dict[str, Callable[..., Report]] = {
     "impact": impact_view,
     "certificate": certificate_view,
     "data_repair": data_repair_view,
+    "estimate": estimate_view,
     "indirect_influence": influence_view,
 }
 _SYNTHETIC = (

@@ -1,0 +1,115 @@
+"""The Census Bureau's tables of names, and finding a name in one however it is written."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from proxylens.errors import InputError
+from proxylens.estimates.reference import RACES, SEXES, Reference, checked_counts, shares_of
+from proxylens.results.record import input_record
+from proxylens.tables import Column, fold_name, load_table, numbers
+from proxylens.tables.load import read_header
+from proxylens.tables.spellings import as_texts
+
+_NAME_TITLES = {
+    "surname": ("name", "surname", "last_name"),
+    "first name": ("name", "firstname", "first_name"),
+}
+_COMMONEST = {"SMITH": "surname", "MICHAEL": "first name"}
+_TITLES = {
+    "p_white": ".*white.*",
+    "p_black": ".*black.*",
+    "p_hispanic": "(pct|percent_)?hispanic.*",
+    "p_asian": "pctapi|.*asian.*",
+    "p_native": "pctaian|.*indian.*",
+    "p_multiple": "pct2prace|.*two_or_more.*",
+    "p_female": "(pct)?female",
+    "p_male": "(pct)?male",
+    "people": "count|obs|frequency.*",
+}
+"""The Bureau titles a column `pctwhite` in CSV, and "NON-HISPANIC OR LATINO WHITE ALONE" in xlsx."""
+
+_LETTERS = str.maketrans(
+    {"Æ": "AE", "Œ": "OE", "Þ": "TH", "Ø": "O", "Đ": "D", "Ð": "D", "Ł": "L"}
+    | dict.fromkeys("\u2010\u2012\u2013\u2014", "-")
+    | dict.fromkeys("'`?")
+)
+_NO_LETTER = re.compile("[^A-Z-]")
+_PARTICLE = "(?:AL|D|DA|DE|DEL|DEN|DER|DI|DOS|DU|EL|LA|LAS|LE|LOS|MAC|MC|O|SAINT|SAN|ST|VAN|VON)"
+_BROKEN_AT_PARTICLE = re.compile(rf"\b({_PARTICLE})-")
+_INITIAL = re.compile(r"\b(?![OD] +[A-Z]{2})[A-Z]\b")
+_TITLE = re.compile(r"\b(MR|MRS|MS|MISS|DR|PROF|REV|JR|SR|II|III|IV|DDS|MD|PH *D|ESQ)\b")
+_WORD = re.compile(rf"((?:{_PARTICLE} +)*)([A-Z]+)")
+
+
+def _spellings(name: str) -> Iterator[tuple[str, bool]]:
+    """What a name could be listed as, best first; and whether that is one word of several.
+
+    The CFPB tries each side of a hyphen, without its spaces. Single words come after those. A
+    particle is never tried alone, since the "La" of "de la Cruz" is an Asian surname.
+    """
+    letters = unicodedata.normalize("NFKD", name).upper().translate(_LETTERS)
+    text = _NO_LETTER.sub(" ", letters.encode("ascii", "ignore").decode())
+    text = _BROKEN_AT_PARTICLE.sub(lambda found: f"{found[1]} ", text)
+    text = _INITIAL.sub(" ", _TITLE.sub(" ", text)).strip() or _INITIAL.sub(" ", text)
+    for side in text.split("-"):
+        yield side.replace(" ", ""), False
+    for particles, word in _WORD.findall(text):
+        yield particles.replace(" ", "") + word, True
+        yield word, True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Names(Reference):
+    rows: dict[str, int]
+
+    def find(self, values: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        found = np.array([self.rows.get(name.upper(), -1) for name in values], np.int64)
+        by_word = np.zeros(len(values), bool)
+        for i in np.flatnonzero(found < 0):
+            if not (values[i].isascii() and values[i].isalpha()):
+                listed = (pair for pair in _spellings(values[i]) if pair[0] in self.rows)
+                spelling, by_word[i] = next(listed, ("", False))
+                found[i] = self.rows.get(spelling, -1)
+        return found, by_word
+
+
+def read_names(source: object, kind: str) -> Names:
+    """A table of one `kind` of name, with the percentages or the counts of each group."""
+    header = read_header(source, _NAME_TITLES[kind], "utf-8")
+    titles = {
+        role: title
+        for role, pattern in (_TITLES | {"name": "|".join(_NAME_TITLES[kind])}).items()
+        for title in reversed(header)
+        if re.fullmatch(pattern, fold_name(title))
+    }
+    attributes = (RACES,) if kind == "surname" else (RACES, SEXES)
+    given = [groups for groups in attributes if titles.keys() >= set(groups)]
+    if not (given and "name" in titles and (kind == "surname" or "people" in titles)):
+        raise InputError(
+            f"It needs the columns of the Census Bureau's {kind}s, such as name, count, pctwhite, "
+            "pctblack, pctapi, pctaian, pct2prace and pcthispanic."
+        )
+    columns = [
+        Column(title, "any" if role == "name" else "count" if role == "people" else "number")
+        for role, title in titles.items()
+    ]
+    table = load_table(source, columns, missing="(S)", tidy=False)
+    names = as_texts(table.frame[titles["name"]]).str.upper().tolist()
+    if (other := _COMMONEST.get(names[0], kind)) != kind:
+        raise InputError(f"It is a table of {other}s.")
+    people = numbers(table.frame[titles["people"]]) if "people" in titles else np.ones(len(names))
+    shares = {}
+    for groups in given:
+        cells = np.column_stack([numbers(table.frame[titles[group]]) for group in groups])
+        # The Bureau suppresses small percentages. They share what is left of 100 equally.
+        suppressed = np.isnan(cells)
+        left = (100 - np.nansum(cells, axis=1)).clip(0) / suppressed.sum(axis=1).clip(1)
+        shares[groups] = shares_of(np.where(suppressed, left[:, None], cells))
+    # The row of "ALL OTHER NAMES" counts toward the totals, but is nobody's name.
+    rows = {name: row for row, name in enumerate(names) if name.isalpha()}
+    (record,) = input_record(f"Table of {kind}s", source, table.record.sha256)
+    return Names(kind=kind, record=record, shares=shares, people=checked_counts(people), rows=rows)
