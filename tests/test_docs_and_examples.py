@@ -97,7 +97,7 @@ def test_the_mortgage_review_finds_what_was_planted(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "data", "planted"),
-    [("cards", "cards.csv", ["store_share"] * 3), ("insurance", "book.csv", ["occupation"])],
+    [("cards", "estimated.csv", ["store_share"] * 3), ("insurance", "book.csv", ["occupation"])],
 )
 def test_a_models_review_finds_what_was_planted(page, data, planted, tmp_path):
     assert run_blocks([f"docs/{page}.md"], tmp_path) >= 2
