@@ -9,8 +9,8 @@ import numpy as np
 from proxylens.errors import InputError
 from proxylens.results.record import InputFile
 
-RACES = ("p_white", "p_black", "p_hispanic", "p_asian", "p_native", "p_multiple")
-SEXES = ("p_female", "p_male")
+RACES: tuple[str, ...] = ("p_white", "p_black", "p_hispanic", "p_asian", "p_native", "p_multiple")
+SEXES: tuple[str, ...] = ("p_female", "p_male")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -173,10 +173,10 @@ def stored_frame(data: object, raw: Raw) -> pd.DataFrame:
         files = ParquetFiles(data)
         table = pa.table({title: files.column(title) for title in files.header})
         return table.to_pandas(types_mapper=pd.ArrowDtype)
-    columns = map(raw.column, range(len(raw.header)))
+    columns = [raw.column(position) for position in range(len(raw.header))]
     if raw.sheet:
         # Without the exponent that marks a workbook's own numbers.
-        columns = (c.str.replace(r"^(-?\d+\.\d+)e0$", r"\1", regex=True) for c in columns)
+        columns = [c.str.replace(r"^(-?\d+\.\d+)e0$", r"\1", regex=True) for c in columns]
     return pd.concat(columns, axis=1).set_axis(raw.header, axis=1)
 
 
