@@ -195,6 +195,10 @@ class ModelCall(Settings):
     files, or a pattern such as "loans/*.parquet"."""
     protected: Reviewed[Commas[Names | None]] = None
     """A column, a rule such as "age <= 25", or several of these."""
+    _: KW_ONLY
+    times: PathLike | object = None
+    """A second model that multiplies the first, as severity does frequency. `exposure` belongs to the
+    first, and `label` is then the claims' amount."""
 
 
 @dataclass(frozen=True, kw_only=True)

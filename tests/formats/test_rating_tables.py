@@ -7,42 +7,11 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from motor import PRICED, book, means_by_sex, means_in
+from motor import PRICED, TARIFF, book, by_hand, means_by_sex, means_in
 
 from proxylens import InputError, audit, repair, to_program
 
 BOOK = book(2000)
-TARIFF = """variable,level,relativity
-base,,812.50
-age,<30,1.90
-age,30-59,1.00
-age,60+,0.95
-mileage,0-5999,0.60
-mileage,6000-9999,1.00
-mileage,10000+,1.55
-occupation,builder,1.35
-occupation,clerk,1.00
-occupation,nurse,0.70
-area,city,1.50
-area,town,1.00
-area,village,1.00
-"""
-
-
-def by_hand(text, table):
-    """Each row's price, for a table in the layout of `TARIFF`."""
-    base, *levels = csv.DictReader(io.StringIO(text))
-    prices = np.full(len(table), float(base["relativity"]))
-    for row in levels:
-        values, level = table[row["variable"]], row["level"]
-        if level.startswith("<"):
-            held = values < int(level[1:])
-        elif level.endswith("+"):
-            held = values >= int(level[:-1])
-        else:
-            held = values.between(*map(int, level.split("-"))) if "-" in level else values == level
-        prices[held] *= float(row["relativity"])
-    return prices
 
 
 def saved(folder, text):

@@ -1,10 +1,44 @@
-"""A motor book in which `occupation` stands in for sex, and the true price of each policy."""
+"""A motor book in which `occupation` stands in for sex, and a rating table for it."""
+
+import csv
+import io
 
 import numpy as np
 import pandas as pd
 
 INPUTS = ["age", "mileage", "occupation", "area"]
 PRICED = {"favorable": "low", "exposure": "years"}
+TARIFF = """variable,level,relativity
+base,,812.50
+age,<30,1.90
+age,30-59,1.00
+age,60+,0.95
+mileage,0-5999,0.60
+mileage,6000-9999,1.00
+mileage,10000+,1.55
+occupation,builder,1.35
+occupation,clerk,1.00
+occupation,nurse,0.70
+area,city,1.50
+area,town,1.00
+area,village,1.00
+"""
+
+
+def by_hand(text, table):
+    """Each row's price, for a table in the layout of `TARIFF`."""
+    base, *levels = csv.DictReader(io.StringIO(text))
+    prices = np.full(len(table), float(base["relativity"]))
+    for row in levels:
+        values, level = table[row["variable"]], row["level"]
+        if level.startswith("<"):
+            held = values < int(level[1:])
+        elif level.endswith("+"):
+            held = values >= int(level[:-1])
+        else:
+            held = values.between(*map(int, level.split("-"))) if "-" in level else values == level
+        prices[held] *= float(row["relativity"])
+    return prices
 
 
 def book(rows=4000, seed=0):

@@ -63,7 +63,7 @@ class Start:
 
 def written_back(auditor: Auditor, model: OpenModel, program: Program, run: Run) -> Examination:
     """A copy of `model` that computes `program`, read and searched afresh. `run` is the program's."""
-    examination = auditor.examine(model.reopen(model.export(program)), _ROWS_CHECKED_SINGLY)
+    examination = auditor.examine(model.reopen(model.export(program, run)), _ROWS_CHECKED_SINGLY)
     _require_same(run, examination.run, model.fitting.slack)
     return examination
 

@@ -13,6 +13,7 @@ from proxylens.kernels.bitsets import add_leaves
 from proxylens.kernels.structure import preorder
 
 MAX_NODES = 30_000_000
+_BY_NODE = ("right", "feature", "threshold", "missing_left", "value", "category_set", "origin")
 
 
 @dataclass(frozen=True)
@@ -175,6 +176,56 @@ class Ensemble:
         parts = self.feeds * shift / self.feeds.sum(axis=0).clip(1)
         moves = parts[self.tree] * (self.feature < 0)[:, None]
         return replace(self, value=self.value + moves.reshape(self.value.shape))
+
+    def plus(self, other: "Ensemble", width: int) -> "Ensemble":
+        """The sum of two with one score each. The other's features come after `width` of this one's."""
+        other = other._with_members(self.members_left)._renumbered(self.size, width, len(self.sets))
+        nodes: Any = {
+            name: np.append(getattr(self, name), getattr(other, name)) for name in _BY_NODE
+        }
+        return replace(
+            self,
+            **nodes,
+            roots=np.append(self.roots[:-1], other.roots),
+            sets=self.sets + other.sets,
+            base=float(np.sum(self.base + other.base)),
+            feeds=np.vstack([self.feeds, other.feeds]),
+        )
+
+    def apart(self, first: "Ensemble", second: "Ensemble", width: int) -> list["Ensemble"]:
+        """The two that `plus` made this of, with the edits that it has had since."""
+        parts = []
+        for part, tree, feature, sets in (
+            (first, 0, 0, 0),
+            (second, first.tree_count, width, len(first.sets)),
+        ):
+            roots = self.roots[tree : tree + part.tree_count + 1]
+            nodes = {name: getattr(self, name)[roots[0] : roots[-1]] for name in _BY_NODE}
+            nodes["value"] = nodes["value"].reshape(-1, *part.value.shape[1:])
+            cut = replace(part, **nodes, roots=roots, members_left=self.members_left)
+            parts.append(
+                cut._renumbered(-roots[0], -feature, -sets)._with_members(part.members_left)
+            )
+        return parts
+
+    def _renumbered(self, nodes: int, features: int, sets: int) -> "Ensemble":
+        """With these added to the numbers of its nodes, features and sets."""
+        inner = self.feature >= 0
+        return replace(
+            self,
+            roots=self.roots + nodes,
+            right=self.right + nodes * inner,
+            feature=self.feature + features * inner,
+            category_set=self.category_set + sets * (self.category_set >= 0),
+        )
+
+    def _with_members(self, left: bool) -> "Ensemble":
+        """The same trees, with the codes in a set going left, or else right."""
+        turned = (self.category_set >= 0) & (left != self.members_left)
+        nodes = np.arange(self.size)
+        right, missing_left = np.where(turned, nodes + 1, self.right), self.missing_left ^ turned
+        swapped = replace(self, right=right, missing_left=missing_left, members_left=left)
+        return swapped._reordered(np.where(turned, self.right, nodes + 1), nodes)
 
     def _reordered(self, left: np.ndarray, stand_in: np.ndarray) -> "Ensemble":
         order, right, roots = preorder(self.roots, left, self.right, self.feature, stand_in)

@@ -55,6 +55,15 @@ class Linear:
         """With `shift`, of shape (scores,), added to every row's scores."""
         return Linear(self.weights, self.intercept + (shift if self.weights.ndim > 1 else shift[0]))
 
+    def plus(self, other: "Linear", width: int) -> "Linear":
+        """The sum of two with one score each. The other's features come after this one's `width`."""
+        return Linear(np.append(self.weights, other.weights), self.intercept + other.intercept)
+
+    def apart(self, first: "Linear", second: "Linear", width: int) -> list["Linear"]:
+        """The two that `plus` made this of, with the edits that it has had since."""
+        rest = self.intercept - first.intercept
+        return [Linear(self.weights[:width], first.intercept), Linear(self.weights[width:], rest)]
+
 
 @dataclass(frozen=True)
 class Network:

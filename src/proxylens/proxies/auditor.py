@@ -14,6 +14,7 @@ from proxylens.errors import InputError, check_share, quote
 from proxylens.files import paths_among
 from proxylens.formats import OpenModel, open_model
 from proxylens.formats.model_file import missing_elsewhere
+from proxylens.formats.opened.product import open_product
 from proxylens.gaps.screen import with_references
 from proxylens.groups.attribute import attribute_columns, attribute_names, population_columns
 from proxylens.groups.compared import Who, compared_in
@@ -218,13 +219,22 @@ def open_auditor(
     crossed = settings.intersections and criteria.beyond_syntax
     options = settings.only(PopulationOptions)
     who = Who(names, settings.unknown, options, crossed, settings.seed)
-    original = open_model(model, settings, unread)
+    if call.times is None:
+        original = open_model(model, settings, unread)
+    else:
+        original = open_product(model, call.times, settings, unread)
     label = None if settings.label is None else str(settings.label)
     labels = Labels(label, settings.exposure, settings.label_favorable, settings.favorable)
     grouping = [*attribute_columns(names, data, settings.encoding), *population_columns(options)]
     offsets = [Column(settings.offset, "number")] if settings.offset else []
     others = with_missing([*grouping, *labels.columns, *offsets], missing_elsewhere(settings))
-    given = {"model": model, "data": data, "policy": settings.policy, "test": test}
+    given = {
+        "model": model,
+        "times": call.times,
+        "data": data,
+        "policy": settings.policy,
+        "test": test,
+    }
     paths = {role: path for role, value in given.items() for path in paths_among(value)}
 
     def held(table: Any) -> HeldData:

@@ -36,7 +36,7 @@ from proxylens.results.audit import (
 )
 from proxylens.results.entries import plain
 from proxylens.results.impact import StratifiedRatio, floor_sentences
-from proxylens.results.record import Verdict, scope_text
+from proxylens.results.record import InputFile, Verdict, scope_text
 from proxylens.text import Text, joined, public, run_on, say
 
 _SLIGHT_USE = say("The model makes slight use of what tracks a group, too little to count.")
@@ -272,7 +272,11 @@ def _group_notes(attribute: Attribute) -> Iterator[Text]:
 
 def _model_record(auditor: Auditor, examined: Examination) -> AuditedModel:
     program = examined.program
-    file = auditor.paths.get("model") if examined.model is auditor.original else None
+    paths = auditor.paths if examined.model is auditor.original else {}
+    file, second, times = paths.get("model"), paths.get("times"), None
+    if len(examined.model.parts) > 1 and (file or second):
+        digest = file_hash(second) if second else program.digest()
+        times = InputFile(role="Times", file=second.name if second else None, sha256=digest)
     return AuditedModel(
         file=file.name if file else None,
         sha256=file_hash(file) if file else program.digest(),
@@ -282,6 +286,7 @@ def _model_record(auditor: Auditor, examined: Examination) -> AuditedModel:
         rows_checked=examined.checked,
         score_unit=score_unit(examined.context, auditor.original.fitting),
         by_columns=program.kind is Opaque or None,
+        times=times,
         cutoff=None if examined.task.regression else auditor.deployment.own_cutoff(program),
     )
 

@@ -17,7 +17,16 @@ from proxylens.privacy import (
     Public,
 )
 from proxylens.results.impact import FloorCheck, GroupRow, ImpactSummary, OutputRatio
-from proxylens.results.record import DataRecord, Inline, Json, Occasional, Scope, Summary, Verdict
+from proxylens.results.record import (
+    DataRecord,
+    Inline,
+    InputFile,
+    Json,
+    Occasional,
+    Scope,
+    Summary,
+    Verdict,
+)
 from proxylens.text import Expression, Label, Text
 
 Kind = Literal["guard", "branch", "term", "sum", "model", "column", "joint", "set"]
@@ -253,6 +262,8 @@ class AuditedModel(ModelRecord):
     score_unit: Public[str | None]
     by_columns: Public[Occasional[bool | None]] = None
     """True if nothing inside it could be searched."""
+    times: Public[Occasional[InputFile | None]] = None
+    """A second model that multiplies it, unless both were in memory."""
     cutoff: Public[Occasional[str | None]] = None
     """In words, where it decides if no threshold is given. None for a regression."""
 

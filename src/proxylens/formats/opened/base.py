@@ -28,6 +28,8 @@ class OpenModel:
     """Why proxylens could not look inside it, if there is more to say than that it is a function."""
     file: ModelFile | None = None
     """What the model's file said. A repaired model is written in the same layout."""
+    width = 0
+    """For how many features `lineage` gives the sources."""
 
     def __init__(self, model: Program, missing: Any = None) -> None:
         self.model: Estimator = model
@@ -37,6 +39,11 @@ class OpenModel:
     def columns(self) -> tuple[Column, ...]:
         """The source columns that the model takes."""
         return tuple(with_missing(self.model.columns, self._missing))
+
+    @property
+    def parts(self) -> tuple["OpenModel", ...]:
+        """The models that have a file each: itself, unless it is a product of two."""
+        return (self,)
 
     @property
     def sizes(self) -> dict[str, Size]:
@@ -54,6 +61,9 @@ class OpenModel:
 
     def meet(self, header: Sequence[str]) -> None:
         """Settle which of a table's columns it takes. `load` does so, if this has not been called."""
+
+    def take_titles(self, header: Sequence[str]) -> None:
+        """Call its columns as a table does, if it can, so that they are those of another model too."""
 
     def load(self, data: Any, others: Sequence[Column] = (), **options: Any) -> Table:
         """Read the model's columns, and `others`, from a table or a file."""
@@ -78,8 +88,11 @@ class OpenModel:
         """The model's own decisions."""
         return self.model.run(frame).labels
 
-    def export(self, program: Program) -> Estimator:
-        """A new model of the user's type that computes `program`, with its own cut-off."""
+    def export(self, program: Program, run: Run | None = None) -> Estimator:
+        """A new model of the user's type that computes `program`, with its own cut-off.
+
+        A product needs the program's `run`, to share the level between its two models.
+        """
         if isinstance(program, Rule):
             return replace(self.model, root=program.root)
         assert isinstance(program, Scorer)

@@ -138,6 +138,10 @@ class FittedModel(OpenModel, ABC):
             self._dummies = dummies_among(self._names, header, self._could_be_dummy)
             self._matched = True
 
+    def take_titles(self, header: Sequence[str]) -> None:
+        titles = {fold_name(title): title for title in header}
+        self._names = [n if n in header else titles.get(fold_name(n), n) for n in self._names]
+
     def _could_be_dummy(self, position: int) -> bool:
         if self._expected(position) not in ("number", "any"):
             return False

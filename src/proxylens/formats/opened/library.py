@@ -45,6 +45,7 @@ class LibraryModel(FittedModel):
         untrusted = file.stored_as not in (None, *PICKLES.suffixes)
         with library_code("The model is damaged"), adapter_code(layers.final, untrusted):
             self._adapter = kind(layers.final)
+        self.width = self._adapter.width
         self._head: Head = self._adapter.head
         """The model's own head, with its own names for the classes."""
         if layers.thresholder is not None:
@@ -171,7 +172,7 @@ class LibraryModel(FittedModel):
     def copy(self) -> Estimator:
         return copy.deepcopy(self.model)
 
-    def export(self, program: Program) -> Estimator:
+    def export(self, program: Program, run: Run | None = None) -> Estimator:
         assert isinstance(program, Scorer)
         model = self.copy()
         try:

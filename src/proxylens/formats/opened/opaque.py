@@ -223,7 +223,7 @@ class OpaqueModel(FittedModel):
         require_rows_alone(self._predicted, run.frame)
         return 0
 
-    def export(self, program: Program) -> Estimator:
+    def export(self, program: Program, run: Run | None = None) -> Estimator:
         raise InputError(f"proxylens cannot look inside a {self.kind}, so it cannot edit it.")
 
     def reopen(self, model: Estimator) -> OpenModel:

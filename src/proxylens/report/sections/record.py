@@ -83,7 +83,16 @@ def model_of(summary: AnySummary) -> Source | None:
     subject = examined(summary)
     if not isinstance(subject, AuditSummary | InfluenceSummary):
         return None
-    return Source(subject.model.file or f"{subject.model.type} (in memory)", subject.model.sha256)
+    model = Source(subject.model.file or f"{subject.model.type} (in memory)", subject.model.sha256)
+    return _times(model, subject.model.times if isinstance(subject, AuditSummary) else None)
+
+
+def _times(first: Source, second: InputFile | FileRecord | None) -> Source:
+    """A price of two models has both names and both fingerprints, in the same order."""
+    if second is None:
+        return first
+    name = f"{first.name} times {second.file or 'a model in memory'}"
+    return Source(name, f"{first.sha256} and {second.sha256}")
 
 
 def data_of(summary: AnySummary) -> Source:

@@ -54,7 +54,7 @@ class TableAdapter(Adapter):
         self._points = np.where(self._unscored, np.nan, numbers(table["points"]))
         unusable = ~np.isfinite(self._scored(self._points)) & ~self._unscored
         if len(bad := np.flatnonzero(unusable | (names == ""))):
-            row = listing([names[bad[0]], texts[bad[0]]])
+            row = listing(filter(None, [names[bad[0]], texts[bad[0]]]))
             wanted = "a relativity above 0" if is_rating_table(estimator) else "its points"
             raise InputError(f"The table's row for {row} needs a variable and {wanted}.")
         self._base_rows = np.flatnonzero(is_base)

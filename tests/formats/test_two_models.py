@@ -1,0 +1,164 @@
+"""A price of two models, compared with their libraries' predictions multiplied."""
+
+import io
+from functools import cache
+
+import catboost
+import lightgbm
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+import xgboost
+from motor import INPUTS, PRICED, TARIFF, book, by_hand, means_by_sex, means_in
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import GammaRegressor, PoissonRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from streaming import assert_same_audit, write_parts
+
+from proxylens import InputError, audit, repair
+
+BOOK = book(2500).astype({"occupation": "category", "area": "category"})
+CLAIMED = BOOK[BOOK["claims"] > 0]
+SMALL = {"n_estimators": 8, "learning_rate": 0.3, "max_depth": 2}
+
+
+def glm(estimator):
+    encoder = make_column_transformer(
+        (OneHotEncoder(), ["occupation", "area"]), (StandardScaler(), ["age", "mileage"])
+    )
+    return make_pipeline(encoder.set_params(sparse_threshold=1), estimator)
+
+
+MAKERS = {
+    "lightgbm poisson": lambda: lightgbm.LGBMRegressor(objective="poisson", verbose=-1, **SMALL),
+    "lightgbm gamma": lambda: lightgbm.LGBMRegressor(objective="gamma", verbose=-1, **SMALL),
+    "lightgbm plain": lambda: lightgbm.LGBMRegressor(verbose=-1, **SMALL),
+    "xgboost gamma": lambda: xgboost.XGBRegressor(
+        objective="reg:gamma", enable_categorical=True, max_cat_to_onehot=1, **SMALL
+    ),
+    "histogram gamma": lambda: HistGradientBoostingRegressor(loss="gamma", max_iter=8, max_depth=2),
+    "catboost poisson": lambda: catboost.CatBoostRegressor(
+        loss_function="Poisson",
+        cat_features=["occupation", "area"],
+        one_hot_max_size=5,
+        verbose=0,
+        allow_writing_files=False,
+        **SMALL,
+    ),
+    "glm poisson": lambda: glm(PoissonRegressor(alpha=1e-4)),
+    "glm gamma": lambda: glm(GammaRegressor(alpha=1e-4)),
+}
+
+
+@cache
+def fitted(name):
+    """A Poisson model is one of frequency, and any other one of severity."""
+    if name == "table":
+        return pd.read_csv(io.StringIO(TARIFF.replace("area,", "Area,")))
+    if name.endswith("poisson"):
+        return MAKERS[name]().fit(BOOK[INPUTS], BOOK["claims"] / BOOK["years"])
+    return MAKERS[name]().fit(CLAIMED[INPUTS], CLAIMED["amount"] / CLAIMED["claims"])
+
+
+def predicted(model):
+    if isinstance(model, pd.DataFrame):
+        return by_hand(model.to_csv(index=False).replace("Area,", "area,"), BOOK)
+    return model.predict(BOOK[INPUTS])
+
+
+def expected_means(first, second):
+    return pytest.approx(means_by_sex(BOOK, predicted(first) * predicted(second)), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("lightgbm poisson", "xgboost gamma"),
+        ("glm poisson", "table"),
+        pytest.param(("lightgbm poisson", "histogram gamma"), marks=pytest.mark.slow),
+        pytest.param(("catboost poisson", "lightgbm gamma"), marks=pytest.mark.slow),
+        pytest.param(("glm poisson", "glm gamma"), marks=pytest.mark.slow),
+    ],
+    ids=" x ".join,
+)
+def test_a_pair_is_searched_inside_and_repaired(names):
+    first, second = map(fitted, names)
+    fixed = repair(first, BOOK, "sex", times=second, label="amount", max_loss=1, **PRICED)
+    assert {name for found in fixed.before.findings["columns"] for name in found} == {"occupation"}
+    assert "by_columns" not in fixed.before.summary()["model"]
+    assert means_in(fixed.before) == expected_means(first, second)
+    assert means_in(fixed.after) == expected_means(*fixed.model)
+    assert list(map(type, fixed.model)) == [type(first), type(second)]
+    assert fixed.verdict == "none_found"
+    assert predicted(fixed.model[0]).mean() == pytest.approx(predicted(first).mean(), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "second", ["table", pytest.param("lightgbm plain", marks=pytest.mark.slow)]
+)
+def test_any_other_pair_is_audited_by_its_columns(second):
+    first, second = fitted("lightgbm poisson"), fitted(second)
+    found = audit(first, BOOK, "sex", times=second, **PRICED)
+    assert found.findings["columns"].map(tuple).tolist() == [("occupation",)]
+    assert means_in(found) == expected_means(first, second)
+    with pytest.raises(InputError, match="only if both have a log link"):
+        repair(first, BOOK, "sex", times=second, **PRICED)
+
+
+@pytest.mark.slow
+def test_a_streamed_book_gives_the_same_audit(tmp_path):
+    first, options = fitted("lightgbm poisson"), {"times": fitted("xgboost gamma"), **PRICED}
+    streamed = audit(first, write_parts(tmp_path, BOOK), "sex", block_rows=1000, **options)
+    assert_same_audit(audit(first, BOOK, "sex", **options), streamed)
+
+
+def test_features_name_the_inputs_of_the_model_that_has_no_names():
+    first, names = fitted("lightgbm poisson"), ["mileage", "age"]
+    second = MAKERS["histogram gamma"]().fit(CLAIMED[names].to_numpy(), CLAIMED["amount"])
+    found = audit(first, BOOK, "sex", times=second, features=names, **PRICED)
+    prices = predicted(first) * second.predict(BOOK[names].to_numpy())
+    assert means_in(found) == pytest.approx(means_by_sex(BOOK, prices))
+
+
+def severity_of(table):
+    return MAKERS["lightgbm gamma"]().fit(table[INPUTS], CLAIMED["amount"])
+
+
+def with_exposure():
+    return smf.glm("claims ~ age", BOOK, family=sm.families.Poisson(), exposure=BOOK["years"]).fit()
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        (lambda: fitted("lightgbm poisson").booster_, "the first model again"),
+        (
+            lambda: lightgbm.LGBMClassifier(verbose=-1, **SMALL).fit(
+                BOOK[INPUTS], BOOK["claims"] > 0
+            ),
+            "times is a classifier",
+        ),
+        (
+            lambda: MAKERS["lightgbm plain"]().fit(BOOK[INPUTS], BOOK["age"] - 50),
+            r"times gives under 0 for [\d,]+ of the rows",
+        ),
+        (
+            lambda: severity_of(CLAIMED.astype({"age": "category"})),
+            'first model takes "age" as a number, and the other as a category',
+        ),
+        (
+            lambda: severity_of(
+                CLAIMED.assign(area=CLAIMED["area"].str.upper().astype("category"))
+            ),
+            'spell the names or the values of "area" in different ways',
+        ),
+        (lambda: fitted("table").replace("age", "power"), 'as times: .* no column "power"'),
+        (with_exposure, "Give the frequency first"),
+    ],
+)
+def test_models_that_do_not_fit_together_are_refused(second, message):
+    with pytest.raises(InputError, match=message):
+        audit(fitted("lightgbm poisson"), BOOK, "sex", times=second(), **PRICED)
