@@ -38,6 +38,7 @@ def test_every_option_has_a_flag_in_the_help(name, command, capsys, monkeypatch)
     app.help_print([command])
     shown = capsys.readouterr().out.split()
     options = inspect.signature(getattr(proxylens, name)).parameters.keys() - {"model", "data"}
+    options -= {"train", "challengers"}
     assert [option for option in options if "--" + option.replace("_", "-") not in shown] == []
 
 

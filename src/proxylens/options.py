@@ -24,6 +24,8 @@ Reviewed = Annotated[T, "reviewed"]
 """A policy's [review] table may set it. Someone else's file must never set `trust_pickle`."""
 Commas = Annotated[T, "commas"]
 """The command line takes several in one word, separated by commas."""
+InPython = Annotated[T, "python"]
+"""It has no flag of its own."""
 
 Mode = Literal["robust", "paper"]
 Estimator = Literal["both", "weighted", "regressed"]
@@ -38,6 +40,7 @@ Tables = TableOrPath | Sequence[TableOrPath]
 EPSILON, DELTA, GAMMA, TAU = 0.02, 0.01, 0.1, 0.8
 BLOCK_ROWS, SAMPLE_ROWS = 250_000, 200_000
 MAX_THRESHOLDS = 20
+MAX_LOSS = 1 / 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -229,7 +232,7 @@ class RepairCall(EditingCall):
     frontier: bool | Sequence[float] = False
     """Also repair at a usual range of `epsilon`, and tabulate what each costs. In Python, or at the
     values in a list."""
-    max_loss: float = 1 / 3
+    max_loss: float = MAX_LOSS
     """With `label`, the share of the model's lift over chance that may be lost. Past it, no model is
     handed over, and the result says what each finding costs. 1 allows any loss."""
     keep_volume: bool = False
@@ -243,6 +246,14 @@ class AlternativesCall(EditingCall):
     """The ratio that every group is to reach. The default is `tau`."""
     max_auc_loss: float = 0.02
     """The most AUC that the chosen model may lose."""
+    max_loss: float | None = None
+    """The share of its lift over chance that may be lost. The default is a third for a regression,
+    which has no AUC, and else any."""
+    train: InPython[Callable[..., object] | None] = None
+    """Your own function from the inputs and the labels to a model, for the models that are trained
+    again. The default is the original's library and parameters."""
+    challengers: InPython[Mapping[str, object] | None] = None
+    """Your own models, or their files, by name. Each is judged as the others are."""
 
 
 @dataclass(frozen=True)

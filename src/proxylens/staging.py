@@ -32,6 +32,9 @@ _waiting: ContextVar[list[Pending] | None] = ContextVar("waiting", default=None)
 @contextmanager
 def staged() -> Iterator[None]:
     """Hold outputs back until `put_in_place`, or the end. An error discards those that wait."""
+    if _waiting.get() is not None:
+        yield  # They wait with those of the block around this one.
+        return
     token = _waiting.set([])
     try:
         yield

@@ -91,13 +91,9 @@ def test_the_favorable_outcome_can_be_the_first_and_the_table_streamed(tmp_path)
     model = LogisticRegression().fit(table[COLUMNS], table["repaid"])
     options = {"label": "repaid", "favorable": 0, "weights": "w", "block_rows": 2000}
     search = alternatives(model, write_parts(tmp_path, table), "group", ratio=0.9, **options)
-    fresh = applicants(3, 20_000)
-    rates = (
-        pd.Series(search.at("refit").model.predict(fresh[COLUMNS]) == 0)
-        .groupby(fresh["group"])
-        .mean()
-    )
-    assert rates["b"] / rates["a"] == pytest.approx(0.9, abs=0.08)
+    approved = table["w"] * (search.at("refit").model.predict(table[COLUMNS]) == 0)
+    rates = approved.groupby(table["group"]).sum() / table.groupby("group")["w"].sum()
+    assert 0.9 <= rates["b"] / rates["a"] < 0.93
 
 
 def test_the_gradient_is_that_of_the_objective():
@@ -171,7 +167,7 @@ def test_a_test_table_that_cannot_show_the_result_is_no_success():
     with pytest.raises(InputError, match='test table: No row is of the group "c"'):
         alternatives(model, table, "group", test=test, **OPTIONS)
     test.loc[:9, "group"] = "c"
-    assert "leaves out c" in " ".join(
+    assert "Too few of those rows are of c." in " ".join(
         str(alternatives(model, table, "group", test=test, **OPTIONS)).split()
     )
     flipped = test.assign(repaid=1 - test["repaid"])

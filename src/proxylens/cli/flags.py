@@ -47,6 +47,7 @@ def offers(call: type[Options], *chosen: str) -> Callable[[Command], Command]:
             _flag(call, option, name in commas)
             for name, option in inspect.signature(call).parameters.items()
             if name in chosen or not (chosen or name in signature.parameters)
+            if name not in marked("python", call)
         ]
 
         @wraps(function)

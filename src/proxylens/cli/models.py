@@ -19,6 +19,13 @@ if TYPE_CHECKING:
 NewModel = Annotated[
     Path | None, Parameter(help="Where to write the new model. Without it, there is only a report.")
 ]
+ChangedRows = Annotated[
+    Path | None,
+    Parameter(
+        help="With --output, where to list the rows whose decision the new model changes, counted "
+        "from 1. Only you can read this file."
+    ),
+]
 
 
 @offers(AuditCall)
@@ -66,6 +73,7 @@ def repair(
     /,
     *,
     output: NewModel = None,
+    changed: ChangedRows = None,
     reports: Reports = Reports(),
     **options: Any,
 ) -> int:
@@ -74,31 +82,41 @@ def repair(
     DATA holds the model's inputs and the protected attribute. Without --label, the original
     decisions are the goal. With --favorable, the report says who is worse off.
     """
-    reports.check([model, data, options.get("policy"), options.get("test")], (output,))
-    _check_format(model, output)
+    _check_outputs(
+        [model], [data, options.get("policy"), options.get("test")], output, changed, reports
+    )
     with working():
         result = proxylens.repair(model, data, **options)
         usable = result.written_back and not (result.constant or result.too_costly)
-        if output and usable:
-            result.save(output)
+        if written := output if usable else None:
+            result.save(written, changed)
     reports.deliver(result)
-    if not usable:
-        say("No model was written.")
-        return STATUSES["inconclusive"]
-    say(
-        f"Wrote {output}, after reloading and checking it."
-        if output
-        else "No model was written: name one with --output."
-    )
-    return 0
+    _say_written(written, "Name one with --output." if usable else "")
+    return 0 if usable else STATUSES["inconclusive"]
 
 
-def _check_format(model: Path, output: Path | None) -> None:
+def _check_outputs(
+    models: list[Path],
+    others: list[Path | None],
+    output: Path | None,
+    changed: Path | None,
+    reports: Reports,
+) -> None:
+    """Refuse, before any work, outputs that could not be written. `others` are the other inputs."""
     # Imported here, so that --help loads no library.
     from proxylens.formats.storage import FITTED_SUFFIXES
 
-    if output and output.suffix.lower() not in (model.suffix.lower(), *FITTED_SUFFIXES):
-        raise InputError(f'The repaired model keeps its format. End --output in "{model.suffix}".')
+    reports.check([*models, *others], (output, changed))
+    suffixes = [model.suffix.lower() for model in models]
+    if output and output.suffix.lower() not in (*suffixes, *FITTED_SUFFIXES):
+        raise InputError(f'The new model keeps its format. End --output in "{models[0].suffix}".')
+    if changed and not output:
+        raise InputError("--changed is of the model that is written. Name that with --output.")
+
+
+def _say_written(model: Path | None, advice: str) -> None:
+    unwritten = f"No model was written. {advice}".strip()
+    say(f"Wrote {model}, after reloading and checking it." if model else unwritten)
 
 
 @offers(AlternativesCall)
@@ -108,7 +126,9 @@ def alternatives(
     /,
     *,
     output: NewModel = None,
+    changed: ChangedRows = None,
     choose: str | None = None,
+    challenger: Annotated[list[Path] | None, Parameter(negative=())] = None,
     reports: Reports = Reports(),
     **options: Any,
 ) -> int:
@@ -120,24 +140,28 @@ def alternatives(
     ----------
     choose
         The name of a model in the report, to be written even if it does not qualify.
+    challenger
+        A model file of your own, to be judged as the others are. Repeat it for several.
     """
-    reports.check([model, data, options.get("policy"), options.get("test")], (output,))
-    _check_format(model, output)
+    files = challenger or []
+    others = [data, options.get("policy"), options.get("test")]
+    _check_outputs([model, *files], others, output, changed, reports)
+    challengers = {file.name: file for file in files}
+    if len(challengers) < len(files):
+        raise InputError("Two challengers' files have the same name. Rename one.")
     with working():
-        result = proxylens.alternatives(model, data, **options)
+        result = proxylens.alternatives(model, data, challengers=challengers, **options)
         result = result.at(choose) if choose else result
         # The page has a command for each model. A cluster's address is no part of the result.
-        command = command_without("--choose", "--output", "--json", "--html", "--scheduler")
+        outputs = "--output", "--changed", "--json", "--html"
+        command = command_without("--choose", "--scheduler", *outputs)
         result._whole = replace(result._whole, command=tuple(command))
         reached = result.verdict == "reached"
-        if written := output if reached or choose else None:
-            result.save(written)
+        if written := output if (reached or choose) and result.writable else None:
+            result.save(written, changed)
     reports.deliver(result)
-    say(
-        f"Wrote {written}, after reloading and checking it."
-        if written
-        else "No model was written. To write one, give --output and --choose."
-    )
+    advice = "To write one, give --output and --choose."
+    _say_written(written, advice if result.writable else f"Use {result.chosen} as it is.")
     return 0 if reached else STATUSES["inconclusive"]
 
 

@@ -1,21 +1,28 @@
 """From where a repair began and ended, to its result."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from math import isnan, nan
 
-from proxylens.edits.costs import CostRows
+from proxylens.edits.costs import CostRows, Figures
 from proxylens.edits.goal import Goal
 from proxylens.edits.loop import Repaired, Reviser
 from proxylens.edits.promises import missed_volumes
-from proxylens.edits.result import Repair
-from proxylens.edits.start import FileWriter, Start
+from proxylens.edits.result import NewModel, Repair
+from proxylens.edits.start import Start
 from proxylens.errors import InputError, quote
 from proxylens.options import RepairCall
-from proxylens.program import Program
-from proxylens.proxies.conclusion import accepted_directly, concluded
-from proxylens.results.repair import RepairSettings, RepairSummary
-from proxylens.text import Label, Text, public, run_on, say
+from proxylens.privacy import too_few
+from proxylens.program import Program, Task
+from proxylens.proxies.conclusion import accepted_directly, concluded, ranked_findings
+from proxylens.results.audit import Finding
+from proxylens.results.repair import Performance, Price, RateChange, RepairSettings, RepairSummary
+from proxylens.text import Label, Text, at_most, group_figure, public, run_on, say, total_figure
+from proxylens.words import group_name, percent
 
+_NAMED_GROUPS = 6
+_MOST_PRICED = 10
 _MISLEADING = say("The label leans against the model, so the refit kept to its own scores.")
 
 
@@ -23,13 +30,14 @@ def result_of(
     start: Start, end: Repaired, goal: Goal, rows: CostRows, options: RepairCall
 ) -> Repair:
     """The repaired model, with both audits and what the repair cost. A costly one is not handed over."""
-    original, auditor = start.at_hand, start.hand_auditor
-    model = end.at_hand.model.model if end.edits else original.model.copy()
-    costs = rows.costs(end.at_hand.program, end.at_hand.run)
-    warnings = costs.warnings(original.task.named)
+    original, task = start.at_hand, start.at_hand.task
+    new = NewModel.of(start, end.at_hand, copy=not end.edits)
+    figures = rows.figures(end.at_hand.program, end.at_hand.run if rows.goal is goal else None)
+    performance, rates = _performance(rows, figures), rows.rates(figures)
+    lost, warnings = rows.lift_lost(figures), list(_moves(task, performance[2], rates))
     if sole := end.on_all.context.sole_decision:
         warnings.insert(0, _constant_warning(sole[0], edited=bool(end.edits)))
-    written_back = isinstance(model, Program) == isinstance(original.model.model, Program)
+    written_back = isinstance(new.model, Program) == isinstance(original.model.model, Program)
     if not written_back:
         warnings.append(
             say(
@@ -45,16 +53,17 @@ def result_of(
         warnings.append(_MISLEADING)
     warnings += missed_volumes(start.on_all, end.on_all) if start.keep_volume else []
     limited = goal.labelled and options.max_loss < 1 and bool(end.edits) and not sole
-    too_costly, prices = limited and bool(costs.lost > options.max_loss), []
+    too_costly, prices = limited and bool(lost > options.max_loss), []
     if too_costly:
-        prices = rows.prices(before.findings, Reviser(start, goal), original.detections[0])
-        warnings.insert(0, _cost_warning(costs.lost, options.max_loss, rows.goal is goal))
-    elif limited and isnan(costs.lost):
+        alone = islice(each_finding_alone(start, Reviser(start, goal)), _MOST_PRICED)
+        prices = [_price(finding, rows, rows.figures(program)) for finding, program in alone]
+        warnings.insert(0, _cost_warning(lost, options.max_loss, rows.goal is goal))
+    elif limited and isnan(lost):
         raise InputError(
             "The limit on the cost could not be checked: on the held-out rows the original does no "
             "better than chance. See that the label has both outcomes, or give --max-loss 1."
         )
-    task, at_hand = start.at_hand.task, len(start.at_hand.run.frame)
+    at_hand = len(original.run.frame)
     settings = RepairSettings(
         label=start.auditor.settings.label,
         refit=end.refitted,
@@ -67,27 +76,104 @@ def result_of(
         test=rows.goal is not goal,
         rows_reported=len(rows.goal.held),
         rows_rated=len(rows.goal.rated),
-        threshold_at_equal_volume=costs.threshold,
+        threshold_at_equal_volume=figures.threshold,
     )
     summary = RepairSummary(
         verdict=after.verdict,
         edits=tuple(replace(edit, step=step) for step, edit in enumerate(end.edits, 1)),
         before=before,
         after=after,
-        performance=tuple(costs.performance),
-        rates=tuple(costs.rates),
+        performance=tuple(performance),
+        **vars(rows.change(figures)),
+        rates=tuple(rates),
+        swaps=tuple(rows.swaps("repair", figures)),
         warnings=tuple(warnings),
         constant=bool(sole),
         too_costly=too_costly,
-        lift_lost=costs.lost if goal.labelled else nan,
+        lift_lost=lost if goal.labelled else nan,
         prices=tuple(prices),
         written_back=written_back,
         settings=settings,
         inputs=rows.inputs,
         census=before.census,
     )
-    writer = FileWriter(auditor, end.at_hand.model, end.at_hand.run)
-    return Repair(summary, None if too_costly else model, writer, list(auditor.paths.values()))
+    return Repair(summary, None if too_costly else new, list(start.auditor.paths.values()))
+
+
+def each_finding_alone(start: Start, reviser: Reviser) -> Iterator[tuple[Finding, Program]]:
+    """The original with all use of one finding's columns removed, and refitted. The largest is first."""
+    by_columns: dict[tuple[str, ...], Finding] = {}
+    for finding in ranked_findings(start.on_all, "witness"):
+        by_columns.setdefault(finding.columns, finding)
+    for columns, finding in by_columns.items():
+        if (program := reviser.without(start.at_hand.detections[0], columns)) is not None:
+            yield finding, program
+
+
+def _price(finding: Finding, rows: CostRows, figures: Figures) -> Price:
+    rates = {row.group: row for row in rows.rates(figures) if row.protected == finding.protected}
+    group, reference = (rates.get(label) for label in (finding.group, finding.reference))  # type: ignore[arg-type]
+    return Price(
+        protected=finding.protected,
+        columns=finding.columns,
+        lift_lost=rows.lift_lost(figures),
+        group=finding.group,
+        reference=finding.reference,
+        ratio_before=group.before / (reference.before or nan) if group and reference else nan,
+        ratio=group.after / (reference.after or nan) if group and reference else nan,
+    )
+
+
+def _performance(rows: CostRows, repaired: Figures) -> Sequence[Performance]:
+    goal, names = (
+        rows.goal,
+        ["accuracy" if rows.goal.labelled else "agreement", "auc", "approval_rate"],
+    )
+    if goal.quantity and not goal.original.outcomes:
+        names = [goal.quantity.loss_name, "r2", "mean_output"]
+    old, new = ((model.fit, model.ranking, model.volume) for model in (rows.original, repaired))
+    return [
+        Performance(measure=name, before=before, after=after, after_at_equal_volume=equal)
+        for name, (before, _), (after, equal) in zip(names, old, new, strict=True)
+    ]
+
+
+def _moves(task: Task, volume: Performance, rates: Mapping[RateChange, bool]) -> Iterator[Text]:
+    """Warnings on a large change of volume, and on the groups that are or may be worse off."""
+    subject = say("mean output") if task.regression else say("approval rate")
+    if not (task.regression or task.named):
+        subject = say("share with the outcome {}", public(quote(task.outcomes[task.target])))
+
+    def move(row: Performance | RateChange) -> Text:
+        if task.regression:
+            return say("{:.4g} to {:.4g}", row.before, row.after)
+        return say("{} to {}", percent(row.before), percent(row.after))
+
+    def loss(row: RateChange) -> float:
+        lost = (row.before - row.after) * row.n * (-1 if task.regression and not task.target else 1)
+        return lost if task.named else abs(lost)
+
+    if abs(volume.after - volume.before) > abs(volume.before) / 5:
+        yield say("The {} moves by over a fifth, from {}.", subject, total_figure(move(volume)))
+    moved = (row for row, is_sure in rates.items() if is_sure and loss(row) > 0)
+    changes = [
+        say(
+            "{} ({})",
+            group_name(row.protected, row.group),
+            group_figure(row.protected, row.group, move(row)),
+        )
+        for row in sorted(moved, key=loss, reverse=True)
+        if not too_few(row.n)
+    ]
+    if changes and task.named:
+        yield say("Worse off, by the {}: {}.", subject, at_most(changes, _NAMED_GROUPS))
+    elif changes:
+        yield say(
+            "A group may be worse off: the {} moves for {}. Name the favorable outcome to be told "
+            "which.",
+            subject,
+            at_most(changes, _NAMED_GROUPS),
+        )
 
 
 def _cost_warning(lost: float, most: float, same_table: bool) -> Text:

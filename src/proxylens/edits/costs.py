@@ -1,134 +1,181 @@
-"""What a repair changes for accuracy and for each group, on held-out rows or a test table."""
+"""How any model does beside the original, on held-out rows or a test table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import nan
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
+from proxylens.comparisons.proportions import ALPHA, NORMAL
+from proxylens.comparisons.sums import Amounts
 from proxylens.edits.goal import Goal
-from proxylens.edits.loop import Reviser
 from proxylens.edits.start import Start
-from proxylens.errors import InputError, listing, quote
+from proxylens.errors import InputError, listing
 from proxylens.groups.membership import Membership
 from proxylens.groups.population import Population
 from proxylens.measures.context import SearchContext
-from proxylens.measures.labels import auc_of
-from proxylens.privacy import too_few
 from proxylens.program import Program, Quantity, Run, ScoredRun, Scorer
 from proxylens.proxies.blind_spots import column_remarks
 from proxylens.proxies.data.held import Data
-from proxylens.proxies.detect import Detection
-from proxylens.results.audit import Finding
 from proxylens.results.record import InputFile, input_record
-from proxylens.results.repair import Performance, Price, RateChange
-from proxylens.text import Text, at_most, group_figure, public, say, total_figure
-from proxylens.words import group_name, percent
+from proxylens.results.repair import QualityChange, RateChange, SwapSet
+from proxylens.text import Text, say
 
-_NAMED_GROUPS = 6
-_LEAST_LIFT = 0.02
-_MOST_PRICED = 10
+_LEAST_LIFT, _LEAST_EXPLAINED = 0.02, 0.002
+"""A useful model of claims explains only a few percent of their deviance."""
 
 
-class Costs:
-    """`given` is the original on the goal's rows, and `program` the repaired one with its `run` on them."""
+class Figures(NamedTuple):
+    """One model on some rows. Each pair is at its own volume, and then at the original's.
 
-    lift: list[float]
-    """Before and after, how much better than chance: Gini, explained deviance, or else accuracy."""
+    For a classifier that is as many rows, from the top of the scores. For a regression it is the
+    same total, as when prices are rebalanced.
+    """
+
+    given: tuple[np.ndarray, np.ndarray]
+    """Each row's chance of the target outcome, or its output."""
+    fit: tuple[float, float]
+    """Accuracy, or a regression's loss."""
+    ranking: tuple[float, float]
+    """AUC, or the share of a regression's variation that is explained."""
+    volume: tuple[float, float]
+    """The share with the target outcome, or the mean output."""
+    lift: float
+    """How much better than chance it is: Gini, explained deviance, or else accuracy."""
+    errors: np.ndarray | None = None
+    """Each row's part in the sampling error of the AUC, or of a regression's loss."""
+    scores: np.ndarray | None = None
+    """With two outcomes, they rise toward the target."""
     threshold: float | None = None
-    """The probability from which the repaired model selects as many as the original did."""
+    """The probability from which it selects as many as the original."""
 
-    def __init__(
-        self,
-        goal: Goal,
-        given: SearchContext,
-        program: Program,
-        run: Run,
-        attributes: Sequence[Population],
-    ) -> None:
-        """For a classifier, equal volume is as many rows as before, taken from the top of the scores."""
-        rows, original, target = goal.rated, goal.original, given.task.target
-        self._weights, self._exposure = goal.weights[rows], goal.exposure[rows]
-        self._labelled = self._weights * (goal.truth[rows] >= 0)
+
+@dataclass(frozen=True)
+class CostRows:
+    """Some rows of the goal's table, on which every model is judged alike."""
+
+    goal: Goal
+    contexts: Sequence[SearchContext]
+    """The original model's, for each attribute, each in each segment, and each pair."""
+    rows: np.ndarray
+    notes: Sequence[Text] = ()
+    """On a test table."""
+    inputs: tuple[InputFile, ...] = ()
+    """The test table, for the record."""
+
+    @classmethod
+    def of(cls, start: Start, goal: Goal, test: object = None) -> "CostRows":
+        """The goal's held-out rows, or all those of a test table."""
+        auditor = start.hand_auditor
+        if test is None:
+            original = start.at_hand
+            idle = [
+                context for context in original.unsearched if context.program is original.program
+            ]
+            return cls(goal, [*(found.context for found in original.tiers[0]), *idle], goal.rated)
+        try:
+            auditor = replace(auditor, data=auditor.other_table(test))
+            contexts = auditor.read(auditor.original)[0]
+            notes = _checked_notes(start, auditor.data, contexts[0])
+            auditor.check_label(contexts[0])
+            goal = Goal.of(contexts[0], auditor.labels, holdout=0)
+            _require_groups(
+                start.hand_auditor.data.compared.attributes, auditor.data.compared.attributes
+            )
+        except InputError as error:
+            raise InputError(f"In the test table: {error}") from error
+        inputs = input_record("Test table", test, auditor.data.record.sha256)
+        return cls(goal, contexts, goal.rated, notes, inputs)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return self.goal.weights[self.rows]
+
+    @cached_property
+    def exposure(self) -> np.ndarray:
+        return self.goal.exposure[self.rows]
+
+    @cached_property
+    def _labelled(self) -> np.ndarray:
         """The weights, with 0 for a row that counts only toward rates."""
-        mean = self._mean
-        self._target, self._regression = target, not original.outcomes
-        if self._regression:
-            self._of_regression(goal, goal.aligned(run), attributes)
-            return
-        truth, before, after = goal.truth[rows], original.decisions[rows], goal.aligned(run)[rows]
-        two = len(original.outcomes) == 2
-        # The chance that each row gets the target outcome: before, after, and after at equal volume.
-        chosen = [before == target, after == target, np.full(len(rows), np.nan)]
-        accuracy = [mean(before == truth), mean(after == truth), np.nan]
-        auc, commonest = [np.nan] * 3, max(mean(truth == label) for label in np.unique(truth))
-        self.lift = [right - commonest for right in accuracy[:2]]
-        if two:
-            old, new = (
-                _oriented(given.program, original, goal)[rows],
-                _oriented(program, run, goal)[rows],
-            )
-            chosen[2] = top_chances(
-                new if target else -new, self._weights, self._weights @ chosen[0]
-            )
-            accuracy[2] = mean(np.where(truth == target, chosen[2], 1 - chosen[2]))
-            auc = [auc_of(scores, truth, self._labelled) for scores in (old, new, new)]
-            self.lift = [2 * area - 1 for area in auc[:2]]
-            second = chosen[2] if target else 1 - chosen[2]
-            self.threshold = _least_probability(program, run, rows[second >= 0.5])
-        measures = {
-            "accuracy" if goal.labelled else "agreement": accuracy,
-            "auc": auc,
-            "approval_rate": [np.average(chances, weights=self._weights) for chances in chosen],
-        }
-        self._tabulate(measures, chosen, attributes, rows)
-        share = say("share with the outcome {}", public(quote(original.outcomes[target])))
-        self._subject = say("approval rate") if given.task.named else share
+        return self.weights * (self.goal.truth[self.rows] >= 0)
 
-    @property
-    def lost(self) -> float:
-        """The share of the original's lift that is gone. NaN if it had next to none."""
-        before, after = self.lift
-        return (before - after) / before if before > _LEAST_LIFT else np.nan
+    @cached_property
+    def memberships(self) -> list[Membership]:
+        """One for each of the contexts."""
+        weights = None if (self.weights == 1).all() else self.weights
+        populations = (context.examples.population for context in self.contexts)
+        return [Membership.of(population.among(self.rows), weights) for population in populations]
+
+    @cached_property
+    def original(self) -> Figures:
+        return self.figures(self.contexts[0].program, self.goal.original)
+
+    def figures(self, program: Program, run: Run | None = None) -> Figures:
+        """`run` is the program's on the whole of the goal's table, if there is one already."""
+        run = run or program.run(self.goal.original.frame)
+        if self.goal.original.outcomes:
+            return self._of_classifier(program, run)
+        return self._of_regression(self.goal.aligned(run)[self.rows])
 
     def _mean(self, values: np.ndarray) -> float:
         return float(np.average(values, weights=self._labelled))
 
-    def _of_regression(
-        self, goal: Goal, output: np.ndarray, attributes: Sequence[Population]
-    ) -> None:
-        """Equal volume is the same mean output, as when prices are rebalanced to the same total."""
-        quantity = goal.quantity
-        assert quantity is not None and goal.amounts is not None
-        truth, exposure = goal.amounts[goal.rated], goal.exposure[goal.rated]
-        truth = np.nan_to_num(truth, nan=np.nanmean(truth))
-        before, after = goal.original.decisions[goal.rated], output[goal.rated]
-        exposed, spread = exposure * self._weights, self._mean((truth - self._mean(truth)) ** 2)
-        old, new = (np.average(predicted, weights=exposed) for predicted in (before, after))
-        outputs = [
-            before,
-            after,
-            after * old / new if quantity.link == "log" else after + old - new,
-        ]
-        expected = [predicted * exposure for predicted in outputs]
-        measures = {
-            quantity.loss_name: [
-                self._mean(quantity.losses(truth, amounts)) for amounts in expected
-            ],
-            "r2": [
-                1 - self._mean((truth - amounts) ** 2) / (spread or np.nan) for amounts in expected
-            ],
-            "mean_output": [np.average(predicted, weights=exposed) for predicted in outputs],
-        }
-        unexplained, *left = (
-            self._mean(quantity.losses(truth, self._levelled(quantity, amounts, truth)))
-            for amounts in (exposure, *expected[:2])
+    def _of_classifier(self, program: Program, run: Run) -> Figures:
+        """With many classes there is no one score, and so no AUC and no equal volume."""
+        goal, rows, target = self.goal, self.rows, self.contexts[0].task.target
+        truth, decisions = goal.truth[rows], goal.aligned(run)[rows]
+        given, accuracy = decisions == target, self._mean(decisions == truth)
+        volume = np.average(given, weights=self.weights)
+        if len(goal.original.outcomes) != 2:
+            lift = accuracy - max(self._mean(truth == label) for label in np.unique(truth))
+            unknown = np.full(len(rows), nan)
+            return Figures((given, unknown), (accuracy, nan), (nan, nan), (volume, nan), lift)
+        scores = _oriented(program, run, goal)[rows] * (1 if target else -1)
+        selected = self.weights @ (goal.original.decisions[rows] == target)
+        levelled, good = top_chances(scores, self.weights, selected), truth == target
+        auc, errors = _auc_with_errors(scores, good, self._labelled)
+        second = levelled if target else 1 - levelled
+        return Figures(
+            given=(given, levelled),
+            fit=(accuracy, self._mean(np.where(good, levelled, 1 - levelled))),
+            ranking=(auc, auc),
+            volume=(volume, np.average(levelled, weights=self.weights)),
+            lift=2 * auc - 1,
+            errors=errors,
+            scores=scores,
+            threshold=_least_probability(program, run, rows[second >= 0.5]),
         )
-        self.lift = [1 - loss / (unexplained or np.nan) for loss in left]
-        self._tabulate(measures, outputs, attributes, goal.rated)
-        self._subject = say("mean output")
 
-    def _levelled(self, quantity: Quantity, expected: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    def _of_regression(self, output: np.ndarray) -> Figures:
+        """Its loss is the one that the original was trained by."""
+        quantity, exposure, mean = self.goal.quantity, self.exposure, self._mean
+        assert quantity is not None and self.goal.amounts is not None
+        truth = self.goal.amounts[self.rows]
+        truth = np.nan_to_num(truth, nan=np.nanmean(truth))
+        outputs = self.goal.original.decisions[self.rows], output
+        old, new = (np.average(values, weights=exposure * self.weights) for values in outputs)
+        given = output, (output * old / new if quantity.link == "log" else output + old - new)
+        losses, levelled = (quantity.losses(truth, values * exposure) for values in given)
+        spread = mean((truth - mean(truth)) ** 2) or nan
+        r2, levelled_r2 = (1 - mean((truth - values * exposure) ** 2) / spread for values in given)
+        unexplained, left = (
+            mean(quantity.losses(truth, self._at_level(quantity, expected, truth)))
+            for expected in (exposure, output * exposure)
+        )
+        return Figures(
+            given=given,
+            fit=(mean(losses), mean(levelled)),
+            ranking=(r2, levelled_r2),
+            volume=(new, old),
+            lift=1 - left / (unexplained or nan),
+            errors=(losses - mean(losses)) * self._labelled / self._labelled.sum(),
+        )
+
+    def _at_level(self, quantity: Quantity, expected: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """At the labels' level. A price may be loaded over its label, which is no loss of skill."""
         if quantity.link == "log":
             return expected * self._mean(truth) / self._mean(expected)
@@ -136,86 +183,107 @@ class Costs:
             return expected + np.quantile((truth - expected)[self._labelled > 0], quantity.quantile)
         return expected + self._mean(truth - expected)
 
-    def _tabulate(
-        self,
-        measures: dict[str, list[float]],
-        chosen: list[np.ndarray],
-        attributes: Sequence[Population],
-        rows: np.ndarray,
-    ) -> None:
-        """Each of the `measures`, and `chosen`, has three entries: before, after, at equal volume."""
-        self.performance = [
-            Performance(
-                measure=name,
-                before=float(before),
-                after=float(after),
-                after_at_equal_volume=float(equal),
+    def lift_lost(self, model: Figures) -> float:
+        """The share of the original's lift that is gone. NaN if it had next to none."""
+        lift = self.original.lift
+        least = _LEAST_LIFT if self.goal.original.outcomes else _LEAST_EXPLAINED
+        return (lift - model.lift) / lift if lift > least else nan
+
+    def change(self, model: Figures) -> QualityChange:
+        """The two models' errors are mostly the same rows' luck, which cancels in the difference."""
+        original = self.original
+        if not self.goal.labelled or model.errors is None or original.errors is None:
+            return QualityChange()
+        margin = NORMAL * float(np.linalg.norm(model.errors - original.errors))
+        if self.goal.original.outcomes:
+            auc = model.ranking[0] - original.ranking[0]
+            return QualityChange(
+                auc_change=auc, auc_change_low=auc - margin, auc_change_high=auc + margin
             )
-            for name, (before, after, equal) in measures.items()
-        ]
-        self.rates: list[RateChange] = []
-        exposed = self._exposure * self._weights
-        for attribute in attributes:
-            membership = Membership.of(attribute.among(rows))
-            people = membership.totals(np.ones(len(rows), bool))
-            sizes, before, after, equal = (membership.totals(exposed * x) for x in (1, *chosen))
-            self.rates += [
-                RateChange(
+        loss = model.fit[0] - original.fit[0]
+        return QualityChange(
+            loss_change=loss, loss_change_low=loss - margin, loss_change_high=loss + margin
+        )
+
+    def _attributes(self) -> Iterator[tuple[Population, Membership, np.ndarray]]:
+        """Each whole attribute, with the number of these rows in each of its groups."""
+        for context, membership in zip(self.contexts, self.memberships, strict=True):
+            if not context.is_part:
+                people = replace(membership, weights=None).totals(np.ones(len(self.rows), bool))
+                yield context.examples.population, membership, people
+
+    def rates(self, model: Figures) -> dict[RateChange, bool]:
+        """Each group's rate or mean output, and whether it moves by more than chance."""
+        original, everyone = self.original.given[0] * 1.0, np.ones(len(self.rows), bool)
+        found = {}
+        for attribute, membership, people in self._attributes():
+            before, after, equal, moved = (
+                Amounts.of(membership, values, self.exposure, everyone).means(1)
+                for values in (original, *model.given, model.given[0] - original)
+            )
+            errors = ndtri(1 - ALPHA / 2 / len(attribute.labels))
+            for i in (i for i in range(len(attribute.labels)) if before[i].n):
+                row = RateChange(
                     protected=attribute.name,
-                    group=label,
+                    group=attribute.labels[i],
                     n=round(people[i].item()),
-                    before=float(before[i] / sizes[i]),
-                    after=float(after[i] / sizes[i]),
-                    after_at_equal_volume=float(equal[i] / sizes[i]),
+                    before=before[i].mean,
+                    after=after[i].mean,
+                    after_at_equal_volume=equal[i].mean,
                 )
-                for i, label in enumerate(attribute.labels)
-                if sizes[i]
-            ]
-
-    def _move(self, row: Performance | RateChange) -> Text:
-        if self._regression:
-            return say("{:.4g} to {:.4g}", row.before, row.after)
-        return say("{} to {}", percent(row.before), percent(row.after))
-
-    def warnings(self, knows_favorable: bool) -> list[Text]:
-        """On a large change of volume, and on the groups that are or may be worse off."""
-        found, overall, subject = [], self.performance[2], self._subject
-        if abs(overall.after - overall.before) > abs(overall.before) / 5:
-            found.append(
-                say(
-                    "The {} moves by over a fifth, from {}.",
-                    subject,
-                    total_figure(self._move(overall)),
-                )
-            )
-        sign = -1 if self._regression and not self._target else 1
-
-        def loss(row: RateChange) -> float:
-            lost = sign * (row.before - row.after) * row.n
-            return lost if knows_favorable else abs(lost)
-
-        moved = (row for row in self.rates if loss(row) > 0 and not too_few(row.n))
-        changes = [
-            say(
-                "{} ({})",
-                group_name(row.protected, row.group),
-                group_figure(row.protected, row.group, self._move(row)),
-            )
-            for row in sorted(moved, key=loss, reverse=True)
-        ]
-        listed = at_most(changes, _NAMED_GROUPS)
-        if changes and knows_favorable:
-            found.append(say("Worse off, by the {}: {}.", subject, listed))
-        elif changes:
-            found.append(
-                say(
-                    "A group may be worse off: the {} moves for {}. Name the favorable outcome to be "
-                    "told which.",
-                    subject,
-                    listed,
-                )
-            )
+                found[row] = abs(moved[i].mean) > errors * moved[i].error + 1e-12
         return found
+
+    def bad_rate(self, model: Figures) -> float:
+        """Among those with the favorable outcome and a label, the share whose label is unfavorable."""
+        approved = self._labelled * model.given[0]
+        return approved @ self._is_bad / (approved.sum() or nan)
+
+    @cached_property
+    def _is_bad(self) -> np.ndarray:
+        return self.goal.truth[self.rows] != self.contexts[0].task.target
+
+    def swaps(self, name: str, model: Figures) -> Iterator[SwapSet]:
+        """Who gains and loses the favorable outcome. People count once, and bad rates are weighted."""
+        if self.contexts[0].task.regression or not self.contexts[0].task.named:
+            return
+        before, after = self.original.given[0], model.given[0]
+        sides, known = (after & ~before, before & ~after), (self._labelled > 0) & self.goal.labelled
+        for attribute, membership, people in self._attributes():
+            count = replace(membership, weights=None).totals
+            gained, lost = (count(side).round().astype(int).tolist() for side in sides)
+            labelled = np.array([count(side & known) for side in sides])
+            with np.errstate(invalid="ignore"):
+                bad_rates = [
+                    membership.totals(side & known & self._is_bad) / membership.totals(side & known)
+                    for side in sides
+                ]
+            for i in np.flatnonzero(people):
+                yield SwapSet(
+                    name=name,
+                    protected=attribute.name,
+                    group=attribute.labels[i],
+                    n=round(people[i].item()),
+                    gained=gained[i],
+                    lost=lost[i],
+                    gained_bad_rate=bad_rates[0][i],
+                    lost_bad_rate=bad_rates[1][i],
+                    labelled=tuple(labelled[:, i]),
+                )
+
+
+def _auc_with_errors(
+    scores: np.ndarray, good: np.ndarray, weights: np.ndarray
+) -> tuple[float, np.ndarray | None]:
+    """By DeLong's method: a row's error is how far it outranks the other kind beyond the mean."""
+    level = np.unique(scores, return_inverse=True)[1]
+    goods, bads = (np.bincount(level, weights * side) for side in (good, ~good))
+    if not (goods.any() and bads.any()):
+        return nan, None
+    goods_under, bads_under = ((np.cumsum(at) - at / 2) / at.sum() for at in (goods, bads))
+    auc = float(goods @ bads_under / goods.sum())
+    parts = (bads_under - auc) / goods.sum(), (1 - goods_under - auc) / bads.sum()
+    return auc, weights * np.where(good, parts[0][level], parts[1][level])
 
 
 def _least_probability(program: Program, run: Run, rows: np.ndarray) -> float | None:
@@ -238,76 +306,6 @@ def top_chances(scores: np.ndarray, weights: np.ndarray, volume: float) -> np.nd
     level = np.unique(-scores, return_inverse=True)[1]
     at = np.bincount(level, weights)
     return np.clip((volume - np.cumsum(at) + at) / at, 0, 1)[level]
-
-
-@dataclass(frozen=True)
-class CostRows:
-    """The held-out rows of the table, or a separate test table."""
-
-    goal: Goal
-    contexts: Sequence[SearchContext]
-    """The original model's, for each attribute, each in each segment, and each pair."""
-    notes: Sequence[Text] = ()
-    """On a test table."""
-    inputs: tuple[InputFile, ...] = ()
-    """The test table, for the record."""
-
-    @classmethod
-    def of(cls, start: Start, goal: Goal, test: object) -> "CostRows":
-        auditor = start.hand_auditor
-        if test is None:
-            searched = (found.context for found in start.at_hand.tiers[0])
-            return cls(goal, list(searched))
-        try:
-            auditor = replace(auditor, data=auditor.other_table(test))
-            contexts = auditor.read(auditor.original)[0]
-            notes = _checked_notes(start, auditor.data, contexts[0])
-            auditor.check_label(contexts[0])
-            goal = Goal.of(contexts[0], auditor.labels, holdout=0)
-            _require_groups(
-                start.hand_auditor.data.compared.attributes, auditor.data.compared.attributes
-            )
-        except InputError as error:
-            raise InputError(f"In the test table: {error}") from error
-        return cls(
-            goal, contexts, notes, input_record("Test table", test, auditor.data.record.sha256)
-        )
-
-    def costs(self, program: Program, run: Run | None = None) -> Costs:
-        """Give a `run` of the program if there is one. It serves if it is of these rows."""
-        if run is None or run.frame is not self.goal.original.frame:
-            run = program.run(self.goal.original.frame)
-        attributes = [
-            context.examples.population for context in self.contexts if not context.is_part
-        ]
-        return Costs(self.goal, self.contexts[0], program, run, attributes)
-
-    def prices(
-        self, findings: Sequence[Finding], reviser: Reviser, original: Detection
-    ) -> list[Price]:
-        """For the first findings: the original with all use of their columns removed, and refitted."""
-        rows: dict[tuple[str, ...], Price] = {}
-        for finding in findings:
-            if finding.columns in rows or len(rows) == _MOST_PRICED:
-                continue
-            if (program := reviser.without(original, finding.columns)) is not None:
-                rows[finding.columns] = _price(finding, self.costs(program))
-        return list(rows.values())
-
-
-def _price(finding: Finding, costs: Costs) -> Price:
-    rates = [row for row in costs.rates if row.protected == finding.protected]
-    group = next((row for row in rates if row.group == finding.group), None)
-    reference = next((row for row in rates if row.group == finding.reference), None)
-    return Price(
-        protected=finding.protected,
-        columns=finding.columns,
-        lift_lost=costs.lost,
-        group=finding.group,
-        reference=finding.reference,
-        ratio_before=group.before / (reference.before or nan) if group and reference else nan,
-        ratio=group.after / (reference.after or nan) if group and reference else nan,
-    )
 
 
 def _checked_notes(start: Start, test: Data, context: SearchContext) -> list[Text]:

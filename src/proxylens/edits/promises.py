@@ -34,16 +34,20 @@ Signs = Mapping[int, int]
 """For each constrained feature, 1 if it may only raise the score and -1 if it may only lower it."""
 
 
+def has_movable_level(program: Program) -> bool:
+    """Whether it can be made to keep a volume. A regression keeps its total in any case."""
+    if not isinstance(program, Scorer):
+        return False
+    movable = isinstance(program.head, Cutoff) and program.freedom != "fixed"
+    return movable or isinstance(program.head, Quantity)
+
+
 def require_movable_level(program: Program) -> None:
-    """For `keep_volume`. A regression keeps its total in any case."""
-    if isinstance(program, Scorer):
-        movable = isinstance(program.head, Cutoff) and program.freedom != "fixed"
-        if movable or isinstance(program.head, Quantity):
-            return
-    raise InputError(
-        "The volume can be kept only for a fitted model with two classes and a score whose level can "
-        "be moved. A rule, AdaBoost, a calibrated model and one with many classes have none."
-    )
+    if not has_movable_level(program):
+        raise InputError(
+            "The volume can be kept only for a fitted model with two classes and a score whose level "
+            "can be moved. A rule, AdaBoost, a calibrated model and one with many classes have none."
+        )
 
 
 class Promises:

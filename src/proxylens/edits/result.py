@@ -1,24 +1,98 @@
-"""The result of a repair."""
+"""What a repair and a search for alternatives hand over, and the result of a repair."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from proxylens.disparity.impact.result import Impact
-from proxylens.edits.start import FileWriter
+from proxylens.edits.start import FileWriter, Start
 from proxylens.errors import InputError, listing
-from proxylens.files import PathLike
+from proxylens.files import PathLike, check_output, write_whole
+from proxylens.formats.model_file import Estimator
+from proxylens.proxies.auditor import Auditor, Examination
 from proxylens.proxies.result import Audit
 from proxylens.results.record import Verdict
-from proxylens.results.repair import RepairSummary
+from proxylens.results.repair import AlternativesSummary, RepairSummary
 from proxylens.results.result import Frame, Result, Sentences, SummaryField
+from proxylens.staging import staged
+
+S = TypeVar("S", bound=RepairSummary | AlternativesSummary)
 
 
-class Repair(Result[RepairSummary]):
+class NewModel(NamedTuple):
+    """A model that can take the original's place."""
+
+    model: Estimator
+    writer: FileWriter
+    changed: np.ndarray | None
+    """Shape (rows,): whether it decides otherwise, at any threshold. None for a streamed table."""
+
+    @classmethod
+    def of(
+        cls, start: Start, examined: Examination, copy: bool, auditor: Auditor | None = None
+    ) -> "NewModel":
+        """`examined` is on the rows at hand. Give the `auditor` that read it, if that is another."""
+        model = examined.model.copy() if copy else examined.model.model
+        writer = FileWriter(auditor or start.hand_auditor, examined.model, examined.run)
+        if not start.in_memory:
+            return cls(model, writer, None)
+        before, after = _decisions(start.at_hand), _decisions(examined)
+        return cls(model, writer, np.any([before[tier] != after[tier] for tier in before], axis=0))
+
+
+def _decisions(examined: Examination) -> dict[float | None, np.ndarray]:
+    """By threshold."""
+    contexts = [*(found.context for found in examined.detections), *examined.unsearched]
+    runs = {context.brief.threshold: context.examples.run for context in contexts}
+    return {threshold: run.labels for threshold, run in runs.items()}
+
+
+class ModelResult(Result[S]):
+    """A result that holds a new model."""
+
+    swaps = Frame[pd.DataFrame](first=["name"])
+
+    def __init__(self, whole: S, new: NewModel | None, inputs: Sequence[Path]) -> None:
+        super().__init__(whole, inputs)
+        self._new, self.model = new, new.model if new else None
+
+    @cached_property
+    def before(self) -> Audit:
+        return Audit(self._whole.before, self._inputs)
+
+    def save(self, path: PathLike, changed: PathLike | None = None) -> None:
+        """Write the model in the format that the name's ending says, once a reload has checked it.
+
+        From then on, reports give the file's name and hash. `changed` is a second file, which only its
+        owner can read, for the numbers of the rows whose decision changes. Both are written or neither.
+        """
+        assert self._new is not None
+        check_output(path, self._inputs)
+        with staged():
+            written = self._new.writer.save(self.model, path)
+            if changed is not None:
+                write_whole(
+                    changed, _row_numbers(self._new.changed), [*self._inputs, path], private=True
+                )
+        self._whole = replace(self._whole, written=written)
+
+
+def _row_numbers(changed: np.ndarray | None) -> bytes:
+    """As a CSV file. The first row after the titles is 1."""
+    if changed is None:
+        raise InputError(
+            "The rows that change can be listed only for a table that is read whole. Leave out "
+            "--changed (changed=...), or give a --block-rows that holds every row."
+        )
+    return "".join(f"{row}\n" for row in ["row", *np.flatnonzero(changed) + 1]).encode()
+
+
+class Repair(ModelResult[RepairSummary]):
     """A repaired model, and what the repair cost.
 
     model: the repaired model, of the same type as the one that was given. None if `too_costly`.
@@ -28,6 +102,9 @@ class Repair(Result[RepairSummary]):
     before, after: the audits of the original and of the repaired model.
     verdict, impact: those of `after`.
     performance, rates: accuracy, AUC and approval rates on the held-out rows.
+    auc_change, auc_change_low, auc_change_high: on the same rows, against the original, with a 95%
+        interval. A regression has loss_change and its limits.
+    swaps: how many of each group gain and lose the favorable outcome there, and their bad rates.
     warnings: what a reader must know first, such as that a group is worse off.
     constant: whether the repaired model gives every row the same decision.
     written_back: whether the model's own type could hold the repair. If not, `model` is a `Program`.
@@ -38,6 +115,12 @@ class Repair(Result[RepairSummary]):
     constant = SummaryField[bool]()
     too_costly = SummaryField[bool]()
     lift_lost = SummaryField[float]()
+    auc_change = SummaryField[float | None]()
+    auc_change_low = SummaryField[float | None]()
+    auc_change_high = SummaryField[float | None]()
+    loss_change = SummaryField[float | None]()
+    loss_change_low = SummaryField[float | None]()
+    loss_change_high = SummaryField[float | None]()
     written_back = SummaryField[bool]()
     warnings = Sentences()
     edits = Frame[pd.DataFrame]()
@@ -46,17 +129,8 @@ class Repair(Result[RepairSummary]):
     prices = Frame[pd.DataFrame]()
     frontier = Frame[pd.DataFrame | None]()
 
-    def __init__(
-        self, whole: RepairSummary, model: Any, writer: FileWriter, inputs: Sequence[Path]
-    ) -> None:
-        super().__init__(whole, inputs)
-        self.model, self._writer = model, writer
-        self._others: Mapping[float, Repair] = {}
-        """The frontier's repairs at other values of epsilon."""
-
-    @cached_property
-    def before(self) -> Audit:
-        return Audit(self._whole.before, self._inputs)
+    _others: Mapping[float, "Repair"] = {}
+    """The frontier's repairs at other values of epsilon."""
 
     @cached_property
     def after(self) -> Audit:
@@ -73,11 +147,8 @@ class Repair(Result[RepairSummary]):
             raise InputError(f"The frontier has epsilon {listing(sorted(points))}, not {epsilon}.")
         return points[epsilon]
 
-    def save(self, path: PathLike) -> None:
-        """Write the model in the format that the name's ending says, once a reload has checked it.
-
-        From then on, reports give the file's name and hash.
-        """
+    def save(self, path: PathLike, changed: PathLike | None = None) -> None:
+        """As for any new model, unless the repair costs too much."""
         if self.too_costly:
             raise InputError(self.warnings[0])
-        self._whole = replace(self._whole, written=self._writer.save(self.model, path))
+        super().save(path, changed)

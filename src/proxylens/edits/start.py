@@ -12,7 +12,7 @@ from proxylens.options import EditingCall
 from proxylens.program import Program, Run
 from proxylens.proxies.auditor import Auditor, Examination
 
-_ROWS_CHECKED_SINGLY = 25
+ROWS_CHECKED_SINGLY = 25
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,8 @@ class Start:
 
 def written_back(auditor: Auditor, model: OpenModel, program: Program, run: Run) -> Examination:
     """A copy of `model` that computes `program`, read and searched afresh. `run` is the program's."""
-    examination = auditor.examine(model.reopen(model.export(program, run)), _ROWS_CHECKED_SINGLY)
-    _require_same(run, examination.run, model.fitting.slack)
+    examination = auditor.examine(model.reopen(model.export(program, run)), ROWS_CHECKED_SINGLY)
+    require_same(run, examination.run, model.fitting.slack)
     return examination
 
 
@@ -87,12 +87,12 @@ class FileWriter:
     def _content(self, model: object, suffix: str) -> bytes:
         """`model` is the object that the user was handed, and may have changed since."""
         content, reloaded = round_trip(model, suffix, self.model.file)
-        contexts, _ = self.auditor.read(self.model.reopen(reloaded), _ROWS_CHECKED_SINGLY)
-        _require_same(self.run, contexts[0].examples.run)
+        contexts, _ = self.auditor.read(self.model.reopen(reloaded), ROWS_CHECKED_SINGLY)
+        require_same(self.run, contexts[0].examples.run)
         return content
 
 
-def _require_same(edited: Run, exported: Run, slack: float = 0.0) -> None:
+def require_same(edited: Run, exported: Run, slack: float = 0.0) -> None:
     moved = abs(edited.scores - exported.scores) > slack + 1e-4 * (1 + abs(edited.scores))
     if moved.any():
         raise InputError(

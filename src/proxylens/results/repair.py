@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import nan
 from typing import Literal
 
 from proxylens.privacy import ByRule, OfBothGroups, OfColumn, OfEveryone, OfGroup, Private, Public
@@ -45,6 +46,35 @@ class RateChange(GroupRow):
     before: OfGroup[float]
     after: OfGroup[float]
     after_at_equal_volume: OfGroup[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class QualityChange:
+    """How a model's AUC, or a regression's loss, differs from the original's on the same rows.
+
+    The limits are those of a 95% interval. There are no figures without a label.
+    """
+
+    auc_change: Public[Occasional[float | None]] = None
+    auc_change_low: Public[Occasional[float | None]] = None
+    auc_change_high: Public[Occasional[float | None]] = None
+    loss_change: Public[Occasional[float | None]] = None
+    loss_change_low: Public[Occasional[float | None]] = None
+    loss_change_high: Public[Occasional[float | None]] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SwapSet(GroupRow):
+    """The people of a group whom the model called `name` decides otherwise than the original does."""
+
+    name: Public[str]
+    n: Public[int]
+    gained: OfGroup[int | None]
+    lost: OfGroup[int | None]
+    gained_bad_rate: OfGroup[float]
+    lost_bad_rate: OfGroup[float]
+    labelled: Private[tuple[float, float]] = (0, 0)
+    """How many people each of the two bad rates is of."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +140,15 @@ class RepairSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RepairSummary(WritingSummary):
+class NewModelSummary(WritingSummary):
+    """That of a repair or of a search for alternatives."""
+
+    swaps: OfGroup[tuple[SwapSet, ...]] = ()
+    before: Public[AuditSummary]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepairSummary(QualityChange, NewModelSummary):
     result: Public[Literal["repair"]] = "repair"
     verdict: Public[Verdict]
     constant: Public[bool]
@@ -124,45 +162,57 @@ class RepairSummary(WritingSummary):
     performance: Public[tuple[Performance, ...]]
     rates: OfGroup[tuple[RateChange, ...]]
     frontier: Public[tuple[FrontierPoint, ...] | None] = None
-    before: Public[AuditSummary]
     after: Public[AuditSummary]
 
 
 @dataclass(frozen=True, kw_only=True)
-class TriedModel:
-    """A model of a search for alternatives, with its figures on rows that fitted and chose nothing."""
+class TriedModel(QualityChange):
+    """A model of a search for alternatives, with its figures on the rows that are reported on."""
 
     name: Public[str]
-    columns_removed: OfColumn[tuple[str, ...]]
-    auc: Public[float]
-    approval_rate: OfEveryone[float]
-    bad_rate: Public[float]
-    ratio: ByRule[float]
-    ratio_at_lower_volume: Public[float]
-    ratio_at_higher_volume: Public[float]
-    findings: Public[int]
-    compensates: Public[bool]
-    harms: Public[bool]
-    choice_auc: Public[float]
-    choice_ratio: Public[float]
-    allowed: Public[bool]
-    qualifies: Public[bool]
-    confirmed: Public[bool]
+    columns_removed: OfColumn[tuple[str, ...]] = ()
+    auc: Public[float] = nan
+    approval_rate: OfEveryone[float] = nan
+    bad_rate: Public[float] = nan
+    loss: Public[Occasional[float | None]] = None
+    lift_lost: Public[float] = nan
+    ratio: ByRule[float] = nan
+    ratio_at_lower_volume: Public[float] = nan
+    ratio_at_higher_volume: Public[float] = nan
+    findings: Public[int | None] = None
+    """None if it was ruled out before it came to be audited."""
+    compensates: Public[bool] = False
+    harms: Public[bool] = False
+    reason: Public[Text | None] = None
+    """Why it is set aside whatever it costs, or could not be made or judged."""
+    choice_auc: Public[float] = nan
+    choice_lift_lost: Public[float] = nan
+    choice_ratio: Public[float] = nan
+    allowed: Public[bool] = False
+    qualifies: Public[bool] = False
+    confirmed: Public[bool] = False
+    challenger: Public[bool] = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelRatio(Ratio):
-    """A group's ratio under the model that is called `name`."""
+    """A group's ratio under the model that is called `name`. A regression's `rate` is its mean."""
 
     name: Public[str]
+    all_rows: Public[bool] = False
+    """Whether the group is measured on all rows, since too few of the reported ones are its own."""
+    held_out: Private[float] = 0
+    """If so, how many are."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class AlternativesSettings:
     ratio: Public[float]
-    max_auc_loss: Public[float]
+    max_auc_loss: Public[float | None]
+    max_loss: Public[float | None] = None
     test: Public[bool]
-    groups_not_measured: Public[tuple[str, ...]]
+    groups_not_measured: Public[tuple[str, ...]] = ()
+    """Up to 0.5.0, a group with too few held-out rows was left out."""
     rows_audited: Public[int]
     rows_fitted: Public[int]
     rows_choosing: Public[int]
@@ -170,7 +220,7 @@ class AlternativesSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AlternativesSummary(WritingSummary):
+class AlternativesSummary(NewModelSummary):
     result: Public[Literal["alternatives"]] = "alternatives"
     verdict: Public[Literal["reached", "not_reached"]]
     chosen: Public[str]
@@ -181,4 +231,3 @@ class AlternativesSummary(WritingSummary):
     settings: Public[AlternativesSettings]
     table: Public[tuple[TriedModel, ...]]
     ratios: Public[tuple[ModelRatio, ...]]
-    before: Public[AuditSummary]

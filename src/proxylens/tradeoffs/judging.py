@@ -1,147 +1,209 @@
-"""How good and how even a model is on one set of rows, and whether it compensates."""
+"""How even a model is, and the grounds on which it is set aside whatever it costs."""
 
-from collections.abc import Container, Hashable, Mapping, Sequence
-from math import nan
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import replace
+from itertools import chain, product
+from math import isnan, nan
+from typing import Any
 
 import numpy as np
 
+from proxylens.comparisons.policy import AnyStandings, Standings
 from proxylens.comparisons.ratios import compare
-from proxylens.comparisons.sums import Selection
-from proxylens.edits.costs import top_chances
-from proxylens.edits.goal import Goal
-from proxylens.gaps.screen import groups_of, yardstick_of
+from proxylens.comparisons.sums import Amounts, Selection
+from proxylens.edits.costs import CostRows
+from proxylens.gaps.panel import Estimate
+from proxylens.gaps.screen import groups_of, screen_of, yardstick_of
+from proxylens.gaps.size import least_carried
 from proxylens.groups.attribute import is_large
-from proxylens.groups.membership import Membership
-from proxylens.measures.context import SearchContext
-from proxylens.measures.labels import auc_of
-from proxylens.program import Program
+from proxylens.measures.context import SearchContext, Whose
+from proxylens.measures.labels import Labels
 from proxylens.proxies.auditor import Examination
+from proxylens.proxies.detect import Detection
+from proxylens.proxies.findings import clusters
 from proxylens.results.impact import Ratio
-from proxylens.results.record import Scope
+from proxylens.results.record import scope_text
+from proxylens.results.repair import ModelRatio
+from proxylens.text import Label, Text, column_names, group_figure, say
+from proxylens.words import amount, group_name
 
-OTHER_VOLUMES = (0.7, 1.3)
-_STRONGER = 1.1
-
-
-class Figures(NamedTuple):
-    auc: float
-    approval_rate: float
-    bad_rate: float
-    """Among those approved that have a label."""
-    ratios: list[Ratio]
-    """As in an impact's table."""
-    by_group: dict[tuple[Hashable, ...], float]
-    """As the function of that name gives."""
-    at_other_volumes: list[float]
-    """The lowest ratio at each of `OTHER_VOLUMES` times the approval rate."""
-
-    @property
-    def ratio(self) -> float:
-        return lowest(self.by_group)
+Tables = Mapping[Whose, AnyStandings]
+"""How the groups fare under one model: of each attribute, each in each segment, and each pair."""
 
 
-class Judged:
-    """Some rows of one table. `contexts` are the original model's, one for each population."""
-
-    def __init__(self, contexts: Sequence[SearchContext], goal: Goal, rows: np.ndarray) -> None:
-        self.rows, self._contexts, self._target = rows, contexts, contexts[0].task.target
-        self._good, self._weights = goal.truth[rows] == self._target, goal.weights[rows]
-        self._labelled = self._weights * (goal.truth[rows] >= 0)
-        self._named = {c.attribute.name for c in contexts if yardstick_of(c).reference.named}
-        self._frame = goal.original.frame.iloc[rows].reset_index(drop=True)
-        given = None if (self._weights == 1).all() else self._weights
-        self._memberships = [
-            Membership.of(context.examples.population.among(rows), given) for context in contexts
-        ]
-
-    def figures(self, program: Program) -> Figures:
-        run = program.run(self._frame)
-        scores = run.scores if self._target else -run.scores
-        approved, weights = run.decisions == self._target, self._weights
-        volume, ratios = weights @ approved, self.ratios(approved)
-        others = (top_chances(scores, weights, times * volume) >= 0.5 for times in OTHER_VOLUMES)
-        return Figures(
-            auc_of(scores, self._good, self._labelled),
-            volume / weights.sum(),
-            self._labelled @ (approved & ~self._good) / (self._labelled @ approved or nan),
-            ratios,
-            by_group(ratios, self._named),
-            [self.lowest_ratio(selected) for selected in others],
+def on_all_rows(contexts: Sequence[SearchContext], labels: Labels) -> Tables:
+    """As an audit of the model would find. `contexts` are the model's."""
+    screens = contexts[0].each(
+        lambda context: screen_of(context, context.task.target, labels), contexts
+    )
+    return {
+        context.whose: Standings(  # type: ignore[type-var, misc]
+            groups_of(context), screen.standings, screen.regressed, yardstick_of(context)
         )
-
-    def lowest_ratio(self, approved: np.ndarray) -> float:
-        return lowest(by_group(self.ratios(approved), self._named))
-
-    def ratios(self, approved: np.ndarray) -> list[Ratio]:
-        """`approved` has an entry for each of these rows."""
-        rows, everyone = [], np.ones(len(approved), bool)
-        for context, membership in zip(self._contexts, self._memberships, strict=True):
-            selection = Selection.of(membership, approved, everyone)
-            groups, yardstick = groups_of(context), yardstick_of(context)
-            regressed = None if groups.estimator == "weighted" else selection.regressed
-            rows += compare(groups, selection.rates, yardstick, regressed)
-        return rows
-
-
-def by_group(ratios: Sequence[Ratio], named: Container[str]) -> dict[tuple[Hashable, ...], float]:
-    """The lowest ratio of each group that is not small. An estimated group has its lower bound.
-
-    It is against the best-off group, or for the attributes in `named` against their reference.
-    """
-    tables: dict[tuple[str, Scope], list[Ratio]] = {}
-    for row in ratios:
-        if is_large(row.effective_n):
-            tables.setdefault((row.protected, row.scope), []).append(row)
-    found: dict[tuple[Hashable, ...], float] = {}
-    for (name, scope), rows in tables.items():
-        bounds = np.array([row.regressed.ratio_regressed if row.regressed else nan for row in rows])
-        for row, bound in zip(rows, bounds.tolist(), strict=True):
-            both = row.ratio, bound
-            # A reference that the user named is still held to the ratio itself.
-            if name not in named or row.group == row.reference:
-                both = row.ratio_to_highest, bound / (np.fmax.reduce(bounds) or nan)
-            found[name, scope.segment, row.group] = float(np.fmin(*both))
-    return found
-
-
-def lowest(ratios: Mapping[tuple[Hashable, ...], float]) -> float:
-    """From `by_group`. NaN if any is undefined, or if no two groups are large enough to compare."""
-    return float(np.min(list(ratios.values()))) if len(ratios) > 1 else nan
-
-
-def compensates(candidate: Examination, original: Examination) -> bool:
-    """Whether some witness, accepted or not, favors a worse-off group more than those columns did."""
-    before, after = _favors(original, original, False), _favors(candidate, original, True)
-    margin = original.context.criteria.least_influence / 2
-    return any(amount > _STRONGER * before.get(key, 0.0) + margin for key, amount in after.items())
-
-
-def _favors(
-    model: Examination, original: Examination, witnesses: bool
-) -> dict[tuple[Hashable, ...], float]:
-    """By population, group and columns: the most that one piece lifts a group against the best-off one."""
-    decided = {
-        (
-            found.context.attribute.name,
-            found.context.attribute.segment,
-        ): found.context.totals.decided
-        for found in original.detections
+        for context, screen in zip(contexts, screens, strict=True)
     }
-    found: dict[tuple[Hashable, ...], float] = {}
-    for detection in model.detections:
-        attribute, target = detection.context.attribute, detection.context.task.target
-        counts = decided.get(key := (attribute.name, attribute.segment))
-        if counts is None or len(attribute.large) < 2:
-            continue
-        rates = counts[attribute.large, target] / attribute.sizes[attribute.large]
-        best, overall = attribute.large[rates.argmax()], counts[:, target].sum() / counts.sum()
-        for candidate in detection.candidates:
-            if witnesses and candidate.status not in ("witness", "accepted"):
-                continue
-            for group in attribute.large[rates < overall].tolist():
-                # A swap takes the piece's help away, so a group that it favors then loses.
-                amount = float(candidate.influence.gain[best] - candidate.influence.gain[group])
-                subject = (*key, group, candidate.piece.columns)
-                found[subject] = max(found.get(subject, 0.0), amount)
+
+
+def on_rows(rows: CostRows, given: np.ndarray, by_means: bool) -> Tables:
+    """`given` is as in `Figures`. A regression is compared `by_means`, or else by who is past its median."""
+    task, everyone = rows.contexts[0].task, np.ones(len(given), bool)
+    sign = 2 * task.target - 1
+    if task.regression and not by_means:
+        given = sign * given > np.median(sign * given)
+    tables: dict[Whose, AnyStandings] = {}
+    for context, membership in zip(rows.contexts, rows.memberships, strict=True):
+        groups, yardstick = groups_of(context), yardstick_of(context)
+        if by_means:
+            sums = Amounts.of(membership, given, rows.exposure, everyone)
+            tables[context.whose] = Standings(groups, sums.means(sign), sums.regressed, yardstick)
+        else:
+            counts = Selection.of(membership, given, everyone)
+            tables[context.whose] = Standings(groups, counts.rates, counts.regressed, yardstick)
+    return tables
+
+
+def ratios_of(name: str, held_out: Tables, whole: Tables) -> list[ModelRatio]:
+    """Every comparison, on the held-out rows. A group with too few of them is measured on all rows."""
+    found = []
+    for whose, table in {**whole, **held_out}.items():
+        held, everyone = (_by_label(tables.get(whose)) for tables in (held_out, whole))
+        people = {label: standing.effective for label, standing in held.items()}
+        few = {
+            label: standing
+            for label, standing in everyone.items()
+            if not is_large(people.get(label, 0)) and standing.effective > people.get(label, 0)
+        }
+        standings, regressed = held | few, table.regressed
+        if few and regressed is not None:
+            # One regression gives the bounds of all its groups together.
+            standings, few, regressed = everyone, everyone, whole[whose].regressed
+        groups = replace(table.groups, labels=tuple(standings))
+        for row in compare(groups, list(standings.values()), table.yardstick, regressed):
+            row = replace(row, selected=row.rate * row.n) if isnan(row.selected) else row
+            is_few, count = row.group in few, people.get(row.group, 0)
+            found.append(ModelRatio(name=name, all_rows=is_few, held_out=count, **vars(row)))
     return found
+
+
+def _by_label(table: AnyStandings | None) -> dict[Label, Any]:
+    return dict(zip(table.groups.labels, table.standings, strict=True)) if table else {}
+
+
+def lowest_by_group(ratios: Sequence[Ratio], tables: Tables) -> Iterator[tuple[Ratio, float]]:
+    """The ratio that counts, for each group that is large or surely fails.
+
+    It is against the best-off group, or against a reference that the user named, which is then held
+    to the ratio itself. An estimated group has its lower bound. Where nobody is selected, none lags.
+    """
+    highest: dict[Whose, float] = {}
+    for row in (row for row in ratios if row.regressed and is_large(row.effective_n)):
+        whose = row.protected, row.scope.segment
+        highest[whose] = np.fmax(highest.get(whose, nan), _bound(row))
+    for row in ratios:
+        whose = row.protected, row.scope.segment
+        table = tables.get(whose) or tables[row.protected, None]
+        both = row.ratio_to_highest, _bound(row) / (highest.get(whose) or nan)
+        if table.yardstick.reference.named and row.group != row.reference:
+            both = row.ratio, _bound(row)
+        ratio = both[0] if table.groups.estimator == "weighted" else float(np.fmin(*both))
+        if not isnan(ratio) and (is_large(row.effective_n) or row.status == "found"):
+            yield row, ratio
+
+
+def _bound(row: Ratio) -> float:
+    return row.regressed.ratio_regressed if row.regressed else nan
+
+
+def lowest(held_out: Tables, whole: Tables) -> float:
+    """The lowest of all `ratios_of` that count. NaN if none does."""
+    counted = lowest_by_group(ratios_of("", held_out, whole), whole)
+    return min((ratio for _, ratio in counted), default=nan)
+
+
+def harm(candidate: Tables, original: Tables, tau: float) -> Text | None:
+    """In words, if on all rows a group that passed now fails beyond chance."""
+    passed = {
+        (row.protected, row.scope, row.group)
+        for row, ratio in lowest_by_group(ratios_of("", {}, original), original)
+        if ratio >= tau and is_large(row.effective_n)
+    }
+    for row, ratio in lowest_by_group(ratios_of("", {}, candidate), candidate):
+        if (
+            ratio < tau
+            and row.status == "found"
+            and (row.protected, row.scope, row.group) in passed
+        ):
+            figure = say("{:.2f}", ratio)
+            for group in (row.group, row.rival or row.reference or row.group):
+                figure = group_figure(row.protected, group, figure, row.scope.segment)
+            return say(
+                "It harms {}{}, who passed before and now have a ratio of {}.",
+                group_name(row.protected, row.group),
+                scope_text(row.scope),
+                figure,
+            )
+    return None
+
+
+def compensation(candidate: Examination, original: Examination, before: Tables) -> Text | None:
+    """In words, the largest finding that is a proxy in reverse, if the candidate has one.
+
+    Its columns favor a worse-off group beyond chance, and by at least the bar for a finding more than
+    they did in the original. It may be accepted, but not slight.
+    """
+    earlier = {found.context.whose: found for found in reversed(original.detections)}
+    vetoes = []
+    for found in (found for found in candidate.detections if found.context.whose in before):
+        context, standings = found.context, before[found.context.whose].standings
+        large = [i for i in context.attribute.large.tolist() if standings[i].n]
+        if len(large) < 2 or not found.gaps:
+            continue
+        values = [standings[i].value for i in large]
+        best, overall = (
+            large[int(np.argmax(values))],
+            np.average(values, weights=context.attribute.sizes[large]),
+        )
+        every = (clusters(found.candidates, status) for status in ("witness", "accepted"))
+        worse_off = (group for group in large if standings[group].value < overall)
+        for cluster, group in product(chain(*every), worse_off):
+            now, then = (
+                _favor(search, cluster.columns, group, best)
+                for search in (found, earlier.get(context.whose))
+            )
+            bar = least_carried(found.gaps.panel, group, best, context.task.target)
+            if now.low > 0 and now.value - max(then.value, 0) >= bar:
+                vetoes.append((now.value, _veto(context, cluster.columns, group, now, then)))
+    return max(vetoes, key=lambda veto: veto[0])[1] if vetoes else None
+
+
+def _favor(search: Detection | None, columns: Set[str], group: int, best: int) -> Estimate:
+    """By how much these columns lift a group against the best-off one. A swap takes their help away."""
+    if not (search and search.gaps):
+        return Estimate(0, 0, 0)
+    if not (read := sorted(columns & {column.name for column in search.context.program.columns})):
+        return Estimate(0, 0, 0)
+    effect = search.gaps.effect(read)
+    favor = effect.carried(best, group)
+    regressed = effect.carried_regressed(best, group) if effect.regressed else None
+    return favor._replace(value=search.context.criteria.bounds(favor.value, regressed)[-1])
+
+
+def _veto(
+    context: SearchContext, columns: Set[str], group: int, now: Estimate, then: Estimate
+) -> Text:
+    def size(value: float) -> Text:
+        return amount(value) if context.task.regression else say("{:.1f} points", 100 * value)
+
+    attribute = context.attribute
+    name, label = attribute.name, attribute.labels[group]
+    earlier = say("against {} in the original", size(then.value))
+    return say(
+        "It compensates: its use of {} favors {}{} by {}, {}.",
+        column_names(sorted(columns)),
+        group_name(name, label),
+        scope_text(context.scope),
+        group_figure(name, label, size(now.value), attribute.segment),
+        group_figure(name, label, earlier, attribute.segment)
+        if then.value > 0
+        else say("which the original's did not"),
+    )

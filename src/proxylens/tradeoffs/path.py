@@ -1,7 +1,8 @@
 """Refits that stay near the original model's scores while each group's rate is walked toward the overall one.
 
 A rate is made smooth as the mean of sigmoid((score - cut) / width). The cut is solved for at every
-step, so that the volume stays. Scores here are log-odds that rise toward the favorable outcome.
+step, so that the volume stays. Scores here are log-odds that rise toward the favorable outcome. For a
+regression, each group's mean is walked toward the overall mean instead.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,9 +14,10 @@ from scipy import sparse
 from scipy.optimize import brentq, minimize
 from scipy.special import expit
 
+from proxylens.edits.goal import Goal
 from proxylens.edits.refit.linear import Matrix
 from proxylens.kernels.routes import leaves_reached
-from proxylens.program import Ensemble, Linear, Network, ScoredRun, Scorer, TreeRun
+from proxylens.program import Cutoff, Ensemble, Linear, Network, ScoredRun, Scorer, Task, TreeRun
 
 _LEAF_RIDGE, _WEIGHT_RIDGE = 15.0, 0.5
 _WIDTH = 0.15
@@ -24,6 +26,8 @@ _POINTS, _STEPS = 10, 8
 _STIFFNESS = 20.0
 _FULL_GROUP = 500
 """A group with fewer rows is pulled less, since its rate in these rows is partly chance."""
+Gradient = Callable[[np.ndarray], np.ndarray]
+"""From a weight for each group to the gradient, by row, of the weighted sum of their rates."""
 
 
 class Dials(NamedTuple):
@@ -91,6 +95,45 @@ def _weights(layer: Linear, x: Matrix, rebuilt: Callable[[Linear], Scorer]) -> D
     return Dials(matrix, _WEIGHT_RIDGE, turned)
 
 
+def path_from(
+    program: Scorer,
+    run: ScoredRun,
+    dials: Dials,
+    goal: Goal,
+    rows: np.ndarray,
+    shares: np.ndarray,
+    task: Task,
+) -> Iterator[np.ndarray]:
+    """The change of the dials at each point, fitted on some `rows` of the program's run.
+
+    A score that is not in log-odds is given their usual spread.
+    """
+    head, original = program.head, goal.original
+    scores, slope, centre = run.raw[rows, 0], 0.0, float(np.median(original.scores))
+    if isinstance(head, Cutoff):
+        slope, centre = (head.slope, 0.0) if head.link == "logit" else (0.0, head.score)
+    slope = (slope or 2 / (float(original.scores.std()) or 1.0)) * (1 if task.target else -1)
+    given = (
+        dials.matrix,
+        dials.ridge,
+        slope * (scores - centre),
+        slope * (original.scores[rows] - centre),
+    )
+    if not task.regression:
+        path = PenalisedPath(
+            *given, shares, float((original.decisions[rows] == task.target).mean())
+        )
+    elif run.decisions.min() > 0:
+        is_log, exposure = (
+            goal.quantity is not None and goal.quantity.link == "log",
+            goal.exposure[rows],
+        )
+        path = PathOfMeans(*given, shares, exposure, 1 / slope, None if is_log else centre)
+    else:
+        path = PenalisedPath(*given, shares, 0.5)
+    return (change / slope for change in path.points())
+
+
 class PenalisedPath:
     """From a model's `scores`. Those and the `original` model's have shape (rows,).
 
@@ -115,7 +158,7 @@ class PenalisedPath:
 
     def points(self) -> Iterator[np.ndarray]:
         """The change of the dials at each point. Multipliers carry over, as in an augmented Lagrangian."""
-        step, start = np.zeros(len(self._unit)), self._rates(self._scores)
+        step, start = np.zeros(len(self._unit)), self._rates(self._scores)[0]
         multipliers = np.zeros(len(start))
         for point in range(1, _POINTS + 1):
             goals = start + (self._volume - start) * point / _POINTS
@@ -128,37 +171,83 @@ class PenalisedPath:
                 options={"maxiter": _STEPS},
             ).x
             change = step * self._unit
-            missed = self._rates(self._scores + self._matrix @ change) - goals
+            missed = self._rates(self._scores + self._matrix @ change)[0] - goals
             multipliers = multipliers + 2 * self._stiffness * missed
             yield change
 
-    def _standardised(self, scores: np.ndarray) -> tuple[np.ndarray, float]:
-        """Each score's distance from the cut in widths, and the width."""
+    def _distance(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
+        """The log loss against the original's probabilities, and its gradient."""
+        loss = np.logaddexp(0, scores) - self._chances * scores
+        return loss.sum(), expit(scores) - self._chances
+
+    def _rates(self, scores: np.ndarray) -> tuple[np.ndarray, Gradient]:
         width = _WIDTH * (float(scores.std()) or 1.0)
         low, high = scores.min() - 40 * width, scores.max() + 40 * width
         cut = brentq(
             lambda at: expit((scores - at) / width).mean() - self._volume, low, high, xtol=1e-9
         )
-        return (scores - cut) / width, width
+        distance = (scores - cut) / width
+        selected = expit(distance)
 
-    def _rates(self, scores: np.ndarray) -> np.ndarray:
-        return expit(self._standardised(scores)[0]) @ self._means
+        def gradient(weights: np.ndarray) -> np.ndarray:
+            slope = selected * (1 - selected)
+            pull = (self._means @ weights) * slope
+            # The cut moves with the scores, and so does the width.
+            pull -= slope * pull.sum() / max(slope.sum(), 1e-300)
+            widening = _WIDTH**2 * (scores - scores.mean()) / (len(scores) * width)
+            return (pull - (pull @ distance) * widening) / width
+
+        return selected @ self._means, gradient
 
     def _objective(
         self, step: np.ndarray, goals: np.ndarray, multipliers: np.ndarray
     ) -> tuple[float, np.ndarray]:
         change = step * self._unit
         scores, rows = self._scores + self._matrix @ change, len(self._scores)
-        distance, width = self._standardised(scores)
-        selected = expit(distance)
-        missed, slope = selected @ self._means - goals, selected * (1 - selected)
-        value = (
-            np.logaddexp(0, scores) - self._chances * scores
-        ).sum() + self._ridge * change @ change
-        value += rows * (multipliers + self._stiffness * missed) @ missed
-        pull = rows * (self._means @ (multipliers + 2 * self._stiffness * missed)) * slope
-        # The cut moves with the scores, and so does the width.
-        pull -= slope * pull.sum() / max(slope.sum(), 1e-300)
-        widening = _WIDTH**2 * (scores - scores.mean()) / (rows * width)
-        by_row = expit(scores) - self._chances + (pull - (pull @ distance) * widening) / width
+        (value, by_row), (rates, gradient) = self._distance(scores), self._rates(scores)
+        missed = rates - goals
+        value += (
+            self._ridge * change @ change + rows * (multipliers + self._stiffness * missed) @ missed
+        )
+        by_row += rows * gradient(multipliers + 2 * self._stiffness * missed)
         return value, (self._matrix.T @ by_row + 2 * self._ridge * change) * self._unit
+
+
+class PathOfMeans(PenalisedPath):
+    """For a regression. A group's rate is its mean output over everyone's, so the level is free.
+
+    The output is `centre` plus `scale` times the score; or with no centre, the exponential of that.
+    """
+
+    def __init__(
+        self,
+        matrix: Matrix,
+        ridge: float,
+        scores: np.ndarray,
+        original: np.ndarray,
+        shares: np.ndarray,
+        exposure: np.ndarray,
+        scale: float,
+        centre: float | None,
+    ) -> None:
+        self._original, self._exposure = original, exposure / exposure.mean()
+        self._scale, self._centre = scale, centre
+        super().__init__(matrix, ridge, scores, 0 * original, shares * self._exposure[:, None], 1.0)
+
+    def _distance(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
+        """Squared, and as steep as the log loss is at even odds."""
+        gradient = self._exposure * (scores - self._original) / 4
+        return gradient @ (scores - self._original) / 2, gradient
+
+    def _rates(self, scores: np.ndarray) -> tuple[np.ndarray, Gradient]:
+        if self._centre is None:
+            outputs = np.exp((self._scale * scores).clip(max=50))
+            slope = self._scale * outputs
+        else:
+            outputs, slope = self._centre + self._scale * scores, np.array(self._scale)
+        everyone = self._exposure / len(scores)
+        rates = outputs @ self._means / (mean := outputs @ everyone)
+        return (
+            rates,
+            lambda weights: (self._means @ weights - everyone * (rates @ weights)) * slope / mean,
+        )

@@ -1,76 +1,65 @@
 """The result of a search for alternatives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 import pandas as pd
 
-from proxylens.edits.start import FileWriter
+from proxylens.edits.result import ModelResult
 from proxylens.errors import InputError, listing, quote
 from proxylens.files import PathLike
-from proxylens.proxies.result import Audit
-from proxylens.results.repair import AlternativesSummary, TriedModel
-from proxylens.results.result import Frame, Result, SummaryField
-
-Outcome = Literal["reached", "not_reached"]
-
-
-class KeptModel(NamedTuple):
-    model: Any
-    writer: FileWriter
+from proxylens.program import Opaque
+from proxylens.results.repair import AlternativesSummary
+from proxylens.results.result import Frame, SummaryField
+from proxylens.tradeoffs.choice import Judge
 
 
-def outcome_with(chosen: TriedModel) -> Outcome:
-    return "reached" if chosen.qualifies and chosen.confirmed else "not_reached"
+class Alternatives(ModelResult[AlternativesSummary]):
+    """The models that were tried, each at the original's volume.
 
-
-class Alternatives(Result[AlternativesSummary]):
-    """The models that were tried, each of the original's type and at its volume.
-
-    verdict: "reached" if the chosen model met the ratio on the rows that chose it, and came near
-        it on those reported; else "not_reached".
+    verdict: "reached" if the chosen model met the ratio on the rows that chose it and on all rows,
+        and came near it on those reported; else "not_reached".
     chosen, model: the name of that model, or of the one that came nearest; and the model itself.
-    table: a row for each model, with its figures on rows that fitted and chose nothing.
+    table: a row for each model, with its figures on rows that fitted nothing, and any `reason` why
+        it is set aside.
     ratios: each group's rate and ratio under each model, on the same rows.
+    swaps: how many of each group gain and lose the favorable outcome there, and their bad rates.
     before: the audit of the original.
+    writable: False if proxylens sees only the chosen model's predictions, and so cannot save it.
     """
 
-    verdict = SummaryField[Outcome]()
+    verdict = SummaryField[Literal["reached", "not_reached"]]()
     chosen = SummaryField[str]()
-    table = Frame[pd.DataFrame]()
+    table = Frame[pd.DataFrame](first=["name", "columns_removed", "auc"])
     ratios = Frame[pd.DataFrame](first=["name"])
 
-    def __init__(
-        self, whole: AlternativesSummary, models: Mapping[str, KeptModel], inputs: Sequence[Path]
-    ) -> None:
-        super().__init__(whole, inputs)
-        self._models = models
-
-    @cached_property
-    def before(self) -> Audit:
-        return Audit(self._whole.before, self._inputs)
-
-    @property
-    def model(self) -> Any:
-        return self._models[self.chosen].model
+    def __init__(self, whole: AlternativesSummary, judge: Judge, inputs: Sequence[Path]) -> None:
+        """The tables are the judge's, once the model that `whole` calls chosen has been audited."""
+        entries, chosen = judge.entries.values(), judge.entries[whole.chosen]
+        if chosen.candidate is None:
+            raise InputError(f"There is no model {quote(whole.chosen)}. {chosen.row.reason}")
+        new = judge.audit(chosen)
+        whole = replace(
+            whole,
+            verdict="reached" if chosen.row.qualifies and chosen.row.confirmed else "not_reached",
+            table=tuple(entry.row for entry in entries),
+            ratios=tuple(row for entry in entries for row in entry.ratios),
+            swaps=tuple(row for entry in entries for row in entry.swaps),
+        )
+        super().__init__(whole, new, inputs)
+        self._judge, self.writable = judge, chosen.candidate.program.kind is not Opaque
 
     def at(self, name: str) -> "Alternatives":
-        """The same search, with another of its models as the chosen one."""
-        if name not in self._models:
-            raise InputError(
-                f"No model is called {quote(name)}. They are {listing(self._models, 20)}."
-            )
-        (row,) = (row for row in self._whole.table if row.name == name)
-        whole = replace(self._whole, chosen=name, verdict=outcome_with(row), written=None)
-        return Alternatives(whole, self._models, self._inputs)
+        """The same search, with another of its models as the chosen one, audited if it was not yet."""
+        if name not in (names := self._judge.entries):
+            raise InputError(f"No model is called {quote(name)}. They are {listing(names, 20)}.")
+        whole = replace(self._whole, chosen=name, written=None)
+        return Alternatives(whole, self._judge, self._inputs)
 
-    def save(self, path: PathLike) -> None:
-        """Write the chosen model in the format that the name's ending says, once a reload has checked it.
-
-        From then on, reports give the file's name and hash.
-        """
-        model, writer = self._models[self.chosen]
-        self._whole = replace(self._whole, written=writer.save(model, path))
+    def save(self, path: PathLike, changed: PathLike | None = None) -> None:
+        """As for any new model, if it is `writable`."""
+        if not self.writable:
+            raise InputError(f"{quote(self.chosen)} is your own model, unchanged. Use it as it is.")
+        super().save(path, changed)

@@ -1,85 +1,143 @@
-"""The candidates: columns removed, and penalised refits. Each is written back and audited."""
+"""The candidates: columns removed, models trained again, penalised refits, and the user's own."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from itertools import islice
 
 import numpy as np
 
+from proxylens.edits.conclusion import each_finding_alone
 from proxylens.edits.controlled import controlled
 from proxylens.edits.goal import Goal
 from proxylens.edits.loop import Reviser, repaired
-from proxylens.edits.start import Start, written_back
+from proxylens.edits.promises import Promises, has_movable_level
+from proxylens.edits.retrain import retrained
+from proxylens.edits.start import Start, require_same
+from proxylens.errors import InputError, listing
+from proxylens.formats import OpenModel, open_model
 from proxylens.groups.membership import Membership
-from proxylens.program import Cutoff, Program, ScoredRun, Scorer
-from proxylens.proxies.auditor import Examination
+from proxylens.options import AlternativesCall
+from proxylens.program import Program, ScoredRun, Scorer
+from proxylens.proxies.auditor import Auditor, Examination, open_auditor
 from proxylens.proxies.conclusion import ranked_findings
-from proxylens.tradeoffs.judging import Judged
-from proxylens.tradeoffs.path import PenalisedPath, dials_of
+from proxylens.tradeoffs.choice import Candidate, Failed, Inputs, Judge
+from proxylens.tradeoffs.path import dials_of, path_from
 
 _ALONE, _DRIVERS = 3, 2
 _PATH_ROWS = 40_000
 _HALVINGS = 6
-_AIM_OVER = 0.005
+_AIM_OVER = 0.002
 """A path aims this far over the ratio, so that writing the model back does not take it under."""
-
-
-class Tried(NamedTuple):
-    name: str
-    removed: tuple[str, ...]
-    """The columns that the original reads and this model does not."""
-    examination: Examination
+Made = Iterator[Candidate | Failed]
 
 
 class ModelSearch:
-    """All on the rows at hand. Numbers are fitted on the goal's rows, and a path ends by `choosing`."""
+    """All on the rows at hand. Numbers are fitted on the goal's rows, and the judge ends a path."""
 
-    def __init__(self, start: Start, goal: Goal, choosing: Judged, ratio: float) -> None:
+    def __init__(
+        self, start: Start, goal: Goal, judge: Judge, given: AlternativesCall, ratio: float
+    ) -> None:
         self._start = replace(start, auditor=start.hand_auditor, on_all=start.at_hand)
-        self._goal, self._choosing, self._ratio = goal, choosing, ratio
+        self._goal, self._judge, self._given, self._ratio = goal, judge, given, ratio
         self._reviser, self._original = Reviser(self._start, goal), start.at_hand
+        self._whole = start.on_all
 
-    def candidates(self, enough: Callable[[], bool]) -> Iterator[Tried]:
-        """Drivers cost most to remove, and are tried only until the models so far are `enough`."""
-        original = self._original
-        yield self._tried("original", original)
-        found = _found_columns(original)
-        for number, columns in enumerate(found[:_ALONE] if len(found) > 1 else (), 1):
-            yield from self._written(
-                f"finding-{number}",
-                original,
-                self._reviser.without(original.detections[0], columns),
+    def candidates(self) -> Made:
+        """Each is judged before the next is made. Drivers cost most to remove, and so come last."""
+        original = _audited("original", self._original)
+        yield original
+        found = [finding.columns for finding in ranked_findings(self._original, "witness")]
+        alone = each_finding_alone(self._start, self._reviser) if len(set(found)) > 1 else ()
+        for number, (_, program) in enumerate(islice(alone, _ALONE), 1):
+            yield from self._edited(f"finding-{number}", original, program, blind=True)
+        if edit := controlled(self._original, self._goal, self._start.auditor.labels):
+            assert isinstance(original.run, ScoredRun)
+            yield from self._edited(
+                "controlled", original, self._reviser.promised(edit, original.run)
             )
-        yield from self._written("controlled", original, self._controlled())
         yield from self._along_path("refit", original)
-        end = repaired(self._start, self._goal)
-        if end.at_hand.context.sole_decision:
-            return
-        if end.edits:
-            yield self._tried("repair", end.at_hand)
-            yield from self._along_path("repair-refit", end.at_hand)
-        drivers = _drivers(end.at_hand)
+        end = repaired(self._start, self._goal).at_hand
+        end = self._original if end.context.sole_decision else end
+        repair = _audited("repair", end)
+        if end is not self._original:
+            yield repair
+            yield from self._along_path("repair-refit", repair)
+        gone = sorted({column for columns in found for column in columns})
+        if gone or self._given.train:
+            yield self._retrained("retrain", gone)
+        for name, model in (self._given.challengers or {}).items():
+            yield from self._challenger(name, model)
+        drivers, used = _drivers(end), end.program.used_columns(end.run)
+        gone = [name for name in original.program.used_columns(original.run) if name not in used]
         for count in range(1, min(len(drivers), _DRIVERS) + 1):
-            if enough():
+            if self._judge.chosen().qualifies:
                 return
-            program = self._reviser.without(end.at_hand.detections[0], drivers[:count])
-            yield from self._written(f"drivers-{count}", end.at_hand, program)
+            without = self._reviser.without(end.detections[0], drivers[:count])
+            yield from self._edited(f"drivers-{count}", repair, without, blind=True)
+            yield self._retrained(f"retrain-drivers-{count}", [*gone, *drivers[:count]])
 
-    def _tried(self, name: str, examination: Examination) -> Tried:
-        before, after = (
-            model.program.used_columns(model.run) for model in (self._original, examination)
-        )
-        return Tried(name, tuple(column for column in before if column not in after), examination)
-
-    def _written(self, name: str, base: Examination, program: Program | None) -> Iterator[Tried]:
-        """`program` is an edit of `base`. Gives nothing if it is missing or decides alike for everyone."""
-        if program is None:
+    def _edited(
+        self, name: str, base: Candidate, edit: Program | None, blind: bool = False
+    ) -> Made:
+        """An edit of the program of `base`, written back. It is not listed if it decides alike for all."""
+        if edit is None:
             return
-        run = program.run(self._original.run.frame)
-        if run.decisions.min() < run.decisions.max():
-            examination = written_back(self._start.auditor, base.model, program, run)
-            self._reviser.check(examination.program)
-            yield self._tried(name, examination)
+        try:
+            candidate = _written_back(self._start.auditor, base._replace(name=name), edit)
+            self._reviser.check(candidate.program)
+        except InputError as error:
+            yield Failed(name, error)
+        else:
+            if np.ptp(candidate.run.decisions):
+                yield candidate._replace(blind=blind, examination=None)
+
+    def _retrained(self, name: str, without: Sequence[str]) -> Candidate | Failed:
+        try:
+            model = retrained(self._original, self._goal, without, self._given.train)
+            return self._levelled(self._start.auditor, name, model)._replace(blind=True)
+        except InputError as error:
+            return Failed(name, error)
+
+    def _challenger(self, name: str, model: object) -> Made:
+        """It reads its own columns of the same rows. The original's inputs are taken for unnamed ones."""
+        given, columns = self._given, list[str]()
+        try:
+            call = replace(given, model=model, features=None, categories=None)
+            try:
+                opened = open_model(model, call)
+            except InputError:
+                features = given.features or [
+                    column.name for column in self._original.model.columns
+                ]
+                call = replace(call, features=features, categories=given.categories)
+                opened = open_model(model, call)
+            if given.label in (columns := [column.name for column in opened.columns]):
+                raise InputError("It reads the label, which is not known when a decision is made.")
+            with open_auditor(call) as whole:
+                whole = replace(whole, brief=self._start.auditor.brief)
+                at_hand = replace(whole, data=whole.data.at_hand(given.sample, self._whole.context))
+                test = None if given.test is None else whole.other_table(given.test).table.frame
+                candidate = self._levelled(at_hand, name, whole.original)
+                yield candidate._replace(inputs=Inputs(whole, at_hand, test))
+        except InputError as error:
+            yield Failed(name, error, columns)
+
+    def _levelled(self, auditor: Auditor, name: str, model: OpenModel) -> Candidate:
+        """A model from elsewhere, with its level moved to the original's volume if it has one to move."""
+        candidate, goal = _read(auditor, name, model), self._goal
+        program, run = candidate.program, candidate.run
+        if run.outcomes != goal.original.outcomes:
+            theirs, ours = (listing(model.outcomes) or "amounts" for model in (run, goal.original))
+            raise InputError(f"It gives {theirs}, where the original gives {ours}.")
+        if not (
+            isinstance(program, Scorer)
+            and isinstance(run, ScoredRun)
+            and has_movable_level(program)
+        ):
+            return candidate
+        if program.quantity and goal.quantity and program.quantity.link != goal.quantity.link:
+            return candidate
+        return _written_back(auditor, candidate, Promises(program, goal, True).kept(program, run))
 
     def _shares(self, rows: np.ndarray) -> np.ndarray:
         """Shape (rows, groups), over every population's groups that are not small."""
@@ -92,64 +150,69 @@ class ModelSearch:
         shares = np.hstack(by_attribute)
         return shares[:, shares.any(axis=0)]
 
-    def _controlled(self) -> Program | None:
-        program, run = (
-            controlled(self._original, self._goal, self._start.auditor.labels),
-            self._original.run,
-        )
-        assert isinstance(run, ScoredRun)
-        return None if program is None else self._reviser.promised(program, run)
-
-    def _along_path(self, name: str, base: Examination) -> Iterator[Tried]:
+    def _along_path(self, name: str, base: Candidate) -> Made:
         """The point at which the ratio is reached, or else comes nearest; and the one halfway there."""
-        program, run, fit = base.program, base.run, self._goal.everyone
+        program, run, rows = base.program, base.run, self._goal.everyone
         assert isinstance(program, Scorer) and isinstance(run, ScoredRun)
-        assert isinstance(program.head, Cutoff)
-        fit = fit[:: 1 + len(fit) // _PATH_ROWS]
-        rows, count = np.concatenate([fit, self._choosing.rows]), len(fit)
-        if (dials := dials_of(program, run, rows)) is None:
+        rows = rows[:: 1 + len(rows) // _PATH_ROWS]
+        start, aim = self._judge.choice_ratio(program, run), self._ratio + _AIM_OVER
+        if start >= self._ratio or (dials := dials_of(program, run, rows)) is None:
             return
-        scores, target = run.raw[rows, 0], base.task.target
-        is_log_odds = program.head.link == "logit"
-        slope = program.head.slope if is_log_odds else 2 / (float(scores.std()) or 1.0)
-        slope = slope if target else -slope
-        centre = 0.0 if is_log_odds else program.head.score
-        scores, original = (
-            slope * (raw - centre) for raw in (scores, self._original.run.scores[fit])
-        )
-        volume = float((self._goal.original.decisions[fit] == target).mean())
+
+        def model_at(change: np.ndarray) -> Scorer:
+            return self._reviser.promised(dials.turned(change), run)
 
         def ratio_at(change: np.ndarray) -> float:
-            moved = scores + dials.matrix @ change
-            cut = np.quantile(moved[:count], 1 - volume)
-            return float(np.nan_to_num(self._choosing.lowest_ratio(moved[count:] >= cut)))
+            model = model_at(change)
+            ratio = self._judge.choice_ratio(model, model.run(run.frame, run.features))
+            return float(np.nan_to_num(ratio))
 
-        path = PenalisedPath(
-            dials.matrix[:count], dials.ridge, scores[:count], original, self._shares(fit), volume
-        )
-        points, aim = [np.zeros(dials.matrix.shape[1])], self._ratio + _AIM_OVER
-        ratios = [ratio_at(points[0])]
-        for change in path.points() if ratios[0] < self._ratio else ():
-            if ratio_at(change) >= aim:
-                low = points[-1]
-                for _ in range(_HALVINGS):
-                    middle = (low + change) / 2
-                    low, change = (low, middle) if ratio_at(middle) >= aim else (middle, change)
-            points, ratios = [*points, change], [*ratios, ratio_at(change)]
+        points, ratios = [np.zeros(dials.matrix.shape[1])], [start]
+        for change in path_from(
+            program, run, dials, self._goal, rows, self._shares(rows), self._original.task
+        ):
+            points.append(change)
+            ratios.append(ratio_at(change))
             if ratios[-1] >= aim:
+                points[-1] = _first_to_reach(aim, ratio_at, *points[-2:])
                 break
         best = int(np.argmax(ratios))
         for point, ending in ((best // 2, "-half"), (best, "")):
             if point:
-                turned = self._reviser.promised(dials.turned(points[point] / slope), run)
-                yield from self._written(name + ending, base, turned)
+                yield from self._edited(name + ending, base, model_at(points[point]))
 
 
-def _found_columns(examination: Examination) -> Sequence[tuple[str, ...]]:
-    """Those of each finding, the one that carries most first."""
-    return list(
-        dict.fromkeys(finding.columns for finding in ranked_findings(examination, "witness"))
-    )
+def _first_to_reach(
+    aim: float, ratio_at: Callable[[np.ndarray], float], short: np.ndarray, past: np.ndarray
+) -> np.ndarray:
+    """By halving the line from a point that falls short of the aim to one that is past it."""
+    for _ in range(_HALVINGS):
+        middle = (short + past) / 2
+        short, past = (short, middle) if ratio_at(middle) >= aim else (middle, past)
+    return past
+
+
+def _audited(name: str, examined: Examination) -> Candidate:
+    return Candidate(name, examined.model, examined.program, examined.run, True, examined)
+
+
+def _read(auditor: Auditor, name: str, model: OpenModel) -> Candidate:
+    """Its check against its library waits for its audit."""
+    program = auditor.deployed(model.program(auditor.data.lineage(model)))
+    context = auditor.data.contexts(program, auditor.brief, lambda run: 0)[0][0]
+    return Candidate(name, model, context.program, context.examples.run)
+
+
+def _written_back(auditor: Auditor, base: Candidate, edit: Program) -> Candidate:
+    """A copy of the model of `base` that computes `edit`, read afresh."""
+    assert isinstance(edit, Scorer) and isinstance(base.run, ScoredRun)
+    edited = edit.run(base.run.frame, base.run.features)
+    model = base.model.export(edit, edited)
+    if isinstance(model, Program) and not isinstance(base.model.model, Program):
+        raise InputError(f"A {base.model.kind} cannot hold it, so nobody could deploy it.")
+    candidate = _read(auditor, base.name, base.model.reopen(model))
+    require_same(edited, candidate.run, base.model.fitting.slack)
+    return candidate
 
 
 def _drivers(examination: Examination) -> list[str]:

@@ -1,10 +1,11 @@
 """What a repair or a search for alternatives may show of its held-out rows."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import nan
 
+from proxylens.privacy import too_few
 from proxylens.report.disclosure.audits import disclose_audit, hidden_in
 from proxylens.report.disclosure.cells import Cell, Hidden, hidden_among
 from proxylens.report.disclosure.impacts import (
@@ -17,7 +18,7 @@ from proxylens.report.disclosure.walk import Walk, key_of
 from proxylens.results.audit import (
     AuditSummary,
 )
-from proxylens.results.repair import AlternativesSummary, ModelRatio, RepairSummary
+from proxylens.results.repair import AlternativesSummary, ModelRatio, RepairSummary, SwapSet
 from proxylens.text import Label
 
 
@@ -31,6 +32,31 @@ def _hidden_held_out(cells: list[Cell], rows: int, audit: AuditSummary, audited:
     hidden = hidden_among(cells, ungrouped)
     same = rows == audit.data.rows and hidden.small <= audited.small
     return audited if same and (audited.second or audited.total) else hidden
+
+
+def _without_few_labels(swaps: Sequence[SwapSet]) -> tuple[SwapSet, ...]:
+    """A bad rate of a few people is withheld, with the next smallest until a total gives none away."""
+    sizes: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for row in swaps:
+        sizes[row.name, row.protected] += filter(None, row.labelled)
+    withheld = {}
+    for table, counts in sizes.items():
+        counts.sort()
+        few = [count for count in counts if too_few(count)]
+        more = bool(few) and too_few(sum(few))
+        withheld[table] = max(counts[: len(few) + more], default=0)
+
+    def shown(row: SwapSet, rate: float, side: int) -> float:
+        return rate if row.labelled[side] > withheld[row.name, row.protected] else nan
+
+    return tuple(
+        replace(
+            row,
+            gained_bad_rate=shown(row, row.gained_bad_rate, 0),
+            lost_bad_rate=shown(row, row.lost_bad_rate, 1),
+        )
+        for row in swaps
+    )
 
 
 def disclose_repair(whole: RepairSummary, walk: Walk) -> RepairSummary:
@@ -57,6 +83,7 @@ def disclose_repair(whole: RepairSummary, walk: Walk) -> RepairSummary:
 
     listed = replace(
         whole,
+        swaps=_without_few_labels(whole.swaps),
         rates=tuple(
             replace(row, after_at_equal_volume=nan) if key_of(row) in levelled else row
             for row in whole.rates
@@ -95,13 +122,38 @@ def disclose_repair(whole: RepairSummary, walk: Walk) -> RepairSummary:
 def disclose_alternatives(whole: AlternativesSummary, walk: Walk) -> AlternativesSummary:
     """A model's lowest ratio is some group's, so it is shown as that group's is."""
     audited, rows = hidden_in(whole.before), whole.settings.rows_reported
-    hidden = _hidden_held_out([*map(cell_of, whole.ratios)], rows, whole.before, audited)
-    shown = walk.row(replace(whole, before=None), hidden)  # type: ignore[arg-type]
+    few = {key_of(row) for row in whole.ratios if row.all_rows}
+    cells = [
+        Cell(key_of(row), row.held_out * row.n / row.effective_n, row.held_out, listed=False)
+        if row.all_rows
+        else cell_of(row)
+        for row in whole.ratios
+        if row.held_out or not row.all_rows
+    ]
+    held = _hidden_held_out(cells, rows, whole.before, audited)
+    # A group that is measured on all rows is shown as the audit shows it. A mean cannot be pooled.
+    hidden = replace(
+        held,
+        small=(held.small - few) | (audited.small & few),
+        second=(held.second - few) | (audited.second & few),
+        together={
+            key: (added, taken)
+            for key, (added, taken) in held.together.items()
+            if whole.before.outcomes and few.isdisjoint([key, *added, *taken])
+        },
+    )
+    either = Hidden(
+        hidden.small | audited.small, hidden.second | audited.second, held.total or audited.total
+    )
+    listed = replace(whole, before=None, swaps=_without_few_labels(whole.swaps))  # type: ignore[arg-type]
+    shown = walk.row(listed, hidden, table=either, swaps=Hidden(held.small | few, held.second))
     table, ratios = [], list[ModelRatio]()
     for model in shown.table:
         originals = [row for row in whole.ratios if row.name == model.name]
-        listed = [row for row in shown.ratios if row.name == model.name]
-        pooled = with_pooled_rates(listed, originals, hidden, whole.before.settings.tau)
+        of_model = [row for row in shown.ratios if row.name == model.name]
+        pooled = with_pooled_rates(of_model, originals, hidden, whole.before.settings.tau)
+        if audited.small or audited.second:
+            model = replace(model, choice_ratio=nan)
         lowest = [
             row.ratio if was.ratio == model.ratio else row.ratio_to_highest
             for row, was in zip(pooled, originals, strict=True)

@@ -1,9 +1,10 @@
-"""What a repair cost, and what other repairs would."""
+"""What a new model costs, whose decisions it changes, and what other repairs would cost."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import nan
 
 from proxylens.errors import quote
+from proxylens.options import MAX_LOSS
 from proxylens.report.parts import (
     CAUTION,
     Axis,
@@ -17,11 +18,17 @@ from proxylens.report.parts import (
 )
 from proxylens.report.sections.conditions import condition_words
 from proxylens.report.wording import pair_name, ratio_text, row_name
-from proxylens.results.repair import FrontierPoint, Performance, RateChange, RepairSummary
+from proxylens.results.repair import (
+    AlternativesSummary,
+    FrontierPoint,
+    Performance,
+    QualityChange,
+    RateChange,
+    RepairSummary,
+    SwapSet,
+)
 from proxylens.words import amount, figure, is_known, percent, plural
 
-_HEAVY_LOSS = 1 / 3
-"""What `max_loss` allows by default."""
 _MEASURES = {
     "accuracy": "Accuracy",
     "agreement": "Agreement with the original",
@@ -30,30 +37,76 @@ _MEASURES = {
 }
 
 
+def change_of(model: QualityChange) -> tuple[str, str, bool] | None:
+    """Its change of AUC or loss, the 95% range of that, and whether the change could be chance."""
+    auc = model.auc_change, model.auc_change_low, model.auc_change_high
+    loss = model.loss_change, model.loss_change_low, model.loss_change_high
+    for (value, low, high), form in ((auc, "+.3f"), (loss, "+.3g")):
+        if is_known(value) and is_known(low) and is_known(high):
+            return f"{value:{form}}", f"{low:{form}} to {high:{form}}", low <= 0 <= high
+    return None
+
+
+def quality_move(model: QualityChange, measure: str, before: str, after: str) -> str:
+    """As "AUC goes from 0.781 to 0.766", with how sure that is."""
+    said = f"{measure} goes from {before} to {after}"
+    if not (change := change_of(model)):
+        return said
+    chance = ", so it could be chance" if change[2] else ""
+    return f"{said} (95% range of the change: {change[1]}{chance})"
+
+
 def cost_sentence(repair: RepairSummary) -> str:
-    """For a banner."""
-    first, _, volume = repair.performance
-    quality = f"{first.measure} goes from {_move(repair, first)}"
+    """For a banner. It leads with the measure whose error is known."""
+    first, ranking, volume = repair.performance
+    row = ranking if is_known(repair.auc_change) else first
+    before, after = (_figure(repair, row, value) for value in (row.before, row.after))
+    quality = quality_move(repair, "AUC" if row is ranking else row.measure, before, after)
     if first.measure == "agreement":
         quality = f"{percent(1 - first.after)} of decisions change"
     move = f"goes from {_move(repair, volume)}" if is_known(volume.before) else "is withheld"
-    said = f"The cost: {quality}, and the {_rate_name(repair)} {move}."
+    said = f"The cost: {quality}, and the {_rate_name(repair)} {move}, on {measured_on(repair)}."
     if not is_known(repair.lift_lost):
         return said
     return f"{said} That keeps {max(1 - repair.lift_lost, 0):.0%} of the model's predictive power."
 
 
-def measured_on(repair: RepairSummary) -> str:
+def measured_on(result: RepairSummary | AlternativesSummary) -> str:
     """The rows that the cost is measured on."""
-    settings = repair.settings
-    kind = "held-out row" if settings.holdout else "row"
+    settings = result.settings
+    kind = (
+        "row"
+        if isinstance(result, RepairSummary) and not result.settings.holdout
+        else "held-out row"
+    )
     return plural(settings.rows_reported, "test row" if settings.test else kind)
+
+
+def swap_table(swaps: Sequence[SwapSet], rows: str) -> Grid:
+    """For one model, on the `rows` that it is measured on."""
+    labelled = any(is_known(row.gained_bad_rate) or is_known(row.lost_bad_rate) for row in swaps)
+    records: list[Record] = [
+        {
+            "Group": row_name(row),
+            "Gain": "-" if row.gained is None else f"{row.gained:,}",
+            "Lose": "-" if row.lost is None else f"{row.lost:,}",
+            "Of": f"{row.n:,}",
+            "Bad rate of those who gain": percent(row.gained_bad_rate) if labelled else None,
+            "Bad rate of those who lose": percent(row.lost_bad_rate) if labelled else None,
+        }
+        for row in swaps
+    ]
+    note = "These are the swap sets." + labelled * (
+        " A bad rate is the share whose true outcome was unfavorable. A dash stands for a figure of "
+        "nobody, or one that would give away a few people's outcomes."
+    )
+    return Grid.of(records, 4, f"Who gains and who loses the favorable outcome, on {rows}", note)
 
 
 def cost_parts(repair: RepairSummary) -> Iterator[Part]:
     """The model's quality and each group's rate, before and after."""
     settings, (*measures, volume) = repair.settings, repair.performance
-    if repair.lift_lost > _HEAVY_LOSS:
+    if repair.lift_lost > MAX_LOSS:
         yield Paragraph("The repair loses over a third of the model's predictive power.", CAUTION)
     rate = _rate_name(repair)
     lines = [
@@ -70,6 +123,7 @@ def cost_parts(repair: RepairSummary) -> Iterator[Part]:
     ]
     title = f"Before and after, on {measured_on(repair)}"
     yield Grid(["", "Before", "After", "After, at equal volume"], lines, 4, title, _note(repair))
+    yield swap_table(repair.swaps, measured_on(repair))
     if settings.keep_volume and settings.outcome is not None:
         yield Paragraph(
             "The new model's scores were shifted so that its own cut-off keeps the volume. Its "

@@ -22,7 +22,7 @@ from proxylens.report.wording import (
 )
 from proxylens.results.audit import AuditSummary
 from proxylens.results.impact import Ratio
-from proxylens.words import is_known, percent
+from proxylens.words import amount, is_known, percent, plural
 
 _NAMED_HARMED = 3
 
@@ -31,13 +31,21 @@ _NAMED_HARMED = 3
 class Moves:
     before: Ratios
     after: Ratios
+    rows: str
+    """Those that both are measured on, in words."""
+    means: bool = False
+    """Whether each rate stands for a regression's mean."""
 
     @classmethod
     def of(cls, before: AuditSummary, after: AuditSummary) -> "Moves | None":
         """From two audits. None if they compare no rates."""
         if not (before.impact and after.impact):
             return None
-        return cls(Ratios.of(before.impact), Ratios.of(after.impact))
+        return cls(
+            Ratios.of(before.impact),
+            Ratios.of(after.impact),
+            f"all {plural(after.data.rows, 'row')}",
+        )
 
     def headline(self) -> list[str]:
         """The lowest ratio then and now, and any group that the change itself took under tau."""
@@ -49,7 +57,7 @@ class Moves:
             f"{(row.group == row.reference and table.to_highest(row)) or table.text(row)} ({row_name(row)})"
             for table, row in ((self.before, then), (self.after, now))
         )
-        sentences = [f"The lowest ratio was {was}, and is now {is_now}."]
+        sentences = [f"On {self.rows}, the lowest ratio was {was}, and is now {is_now}."]
         if names := [scoped_name(row) for row in self.after.rows if self._is_harmed(row)]:
             harmed = some_of(names, _NAMED_HARMED)
             sentences.append(f"The change itself took {harmed} from passing to under the limit.")
@@ -65,24 +73,34 @@ class Moves:
             return [self.before.text(earlier) if earlier else "-", bar, self._status(row)]
 
         rows = by_attribute(self.after.rows, cells, self.after.heading)
-        note = f"{self.after.legend(meaning)} A ring is the ratio before, and a thin line the 95% range."
+        legend = meaning if self.means else self.after.legend(meaning)
+        note = f"{legend} A ring is the ratio before, and a thin line the 95% range."
         note += "".join(f" {sentence}" for sentence in self._other_references())
-        return Grid(["Group", "Before", "After", "Result"], rows, 4, "Each group's ratio", note)
+        return Grid(
+            ["Group", "Before", "After", "Result"],
+            rows,
+            4,
+            f"Each group's ratio, on {self.rows}",
+            note,
+        )
 
     def parts(self) -> Iterator[Part]:
+        level, words = ("Mean", amount) if self.means else ("Rate", percent)
         records: list[Record] = [
             {
                 "Group": scoped_name(row),
                 "Ratio before": self.before.text(earlier),
                 "Ratio after": self.after.text(row),
                 "Result": self._status(row),
-                "Rate before": percent(earlier.rate),
-                "Rate after": percent(row.rate),
+                f"{level} before": words(earlier.rate),
+                f"{level} after": words(row.rate),
             }
             for row in self.after.rows
             if (earlier := self.before.row_of(row)) and row.status is not None
         ]
-        yield Grid.of(records, 4, "Before and after", " ".join(self._other_references()))
+        yield Grid.of(
+            records, 4, f"Before and after, on {self.rows}", " ".join(self._other_references())
+        )
 
     def _is_harmed(self, row: Ratio) -> bool:
         earlier, tau = self.before.row_of(row), self.after.tau

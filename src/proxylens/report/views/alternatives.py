@@ -11,6 +11,8 @@ from proxylens.report.parts import (
     FAILS,
     Axis,
     Banner,
+    Bullets,
+    Cell,
     Code,
     Grid,
     OnPage,
@@ -28,18 +30,19 @@ from proxylens.report.parts import (
 )
 from proxylens.report.sections.answers import causes_answer
 from proxylens.report.sections.columns import columns_section, gap_parts
+from proxylens.report.sections.costs import change_of, measured_on, quality_move, swap_table
 from proxylens.report.sections.findings import cards, numbered
+from proxylens.report.sections.means import TURNED, measure_of, output_sentences, output_table
 from proxylens.report.sections.method import method_section
 from proxylens.report.sections.moves import Moves
 from proxylens.report.sections.people import WHO, favorable_meaning
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.sections.record import notes_section, written_sentence
-from proxylens.report.wording import grouped, is_under, ratio_text, some_of
+from proxylens.report.wording import grouped, is_under, ratio_text, scoped_name, some_of
 from proxylens.results.repair import AlternativesSummary, TriedModel
 from proxylens.text import joined
-from proxylens.words import figure, is_known, percent, plural
+from proxylens.words import amount, figure, is_known, percent, plural
 
-_DASH = " A dash stands for a figure that is unknown, or would give away a few people's outcomes."
 _METHODS = {
     "original": "The model as it is",
     "finding": "One finding's columns removed",
@@ -49,6 +52,8 @@ _METHODS = {
     "repair": "Every proxy removed",
     "repair-refit": "Every proxy removed, then adjusted toward the ratio",
     "repair-refit-half": "Every proxy removed, then adjusted half as far",
+    "retrain": "Trained again without the findings' columns",
+    "retrain-drivers": "Trained again without those, or the columns that carry most of the gap that is left",
     "drivers": "Every proxy removed, and the columns that carry most of the gap that is left",
 }
 
@@ -56,28 +61,45 @@ _METHODS = {
 def alternatives_view(search: AlternativesSummary) -> Report:
     """The chosen model against the original, and then every model that was tried."""
     before = search.before
-    assert before.impact, "A search needs a favorable outcome, so its audit has ratios."
     chosen = next(row for row in search.table if row.name == search.chosen)
     findings = numbered(before)
     tau, by_model = before.settings.tau, grouped(search.ratios, lambda row: row.name)
-    tables = (by_model.get(model.name, ()) for model in (search.table[0], chosen))
-    moves = Moves(*(Ratios(rows, tau, before.older_rules) for rows in tables))
-    sentences = [*_headline(search, chosen), *moves.after.headline()]
-    if not before.older_rules:
-        sentences += map(moves.after.compared, moves.after.under[:1])
-    banner = Banner("caution", "NOT REACHED", sentences)
+    then, now = (
+        Ratios(by_model.get(model.name, ()), tau, before.older_rules)
+        for model in (search.table[0], chosen)
+    )
+    rows = measured_on(search)
+    moves = Moves(then, now, rows, not before.impact and before.means[0].measure == "mean")
+    if before.impact:
+        meaning, tables, lead = favorable_meaning(before.impact), list(now.tables()), now.affected()
+        said = [*now.headline(), *map(now.compared, now.under[: not before.older_rules])]
+    else:
+        measure = measure_of(before)
+        meaning, tables = (
+            f"Groups are compared by {measure}. {TURNED}",
+            [output_table(now, measure)],
+        )
+        said = list(output_sentences(now, measure))
+        lead = spaced(said) or f"By {measure}, no group fails."
+    banner = Banner("caution", "NOT REACHED", [*_headline(search, chosen), *said])
     if search.verdict == "reached":
-        banner = Banner("passes", "REACHED", sentences)
-    affected = spaced(["Under the chosen model:", moves.after.affected()])
+        banner = replace(banner, tone="passes", label="REACHED")
+    affected = spaced(["Under the chosen model:", lead])
+    swaps = swap_table([row for row in search.swaps if row.name == chosen.name], rows)
+    people = [*moves.parts(), *_on_all_rows(search), swaps, *tables]
     original = calmed([OnPage([*gap_parts(before, findings), *cards(findings)])])
     choice = spaced([_described(chosen), written_sentence(search)])
     reasons = [Paragraph(choice), *_faults(search, chosen), *_volume_cautions(chosen, tau)]
-    models: list[Part] = [_table(search), OnPage(list(_commands(search)))]
-    tried = (
-        f"The search tried {plural(len(search.table) - 1, 'model')}. Any of them can be written."
-    )
+    aside = [f'"{row.name}": {row.reason}' for row in search.table if row.reason]
+    models: list[Part] = [
+        _table(search),
+        *([Bullets(aside)] if aside else []),
+        OnPage([_at_other_volumes(search), *_commands(search)]),
+    ]
+    tried = f"The search tried {plural(len(search.table) - 1, 'model')}."
+    tried += f" It set aside {len(aside):,}, each with its reason." if aside else ""
     sections = [
-        Section.under(WHO, [*moves.parts(), *moves.after.tables()], affected),
+        Section.under(WHO, people, affected),
         Section(
             "causes", "What causes the original's gap?", original, causes_answer(before, findings)
         ),
@@ -87,37 +109,62 @@ def alternatives_view(search: AlternativesSummary) -> Report:
         replace(calmed(columns_section(before, findings)), title="Every column of the original"),
         calmed(method_section(before, findings, [Paragraph(_method(search))])),
     ]
-    glance: list[Part] = [moves.glance(favorable_meaning(before.impact)), _plot(search)]
+    glance: list[Part] = [moves.glance(meaning), _plot(search)]
     return Report("Alternative models", banner, glance, sections)
 
 
 def _headline(search: AlternativesSummary, chosen: TriedModel) -> Iterator[Words]:
     settings, original = search.settings, search.table[0]
     if not any(row.qualifies for row in search.table):
-        yield (
-            f"No model reaches a ratio of {settings.ratio:g} for a loss of at most "
-            f"{settings.max_auc_loss:g} in AUC, unless by adding a proxy in reverse or "
-            "taking another group under the limit."
-        )
+        but = ", but for those that are set aside" * any(map(_is_set_aside, search.table))
+        yield f"No model reaches a ratio of {settings.ratio:g} for a loss of at most {_limit(search)}{but}."
     then, now = (
         ratio_text(row.ratio, settings.ratio, "a withheld figure") for row in (original, chosen)
     )
-    yield (
-        f'With the model "{chosen.name}", the lowest ratio goes from {then} to {now}. The cost: AUC, '
-        f"the quality of its ranking, goes from {figure(original.auc)} to {figure(chosen.auc)}."
-    )
+    measure = "AUC, the quality of its ranking," if search.before.outcomes else "its loss"
+    cost = quality_move(chosen, measure, _quality_text(original), _quality_text(chosen))
+    if chosen is original:
+        yield f"The original stays. On {measured_on(search)}, its lowest ratio is {now}."
+    else:
+        yield (
+            f'With the model "{chosen.name}", on {measured_on(search)}, the lowest ratio goes from '
+            f"{then} to {now}. The cost: {cost}."
+        )
     yield from (fault.words for fault in _faults(search, chosen))
+
+
+def _limit(search: AlternativesSummary) -> str:
+    """What a model may lose."""
+    auc, lift = search.settings.max_auc_loss, search.settings.max_loss
+    limits = [] if auc is None else [f"{auc:g} in AUC"]
+    return joined(limits if lift is None else [*limits, f"{lift:.0%} of its predictive power"])
+
+
+def _quality_text(row: TriedModel) -> str:
+    return figure(row.auc) if row.loss is None else amount(row.loss)
+
+
+def _is_set_aside(row: TriedModel) -> bool:
+    return bool(row.reason or row.compensates or row.harms)
+
+
+def _on_all_rows(search: AlternativesSummary) -> Iterator[Part]:
+    few = [scoped_name(row) for row in search.ratios if row.all_rows and row.name == search.chosen]
+    if few:
+        yield Paragraph(
+            f"Too few of those rows are of {some_of(few, 12)}. Their figures are of all "
+            f"{plural(search.before.data.rows, 'row')}."
+        )
 
 
 def _faults(search: AlternativesSummary, chosen: TriedModel) -> Iterator[Paragraph]:
     """What a reader could hold against the chosen model."""
     settings = search.settings
-    if chosen.compensates:
-        yield Paragraph("It compensates: it gains a proxy that favors a worse-off group.", FAILS)
-    if chosen.harms:
-        yield Paragraph("It harms a group, taking it from passing to failing.", FAILS)
-    if not (chosen.allowed or chosen.compensates or chosen.harms):
-        yield Paragraph(f"It loses more AUC than the {settings.max_auc_loss:g} allowed.", CAUTION)
+    if _is_set_aside(chosen):
+        # Up to 0.5.0, a result gave no reason.
+        yield Paragraph(chosen.reason or f"It is set aside: it {_objection(chosen)}.", FAILS)
+    elif not chosen.allowed:
+        yield Paragraph(f"It loses more than the {_limit(search)} allowed.", CAUTION)
     if unmeasured := settings.groups_not_measured:
         words = f"The lowest ratio leaves out {joined(unmeasured)}, with too few of these rows."
         yield Paragraph(words, CAUTION)
@@ -126,10 +173,14 @@ def _faults(search: AlternativesSummary, chosen: TriedModel) -> Iterator[Paragra
     if chosen.qualifies and chosen.ratio < settings.ratio:
         words = f"It met {settings.ratio:g} on the rows that chose it, and falls short on these."
         yield Paragraph(words, CAUTION)
+    if chosen.ratio >= settings.ratio and chosen.allowed and not chosen.qualifies:
+        words = f"It is under {settings.ratio:g} on the rows that choose a model, or on all rows."
+        yield Paragraph(words, CAUTION)
 
 
 def _volume_cautions(chosen: TriedModel, tau: float) -> Iterator[Part]:
-    for volume, ratio in _at_other_volumes(chosen).items():
+    others = {"30% fewer": chosen.ratio_at_lower_volume, "30% more": chosen.ratio_at_higher_volume}
+    for volume, ratio in others.items():
         if is_under(ratio, tau):
             lowest = ratio_text(ratio, tau)
             words = f"If {volume} people were approved, its lowest ratio would be {lowest}."
@@ -139,80 +190,116 @@ def _volume_cautions(chosen: TriedModel, tau: float) -> Iterator[Part]:
 def _described(row: TriedModel, most: int = 6) -> str:
     lacks = f" It does not use {some_of(row.columns_removed, most)}." if row.columns_removed else ""
     how = _METHODS.get(row.name.rstrip("-0123456789"), "Another model")
+    how = (
+        "Your own model, with its level moved to the original's if that can be done"
+        if row.challenger
+        else how
+    )
     return f'"{row.name}": {how.lower()}.{lacks}'
 
 
+def _objection(row: TriedModel) -> str:
+    """In a word or two, why it may not be chosen."""
+    if row.compensates or row.harms:
+        return "compensates" if row.compensates else "harms a group"
+    if row.reason:
+        return "set aside" if _has_figures(row) else "failed"
+    return "" if row.allowed else "costs too much"
+
+
+def _has_figures(row: TriedModel) -> bool:
+    return is_known(row.auc) or is_known(row.loss)
+
+
 def _standing(row: TriedModel, search: AlternativesSummary) -> str:
-    marks = {
-        "chosen": row.name == search.chosen,
-        "compensates": row.compensates,
-        "harms": row.harms,
-        "costs too much": not (row.allowed or row.compensates or row.harms),
-    }
-    return ", ".join(word for word, holds in marks.items() if holds)
-
-
-def _at_other_volumes(row: TriedModel) -> dict[str, float]:
-    """Its lowest ratio, by how many people are approved."""
-    return {"30% fewer": row.ratio_at_lower_volume, "30% more": row.ratio_at_higher_volume}
+    words = ["chosen" * (row.name == search.chosen), _objection(row)]
+    return ", ".join(filter(None, words)) or ("reaches" if row.qualifies else "falls short")
 
 
 def _plot(search: AlternativesSummary) -> Plot:
     """Each model's quality against its lowest ratio."""
-    points = []
+    points, by_auc = [], bool(search.before.outcomes)
     for number, row in enumerate(search.table, 1):
-        if is_known(row.ratio) and is_known(row.auc):
-            figures = f"AUC {figure(row.auc)}, lowest ratio {row.ratio:.2f}"
+        quality = row.auc if by_auc else 1 - row.lift_lost
+        if is_known(row.ratio) and is_known(quality):
+            figures = (
+                f"{'AUC' if by_auc else 'loss'} {_quality_text(row)}, lowest ratio {row.ratio:.2f}"
+            )
             said = f"Model {number}, {row.name}: {figures}. {_standing(row, search)}"
-            point = Point(row.ratio, row.auc, str(number), said, f"model-{number}")
+            point = Point(row.ratio, quality, str(number), said, f"model-{number}")
             if row.name == search.chosen:
                 point = replace(point, label=f"{number} chosen", style="chosen")
             elif number == 1:
                 point = replace(point, label="1 original")
-            elif row.compensates or row.harms:
+            elif _is_set_aside(row):
                 point = replace(point, style="excluded")
             points.append(point)
     settings = search.settings
-    least = search.table[0].auc - settings.max_auc_loss
+    if settings.max_auc_loss is None:
+        y = Axis("Predictive power kept", limit=1 - (settings.max_loss or 0), percent=True)
+    else:
+        y = Axis(
+            "AUC: higher ranks people better", limit=search.table[0].auc - settings.max_auc_loss
+        )
     return Plot(
         points,
         Axis("Lowest ratio of any group: further right is more even", limit=settings.ratio),
-        Axis("AUC: higher ranks people better", limit=least),
+        y,
         "Each model's quality against its lowest ratio",
         "Each number leads to a row of the table of models. The aim is the corner above and to "
-        "the right of the dashed lines. A cross is a model that is set aside: it compensates, with a "
-        "proxy in reverse, or harms another group.",
+        "the right of the dashed lines. A cross is a model that is set aside, such as one that "
+        "compensates with a proxy in reverse.",
     )
 
 
 def _table(search: AlternativesSummary) -> Grid:
     """A row for each model, which the plot links to."""
-    settings = search.settings
+    records = [_record(search, number, row) for number, row in enumerate(search.table, 1)]
+    measures = (
+        "AUC runs from 0.5, which is chance, to 1. The bad rate is the share of those approved whose true "
+        "outcome was unfavorable."
+        if search.before.outcomes
+        else "The loss is the one that the original was trained by, and lower is better."
+    )
+    note = (
+        f"{measures} The result comes from other rows, which choose. A model compensates if it gains a "
+        "proxy that favors a worse-off group, and harms if it takes a group from passing to failing. The "
+        "search chooses neither. It audits a model only if that could change the choice. A dash stands "
+        "for a figure that is unknown, or would give away a few people's outcomes."
+    )
+    table = Grid.of(records, 4, f"Every model tried, on {measured_on(search)}", note)
+    return replace(table, anchors=[f"model-{number}" for number in range(1, len(records) + 1)])
+
+
+def _record(search: AlternativesSummary, number: int, row: TriedModel) -> Record:
+    goal, change = search.settings.ratio, change_of(row) if number > 1 else None
+    record: dict[str, Cell | None] = {
+        "Model": f"{number}. {row.name}",
+        "Lowest ratio": ratio_text(row.ratio, goal),
+        "AUC" if search.before.outcomes else "Loss": _quality_text(row),
+        "Result": Status(_standing(row, search)),
+    }
+    if change_of(search.table[0]):
+        record["Its change, 95% range"] = change[1] if change else ""
+    record["Findings"] = "-" if row.findings is None else str(row.findings)
+    if not search.before.outcomes:
+        return record | {
+            "Predictive power lost": f"{row.lift_lost:.0%}" if is_known(row.lift_lost) else "-"
+        }
+    return record | {"Approved": percent(row.approval_rate), "Bad rate": percent(row.bad_rate)}
+
+
+def _at_other_volumes(search: AlternativesSummary) -> Grid:
     records: list[Record] = [
         {
-            "Model": f"{number}. {row.name}",
-            "Lowest ratio": ratio_text(row.ratio, settings.ratio),
-            "AUC": figure(row.auc),
-            "Result": Status(_standing(row, search)),
-            "Findings": str(row.findings),
-            "Approved": percent(row.approval_rate),
-            "Bad rate": percent(row.bad_rate),
-            **{
-                f"Ratio, {volume} approved": ratio_text(ratio, settings.ratio)
-                for volume, ratio in _at_other_volumes(row).items()
-            },
+            "Model": row.name,
+            "30% fewer": ratio_text(row.ratio_at_lower_volume, search.settings.ratio),
+            "30% more": ratio_text(row.ratio_at_higher_volume, search.settings.ratio),
         }
-        for number, row in enumerate(search.table, 1)
+        for row in search.table
+        if is_known(row.auc)
     ]
-    rows = plural(settings.rows_reported, "test row" if settings.test else "held-out row")
-    dash = _DASH * any(not is_known(row.ratio + row.approval_rate) for row in search.table)
-    note = (
-        "AUC runs from 0.5, which is chance, to 1. The bad rate is the share of those approved whose true "
-        "outcome was unfavorable. A model compensates if it gains a proxy that favors a worse-off group, "
-        "and harms if it takes a group from passing to failing. The search chooses neither."
-    )
-    table = Grid.of(records, 4, f"Every model tried, on {rows}", note + dash)
-    return replace(table, anchors=[f"model-{number}" for number in range(1, len(records) + 1)])
+    return Grid.of(records, title="The lowest ratio, if fewer or more people were approved")
 
 
 def _commands(search: AlternativesSummary) -> Iterator[Part]:
@@ -224,7 +311,12 @@ def _commands(search: AlternativesSummary) -> Iterator[Part]:
     how = "run its command where this search was run" if command else how
     yield Paragraph(f"To write one of these models, {how}.")
     for number, row in enumerate(search.table[1:], 2):
-        name, output = row.name, row.name + suffix
+        if not _has_figures(row):
+            continue
+        name, output = (
+            row.name,
+            f"new-{row.name}" if row.challenger and command else row.name + suffix,
+        )
         text = shlex.join([*(command or ()), "--choose", name, "--output", output])
         if not (command or older):
             text = f"result.at({json.dumps(name)}).save({json.dumps(output)})"
@@ -234,9 +326,10 @@ def _commands(search: AlternativesSummary) -> Iterator[Part]:
 
 def _method(search: AlternativesSummary) -> str:
     settings = search.settings
+    same = "approves the same share of people" if search.before.outcomes else "gives the same total"
     return (
-        f"Each model approves the same share of people as the original. It was fitted on "
+        f"Each model {same} as the original. It was fitted on "
         f"{plural(settings.rows_fitted, 'row')}, chosen on {settings.rows_choosing:,} others, and "
-        f"audited on {settings.rows_audited:,}. If the original was trained on these rows, its figures "
+        f"any audit is of {settings.rows_audited:,}. If the original was trained on these rows, its figures "
         "flatter it. The rest of this section describes the original's audit."
     )

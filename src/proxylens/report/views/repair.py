@@ -81,7 +81,7 @@ def _refused(repair: RepairSummary) -> Report:
     """The original stays in use, so the report is its audit, with what was tried."""
     accept = "Accept some findings as justified, or allow a higher cost, and repair again."
     steps = [accept]
-    if len(repair.before.outcomes) == 2:
+    if len(repair.before.outcomes) in (0, 2):
         steps.append("To search for a model that costs less, run proxylens alternatives.")
     options = [Bullets(steps), price_table(repair), *frontier_parts(repair)]
     sections = [Section.under(NEXT, options, accept)]
@@ -113,7 +113,7 @@ def _repaired(repair: RepairSummary) -> Report:
     people = [Heading("Under the new model, on all rows"), *people_parts(after)]
     written = written_sentence(repair)
     done = spaced([_edits_answer(repair, "removed"), written])
-    harms = repair.warnings or ["No group is shown to be worse off."]
+    harms = repair.warnings or ["No group is worse off by more than chance."]
     cost = spaced([*harms, f"The cost was measured on {measured_on(repair)}."])
     original: list[Part] = [Paragraph("All of this section is about the original model.")]
     original += [*gap_parts(before, removed), Heading("What its audit found"), *cards(removed)]
