@@ -249,7 +249,7 @@ class Level(NamedTuple):
 def count_level(reader: Reader, labels: Labels) -> Level:
     run = reader.run
     actual = labels.truth(reader.program, run)
-    scale, means = _means(reader.program, run)
+    scale, means = expected_labels(reader.program, run)
     known = ~np.isnan(actual)
     expected, actual = (means * labels.exposures(run.frame))[known], actual[known]
     whole, weights = reader.context.attribute, reader.population.weights(known)
@@ -258,7 +258,7 @@ def count_level(reader: Reader, labels: Labels) -> Level:
     return Level(scale, weights.sum(), *(weights @ values for values in summed))
 
 
-def _means(program: Program, run: Run) -> tuple[str, np.ndarray]:
+def expected_labels(program: Program, run: Run) -> tuple[str, np.ndarray]:
     """`Level.scale`, and shape (rows,): the mean label that the model expects of each row."""
     if isinstance(program, Scorer) and isinstance(run, ScoredRun):
         quantity, head = program.quantity, program.head
@@ -280,5 +280,18 @@ def ranked_pairs(scores: np.ndarray, good: np.ndarray, weights: np.ndarray) -> t
 
 
 def auc_of(scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
-    right, pairs = ranked_pairs(scores, truth == 1, weights)
-    return right / pairs if pairs else np.nan
+    return auc_with_errors(scores, truth == 1, weights)[0]
+
+
+def auc_with_errors(
+    scores: np.ndarray, good: np.ndarray, weights: np.ndarray
+) -> tuple[float, np.ndarray | None]:
+    """By DeLong's method: a row's error is how far it outranks the other kind beyond the mean."""
+    level = np.unique(scores, return_inverse=True)[1]
+    goods, bads = (np.bincount(level, weights * side) for side in (good, ~good))
+    if not (goods.any() and bads.any()):
+        return np.nan, None
+    goods_under, bads_under = ((np.cumsum(at) - at / 2) / at.sum() for at in (goods, bads))
+    auc = float(goods @ bads_under / goods.sum())
+    parts = (bads_under - auc) / goods.sum(), (1 - goods_under - auc) / bads.sum()
+    return auc, weights * np.where(good, parts[0][level], parts[1][level])

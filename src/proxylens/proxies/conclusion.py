@@ -22,6 +22,7 @@ from proxylens.proxies.findings import Ranked, candidate_row, findings, rank, sa
 from proxylens.proxies.gap_table import GapReport, gap_reports, too_small_sentences
 from proxylens.proxies.judge import acceptances, policy_notes
 from proxylens.proxies.profiles import profiles, score_unit
+from proxylens.proxies.validity import validity_rows
 from proxylens.results.audit import (
     AuditedModel,
     AuditSettings,
@@ -92,6 +93,7 @@ def concluded(auditor: Auditor, examined: Examination) -> AuditSummary:
         coverage=_coverage(examined.detections),
         impact=impact,
         means=tuple(mean_rows(auditor, examined)),
+        validity=tuple(validity_rows(auditor, examined)),
         notes=(*doubts, *remarks, *notes),
         census=take_census(data, examined.context),
     )

@@ -28,6 +28,7 @@ class Audit(Result[AuditSummary]):
     ratio_changes: with a baseline, each group's ratio then and now.
     impact: the rates of the favorable outcome by group, if it was named.
     means: for a regression, each group's mean output, and with a label actual against expected.
+    validity: with a label, each group's AUC, and its actual against expected outcomes.
     notes: what a reader should know about the data, the model and the policy.
 
     These tables are whole. The summary, and so every report, withholds what could point to a person.
@@ -47,6 +48,7 @@ class Audit(Result[AuditSummary]):
     floors = Frame[pd.DataFrame]()
     coverage = Frame[pd.DataFrame]()
     means = Frame[pd.DataFrame]()
+    validity = Frame[pd.DataFrame]()
     changes = Frame[pd.DataFrame | None]()
     ratio_changes = Frame[pd.DataFrame | None]()
 

@@ -175,6 +175,37 @@ class GroupMean(GroupRow):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CalibrationBin:
+    """The means among a group's people with much the same score."""
+
+    expected: Public[float]
+    actual: Public[float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupValidity(GroupRow):
+    """How well the model predicts the label in one group. Its p-values are corrected."""
+
+    reference: Public[Label]
+    outcome: Public[Label | None]
+    """The one whose rate `actual` and `expected` are. None for an amount."""
+    labelled: Public[float]
+    auc: OfGroup[float]
+    auc_low: OfGroup[float]
+    auc_high: OfGroup[float]
+    auc_p_value: OfBothGroups[float]
+    actual: OfGroup[float]
+    expected: OfGroup[float]
+    expected_by: Public[Literal["model", "score"]]
+    relative: OfBothGroups[float]
+    """Actual over expected, as a multiple of the reference's."""
+    relative_low: OfBothGroups[float]
+    relative_high: OfBothGroups[float]
+    relative_p_value: OfBothGroups[float]
+    calibration: Public[tuple[CalibrationBin, ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
 class CoverageRow:
     """What was searched, how far, and in what way."""
 
@@ -343,6 +374,7 @@ class AuditSummary(Summary):
     acceptances: Public[tuple[AcceptanceRow, ...]] = ()
     floors: Public[tuple[FloorCheck, ...]] = ()
     means: Public[tuple[GroupMean, ...]]
+    validity: OfBothGroups[tuple[GroupValidity, ...]] = ()
     coverage: Public[tuple[CoverageRow, ...]]
     witnesses: Public[tuple[CandidateRow, ...]]
     candidates: Public[tuple[CandidateRow, ...]]

@@ -125,6 +125,9 @@ def disclose_audit(whole: AuditSummary, walk: Walk, hidden: Hidden) -> AuditSumm
         unconfirmed=findings(whole.unconfirmed),
         slight=findings(whole.slight),
         gap=tuple(map(sized, whole.gap)),
+        validity=tuple(
+            replace(row, calibration=()) if key_of(row) in hidden else row for row in whole.validity
+        ),
         witnesses=pieces(whole.witnesses),
         candidates=pieces(whole.candidates),
         unlisted=tuple(Unlisted(column=name, pieces=n) for name, n in counts.most_common()),

@@ -46,6 +46,7 @@ from proxylens.report.sections.people import (
     people_parts,
 )
 from proxylens.report.sections.record import notes_section
+from proxylens.report.sections.validity import validity_section
 from proxylens.report.wording import some_of
 from proxylens.results.audit import AuditSummary, CandidateRow
 from proxylens.results.record import scope_text
@@ -66,6 +67,7 @@ def audit_view(audit: AuditSummary, more: Sequence[Section] = ()) -> Report:
     sections = [
         Section.under(WHO, people_parts(audit), people_answer(audit)),
         Section.under(CAUSES, _causes(audit, findings), causes_answer(audit, findings)),
+        validity_section(audit),
         changes_section(audit),
         Section("decided", "What was decided?", decisions, decided),
         *more,
