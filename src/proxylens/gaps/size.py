@@ -12,6 +12,8 @@ from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import NEAR
 
 _ROWS_OF_ALL_GROUPS, _FEWEST_ROWS, _MOST_ROWS = 2_000, 100, 500
+_FEW_COLUMNS = 3
+"""In a piece of more, as in a hidden unit, the luck is mostly that of columns which track nothing."""
 _RAREST = 0.1
 _DONORS = 16
 """At a first look, how many donors each row meets from each half of a group."""
@@ -76,10 +78,11 @@ def _size_of(
     turned[groups], inflated, turned_noise = _turned(panel, whole, free, groups)
     by_group[groups] = np.maximum(carried, turned[groups])
 
-    carried = carried + NORMAL * spread * np.isin(groups, list(tracked))
+    is_wary = np.isin(groups, list(tracked)) & (len(free) <= _FEW_COLUMNS)
+    carried = carried + NORMAL * spread * is_wary
     bars = np.array([_bar(panel, group, reference) for group in groups]).clip(1e-300)
     least = np.maximum(carried - NEAR * carried_noise, turned[groups] - NEAR * turned_noise)
-    highest = np.where(np.isin(groups, list(tracked)), inflated, turned[groups])
+    highest = np.where(is_wary, inflated, turned[groups])
     most = np.maximum(carried + NEAR * carried_noise, highest + NEAR * turned_noise)
     if tracked and (least < bars).all() and (most >= bars).any() and panel.closer:
         return _size_of(panel.closer, whole, columns, accepted, tracked)

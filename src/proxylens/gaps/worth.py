@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from proxylens.gaps.panel import Panel
-from proxylens.measures.labels import Labels, quantity_of, ranked_pairs
+from proxylens.measures.labels import Labels, auc_of, quantity_of
 
 _PAIRS = 20_000
 
@@ -82,9 +82,9 @@ class _Scale:
 
     def _ranking(self, scores: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
         """The pairs with unlike labels that are ranked rightly, and all such pairs, both for each row."""
-        weights = self._weights[rows]
-        right, pairs = ranked_pairs(scores[rows], self._truth[rows], weights)
-        return right / weights.sum(), pairs / weights.sum()
+        weights, good = self._weights[rows], self._truth[rows]
+        pairs = (weights @ good) * (weights @ ~good) / weights.sum()
+        return pairs and pairs * auc_of(scores[rows], good, weights), pairs
 
     def _explaining(self, scores: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
         """The deviance that is explained, and that of guessing the mean."""

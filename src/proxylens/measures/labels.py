@@ -269,16 +269,6 @@ def expected_labels(program: Program, run: Run) -> tuple[str, np.ndarray]:
     return "none", np.zeros(len(run.frame))
 
 
-def ranked_pairs(scores: np.ndarray, good: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """The pairs of a `good` row and another that the scores rank rightly, and all such pairs.
-
-    A tie counts half. Each argument has shape (rows,).
-    """
-    level = np.unique(scores, return_inverse=True)[1]
-    ones, zeros = (np.bincount(level, weights * side) for side in (good, ~good))
-    return float(ones @ (np.cumsum(zeros) - zeros / 2)), ones.sum() * zeros.sum()
-
-
 def auc_of(scores: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
     return auc_with_errors(scores, truth == 1, weights)[0]
 

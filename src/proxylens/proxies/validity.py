@@ -128,8 +128,9 @@ def _group(rows: _Labelled, outcome: int | None) -> _Group:
     rarer = min(_effective(weights[side]) for side in (actual == 1, actual != 1))
     if outcome is not None and rarer >= _FEWEST_OF_AN_OUTCOME:
         auc, errors = auc_with_errors(scores, actual == 1, weights)
+        assert errors is not None
         inside = np.clip(auc, 1 / rarer**2, 1 - 1 / rarer**2)
-        variance = np.dot(errors, errors) + (1 - inside) / rarer**2
+        variance = errors @ errors + (1 - inside) / rarer**2
         log_odds, auc_variance = logit(inside), variance / (inside * (1 - inside)) ** 2
     total, due, labelled = weights @ actual, weights @ expected, _effective(weights)
     if due > 0 and total >= 0:
