@@ -29,6 +29,7 @@ InPython = Annotated[T, "python"]
 
 Mode = Literal["robust", "paper"]
 Estimator = Literal["both", "weighted", "regressed"]
+Preset = Literal["hmda"]
 Bins = Literal["deciles", "paper"]
 Metric = Callable[..., float]
 Names = str | Sequence[str]
@@ -36,6 +37,8 @@ Values = Hashable | Iterable[Hashable]
 """One value of a column, or several."""
 TableOrPath = PathLike | object
 Tables = TableOrPath | Sequence[TableOrPath]
+GroupRules = Mapping[str, Mapping[str, str]]
+"""For each attribute that is defined by rules, the name and the rule of each of its groups."""
 
 EPSILON, DELTA, GAMMA, TAU = 0.02, 0.01, 0.1, 0.8
 BLOCK_ROWS, SAMPLE_ROWS = 250_000, 200_000
@@ -91,6 +94,10 @@ class StreamOptions(Options):
 class GroupOptions(Options):
     """Who is compared."""
 
+    groups: Reviewed[GroupRules | None] = None
+    """Attributes whose groups are named and defined by rules, as in "age: older: age >= 62". A row
+    is in the first group whose rule it meets, and else in none. `protected` chooses among them, and
+    its default is all. In Python, {"age": {"older": "age >= 62", "younger": "age < 62"}}."""
     unknown: Reviewed[Values] = None
     """The labels that mean no group. The default is the usual ones, such as Unknown and Declined.
     Give "" to keep every label as a group."""
@@ -313,8 +320,10 @@ class CertifyCall(DecisionOptions):
     """The column of decisions."""
     favorable: Values
     """The decision that people want, or several."""
-    protected: Commas[Names]
+    protected: Commas[Names | None] = None
     _: KW_ONLY
+    policy: PathLike | None = None
+    """A policy file, whose [review] table gives the options that are not given here."""
     features: Commas[Sequence[str] | None] = None
     """The columns that a rule may use. The default is all the others."""
     tau: float = TAU
@@ -329,6 +338,14 @@ class ImpactCall(StreamOptions, PopulationOptions, DecisionOptions):
     """The decision that people want, or several. With only a score, "high" or "low"."""
     protected: Commas[Names | None] = None
     _: KW_ONLY
+    preset: Reviewed[Preset | None] = None
+    """The options for a kind of file: "hmda" for a US mortgage register as published. Your own
+    options and policy override them, and "proxylens preset hmda" prints them."""
+    stages: Reviewed[Commas[Sequence[str] | None]] = None
+    """In place of `decision`, a column of decisions for each stage of a funnel, in order. Groups are
+    compared from start to end, and at each stage among those who reached it."""
+    favorable_name: Reviewed[str | None] = None
+    """What a report calls the favorable outcome, such as "an offer"."""
     intersections: bool = False
     """Also compare the combinations of the attributes."""
     counts: str | None = None
@@ -346,16 +363,24 @@ class ImpactCall(StreamOptions, PopulationOptions, DecisionOptions):
     """Another name for `threshold`."""
     controls: Reviewed[Commas[Sequence[str] | None]] = None
     """Columns of legitimate factors to adjust the gaps for."""
+    score_controls: Reviewed[Commas[Sequence[str] | None]] = None
+    """Those for the gap in `score`, if a price has other factors than the decision."""
     numeric_controls: Reviewed[Commas[Sequence[str] | None]] = None
     """Those of them that enter as a straight line, however few their values."""
     categorical_controls: Reviewed[Commas[Sequence[str] | None]] = None
     """Those that enter as categories, although they are many numbers."""
+    skip_unusable: Reviewed[bool] = False
+    """Leave out, with a note, a control or a score that the data lacks, that is blank or that cannot
+    be fitted. The default is an error."""
     label: str | None = None
     """The column of true outcomes, for error rates."""
     label_favorable: Hashable = None
     """The label that deserves the favorable decision, if it is spelt otherwise."""
     nyc: bool = False
     """Add New York City's bias-audit tables. `protected` must be sex and race/ethnicity."""
+    under_two_percent: Literal["include", "exclude"] | None = None
+    """With `nyc`, the auditor's choice for categories under 2% of the data. Until it is made, they
+    have a ratio but are not the highest rate."""
     policy: PathLike | None = None
     """A policy file, whose [review] table gives the options that are not given here."""
 

@@ -6,11 +6,12 @@ import tomllib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from proxylens.errors import InputError, check_share, listing, quote, suggestion
 from proxylens.files import PathLike, paths_among, read_text, write_whole
-from proxylens.options import AuditCall, ImpactCall, marked
+from proxylens.options import AuditCall, ImpactCall, Preset, marked
+from proxylens.options import column_names as names_in
 from proxylens.text import Label, Text, column_names, public, say
 
 FORMAT_VERSION = 1
@@ -82,18 +83,43 @@ def read_policy(path: PathLike) -> Policy:
     return parse_policy(read_text(path, "policy file"), f"the policy file {path}")
 
 
+def preset_file(name: object) -> Path:
+    """A preset is a policy file that comes with proxylens."""
+    if name not in get_args(Preset):
+        raise InputError(f"preset={quote(name)} is not one of {listing(get_args(Preset))}.")
+    return Path(__file__).with_name(f"{name}.toml")
+
+
 def reviewed(given: Mapping[str, object], taken: Iterable[str]) -> dict[str, object]:
-    """The `given` options, over those in their policy file's [review] table that are `taken`.
+    """The `given` options, over those of their policy file and then of their preset that are `taken`.
 
     An option that is None was not given.
     """
-    files, names = paths_among(given.get("policy")), set(taken)
+    given = {name: value for name, value in given.items() if value is not None}
+    files, names = paths_among(given.get("policy")), {*taken, *given}
     stored = read_policy(files[0]).review if files else {}
-    applying = {name: value for name, value in stored.items() if name in names}
-    if "label" in applying and given.get("label") not in (None, applying["label"]):
-        # It tells the direction of another column.
-        applying.pop("label_favorable", None)
-    return applying | {name: value for name, value in given.items() if value is not None}
+    if (preset := given.get("preset", stored.get("preset"))) is not None:
+        stored = _overridden(read_policy(preset_file(preset)).review, stored)
+    return {name: value for name, value in _overridden(stored, given).items() if name in names}
+
+
+def _overridden(under: Mapping[str, object], over: Mapping[str, object]) -> dict[str, object]:
+    """Both sets of options, without what those `under` say of columns that those `over` replace."""
+    kept, both = dict(under), {**under, **over}
+    if "label" in under and both["label"] != under["label"]:
+        kept.pop("label_favorable", None)
+    if over.keys() & {"decision", "stages"}:
+        kept = {name: value for name, value in kept.items() if name not in ("decision", "stages")}
+    if "protected" in over and isinstance(references := under.get("reference"), dict):
+        compared = names_in("protected", over["protected"])
+        kept["reference"] = {name: references[name] for name in compared if name in references}
+    if over.keys() & {"controls", "score_controls"}:
+        used = {c for key in ("controls", "score_controls") for c in names_in(key, both.get(key))}
+        for key in under.keys() & {"numeric_controls", "categorical_controls"}:
+            kept[key] = [name for name in names_in(key, under[key]) if name in used]
+    if isinstance(old := under.get("groups"), dict) and isinstance(new := over.get("groups"), dict):
+        return {**kept, **over, "groups": old | new}
+    return {**kept, **over}
 
 
 def unused_notes(policy: object, unused: Iterable[str]) -> list[Text]:
@@ -149,7 +175,9 @@ def _review(table: object, where: str) -> dict[str, object]:
     _check_keys(table, _REVIEW_TYPES, f"the [review] table of {where}")
     for key, value in table.items():
         if _REVIEW_TYPES[key] == str | None and not isinstance(value, str):
-            raise InputError(f"In {where}, {key} must be the name of one column, in quotes.")
+            raise InputError(
+                f"In {where}, {key} must be the name of one column or outcome, in quotes."
+            )
         if _REVIEW_TYPES[key] is bool and not isinstance(value, bool):
             raise InputError(f"In {where}, {key} must be true or false, without quotes.")
     return table

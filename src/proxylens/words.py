@@ -1,9 +1,27 @@
 """Figures and names in words, as both a result's own sentences and its report write them."""
 
 import math
-from typing import TypeGuard
+import re
+from collections.abc import Callable, Iterable
+from typing import TypeGuard, TypeVar
 
 from proxylens.text import Label, Text, public
+
+Item = TypeVar("Item")
+Key = TypeVar("Key")
+RELATIONS = {
+    "==": "is",
+    "!=": "is not",
+    "<=": "is at most",
+    ">=": "is at least",
+    "<": "is under",
+    ">": "is over",
+}
+_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+_COMPARISON = re.compile(rf"""(\w+) *({"|".join(RELATIONS)}) *([-\d.]+|"[^"]*"|'[^']*')""")
+_TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
+_PEOPLE = {"female": "women", "male": "men"}
+_VAGUE = ("other", "others", "joint", "none")
 
 
 def is_known(value: float | None) -> TypeGuard[float]:
@@ -49,17 +67,44 @@ def plural(count: int, noun: str) -> Text:
 
 
 def group_name(attribute: str, group: Label) -> Text:
-    """A group as people say it. A number or a truth means nothing without its attribute."""
-    if isinstance(group, bool):
-        return public(f"those with {attribute}" if group else f"those without {attribute}")
+    """A group as people say it. A number, a truth or "Other" means nothing without its attribute."""
+    word = str(group).casefold()
+    if word in _TRUTHS:
+        return public(f"those {_having(attribute, _TRUTHS[word])}")
+    if word in _VAGUE:
+        return public(f"those whose {attribute} is {group}")
     if not isinstance(group, str):
         return public(f"{attribute} {group}")
     names, labels = attribute.split(" & "), group.split(" & ")
     if not 1 < len(names) == len(labels):
-        return public(group)
-    truths = {"True": "with", "False": "without"}
+        return public(_PEOPLE.get(word, group))
     parts = [
-        f"{truths[label]} {name}" if label in truths else label
+        group_name(name, label) if label.casefold() in _TRUTHS else label
         for name, label in zip(names, labels, strict=True)
     ]
     return public(" & ".join(parts))
+
+
+def _having(attribute: str, holds: bool) -> str:
+    """Words for those of whom a rule or a yes-or-no column is true, or for the others."""
+    if test := _COMPARISON.fullmatch(attribute):
+        column, relation, value = test.groups()
+        return f"whose {column} {RELATIONS[relation if holds else _OPPOSITES[relation]]} {value}"
+    if re.search(r"[<>=(]| in ", attribute):
+        return f"who {'meet' if holds else 'do not meet'} the rule {attribute}"
+    return f"{'with' if holds else 'without'} {attribute}"
+
+
+def members_name(attribute: str, group: Label) -> Text:
+    """A group's people, for after "7% of", where a bare label is not English."""
+    if str(group).casefold() in (*_TRUTHS, *_PEOPLE):
+        return group_name(attribute, group)
+    return public(f"those whose {attribute} is {group}")
+
+
+def grouped(rows: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """In the order in which the keys first occur."""
+    groups: dict[Key, list[Item]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    return groups

@@ -54,7 +54,7 @@ def test_a_finding_reads_as_a_sentence(run, files):
     g, h = (table["area"].str.startswith("n")[table["group"] == group].mean() for group in "gh")
     said = run("audit area.rule rows.csv --protected group --favorable 1").out
     assert "area stands in for group." in said
-    assert f'area is "n1" or "n2" for {g:.1%} of g and {h:.1%} of h.' in said
+    assert f'area is "n1" or "n2" for {g:.1%} of those whose group is g and {h:.1%} of' in said
     assert "of outcomes, and helps g most." in said
 
 

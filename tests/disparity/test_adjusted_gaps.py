@@ -1,5 +1,7 @@
 """Controls, gaps in a price's own units, and a regression's means."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,8 +114,9 @@ def test_a_price_has_its_gap_in_its_own_units():
         (test.pvalue, b.mean() / a.mean()), 1e-6, 0
     )
     assert found.verdict == "none_found"
-    assert f"The mean rate of b is {row['gap']:.3g} above that of a." in " ".join(
-        str(found).split()
+    assert (
+        f"whose group is b is {row['gap']:.3g} above that of those whose group is a."
+        in " ".join(str(found).split())
     )
 
 
@@ -183,7 +186,7 @@ def test_a_few_whole_numbers_are_categories_unless_the_user_says_otherwise(optio
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"numeric_controls": ["purpose"]}, '"purpose" has text'),
+        ({"numeric_controls": ["purpose"]}, '"purpose" has "build" at row 1'),
         ({"categorical_controls": ["rate"]}, "must be among the controls"),
         ({"numeric_controls": ["debt"], "categorical_controls": ["debt"]}, "in only one"),
     ],
@@ -229,3 +232,94 @@ def test_a_code_does_not_enter_a_straight_line_unasked(code):
     pd.testing.assert_frame_equal(named.adjusted, expected.adjusted)
     meant = impact(coded, "approved", 1, "group", controls=CONTROLS, numeric_controls=["debt"])
     assert meant.adjusted["n"].sum() > named.adjusted["n"].sum()
+
+
+def test_the_summary_names_the_attribute_the_outcome_and_the_direction():
+    table = register().assign(retired=lambda rows: np.where(rows["group"] == "b", "No", "Yes"))
+    options = {"score": "rate", "controls": ["debt"], "score_controls": CONTROLS, "reference": "No"}
+    found = impact(table, "approved", 1, "retired", **options)
+    gap = smf.ols("rate ~ retired + debt + purpose", table).fit().params["retired[T.Yes]"]
+    said, whom = (
+        " ".join(str(found).split()),
+        "for those with retired than for those without retired",
+    )
+    assert f"same debt and purpose, the mean rate is {-gap:.3g} lower {whom}." in said
+    assert f"points higher {whom}." in said
+
+
+@pytest.mark.parametrize("approved", [3, 7, 8, 12, 14])
+def test_every_range_agrees_with_its_test(approved):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "group": ["a"] * 1000 + ["b"] * 15 + ["c", "d", "e"] * 30,
+            "approved": [1] * 750
+            + [0] * 250
+            + [1] * approved
+            + [0] * (15 - approved)
+            + [1, 0] * 45,
+            "debt": random.normal(size=1105),
+        }
+    )
+    table["rate"] = random.normal(approved / 20 * (table["group"] == "b"))
+    found = impact(table, "approved", 1, "group", reference="a", controls=["debt"], score="rate")
+    for rows, name in ((found.adjusted, "marginal_effect"), (found.scores, "gap")):
+        excludes_zero = rows[f"{name}_low"] * rows[f"{name}_high"] > 0
+        assert excludes_zero.tolist() == (rows["p_value"] < 0.05).tolist()
+
+
+def test_weighted_errors_are_the_sandwich_of_statsmodels():
+    table = register()
+    found = impact(
+        table, None, "low", "group", score="rate", controls=CONTROLS, weights="w", reference="a"
+    )
+    fit = smf.wls("rate ~ group + debt + purpose", table, weights=table["w"]).fit(cov_type="HC3")
+    expected = [fit.params.iloc[1], *fit.conf_int().iloc[1]]
+    assert limits(found.adjusted.iloc[0], "gap") == pytest.approx(expected)
+
+
+def test_a_category_that_two_controls_share_changes_no_estimate():
+    table = register()
+    table["lien"] = np.where(
+        table["purpose"] == "build", "none", np.resize(["first", "second"], 4000)
+    )
+    odds, _ = adjusted_odds(table, controls=["purpose", "lien"])
+    assert odds == pytest.approx(odds_by_formula(table, "purpose + I(lien == 'second')"))
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        lambda t: np.nan,
+        lambda t: "Exempt",
+        lambda t: 1,
+        lambda t: 2 * t["debt"],
+        lambda t: t["debt"].where(t["approved"] == 1),
+        lambda t: np.where(t["approved"], "prime", "other"),
+    ],
+)
+def test_an_unusable_control_is_an_error_unless_it_may_be_skipped(added):
+    table = register(rows=600).assign(extra=added)
+    with pytest.raises(InputError, match='"extra"'):
+        adjusted_odds(table, controls=[*CONTROLS, "extra"])
+    odds, notes = adjusted_odds(table, controls=[*CONTROLS, "extra", "absent"], skip_unusable=True)
+    assert odds == pytest.approx(odds_by_formula(table, "debt + purpose"))
+    assert '"extra"' in notes and '"absent"' in notes
+
+
+def test_a_report_withholds_the_gap_in_a_price_that_few_of_a_group_have():
+    table = register()
+    table.loc[table.index[table["group"] == "b"][3:], "rate"] = np.nan
+    found = impact(table, "approved", 1, "group", score="rate", controls=CONTROLS)
+    (shown,) = found.summary()["adjusted"]
+    assert found.adjusted["gap"].notna().all()
+    assert (shown["gap"], shown["raw_gap"]) == (None, None) and shown["odds_ratio"] < 1
+
+
+def test_a_control_of_many_categories_takes_less_memory_than_its_dense_design():
+    table = register(rows=20_000).assign(county=[f"c{i % 300}" for i in range(20_000)])
+    tracemalloc.start()
+    adjusted_odds(table, controls=["county"])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20_000 * 300 * 8

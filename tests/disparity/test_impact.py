@@ -257,7 +257,8 @@ def test_new_yorks_tables_as_csv(run, tmp_path, monkeypatch):
     )
     assert (
         run(
-            "impact rows.csv --decision d --favorable yes --protected sex,g --nyc --csv nyc.csv"
+            "impact rows.csv --decision d --favorable yes --protected sex,g --nyc --csv nyc.csv "
+            "--under-two-percent exclude"
         ).status
         == 1
     )
@@ -306,3 +307,43 @@ def test_a_rule_for_a_group_matches_a_value_with_a_full_stop():
         True: 200,
         False: 100,
     }
+
+
+@pytest.mark.parametrize(
+    ("choice", "small", "black"), [(None, 2, 0.5), ("include", 1, 0.25), ("exclude", np.nan, 0.5)]
+)
+def test_leaving_out_a_category_under_two_percent_is_the_auditors_choice(choice, small, black):
+    table = people(White=(200, 400), Black=(100, 400), Asian=(10, 10)).assign(sex=["F", "M"] * 405)
+    result = impact(table, "d", "yes", ["sex", "g"], nyc=True, under_two_percent=choice)
+    ratios = result.nyc.set_index("category").loc[["Asian", "Black"], "impact_ratio"]
+    assert ratios.tolist() == pytest.approx([small, black], nan_ok=True)
+    assert ("--under-two-percent" in str(result)) == (choice is None)
+
+
+def test_new_yorks_page_of_scores_is_in_the_rules_own_terms():
+    # 2,666 of 6,000 women and 3,334 of 6,000 men are above the median: a ratio of 0.7996.
+    sex = ["F"] * 3334 + ["M"] * 2666 + ["F"] * 2666 + ["M"] * 3334
+    table = pd.DataFrame(
+        {"score": np.arange(12_000) + 10_000, "sex": sex, "race": ["a", "b"] * 6000}
+    )
+    said = " ".join(
+        str(impact(table, None, "high", ["sex", "race"], score="score", nyc=True)).split()
+    )
+    tables = said.partition("bias-audit tables")[2].partition("What else")[0]
+    assert "Scoring rates by sex" in tables and "median score, 15999.5." in tables
+    assert "F 0.799 Under 0.8" in tables and "Select" not in tables
+
+
+def test_a_sweep_draws_each_group_apart_and_names_its_reference():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "race": random.choice(["White", "Asian"], 600, p=[0.7, 0.3]),
+            "origin": random.choice(["Europe", "Asian"], 600, p=[0.7, 0.3]),
+            "score": random.normal(size=600),
+        }
+    )
+    result = impact(table, None, "high", ["race", "origin"], score="score")
+    page = result._page()
+    assert "race: Asian, against White" in page and "origin: Asian, against Europe" in page
+    assert "Against" in str(result).partition("were elsewhere")[2].partition("What else")[0]

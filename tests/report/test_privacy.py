@@ -369,7 +369,7 @@ def test_a_few_blanks_leave_a_failing_group_its_ratio_and_a_finding_its_size(alo
         assert rates["B"] == pytest.approx(whole["rate"]["B"], abs=0.01)
         # The one column carries the whole gap, which must be that between the rates as shown.
         assert summary["findings"][0]["carried"] == pytest.approx(rates["A"] - rates["B"], abs=6e-4)
-        assert "For B, the rate of the favorable outcome is under four-fifths" in said
+        assert "race is B, the rate of the favorable outcome is under four-fifths" in said
         assert f"B about {rates['B'] / rates['A']:.2f} Fails" in said
 
 
@@ -379,7 +379,7 @@ def test_a_failing_group_whose_ratio_is_withheld_still_fails_in_the_banner():
     rows = [row | blank if row["group"] == "B" else row for row in summary["table"]]
     tone, words = banner_of(page(summary_from(summary | {"table": rows})))
     assert tone == "fails"
-    assert "For B, the rate of the favorable outcome is under four-fifths" in words
+    assert "race is B, the rate of the favorable outcome is under four-fifths" in words
 
 
 def test_a_withheld_common_ratio_is_estimated_from_the_segments_that_are_shown():

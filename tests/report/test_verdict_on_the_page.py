@@ -39,7 +39,10 @@ def test_a_group_that_fails_against_a_rival_is_said_to():
     table = people(a=(14_000, 9800), b=(2000, 1200), c=(300, 270))
     tone, banner, page = read(impact(table, "z", 1, "g"))
     assert tone == "fails" and "of another group's" in banner
-    assert "60.0% of b get the favorable outcome, against 90.0% of c: a ratio of 0.67" in banner
+    assert (
+        "is b get the favorable outcome, against 90.0% of those whose g is c: a ratio of 0.67"
+        in banner
+    )
     assert "b 0.86 0.67 Fails against c" in page and "c 1.29 1.00 Passes" in page
     assert "that was named" not in page and "one reference group: the largest group, unless" in page
 
@@ -103,7 +106,7 @@ def test_new_york_s_tables_have_the_median_and_the_scoring_rates():
     table = people(a=(100, 70), b=(100, 30)).assign(score=lambda rows: 10 + 10 * rows["z"])
     table["sex"] = np.resize(["f", "m"], len(table))
     page = read(impact(table, "z", 1, ["sex", "g"], score="score", nyc=True))[2]
-    assert "median score, 15" in page and "100 30 30.0% 0.429" in page
+    assert "median score, 15" in page and "0.429 Under 0.8 30.0% 100" in page
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -150,6 +153,6 @@ def test_one_estimator_and_the_second_bound_of_shares_are_shown():
     table = pd.DataFrame({"a": 1 - chance, "b": chance, "z": z * 1})
     options = {"favorable": 1, "probabilities": ["a", "b"], "estimator": "regressed"}
     _, banner, page = read(audit(DECIDES, table, None, **options))
-    shares = re.search(r"of b \(by regression, ([\d.]+)% and ([\d.]+)%\)", page).groups()
+    shares = re.search(r"is b \(by regression, ([\d.]+)% and ([\d.]+)%\)", page).groups()
     assert "only the regressed one is judged" in banner
     assert list(map(float, shares)) == pytest.approx([80, 20], abs=3)

@@ -153,7 +153,7 @@ def test_a_term_with_a_negative_weight_reads_the_right_way_round():
     table = pd.DataFrame({"years": years, "g": np.tile(list("bbbbaaaa"), 100)})
     table["x"] = np.random.default_rng(0).normal(size=800)
     said = words_in(audit(parse_rule("-0.46 * years + x"), table, "g")._page())
-    assert "years is low for 75.0% of b and 0.0% of a." in said
+    assert "years is low for 75.0% of those whose g is b and 0.0% of those whose g is a." in said
 
 
 @pytest.mark.parametrize(
@@ -400,4 +400,4 @@ def test_a_pair_with_a_rule_for_an_attribute_is_named_by_that_rule():
         z=lambda rows, row: (row % 4 > 0) * 1, age=lambda rows, row: 30 + row // 2 % 2 * 20
     )
     words = banner_of(audit(FLAGGED, table, ["sex", "age > 40"], favorable=1)._page())[1]
-    assert "for M & without age > 40 against" in words
+    assert "for M & those whose age is at most 40 against" in words

@@ -33,6 +33,7 @@ for command in (
     models.alternatives,
     data.estimate,
     data.impact,
+    data.preset,
     data.certify,
     data.repair_data,
     models.influence,

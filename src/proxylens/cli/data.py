@@ -10,7 +10,11 @@ import proxylens
 from proxylens.cli.flags import DataFile, DataFiles, offers, split_names
 from proxylens.cli.output import Reports, say, working
 from proxylens.errors import InputError
-from proxylens.options import CertifyCall, EstimateCall, ImpactCall
+from proxylens.options import CertifyCall, EstimateCall, ImpactCall, Preset
+from proxylens.policy import preset_file, reviewed
+
+_FITTING = ("protected", "groups", "unknown", "missing")
+"""The options of a data repair that a policy can give."""
 
 
 @offers(ImpactCall)
@@ -58,16 +62,22 @@ def estimate(
     return reports.deliver(result)
 
 
+def preset(name: Preset, /) -> int:
+    """Print the options of a --preset, as a policy file that you can edit and give to --policy."""
+    say(*preset_file(name).read_text(encoding="utf-8").splitlines())
+    return 0
+
+
 @offers(CertifyCall)
 def certify(data: DataFile, /, *, reports: Reports = Reports(), **options: Any) -> int:
     """Test whether the data hides each group well enough to rule out disparate impact."""
-    reports.check([data])
+    reports.check([data, options.get("policy")])
     with working():
         result = proxylens.certify(data, **options)
     return reports.deliver(result)
 
 
-@offers(ImpactCall, "protected", "unknown", "missing", "unfavorable", "encoding")
+@offers(ImpactCall, *_FITTING, "unfavorable", "encoding", "policy")
 def repair_data(
     data: DataFile,
     /,
@@ -121,7 +131,7 @@ def repair_data(
     from proxylens.disparity.removal.file import RepairedFile
     from proxylens.tables.write import check_table_name
 
-    reports.check([data, load], (output, save))
+    reports.check([data, load, options.get("policy")], (output, save))
     if output:
         check_table_name(output)
     if sweep and not (label and favorable):
@@ -132,10 +142,12 @@ def repair_data(
     options |= {"amounts": split_names(amounts)} if amounts else {}
     if load and (options or keep):
         raise InputError(
-            "A repair from --load has its own settings. Leave out --protected, "
+            "A repair from --load has its own settings. Leave out --protected, --groups, --policy, "
             "--keep, --amounts, --unknown, --missing, --level, --method, --row-id and --seed."
         )
-    if not load and "protected" not in options:
+    options |= reviewed(options, _FITTING)
+    options.pop("policy", None)
+    if not (load or options.keys() & {"protected", "groups"}):
         raise InputError(
             "Name the protected attribute with --protected, or a fitted repair with --load."
         )

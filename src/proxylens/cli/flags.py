@@ -56,6 +56,8 @@ def offers(call: type[Options], *chosen: str) -> Callable[[Command], Command]:
                 typed[name] = split_names(typed[name])
             if "categories" in typed:
                 typed["categories"] = _category_lists(typed["categories"])
+            if "groups" in typed:
+                typed["groups"] = _group_rules(typed["groups"])
             if typed.get("offset") == "0":
                 typed["offset"] = 0
             return function(*files, **typed)
@@ -107,6 +109,16 @@ def split_names(typed: list[str]) -> list[str]:
     """Names from an option that was repeated, or given once with commas. A rule stays whole."""
     parts = ([word] if re.search("[(['\"]", word) else word.split(",") for word in typed)
     return [name.strip() for names in parts for name in names]
+
+
+def _group_rules(typed: list[str]) -> dict[str, dict[str, str]]:
+    groups: dict[str, dict[str, str]] = {}
+    for word in typed:
+        if word.count(":") < 2:
+            raise InputError(f'--groups {quote(word)} must look like "age: older: age >= 62".')
+        attribute, group, rule = map(str.strip, word.split(":", 2))
+        groups.setdefault(attribute, {})[group] = rule
+    return groups
 
 
 def _category_lists(typed: list[str]) -> dict[str, list[str]]:

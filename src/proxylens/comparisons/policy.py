@@ -10,13 +10,14 @@ from proxylens.comparisons.ratios import Yardstick, regressed_ratio
 from proxylens.comparisons.references import highest
 from proxylens.errors import InputError, listing, quote, suggestion
 from proxylens.groups.attribute import Attribute, is_large
-from proxylens.groups.estimated import ESTIMATED, Regressed
+from proxylens.groups.estimated import ESTIMATED, Regressed, judged_bounds
 from proxylens.groups.membership import Groups
 from proxylens.policy import Floor, Policy
 from proxylens.privacy import too_few
 from proxylens.program import Rule, parse_rule
 from proxylens.results.impact import FloorCheck, FloorStatus, RegressedRatio
 from proxylens.tables import Spellings, Table, fold_name
+from proxylens.tables.spellings import listed
 from proxylens.text import Label, Text, public, say
 from proxylens.words import group_name
 
@@ -37,6 +38,7 @@ def bound_to(policy: Policy, table: Table, attributes: Sequence[Attribute | Grou
     spelt = {fold_name(name): name for name in [*table.header, *reversed(list(table.matched))]}
     labels = {attribute.name: attribute.labels for attribute in attributes}
     audited = {_meaning(name): name for name in labels}
+    defined = listed(policy.review.get("groups"))
 
     def column(name: str, choices: str = "") -> str:
         if name not in table.matched and fold_name(name) not in spelt:
@@ -49,7 +51,7 @@ def bound_to(policy: Policy, table: Table, attributes: Sequence[Attribute | Grou
     def parts_of(name: str) -> list[str]:
         """The attribute, or those of an intersection in the policy's order."""
         meaning = _meaning(name)
-        if meaning not in audited and meaning != _meaning(ESTIMATED):
+        if meaning not in audited and meaning not in map(_meaning, [ESTIMATED, *defined]):
             if " & " in name and fold_name(name) not in spelt:
                 return [parts_of(part.strip())[0] for part in name.split(" & ")]
             for part in [name] if isinstance(meaning, str) else meaning.root.columns:
@@ -171,13 +173,8 @@ def _checked(floor: Floor, table: Standings[Standing], alpha: float) -> FloorChe
     row = replace(row, ratio=standing.over(base), ratio_low=low, ratio_high=high)
     if table.regressed is not None:
         row = replace(row, regressed=regressed_ratio(table.regressed, standings, pair))
-    plain = RegressedRatio(row.ratio, low, high)
-    bounds = (
-        [plain]
-        if row.regressed is None
-        else {"both": [plain, row.regressed], "weighted": [plain], "regressed": [row.regressed]}[
-            table.groups.estimator
-        ]
+    bounds = judged_bounds(
+        table.groups.estimator, RegressedRatio(row.ratio, low, high), row.regressed
     )
     status, reason = _status(floor.ratio, bounds, is_large(fewest))
     return replace(row, status=status, reason=reason)

@@ -11,7 +11,7 @@ from scipy.stats import fisher_exact
 
 ALPHA = 0.05
 """The chance of a false finding that a whole result may have."""
-NORMAL = 1.96
+NORMAL = float(ndtri(1 - ALPHA / 2))
 """Standard errors to each side of a 95% interval."""
 _LARGE_COUNT = 100
 """With at least this many expected in every cell, the large-sample test and interval are used."""

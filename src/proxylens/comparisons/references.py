@@ -60,9 +60,10 @@ def highest(standings: Sequence[Standing]) -> int:
     return _best(standings, [i for i in present if is_large(standings[i].effective)] or present)
 
 
-def new_york_reference(rates: Sequence[Rate], ungrouped: int) -> int:
-    """The highest among the categories with 2% of all applicants, as in 6 RCNY 5-301."""
-    counted = [i for i in range(len(rates)) if rates[i].n and has_least_share(rates, i, ungrouped)]
+def new_york_reference(rates: Sequence[Rate], ungrouped: int, small: bool = False) -> int:
+    """The highest rate, as in 6 RCNY 5-301. Without `small`, among categories with 2% of all applicants."""
+    present = [i for i in range(len(rates)) if rates[i].n]
+    counted = [i for i in present if small or has_least_share(rates, i, ungrouped)]
     return _best(rates, counted) if counted else highest(rates)
 
 

@@ -24,18 +24,28 @@ def compare_in_segments(
     """The table of ratios in each segment. `yardstick` is the whole table's, `sign` as for `Mean`."""
     rows = []
     for label, selection in sums.items():
-        rates = selection.rates if isinstance(selection, Selection) else selection.means(sign)
         scope = Scope(label, yardstick.scope.threshold, segmented=True)
-        reference = reference_in_segment(groups, rates, yardstick.reference)  # type: ignore[type-var]
-        here = replace(yardstick.shared(len(sums)), scope=scope, reference=reference)
-        for row in compare(groups, rates, here, selection.regressed):  # type: ignore[type-var]
-            if row.group == reference.group != yardstick.reference.group and not row.reason:
-                overall = group_name(groups.name, yardstick.reference.group)
-                row = replace(
-                    row, reason=say("It is the reference here, since {} has too few rows.", overall)
-                )
-            rows.append(row)
+        rows += compare_in_part(
+            groups, selection, replace(yardstick.shared(len(sums)), scope=scope), sign
+        )
     return rows
+
+
+def compare_in_part(
+    groups: Groups, sums: Selection | Amounts, yardstick: Yardstick, sign: int = 1
+) -> list[Ratio]:
+    """The ratios in a segment or at a stage, where the yardstick's reference may have too few rows."""
+    rates = sums.rates if isinstance(sums, Selection) else sums.means(sign)
+    reference = reference_in_segment(groups, rates, yardstick.reference)  # type: ignore[type-var]
+    rows = compare(groups, rates, replace(yardstick, reference=reference), sums.regressed)  # type: ignore[type-var]
+    overall = group_name(groups.name, yardstick.reference.group)
+    reason = say("It is the reference here, since {} has too few rows.", overall)
+    return [
+        replace(row, reason=row.reason or reason)
+        if row.group == reference.group != yardstick.reference.group
+        else row
+        for row in rows
+    ]
 
 
 def compare_across_segments(

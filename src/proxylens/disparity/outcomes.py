@@ -1,6 +1,6 @@
 """Reading decisions and scores, and accounting for the rows that are left out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +10,8 @@ from proxylens.errors import InputError, listing, quote
 from proxylens.groups.attribute import how_many
 from proxylens.options import DecisionOptions
 from proxylens.results.record import LeftOut, RowAccount
-from proxylens.streams.counts import ValueCounts
-from proxylens.tables import Spellings
+from proxylens.streams.counts import Total, ValueCounts
+from proxylens.tables import Spellings, Table
 from proxylens.tables.labels import (
     OPPOSITES,
     categories_of,
@@ -62,6 +62,8 @@ class Outcome:
         sizes = np.bincount(codes, counted.counts, len(labels) + 1).astype(np.int64)
         column = cls(name, labels, sizes, [], [], undecided)
         column._check(wanted, option)
+        # A register need not use every code of a kind. A word that no row has is a slip of the pen.
+        wanted, refused = (_occurring(named, labels, _is_code) for named in (wanted, refused))
         nobody = len(labels) == 1 and all(_is_opposite(value, labels[0]) for value in wanted)
         good = [] if nobody else [column._index(value, option) for value in wanted]
         return cls(name, labels, sizes, good, column._refusals(good, refused), undecided)
@@ -118,12 +120,21 @@ class Outcome:
         codes = label_codes(frame[self.name], self.labels, self.undecided)
         return np.isin(codes, self.favorable), np.isin(codes, self.favorable + self.unfavorable)
 
+    def set_aside(self, frame: pd.DataFrame) -> np.ndarray:
+        """Shape (rows,): those with an outcome that is neither, such as a withdrawal."""
+        return np.isin(label_codes(frame[self.name], self.labels, self.undecided), self._others)
+
+    @property
+    def _others(self) -> list[int]:
+        return [i for i in range(len(self.labels)) if i not in self.favorable + self.unfavorable]
+
     def left_out(self, what: Text) -> dict[Text, int]:
         """The rows that count as neither, for `account`. `what` is the word for a value."""
-        others = [i for i in range(len(self.labels)) if i not in self.favorable + self.unfavorable]
         return {
             say("no {}", what): int(self.sizes[-1]),
-            say("another {} ({})", what, self.spelt(others)): int(self.sizes[others].sum()),
+            say("another {} ({})", what, self.spelt(self._others)): int(
+                self.sizes[self._others].sum()
+            ),
         }
 
     def notes(self) -> list[Text]:
@@ -137,6 +148,82 @@ class Outcome:
             refusals = self.spelt(self.unfavorable)
             notes.append(say("In {}, {} counted as unfavorable.", column, refusals))
         return notes
+
+
+@dataclass(frozen=True)
+class Funnel:
+    """Decisions in stages. It stands for an `Outcome`, whose favorable rows pass every stage."""
+
+    stages: tuple[Outcome, ...] = ()
+    """Each among those who reached it. The others may have anything there but a pass."""
+
+    @classmethod
+    def of(
+        cls, names: Sequence[str], favorable: object, unfavorable: object, total: Total
+    ) -> "Funnel":
+        """Each stage may have its own words among those that are `favorable` and `unfavorable`."""
+        funnel = cls()
+        for name in names:
+            counted = total(funnel._count_next, name, listed(favorable))
+            if not counted.counts.sum():
+                raise InputError(f"Nobody reaches the stage {quote(name)}. Leave it out of stages.")
+            labels = distinct_labels(counted.values)
+            wanted, refused = (
+                _occurring(listed(named), labels) for named in (favorable, unfavorable)
+            )
+            stage = Outcome.of(counted, wanted, refused if labels[1:] else None)
+            funnel = cls((*funnel.stages, stage))
+        return funnel
+
+    def _count_next(self, table: Table, name: str, wanted: list[Label]) -> ValueCounts:
+        """The values of a further stage, among those who passed these."""
+        values, spellings = table.frame[name], Spellings(wanted)
+        passes = values.isin([v for v in values.dropna().unique() if spellings.find(v) is not None])
+        reached = np.ones(len(values), bool)
+        for stage, (reached, _) in zip(self.stages, self.by_stage(table.frame), strict=True):
+            if (strays := passes.to_numpy(bool) & ~reached).any():
+                raise InputError(
+                    f"At {table.where(int(strays.argmax()))}, someone passes {quote(name)} but did not "
+                    f"pass {quote(stage.name)} before it. Name the stages in the order in which people "
+                    "meet them. If a stage was waived or a refusal reversed, write it as passed."
+                )
+        return ValueCounts.of(values[reached], condense=True)
+
+    def by_stage(self, frame: pd.DataFrame) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each stage, the masks of `Outcome.rows`. Neither has those who did not reach it."""
+        masks, reached = [], np.ones(len(frame), bool)
+        for stage in self.stages:
+            passed, decided = np.zeros((2, len(frame)), bool)
+            passed[reached], decided[reached] = stage.rows(frame.loc[reached, [stage.name]])
+            masks.append((passed, decided))
+            reached = passed
+        return masks
+
+    def rows(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """As `Outcome.rows`, from start to end. Whoever leaves or still waits on the way is in neither."""
+        masks = self.by_stage(frame)
+        refused = np.any([decided & ~passed for passed, decided in masks], axis=0)
+        return masks[-1][0], masks[-1][0] | refused
+
+    def left_out(self, what: Text) -> dict[Text, int]:
+        each = (stage.left_out(say("{} at {}", what, public(stage.name))) for stage in self.stages)
+        return {reason: rows for reasons in each for reason, rows in reasons.items()}
+
+    def notes(self) -> list[Text]:
+        return [note for stage in self.stages for note in stage.notes()]
+
+
+def _is_code(value: object) -> bool:
+    return str(value).isdigit()
+
+
+def _occurring(
+    named: list[Label], labels: Sequence[Label], may_lack: Callable[[Label], bool] = lambda _: True
+) -> list[Label]:
+    """The `named` outcomes, less those that are no label and `may_lack` one. All, if none is left."""
+    spellings = Spellings(labels)
+    kept = [value for value in named if spellings.find(value) is not None or not may_lack(value)]
+    return kept or named
 
 
 def outcome_in(values: pd.Series, favorable: object, unfavorable: object) -> Outcome:

@@ -24,6 +24,7 @@ from proxylens.groups.attribute import attribute_columns, attribute_names
 from proxylens.groups.combinations import Combinations
 from proxylens.groups.population import Population
 from proxylens.groups.reading import read_population
+from proxylens.options import GroupRules
 from proxylens.results.entries import plain
 from proxylens.tables import Column, Table, load_table
 from proxylens.tables.columns import locate
@@ -54,6 +55,7 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
         amounts: Columns of whole numbers to repair although they look like ids or codes.
         unknown: The labels that mean "no group". The default is the usual ones, such as "Unknown".
         missing: Further spellings of a missing number, such as -999. They stay where they are.
+        groups: For each attribute that is defined by rules, the name and rule of each group.
 
     Attributes:
         groups_: The groups that were seen. small_groups_: Those left as they are for their size.
@@ -63,6 +65,7 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
     amounts: Sequence[str] | None = None
     unknown: object = ()
     missing: object = None
+    groups: GroupRules | None = None
 
     def __init__(
         self,
@@ -77,6 +80,7 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
         amounts: Sequence[str] | None = None,
         unknown: object = None,
         missing: object = None,
+        groups: GroupRules | None = None,
     ) -> None:
         """The parameters are only stored, as scikit-learn asks. `fit` checks them."""
         self.protected = protected
@@ -89,6 +93,7 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
         self.amounts = amounts
         self.unknown = unknown
         self.missing = missing
+        self.groups = groups
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -97,14 +102,14 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
         return tags
 
     def _names(self) -> list[str]:
-        given = self.protected if isinstance(self.protected, list | tuple) else [self.protected]
-        return attribute_names(
-            [str(name) if hasattr(name, "__index__") else name for name in given]
-        )
+        names = [
+            str(name) if hasattr(name, "__index__") else name for name in listed(self.protected)
+        ]
+        return attribute_names(names or self.protected, self.groups)
 
     def _read(self, frame: pd.DataFrame, others: Sequence[object]) -> Table:
         named = [Column(str(name)) for name in others if name is not None]
-        columns = [*attribute_columns(self._names(), frame), *named]
+        columns = [*attribute_columns(self._names(), frame, groups=self.groups), *named]
         return load_table(frame, columns, missing=self.missing, tidy=False)
 
     def fit(self, X: object, y: object = None) -> "DisparateImpactRemover":
@@ -115,7 +120,10 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
             raise InputError(f"method={quote(self.method)} is not one of {listing(_METHODS)}.")
         frame = as_frame(X, least=2)
         table = self._read(frame, [*listed(self.keep), self.row_id])
-        populations = [read_population(name, table, unknown=self.unknown) for name in self._names()]
+        populations = [
+            read_population(name, table, unknown=self.unknown, groups=self.groups)
+            for name in self._names()
+        ]
         self.protected_columns_ = sorted(
             {table.matched[name] for population in populations for name in population.columns}
         )
@@ -170,7 +178,7 @@ class DisparateImpactRemover(TransformerMixin, BaseEstimator):
 
     def _members_in(self, table: Table) -> list[np.ndarray]:
         """The rows of each group that is repaired."""
-        return self._combinations().members_in(table, self._names(), self.unknown)
+        return self._combinations().members_in(table, self._names(), self.unknown, self.groups)
 
     def _keys(self, frame: pd.DataFrame, table: Table, columns: list[pd.Series]) -> np.ndarray:
         """Shape (rows,): a hash of each row's id and values."""

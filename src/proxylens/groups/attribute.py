@@ -1,17 +1,18 @@
 """Protected attributes: from a column or a rule to a group for each row."""
 
-from collections.abc import Sequence, Sized
+import operator
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from proxylens.errors import InputError
-from proxylens.options import PopulationOptions
+from proxylens.errors import InputError, quote
+from proxylens.options import GroupRules, PopulationOptions
 from proxylens.program import Rule, parse_rule
-from proxylens.program.rules.nodes import COMPARISONS, walk
+from proxylens.program.rules.nodes import COMPARISONS, Node, build, fold, walk
 from proxylens.results.audit import AttributeRecord, GroupSize
 from proxylens.tables import Column, Table, fold_name, is_number, with_missing
 from proxylens.tables.labels import (
@@ -68,6 +69,8 @@ class Attribute:
     """The user's option: the labels that mean "no group", or None for the usual ones."""
     absent: tuple[Label, ...] = ()
     """The labels in the data that were taken to mean it."""
+    groups: GroupRules | None = None
+    """The user's option, which may define this attribute."""
 
     parts: tuple["Population", ...] = ()
     """For an intersection, the populations that it crosses, with no rows at hand."""
@@ -127,7 +130,13 @@ class Attribute:
         )
 
 
-def attribute_names(protected: object) -> list[str]:
+def attribute_names(
+    protected: object, groups: GroupRules | None = None, estimated: bool = False
+) -> list[str]:
+    """Those that `protected` names, or else all that `groups` defines. `estimated` ones will do too."""
+    defined = {fold_name(name): name for name in _checked(groups)}
+    if protected is None and (defined or estimated):
+        return list(defined.values())
     if protected is None:
         raise InputError(
             "Name the protected attribute with --protected (protected=...). For groups that are only "
@@ -137,9 +146,32 @@ def attribute_names(protected: object) -> list[str]:
     if not names or not all(isinstance(name, str) and name.strip() for name in names):
         raise InputError(
             f'protected={protected!r} must be a column name, a rule such as "age <= 25", or a '
-            "list of these."
+            "list of these. To name groups that are defined by rules, give groups."
         )
-    return list(dict.fromkeys(map(str, names)))
+    return list(dict.fromkeys(defined.get(fold_name(name), name) for name in map(str, names)))
+
+
+def _checked(groups: object) -> GroupRules:
+    """The option `groups`, once every rule in it has been read."""
+    groups = {} if groups is None else groups
+    if not isinstance(groups, Mapping) or not all(
+        isinstance(name, str) and isinstance(rules, Mapping) and len(rules) > 1
+        for name, rules in groups.items()
+    ):
+        raise InputError(
+            "groups must give each attribute at least two groups, each with a name and a rule, as in "
+            '{"age": {"older": "age >= 62", "younger": "age < 62"}}. In a policy, write the groups '
+            "of age under [review.groups.age]."
+        )
+    for name, rules in groups.items():
+        for group, text in rules.items():
+            try:
+                root = parse_rule(text).root
+                if not (root.is_condition and root.columns):
+                    raise InputError("Its rule must test a column, as `age >= 62` does.")
+            except InputError as error:
+                raise InputError(f"The group {quote(group)} of {quote(name)}: {error}") from None
+    return groups
 
 
 def population_columns(options: PopulationOptions) -> list[Column]:
@@ -148,16 +180,23 @@ def population_columns(options: PopulationOptions) -> list[Column]:
     return [*(Column(name, "number") for name in counted), *map(Column, options.segment_columns)]
 
 
-def attribute_columns(names: Sequence[str], data: object, encoding: str = "utf-8") -> list[Column]:
-    """The columns to load from `data` for these attributes. A column's name wins over a rule."""
-    plain = all(name.isidentifier() for name in names)
+def attribute_columns(
+    names: Sequence[str], data: object, encoding: str = "utf-8", groups: GroupRules | None = None
+) -> list[Column]:
+    """The columns to load from `data` for these attributes.
+
+    An attribute in `groups` wins over a column of that name, and a column's name over a rule.
+    """
+    groups = groups or {}
+    plain = all(name.isidentifier() or name in groups for name in names)
     header = [] if plain else read_header(data, names, encoding)
-    rules = {name: _as_rule(name, header) for name in names}
-    columns = []
-    for name, rule in rules.items():
-        # In the column of `age <= 25`, "Unknown" can only be a missing number.
-        columns += with_missing(rule.columns, USUAL_UNKNOWN) if rule else [Column(name)]
-    return columns
+    rules = {
+        name: rule_of(name, groups) if name in groups else _as_rule(name, header) for name in names
+    }
+    tests = [rule.root for rule in rules.values() if rule]
+    # In the column of `age <= 25`, "Unknown" can only be a missing number.
+    tested = with_missing(Rule(Node("or", tuple(tests))).columns, USUAL_UNKNOWN) if tests else []
+    return [*(Column(name) for name, rule in rules.items() if not rule), *tested]
 
 
 def _as_rule(name: str, header: Sequence[str]) -> Rule | None:
@@ -174,11 +213,48 @@ def _as_rule(name: str, header: Sequence[str]) -> Rule | None:
     return rule if tests else None
 
 
-def group_values(name: str, table: Table, unknown: object = None) -> pd.Series:
-    """A column's values, or a rule's. A rule gives none where a column has an `unknown` label."""
+def rule_of(name: str, groups: GroupRules) -> Rule:
+    """For an attribute that is no column: its own rule, or one that makes all of its groups' tests."""
+    if name not in groups:
+        return parse_rule(name)
+    return Rule(build("or", *(parse_rule(text).root for text in groups[name].values())))
+
+
+def group_values(
+    name: str, table: Table, unknown: object = None, groups: GroupRules | None = None
+) -> pd.Series:
+    """A column's values, a rule's, or for each row the first named group whose rule it meets."""
+    if groups and name in groups:
+        return first_met(rules_met(name, table, unknown, groups))
     if name in table.frame:
         return table.frame[name]
-    return _rule_values(parse_rule(name), table.frame, unknown)
+    rule = parse_rule(name)
+    return _rule_values(rule, _known_values(rule, table.frame, unknown))
+
+
+def rules_met(name: str, table: Table, unknown: object, groups: GroupRules) -> pd.DataFrame:
+    """For each named group, whether each row meets its rule. NA where that turns on an unknown value.
+
+    So `race == "Black" or origin == "Hispanic"` is met by a Black applicant of unknown origin.
+    """
+    known = _known_values(rule_of(name, groups), table.frame, unknown)
+    connect = {"and": operator.and_, "or": operator.or_}
+
+    def tested(node: Node) -> pd.Series | None:
+        is_test = node.op not in ("and", "or", "not")
+        return _rule_values(Rule(node), known).astype("boolean") if is_test else None
+
+    def connected(node: Node, parts: list[pd.Series]) -> pd.Series:
+        return ~parts[0] if node.op == "not" else reduce(connect[node.op], parts)
+
+    roots = {group: parse_rule(text).root for group, text in groups[name].items()}
+    return pd.DataFrame({group: fold(root, connected, tested) for group, root in roots.items()})
+
+
+def first_met(met: pd.DataFrame) -> pd.Series:
+    """From `rules_met`, each row's group."""
+    surely = met.to_numpy(bool, na_value=False)
+    return pd.Series(met.columns[surely.argmax(axis=1)], dtype=object).where(surely.any(axis=1))
 
 
 def how_many(labels: Sized) -> str:
@@ -186,8 +262,8 @@ def how_many(labels: Sized) -> str:
     return f"{len(labels):,}" if len(labels) <= MAX_GROUPS else f"over {MAX_GROUPS}"
 
 
-def _rule_values(rule: Rule, frame: pd.DataFrame, unknown: object) -> pd.Series:
-    """Someone of unknown age is neither over nor under 25, unless the rule says `missing(age)`."""
+def _known_values(rule: Rule, frame: pd.DataFrame, unknown: object) -> pd.DataFrame:
+    """The rule's columns, with a blank for each label that means "no group"."""
     known = frame[sorted(rule.root.columns)].copy(deep=False)
     for column in rule.columns:
         values = known[column.name]
@@ -195,10 +271,15 @@ def _rule_values(rule: Rule, frame: pd.DataFrame, unknown: object) -> pd.Series:
         if absent := unknown_among(untested, unknown, compared_with(rule, column.name)):
             stored = unknown_among(values.dropna().unique().tolist(), absent)
             known[column.name] = values.mask(values.isin(stored))
+    return known
+
+
+def _rule_values(rule: Rule, known: pd.DataFrame) -> pd.Series:
+    """Someone of unknown age is neither over nor under 25, unless the rule says `missing(age)`."""
     tests = [node for _, node in walk(rule.root) if node.op == "missing"]
     needed = rule.root.columns.difference(*(node.columns for node in tests))
-    groups = pd.Series(rule.run(known).labels).astype(object)
-    return groups.mask(known[list(needed)].isna().any(axis=1))
+    values = pd.Series(rule.run(known).labels).astype(object)
+    return values.mask(known[list(needed)].isna().any(axis=1))
 
 
 def untested_labels(column: Column, values: pd.Series, unknown: object) -> list[Label]:

@@ -9,6 +9,7 @@ import pandas as pd
 from proxylens.errors import InputError, listing
 from proxylens.groups.attribute import MAX_GROUPS, SMALL_GROUP, group_values
 from proxylens.groups.population import Population, combined_codes
+from proxylens.options import GroupRules
 from proxylens.tables import Spellings, Table
 from proxylens.tables.labels import label_positions, unknown_among
 from proxylens.text import Label
@@ -62,11 +63,13 @@ class Combinations:
         """For each large combination, its rows among the populations that it was found in."""
         return self._members([population._codes for population in populations])
 
-    def members_in(self, table: Table, names: Sequence[str], unknown: object) -> list[np.ndarray]:
+    def members_in(
+        self, table: Table, names: Sequence[str], unknown: object, groups: GroupRules | None
+    ) -> list[np.ndarray]:
         """For each large combination, its rows in another table. A new group there is an error."""
         return self._members(
             [
-                _codes_among(labels, group_values(name, table, unknown), unknown)
+                _codes_among(labels, group_values(name, table, unknown, groups), unknown)
                 for name, labels in zip(names, self.labels, strict=True)
             ]
         )

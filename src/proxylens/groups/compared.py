@@ -13,7 +13,7 @@ from proxylens.groups.estimated import Estimated
 from proxylens.groups.population import EVERY_ROW, Population, count_pairs, pairs_of
 from proxylens.groups.segments import Segments
 from proxylens.groups.weighting import Weighting
-from proxylens.options import PopulationOptions
+from proxylens.options import GroupRules, PopulationOptions
 from proxylens.streams.counts import Total
 from proxylens.tables import Table, numbers
 from proxylens.text import Text, public, say
@@ -88,6 +88,7 @@ class Who(NamedTuple):
     crossed: bool
     """Whether each pair of attributes is compared too."""
     seed: int
+    groups: GroupRules | None = None
 
 
 def compared_in(known: Sequence[Population], table: Table, total: Total, who: Who) -> Compared:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.tables import Table, numbers
 from proxylens.text import Text, say
 
+T = TypeVar("T")
 ESTIMATED = "estimated group"
 """The name of the attribute. Its groups are named as their columns are."""
 _ROUNDING = 0.03
@@ -46,6 +47,13 @@ def group_probabilities(table: Table, columns: Sequence[str]) -> np.ndarray:
             f"{sums[row]:.2f} at {table.where(row)}.{advice}"
         )
     return np.nan_to_num(given) / sums[:, None]
+
+
+def judged_bounds(estimator: Estimator, weighted: T, regressed: T | None) -> list[T]:
+    """Those of a figure that are judged. For known groups there is no `regressed` one."""
+    if regressed is None or estimator == "weighted":
+        return [weighted]
+    return [regressed] if estimator == "regressed" else [weighted, regressed]
 
 
 def bounds_note(estimator: Estimator) -> Text:

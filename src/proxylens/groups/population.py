@@ -40,7 +40,7 @@ class Population(Attribute):
 
     def of_block(self, table: Table) -> "Population":
         """The same attribute, for other rows of its table."""
-        values = group_values(self.name, table, self.unknown)
+        values = group_values(self.name, table, self.unknown, self.groups)
         return replace(self, _codes=label_codes(values, self.labels, self.absent))
 
     def among(self, rows: Rows) -> "Population":

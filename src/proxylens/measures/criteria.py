@@ -7,6 +7,7 @@ import numpy as np
 
 from proxylens.comparisons.proportions import ALPHA
 from proxylens.groups.attribute import Attribute
+from proxylens.groups.estimated import judged_bounds
 from proxylens.measures.association import Association
 from proxylens.measures.influence import Influence
 from proxylens.options import GAMMA, TAU, Estimator, Mode
@@ -50,10 +51,7 @@ class Criteria:
         return self.gamma * min(rate, 2.5 * (1 - rate))
 
     def bounds(self, weighted: T, regressed: T | None) -> list[T]:
-        """Those of a figure that are judged. For known groups there is no `regressed` one."""
-        if regressed is None or self.estimator == "weighted":
-            return [weighted]
-        return [regressed] if self.estimator == "regressed" else [weighted, regressed]
+        return judged_bounds(self.estimator, weighted, regressed)
 
     def level(self, association: Association, surely: bool = False) -> float:
         """The figure that is compared with epsilon: the higher bound, or if `surely` the lower."""

@@ -212,20 +212,20 @@ def open_auditor(
     `kept` are a baseline's references. A cluster stays connected while this is in use.
     """
     model, data, settings = call.model, call.data, call.only(Settings)
-    only_estimated = call.protected is None and settings.probability_columns
-    names = [] if only_estimated else attribute_names(call.protected)
+    names = attribute_names(call.protected, call.groups, bool(settings.probability_columns))
     stored = Policy() if call.policy is None or callable(call.policy) else read_policy(call.policy)
     criteria = _criteria(settings, stored)
     crossed = settings.intersections and criteria.beyond_syntax
     options = settings.only(PopulationOptions)
-    who = Who(names, settings.unknown, options, crossed, settings.seed)
+    who = Who(names, settings.unknown, options, crossed, settings.seed, call.groups)
     if call.times is None:
         original = open_model(model, settings, unread)
     else:
         original = open_product(model, call.times, settings, unread)
     label = None if settings.label is None else str(settings.label)
     labels = Labels(label, settings.exposure, settings.label_favorable, settings.favorable)
-    grouping = [*attribute_columns(names, data, settings.encoding), *population_columns(options)]
+    grouping = attribute_columns(names, data, settings.encoding, call.groups)
+    grouping += population_columns(options)
     offsets = [Column(settings.offset, "number")] if settings.offset else []
     others = with_missing([*grouping, *labels.columns, *offsets], missing_elsewhere(settings))
     given = {
@@ -293,9 +293,9 @@ def _streamed(
     # Reading the specimen can settle what the model's columns hold.
     columns, wanted = [*model.columns, *others], {column.name for column in grouping}
     total = partial(stream.of_tables, [column for column in columns if column.name in wanted])
-    counted = zip(who.names, total(count_groups, who.names, who.unknown), strict=True)
+    counted = zip(who.names, total(count_groups, who.names, who.unknown, who.groups), strict=True)
     known = [
-        read_population(name, table, unknown=who.unknown, counted=counts)
+        read_population(name, table, unknown=who.unknown, counted=counts, groups=who.groups)
         for name, counts in counted
     ]
     compared = compared_in(known, table, total, who)

@@ -40,13 +40,13 @@ from proxylens.report.sections.record import (
 )
 from proxylens.report.stored import blaming, read_stored
 from proxylens.report.views import report_of
-from proxylens.report.wording import grouped, verb
+from proxylens.report.wording import verb
 from proxylens.results import AnySummary
 from proxylens.results.audit import AuditSummary
 from proxylens.results.impact import ImpactSummary
 from proxylens.results.record import POLICY, policy_record
 from proxylens.results.result import Document, Result
-from proxylens.words import plural
+from proxylens.words import grouped, plural
 
 _LABELS = {"fails": "A CHECK FAILS", "caution": "CAUTIONS"}
 _NAMED, _LONGEST_TRAIT = 4, 30

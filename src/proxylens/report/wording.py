@@ -13,10 +13,8 @@ from proxylens.results.impact import ComparedRow, GroupRow
 from proxylens.results.record import scope_text
 from proxylens.results.repair import Price
 from proxylens.text import Label, joined
-from proxylens.words import amount, figure, group_name, is_known, percent
+from proxylens.words import amount, figure, group_name, grouped, is_known, members_name, percent
 
-Item = TypeVar("Item")
-Key = TypeVar("Key")
 Grouped = TypeVar("Grouped", bound=GroupRow)
 GUESSING = (
     "Guesses are counted as if both groups were the same size, so a coin toss is right 50% of "
@@ -109,6 +107,11 @@ def row_name(row: GroupRow | Finding | Price) -> str:
     return "-" if row.group is None else group_name(row.protected, row.group)
 
 
+def members_of(row: GroupRow, group: Label | None = None) -> str:
+    """The people of a row's group, or of another of its attribute, as in "7% of women"."""
+    return members_name(row.protected, row.group if group is None else group)
+
+
 def scoped_name(row: GroupRow) -> str:
     """The group of a row, with its segment and threshold."""
     return row_name(row) + scope_text(row.scope)
@@ -152,11 +155,3 @@ def by_attribute(
     for table in grouped(rows, title_of).values():
         lines += [[heading(table)], *([group_label(row), *cells(row)] for row in table)]
     return lines
-
-
-def grouped(rows: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    """In the order in which the keys first occur."""
-    groups: dict[Key, list[Item]] = {}
-    for row in rows:
-        groups.setdefault(key(row), []).append(row)
-    return groups

@@ -67,7 +67,8 @@ def entries_of(row: object) -> Entries:
     """A row's fields by name. One that is private, or has no mark, is left out."""
     if isinstance(row, Scope):
         segment = {"segment": row.segment} if row.segmented or row.segment is not None else {}
-        return segment if row.threshold is None else segment | {"threshold": row.threshold}
+        others = {"threshold": row.threshold, "stage": row.stage}
+        return segment | {name: value for name, value in others.items() if value is not None}
     entries: Entries = {}
     scope: Entries = {}
     for field in fields_of(type(row)):  # type: ignore[arg-type]

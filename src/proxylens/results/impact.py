@@ -21,6 +21,7 @@ from proxylens.text import Label, Text, say
 from proxylens.words import group_name
 
 FloorStatus = Literal["holds", "caution", "broken", "open"]
+MAY_EXCLUDE = "under 2% of the data: the auditor may exclude it"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -240,6 +241,11 @@ class AdjustedGap(GroupRow):
     raw_gap_high: OfBothGroups[float] = nan
     raw_p_value: OfBothGroups[float] = nan
     raw_gap_p_value: OfBothGroups[float] = nan
+    controls: Public[tuple[str, ...] | None] = None
+    """Those that the odds and the marginal effect are adjusted for."""
+    gap_controls: Public[tuple[str, ...] | None] = None
+    gap_people: Private[float] = nan
+    """The effective size of the group or its reference in the regression of the score, if less."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -261,6 +267,10 @@ class ImpactRequest:
     score: Public[str | None] = None
     label: Public[str | None] = None
     controls: Public[tuple[str, ...] | None] = None
+    score_controls: Public[Occasional[tuple[str, ...] | None]] = None
+    stages: Public[Occasional[tuple[str, ...] | None]] = None
+    favorable_name: Public[Occasional[str | None]] = None
+    under_two_percent: Public[Occasional[str | None]] = None
     reference_named: Public[bool | None] = None
     unknown: Public[tuple[str, ...] | None] = None
     missing: Public[tuple[str, ...] | None] = None
@@ -291,6 +301,7 @@ class ImpactSummary(Summary):
     table: Public[tuple[Ratio, ...]]
     segments: Public[tuple[Ratio, ...]] = ()
     stratified: Public[tuple[StratifiedRatio, ...]] = ()
+    stages: Public[tuple[Ratio, ...]] = ()
     scores: Public[tuple[ScoreGap, ...]] = ()
     sweep: Public[tuple[SweepRatio, ...]] = ()
     errors: Public[tuple[ErrorRates, ...]] = ()
@@ -302,3 +313,8 @@ class ImpactSummary(Summary):
     adjusted: OfBothGroups[tuple[AdjustedGap, ...]] = ()
     rests_on_withheld: Public[bool] = False
     """Whether no row that is shown has the status that the whole has."""
+
+    @property
+    def request(self) -> ImpactRequest:
+        """The options of `impact`. Those that were not given are None."""
+        return self.settings.request or ImpactRequest()

@@ -37,10 +37,14 @@ class Scope:
     """Only where there are several."""
     segmented: Public[bool] = False
     """Whether its table has a column `segment`, which is then blank for all rows together."""
+    stage: Public[str | None] = None
+    """One stage of a funnel. None from start to end."""
 
 
 def scope_text(scope: Scope) -> Text:
-    """Words that follow a claim about one segment, or about one of several thresholds."""
+    """Words that follow a claim about one segment, stage or threshold."""
+    if scope.stage is not None:
+        return say(" at the stage {}", public(scope.stage))
     text = Text() if scope.segment is None else say(" in the segment {}", public(scope.segment))
     if scope.threshold is None:
         return text

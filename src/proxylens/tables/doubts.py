@@ -16,7 +16,7 @@ import pandas as pd
 from proxylens.errors import InputError, listing, quote
 from proxylens.privacy import FEWEST_ROWS
 from proxylens.tables.columns import Column, Table
-from proxylens.tables.labels import common_listing
+from proxylens.tables.labels import common_listing, unknown_among
 from proxylens.tables.numerals import is_numeral
 from proxylens.tables.spellings import Spellings, as_text, fold_text, resemble
 from proxylens.tables.values import is_number, numbers
@@ -135,6 +135,8 @@ def _of_levels(name: str, known: Known, values: pd.Series, weights: np.ndarray) 
     if known.dummies and known.closed:
         others = _without_reference(known.levels, absent, others, values)
     if not known.closed:
+        unknown = unknown_among(list(others), None)
+        others = {value: rows for value, rows in others.items() if value not in unknown}
         yield from _of_tested(name, known.levels, absent, others, filled)
     elif others:
         yield _of_unseen(name, known, absent, others, filled)

@@ -40,6 +40,7 @@ CODES = (
     *(99, 777, 888, 997, 998, 999, 1111, 7777, 8888, 9997, 9998, 9999, 88888, 99999, 999999),
 )
 """The whole numbers that registers and surveys write for "not known" or "not applicable"."""
+NO_GROUP = say("no group")
 _FAR = 10
 _QUOTES = "\"'\u2018\u2019\u201c\u201d"
 _JOINER = re.compile(r"(?<=[^\W\d_]{2})[-_\u2010-\u2014](?=[^\W\d_]{2})")
@@ -109,7 +110,11 @@ def _spaced(value: object) -> object:
 
 
 def unknown_notes(
-    name: str, values: Sequence[object], unknown: object, beside: Sequence[object] | None = None
+    name: str,
+    values: Sequence[object],
+    unknown: object,
+    beside: Sequence[object] | None = None,
+    fate: Text = NO_GROUP,
 ) -> list[Text]:
     """What was made of a column's `values` that could mean "no group". Asks where it cannot tell."""
     absent, usual = unknown_among(values, unknown, beside), unknown_among(values, None, beside)
@@ -125,7 +130,7 @@ def unknown_notes(
     # These labels spell a usual word or code, or one that the option gives, so they are nobody's own.
     notes = []
     if absent:
-        counted = say("In {}, {} counted as no group.", column_name(name), public(listing(absent)))
+        counted = say("In {}, {} counted as {}.", column_name(name), public(listing(absent)), fate)
         notes.append(say("{} The option unknown says which labels do.", counted))
     if listed_text(unknown) and (kept := [value for value in usual if value not in absent]):
         column, labels = column_name(name), public(listing(kept))

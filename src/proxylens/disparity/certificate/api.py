@@ -28,11 +28,12 @@ from proxylens.groups.membership import Membership
 from proxylens.groups.population import Population
 from proxylens.groups.reading import read_population
 from proxylens.options import CertifyCall
+from proxylens.policy import unused_notes
 from proxylens.privacy import Census
 from proxylens.progress import track
 from proxylens.results.data import CertificateSettings, CertificateSummary
 from proxylens.results.entries import filled_from, plain
-from proxylens.results.record import Verdict
+from proxylens.results.record import Verdict, policy_record
 from proxylens.results.result import Frame, Result, Sentences, SummaryField
 from proxylens.tables import Column, Table, load_table
 from proxylens.tables.spellings import listed_text
@@ -70,16 +71,18 @@ def certify(given: CertifyCall) -> Certificate:
     if not (hasattr(tau, "real") and 0 < tau <= 1):
         raise InputError(f"tau={quote(tau)} must be a number above 0 and at most 1.")
     check_seed(seed)
-    names = attribute_names(given.protected)
+    names = attribute_names(given.protected, given.groups)
     chosen = [features] if isinstance(features, str) else list(features or ())
-    grouping = attribute_columns(names, data, given.encoding)
+    grouping = attribute_columns(names, data, given.encoding, given.groups)
     columns = [Column(decision), *grouping, *map(Column, chosen)]
     table = load_table(
         data, columns, encoding=given.encoding, missing=given.missing, everything=not chosen
     )
     outcome = outcome_in(table.frame[decision], given.favorable, given.unfavorable)
     selected, known = outcome.rows(table.frame)
-    populations = [read_population(name, table, unknown=given.unknown) for name in names]
+    populations = [
+        read_population(name, table, unknown=given.unknown, groups=given.groups) for name in names
+    ]
     inputs = {
         population.name: chosen or _other_columns(table, population, decision)
         for population in populations
@@ -111,6 +114,7 @@ def certify(given: CertifyCall) -> Certificate:
     accounted = account(len(known), left_out | {say("no group"): (known & ~grouped).sum()})
     notes += [*table.notes, *doubts, *table.doubts, *left_out_notes(left_out)]
     notes += [*_notes(outcome, populations, known), *total_notes(accounted)]
+    notes += unused_notes(given.policy, ["weights", "probabilities", "by"])
     worst = min(
         rows, key=lambda row: (_GRAVEST_FIRST.index(row.status), row.ber - row.ber_threshold)
     )
@@ -121,6 +125,7 @@ def certify(given: CertifyCall) -> Certificate:
         ber_threshold=worst.ber_threshold,
         ratio_bound=worst.ratio_bound,
         data=table.record,
+        inputs=policy_record(given.policy),
         rows=accounted,
         settings=filled_from(
             given,

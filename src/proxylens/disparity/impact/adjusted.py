@@ -1,18 +1,26 @@
 """Gaps that are adjusted for legitimate factors, by regression."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import nan
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.special import expit, ndtr
 
-from proxylens.disparity.impact.controls import Control, checked_widths, design_of, entry_note
-from proxylens.disparity.impact.counts import Plan
-from proxylens.errors import InputError, listing, quote
+from proxylens.comparisons.proportions import NORMAL
+from proxylens.disparity.impact.controls import (
+    Control,
+    UnusableControlError,
+    check_width,
+    design_of,
+    entry_note,
+    widest,
+)
+from proxylens.disparity.impact.counts import Plan, Request
+from proxylens.errors import InputError, listing
 from proxylens.groups.membership import Groups
 from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.results.entries import Entries
@@ -23,12 +31,11 @@ from proxylens.tables import Table
 from proxylens.text import Text, column_name, column_names, public, say
 from proxylens.words import group_name
 
-if TYPE_CHECKING:
-    from statsmodels.genmod.generalized_linear_model import GLMResults
-
 MAX_ROWS = 5_000_000
 """A regression holds its rows in memory."""
-_NORMAL = 1.959963984540054
+_MOST_STEPS = 25
+_MOST_VARIANCE = 1e3
+"""A log-odds with more has run away."""
 
 
 class Gathered(NamedTuple):
@@ -44,9 +51,9 @@ class Gathered(NamedTuple):
         request = plan.request
         selected, known = plan.decided(table)
         facts = {"selected": selected, "known": known, "weights": 1.0, "counts": 1}
-        facts["score"] = request.scores(table) if request.score else nan
+        facts["score"] = plan.scores(table)
         return cls(
-            table.frame[list(request.controls)],
+            table.frame[request.every_control],
             pd.DataFrame(facts | request.amounts(table)),
             [pd.DataFrame(membership.shares()) for membership in plan.memberships(table)],
         )
@@ -57,33 +64,20 @@ def adjusted_rows(
 ) -> tuple[list[AdjustedGap], list[Text]]:
     """A row for each group but its reference, and notes. `references` has one for each attribute."""
     gathered, request = total(Gathered.of, plan), plan.request
-    controls = [
-        Control.of(name, gathered.controls[name], request.numeric.get(name))
-        for name in request.controls
-    ]
+    controls = {
+        name: Control.of(name, gathered.controls[name], request.numeric.get(name), request.missing)
+        for name in request.every_control
+    }
     facts = gathered.facts.reset_index(drop=True)
     usable = (facts["known"] & (facts["weights"] > 0) & (facts["counts"] > 0)).to_numpy()
-    blank = {control.name: usable & np.isnan(control.values) for control in controls}
-    incomplete = np.any(list(blank.values()), axis=0)
-    lacking = column_names(name for name, rows in blank.items() if rows.any())
-    if not (usable := usable & ~incomplete).any():
-        raise InputError(f"No row has every control. There are blanks in {lacking}.")
-    rows, notes = [], [entry_note(controls)]
-    if incomplete.any():
-        notes.append(
-            say(
-                "Rows with a blank in {}, left out of the adjusted gaps: {:,}.",
-                lacking,
-                incomplete.sum(),
-            )
-        )
+    # A score that nothing cuts has no decisions. Its median is only a convention.
+    of_odds = request.controls if plan.decision or plan.threshold is not None else ()
+    rows, notes = list[AdjustedGap](), list[Text]()
     for groups, shares, reference in zip(plan.groups, gathered.shares, references, strict=True):
-        study = _Study(
-            groups, shares.to_numpy(), reference, controls, facts, "weights" in request.weighting
-        )
-        # A score that nothing cuts has no decisions. Its median is only a convention.
-        odds = study.of_decisions(usable) if plan.decision or plan.threshold is not None else {}
-        gaps = study.of_scores(usable & facts["score"].notna().to_numpy()) if request.score else {}
+        study = _Study(groups, shares.to_numpy(), reference, facts, request)
+        odds = study.adjusted("selected", [controls[name] for name in of_odds], usable)
+        scored = usable & facts["score"].notna().to_numpy()
+        gaps = study.adjusted("score", [controls[name] for name in request.score_controls], scored)
         rows += [
             AdjustedGap(
                 protected=groups.name,
@@ -96,7 +90,9 @@ def adjusted_rows(
             for group in sorted({*odds, *gaps})
         ]
         notes += study.notes
-    return rows, notes
+    used = {name for row in rows for name in (*(row.controls or ()), *(row.gap_controls or ()))}
+    entered = [control for control in controls.values() if control.name in used]
+    return rows, [entry_note(entered), *notes] if entered else notes
 
 
 @dataclass
@@ -106,70 +102,119 @@ class _Study:
     groups: Groups
     shares: np.ndarray
     reference: int
-    controls: list[Control]
     facts: pd.DataFrame
-    weighted: bool
+    request: Request
     notes: list[Text] = field(default_factory=list)
 
-    def of_decisions(self, rows: np.ndarray) -> dict[int, Entries]:
-        """By logistic regression. A group or a category whose rows all have one outcome has no odds."""
-        selected, rows = self.facts["selected"].to_numpy(), rows & self.shares.any(axis=1)
-        checked_widths([control.among(rows) for control in self.controls], max(rows.sum(), 1))
+    def adjusted(
+        self, outcome: str, controls: list[Control], rows: np.ndarray
+    ) -> dict[int, Entries]:
+        """By group. `outcome` is "selected", for a logistic regression, or "score", for least squares."""
+        if not controls:
+            return {}
+        said = len(self.notes)
+        where = (
+            say("the adjusted gaps in the score")
+            if outcome == "score"
+            else say("the adjusted gaps")
+        )
+        try:
+            complete = self._complete(outcome, controls, rows, where) & self.shares.any(axis=1)
+            if outcome == "score":
+                return self._compared(complete, outcome, controls)
+            return self._odds(complete, controls)
+        except UnusableControlError as error:
+            if not self.request.skip_unusable:
+                raise
+            self.notes[said:] = [say("Left out of {}: {}", where, error.why)]
+            return self.adjusted(outcome, [c for c in controls if c.name != error.name], rows)
+
+    def _complete(
+        self, outcome: str, controls: list[Control], rows: np.ndarray, where: Text
+    ) -> np.ndarray:
+        """Those rows that have every control. Some must, with each decision. A note counts the others."""
+        blank = {control.name: rows & np.isnan(control.values) for control in controls}
+        incomplete, selected = (
+            np.any(list(blank.values()), axis=0),
+            self.facts["selected"].to_numpy(),
+        )
+        sides = {say(""): rows}
+        if outcome == "selected":
+            sides |= {
+                say(" that is selected"): rows & selected,
+                say(" that is refused"): rows & ~selected,
+            }
+        for which, side in sides.items():
+            if side.any() and incomplete[side].all():
+                name = max(blank, key=lambda name: blank[name][side].sum())
+                why = say(
+                    "No row{} has every control. Most blanks are in {}.", which, column_name(name)
+                )
+                raise UnusableControlError(name, why)
+        if count := incomplete.sum():
+            lacking = column_names(name for name in blank if blank[name].any())
+            self.notes.append(
+                say("Rows with a blank in {}, left out of {}: {:,}.", lacking, where, count)
+            )
+        return rows & ~incomplete
+
+    def _odds(self, rows: np.ndarray, controls: list[Control]) -> dict[int, Entries]:
+        """A group or a category whose rows all have one outcome has no odds."""
+        selected = self.facts["selected"].to_numpy()
+        check_width([control.among(rows) for control in controls], max(rows.sum(), 1))
         kept, before = rows, None
         # Leaving out some rows can leave another group or category with one outcome.
         while kept.sum() != before:
             yes, no = ((kept & side) @ self.shares for side in (selected, ~selected))
             before = kept.sum()
-            kept = self._unsettled(kept & ~self.shares[:, (yes > 0) != (no > 0)].any(axis=1))
-        people, chosen = rows @ self.shares, (rows & selected) @ self.shares
-        for i in np.flatnonzero((people >= FEWEST_PEOPLE) & (kept @ self.shares == 0)):
-            name = group_name(self.groups.name, self.groups.labels[i])
-            self.notes.append(
-                say("Too few rows of {} are left for an odds ratio.", name)
-                if 0 < chosen[i] < people[i]
-                else say("Everyone among {} has the same outcome, so there is no odds ratio.", name)
-            )
+            kept = kept & ~self.shares[:, (yes > 0) != (no > 0)].any(axis=1)
+            for control in controls:
+                kept = self._unsettled(kept, control)
         # A control of which only one category is left adjusts for nothing more.
-        controls = [
-            control
-            for control in self.controls
-            if not kept.any() or control.varies(kept) or not control.varies(rows)
-        ]
-        return self._compared(kept, "selected", controls)
+        varying = [c for c in controls if not kept.any() or c.varies(kept) or not c.varies(rows)]
+        odds = self._compared(kept, "selected", varying)
+        people, chosen = rows @ self.shares, (rows & selected) @ self.shares
+        for i in np.flatnonzero(people >= FEWEST_PEOPLE).tolist():
+            name = group_name(self.groups.name, self.groups.labels[i])
+            if not 0 < chosen[i] < people[i]:
+                self.notes.append(
+                    say("Everyone among {} has the same outcome, so there is no odds ratio.", name)
+                )
+            elif odds and i not in (*odds, self.reference):
+                self.notes.append(say("Too few rows of {} are left for an odds ratio.", name))
+        names = tuple(control.name for control in controls)
+        return {group: figures | {"controls": names} for group, figures in odds.items()}
 
-    def _unsettled(self, rows: np.ndarray) -> np.ndarray:
-        """Those rows whose outcome no category of a control settles. Notes name the others."""
+    def _unsettled(self, rows: np.ndarray, control: Control) -> np.ndarray:
+        """Those rows whose outcome no category of the control settles. A note names the others."""
         selected, counts = (self.facts[name].to_numpy() for name in ("selected", "counts"))
-        for control in self.controls:
-            if not (settled := control.settled(selected, rows)).any():
-                continue
-            if not (rows := rows & ~settled).any():
-                raise InputError(
-                    f"The control {quote(control.name)} separates the outcomes: in each of its "
-                    "categories, every row has the same one. Leave out the column."
-                )
-            self.notes.append(
-                say(
-                    "Rows with {} in {}, where everyone has the same outcome, left out of the "
-                    "adjusted odds of {}: {:,}.",
-                    control.spelt(settled, counts),
-                    column_name(control.name),
-                    public(self.groups.name),
-                    counts[settled].sum(),
-                )
+        settled, name = control.settled(selected, rows), column_name(control.name)
+        if not settled.any():
+            return rows
+        if settled[rows].all():
+            why = say(
+                "The control {} separates the outcomes: in each of its categories, every row has the "
+                "same one.",
+                name,
             )
-        return rows
-
-    def of_scores(self, rows: np.ndarray) -> dict[int, Entries]:
-        """By least squares."""
-        return self._compared(rows, "score", self.controls)
+            raise UnusableControlError(control.name, why)
+        self.notes.append(
+            say(
+                "Rows with {} in {}, where everyone has the same outcome, left out of the "
+                "adjusted odds of {}: {:,}.",
+                control.spelt(settled, counts),
+                name,
+                public(self.groups.name),
+                counts[settled].sum(),
+            )
+        )
+        return rows & ~settled
 
     def _compared(
         self, rows: np.ndarray, outcome: str, controls: list[Control]
     ) -> dict[int, Entries]:
-        """By group, for each that has rows beside the reference. `outcome` is a column of the facts."""
-        rows = np.flatnonzero(rows & self.shares.any(axis=1))
-        shares, facts = self.shares[rows], self.facts.iloc[rows]
+        """By group, for each that has an estimate beside the reference."""
+        shares, facts = self.shares[rows], self.facts[rows]
         others = [i for i in np.flatnonzero(shares.any(axis=0)).tolist() if i != self.reference]
         if not others or not shares[:, self.reference].any():
             self.notes.append(
@@ -181,102 +226,111 @@ class _Study:
             )
             return {}
         controls = [control.among(rows) for control in controls]
-        fixed = np.column_stack([np.ones(len(rows)), shares[:, others]])
+        fixed = np.column_stack([np.ones(len(shares)), shares[:, others]])
         if np.linalg.matrix_rank(fixed.T @ fixed) < fixed.shape[1]:
             raise InputError(f"The probabilities {listing(self.groups.labels)} are collinear.")
         design = design_of(fixed, controls, self.groups.name)
         for control in controls if outcome == "selected" else ():
             control.check_overlap(facts[outcome].to_numpy())
-        adjusted, raw = (self._figures(x, facts, outcome, len(others)) for x in (design, fixed))
-        people = facts["counts"].to_numpy() * shares.T
-        weights = facts["weights"].to_numpy()
-        n, squares = people @ weights, (people * shares.T) @ weights**2
-        return {
-            group: {
-                "n": n[group],
-                "effective_n": n[group] ** 2 / squares[group],
-                **adjusted[i],
-                **{f"raw_{name}": figure for name, figure in raw[i].items()},
-            }
-            for i, group in enumerate(others)
-        }
-
-    def _figures(
-        self, design: np.ndarray, facts: pd.DataFrame, outcome: str, groups: int
-    ) -> list[Entries]:
-        """For each of the terms after the intercept that stand for a group."""
-        fit, rows = self._fitted(design, facts, outcome), []
-        weights = (facts["weights"] * facts["counts"]).to_numpy()
         # Sampling weights say nothing of a row's variance, and probabilities make it a mixture.
-        plain = self.groups.certain and not self.weighted
-        covariance = fit.cov_params() if plain else _sandwich(fit)
-        for term in range(1, groups + 1):
-            error = np.sqrt(covariance[term, term])
-            estimate = fit.params[term] + _NORMAL * error * np.array([0, -1, 1])
-            p_value = float(2 * ndtr(-abs(fit.params[term]) / error)) if error else nan
+        robust = not self.groups.certain or "weights" in self.request.weighting
+        fit, raw = (
+            _Fit(x, facts, outcome, len(others), robust) for x in (design, sparse.csr_array(fixed))
+        )
+        if controls and not any(map(fit.has_estimate, range(1, len(others) + 1))):
+            why = say(
+                "The controls {} separate the outcomes together with {}, as when a rule on them makes "
+                "the decision. Most terms come from {}.",
+                column_names(control.name for control in controls),
+                public(self.groups.name),
+                column_name(widest(controls)),
+            )
+            raise UnusableControlError(widest(controls), why, "Leave some of them out.")
+        people, weights = facts["counts"].to_numpy() * shares.T, facts["weights"].to_numpy()
+        n, squares = people @ weights, (people * shares.T) @ weights**2
+        effective, compared = n**2 / squares.clip(1e-300), {}
+        for term, group in enumerate(others, 1):
+            figures = {"n": n[group], "effective_n": effective[group]} | fit.figures(term)
+            figures |= {f"raw_{name}": figure for name, figure in raw.figures(term).items()}
             if outcome == "score":
-                rows.append(_with_limits("gap", estimate) | {"gap_p_value": p_value})
-                continue
-            effect = _marginal_effect(fit, covariance, weights / weights.sum(), term, groups)
-            odds = _with_limits("odds_ratio", np.exp(estimate))
-            rows.append(odds | _with_limits("marginal_effect", effect) | {"p_value": p_value})
-        return rows
+                figures["gap_controls"] = tuple(control.name for control in controls)
+                figures["gap_people"] = effective[[group, self.reference]].min()
+            if fit.has_estimate(term):
+                compared[group] = figures
+        return compared
 
-    def _fitted(self, design: np.ndarray, facts: pd.DataFrame, outcome: str) -> "GLMResults":
-        """Raises if the decisions are separated, so that the fit runs away."""
-        from statsmodels.genmod import families
-        from statsmodels.genmod.generalized_linear_model import GLM
 
-        family = families.Binomial() if outcome == "selected" else families.Gaussian()
-        weights, counts = facts["weights"].to_numpy(float), facts["counts"].to_numpy(float)
-        with warnings.catch_warnings(action="ignore"):
-            model = GLM(
-                facts[outcome].to_numpy(float),
-                design,
-                family,
-                freq_weights=counts,
-                var_weights=weights / weights.mean(),
-            )
-            fit = model.fit()
-        if outcome == "selected" and not (fit.converged and fit.fit_history["iteration"] < 18):
-            raise InputError(
-                f"The controls {listing(control.name for control in self.controls)} separate the outcomes "
-                f"together with {quote(self.groups.name)}, as when a rule on them makes the decision. "
-                "No odds ratio exists then. Leave some of them out."
-            )
-        return fit
+class _Fit:
+    """A logistic or least-squares regression, by Newton's method.
+
+    The design is sparse: with a control such as a county, statsmodels' dense one takes gigabytes.
+    Its first term is the intercept, and the next `groups` stand for the groups.
+    """
+
+    def __init__(
+        self, design: sparse.csr_array, facts: pd.DataFrame, outcome: str, groups: int, robust: bool
+    ) -> None:
+        """With `robust`, the covariance is the sandwich estimate HC3, which heavy rows do not shrink."""
+        self._design, self._groups, self._logistic = design, groups, outcome == "selected"
+        values, weights, counts = facts[[outcome, "weights", "counts"]].to_numpy(float).T
+        weights = weights / weights.mean()
+        self._masses, self._slopes = weights * counts, np.zeros(design.shape[1])
+        for _ in range(_MOST_STEPS if self._logistic else 2):
+            means = expit(design @ self._slopes) if self._logistic else design @ self._slopes
+            variances = (means * (1 - means)).clip(1e-9) if self._logistic else 1
+            inverse = np.linalg.inv(self._products(self._masses * variances))
+            self._step = inverse @ (design.T @ (self._masses * (values - means)))
+            self._slopes += self._step
+            if np.abs(self._step).max() < 1e-9:
+                break
+        self._covariance, self._spread, squares = inverse, np.diag(inverse), (values - means) ** 2
+        if robust:
+            leverage = np.ravel(design.multiply(design @ inverse).sum(axis=1)) * weights * variances
+            pulls = counts * weights**2 * squares / (1 - leverage).clip(1e-6) ** 2
+            self._covariance = inverse @ self._products(pulls) @ inverse
+        elif not self._logistic:
+            self._covariance = inverse * (counts @ squares) / max(counts.sum() - len(inverse), 1)
+
+    def _products(self, weights: np.ndarray) -> np.ndarray:
+        return (self._design.T @ self._design.multiply(weights[:, None])).toarray()
+
+    def has_estimate(self, term: int) -> bool:
+        """Where the terms separate some outcomes, those involved never settle. The others still do."""
+        is_settled = abs(self._step[term]) < 1e-6 and 0 < self._spread[term] < _MOST_VARIANCE
+        return is_settled or not self._logistic
+
+    def figures(self, term: int) -> Entries:
+        """Those of one group, as fields of `AdjustedGap`."""
+        slope, error = self._slopes[term], np.sqrt(abs(self._covariance[term, term]))
+        limits = slope + NORMAL * error * np.array([0, -1, 1])
+        p_value = float(2 * ndtr(-abs(slope) / error)) if error else nan
+        if not self._logistic:
+            return _with_limits("gap", limits) | {"gap_p_value": p_value}
+        effect = _with_limits("marginal_effect", self._marginal_effect(term, limits))
+        return (
+            _with_limits("odds_ratio", np.exp(limits.clip(max=700))) | effect | {"p_value": p_value}
+        )
+
+    def _marginal_effect(self, term: int, limits: np.ndarray) -> np.ndarray:
+        """The mean change of the chance of selection, if everyone were in a group and not in the reference.
+
+        Shape (3,), like the term's `limits`: it, and its 95% limits by the delta method. For a small
+        group those can contradict the test. They are then the effects at the limits of the odds.
+        """
+        shares, of_groups = self._masses / self._masses.sum(), slice(1, self._groups + 1)
+        slopes = self._slopes.copy()
+        slopes[of_groups] = 0
+        scores = self._design @ slopes
+        before, after = expit(scores), expit(scores + limits[0])
+        effects = np.array([shares @ (expit(scores + limit) - before) for limit in limits])
+        gradient = self._design.T @ (shares * (after * (1 - after) - before * (1 - before)))
+        gradient[of_groups] = 0
+        gradient[term] = shares @ (after * (1 - after))
+        margin = NORMAL * np.sqrt(abs(gradient @ self._covariance @ gradient))
+        agree = (margin < abs(effects[0])) == (limits[1] * limits[2] > 0)
+        return effects[0] + np.array([0, -margin, margin]) if agree else effects
 
 
 def _with_limits(name: str, figures: np.ndarray) -> Entries:
     """`figures` has shape (3,): an estimate, and its lower and upper limit."""
     return dict(zip((name, f"{name}_low", f"{name}_high"), figures.tolist(), strict=True))
-
-
-def _sandwich(fit: "GLMResults") -> np.ndarray:
-    """The HC3 covariance. For a GLM statsmodels has only HC0, which a few heavy rows make too small."""
-    model = fit.model
-    pulls = model.exog @ fit.normalized_cov_params
-    leverage = (
-        np.einsum("ij,ij->i", pulls, model.exog) * model.var_weights * model.family.variance(fit.mu)
-    )
-    residuals = model.var_weights * fit.resid_response / (1 - leverage).clip(1e-6)
-    pulls *= (residuals * np.sqrt(model.freq_weights))[:, None]
-    return pulls.T @ pulls
-
-
-def _marginal_effect(
-    fit: "GLMResults", covariance: np.ndarray, weights: np.ndarray, term: int, groups: int
-) -> np.ndarray:
-    """The mean change of the chance of selection, if everyone were in a group and not in the reference.
-
-    Shape (3,): it, and its 95% limits by the delta method.
-    """
-    rows, effect, gradient = fit.model.exog.copy(), 0.0, np.zeros(len(covariance))
-    rows[:, 1 : groups + 1] = 0
-    for member, sign in ((0, -1), (1, 1)):
-        rows[:, term] = member
-        chance = expit(rows @ fit.params)
-        effect += sign * weights @ chance
-        gradient += sign * (weights * chance * (1 - chance)) @ rows
-    margin = _NORMAL * np.sqrt(gradient @ covariance @ gradient)
-    return np.array([effect, effect - margin, effect + margin])

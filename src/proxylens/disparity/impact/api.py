@@ -15,11 +15,21 @@ from proxylens.comparisons.references import (
     named_references,
     new_york_reference,
 )
-from proxylens.comparisons.segments import compare_across_segments, compare_in_segments
+from proxylens.comparisons.segments import (
+    compare_across_segments,
+    compare_in_part,
+    compare_in_segments,
+)
 from proxylens.disparity.impact import adjusted
 from proxylens.disparity.impact import scores as extra
 from proxylens.disparity.impact.counts import Counts, Lacking, Plan, Request
-from proxylens.disparity.impact.options import columns_of, requested, settled, totals_of
+from proxylens.disparity.impact.options import (
+    columns_of,
+    requested,
+    settled,
+    totals_of,
+    within_header,
+)
 from proxylens.disparity.impact.planning import make_plan
 from proxylens.disparity.impact.result import Impact, judged
 from proxylens.disparity.outcomes import account, left_out_notes, row_settings, total_notes
@@ -29,7 +39,7 @@ from proxylens.groups.attribute import SMALL_GROUP, attribute_columns, is_large
 from proxylens.groups.estimated import bounds_note
 from proxylens.groups.membership import Groups
 from proxylens.options import ImpactCall
-from proxylens.policy import Policy, read_policy, unused_notes
+from proxylens.policy import Policy, preset_file, read_policy, unused_notes
 from proxylens.results.entries import filled_from
 from proxylens.results.impact import (
     AdjustedGap,
@@ -49,7 +59,7 @@ from proxylens.streams.counts import Total
 from proxylens.streams.opening import OpenRows, open_rows
 from proxylens.tables import Column, load_table, with_missing
 from proxylens.tables.spellings import listed
-from proxylens.text import Text, column_name, joined, public, say
+from proxylens.text import Text, column_name, column_names, joined, public, say
 from proxylens.words import group_name
 
 Tallies = Sequence[tuple[Groups, Counts]]
@@ -58,11 +68,12 @@ Tallies = Sequence[tuple[Groups, Counts]]
 @takes(ImpactCall, settled)
 def impact(given: ImpactCall) -> Impact:
     """Compare each group's rate of the favorable outcome with a reference group's."""
-    data, request, totals = given.data, requested(given), totals_of(given)
-    grouping = attribute_columns(request.names, data, given.encoding)
+    data, asked, totals = given.data, requested(given), totals_of(given)
+    request = within_header(asked, given)
+    grouping = attribute_columns(request.names, data, given.encoding, given.groups)
     columns = with_missing([*columns_of(given, request), *grouping], given.missing)
-    with _opened(data, columns, given, request) as (table, total, record):
-        if request.controls and record.rows > adjusted.MAX_ROWS:
+    with _opened(data, columns, given) as (table, total, record):
+        if request.every_control and record.rows > adjusted.MAX_ROWS:
             raise InputError(
                 f"The data has {record.rows:,} rows; the limit with controls is "
                 f"{adjusted.MAX_ROWS:,}. Give a sample."
@@ -80,12 +91,17 @@ def impact(given: ImpactCall) -> Impact:
         left_out = plan.decision.left_out(say("outcome"))
     left_out[say("a weight or count of 0")] = gaps.weight
     accounted = account(record.rows, left_out | {say("no group"): gaps.group})
-    notes = [*table.notes, *left_out_notes(left_out), *_notes(plan, tallies, gaps)]
+    notes = [
+        *table.notes,
+        *left_out_notes(left_out),
+        *_skipped(asked, plan),
+        *_notes(plan, tallies, gaps),
+    ]
     notes += [*dict.fromkeys(counter.notes), *total_notes(accounted)]
     unused = ["weights", "probabilities", "label", "threshold"] if totals else []
     notes += unused_notes(given.policy, [*unused, "offset", "exposure"])
     floors, floor_notes = check_floors(policy.floors, counter.standings)
-    median = plan.sign * plan.median + 0.0 if request.score else None
+    median = plan.sign * plan.median + 0.0 if plan.request.score else None
     if given.nyc and median is not None:
         side = say("above") if plan.sign > 0 else say("below")
         notes.append(
@@ -95,7 +111,8 @@ def impact(given: ImpactCall) -> Impact:
     summary = ImpactSummary(
         verdict="none_found",
         data=record,
-        inputs=policy_record(given.policy),
+        inputs=policy_record(given.preset and preset_file(given.preset))
+        + policy_record(given.policy),
         rows=accounted,
         settings=_settings(plan, given),
         attributes=tuple(
@@ -107,6 +124,7 @@ def impact(given: ImpactCall) -> Impact:
         table=tuple(counter.table),
         segments=tuple(counter.segments),
         stratified=tuple(counter.stratified),
+        stages=tuple(counter.stages),
         scores=tuple(counter.scores),
         sweep=tuple(counter.sweep),
         errors=tuple(counter.errors),
@@ -121,13 +139,14 @@ def impact(given: ImpactCall) -> Impact:
 
 
 def _opened(
-    data: object, columns: list[Column], given: ImpactCall, request: Request
+    data: object, columns: list[Column], given: ImpactCall
 ) -> AbstractContextManager[OpenRows]:
     """A table of counts is small, and is always read whole."""
     if not (totals := totals_of(given)):
         return open_rows(data, columns, given.encoding, given)
     read = load_table(data, columns, encoding=given.encoding, everything=True)
-    table = totals.as_decisions(read, [*request.names, *request.by, *request.controls])
+    counts = totals.applicants, totals.selected
+    table = totals.as_decisions(read, [c.name for c in columns if c.name not in counts])
     return nullcontext(OpenRows.of(table, read.record))
 
 
@@ -139,6 +158,7 @@ class _Counter:
         self.stratified, self.adjusted = list[StratifiedRatio](), list[AdjustedGap]()
         self.scores, self.sweep = list[ScoreGap](), list[SweepRatio]()
         self.errors, self.nyc = list[ErrorRates](), list[NycRow]()
+        self.stages = list[Ratio]()
         self.standings: list[AnyStandings] = []
         self.notes = [bounds_note(given.estimator)] if plan.request.shares else []
         thresholds: Sequence[float | None] = plan.request.thresholds or [None]
@@ -150,6 +170,20 @@ class _Counter:
             if plan.request.score:
                 self.scores += extra.score_rows(groups, counts, plan, yardstick)
                 self.sweep += extra.sweep_rows(groups, counts, plan, yardstick)
+        if plan.request.stages:
+            self._add_stages(plan, total)
+
+    def _add_stages(self, plan: Plan, total: Total) -> None:
+        """The stages share the error rate with each other, and with the table from start to end."""
+        names, counted = plan.request.stages, total(plan.count_stages)
+        for groups, stages, alone in zip(plan.groups, counted, self._yardsticks, strict=True):
+            for name, selection in zip(names, stages, strict=True):
+                yardstick = replace(alone.shared(1 + len(names)), scope=Scope(stage=name))
+                self.stages += compare_in_part(groups, selection, yardstick)
+        if plan.segments or plan.request.controls:
+            self.notes.append(
+                say("Segments and controls apply from start to end, not at each stage.")
+            )
 
     def _chosen(self, tallies: Tallies) -> list[Yardstick]:
         """Each attribute's reference, which then holds at every threshold and in every table."""
@@ -159,7 +193,8 @@ class _Counter:
             rates = counts.outcome.rates
             reference = named.get(groups.name) or chosen_reference(groups, rates)
             if given.nyc and groups.certain:
-                required = groups.labels[new_york_reference(rates, counts.ungrouped)]
+                small = given.under_two_percent == "include"
+                required = groups.labels[new_york_reference(rates, counts.ungrouped, small)]
                 if reference.named and reference.group != required:
                     self.notes.append(
                         say(
@@ -182,7 +217,8 @@ class _Counter:
         scope = Scope(threshold=plan.threshold if tiers > 1 else None)
         labels, references = plan.segments.labels if plan.segments else [], []
         for (groups, counts), alone in zip(tallies, self._yardsticks, strict=True):
-            rates, yardstick = counts.outcome.rates, replace(alone.shared(tiers), scope=scope)
+            rates = counts.outcome.rates
+            yardstick = replace(alone.shared(tiers + len(plan.request.stages)), scope=scope)
             if not any(rate.n for rate in rates):
                 raise InputError(
                     f"No row has both an outcome and a value for {quote(groups.name)}."
@@ -204,9 +240,9 @@ class _Counter:
             if plan.label:
                 self.errors += extra.error_rows(groups, counts, scope)
             if self._given.nyc and groups.certain:
-                self.nyc += extra.nyc_rows(groups, counts)
+                self.nyc += extra.nyc_rows(groups, counts, self._given.under_two_percent)
             references.append(groups.labels.index(yardstick.reference.group))
-        if plan.request.controls:
+        if plan.request.every_control:
             rows, notes = adjusted.adjusted_rows(plan, total, references, scope)
             if scope.threshold is not None:
                 notes = [say("At the threshold {:g}: {}", scope.threshold, note) for note in notes]
@@ -226,7 +262,10 @@ def _settings(plan: Plan, given: ImpactCall) -> ImpactSettings:
             probabilities=tuple(plan.request.shares) or None,
             estimator=given.estimator if plan.request.shares else None,
             controls=tuple(plan.request.controls) or None,
-            reference_named=given.reference is not None,
+            score=plan.request.score,
+            score_controls=tuple(plan.request.score_controls) if given.score_controls else None,
+            stages=tuple(plan.request.stages) or None,
+            reference_named=bool(listed(given.reference)),
             **row_settings(given),
         ),
     )
@@ -235,8 +274,11 @@ def _settings(plan: Plan, given: ImpactCall) -> ImpactSettings:
 def _selection(plan: Plan) -> str:
     """Who counts as selected, in words."""
     request = plan.request
+    favorable = " or ".join(map(str, listed(request.favorable)))
+    if request.stages:
+        return f"each of {joined(request.stages)} is {favorable}"
     if plan.decision:
-        return f"{request.decision} is {' or '.join(map(str, listed(request.favorable)))}"
+        return f"{request.decision} is {favorable}"
     if not request.thresholds:
         return f"{request.score} is {'above' if plan.sign > 0 else 'below'} the median"
     limit = f"{request.thresholds[0]:g}" if len(request.thresholds) == 1 else "the threshold"
@@ -279,6 +321,18 @@ def _uncovered(tallies: Tallies, weighted: bool) -> list[Text]:
         )
         if names
     ]
+
+
+def _skipped(asked: Request, plan: Plan) -> list[Text]:
+    """A note on the score and the controls that `skip_unusable` left out before any fit."""
+    kept = [plan.request.score, *plan.request.every_control]
+    due = [asked.score, *(asked.every_control if plan.request.score else asked.controls)]
+    names = [name for name in due if name and name not in kept]
+    return (
+        [say("Absent or blank in the data, and so not used: {}.", column_names(names))]
+        if names
+        else []
+    )
 
 
 def _notes(plan: Plan, tallies: Tallies, gaps: Lacking) -> list[Text]:

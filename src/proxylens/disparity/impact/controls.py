@@ -5,15 +5,27 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from proxylens.errors import InputError, listing, quote
+from proxylens.errors import InputError, quote
 from proxylens.tables import is_number, numbers
-from proxylens.tables.labels import categories_of, common_listing, unknown_among
-from proxylens.text import Text, column_names, run_on, say
+from proxylens.tables.labels import categories_of, common_listing, distinct_labels, unknown_among
+from proxylens.tables.spellings import listed_text
+from proxylens.tables.values import missing_words
+from proxylens.text import Text, column_name, column_names, run_on, say
 
 MAX_TERMS = 500
 _MOST_CELLS = 200_000_000
 _MOST_CODES, _ROWS_PER_CODE = 15, 4
+_BLANKS = ("NA", "N/A", "#N/A", "NULL")
+
+
+class UnusableControlError(InputError):
+    """A regression cannot be fitted with this control. `why` is a sentence that a note may hold."""
+
+    def __init__(self, name: str, why: Text, advice: str = "Leave it out.") -> None:
+        super().__init__(f"{why} {advice}")
+        self.name, self.why = name, why
 
 
 class Control(NamedTuple):
@@ -24,7 +36,7 @@ class Control(NamedTuple):
     """Those of the categories, or None for a number."""
 
     @classmethod
-    def of(cls, name: str, values: pd.Series, numeric: bool | None) -> "Control":
+    def of(cls, name: str, values: pd.Series, numeric: bool | None, missing: object) -> "Control":
         """`numeric` is the user's choice, if there is one. Without it, a few whole numbers are codes."""
         if numeric is None:
             stored = is_number(values) and not isinstance(values.dtype, pd.CategoricalDtype)
@@ -36,13 +48,10 @@ class Control(NamedTuple):
                     "Name a code with --missing. If it is an amount, give --numeric-controls."
                 )
         if not numeric:
-            codes, labels, _ = categories_of(values, name, None)
+            words = [label for label in distinct_labels(values) if isinstance(label, str)]
+            blanks = missing_words(words, [*_BLANKS, *listed_text(missing)])
+            codes, labels, _ = categories_of(values, name, None, blanks)
             return cls(name, np.where(codes < len(labels), codes, np.nan), labels)
-        if not is_number(values):
-            raise InputError(
-                f"The control {quote(name)} has text, so it cannot be among numeric_controls. If "
-                "that text stands for a missing number, name it with --missing."
-            )
         if np.isinf(numbers(values)).any():
             raise InputError(f"The control {quote(name)} has an infinite value.")
         return cls(name, numbers(values), None)
@@ -54,11 +63,14 @@ class Control(NamedTuple):
     def width(self) -> int:
         return 1 if self.labels is None else len(np.unique(self.values)) - 1
 
-    def terms(self) -> np.ndarray:
+    def terms(self) -> sparse.csr_array:
         """Shape (rows, width): the number standardised, or a term for each category but the first."""
         if self.labels is None:
-            return ((self.values - self.values.mean()) / self.values.std())[:, None]
-        return (self.values[:, None] == np.unique(self.values)[1:]).astype(float)
+            return sparse.csr_array(
+                ((self.values - self.values.mean()) / self.values.std())[:, None]
+            )
+        rows, codes = len(self.values), np.unique(self.values, return_inverse=True)[1]
+        return sparse.csr_array((np.ones(rows), (np.arange(rows), codes)))[:, 1:]
 
     def varies(self, rows: np.ndarray) -> bool:
         return bool(np.ptp(self.values[rows]))
@@ -80,10 +92,12 @@ class Control(NamedTuple):
         """Raise if a cut of this number alone settles the outcome."""
         yes, no = self.values[selected], self.values[~selected]
         if self.labels is None and (yes.min() >= no.max() or no.min() >= yes.max()):
-            raise InputError(
-                f"The control {quote(self.name)} separates the outcomes: every row on one side "
-                "of some value has the same one. Leave out the column, or those rows."
+            why = say(
+                "The control {} separates the outcomes: every row on one side of some value has the "
+                "same one.",
+                column_name(self.name),
             )
+            raise UnusableControlError(self.name, why, "Leave out the column, or those rows.")
 
 
 def _could_be_codes(values: np.ndarray) -> bool:
@@ -108,39 +122,62 @@ def entry_note(controls: Sequence[Control]) -> Text:
     )
 
 
-def checked_widths(controls: Sequence[Control], rows: int) -> list[int]:
-    """How many terms each control makes. Raises if they are too many."""
-    widths = [control.width for control in controls]
-    if sum(widths) > min(MAX_TERMS, _MOST_CELLS // rows, rows // 2):
-        widest = controls[int(np.argmax(widths))]
-        raise InputError(
-            f"The controls make {sum(widths):,} terms, too many for {rows:,} rows. Most come "
-            f"from {quote(widest.name)}. If it is a number, name any text in it with --missing."
+def widest(controls: Sequence[Control]) -> str:
+    """The name of the last of those with most terms."""
+    return max(reversed(controls), key=lambda control: control.width).name
+
+
+def check_width(controls: Sequence[Control], rows: int) -> None:
+    terms = sum(control.width for control in controls)
+    if terms > min(MAX_TERMS, _MOST_CELLS // rows, rows // 2):
+        name = widest(controls)
+        why = say(
+            "The controls make {:,} terms, too many for {:,} rows. Most come from {}.",
+            terms,
+            rows,
+            column_name(name),
         )
-    return widths
+        raise UnusableControlError(
+            name, why, "If it is a number, name any text in it with --missing."
+        )
 
 
-def design_of(fixed: np.ndarray, controls: Sequence[Control], attribute: str) -> np.ndarray:
-    """Shape (rows, terms): `fixed`, which is the intercept and the groups, and then the controls."""
+def design_of(fixed: np.ndarray, controls: Sequence[Control], attribute: str) -> sparse.csr_array:
+    """Shape (rows, terms): `fixed`, which is the intercept and the groups, and then the controls.
+
+    A category that other controls' terms add up to gets no term, which changes no group's estimate.
+    """
     for control in controls:
-        if control.values.min() == control.values.max():
-            raise InputError(f"The control {quote(control.name)} has one value in every row used.")
-    widths = checked_widths(controls, len(fixed))
-    design = np.column_stack([fixed, *(control.terms() for control in controls)])
-    products = design.T @ design
-    scale = np.sqrt(np.diag(products))
-    products /= np.outer(scale, scale)
-    owners = np.repeat(
-        [attribute, *(control.name for control in controls)], [fixed.shape[1], *widths]
-    )
-    for control, end in zip(controls, fixed.shape[1] + np.cumsum(widths, dtype=int), strict=True):
-        sizes, directions = np.linalg.eigh(products[:end, :end])
-        if sizes[0] < 1e-10:
-            involved = owners[1:end][np.abs(directions[1:, 0]) > 1e-4].tolist()
-            others = [name for name in dict.fromkeys(involved) if name != control.name]
-            raise InputError(
-                f"The control {quote(control.name)} is collinear with "
-                f"{listing(others or [attribute])}, so their "
-                "effects cannot be told apart. Leave one of them out."
+        if not np.ptp(control.values):
+            why = say("The control {} has one value in every row used.", column_name(control.name))
+            raise UnusableControlError(control.name, why)
+    check_width(controls, len(fixed))
+    blocks = [sparse.csr_array(fixed), *(control.terms() for control in controls)]
+    design = sparse.hstack(blocks, format="csr")
+    names = [attribute, *(control.name for control in controls)]
+    owners = np.repeat(names, [block.shape[1] for block in blocks])
+    repeated = _repeated_terms((design.T @ design).toarray())
+    for term, parts in repeated.items():
+        name, others = str(owners[term]), dict.fromkeys(owners[parts[parts > 0]].tolist())
+        if attribute in others or repeated.keys() >= set(np.flatnonzero(owners == name)):
+            why = say(
+                "The control {} is collinear with {}, so their effects cannot be told apart.",
+                column_name(name),
+                column_names([other for other in others if other != name] or [attribute]),
             )
-    return design
+            raise UnusableControlError(name, why, "Leave one of them out.")
+    return design[:, [term for term in range(len(owners)) if term not in repeated]]
+
+
+def _repeated_terms(products: np.ndarray) -> dict[int, np.ndarray]:
+    """Each term that is a sum of multiples of earlier ones, with those. By Gauss-Jordan elimination."""
+    scale = np.sqrt(np.diag(products))
+    left, repeated = products / np.outer(scale, scale), {}
+    for term in range(len(left)):
+        if left[term, term] < 1e-10:
+            repeated[term] = np.flatnonzero(np.abs(left[:term, term]) > 1e-4)
+            continue
+        pivot = left[term] / left[term, term]
+        left -= np.outer(left[:, term], pivot)
+        left[term] = pivot
+    return repeated

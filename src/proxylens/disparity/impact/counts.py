@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from proxylens.comparisons.sums import Amounts, Selection
-from proxylens.disparity.outcomes import Outcome
+from proxylens.disparity.outcomes import Funnel, Outcome
 from proxylens.errors import InputError, quote
 from proxylens.groups.estimated import ESTIMATED, group_probabilities
 from proxylens.groups.membership import Groups, Membership
 from proxylens.groups.population import Population, combined_codes, intersection
-from proxylens.groups.reading import count_groups
+from proxylens.groups.reading import GroupCounts, count_groups
 from proxylens.groups.segments import Segments
 from proxylens.groups.weighting import MAX_SIZE, amounts
-from proxylens.options import Estimator
+from proxylens.options import Estimator, GroupRules
 from proxylens.streams.counts import ValueCounts
 from proxylens.tables import Table, numbers
 
@@ -30,43 +30,41 @@ class Request:
     estimator: Estimator
     weighting: dict[str, str]
     decision: str | None
+    """With `stages`, the last of them."""
+    stages: Sequence[str]
     favorable: object
     score: str | None
     thresholds: Sequence[float]
     by: Sequence[str]
     controls: Sequence[str]
+    score_controls: Sequence[str]
+    skip_unusable: bool
+    missing: object
     numeric: dict[str, bool]
     """For the controls of which the user said so, whether each is a number or categories."""
     label: str | None
     label_favorable: object
     unfavorable: object
     unknown: object
+    groups: GroupRules | None
+
+    @property
+    def every_control(self) -> list[str]:
+        return list(dict.fromkeys([*self.controls, *self.score_controls]))
 
     def amounts(self, table: Table) -> dict[str, np.ndarray]:
         return {key: amounts(table, name, key) for key, name in self.weighting.items()}
 
-    def scores(self, table: Table) -> np.ndarray:
-        """Shape (rows,): the scores, with NaN where there is none."""
-        scores = numbers(table.frame[self.score])
-        if (huge := np.abs(scores) > MAX_SIZE).any():
-            raise InputError(
-                f"The score {quote(self.score)} is infinite or beyond {MAX_SIZE:g} at "
-                f"{table.where(int(huge.argmax()))}. If that stands for no score, name it with --missing."
-            )
-        return scores
-
     def first_look(
         self, table: Table
-    ) -> tuple[list[ValueCounts], dict[str, ValueCounts], dict[str, np.intp]]:
+    ) -> tuple[list[GroupCounts], dict[str, ValueCounts], dict[str, np.intp]]:
         """The values of the attributes and of the other labels, and how many rows have each number."""
         labels = filter(None, (self.decision, self.label))
         filled = {key: np.count_nonzero(values) for key, values in self.amounts(table).items()}
         if self.shares:
             filled["probabilities"] = np.count_nonzero(group_probabilities(table, self.shares))
-        if self.score:
-            filled["scores"] = np.count_nonzero(~np.isnan(self.scores(table)))
         counted = {name: ValueCounts.of(table.frame[name], condense=True) for name in labels}
-        return count_groups(table, self.names, self.unknown), counted, filled
+        return count_groups(table, self.names, self.unknown, self.groups), counted, filled
 
 
 class Counts(NamedTuple):
@@ -107,7 +105,7 @@ class Plan:
 
     request: Request
     populations: list[Population]
-    decision: Outcome | None
+    decision: Outcome | Funnel | None
     label: Outcome | None
     segments: Segments | None
     sign: int
@@ -142,6 +140,20 @@ class Plan:
             groups.append(Groups(ESTIMATED, tuple(shares), False, self.request.estimator))
         return groups
 
+    def scores(self, table: Table) -> np.ndarray:
+        """Shape (rows,): NaN where there is none, or where the row's outcome is one that is left out."""
+        if not (name := self.request.score):
+            return np.full(len(table.frame), np.nan)
+        scores = numbers(table.frame[name])
+        if (huge := np.abs(scores) > MAX_SIZE).any():
+            raise InputError(
+                f"The score {quote(name)} is infinite or beyond {MAX_SIZE:g} at "
+                f"{table.where(int(huge.argmax()))}. If that stands for no score, name it with --missing."
+            )
+        if isinstance(self.decision, Outcome):
+            return np.where(self.decision.set_aside(table.frame), np.nan, scores)
+        return scores
+
     def second_look(
         self, table: Table, sets: list[tuple[int, ...]]
     ) -> tuple[list[ValueCounts], np.ndarray]:
@@ -155,7 +167,7 @@ class Plan:
         cells = [ValueCounts.of(combined_codes([populations[i] for i in some])) for some in sets]
         sums = np.zeros((3, 3))
         if self.request.score:
-            scores = self.request.scores(table)
+            scores = self.scores(table)
             scored = ~np.isnan(scores)
             selected, known = self.decision.rows(table.frame) if self.decision else (scored, scored)
             masks = scored, scored & selected, scored & known & ~selected
@@ -168,7 +180,7 @@ class Plan:
         self, table: Table, sign: int, weighted: bool
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The scores that are present, times `sign`; and their weights, of the same shape, or None."""
-        scores = self.request.scores(table)
+        scores = self.scores(table)
         scored, factors = ~np.isnan(scores), list(self.request.amounts(table).values())
         if not (weighted and factors):
             return sign * scores[scored], None
@@ -186,16 +198,22 @@ class Plan:
         """Two masks of shape (rows,): those selected, and those with an outcome."""
         if self.decision:
             return self.decision.rows(table.frame)
-        signed = self.sign * self.request.scores(table)
+        signed = self.sign * self.scores(table)
         if self.threshold is None:
             return signed > self.median, ~np.isnan(signed)
         return signed >= self.sign * self.threshold, ~np.isnan(signed)
+
+    def count_stages(self, table: Table) -> list[list[Selection]]:
+        """For each population, who passed each stage among those who reached it."""
+        assert isinstance(self.decision, Funnel)
+        masks = self.decision.by_stage(table.frame)
+        return [[Selection.of(held, *stage) for stage in masks] for held in self.memberships(table)]
 
     def count(self, table: Table) -> tuple[list[Counts], Lacking, np.ndarray]:
         """Each population's counts; what rows lack; and the rows with an outcome in each segment."""
         request, frame, sign = self.request, table.frame, self.sign
         weighting, memberships = request.amounts(table), self.memberships(table)
-        scores = request.scores(table) if request.score else np.full(len(frame), np.nan)
+        scores = self.scores(table)
         scored, above = ~np.isnan(scores), sign * scores > self.median
         selected, known = self.decided(table)
         segment = self.segments.codes(frame) if self.segments else np.zeros(0, int)

@@ -1,5 +1,7 @@
 """The options of `impact`, checked once."""
 
+from dataclasses import replace
+
 from proxylens.arguments import Arguments
 from proxylens.disparity.impact.counts import Request
 from proxylens.disparity.impact.totals import SELECTED, Totals
@@ -11,12 +13,22 @@ from proxylens.options import (
     thresholds_in,
 )
 from proxylens.results.entries import filled_from
-from proxylens.tables import Column
+from proxylens.tables import Column, fold_name
+from proxylens.tables.load import read_header
 from proxylens.tables.spellings import listed
 
 _OF_PEOPLE = (
     *("decision", "favorable", "unfavorable", "counts", "weights", "probabilities"),
-    *("score", "threshold", "cutoff", "label", "label_favorable", "estimator"),
+    *(
+        "score",
+        "score_controls",
+        "threshold",
+        "cutoff",
+        "label",
+        "label_favorable",
+        "estimator",
+        "stages",
+    ),
 )
 
 
@@ -27,14 +39,30 @@ def totals_of(given: ImpactCall) -> Totals | None:
 def columns_of(given: ImpactCall, request: Request) -> list[Column]:
     """Those to read, but for the protected attributes'."""
     numbers = [Column(name, "count") for name in (given.applicants, given.selected) if name]
-    numbers += [Column(name, "number") for name in (given.score, given.counts) if name]
-    others = [Column(name) for name in (request.decision, given.label, *request.controls) if name]
-    return [*numbers, *population_columns(given), *others]
+    lines = [name for name in request.every_control if request.numeric.get(name)]
+    numbers += [Column(name, "number") for name in (request.score, given.counts, *lines) if name]
+    others = filter(None, (request.decision, *request.stages, given.label, *request.every_control))
+    return [*numbers, *population_columns(given), *map(Column, others)]
+
+
+def within_header(request: Request, given: ImpactCall) -> Request:
+    """With `skip_unusable`, the request without the controls and the score that the data lacks."""
+    if not request.skip_unusable:
+        return request
+    header = read_header(given.data, [request.decision or request.score or ""], given.encoding)
+    titles = set(map(fold_name, header))
+    if request.decision and fold_name(request.score or "") not in titles:
+        request = replace(request, score=None, score_controls=())
+    return replace(
+        request,
+        controls=[name for name in request.controls if fold_name(name) in titles],
+        score_controls=[name for name in request.score_controls if fold_name(name) in titles],
+    )
 
 
 def settled(arguments: Arguments, merged: Arguments) -> Arguments:
     """The `arguments` that were `merged` with the policy's, less those of its that do not apply."""
-    if "decision" in merged and arguments.get("threshold") is None:
+    if merged.keys() & {"decision", "stages"} and arguments.get("threshold") is None:
         # A policy's threshold is then that of the model, whose decisions these are.
         merged.pop("threshold", None)
     return _for_totals(arguments, merged) if merged.keys() & {"applicants", "selected"} else merged
@@ -42,29 +70,40 @@ def settled(arguments: Arguments, merged: Arguments) -> Arguments:
 
 def requested(given: ImpactCall) -> Request:
     """What is to be counted. Raises if the options do not go together."""
-    protected = given.protected
+    stages, controls = (
+        column_names("stages", given.stages),
+        column_names("controls", given.controls),
+    )
+    of_score = (
+        controls
+        if given.score_controls is None
+        else column_names("score_controls", given.score_controls)
+    )
     request = filled_from(
         given,
         Request,
-        names=[] if protected is None and given.probabilities else attribute_names(protected),
+        decision=stages[-1] if stages else given.decision,
+        stages=stages,
+        names=attribute_names(given.protected, given.groups, bool(given.probabilities)),
         crossed=given.intersections or given.nyc,
         shares=given.probability_columns,
         weighting={key: name for key in ("weights", "counts") if (name := getattr(given, key))},
         thresholds=thresholds_in(given.threshold if given.cutoff is None else given.cutoff),
         by=given.segment_columns,
-        controls=column_names("controls", given.controls),
-        numeric=_numeric_controls(given),
+        controls=controls,
+        score_controls=of_score if given.score else [],
+        numeric=_numeric_controls(given, [*controls, *of_score]),
     )
     _check(request, given)
     return request
 
 
-def _numeric_controls(given: ImpactCall) -> dict[str, bool]:
+def _numeric_controls(given: ImpactCall, controls: list[str]) -> dict[str, bool]:
     """As `Request.numeric`."""
     numeric: dict[str, bool] = {}
     for option in ("numeric_controls", "categorical_controls"):
         for name in column_names(option, getattr(given, option)):
-            if name in numeric or name not in column_names("controls", given.controls):
+            if name in numeric or name not in controls:
                 raise InputError(
                     f"{option} names {quote(name)}. It must be among the controls too, and in only "
                     "one of numeric_controls and categorical_controls."
@@ -97,6 +136,12 @@ def _check(request: Request, given: ImpactCall) -> None:
             "Name the column of decisions (decision) or of scores (score). For a table of "
             "counts, name applicants and selected."
         )
+    if request.stages and (given.decision or len(request.stages) < 2):
+        raise InputError("stages takes the place of decision, and names at least two columns.")
+    if given.score_controls and not request.score:
+        raise InputError("score_controls adjust the gap in a score. Name its column with score.")
+    if given.under_two_percent not in ((None, "include", "exclude") if given.nyc else (None,)):
+        raise InputError('under_two_percent goes with nyc, and is "include" or "exclude".')
     if request.thresholds and decision is not None:
         raise InputError(
             "A threshold, or cutoff, turns a score into decisions. Give it with score and no decision."
@@ -112,5 +157,6 @@ def _check(request: Request, given: ImpactCall) -> None:
         raise InputError(
             "intersections needs two to four protected attributes whose groups are known."
         )
-    for name in {decision, request.score, *request.names, *request.shares} & set(request.controls):
+    compared = {decision, request.score, *request.stages, *request.names, *request.shares}
+    for name in compared.intersection(request.every_control):
         raise InputError(f"{quote(name)} is what is compared, so it cannot be a control too.")

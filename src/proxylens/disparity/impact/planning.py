@@ -1,6 +1,5 @@
 """The first passes of `impact`, which settle the groups, outcomes, segments and cut-offs."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
@@ -8,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from proxylens.disparity.impact.counts import Plan, Request
-from proxylens.disparity.outcomes import REST, Outcome
+from proxylens.disparity.outcomes import REST, Funnel, Outcome
 from proxylens.errors import InputError, listing, quote
 from proxylens.groups.reading import read_population
 from proxylens.groups.segments import Segments
@@ -23,29 +22,27 @@ _TELLING = 0.25
 def make_plan(request: Request, table: Table, total: Total) -> Plan:
     """All counts come from `total`. `table` may be a specimen, and only says how names match."""
     groups, counted, filled = total(request.first_look)
-    named: dict[str, Sequence[str | None]] = {
-        "probabilities": request.shares,
-        "scores": [request.score],
-    }
     for key in (key for key, rows in filled.items() if not rows):
-        raise InputError(
-            f"The {key} in {listing(named.get(key) or [request.weighting[key]])} are "
-            f"{'empty' if key in named else 'all 0'}."
-        )
+        if key == "probabilities":
+            raise InputError(f"The probabilities in {listing(request.shares)} are empty.")
+        raise InputError(f"The {key} in {quote(request.weighting[key])} are all 0.")
     populations = [
-        read_population(name, table, unknown=request.unknown, counted=seen)
+        read_population(name, table, unknown=request.unknown, counted=seen, groups=request.groups)
         for name, seen in zip(request.names, groups, strict=True)
     ]
-    decision, label, wanted = None, None, request.label_favorable
-    if request.decision:
+    decision: Outcome | Funnel | None = None
+    if request.stages:
+        decision = Funnel.of(request.stages, request.favorable, request.unfavorable, total)
+    elif request.decision:
         decision = Outcome.of(counted[request.decision], request.favorable, request.unfavorable)
-        wanted = request.favorable if wanted is None else wanted
     elif str(request.favorable).lower() not in ("high", "low"):
         raise InputError(
             'With a score and no decision, favorable must be "high" or "low", not '
             f"{quote(request.favorable)}."
         )
+    label, wanted = None, request.label_favorable
     if request.label:
+        wanted = request.favorable if wanted is None and decision else wanted
         label = Outcome.of(counted[request.label], wanted, REST, "label_favorable")
     segments = Segments.of(request.by, total) if request.by else None
     sign = 1 if decision or str(request.favorable).lower() == "high" else -1
@@ -63,7 +60,11 @@ def make_plan(request: Request, table: Table, total: Total) -> Plan:
         plan,
         crossings={some: seen.values.to_numpy() for some, seen in zip(sets, cells, strict=True)},
     )
-    return _with_scores(plan, sums, total) if request.score else plan
+    if sums[0, 0]:
+        return _with_scores(plan, sums, total)
+    if request.score and not (request.skip_unusable and decision):
+        raise InputError(f"The scores in {quote(request.score)} are empty.")
+    return replace(plan, request=replace(request, score=None, score_controls=()))
 
 
 def _decisions_by_label(table: Table, plan: Plan) -> np.ndarray:

@@ -10,10 +10,10 @@ from proxylens.comparisons.ratios import gravest
 from proxylens.files import PathLike, write_whole
 from proxylens.privacy import too_few
 from proxylens.results.impact import ImpactSummary, Ratio, floor_sentences
-from proxylens.results.record import Scope, Verdict, scope_text
+from proxylens.results.record import Verdict, scope_text
 from proxylens.results.result import Frame, Result, Sentences, SummaryField
 from proxylens.text import Text, joined, say
-from proxylens.words import group_name, tau_text
+from proxylens.words import group_name, grouped, tau_text
 
 _MOST_NAMED = 12
 
@@ -21,8 +21,9 @@ _MOST_NAMED = 12
 class Impact(Result[ImpactSummary]):
     """Outcomes by group.
 
-    verdict: "found", "none_found" or "inconclusive", over `table`, `segments`, `stratified` and `floors`.
+    verdict: "found", "none_found" or "inconclusive", over all tables of ratios and `floors`.
     table: each group's rate, and its ratio to the reference group's.
+    stages: with `stages`, the same at each, among those who reached it. `table` is from start to end.
     segments, stratified: with `by`, the same in each segment, and over all segments.
     scores, sweep: with `score`, the gap in its own units, and the ratios at many cut-offs.
     adjusted: with `controls`, odds ratios, marginal effects and gaps in the score, beside the raw ones.
@@ -35,6 +36,7 @@ class Impact(Result[ImpactSummary]):
     notes = Sentences()
     table = Frame[pd.DataFrame]()
     segments = Frame[pd.DataFrame](first=["segment"])
+    stages = Frame[pd.DataFrame](first=["stage"])
     stratified = Frame[pd.DataFrame]()
     scores = Frame[pd.DataFrame]()
     sweep = Frame[pd.DataFrame](first=["cutoff", "overall_rate"])
@@ -67,7 +69,12 @@ def judged(
     `means` compare a price in each segment. No table has them, so a note names those that do not pass.
     """
     means = [row for row in means if row.status != "none_found" and row.ratio > 0]
-    tables = (impact.table, impact.pairs or (), _comparing(impact.segments), impact.stratified)
+    tables = (
+        impact.table,
+        impact.pairs or (),
+        _comparing([*impact.segments, *impact.stages]),
+        impact.stratified,
+    )
     statuses = [row.status for table in (*tables, means) for row in table]
     statuses += [row.compared.status for row in impact.scores if row.compared]
     broken = floor_sentences(impact.floors, "broken")
@@ -78,7 +85,7 @@ def judged(
     return replace(
         impact,
         verdict=gravest(statuses),
-        notes=(*notes, *_passed_over(impact.table, impact.settings.tau)),
+        notes=(*notes, *_passed_over([*impact.table, *impact.stages], impact.settings.tau)),
     )
 
 
@@ -89,14 +96,11 @@ def _mean_sentence(row: Ratio) -> Text:
 
 
 def _comparing(rows: Sequence[Ratio]) -> list[Ratio]:
-    """Without the segments that have one group, or nobody selected. They treat no two groups apart."""
-    tables: dict[tuple[str, Scope], list[Ratio]] = {}
-    for row in rows:
-        tables.setdefault((row.protected, row.scope), []).append(row)
-    unequal = (
-        table for table in tables.values() if table[1:] and any(row.selected for row in table)
-    )
-    return [row for table in unequal for row in table]
+    """Without the segments and stages that have one group, or nobody selected: they favour no group."""
+    tables = grouped(rows, lambda row: (row.protected, row.scope)).values()
+    return [
+        row for rows in tables if rows[1:] and any(row.selected for row in rows) for row in rows
+    ]
 
 
 def _passed_over(rows: Sequence[Ratio], tau: float) -> list[Text]:

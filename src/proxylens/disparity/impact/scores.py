@@ -5,7 +5,7 @@ from math import nan
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from proxylens.comparisons.proportions import Rate
+from proxylens.comparisons.proportions import ALPHA, Rate
 from proxylens.comparisons.ratios import Yardstick, compare, count_of_tests
 from proxylens.comparisons.references import has_least_share, new_york_reference
 from proxylens.comparisons.sums import rates_of
@@ -13,8 +13,21 @@ from proxylens.disparity.impact.counts import Counts, Plan
 from proxylens.groups.estimated import Regressed
 from proxylens.groups.membership import Groups
 from proxylens.results.entries import filled_from
-from proxylens.results.impact import ErrorRates, NycRow, OutputRatio, ScoreGap, SweepRatio
+from proxylens.results.impact import (
+    MAY_EXCLUDE,
+    ErrorRates,
+    NycRow,
+    OutputRatio,
+    ScoreGap,
+    SweepRatio,
+)
 from proxylens.results.record import Scope
+
+_SMALL = {
+    None: MAY_EXCLUDE,
+    "include": "under 2% of the data: included",
+    "exclude": "under 2% of the data: left out of the ratios",
+}
 
 
 def score_rows(groups: Groups, counts: Counts, plan: Plan, yardstick: Yardstick) -> list[ScoreGap]:
@@ -24,6 +37,7 @@ def score_rows(groups: Groups, counts: Counts, plan: Plan, yardstick: Yardstick)
     rates = rates_of(counts.above_median)
     reference = groups.labels.index(yardstick.reference.group)
     n, size = np.array([[rate.n, rate.effective] for rate in rates], float).T
+    tests = count_of_tests(int(np.count_nonzero(n)), yardstick.reference.named)
     with np.errstate(all="ignore"):
         mean = counts.moments[0] / n
         squares = (counts.moments[1] / n - mean**2).clip(0) * size
@@ -37,10 +51,10 @@ def score_rows(groups: Groups, counts: Counts, plan: Plan, yardstick: Yardstick)
         variance = (second - first**2 + (first - mean) ** 2).clip(0) * size / (size - 1) / size
         error = np.sqrt(variance + variance[reference])
         freedom = error**4 / (variance**2 / (size - 1) + (variance**2 / (size - 1))[reference])
-        margin, p_value = stdtrit(freedom, 0.975) * error, 2 * stdtr(freedom, -np.abs(gap) / error)
+        margin = stdtrit(freedom, 1 - ALPHA / tests / 2) * error
+        p_value = 2 * stdtr(freedom, -np.abs(gap) / error)
         margin[reference], p_value[reference] = 0, 1
         of_means = means / means[reference] if (means[n > 0] > 0).all() else means * nan
-    tests = count_of_tests(int(np.count_nonzero(n)), yardstick.reference.named)
     products = counts.score_products
     regressed = None if products is None else Regressed.of(products).means
     ratios = {}
@@ -104,26 +118,25 @@ def error_rows(groups: Groups, counts: Counts, scope: Scope) -> list[ErrorRates]
     ]
 
 
-def _nyc_ratios(rates: list[Rate], unknown: int) -> list[tuple[float, str]]:
-    """Each category's ratio to the highest rate that counts, or a note on why it has none."""
-    counted = [has_least_share(rates, group, unknown) for group in range(len(rates))]
-    top = rates[new_york_reference(rates, unknown)].value if any(counted) else 0
-    undefined = "" if top else "undefined: nobody was selected"
-    notes = [
-        undefined if counts else "under 2% of the data: left out of the ratios"
-        for counts in counted
-    ]
-    return [
-        (nan if note else rate.value / top, note) for rate, note in zip(rates, notes, strict=True)
-    ]
+def _nyc_ratios(rates: list[Rate], unknown: int, choice: str | None) -> list[tuple[float, str]]:
+    """Each category's ratio to the highest rate that counts, and a note. `choice` is `under_two_percent`."""
+    top = rates[new_york_reference(rates, unknown, choice == "include")].value if rates else 0
+    ratios = []
+    for group, rate in enumerate(rates):
+        is_small = not has_least_share(rates, group, unknown)
+        note = _SMALL[choice] if is_small else "" if top else "undefined: nobody was selected"
+        ratios.append(
+            (rate.value / top if top and not (is_small and choice == "exclude") else nan, note)
+        )
+    return ratios
 
 
-def nyc_rows(groups: Groups, tallied: Counts) -> list[NycRow]:
+def nyc_rows(groups: Groups, tallied: Counts, choice: str | None) -> list[NycRow]:
     """One table of the bias audit in 6 RCNY 5-301, with scoring rates if there is a score."""
     rates, unknown = tallied.outcome.rates, tallied.ungrouped
     scoring = [] if tallied.above_median is None else rates_of(tallied.above_median)
-    scoring_ratios, rows = _nyc_ratios(scoring, unknown), []
-    for group, (ratio, note) in enumerate(_nyc_ratios(rates, unknown)):
+    scoring_ratios, rows = _nyc_ratios(scoring, unknown, choice), []
+    for group, (ratio, note) in enumerate(_nyc_ratios(rates, unknown, choice)):
         label, rate = groups.labels[group], rates[group]
         rows.append(
             NycRow(

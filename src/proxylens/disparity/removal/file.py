@@ -55,7 +55,7 @@ class RepairedFile:
                 f"repair-data takes one file, and {path} stands for several. Fit it on one with "
                 "--save, and give that to the others with --load."
             )
-        self._names = attribute_names(remover.protected)
+        self._names = attribute_names(remover.protected, remover.groups)
         fitted = getattr(remover, "columns_", None)
         named = [
             Column(name)
@@ -71,7 +71,7 @@ class RepairedFile:
             for column in fitted or ()
         ]
         self._missing = listed_text(remover.missing)
-        grouping = attribute_columns(self._names, path, encoding)
+        grouping = attribute_columns(self._names, path, encoding, remover.groups)
         self._table = self._load([*known, *grouping, *named], missing=self._missing)
         self._notes = [*self._table.notes, *self._table.doubts_about(c.name for c in grouping)]
         frame = self._table.frame.copy(deep=False)
@@ -156,7 +156,9 @@ class RepairedFile:
         remover, table = self._remover, self._table
         before, after = self._frame[self._repaired], self._after[self._repaired]
         populations = [
-            read_population(name, table, compared=False, unknown=remover.unknown)
+            read_population(
+                name, table, compared=False, unknown=remover.unknown, groups=remover.groups
+            )
             for name in self._names
         ]
         population = intersection(populations) if len(populations) > 1 else populations[0]

@@ -67,7 +67,10 @@ class Data(ABC):
 class HeldData(Data):
     @classmethod
     def of(cls, table: Table, who: Who) -> "HeldData":
-        known = [read_population(name, table, unknown=who.unknown) for name in who.names]
+        known = [
+            read_population(name, table, unknown=who.unknown, groups=who.groups)
+            for name in who.names
+        ]
         return cls(
             table,
             compared_in(known, table, lambda work, *more: work(table, *more), who).of_block(table),

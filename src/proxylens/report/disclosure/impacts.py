@@ -1,7 +1,7 @@
 """What an impact result may show, and the tables of ratios in other results."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from math import isnan, nan
@@ -15,6 +15,7 @@ from proxylens.results.audit import (
     GroupMean,
 )
 from proxylens.results.impact import (
+    AdjustedGap,
     ErrorRates,
     ImpactSummary,
     Ratio,
@@ -23,6 +24,7 @@ from proxylens.results.impact import (
     SweepRatio,
 )
 from proxylens.text import Label, Text, say
+from proxylens.words import grouped
 
 R = TypeVar("R", bound=Ratio)
 Judged = TypeVar("Judged", bound=Ratio | StratifiedRatio)
@@ -85,7 +87,10 @@ def disclose_impact(whole: ImpactSummary, walk: Walk, hidden: Hidden) -> ImpactS
         whole,
         segments=tuple(r for r in whole.segments if (r.protected, r.scope.segment) not in rare),
         sweep=_with_overall_rates(whole.sweep, scored),
-        adjusted=tuple(row for row in whole.adjusted if not too_few(row.effective_n)),
+        adjusted=tuple(
+            _without_few_scores(row) for row in whole.adjusted if not too_few(row.effective_n)
+        ),
+        stages=(),
     )
     common = Hidden(hidden.small, _telling_common_ratios(whole, hidden, rare) - set(hidden.small))
     floored = scored if any(row.compared for row in whole.scores) else hidden
@@ -98,6 +103,7 @@ def disclose_impact(whole: ImpactSummary, walk: Walk, hidden: Hidden) -> ImpactS
         stratified=common,
         floors=floored,
     )
+    shown = replace(shown, stages=tuple(_stages(whole, walk, hidden)))
     subtracted = any(table.second for table in (hidden, scored, labelled, common))
     notes = [*shown.notes, *[SUBTRACTION] * subtracted]
     if rare:
@@ -122,6 +128,29 @@ def disclose_impact(whole: ImpactSummary, walk: Walk, hidden: Hidden) -> ImpactS
     )
 
 
+def _without_few_scores(row: AdjustedGap) -> AdjustedGap:
+    """Of a group that has enough decisions, only a few people may have a price."""
+    names = [
+        name for name in vars(row) if name.startswith(("gap", "raw_gap")) and name != "gap_controls"
+    ]
+    return replace(row, **dict.fromkeys(names, nan)) if too_few(row.gap_people) else row  # type: ignore[arg-type]
+
+
+def _stages(whole: ImpactSummary, walk: Walk, hidden: Hidden) -> Iterator[Ratio]:
+    """Whoever reaches a stage passed the one before, so a hidden group has no size at later ones."""
+    small, unlisted, unsized = set(hidden.small), set[Key](), set[Key]()
+    for stage in grouped(whole.stages, lambda row: row.scope.stage).values():
+        small |= {key_of(row) for row in stage if too_few(row.effective_n)}
+        here = Hidden(small, set(hidden.second) - small)
+        rows = [
+            walk.row(replace(row, n=nan, effective_n=nan) if key_of(row) in unsized else row, here)
+            for row in stage
+            if key_of(row) not in unlisted
+        ]
+        yield from with_pooled_rates(rows, stage, here, whole.settings.tau)
+        unlisted, unsized = set(small), set(hidden.second)
+
+
 def _telling_common_ratios(
     whole: ImpactSummary, hidden: Hidden, rare: set[tuple[str, Label | None]]
 ) -> set[Key]:
@@ -141,7 +170,7 @@ def _telling_common_ratios(
 
 def _gives_verdict(impact: ImpactSummary) -> bool:
     scores = (row.compared for row in impact.scores if row.compared)
-    tables = (every_ratio(impact), impact.stratified, scores)
+    tables = (every_ratio(impact), impact.stages, impact.stratified, scores)
     statuses = {row.status for table in tables for row in table}
     floors = {"broken": "found", "open": "inconclusive"}
     return impact.verdict in statuses | {floors.get(row.status) for row in impact.floors}

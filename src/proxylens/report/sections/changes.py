@@ -27,19 +27,12 @@ from proxylens.report.sections.columns import whole_columns
 from proxylens.report.sections.findings import STATUSES, all_findings, gap_writer
 from proxylens.report.sections.ratios import Ratios, is_second_cell
 from proxylens.report.sections.record import results_text
-from proxylens.report.wording import (
-    grouped,
-    or_zero,
-    ratio_text,
-    row_name,
-    scoped_name,
-    title_of,
-)
+from proxylens.report.wording import or_zero, ratio_text, row_name, scoped_name, title_of
 from proxylens.results import AnySummary
 from proxylens.results.audit import AuditSummary, Finding, FindingChange, RatioChange
 from proxylens.results.impact import Ratio
 from proxylens.text import Label, joined
-from proxylens.words import figure, group_name, is_known, percent
+from proxylens.words import figure, group_name, grouped, is_known, percent
 
 _GRAVE = ("new", "stronger", "helps another", "not audited", "regrouped", "unconfirmed")
 _LIMITS = ("epsilon", "delta", "gamma", "tau")

@@ -28,7 +28,6 @@ from proxylens.report.sections.findings import (
 )
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import (
-    grouped,
     or_zero,
     overall_title,
     pair_name,
@@ -40,7 +39,7 @@ from proxylens.report.wording import (
 )
 from proxylens.results.audit import AuditSummary, CandidateRow, GapRow
 from proxylens.results.record import scope_text
-from proxylens.words import figure, is_known, percent, plural
+from proxylens.words import figure, grouped, is_known, percent, plural
 
 _OPEN_GROUPS, _OPEN_COLUMNS = 4, 8
 _LARGEST_SHARE = 3

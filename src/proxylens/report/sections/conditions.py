@@ -4,15 +4,8 @@ from collections.abc import Sequence
 
 from proxylens.report.parts import Bullets, Status, Words
 from proxylens.text import ColumnName, ColumnValue, Expression, Form, Placeholder, Text, inner_first
+from proxylens.words import RELATIONS
 
-_RELATIONS = {
-    "==": "is",
-    "!=": "is not",
-    "<": "is under",
-    "<=": "is at most",
-    ">": "is over",
-    ">=": "is at least",
-}
 _MOST_LEAVES = 24
 
 
@@ -125,6 +118,6 @@ def _test(form: Form, operands: list[Text], most: int | None) -> str | None:
                 values = [*values[:most], f"one of {len(values) - most:,} more"]
             listed = " or ".join(filter(None, [", ".join(values[:-1]), *values[-1:]])) or "nothing"
             return f"{_value(column)} {'is' if form == 'in' else 'is not'} {listed}"
-        case _, [column, value] if form in _RELATIONS and (name := _name(column)):
-            return f"{name} {_RELATIONS[form]} {_value(value)}"
+        case _, [column, value] if form in RELATIONS and (name := _name(column)):
+            return f"{name} {RELATIONS[form]} {_value(value)}"
     return None

@@ -27,7 +27,6 @@ from proxylens.report.sections.conditions import condition_words, high_term_word
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import (
     alike,
-    grouped,
     or_zero,
     p_text,
     reference_name,
@@ -47,7 +46,7 @@ from proxylens.results.audit import (
 )
 from proxylens.results.record import scope_text
 from proxylens.text import joined
-from proxylens.words import figure, group_name, is_known, percent, plural
+from proxylens.words import figure, group_name, grouped, is_known, members_name, percent, plural
 
 STATUSES = {
     "witness": Status("Proxy", "fails"),
@@ -170,7 +169,7 @@ class NumberedFinding:
         groups.sort(key=lambda group: -share_of[str(group)])
         shown = groups if len(groups) <= _NAMED_GROUPS else [*groups[:3], *groups[-2:]]
         shares = [
-            f"{percent(share_of[str(group)])} of {group_name(row.protected, group)}"
+            f"{percent(share_of[str(group)])} of {members_name(row.protected, group)}"
             for group in shown
         ]
         second = ""

@@ -8,7 +8,6 @@ from proxylens.report.wording import (
     by_attribute,
     count_text,
     group_label,
-    grouped,
     is_under,
     missing_status,
     or_zero,
@@ -21,7 +20,7 @@ from proxylens.report.wording import (
 from proxylens.results.audit import AuditSummary, GroupMean
 from proxylens.results.impact import Ratio, ScoreGap
 from proxylens.results.record import scope_text
-from proxylens.words import amount, is_known, tau_text
+from proxylens.words import amount, grouped, is_known, tau_text
 
 MEASURES = {
     "rate": "the rate of the outcome",

@@ -25,7 +25,7 @@ from proxylens.report.wording import reference_rule
 from proxylens.results.audit import AuditSummary
 from proxylens.results.record import Scope, scope_text
 from proxylens.text import joined
-from proxylens.words import figure, percent, plural
+from proxylens.words import figure, group_name, percent, plural
 
 LIMITS = (
     "This is evidence about one model on one table. It shows neither intent nor lawfulness, and "
@@ -94,7 +94,9 @@ def _audited(audit: AuditSummary) -> Iterator[tuple[str, Words]]:
     withheld = " (how often is withheld)" * any(count.rows is None for count in audit.outcomes)
     yield "It gives", f"{joined(shares) or 'an amount'}{first}{withheld}"
     for attribute in audit.attributes:
-        groups = [f"{size.group} ({size.rows:,})" for size in attribute.groups]
+        groups = [
+            f"{group_name(attribute.name, size.group)} ({size.rows:,})" for size in attribute.groups
+        ]
         yield f"Groups of {attribute.name}", ", ".join(groups)
     if segments := dict.fromkeys(str(record.segment) for record in audit.segments):
         yield f"Segments of {joined(audit.settings.by or ())}", ", ".join(segments)

@@ -123,7 +123,10 @@ def _floor_table(rows: Sequence[FloorCheck]) -> Grid:
 
 
 def _within(impact: ImpactSummary) -> list[str]:
-    return [*segment_sentences(impact), *pair_sentences(impact)]
+    return [
+        *segment_sentences(impact),
+        *_under_sentences(impact, impact.pairs or (), "With two attributes together"),
+    ]
 
 
 def rates_answer(impact: ImpactSummary) -> Words:
@@ -150,9 +153,11 @@ def people_glance(audit: AuditSummary, before: AuditSummary | None = None) -> li
 
 
 def favorable_meaning(impact: ImpactSummary) -> str:
+    name = impact.request.favorable_name
+    subject = f"{name} means" if name else "the favorable outcome is"
     return (
-        f"Here the favorable outcome is that {impact.settings.selected}, and a group's rate is "
-        "the share of it that gets this outcome."
+        f"Here {subject} that {impact.settings.selected}, and a group's rate is the share of it "
+        "that gets this outcome."
     )
 
 
@@ -205,14 +210,18 @@ def segment_sentences(impact: ImpactSummary) -> list[str]:
     ]
 
 
-def pair_sentences(impact: ImpactSummary) -> list[str]:
-    """For a headline: the ratios that fail where two attributes are taken together."""
-    pairs = Ratios.of(impact, impact.pairs or ())
-    count = len(pairs.under)
+def stage_sentences(impact: ImpactSummary) -> list[str]:
+    return _under_sentences(impact, impact.stages, "Stage by stage")
+
+
+def _under_sentences(impact: ImpactSummary, rows: Sequence[Ratio], where: str) -> list[str]:
+    """For a headline: how many of these ratios fail, and the worst."""
+    ratios = Ratios.of(impact, rows)
+    count = len(ratios.under)
     return [
-        f"With two attributes together, {plural(count, 'ratio')} {verb(count, 'is', 'are')} under "
-        f"{tau_text(pairs.tau)}, {_such_as(pairs.decisive(worst), pairs)}."
-        for worst in pairs.under[:1]
+        f"{where}, {plural(count, 'ratio')} {verb(count, 'is', 'are')} under "
+        f"{tau_text(ratios.tau)}, {_such_as(ratios.decisive(worst), ratios)}."
+        for worst in ratios.under[:1]
     ]
 
 
@@ -325,10 +334,9 @@ def left_out_parts(impact: ImpactSummary) -> Iterator[Part]:
     for attribute in impact.attributes:
         if rows := attribute.rows_without_group:
             # With a table of counts, these are people and the table's size is in rows.
-            counted = impact.settings.request and impact.settings.request.counts
             groups = (row for row in impact.table if row.protected == attribute.name)
             sizes = {row.group: row.n for row in groups}
-            total = rows + sum(sizes.values()) if counted else impact.data.rows
+            total = rows + sum(sizes.values()) if impact.request.counts else impact.data.rows
             people = f"{rows:,} people ({percent(rows / total)})"
             words = f"{people} have no {attribute.name}, and are in none of its rates."
             yield Paragraph(words, CAUTION if rows >= _MANY_LEFT_OUT * total else None)

@@ -5,6 +5,8 @@ from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from math import nan
 
+from proxylens.comparisons.proportions import ALPHA
+from proxylens.groups.attribute import SMALL_GROUP
 from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.report.parts import (
     FAILS,
@@ -25,8 +27,8 @@ from proxylens.report.wording import (
     by_attribute,
     count_text,
     group_label,
-    grouped,
     is_under,
+    members_of,
     or_zero,
     p_text,
     range_text,
@@ -41,16 +43,18 @@ from proxylens.report.wording import (
 from proxylens.results.impact import ImpactSummary, Ratio, StratifiedRatio, SweepRatio
 from proxylens.results.record import scope_text
 from proxylens.text import joined
-from proxylens.words import group_name, is_known, percent, plural, tau_text
+from proxylens.words import group_name, grouped, is_known, percent, plural, tau_text
 
-_SOUND_REFERENCE, _LARGE = 100, 30
-"""Headlines give the size of a smaller reference. A group is large enough to be one from the second."""
+_SOUND_REFERENCE = 100
+"""Headlines give the size of a smaller reference."""
 _ESTIMATED = "Each person's group is only estimated, so these figures are estimates too."
 TO_HIGHEST = (
-    '"To highest" is the ratio to the group that does best, among those of 30 people or more.'
+    '"To highest" is the ratio to the group that does best, among those of '
+    f"{SMALL_GROUP} people or more."
 )
 RATIO_COLUMNS = ("Ratio", "Result", "Against")
 ACCEPTED = Status("Fails, accepted", "caution")
+_FAVORABLE = "the favorable outcome"
 _NAMED = 4
 _WIDEST = 2.0
 """The longest bar."""
@@ -118,11 +122,18 @@ class Ratios:
     rows: Sequence[Ratio]
     tau: float
     older_rules: bool = False
+    outcome: str = _FAVORABLE
 
     @classmethod
     def of(cls, impact: ImpactSummary, rows: Sequence[Ratio] | None = None) -> "Ratios":
         """Its `table`, or other `rows` that follow the same rules."""
-        return cls(impact.table if rows is None else rows, impact.settings.tau, impact.older_rules)
+        rows = impact.table if rows is None else rows
+        return cls(
+            rows,
+            impact.settings.tau,
+            impact.older_rules,
+            impact.request.favorable_name or _FAVORABLE,
+        )
 
     @cached_property
     def under(self) -> list[Ratio]:
@@ -207,13 +218,13 @@ class Ratios:
             return []
         said = f"Overall, no group's rate is under {limit} of its reference group's."
         if under:
-            names = {(row.protected, row.group): row_name(row) for row in under}
+            names = {(row.protected, row.group): members_of(row) for row in under}
             groups = len(names)
             whom = joined(list(names.values())) if groups <= 2 else plural(groups, "group")
             tiers = " at some threshold" if any(scope_text(row.scope) for row in under) else ""
             rivals = any(row.rival is not None for row in under)
             said = (
-                f"For {whom}, the rate of the favorable outcome is under {limit} "
+                f"For {whom}, the rate of {self.outcome} is under {limit} "
                 f"of {'another' if rivals else 'the reference'} group's{tiers}"
             )
             hidden = [row for row in under if row.rival is not None and not self._estimated]
@@ -232,7 +243,7 @@ class Ratios:
             also = f" Also {some_of(names, _NAMED)}." if names else ""
             sentences.append(self.compared(worst) + also)
         doubts = [
-            f"{scoped_name(row)}: {row.reason}"
+            f"For {scoped_name(row)}: {row.reason}"
             for row in self.rows
             if row.status == "inconclusive" and row.reason and row not in self.under
         ]
@@ -259,12 +270,12 @@ class Ratios:
                 f"The ratio of {row_name(row)} to {row_name(reference)}{scope_text(row.scope)} is under "
                 f"{tau_text(self.tau)}. It is withheld, since it would give away a few people's outcomes."
             )
-        second = ""
+        second, verb = "", f"get {self.outcome}" if row.scope.stage is None else "pass"
         if is_known(estimate):
             second = f", or {ratio_text(estimate, self.tau)} by a second estimate"
         return (
-            f"{percent(row.rate)} of {row_name(row)} get the favorable outcome{scope_text(row.scope)}, "
-            f"against {percent(reference.rate)} of {row_name(reference)}: a "
+            f"{percent(row.rate)} of {members_of(row)} {verb}{scope_text(row.scope)}, "
+            f"against {percent(reference.rate)} of {members_of(reference)}: a "
             f"ratio of {self.text(row)}{second}."
         )
 
@@ -303,7 +314,7 @@ class Ratios:
         yield from map(self._table, self.tables_by_title.values())
         notes = [
             "The 95% range is where the ratio could lie, allowing for chance. A ratio fails if it is "
-            f"under {self.tau:g} and the gap is unlikely to be chance (p under 0.05); if it could be "
+            f"under {self.tau:g} and the gap is unlikely to be chance (p under {ALPHA}); if it could be "
             'chance, it "may fail". It "likely passes" if only its range reaches under the limit.',
             "Groups are estimated, so each ratio is given in two ways"
             + (", and both must agree." if self.older_rules else ". The notes say how they count.")
@@ -367,7 +378,9 @@ class Ratios:
         if not self.older_rules or row.group != row.reference:
             return None
         table = self.tables_by_title[title_of(row)]
-        above = (other for other in table if other.rate > row.rate and _people(other) >= _LARGE)
+        above = (
+            other for other in table if other.rate > row.rate and _people(other) >= SMALL_GROUP
+        )
         return max(above, key=lambda other: other.rate, default=None)
 
     def _small_references(self) -> Iterator[str]:

@@ -19,8 +19,7 @@ from proxylens.report.parts import (
     spaced,
 )
 from proxylens.report.sections.method import LIMITS
-from proxylens.report.sections.scores import request_of
-from proxylens.report.wording import grouped, some_of, verb
+from proxylens.report.wording import some_of, verb
 from proxylens.results import AnySummary
 from proxylens.results.audit import AuditSummary
 from proxylens.results.data import (
@@ -34,7 +33,7 @@ from proxylens.results.impact import ImpactSummary
 from proxylens.results.record import InputFile, Stamp, WritingSummary
 from proxylens.results.repair import AlternativesSummary, RepairSummary
 from proxylens.text import joined
-from proxylens.words import plural
+from proxylens.words import grouped, plural
 
 _SETTINGS = {
     "epsilon": "Least association (--epsilon)",
@@ -118,7 +117,7 @@ def subject_line(summary: AnySummary) -> str:
     if isinstance(subject, AuditSummary):
         weights = subject.settings.weights
     elif isinstance(subject, ImpactSummary):
-        weights = request_of(subject).weights
+        weights = subject.request.weights
     data = f"Data: {data_of(summary).name}, {plural(subject.data.rows, 'row')}"
     data += f", weighted by {weights}." if weights else "."
     return f"Model: {model.name}. {data}" if (model := model_of(summary)) else data

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from math import isnan
 
+from proxylens.comparisons.proportions import ALPHA
 from proxylens.report.parts import (
     Axis,
     Cell,
@@ -19,8 +20,9 @@ from proxylens.report.sections.ratios import judged
 from proxylens.report.wording import (
     alike,
     by_attribute,
-    grouped,
+    group_label,
     is_under,
+    members_of,
     missing_status,
     p_text,
     range_text,
@@ -29,9 +31,9 @@ from proxylens.report.wording import (
     row_name,
     two_digits,
 )
-from proxylens.results.impact import ImpactRequest, ImpactSummary, ScoreGap, SweepRatio
+from proxylens.results.impact import ImpactSummary, ScoreGap, SweepRatio
 from proxylens.text import joined
-from proxylens.words import amount, is_known, percent
+from proxylens.words import amount, grouped, is_known, percent
 
 _MOST_CURVES = 24
 _WOULD_FAIL = Status("Would fail", "caution")
@@ -40,12 +42,7 @@ _NOT_ALL = "A group whose figures are withheld is left out here, and may have a 
 
 def is_significant(*p_values: float) -> bool:
     """Whether any of them is. An unknown p-value is not."""
-    return any(p_value < 0.05 for p_value in p_values)
-
-
-def request_of(impact: ImpactSummary) -> ImpactRequest:
-    """The options of `impact`. Those that were not given are None."""
-    return impact.settings.request or ImpactRequest()
+    return any(p_value < ALPHA for p_value in p_values)
 
 
 def score_sentences(impact: ImpactSummary) -> list[str]:
@@ -60,15 +57,15 @@ def score_sentences(impact: ImpactSummary) -> list[str]:
     row = max(rows, key=lambda row: min(abs(row.gap_low), abs(row.gap_high)))
     text = alike(row.gap for row in impact.scores)
     return [
-        f"The mean {request_of(impact).score} of {row_name(row)} is {text(abs(row.gap))} "
-        f"{'above' if row.gap > 0 else 'below'} that of {reference_name(row)}.",
+        f"The mean {impact.request.score} of {members_of(row)} is {text(abs(row.gap))} "
+        f"{'above' if row.gap > 0 else 'below'} that of {members_of(row, row.reference)}.",
         *withheld,
     ]
 
 
 def score_parts(impact: ImpactSummary) -> Iterator[Part]:
     """Each group's mean score, its share above the median, and what other cut-offs would do."""
-    rows, score, tau = impact.scores, request_of(impact).score, impact.settings.tau
+    rows, score, tau = impact.scores, impact.request.score, impact.settings.tau
     if not rows:
         return
     yield output_table(output_ratios(rows, tau), f"the mean {score}")
@@ -113,6 +110,10 @@ def _median_cells(row: ScoreGap, tau: float) -> list[Cell]:
     return [percent(row.above_median), shown, two_digits(row.standardised_difference)]
 
 
+def _curve_name(row: SweepRatio) -> str:
+    return f"{row.protected}: {group_label(row)}, against {reference_name(row)}"
+
+
 def _cutoffs(sweep: Sequence[SweepRatio], score: str | None, tau: float) -> Iterator[Part]:
     """The lowest ratio at each cut-off, and a curve for each group."""
     known = [row for row in sweep if is_known(row.ratio)]
@@ -124,13 +125,14 @@ def _cutoffs(sweep: Sequence[SweepRatio], score: str | None, tau: float) -> Iter
             "Lowest ratio": ratio_text(row.ratio, tau),
             "Result": _WOULD_FAIL if row.status == "found" else judged(row, tau),
             "Group": row_name(row),
+            "Against": reference_name(row),
             "Selected in all": percent(row.overall_rate),
         }
         for row in lowest
     ]
     note = _NOT_ALL * any(row.status and not is_known(row.rate) for row in sweep)
     yield Grid.of(records, title=f"If the cut-off in {score} were elsewhere", note=note)
-    by_group = grouped(known, row_name).items()
+    by_group = grouped((row for row in known if row.group != row.reference), _curve_name).items()
     curves = sorted(by_group, key=lambda pair: min(row.ratio for row in pair[1]))
     x = Axis(f"Cut-off in {score}", [row.cutoff for row in known])
     y = Axis("Ratio", [0, *(row.ratio for row in known)], tau)

@@ -38,10 +38,10 @@ from proxylens.report.sections.moves import Moves
 from proxylens.report.sections.people import WHO, favorable_meaning
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.sections.record import notes_section, written_sentence
-from proxylens.report.wording import grouped, is_under, ratio_text, scoped_name, some_of
+from proxylens.report.wording import is_under, ratio_text, scoped_name, some_of
 from proxylens.results.repair import AlternativesSummary, TriedModel
 from proxylens.text import joined
-from proxylens.words import amount, figure, is_known, percent, plural
+from proxylens.words import amount, figure, grouped, is_known, percent, plural
 
 _METHODS = {
     "original": "The model as it is",

@@ -25,6 +25,7 @@ from proxylens.report.sections.record import notes_section
 from proxylens.report.wording import (
     GUESSING,
     guessed,
+    members_of,
     pair_name,
     reference_name,
     row_name,
@@ -55,14 +56,14 @@ _METHOD = (
 def certificate_view(certificate: CertificateSummary) -> Report:
     """How well each group can be guessed, and which columns give it away."""
     verdict, tau, rows = (certificate.verdict, certificate.settings.tau, certificate.table)
-    names = some_of([row_name(row) for row in rows if row.status == verdict], 6)
+    names = some_of([members_of(row) for row in rows if row.status == verdict], 6)
     said = {
-        "found": f"The data gives away who is {names}, so some rule on it could treat them worse, "
+        "found": f"The data gives away who is among {names}, so some rule on it could treat them worse, "
         f"selecting them at under {tau:g} of another group's rate. That does not show that "
         "these decisions do.",
         "none_found": "No method that was tried tells the groups apart well enough to allow a ratio "
         f"under {tau:g}.",
-        "inconclusive": f"The data can be neither certified nor shown to give away who is {names}.",
+        "inconclusive": f"The data can be neither certified nor shown to give away who is among {names}.",
     }
     leaks = list(dict.fromkeys(leak.column for leak in certificate.leaks if leak.ber_high < 0.5))
     causes = f"Each on its own: {some_of(leaks, 5)}." if leaks else "No column does on its own."

@@ -21,18 +21,10 @@ from proxylens.report.parts import (
     Status,
 )
 from proxylens.report.sections.record import notes_section
-from proxylens.report.wording import (
-    GUESSING,
-    grouped,
-    guessed,
-    is_under,
-    ratio_text,
-    some_of,
-    two_digits,
-)
+from proxylens.report.wording import GUESSING, guessed, is_under, ratio_text, some_of, two_digits
 from proxylens.results.data import ColumnMovement, DataRepairSummary, Guessing, RepairCurvePoint
 from proxylens.text import joined
-from proxylens.words import amount, is_known, percent, plural
+from proxylens.words import amount, group_name, grouped, is_known, percent, plural
 
 _NOTABLE = 0.02
 """A difference in how often a guess is right."""
@@ -47,8 +39,8 @@ _METHOD = (
 
 
 def data_repair_view(repair: DataRepairSummary) -> Report:
-    guesses, answer = repair.guessing, _guess_answer(repair.guessing)
-    measured = _guess_table(guesses, bars=False) if guesses else Paragraph(answer, IN_DOUBT)
+    guesses, answer = repair.guessing, _guess_answer(repair, repair.guessing)
+    measured = _guess_table(repair, bars=False) if guesses else Paragraph(answer, IN_DOUBT)
     trials = list(_curves(repair)) if repair.curves else []
     sections = [
         Section("who", "Can the groups still be guessed?", [measured], answer),
@@ -57,7 +49,7 @@ def data_repair_view(repair: DataRepairSummary) -> Report:
         notes_section(repair.notes),
         Section("method", "How was this checked?", [Paragraph(_METHOD)]),
     ]
-    glance = [_guess_table(guesses, bars=True)] if guesses else []
+    glance = [_guess_table(repair, bars=True)] if guesses else []
     return Report("Data repair", _banner(repair), glance, sections)
 
 
@@ -74,38 +66,47 @@ def _banner(repair: DataRepairSummary) -> Banner:
         said = f"Nothing was changed {_how(repair)}. The table tells the groups apart as well as it did."
         return Banner("caution", "UNCHANGED", [said])
     by_tone = grouped(repair.guessing, lambda row: _status(row).tone)
-    names = {tone: joined([str(row.group) for row in rows]) for tone, rows in by_tone.items()}
+    names = {
+        tone: joined([_pair(row, repair)[0] for row in rows]) for tone, rows in by_tone.items()
+    }
     attribute = joined(repair.protected)
     if "fails" in names:
         said = f"The repair makes {names['fails']} easier to guess than before."
         return Banner("fails", "NOT REPAIRED", [said])
     if "caution" in names:
         said = f"After the repair, {attribute} can still be guessed from the other columns."
-        return Banner("caution", "PARTLY REPAIRED", [said, _guess_answer(by_tone["caution"])])
+        return Banner(
+            "caution", "PARTLY REPAIRED", [said, _guess_answer(repair, by_tone["caution"])]
+        )
     hidden = f"After the repair, {attribute} is guessed no better than by a coin toss."
-    return Banner("passes", "REPAIRED", [hidden if names else _guess_answer([])])
+    return Banner("passes", "REPAIRED", [hidden if names else _guess_answer(repair, [])])
 
 
 def _how(repair: DataRepairSummary) -> str:
     return f"at level {repair.level:g}, by the {repair.method} method"
 
 
-def _guess_answer(rows: Sequence[Guessing]) -> str:
+def _pair(row: Guessing, repair: DataRepairSummary) -> list[str]:
+    return [group_name(" & ".join(repair.protected), side) for side in (row.group, row.reference)]
+
+
+def _guess_answer(repair: DataRepairSummary, rows: Sequence[Guessing]) -> str:
     if not rows:
         return "The groups are too small to test whether they can still be guessed."
     row = min(rows, key=lambda row: row.ber_after)
+    group, reference = _pair(row, repair)
     return (
-        f"The columns tell {row.group} from {row.reference} {guessed(row.ber_after)} of the time, "
+        f"The columns tell {group} from {reference} {guessed(row.ber_after)} of the time, "
         f"against {guessed(row.ber_before)} before. A coin toss gets 50%."
     )
 
 
-def _guess_table(rows: Sequence[Guessing], bars: bool) -> Grid:
+def _guess_table(repair: DataRepairSummary, bars: bool) -> Grid:
     lines: list[list[Cell]] = []
-    for row in rows:
+    for row in repair.guessing:
         status, after = _status(row), guessed(row.ber_after)
         bar = Bar(after, 1 - row.ber_after, Scale(0, 1, 0.5), status.tone, other=1 - row.ber_before)
-        name = f"{row.group}, against {row.reference}"
+        name = ", against ".join(_pair(row, repair))
         lines.append([name, guessed(row.ber_before), bar if bars else after, status])
     note = GUESSING + (" That is the dashed line. A ring is the figure before." if bars else "")
     title = "How often the group is guessed rightly"

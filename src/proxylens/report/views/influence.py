@@ -20,10 +20,10 @@ from proxylens.report.parts import (
 )
 from proxylens.report.sections.answers import NEXT
 from proxylens.report.sections.record import notes_section
-from proxylens.report.wording import grouped, some_of
+from proxylens.report.wording import some_of
 from proxylens.results.data import FeatureInfluence, InfluenceSummary
 from proxylens.text import joined
-from proxylens.words import figure
+from proxylens.words import figure, grouped
 
 _DRAWN = 12
 _STEPS = "This measures reliance, and judges no group. To see who is affected, run proxylens audit."
