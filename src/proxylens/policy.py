@@ -53,6 +53,8 @@ class Acceptance(Approval):
     """Whether it also accepts columns from which the attribute itself is read."""
     proxies: bool = False
     """Whether it also accepts every proxy for the attribute, and the drivers of its ratios."""
+    while_: str | None = None
+    """With "predicts", it lapses once a column stands in for the group, or is unsupported."""
 
     @property
     def subject(self) -> Text:
@@ -199,7 +201,7 @@ def _check_keys(table: Mapping[str, object], known: Collection[str], where: str)
 
 def _approval(table: dict[str, Any], kind: type[Approval], where: str) -> dict[str, Any]:
     """The table, with its keys and texts checked and its date read."""
-    _check_keys(table, [key.name for key in fields(kind)], where)
+    _check_keys(table, [key.name.rstrip("_") for key in fields(kind)], where)
     for key in ("protected", "reason", *(table.keys() & {"id", "reviewer"})):
         if not isinstance(table.get(key), str) or not table[key].strip():
             raise InputError(f"In {where}, {key} must be given, as text in quotes.")
@@ -237,7 +239,12 @@ def _entry(entry: dict[str, Any], where: str) -> Acceptance:
             f"In {where}, proxies must be true or false, and goes with direct = true: only an "
             "attribute that the model may read can have all of its proxies accepted."
         )
-    return replace(Acceptance(**entry), columns=tuple(columns))
+    if "while" in entry and (entry["while"] != "predicts" or direct or not columns):
+        raise InputError(
+            f'In {where}, while can only be "predicts". It goes with columns, and not with direct.'
+        )
+    named = {"while_" if key == "while" else key: value for key, value in entry.items()}
+    return replace(Acceptance(**named), columns=tuple(columns))
 
 
 def read_date(value: str | datetime.date, name: str) -> datetime.date:
@@ -261,7 +268,7 @@ def entry_text(entry: Approval) -> str:
     """As a policy file holds it."""
     given = [key.name for key in fields(entry) if getattr(entry, key.name) != key.default]
     given.sort(key=lambda name: name in ("reason", "reviewer", "expires"))
-    lines = [f"{name} = {_toml(getattr(entry, name))}" for name in given]
+    lines = [f"{name.rstrip('_')} = {_toml(getattr(entry, name))}" for name in given]
     return "\n".join(["[[floor]]" if isinstance(entry, Floor) else "[[accept]]", *lines])
 
 

@@ -38,7 +38,7 @@ def audit(
     reports: Reports = Reports(),
     **options: Any,
 ) -> int:
-    """Find the parts of a model that stand in for a protected attribute.
+    """Find the parts of a model that track a protected attribute.
 
     DATA holds the model's inputs and the protected attribute. With --favorable, findings say whom
     they help. With --label, the model's level is checked against that of the true outcomes.

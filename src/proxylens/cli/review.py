@@ -12,7 +12,8 @@ from proxylens.cli.output import say
 from proxylens.errors import InputError, readable
 from proxylens.policy import Acceptance, Approval, Floor, append_entry, read_date
 from proxylens.report.disclosure.names import is_withheld
-from proxylens.report.parts import Card, Code, Paragraph, Part, Status
+from proxylens.report.parts import Bar, Card, Cell, Code, Grid, Paragraph, Part, Status
+from proxylens.report.sections.evidence import caveat
 from proxylens.report.sections.findings import NumberedFinding
 from proxylens.report.terminal import make_console, show
 from proxylens.results.audit import AuditSummary, GroupMean
@@ -23,6 +24,8 @@ from proxylens.words import group_name, is_known
 
 if TYPE_CHECKING:  # --help must not import pandas.
     from proxylens.proxies.result import Audit
+
+_BLOCKS = 10
 
 
 class _Question(NamedTuple):
@@ -131,9 +134,22 @@ def _floors(summary: AuditSummary) -> Iterator[Floor]:
 
 
 def _with_its_rule(finding: NumberedFinding) -> Card:
-    """Whoever accepts a part of the model must see which it is."""
-    card = finding.card()
-    return replace(card, parts=[Code(finding.row.expression), *card.parts])
+    """Whoever accepts a part of the model must see which it is, and its evidence."""
+    card, pictures = finding.card(), map(_with_blocks, finding.outcome_tables)
+    warning = Paragraph(caveat(finding.audit), quiet=True)
+    return replace(card, parts=[Code(finding.row.expression), *card.parts, *pictures, warning])
+
+
+def _with_blocks(table: Grid) -> Grid:
+    """With its bars drawn in characters."""
+
+    def drawn(cell: Cell) -> Cell:
+        if not isinstance(cell, Bar):
+            return cell
+        share = (cell.value - cell.scale.low) / (cell.scale.high - cell.scale.low or 1)
+        return f"{'#' * round(_BLOCKS * share):{_BLOCKS}} {cell.text:>4}"
+
+    return replace(table, rows=[list(map(drawn, row)) for row in table.rows])
 
 
 def _read(prompt: str) -> str:

@@ -18,12 +18,15 @@ _WITHIN, _OVERALL, _MODELLED = np.eye(3)
 class Support(NamedTuple):
     """What the outcomes say of some columns' part in a group's gap. Figures are shares of that part."""
 
-    evidence: Evidence = "open"
+    evidence: Evidence | None = "open"
     supported: float = nan
-    low: float = nan
-    high: float = nan
+    supported_low: float = nan
+    supported_high: float = nan
     standing_in: float = nan
     """What they bear out only as long as the group is ignored."""
+
+
+NO_LABEL = Support(None)
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Weighing:
     the model's own.
     """
 
-    tests: Mapping[tuple[str, int], int] = field(default_factory=dict)
+    tests: Mapping[tuple[str, int | None], int] = field(default_factory=dict)
     """The place of each in the arrays."""
     gaps: np.ndarray = field(default_factory=lambda: np.empty((3, 0)))
     """Shape (3, tests), turned so that the model's is positive."""
@@ -42,15 +45,16 @@ class Weighing:
 
     def support(self, columns: Sequence[str], group: int | None) -> Support:
         """That of these columns together. A column that was not tested adds nothing."""
-        places = [
-            place for (name, of), place in self.tests.items() if of == group and name in columns
-        ]
+        places = [self.tests[name, group] for name in columns if (name, group) in self.tests]
         if not places:
             return Support()
         covariance = self.covariance[:, places][..., places].sum(axis=(1, 3))
         return _support(self.gaps[:, places].sum(axis=1), covariance)
 
-    def notable(self, column: str) -> list[int]:
+    def evidence(self, columns: Sequence[str], group: int | None) -> Evidence | None:
+        return self.support(columns, group).evidence
+
+    def notable(self, column: str) -> list[int | None]:
         """The groups in whose gaps the model gives this column a large part, beside its largest."""
         gaps = {of: self.gaps[2, at] for (name, of), at in self.tests.items() if name == column}
         return [group for group, gap in gaps.items() if gap >= _NOTABLE * max(gaps.values())]

@@ -1,7 +1,7 @@
 """Each column's part in each group's gap, and the columns and sets that are proxies by that."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from proxylens.gaps.tracking import Sides, chosen_sum_p_value, column_p_values
 from proxylens.groups.attribute import Attribute
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import NEAR, Influence
+from proxylens.results.audit import Evidence
 
 _TESTS = 2
 """Single columns and chosen sums share the error rate."""
@@ -41,6 +42,11 @@ class StudyRequest(NamedTuple):
     """Columns that are witnesses or accepted already, and so join no set."""
     known: frozenset[str] | None = None
     """If given, only the drivers are described, unless some proxy has none of these columns."""
+    evidence: Callable[[Sequence[str], int], Evidence | None] | None = None
+    """With a label, that of some columns in a group's gap."""
+
+    def stands_in(self, columns: Sequence[str], group: int) -> bool:
+        return self.evidence is not None and self.evidence(columns, group) == "stands_in"
 
 
 @dataclass(frozen=True)
@@ -102,10 +108,12 @@ def _study(panel: Panel, request: StudyRequest) -> Study:
             _effect(panel, request, [name])
     pairs = [_Pair(panel, request, names, contributions, group) for group in request.groups]
     alone = (pair.alone(i) for i in range(len(names)) for pair in pairs)
-    columns = _strongest(list(filter(None, alone)), request.reference)
+    columns = _strongest(list(filter(None, alone)), request)
     settled = request.settled.union(*(proxy.columns for proxy in columns if proxy.sure))
     together = (pair.together(settled, sign) for pair in pairs for sign in (1, -1))
-    sets = _strongest(list(filter(None, together)), request.reference)
+    sets = _strongest(list(filter(None, together)), request)
+    if request.evidence:
+        columns, sets = _by_evidence(request, pairs, columns, sets)
     kept = list(range(len(names)))
     if known is not None and not any(known.isdisjoint(proxy.columns) for proxy in columns + sets):
         kept = [i for i in kept if any(names[i] in pair.drivers for pair in pairs)]
@@ -125,13 +133,32 @@ def _effect(panel: Panel, request: StudyRequest, names: Sequence[str]) -> Effect
     return effect._replace(gain=gain, influence=exact, noise=0 * gain)
 
 
-def _strongest(proxies: list[Proxy], reference: int) -> list[Proxy]:
-    """Each column or set once, for the group of whose gap it carries most."""
-    by_carried = sorted(
-        proxies,
-        key=lambda proxy: (proxy.sure, abs(proxy.effect.carried(proxy.group, reference).value)),
+def _strongest(proxies: list[Proxy], request: StudyRequest) -> list[Proxy]:
+    """Each column or set once: for a group that it stands in for, and of whose gap it carries most."""
+
+    def strength(proxy: Proxy) -> tuple[bool, bool, float]:
+        carried = proxy.effect.carried(proxy.group, request.reference).value
+        return proxy.sure, request.stands_in(proxy.columns, proxy.group), abs(carried)
+
+    return list({proxy.columns: proxy for proxy in sorted(proxies, key=strength)}.values())
+
+
+def _by_evidence(
+    request: StudyRequest, pairs: list["_Pair"], columns: list[Proxy], sets: list[Proxy]
+) -> tuple[list[Proxy], list[Proxy]]:
+    """The sets split by their members' evidence, and the columns with those added that stand in."""
+    of_group = {pair.group: pair for pair in pairs}
+    parts = [part for proxy in sets for part in of_group[proxy.group].split(proxy)]
+    standing = [part for part in parts if part.sure and request.stands_in(part.columns, part.group)]
+    named = {name for part in standing for name in part.columns}
+    added = (
+        pair.alone(i, stands_in=True)
+        for pair in pairs
+        for i, name in enumerate(request.names)
+        if name not in named and request.stands_in([name], pair.group)
     )
-    return list({proxy.columns: proxy for proxy in by_carried}.values())
+    proxies = _strongest([*columns, *parts, *filter(None, added)], request)
+    return [p for p in proxies if len(p.columns) == 1], [p for p in proxies if len(p.columns) > 1]
 
 
 class _Pair:
@@ -177,8 +204,12 @@ class _Pair:
         )
         return effect, max(bounds.min(), -bounds.max(), 0.0), np.abs(bounds).max()
 
-    def _proxy(self, members: np.ndarray, p_value: float) -> Proxy | None:
-        """These columns as one, if they pass all three tests. Notes them as drivers if they nearly matter."""
+    def _proxy(self, members: np.ndarray, p_value: float, stands_in: bool = False) -> Proxy | None:
+        """These columns as one, if they pass three tests: of chance, of the gap carried and of association.
+
+        A column that `stands_in` need only carry half as much, whatever its association. Columns are
+        noted as drivers if they nearly matter.
+        """
         tests = self._rivals * len(self._request.names)
         by_chance = (ndtri(ALPHA / tests) - ndtri(min(p_value / tests, 1))) / self._z_noise
         if by_chance < -NEAR:
@@ -186,29 +217,64 @@ class _Pair:
         effect, carried, at_most = self._carried(members)
         if p_value < ALPHA and at_most >= self._needed / 2:
             self.drivers.update(self._names[members])
-        least, criteria = max(self._needed * (1 - 1e-9), _TINY), self._panel.context.criteria
+        least = max(self._needed * (0.5 if stands_in else 1) * (1 - 1e-9), _TINY)
         noise = np.hypot(*effect.noise[[self.group, self._request.reference]]) + _TINY
         if (by_carried := (at_most - least) / noise) < -NEAR:
             return None
-        total = self._contributions[members].sum(axis=0)
-        (association, cut), *others = self._sides.associations(total)
-        regressed = others[0].association if others else None
-        judged = reach = criteria.bounds(association, regressed)[-1]
-        if others:
-            # Its upper limit, since an association grows about as the square of the lead.
-            reach *= (1 + NORMAL / abs(float(self._sides.z(total)))) ** 2
-        # The root of an association is about the lead, in deviations, over the root of 8.
-        error = abs(self._sides.lead(total) / self._sides.z(total)) / total.std() * self._z_noise
-        by_association = (np.sqrt(8 * reach) - np.sqrt(8 * criteria.epsilon)) / (error + _TINY)
+        proxy, criteria = self._described(members, p_value), self._panel.context.criteria
+        judged = criteria.bounds(proxy.association, proxy.regressed)[-1]
+        reach, by_association = (np.inf, np.inf) if stands_in else self._reach(members, judged)
         self._margins.append(min(by_chance, by_carried, by_association))
         if not (p_value < ALPHA and at_most >= least and reach >= criteria.epsilon):
             return None
-        sure, under = carried >= least and judged >= criteria.epsilon, total <= cut
-        fewer = min(len(np.unique(self._panel.studied.own[side])) for side in (under, ~under))
-        columns, shares = tuple(sorted(self._names[members])), self._panel.means(under)[:-1]
-        return Proxy(
-            columns, self.group, effect, association, p_value, shares, fewer, bool(sure), regressed
+        return replace(
+            proxy, sure=bool(carried >= least and (stands_in or judged >= criteria.epsilon))
         )
+
+    def _reach(self, members: np.ndarray, association: float) -> tuple[float, float]:
+        """The most that their association may be, and by how many sampling errors that is over epsilon."""
+        total = self._contributions[members].sum(axis=0)
+        z, epsilon = abs(float(self._sides.z(total))), self._panel.context.criteria.epsilon
+        if not self._panel.people.certain:
+            # Its upper limit, since an association grows about as the square of the lead.
+            association *= (1 + NORMAL / z) ** 2
+        # The root of an association is about the lead, in deviations, over the root of 8.
+        error = abs(self._sides.lead(total)) / z / total.std() * self._z_noise
+        return association, (np.sqrt(8 * association) - np.sqrt(8 * epsilon)) / (error + _TINY)
+
+    def _described(self, members: np.ndarray, p_value: float) -> Proxy:
+        """These columns as one, whether or not they pass the tests."""
+        total = self._contributions[members].sum(axis=0)
+        (association, cut), *others = self._sides.associations(total)
+        under = total <= cut
+        return Proxy(
+            columns=tuple(sorted(self._names[members])),
+            group=self.group,
+            effect=self._carried(members)[0],
+            association=association,
+            p_value=p_value,
+            shares=self._panel.means(under)[:-1],
+            singled_out=min(
+                len(np.unique(self._panel.studied.own[side])) for side in (under, ~under)
+            ),
+            regressed=others[0].association if others else None,
+        )
+
+    def split(self, proxy: Proxy) -> list[Proxy]:
+        """A set's members by their evidence, so that a stand-in cannot hide among real predictors.
+
+        Each part is a proxy as the set was. Members that are open alone are weighed together.
+        """
+        evidence, parts = self._request.evidence, dict[Evidence | None, list[str]]()
+        assert evidence is not None
+        for name in proxy.columns:
+            parts.setdefault(evidence([name], self.group), []).append(name)
+        if undecided := parts.pop("open", None):
+            parts.setdefault(evidence(undecided, self.group), []).extend(undecided)
+        if len(parts) == 1:
+            return [proxy]
+        members = (np.flatnonzero(np.isin(self._names, names)) for names in parts.values())
+        return [replace(self._described(some, proxy.p_value), sure=proxy.sure) for some in members]
 
     def _closer(self, columns: np.ndarray, fragile: bool) -> "_Pair | None":
         """A closer look at these columns, if a proxy was near a limit, or possible and `fragile`."""
@@ -220,11 +286,11 @@ class _Pair:
         values = np.array(list(map(panel.studied.contributions, self._names[columns])))
         return _Pair(panel, self._request, self._names[columns].tolist(), values, self.group)
 
-    def alone(self, column: int) -> Proxy | None:
-        found = self._proxy(members := np.array([column]), float(self._p_values[column]))
+    def alone(self, column: int, stands_in: bool = False) -> Proxy | None:
+        found = self._proxy(members := np.array([column]), float(self._p_values[column]), stands_in)
         if self._names[column] in self._request.settled:
             self._margins.clear()
-        return closer.alone(0) if (closer := self._closer(members, False)) else found
+        return closer.alone(0, stands_in) if (closer := self._closer(members, False)) else found
 
     def together(self, settled: frozenset[str], sign: int) -> Proxy | None:
         """A set that works against the group; or with a `sign` of -1, for it."""

@@ -230,6 +230,8 @@ class Level(NamedTuple):
     """Of each row's difference between the two."""
     unexposed: float
     """What it expects without the exposure."""
+    given_target: float
+    """Those of the `rows` to which the model gives the target outcome."""
 
     def is_far(self) -> bool:
         """Whether the two totals are far apart, and by more than chance."""
@@ -254,7 +256,8 @@ def count_level(reader: Reader, labels: Labels) -> Level:
     expected, actual = (means * labels.exposures(run.frame))[known], actual[known]
     whole, weights = reader.context.attribute, reader.population.weights(known)
     weights = np.ones(len(actual)) if weights is None else weights * (whole.rows / whole.total)
-    summed = expected, actual, (expected - actual) ** 2, means[known]
+    given_target = run.decisions[known] == reader.context.task.target
+    summed = expected, actual, (expected - actual) ** 2, means[known], given_target
     return Level(scale, weights.sum(), *(weights @ values for values in summed))
 
 

@@ -14,7 +14,7 @@ from proxylens.results.record import input_record
 
 @takes(AuditCall)
 def audit(given: AuditCall) -> Audit:
-    """Find the pieces of `model` that stand in for a protected attribute and change decisions."""
+    """Find the pieces of `model` that track a protected attribute and change decisions."""
     earlier = None if given.baseline is None else read_baseline(given.baseline)
 
     def audited(unread: str | None) -> Audit:

@@ -171,7 +171,8 @@ class Auditor:
 
     def _search_tier(self, contexts: list[SearchContext], gaps: bool) -> list[Detection]:
         each, pairs = contexts[0].each, [context for context in contexts if context.attribute.parts]
-        single = each(partial(detect, policy=self.policy), contexts[: len(contexts) - len(pairs)])
+        search = partial(detect, policy=self.policy, labels=self.labels)
+        single = each(search, contexts[: len(contexts) - len(pairs)])
         if not gaps and any(detection.witnesses for detection in single):
             return single
         single = each(with_gaps, single)

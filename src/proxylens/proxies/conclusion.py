@@ -9,6 +9,7 @@ from proxylens.errors import quote
 from proxylens.files import file_hash
 from proxylens.groups.attribute import SMALL_GROUP, Attribute
 from proxylens.groups.estimated import bounds_note
+from proxylens.measures.labels import Labels
 from proxylens.policy import unused_notes
 from proxylens.program.opaque import Opaque
 from proxylens.proxies import decide
@@ -39,9 +40,11 @@ from proxylens.results.entries import plain
 from proxylens.results.impact import StratifiedRatio, floor_sentences
 from proxylens.results.record import InputFile, Verdict, scope_text
 from proxylens.text import Text, joined, public, run_on, say
+from proxylens.words import percent
 
 _SLIGHT_USE = say("The model makes slight use of what tracks a group, too little to count.")
 _BY_COLUMNS = say("proxylens cannot look inside this model, so only its columns were searched.")
+_NEARLY_ALL = 0.95
 
 
 def concluded(auditor: Auditor, examined: Examination) -> AuditSummary:
@@ -52,7 +55,7 @@ def concluded(auditor: Auditor, examined: Examination) -> AuditSummary:
     settled = {(row.protected, row.scope, row.columns) for row in found}
     unconfirmed = tuple(f for f in unconfirmed if (f.protected, f.scope, f.columns) not in settled)
     slight = _findings(examined, "slight")
-    pictures = _profiles(examined, [*found, *accepted, *unconfirmed])
+    pictures = _profiles(examined, auditor.labels, [*found, *accepted, *unconfirmed])
     impact = impact_of(auditor, examined)
     reports, gap = _gaps(auditor, examined, impact.stratified if impact else ())
     doubts, remarks = _doubts_and_remarks(auditor, examined)
@@ -64,9 +67,9 @@ def concluded(auditor: Auditor, examined: Examination) -> AuditSummary:
     objections = [Objection(Cause.FLOOR, text) for text in floor_sentences(floors, "broken")]
     objections += _objections(examined, found, unconfirmed, reports, doubts)
     verdict, reason = _verdict(examined, objections, accepted, slight, reports)
-    used = {entry for detection in examined.detections for entry in detection.judge.used}
+    judges = [detection.judge for detection in examined.detections]
     searched = [attribute.name for attribute in (*compared.attributes, *compared.pairs)]
-    notes = [*_notes(auditor, examined), *policy_notes(auditor.policy, used, searched)]
+    notes = [*_notes(auditor, examined), *policy_notes(auditor.policy, judges, searched)]
     candidates = _candidates(examined.detections)
     return AuditSummary(
         verdict=verdict,
@@ -88,7 +91,7 @@ def concluded(auditor: Auditor, examined: Examination) -> AuditSummary:
         profiles=pictures,
         gap=gap,
         unjudged=tuple(row for report in reports for row in report.unjudged_rows()),
-        acceptances=acceptances(auditor.policy, used, searched),
+        acceptances=acceptances(auditor.policy, judges, searched),
         floors=floors,
         coverage=_coverage(examined.detections),
         impact=impact,
@@ -177,11 +180,11 @@ def _doubts_and_remarks(auditor: Auditor, examined: Examination) -> tuple[list[T
 
 
 def ranked_findings(examined: Examination, status: Status) -> list[Finding]:
-    """Those of all searches: direct use first, then by the gap that each carries."""
+    """Those of all searches, in the order of `Ranked`."""
 
     def of_search(detection: Detection) -> list[Ranked]:
         assert detection.gaps is not None
-        return findings(detection.candidates, detection.gaps, status)
+        return findings(detection.candidates, detection.gaps, detection.judge.outcomes, status)
 
     ranked = [item for tier in examined.tiers for item in tier[0].context.gathered(of_search, tier)]
     return [item.finding for item in sorted(ranked, key=lambda item: item.order, reverse=True)]
@@ -198,8 +201,11 @@ def _candidates(detections: Sequence[Detection]) -> tuple[CandidateRow, ...]:
     return tuple(candidate_row(*pair) for pair in pairs)
 
 
-def _profiles(examined: Examination, every: Sequence[Finding]) -> tuple[Profile, ...]:
-    of_search = partial(profiles, findings=every, binnings=examined.model.fitting.binnings)
+def _profiles(
+    examined: Examination, labels: Labels, every: Sequence[Finding]
+) -> tuple[Profile, ...]:
+    binnings = examined.model.fitting.binnings
+    of_search = partial(profiles, findings=every, binnings=binnings, labels=labels)
     return tuple(
         profile for tier in examined.tiers for profile in tier[0].context.gathered(of_search, tier)
     )
@@ -237,7 +243,7 @@ def _notes(auditor: Auditor, examined: Examination) -> list[Text]:
     """On the model, the data and the groups."""
     compared = auditor.data.compared
     notes = [*auditor.original.notes, *auditor.data.notes, *auditor.deployment.notes]
-    notes += [*examined.program.notes, *examined.label_notes]
+    notes += [*examined.program.notes, *examined.label_notes, *_unlabelled_notes(examined)]
     notes += unused_notes(auditor.settings.policy, ["unfavorable", "controls"])
     notes += [*auditor.deployment.points_notes(examined.task.outcomes), *compared.notes]
     scopes = (context.scope for context in examined.unsearched)
@@ -250,6 +256,22 @@ def _notes(auditor: Auditor, examined: Examination) -> list[Text]:
     if auditor.settings.probability_columns:
         notes.append(bounds_note(auditor.settings.estimator))
     return notes + [note for attribute in compared.attributes for note in _group_notes(attribute)]
+
+
+def _unlabelled_notes(examined: Examination) -> list[Text]:
+    """A lender learns how a loan ends only if it makes the loan."""
+    level, context = examined.level, examined.context
+    if level is None or (share := level.rows / context.attribute.rows) > _NEARLY_ALL:
+        return []
+    favored = context.task.named and level.given_target > _NEARLY_ALL * level.rows
+    return [
+        say(
+            "Only {} of the rows have a label{}. The evidence rests on those, and takes what holds for "
+            "them to hold for the others.",
+            percent(share),
+            say(", and the model approves nearly all of them") if favored else say(""),
+        )
+    ]
 
 
 def _group_notes(attribute: Attribute) -> Iterator[Text]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from proxylens.comparisons.proportions import ALPHA
+from proxylens.evidence.outcomes import Outcomes
 from proxylens.gaps.panel import WHOLE_TABLE
 from proxylens.gaps.screen import screens_of
 from proxylens.gaps.size import Sizes
@@ -65,11 +66,11 @@ class Detection:
         return [candidate for candidate in self.candidates if candidate.status == "witness"]
 
 
-def detect(context: SearchContext, policy: Policy | Oracle) -> Detection:
+def detect(context: SearchContext, policy: Policy | Oracle, labels: Labels = Labels()) -> Detection:
     search = SEARCHES[context.program.kind](context)
     candidates = search.candidates()
     _correct(context, candidates)
-    judge = Judge(policy, search.reader, candidates)
+    judge = Judge(policy, search.reader, candidates, Outcomes(context, labels))
     for candidate in candidates:
         candidate.direct = _is_direct(context, candidate)
     context.each(judge.rule, candidates)
@@ -268,7 +269,7 @@ def detect_in_pair(
         ),
     )
     candidates: list[AnyCandidate] = []
-    judge = Judge(policy, Reader(context), candidates)
+    judge = Judge(policy, Reader(context), candidates, Outcomes(context, labels))
     # Most pairs are reported on no further. One on whose ratio the verdict may rest needs its drivers.
     decides = not any(parent.witnesses for parent in parents) and any(
         screen.failures() for screen in screens_of(context, labels)
@@ -313,6 +314,7 @@ def _search_gaps(
         },
         settled=ignored | judge.accepted_columns | frozenset(alone),
         known=None if in_full else ignored,
+        evidence=weighing.evidence if (weighing := judge.outcomes.weighing) else None,
     )
     study = context.on_sample(study_gaps, panel, request)
     for proxy in study.proxies:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from math import isnan, nan
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
+from proxylens.evidence.outcomes import Outcomes
 from proxylens.gaps.panel import Estimate
 from proxylens.gaps.study import Gaps
 from proxylens.measures.context import SearchContext
-from proxylens.results.audit import CandidateRow, Closest, Finding
+from proxylens.results.audit import CandidateRow, Closest, Evidence, Finding
 from proxylens.searches.pieces import AnyCandidate, Piece
 from proxylens.searches.wording import in_full
 from proxylens.text import Expression, Label
@@ -139,16 +140,18 @@ def _overlapping(
 
 
 class Ranked(NamedTuple):
-    """A finding, with its order: direct use first, then by the gap that it carries."""
+    """A finding, with its order: direct use, then by evidence, one attribute before a pair, and size."""
 
-    order: tuple[bool, float, tuple[bool, float, int]]
+    order: tuple[bool, int, bool, float, tuple[bool, float, int]]
     finding: Finding
 
 
-def findings(candidates: Sequence[AnyCandidate], gaps: Gaps, status: str) -> list[Ranked]:
+def findings(
+    candidates: Sequence[AnyCandidate], gaps: Gaps, outcomes: Outcomes, status: str
+) -> list[Ranked]:
     """One for each cluster of the candidates that have this status."""
     whole_columns = {c.piece.columns: c for c in candidates if c.piece.kind == "column"}
-    describe = partial(_finding, candidates, whole_columns, gaps)
+    describe = partial(_finding, candidates, whole_columns, gaps, outcomes)
     described = gaps.context.each(describe, clusters(candidates, status))
     gaps.sizes.rest()
     return described
@@ -158,6 +161,7 @@ def _finding(
     candidates: Sequence[AnyCandidate],
     whole_columns: dict[tuple[str, ...], AnyCandidate],
     gaps: Gaps,
+    outcomes: Outcomes,
     cluster: Cluster,
 ) -> Ranked:
     """The cluster's most readable candidate, with what its columns carry of the gap."""
@@ -203,11 +207,13 @@ def _finding(
         gap_p_value=proxy.p_value if proxy else nan,
         size=size,
         turned=turned,
+        **outcomes.support(columns, group)._asdict(),
         carried_regressed=regressed,
         shares_regressed=shares_regressed,
     )
-    gap = 0.0 if group is None else round(abs(carried.value), 12)
-    return Ranked((lead.direct, gap, rank(strongest, context)), finding)
+    gravity = -get_args(Evidence).index(finding.evidence or "open")
+    single, rounded = not context.attribute.parts, 0.0 if isnan(size) else round(size, 12)
+    return Ranked((lead.direct, gravity, single, rounded, rank(strongest, context)), finding)
 
 
 def _size(gaps: Gaps, columns: tuple[str, ...], carried: float) -> tuple[float, float]:
@@ -217,9 +223,8 @@ def _size(gaps: Gaps, columns: tuple[str, ...], carried: float) -> tuple[float, 
     size = gaps.sizes.of(columns)
     # What accepted columns carry is no part of the size of a finding that has others too.
     is_mixed = 0 < len(gaps.sizes.accepted & set(columns)) < len(columns)
-    return max(float(size.by_group.max()), 0 if is_mixed else abs(carried)), float(
-        size.turned.max()
-    )
+    largest = max(size.by_group.max(), 0 if is_mixed else abs(carried))
+    return float(largest), float(size.turned.max())
 
 
 def _marking(lead: AnyCandidate, columns: dict[tuple[str, ...], AnyCandidate]) -> Piece:

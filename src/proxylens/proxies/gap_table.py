@@ -316,6 +316,7 @@ class GapReport:
                     status=self._status(name, group),
                     worth=overall,
                     worth_within_groups=within_groups,
+                    **self._detection.judge.outcomes.support([name], group)._asdict(),
                     scope=context.scope,
                     carried_regressed=effect.carried_regressed(group, context.reference)
                     if estimated

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing
+from proxylens.evidence.outcomes import Outcomes
 from proxylens.measures.piece_values import Values
 from proxylens.measures.reader import Reader
 from proxylens.policy import Acceptance, Policy
@@ -14,8 +15,9 @@ from proxylens.proxies import decide
 from proxylens.proxies.findings import candidate_row
 from proxylens.results.audit import AcceptanceRow
 from proxylens.results.entries import cells_of
+from proxylens.results.record import scope_text
 from proxylens.searches.pieces import AnyCandidate
-from proxylens.text import Text, public, say
+from proxylens.text import Text, column_name, public, say
 
 Oracle = Callable[[pd.Series], bool]
 
@@ -24,15 +26,21 @@ class Judge:
     """Judges the candidates of one search."""
 
     def __init__(
-        self, policy: Policy | Oracle, reader: Reader, candidates: Sequence[AnyCandidate]
+        self,
+        policy: Policy | Oracle,
+        reader: Reader,
+        candidates: Sequence[AnyCandidate],
+        outcomes: Outcomes,
     ) -> None:
         context = self._context = reader.context
         self._candidates = candidates
         self._oracle = None if isinstance(policy, Policy) else policy
         entries = policy.entries if isinstance(policy, Policy) else ()
-        self._entries = [
-            e for e in entries if e.protected == context.attribute.name and not e.expired
-        ]
+        current = [e for e in entries if e.protected == context.attribute.name and not e.expired]
+        self.outcomes = outcomes
+        self.lapsed = {entry: why for entry in current if (why := self._lapse(entry))}
+        """The entries that no longer hold, each with the reason."""
+        self._entries = [entry for entry in current if entry not in self.lapsed]
         self.permissions = [entry for entry in self._entries if entry.proxies]
         """The entries that accept every proxy for this attribute."""
         self.accepted_columns = frozenset(name for entry in self._entries for name in entry.columns)
@@ -42,6 +50,26 @@ class Judge:
         self._answers: dict[str, str | None] = {}
         self._levels: dict[frozenset[str], float] = {}
         self.used: set[Acceptance] = set()
+
+    def _lapse(self, entry: Acceptance) -> Text | None:
+        """Why an entry that holds only while its columns predict does not hold now."""
+        if entry.while_ and self.outcomes.labels.column is None:
+            raise InputError(
+                f'The policy accepts {entry.subject} only while = "predicts", which takes the true '
+                "outcomes. Name their column with --label (label=...)."
+            )
+        for name in entry.columns if entry.while_ else ():
+            if evidence := self.outcomes.against(name):
+                fault = (
+                    say("stands in for the group")
+                    if evidence == "stands_in"
+                    else say("is unsupported")
+                )
+                scope = scope_text(self._context.scope)
+                return say(
+                    "has lapsed and was not applied{}: {} {}", scope, column_name(name), fault
+                )
+        return None
 
     def rule(self, candidate: AnyCandidate) -> None:
         """Give a candidate the status that follows from all that is known of it."""
@@ -120,9 +148,9 @@ class Judge:
 
 
 def acceptances(
-    policy: Policy | Oracle, used: set[Acceptance], attributes: Sequence[str]
+    policy: Policy | Oracle, judges: Sequence[Judge], attributes: Sequence[str]
 ) -> tuple[AcceptanceRow, ...]:
-    """The entries that are in force for these attributes."""
+    """The entries for these attributes that have not expired."""
     return tuple(
         AcceptanceRow(
             protected=entry.protected,
@@ -133,7 +161,9 @@ def acceptances(
             expires=str(entry.expires) if entry.expires else None,
             direct=entry.direct,
             proxies=entry.proxies,
-            used=entry in used,
+            used=any(entry in judge.used for judge in judges),
+            while_predicts=bool(entry.while_),
+            lapsed=any(entry in judge.lapsed for judge in judges),
         )
         for entry in (policy.entries if isinstance(policy, Policy) else ())
         if entry.protected in attributes and not entry.expired
@@ -141,7 +171,7 @@ def acceptances(
 
 
 def policy_notes(
-    policy: Policy | Oracle, used: set[Acceptance], attributes: Sequence[str]
+    policy: Policy | Oracle, judges: Sequence[Judge], attributes: Sequence[str]
 ) -> list[Text]:
     """On the entries that had no effect."""
     notes = []
@@ -150,7 +180,9 @@ def policy_notes(
             fate = say("expired on {} and was not applied", public(entry.expires))
         elif entry.protected not in attributes:
             fate = say("was unused: this audit is of {}", public(listing(attributes)))
-        elif entry not in used:
+        elif lapses := [judge.lapsed[entry] for judge in judges if entry in judge.lapsed]:
+            fate = lapses[0]
+        elif not any(entry in judge.used for judge in judges):
             fate = say("was unused: it excuses nothing in this model")
         else:
             continue

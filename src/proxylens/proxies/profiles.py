@@ -11,7 +11,9 @@ import pandas as pd
 from proxylens.formats.adapter import Fitting
 from proxylens.formats.libraries.points.bins import Variable
 from proxylens.gaps.panel import Panel, Studied
+from proxylens.groups.attribute import SMALL_GROUP
 from proxylens.measures.context import SearchContext
+from proxylens.measures.labels import Labels, quantity_of
 from proxylens.privacy import FEWEST_ROWS
 from proxylens.program import Blend, Program, Quantity, Scorer
 from proxylens.proxies.detect import Detection
@@ -37,7 +39,10 @@ class _Bin(NamedTuple):
 
 
 def profiles(
-    detection: Detection, findings: Sequence[Finding], binnings: Mapping[str, Variable]
+    detection: Detection,
+    findings: Sequence[Finding],
+    binnings: Mapping[str, Variable],
+    labels: Labels,
 ) -> list[Profile]:
     """One for each leading column of those `findings` that are this search's."""
     context, gaps = detection.context, detection.gaps
@@ -49,7 +54,7 @@ def profiles(
             names += sorted(studied, key=lambda name: -np.ptp(effects[name].gain))[:_MOST_COLUMNS]
     if not names:
         return []
-    found = context.on_sample(_profiles, gaps.panel, list(dict.fromkeys(names)), binnings)
+    found = context.on_sample(_profiles, gaps.panel, list(dict.fromkeys(names)), binnings, labels)
     return [replace(profile, scope=context.scope) for profile in found]
 
 
@@ -69,7 +74,7 @@ def score_unit(context: SearchContext, fitting: Fitting) -> str | None:
 
 
 def _profiles(
-    panel: Panel, names: Sequence[str], binnings: Mapping[str, Variable]
+    panel: Panel, names: Sequence[str], binnings: Mapping[str, Variable], labels: Labels
 ) -> list[Profile]:
     """From the rows on which gaps were studied, which are few however large the table is."""
     studied, population = panel.studied, panel.people
@@ -78,6 +83,7 @@ def _profiles(
     stands_for = panel.stands_for(population.sizes)
     count = _PEOPLE_IF_SLOW if panel.program.slow else _PEOPLE
     people = random.choice(studied.own, count, p=stands_for / stands_for.sum())
+    labelled = None if labels.column is None else _Labelled(panel, labels)
     found = []
     for name in names:
         binning = binnings.get(name)
@@ -93,6 +99,7 @@ def _profiles(
                 shares=tuple(panel.means(bin_.members)[:-1].tolist()),
                 effect=effect,
                 points=bin_.points,
+                outcomes=labelled.means(bin_.members) if labelled else None,
             )
             for bin_, effect in zip(bins, effects, strict=True)
         ]
@@ -110,6 +117,39 @@ def _profiles(
         )
     studied.rest()
     return found
+
+
+class _Labelled:
+    """The labels of the studied rows: whether each has the target outcome, or else its amount."""
+
+    def __init__(self, panel: Panel, labels: Labels) -> None:
+        studied, population = panel.studied, panel.people
+        truth, exposure = (
+            labels.truth(panel.program, studied.run),
+            labels.exposures(studied.run.frame),
+        )
+        known = (~np.isnan(truth) & (exposure > 0))[studied.own]
+        if quantity_of(panel.program, studied.run) is None:
+            truth = truth == panel.context.task.target
+        weights = known * panel.stands_for(population.sizes)
+        self._population = population
+        self._parts = (
+            known / studied.copies,
+            weights * np.nan_to_num(truth[studied.own]),
+            weights * exposure[studied.own],
+        )
+
+    def means(self, members: np.ndarray) -> tuple[float, ...]:
+        """As `ProfileBin.outcomes`. Estimated groups have none, since each is a mix of the true ones."""
+        sums = np.array([self._population.sum_by_group(part * members) for part in self._parts])
+        shown = (sums[0] > SMALL_GROUP - 0.5) & self._population.certain
+        # A few people's outcomes would follow from everyone's, less those of the groups shown.
+        counted = shown if sums[0, ~shown].sum() < FEWEST_ROWS else slice(None)
+        people, total, exposure = np.column_stack(
+            [sums[:, counted].sum(axis=1), (sums * shown)[:, :-1]]
+        )
+        means = total / np.where(people > SMALL_GROUP - 0.5, exposure, np.nan)
+        return tuple(float(f"{mean:.3g}") for mean in means.tolist())
 
 
 def _effects(

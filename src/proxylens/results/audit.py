@@ -105,6 +105,12 @@ class Finding(CandidateRow):
     size: OfRows[float] = nan
     """The larger of `carried`, without its sign, and `turned`, for the group where that is largest."""
     turned: OfRows[float] = nan
+    evidence: OfRows[Evidence | None] = None
+    """None without a label."""
+    supported: OfRows[float] = nan
+    supported_low: OfRows[float] = nan
+    supported_high: OfRows[float] = nan
+    standing_in: OfRows[float] = nan
     carried_regressed: OfRows[Occasional[float | None]] = None
     shares_regressed: OfRows[Occasional[Mapping[Label, float] | None]] = None
 
@@ -123,6 +129,14 @@ class GapRow(GroupRow):
     status: Public[GapStatus]
     worth: Public[float]
     worth_within_groups: Public[float]
+    evidence: OfBothGroups[Evidence | None] = None
+    """None without a label."""
+    supported: OfBothGroups[float] = nan
+    """The share of the column's gap that the outcomes bear out among people of one group."""
+    supported_low: OfBothGroups[float] = nan
+    supported_high: OfBothGroups[float] = nan
+    standing_in: OfBothGroups[float] = nan
+    """The share that they bear out only as long as the group is ignored."""
     carried_regressed: OfBothGroups[Occasional[float | None]] = None
     association_regressed: Public[Occasional[float | None]] = None
 
@@ -140,7 +154,7 @@ class UnjudgedRatio(GroupRow):
 
 @dataclass(frozen=True, kw_only=True)
 class AcceptanceRow:
-    """An entry of the policy that is in force."""
+    """An entry of the policy that has not expired."""
 
     protected: Public[str]
     columns: OfColumn[tuple[str, ...]]
@@ -152,6 +166,9 @@ class AcceptanceRow:
     proxies: Public[bool]
     used: Public[bool]
     """Whether it excused a piece, or a part of a gap."""
+    while_predicts: Public[bool] = False
+    lapsed: Public[bool] = False
+    """Whether it was to hold only while its columns predict, and one no longer does."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -225,6 +242,8 @@ class ProfileBin:
     """Of each of the profile's groups."""
     effect: Public[float]
     points: Public[Occasional[float | None]] = None
+    outcomes: Public[Occasional[tuple[float, ...] | None]] = None
+    """With a label, its mean for everyone and then for each group. NaN where too few have one."""
 
 
 @dataclass(frozen=True, kw_only=True)

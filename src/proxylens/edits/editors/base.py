@@ -143,7 +143,7 @@ class Editor(ABC, Generic[Site]):
         if editable := self.editable(witness.piece.columns):
             return editable
         raise InputError(
-            f"The offset {listing(witness.piece.columns)} stands in for "
+            f"The offset {listing(witness.piece.columns)} tracks "
             f"{self.context.attribute.name}, and lies outside this model. Repair the model that "
             "gives it, or accept it in the policy."
         )

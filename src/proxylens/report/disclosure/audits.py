@@ -174,6 +174,7 @@ def _profile(profile: Profile) -> Profile:
                 round(min(round(bar.shares[i] / s) * s, 1.0), 3) for i, s in steps.items()
             ),
             effect=float(f"{round(bar.effect, 9):.3g}"),
+            outcomes=bar.outcomes and (bar.outcomes[0], *(bar.outcomes[i + 1] for i in steps)),
         )
         for bar in profile.bins
     )

@@ -1,11 +1,13 @@
 """Short answers about an audit: its verdict, the causes, what was decided, and what could be done."""
 
+from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from proxylens.report.parts import Grid, Link, Words, spaced
+from proxylens.report.parts import Grid, Link, Status, Words, spaced
 from proxylens.report.sections.columns import column_link
+from proxylens.report.sections.evidence import gap_splits
 from proxylens.report.sections.findings import NumberedFinding, leading_causes, with_status
 from proxylens.report.sections.means import MEASURES, TURNED
 from proxylens.report.wording import (
@@ -28,6 +30,12 @@ _OPAQUE = "proxylens cannot look inside this model, so only its columns were sea
 NEXT = Link("What could be done?", "next")
 CAUSES = Link("What causes it?", "causes")
 _NAMED = 4
+_COUNTED = {
+    "stands_in": ("stands in for a group", "stand in for a group"),
+    "unsupported": ("is unsupported", "are unsupported"),
+    "open": ("is open", "are open"),
+    "predicts": ("is a real predictor", "are real predictors"),
+}
 _Row = TypeVar("_Row", bound=GroupRow)
 
 
@@ -38,8 +46,7 @@ def verdict_sentences(audit: AuditSummary) -> list[str]:
         return [*_found_sentences(audit), *opaque]
     if audit.unjudged and (audit.impact or (audit.settings.favorable and not audit.older_rules)):
         return [
-            "No proxy, or stand-in for a group, was confirmed. But nobody has judged the columns "
-            "behind a gap.",
+            "No proxy was confirmed. But nobody has judged the columns behind a gap.",
             *_rests_on(audit),
             *opaque,
         ]
@@ -130,8 +137,10 @@ def acceptance_table(audit: AuditSummary) -> Grid:
     lines = []
     for row in audit.acceptances:
         what = [*row.columns, row.id, "direct use" * row.direct, "every proxy" * row.proxies]
+        what.append("while it predicts" * row.while_predicts)
         reason, needed = signed(row.reason, row.reviewer, row.expires), "yes" if row.used else "no"
-        lines.append([", ".join(filter(None, what)), row.protected, needed, reason])
+        state: Words = Status("Lapsed", "caution") if row.lapsed else needed
+        lines.append([", ".join(filter(None, what)), row.protected, state, reason])
     return Grid(
         ["Accepts", "For", "Needed", "Reason"], lines, title="The policy's entries", in_memo=True
     )
@@ -146,9 +155,12 @@ def _found_sentences(audit: AuditSummary) -> list[str]:
     if others:
         changes = "decisions" if audit.outcomes else "the output"
         sentences.append(
-            f"The model {'also ' if direct else ''}uses proxies for {_attributes(others)}: columns "
-            f"that stand in for a person's group, and change {changes} ({plural(len(others), 'finding')})."
+            f"The model {'also ' if direct else ''}uses columns that track {_attributes(others)} and "
+            f"change {changes} ({plural(len(others), 'finding')})."
         )
+    if counts := Counter(row.evidence for row in others if row.evidence):
+        kinds = [f"{count:,} {verb(count, *_COUNTED[kind])}" for kind, count in counts.items()]
+        sentences.append(f"Judged by the outcomes, {joined(kinds)}.")
     return sentences
 
 
@@ -186,7 +198,8 @@ def causes_answer(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> W
         sentences.append(["Not ruled out: ", _links(unconfirmed), "."])
     if accepted := with_status(findings, "accepted"):
         sentences.append(["Accepted, and still at work: ", _links(accepted), "."])
-    return spaced(sentences) or "No proxy was found: no column that stands in for a person's group."
+    sentences += gap_splits(audit)
+    return spaced(sentences) or "No proxy was found: no column that tracks a group and matters."
 
 
 def decided_answer(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Words:

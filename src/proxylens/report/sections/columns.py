@@ -18,6 +18,7 @@ from proxylens.report.parts import (
     Words,
     spaced,
 )
+from proxylens.report.sections.evidence import EVIDENCE
 from proxylens.report.sections.findings import (
     STATUSES,
     NumberedFinding,
@@ -123,6 +124,7 @@ def _table(
             "Column": column_link(row.column, audit),
             "Gap carried": carried,
             "Result": words,
+            "Evidence": _evidence_text(row) if any(row.evidence for row in rows) else None,
             "95% range": range_text(row.low, row.high, number),
             "Share": "-" if not is_known(row.share) or cancels else f"{round(100 * row.share):,}%",
             "By regression": number(row.carried_regressed) if regressed else None,
@@ -132,6 +134,13 @@ def _table(
     title = f"{first.protected}: {pair_name(first)}{scope_text(first.scope)}"
     note = "" if is_known(first.carried) else _WITHHELD
     return Grid.of([record(row) for row in rows], title=title, note=note)
+
+
+def _evidence_text(row: GapRow) -> str:
+    """Of a column that carries no gap, there is nothing to bear out."""
+    if not is_known(row.supported) or (row.status == "clear" and not carries_gap(row)):
+        return "-"
+    return f"{EVIDENCE[row.evidence]}, {row.supported:.0%} borne out"
 
 
 def _judged(row: GapRow, findings: Sequence[NumberedFinding]) -> tuple[Status, Words]:
@@ -197,9 +206,11 @@ def columns_section(
             association = association_of(row, audit) if row else None
             cells[f"Association with {attribute.name}"] = figure(association)
         if labelled:
-            gap = gaps[name][0] if name in gaps else None
-            cells["Worth"] = _worth_text(gap.worth if gap else None)
-            cells["Worth within groups"] = _worth_text(gap.worth_within_groups if gap else None)
+            first = {gap.protected: gap for gap in reversed(gaps.get(name, ()))}
+            cells["Worth"] = _worth_text(gaps[name][0].worth if name in gaps else None)
+            for whose in (attribute.name for attribute in audit.attributes):
+                within = first[whose].worth_within_groups if whose in first else None
+                cells[f"Worth within {whose}"] = _worth_text(within)
         return cells
 
     names = listed.model.columns
@@ -239,7 +250,6 @@ def _columns_note(audit: AuditSummary, labelled: bool) -> str:
         return note
     lost = "AUC" if audit.outcomes else "explained deviance"
     return (
-        f"{note} Worth is the {lost} that the model loses when the column is shuffled. A column that is "
-        f"worth much overall, and nothing within groups of {audit.attributes[0].name}, predicts "
-        "only by standing in for the group."
+        f"{note} Worth is the {lost} that the model loses when the column is shuffled: among everyone, "
+        "and among people of the same group."
     )

@@ -24,6 +24,7 @@ from proxylens.report.parts import (
     spaced,
 )
 from proxylens.report.sections.conditions import condition_words, high_term_words
+from proxylens.report.sections.evidence import CLAIMS, evidence_sentence, gap_splits, outcome_table
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import (
     alike,
@@ -53,6 +54,19 @@ STATUSES = {
     "unconfirmed": Status("Not confirmed", "caution"),
     "accepted": Status("Accepted"),
     "slight": Status("Slight"),
+}
+_BY_EVIDENCE = {
+    "stands_in": Status("Stand-in", "fails"),
+    "unsupported": Status("Unsupported", "fails"),
+    "open": Status("Tracks the group", "fails"),
+    "predicts": Status("Predictor, to be judged", "caution"),
+}
+_KINDS_OF_CAUSE = {
+    "stands_in": "Standing in for {}",
+    "unsupported": "Tracking {}, with little support",
+    "open": "Tracking {}, with open evidence",
+    "predicts": "Tracking {}, but real predictors",
+    None: "Tracking {}",
 }
 _IN_TERMINAL = 10
 _LISTED_VALUES, _NAMED_COLUMNS, _NAMED_GROUPS = 5, 4, 5
@@ -89,6 +103,8 @@ class NumberedFinding:
 
     @property
     def status(self) -> Status:
+        if not self.row.direct and self.row.status == "witness" and self.row.evidence:
+            return _BY_EVIDENCE[self.row.evidence]
         if not self.row.direct:
             return STATUSES[self.row.status]
         if self.row.status == "accepted":
@@ -110,10 +126,13 @@ class NumberedFinding:
         if row.direct:
             through = "" if columns == (attribute,) else f", through {joined(columns)}"
             return f"The model reads {attribute} directly{through}{scope_text(row.scope)}"
-        stands = "stand" if several else "stands"
+        claim = CLAIMS[row.evidence]
         if row.status == "unconfirmed":
-            stands = "may stand"
-        return f"{subject or 'The model'} {stands} in for {attribute}{scope_text(row.scope)}"
+            claim = "{subject} may track {attribute}"
+        where = attribute + scope_text(row.scope)
+        return claim.format(
+            subject=subject or "The model", s="" if several else "s", attribute=where
+        )
 
     @property
     def carried(self) -> str | None:
@@ -132,22 +151,36 @@ class NumberedFinding:
         side = "against" if row.carried > 0 else "in favor of"
         return f"a gap of {size} {side} {group}, compared with {reference}"
 
-    def card(self) -> Card:
-        row = self.row
-        profiles = [
+    @property
+    def _profiles(self) -> list[Profile]:
+        return [
             profile
             for profile in self.audit.profiles
-            if title_of(profile) == title_of(row) and profile.column in row.columns
+            if title_of(profile) == title_of(self.row) and profile.column in self.row.columns
         ]
+
+    @property
+    def outcome_tables(self) -> list[Grid]:
+        """With a label, the picture of its evidence."""
+        row = self.row
+        return [
+            outcome_table(profile, _positions(profile, row), self.audit)
+            for profile in self._profiles
+            if profile.bins[0].outcomes and not row.direct
+        ]
+
+    def card(self) -> Card:
+        row, profiles = self.row, self._profiles
         tabled = (_points_sentence(profile, self.audit) for profile in profiles)
         sentences = [*tabled, self._spread(), *self._effects()]
-        parts: list[Part] = [Paragraph(spaced(sentences))]
+        parts: list[Part] = [Paragraph(spaced([*sentences, evidence_sentence(row)]))]
         if row.reason:
             accepted = row.status == "accepted"
             parts.append(Paragraph(f"Accepted: {row.reason}" if accepted else row.reason))
         if row.direct and row.status == "witness" and self.audit.settings.policy:
             parts.append(Paragraph("Only an entry with direct = true can accept direct use."))
-        parts.append(OnPage([_table(profile, row, self.audit) for profile in profiles]))
+        pictures = [_table(profile, row, self.audit) for profile in profiles]
+        parts.append(OnPage([*pictures, *self.outcome_tables]))
         parts.append(OnPage(list(self._details()), fold="Details and measures"))
         return Card(self.number, self.anchor, self.claim, self.status, parts)
 
@@ -331,24 +364,28 @@ def _behind_the_worst_ratio(findings: Sequence[NumberedFinding]) -> NumberedFind
 
 
 def leading_causes(findings: Sequence[NumberedFinding]) -> Words:
-    """For each attribute, its first findings by name."""
+    """For each attribute and kind of evidence, the first findings by name."""
 
     def name_of(finding: NumberedFinding) -> str:
         return finding.short_name + (" (read directly)" if finding.row.direct else "")
 
+    def kind_of(finding: NumberedFinding) -> str:
+        evidence = None if finding.row.direct else finding.row.evidence
+        return _KINDS_OF_CAUSE[evidence].format(finding.row.protected)
+
     sentences: list[Words] = []
-    for attribute, proxies in grouped(findings, lambda finding: finding.row.protected).items():
+    for kind, proxies in grouped(findings, kind_of).items():
         by_name = grouped(proxies, name_of)
         links: list[Words] = [Link(name, first.anchor) for name, (first, *_) in by_name.items()]
         if len(links) > _NAMED_COLUMNS:
             links[_NAMED_COLUMNS - 1 :] = [f"and {len(links) - _NAMED_COLUMNS + 1} others"]
-        sentences.append([f"Proxies for {attribute}: ", spaced(links, ", "), "."])
+        sentences.append([f"{kind}: ", spaced(links, ", "), "."])
     first = _behind_the_worst_ratio(findings)
     if first.carried:
         carries = "carry" if len(first.row.columns) > 1 else "carries"
         columns = some_of(first.row.columns, _NAMED_COLUMNS)
         sentences.append(f"{columns} {carries} {first.carried}{scope_text(first.row.scope)}.")
-    return Lines(sentences)
+    return Lines([*sentences, *gap_splits(first.audit)])
 
 
 def gap_writer(audit: AuditSummary) -> Callable[[float | None], str]:
@@ -403,12 +440,17 @@ def _points(profile_bin: ProfileBin, rated: bool) -> str:
     return f"{round(points, 4 if rated else 2) + 0.0:g}" if is_known(points) else "-"
 
 
-def _table(profile: Profile, finding: Finding, audit: AuditSummary) -> Grid:
-    """A row for each bin of a column, with the groups' shares: first those that the finding names."""
-    bins, unit = profile.bins, audit.model.score_unit
+def _positions(profile: Profile, finding: Finding) -> list[int]:
+    """Those of the groups that a picture shows: first the ones that the finding names."""
     wanted = [finding.group, finding.reference, finding.proxy_for, finding.helps, *profile.groups]
     places = (profile.groups.index(group) for group in wanted if group in profile.groups)
-    positions = list(dict.fromkeys(places))[:_MOST_GROUPS]
+    return list(dict.fromkeys(places))[:_MOST_GROUPS]
+
+
+def _table(profile: Profile, finding: Finding, audit: AuditSummary) -> Grid:
+    """A row for each bin of a column, with the groups' shares."""
+    bins, unit = profile.bins, audit.model.score_unit
+    positions = _positions(profile, finding)
     shares = Scale(0, max(profile_bin.shares[i] for profile_bin in bins for i in positions))
     widest = max(abs(or_zero(profile_bin.effect)) for profile_bin in bins)
     effects, digits = Scale(-widest, widest), 0 if widest >= 100 else 1 if widest >= 10 else 2

@@ -148,7 +148,7 @@ def _banner(repair: RepairSummary, left: Sequence[NumberedFinding], moves: Moves
         rest += verdict_sentences(after)
     attributes = " or ".join(attribute.name for attribute in after.attributes)
     but = " but those accepted" if after.accepted else ""
-    clean = f"After {edits}, a fresh audit finds no proxy, or stand-in, for {attributes}{but}."
+    clean = f"After {edits}, a fresh audit finds no proxy for {attributes}{but}."
     return Banner("passes", "REPAIRED", [clean, *rest])
 
 
