@@ -18,12 +18,13 @@ _INPUTS = ["income", "debt_ratio", "years_employed", "purpose", "neighbourhood"]
 _POLICY = """[[accept]]
 columns = ["years_employed"]
 protected = "race"
+while = "predicts"
 reason = "Steady employment bears on the ability to repay."
 """
 
 
 def lending_table(rows: int = 6000, seed: int = 0) -> "pd.DataFrame":
-    """Synthetic applicants. Past lending marked down two neighbourhoods where group B lives."""
+    """Synthetic applicants. Past lending marked down group B, who mostly live in two neighbourhoods."""
     import numpy as np
     import pandas as pd
 
@@ -43,7 +44,7 @@ def lending_table(rows: int = 6000, seed: int = 0) -> "pd.DataFrame":
     )
     merit = 3 * np.log(table["income"] / 45_000) - 7 * (table["debt_ratio"] - 0.3)
     merit += 0.3 * (table["years_employed"] - 6) + random.logistic(0, 0.6, rows)
-    return table.assign(decision=np.where(merit - 1.6 * marked > -0.8, "approved", "denied"))
+    return table.assign(decision=np.where(merit - 2 * minority > -0.8, "approved", "denied"))
 
 
 def lending_model(table: "pd.DataFrame") -> "Pipeline":
@@ -67,18 +68,19 @@ def demo(*, reports: Reports = Reports()) -> int:
     say(
         "This demo is synthetic: no row is a real person. A model learns from 6,000 made-up lending "
         "decisions.",
-        "It is never shown race, but those decisions marked down two neighbourhoods where group B "
-        "mostly lives.",
+        "Those decisions marked down group B. The model is never shown race, so it learns to mark down "
+        "the neighbourhoods where B mostly lives.",
+        "Years of employment differ by race too, but they matter for everyone.",
     )
     say("", "STEP 1: AUDIT", "")
     with working():
         table = lending_table()
         model = lending_model(table)
-        audited = proxylens.audit(model, table, "race", favorable="approved")
+        audited = proxylens.audit(model, table, "race", label="decision", favorable="approved")
     audited._synthetic = True
     Reports().deliver(audited)
     say("", "STEP 2: JUDGEMENT", "")
-    say("A policy accepts one finding, and not the other:", "", *_POLICY.splitlines(), "")
+    say("A policy accepts the real predictor, and not the stand-in:", "", *_POLICY.splitlines(), "")
     with tempfile.TemporaryDirectory() as folder, working():
         policy = Path(folder) / "policy.toml"
         policy.write_text(_POLICY, encoding="utf-8")

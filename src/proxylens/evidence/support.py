@@ -74,11 +74,9 @@ def _support(gaps: np.ndarray, covariance: np.ndarray) -> Support:
     standing_in = _OVERALL - _WITHIN
     evidence: Evidence = "predicts" if low >= _HALF else "open"
     if high < _HALF:
-        notable = standing_in - _NOTABLE * whole
-        if positive(_OVERALL) and positive(standing_in) and notable @ gaps >= 0:
-            evidence = "stands_in"
-        elif positive(_HALF * whole - _OVERALL) or positive(-notable):
-            evidence = "unsupported"
+        notable = (standing_in - _NOTABLE * whole) @ gaps >= 0
+        stands_in = notable and positive(_OVERALL) and positive(standing_in)
+        evidence = "stands_in" if stands_in else "unsupported"
     within, overall = gaps[:2] / (whole @ gaps)
     supported, low, high, overall = np.clip([within, low, high, overall], 0, 1).tolist()
     return Support(evidence, supported, low, high, max(overall - supported, 0.0))

@@ -156,7 +156,9 @@ def _judged(row: GapRow, findings: Sequence[NumberedFinding]) -> tuple[Status, W
             naming, key=lambda finding: (finding.row.status != row.status, len(finding.row.columns))
         )
         if row.status in (first.row.status, "clear", "driver"):
-            return first.status, spaced([first.status, first.link])
+            # Beside a column of evidence, a finding's status would say the same twice.
+            repeats = row.evidence and first.row.status == "witness" and not first.row.direct
+            return first.status, first.link if repeats else spaced([first.status, first.link])
     status = STATUSES.get(row.status, Status("Carries gap" if carries_gap(row) else "Clear"))
     return status, status
 

@@ -8,7 +8,7 @@ from proxylens.report.parts import Bar, Cell, Grid, Scale
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import alike, grouped, or_zero, same_group, scoped_name
 from proxylens.results.audit import AuditSummary, Evidence, Finding, GapRow, Profile
-from proxylens.words import group_name, is_known
+from proxylens.words import group_name, is_known, plural
 
 EVIDENCE: dict[Evidence | None, str] = {
     "stands_in": "Stands in",
@@ -25,7 +25,7 @@ CLAIMS: dict[Evidence | None, str] = {
     None: "{subject} track{s} {attribute}",
 }
 """Only what the evidence shows to stand in is said to."""
-_SPLIT_GAPS = 3
+_SPLIT_GAPS = 6
 
 
 def caveat(audit: AuditSummary) -> str:
@@ -49,7 +49,7 @@ def evidence_sentence(row: Finding) -> str | None:
     predict = "they predict" if several else "it predicts"
     claim = {
         "stands_in": f"Overall {predict} the outcome, but far less so among people of the same group",
-        "unsupported": "The outcomes hardly show what the model assumes, with or without the group",
+        "unsupported": "The outcomes show little of what the model assumes",
         "open": f"These rows cannot tell whether {predict} the outcome among people of the same group",
         "predicts": f"Even among people of the same group, {predict} the outcome",
     }[row.evidence]
@@ -115,8 +115,8 @@ def gap_splits(audit: AuditSummary) -> Iterator[str]:
                 100 * sum(row.share * or_zero(row.standing_in) for row in decided) / whole
             )
             yield (
-                f"Of the gap for {scoped_name(rows[0])}, the outcomes bear out {borne}%, standing in "
-                f"accounts for {standing}%, and {max(100 - borne - standing, 0)}% is unsupported or open."
+                f"The gap for {scoped_name(rows[0])}: {borne}% is borne out by the outcomes, {standing}% "
+                f"comes from standing in, {max(100 - borne - standing, 0)}% is unsupported or open."
             )
     if others := len(weighed[_SPLIT_GAPS:]):
-        yield f"The tables below have the evidence for the other {others}."
+        yield f"The tables below have the evidence for the other {plural(others, 'gap')}."
