@@ -13,7 +13,12 @@ from proxylens.privacy import Census
 from proxylens.program.rules.text import rule_text
 from proxylens.report.disclosure.names import Names, is_withheld
 from proxylens.report.rule_text import expression_of
-from proxylens.report.sections.conditions import condition_words, high_term_words, outline
+from proxylens.report.sections.conditions import (
+    Shortening,
+    condition_words,
+    high_term_words,
+    outline,
+)
 from proxylens.searches.pieces import Candidate
 from proxylens.text import Expression, column_name, column_value, inner_first, say, start_of
 
@@ -95,7 +100,7 @@ def test_stored_text_reads_as_the_piece_does(name, monkeypatch):
     for live in [*texts, *map(names.text, texts)]:
         stored = expression_of(str(live))
         assert stored == live
-        assert condition_words(stored, 1) == condition_words(live, 1)
+        assert condition_words(stored, Shortening(1)) == condition_words(live, Shortening(1))
         assert high_term_words(stored) == high_term_words(live)
         assert outline(stored, texts[::3]) == outline(live, texts[::3])
 

@@ -55,7 +55,9 @@ _NOTE = (
 
 def gap_parts(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Iterator[Part]:
     """A chart for each group, all on one scale. Groups that fail come first, then sure gaps."""
-    tables = list(grouped(audit.gap, same_group).values())
+    # An amount is read as it stands, so its gaps have the sign of those in the table of means.
+    turned = not audit.outcomes and audit.settings.favorable != "low"
+    tables = list(grouped(map(_turned, audit.gap) if turned else audit.gap, same_group).values())
     if not tables:
         return
     under = Ratios.of(audit.impact).under if audit.impact else []
@@ -86,14 +88,23 @@ def gap_parts(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Itera
     yield OnPage([Paragraph(_NOTE, quiet=True)])
 
 
+def _turned(row: GapRow) -> GapRow:
+    regressed = row.carried_regressed and -row.carried_regressed
+    return replace(
+        row, carried=-row.carried, low=-row.high, high=-row.low, carried_regressed=regressed
+    )
+
+
 def _legend(audit: AuditSummary) -> str:
-    unit = "in percentage points" if audit.outcomes else "in its own units"
-    named = audit.settings.favorable is not None
+    unit, above, below = "in percentage points", "works against the group", "works for it"
+    if not audit.outcomes:
+        unit, above, below = "in its own units", "raises it for the group", "lowers it"
+    elif audit.settings.favorable is None:
+        above, below = "lowers it for the group", "raises it"
     older = " Here each group is set against the largest, unless a reference was named."
     return (
         f"How much of each group's gap in {gap_subject(audit)} each column carries, {unit}. A figure "
-        f"above zero {'works against the group' if named else 'lowers it for the group'}, and one "
-        f"below zero {'works for it' if named else 'raises it'}.{older if audit.older_rules else ''}"
+        f"above zero {above}, and one below zero {below}.{older if audit.older_rules else ''}"
     )
 
 

@@ -1,6 +1,7 @@
 """Rule text in plain words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from proxylens.report.parts import Bullets, Status, Words
 from proxylens.text import ColumnName, ColumnValue, Expression, Form, Placeholder, Text, inner_first
@@ -9,16 +10,24 @@ from proxylens.words import RELATIONS
 _MOST_LEAVES = 24
 
 
-def condition_words(whole: Expression, most: int | None = None) -> str | None:
-    """As `age is over 25 and at most 40`, with `most` values of a list.
+class Shortening(NamedTuple):
+    """How a long list of values is cut."""
+
+    most: int
+    shares: Mapping[str, float] = {}
+    """How common each is, as far as is known. The commonest are kept."""
+
+
+def condition_words(whole: Expression, cut: Shortening | None = None) -> str | None:
+    """As `age is over 25 and at most 40`.
 
     For a condition, or a term that is a multiple of one. None for any other text.
     """
     if _form(whole) == "*":
         weight, term = _operands(whole)
         if _form(weight) in ("constant", "negative", "not"):
-            return _condition(term, most)
-    return _condition(whole, most)
+            return _condition(term, cut)
+    return _condition(whole, cut)
 
 
 def high_term_words(whole: Expression) -> str | None:
@@ -81,7 +90,7 @@ def _value(text: Text) -> str:
     return "others" if _form(text) == "..." else _name(text) or str(text)
 
 
-def _condition(whole: Text, most: int | None) -> str | None:
+def _condition(whole: Text, cut: Shortening | None) -> str | None:
     """The words of a condition, built up from those of the tests that it connects."""
     said: dict[int, str | None] = {}
 
@@ -100,11 +109,11 @@ def _condition(whole: Text, most: int | None) -> str | None:
             words = said[id(operands[0])]
             said[id(part)] = words and f"it is not so that ({words})"
         else:
-            said[id(part)] = _test(form, operands, most)
+            said[id(part)] = _test(form, operands, cut)
     return said[id(whole)]
 
 
-def _test(form: Form, operands: list[Text], most: int | None) -> str | None:
+def _test(form: Form, operands: list[Text], cut: Shortening | None) -> str | None:
     match form, operands:
         case "missing", [column]:
             return f"{_value(column)} is missing"
@@ -114,8 +123,9 @@ def _test(form: Form, operands: list[Text], most: int | None) -> str | None:
             if len(among.parts) == 1 and isinstance(among.parts[0], Placeholder):
                 return None  # All of the list is withheld.
             values = list(map(_value, among.operands))
-            if most and len(values) > most + 1:
-                values = [*values[:most], f"one of {len(values) - most:,} more"]
+            if cut and len(values) > cut.most + 1:
+                values.sort(key=lambda value: -cut.shares.get(value.strip('"'), 0))
+                values = [*values[: cut.most], f"one of {len(values) - cut.most:,} more"]
             listed = " or ".join(filter(None, [", ".join(values[:-1]), *values[-1:]])) or "nothing"
             return f"{_value(column)} {'is' if form == 'in' else 'is not'} {listed}"
         case _, [column, value] if form in RELATIONS and (name := _name(column)):

@@ -23,7 +23,7 @@ from proxylens.report.parts import (
     Words,
     spaced,
 )
-from proxylens.report.sections.conditions import condition_words, high_term_words
+from proxylens.report.sections.conditions import Shortening, condition_words, high_term_words
 from proxylens.report.sections.evidence import CLAIMS, evidence_sentence, gap_splits, outcome_table
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import (
@@ -32,6 +32,7 @@ from proxylens.report.wording import (
     p_text,
     reference_name,
     row_name,
+    same_group,
     some_of,
     title_of,
 )
@@ -65,7 +66,7 @@ _KINDS_OF_CAUSE = {
     "stands_in": "Standing in for {}",
     "unsupported": "Tracking {}, with little support",
     "open": "Tracking {}, with open evidence",
-    "predicts": "Tracking {}, but real predictors",
+    "predicts": "Tracking {}, but also predicting",
     None: "Tracking {}",
 }
 _IN_TERMINAL = 10
@@ -112,19 +113,26 @@ class NumberedFinding:
         return Status("Direct use", "fails")
 
     @property
+    def columns(self) -> list[str]:
+        """Those that carry most of its group's gap come first."""
+        gaps = (row for row in self.audit.gap if same_group(row) == same_group(self.row))
+        carried = {row.column: abs(or_zero(row.carried)) for row in gaps}
+        return sorted(self.row.columns, key=lambda name: -carried.get(name, 0))
+
+    @property
     def short_name(self) -> str:
-        columns = self.row.columns
+        columns = self.columns
         if len(columns) > 2:
-            return f"{len(columns)} columns together"
+            return f"{columns[0]} with {len(columns) - 1} more columns"
         return joined(columns) or "the model"
 
     @property
     def claim(self) -> str:
-        row, columns = self.row, self.row.columns
+        row, columns = self.row, self.columns
         attribute, several = row.protected, len(columns) > 1
         subject = some_of(columns, _NAMED_COLUMNS) + (" together" if several else "")
         if row.direct:
-            through = "" if columns == (attribute,) else f", through {joined(columns)}"
+            through = "" if columns == [attribute] else f", through {joined(columns)}"
             return f"The model reads {attribute} directly{through}{scope_text(row.scope)}"
         claim = CLAIMS[row.evidence]
         if row.status == "unconfirmed":
@@ -160,6 +168,11 @@ class NumberedFinding:
         ]
 
     @property
+    def _shortening(self) -> Shortening:
+        bins = (row for profile in self._profiles for row in profile.bins)
+        return Shortening(_LISTED_VALUES, {row.label: max(row.shares) for row in bins})
+
+    @property
     def outcome_tables(self) -> list[Grid]:
         """With a label, the picture of its evidence."""
         row = self.row
@@ -193,7 +206,7 @@ class NumberedFinding:
         """How it tells the groups apart; with many groups, the most and the least."""
         row = self.row
         if not row.shares:
-            words = condition_words(row.expression, _LISTED_VALUES)
+            words = condition_words(row.expression, self._shortening)
             return words and f"The model asks whether {words}."
         share_of = {str(group): share for group, share in row.shares.items()}
         given = [size for size in self._groups() if is_known(share_of[str(size.group)])]
@@ -217,15 +230,15 @@ class NumberedFinding:
             return "Their effect is at its " + ("least favorable for" if named else "lowest for")
         if self._marks_outcome:
             return f"It gives the outcome {self.row.marker} to"
-        words = self._marker_words(_LISTED_VALUES)
+        words = self._marker_words(self._shortening)
         return f"{words} for" if words else "It splits people in two, and one side holds"
 
     @property
     def _marks_outcome(self) -> bool:
         return self.row.marker in [quote(count.outcome) for count in self.audit.outcomes]
 
-    def _marker_words(self, most: int | None) -> str | None:
-        """The condition that the people whom `shares` counts meet, with `most` values of a list."""
+    def _marker_words(self, cut: Shortening | None) -> str | None:
+        """The condition that the people whom `shares` counts meet."""
         marker, expression = self.row.marker, self.row.expression
         if marker is None or marker == "unfavorable" or self._marks_outcome:
             return None
@@ -234,23 +247,28 @@ class NumberedFinding:
             return high_term_words(expression) if len(self.audit.outcomes) <= 2 else None
         if marker == "true" and self.row.columns == (expression,):
             return f"{expression} is true"
-        return condition_words(expression if marker == "true" else marker, most)
+        return condition_words(expression if marker == "true" else marker, cut)
 
     def _effects(self) -> Iterator[str]:
         """Sentences on how many decisions it sways, whom it helps, and the gap that it carries."""
         row, several = self.row, len(self.row.columns) > 1
-        subject = "This part of the model"
-        if row.kind in ("column", "set", "model"):
-            subject = "The model's use of " + ("them" if several else "it")
-        effect = f"{subject} decides {percent(row.influence)} of outcomes"
+        # One condition may be a small part of all that the model makes of its column.
+        is_part = row.kind not in ("column", "set", "model") and not row.column_influence > 0
+        subject = (
+            "This part of the model"
+            if is_part
+            else f"The model's use of {'them' if several else 'it'}"
+        )
+        influence = row.column_influence if row.column_influence > 0 else row.influence
+        effect = f"{subject} decides {percent(influence)} of outcomes"
         if not self.audit.outcomes:
             effect = (
-                f"{subject} moves the output by {percent(row.influence)} of the usual "
+                f"{subject} moves the output by {percent(influence)} of the usual "
                 "difference between two people"
             )
-        if row.group_influence > 1.5 * row.influence:
+        if row.group_influence > 1.5 * influence:
             effect += f" ({percent(row.group_influence)} within one group)"
-        if row.helps is not None:
+        if row.helps is not None and not self.carried:
             effect += f", and helps {group_name(row.protected, row.helps)} most"
         yield f"{effect}."
         if self.carried:
@@ -259,7 +277,7 @@ class NumberedFinding:
             yield "It carries no measurable gap between the groups as a whole."
         elif row.group is not None:
             yield "The gap that it carries is withheld, since it could give away a few people's outcomes."
-        if row.closest and (words := condition_words(row.closest.expression, _LISTED_VALUES)):
+        if row.closest and (words := condition_words(row.closest.expression, self._shortening)):
             yield f"The model also asks whether {words}, which tells even more about {row.protected}."
 
     def _details(self) -> Iterator[Part]:
@@ -271,7 +289,7 @@ class NumberedFinding:
         if len(row.columns) > 1:
             facts.append(("Columns", ", ".join(row.columns)))
         full = self._marker_words(None)
-        if row.shares and full and full != self._marker_words(_LISTED_VALUES):
+        if row.shares and full and full != self._marker_words(self._shortening):
             facts.append(("The whole list", full))
         facts += self._measures()
         if closest := row.closest:
@@ -383,7 +401,7 @@ def leading_causes(findings: Sequence[NumberedFinding]) -> Words:
     first = _behind_the_worst_ratio(findings)
     if first.carried:
         carries = "carry" if len(first.row.columns) > 1 else "carries"
-        columns = some_of(first.row.columns, _NAMED_COLUMNS)
+        columns = some_of(first.columns, _NAMED_COLUMNS)
         sentences.append(f"{columns} {carries} {first.carried}{scope_text(first.row.scope)}.")
     return Lines([*sentences, *gap_splits(first.audit)])
 
