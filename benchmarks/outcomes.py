@@ -4,7 +4,7 @@ Each world gives a table with the label `y` and the `group`, and the true eviden
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -24,7 +24,6 @@ class World:
     approved_only: bool = False
     trained_on: str | None = None
     """Another world, for a model that has gone stale."""
-    options: dict = field(default_factory=dict)
 
     def draw(self, seed, rows):
         """Group 0 is the reference. `marked` is 1 for the last group, and less for those between."""

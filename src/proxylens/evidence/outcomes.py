@@ -36,10 +36,11 @@ class Outcomes:
         together = self.weighing.support(columns, group)
         if together.evidence == "open" and 1 < len(columns) <= _MOST_JOINED and group is not None:
             # They may track the group only together, as latitude and longitude do.
-            together = self._weighed(columns).support(columns, group)
+            as_one = self._weighed(columns).support(columns[:1], group)
+            together = together if as_one.evidence == "open" else as_one
         members = {self.weighing.evidence([name], group) for name in columns}
         mixed = {"predicts", "stands_in"} <= {together.evidence, *members}
-        return together._replace(evidence="open") if mixed else together
+        return Support() if mixed else together
 
     def against(self, column: str) -> Evidence | None:
         """The evidence that a column does not predict, for any group that it matters to."""

@@ -44,12 +44,14 @@ class Weighing:
     covariance: np.ndarray = field(default_factory=lambda: np.empty((3, 0, 3, 0)))
 
     def support(self, columns: Sequence[str], group: int | None) -> Support:
-        """That of these columns together. A column that was not tested adds nothing."""
+        """That of these columns together. They cannot be said to predict unless all were tested."""
         places = [self.tests[name, group] for name in columns if (name, group) in self.tests]
         if not places:
             return Support()
         covariance = self.covariance[:, places][..., places].sum(axis=(1, 3))
-        return _support(self.gaps[:, places].sum(axis=1), covariance)
+        support = _support(self.gaps[:, places].sum(axis=1), covariance)
+        is_partial = support.evidence == "predicts" and len(places) < len(columns)
+        return Support() if is_partial else support
 
     def evidence(self, columns: Sequence[str], group: int | None) -> Evidence | None:
         return self.support(columns, group).evidence
