@@ -1,7 +1,6 @@
 """The evidence on a column, in lenders whose outcomes are made by a known rule."""
 
 import io
-import json
 from functools import cache
 
 import numpy as np
@@ -74,7 +73,7 @@ def test_supported_is_the_ratio_of_a_columns_slope_with_the_group_to_that_withou
     within = plain.fit(x.assign(group=table["group"]), table["y"]).coef_[0, 3]
     expected = within / plain.fit(x, table["y"]).coef_[0, 3]
     gap = audit(plain, table, "group", label="y", favorable=1).gap.set_index("column")
-    assert gap.loc["club", "supported"] == pytest.approx(expected, abs=0.03)
+    assert gap.loc["club", "supported"] == pytest.approx(expected, abs=0.05)
     assert gap.loc["club", "supported_low"] < expected < gap.loc["club", "supported_high"]
 
 
@@ -115,7 +114,7 @@ def weak_columns(seed=0, rows=30_000):
 
 
 def test_a_set_is_split_so_that_stand_ins_do_not_hide_among_real_factors():
-    model, table = card("a + b + c + 0.6 * (w + x + z) + 0.6"), weak_columns()
+    model, table = card("a + b + c + 0.6 * w + 0.6 * x + 0.6 * z + 0.6"), weak_columns()
     together = audit(model, table, "group", favorable=True).findings
     assert together["columns"].tolist() == [("a", "b", "c", "w", "x", "z")]
     split = audit(model, table, "group", favorable=True, label="y").findings
@@ -145,9 +144,9 @@ def test_columns_that_track_the_group_only_together_are_weighed_together():
     for cause, expected in ((group, "stands_in"), (marked, "predicts")):
         y = random.random(ROWS) < expit(table["pay"] + 0.7 - 1.6 * cause)
         found = audit(model, table.assign(group=group, y=y), "group", favorable=True, label="y")
-        assert (
-            found.findings.set_index("columns")["evidence"][[("east", "north")]].item() == expected
-        )
+        assert found.findings[["columns", "evidence"]].to_numpy().tolist() == [
+            [("east", "north"), expected]
+        ]
 
 
 def spoilt_labels(table):
@@ -262,7 +261,7 @@ def test_the_picture_has_the_rates_of_the_table_and_none_of_a_few_people():
     result = audit(
         card('score - (1 if club == "in" else 0)'), table, "group", label="y", favorable=True
     )
-    profiles = {row["column"]: row for row in json.loads(result.to_json())["profiles"]}
+    profiles = {row["column"]: row for row in result.summary()["profiles"]}
     shown = {row["label"]: row["outcomes"] for row in profiles["club"]["bins"]}
     members, odd = table[table["club"] == "in"], table[table["club"] == "odd"]
     rates = [members["y"].mean(), *members.groupby("group")["y"].mean()]

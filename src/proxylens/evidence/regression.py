@@ -9,49 +9,50 @@ Link = Literal["logit", "log", "identity"]
 _RIDGE = 0.1
 """As if each coefficient were known beforehand to about 3 either way. Where the rows cannot tell two
 terms apart, that is all that is known, and the errors say so."""
-_MOST_STEPS, _LONGEST_STEP, _SETTLED = 30, 2.0, 1e-2
+_MOST_STEPS, _LONGEST_STEP, _SETTLED = 30, 2.0, 0.3
 _LEAST_SPREAD = 0.1
 """Of a term's variance, the least that is taken to lie within groups."""
 
 
 class Fit(NamedTuple):
-    """`design` has shape (rows, terms), and the others (terms,), (rows,), (rows,) and (terms, terms)."""
-
     design: np.ndarray
+    """Shape (rows, terms), in single precision, which halves the time and is ample."""
     coefficients: np.ndarray
     residuals: np.ndarray
-    """Weighted."""
+    """Shape (rows,), weighted."""
     information: np.ndarray
-    """How much each row tells."""
+    """Shape (rows,): how much each row tells."""
     curvature: np.ndarray
+    """Shape (terms, terms)."""
 
-    def errors(self, contrasts: np.ndarray) -> np.ndarray:
+    def errors(self, contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For `contrasts` of shape (figures, last terms), errors whose products sum to their covariance.
 
-        They have shape (rows + terms, figures): what each row adds, and then the ridge.
+        The first has shape (rows, figures), and the second, which is the ridge's, (terms, figures).
         """
         rows, terms = self.design.shape
         padded = np.pad(contrasts, ((0, 0), (terms - contrasts.shape[1], 0)))
-        spread = np.linalg.solve(self.curvature, padded.T)
-        by_row = (self.design @ spread) * (self.residuals * rows / (rows - terms))[:, None]
-        return np.vstack([by_row, np.sqrt(_RIDGE) * spread])
+        spread = np.linalg.solve(self.curvature, padded.T).astype(np.float32)
+        residuals = (self.residuals * rows / (rows - terms)).astype(np.float32)
+        return (self.design @ spread) * residuals[:, None], _RIDGE**0.5 * spread
 
 
-def fit(design: np.ndarray, labels: np.ndarray, weights: np.ndarray, link: Link) -> Fit | None:
-    """By Newton's steps. The labels must be of about unit size. None if it does not settle."""
-    coefficients = np.zeros(design.shape[1])
-    scores = np.zeros(len(labels))
+def fit(
+    design: np.ndarray, labels: np.ndarray, weights: np.ndarray, link: Link, start: np.ndarray
+) -> Fit | None:
+    """By Newton's steps from `start`. The labels must be of about unit size. None if it does not settle."""
+    coefficients, scores = start, (design @ start.astype(np.float32)).astype(float)
     for _ in range(_MOST_STEPS):
         means = expit(scores) if link == "logit" else np.exp(scores) if link == "log" else scores
         slopes = means * (1 - means) if link == "logit" else means if link == "log" else 1.0
         residuals, information = weights * (labels - means), weights * slopes
-        scaled = design * np.sqrt(information)[:, None]
-        curvature = scaled.T @ scaled + _RIDGE * np.eye(len(coefficients))
-        gradient = residuals @ design - _RIDGE * coefficients
+        scaled = design * np.sqrt(information, dtype=np.float32)[:, None]
+        curvature = scaled.T @ scaled + _RIDGE * np.eye(len(start))
+        gradient = residuals.astype(np.float32) @ design - _RIDGE * coefficients
         step = np.linalg.solve(curvature, gradient)
-        if gradient @ step < _SETTLED:
+        if abs(gradient @ step) < _SETTLED:
             return Fit(design, coefficients + step, residuals, information, curvature)
-        moves = design @ step
+        moves = design @ step.astype(np.float32)
         # An exponential overshoots, so its steps are kept short.
         length = min(_LONGEST_STEP / moves.max(initial=1e-9), 1.0) if link == "log" else 1.0
         coefficients, scores = coefficients + length * step, scores + length * moves

@@ -37,7 +37,7 @@ class Weighing:
     the model's own.
     """
 
-    tests: Mapping[tuple[str, int | None], int] = field(default_factory=dict)
+    tests: Mapping[tuple[str, int], int] = field(default_factory=dict)
     """The place of each in the arrays."""
     gaps: np.ndarray = field(default_factory=lambda: np.empty((3, 0)))
     """Shape (3, tests), turned so that the model's is positive."""
@@ -45,7 +45,8 @@ class Weighing:
 
     def support(self, columns: Sequence[str], group: int | None) -> Support:
         """That of these columns together. They cannot be said to predict unless all were tested."""
-        places = [self.tests[name, group] for name in columns if (name, group) in self.tests]
+        keys = [] if group is None else [(name, group) for name in columns]
+        places = [self.tests[key] for key in keys if key in self.tests]
         if not places:
             return Support()
         covariance = self.covariance[:, places][..., places].sum(axis=(1, 3))
@@ -56,7 +57,7 @@ class Weighing:
     def evidence(self, columns: Sequence[str], group: int | None) -> Evidence | None:
         return self.support(columns, group).evidence
 
-    def notable(self, column: str) -> list[int | None]:
+    def notable(self, column: str) -> list[int]:
         """The groups in whose gaps the model gives this column a large part, beside its largest."""
         gaps = {of: self.gaps[2, at] for (name, of), at in self.tests.items() if name == column}
         return [group for group, gap in gaps.items() if gap >= _NOTABLE * max(gaps.values())]

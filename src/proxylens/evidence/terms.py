@@ -52,7 +52,7 @@ class Binned:
         return np.bincount(self.codes, self.weights)
 
     @property
-    def _is_fine(self) -> bool:
+    def is_fine(self) -> bool:
         """Whether the bins are so small that a figure for one would echo its own rows."""
         return len(self._sizes) > max(_FEW_BINS, len(self.codes) / _ROWS_IN_A_LARGE_BIN)
 
@@ -67,7 +67,7 @@ class Binned:
         statistics, freedom = (sums**2 / luck.clip(1e-300)).sum(axis=0), max(len(sizes) - 1, 1)
         leanings = {}
         for group in np.flatnonzero(chdtrc(freedom, statistics) < _CHANCE).tolist():
-            if not self._is_fine:
+            if not self.is_fine:
                 leanings[group] = (sums[:, group] / sizes)[self.codes]
                 continue
             # Each row is left out of its own bin, and a small bin is drawn toward the mean.
@@ -82,7 +82,7 @@ class Binned:
         A model that was trained on these rows knows the labels in a small bin, so those get no mean.
         """
         shapes = [] if self.amounts is None else [self.amounts]
-        if not self._is_fine:
+        if not self.is_fine:
             codes, count = self.codes[probed], len(self._sizes)
             sums, rows = np.bincount(codes, contributions, count), np.bincount(codes, None, count)
             shapes.append((sums / rows.clip(1))[self.codes])

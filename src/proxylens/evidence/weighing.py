@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from proxylens.evidence.regression import Fit, Link, fit, posterior
 from proxylens.evidence.support import Weighing
@@ -19,7 +20,7 @@ from proxylens.groups.membership import Membership
 from proxylens.measures.labels import Labels, quantity_of
 from proxylens.measures.reader import Reader
 
-_MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 60_000, 10_000, 4_000_000
+_MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 40_000, 10_000, 2_000_000
 """A table with more rows is sampled, and sooner if the model has many columns."""
 _FEWEST_OF_A_GROUP = 2_000
 _PROBED, _PROBED_IF_SLOW = 3_000, 600
@@ -130,52 +131,53 @@ class _Scales:
                 (name,): studied.contributions(name) * studied.score_scale for name in self._names
             }
             if self._joined:
-                swap, donors = (
-                    studied.swaps.of(self._joined),
-                    np.roll(studied.own, len(probed) // 2),
-                )
-                found[self._joined] = studied.scores - studied.bounded(
-                    swap.toward_target(studied.own, donors)
-                )
+                donors = np.roll(studied.own, len(probed) // 2)
+                swapped = studied.swaps.of(self._joined).toward_target(studied.own, donors)
+                found[self._joined] = studied.scores - studied.bounded(swapped)
             return found
 
         return reader.rows.shared.once(("contributions", probed.tobytes(), self._joined), measured)
 
     @cached_property
     def terms(self) -> dict[str, _Term]:
-        """Each column's, with a term for each group that it tracks."""
-        frame, contributions = self._reader.run.frame, self._contributions()
-        probed = np.searchsorted(self.rows, self._probed)
-        contrasts, among_probed = (
-            self._contrasts(slice(None), self._weights),
-            self._contrasts(probed, 1.0),
-        )
-        wholes = [(name,) for name in self._names if name not in self._joined]
-        terms, room = {}, _MOST_TESTS
-        for names in sorted(
-            filter(None, [self._joined, *wholes]), key=lambda n: -contributions[n].std()
-        ):
-            columns = [Binned.of(frame[name].iloc[self.rows], self._weights) for name in names]
-            tracked = reduce(Binned.crossed, columns).tracking(contrasts)
-            groups = [group for group in self._groups if group in tracked][:room]
-            shapes = [tracked[group] for group in groups]
-            for name, column in zip(names, columns, strict=True):
-                shapes += column.shapes(probed, contributions[name,])
-            basis, given = basis_of(shapes, self._weights), contributions[names]
-            model, left = _projected(given, basis[probed])
-            leads = {group: contrasts[:, group] @ basis for group in groups}
-            # Where most of a gap comes from an interaction, these terms cannot speak for it.
-            missed = np.abs(left @ among_probed) - 3 * left.std() * np.linalg.norm(
-                among_probed, axis=0
-            )
-            seen = {g: lead for g, lead in leads.items() if missed[g] < abs(lead @ model) / 2}
-            terms[names[0]], room = _Term(basis, model, seen), room - len(groups)
+        """Each column's. If there are too many tests, the columns that the model uses most have theirs."""
+        contributions, terms, room = self._contributions(), {}, _MOST_TESTS
+        singles = [(name,) for name in self._names if name not in self._joined]
+        every = filter(None, [self._joined, *singles])
+        for names in sorted(every, key=lambda names: -contributions[names].std()):
+            terms[names[0]] = self._term(names, contributions, room)
+            room -= len(terms[names[0]].leads)
         return terms
 
-    def _contrasts(self, rows: np.ndarray | slice, weights: np.ndarray | float) -> np.ndarray:
-        """Shape (rows, groups): each row's part in the reference's lead over each group."""
-        parts = _parts(self._chances[rows], weights)
-        return parts[:, [self._reference]] - parts
+    def _term(
+        self, names: tuple[str, ...], contributions: dict[tuple[str, ...], np.ndarray], room: int
+    ) -> _Term:
+        """That of these columns as one, with a term for each group that they track, up to `room` of them."""
+        frame, probed = self._reader.run.frame, np.searchsorted(self.rows, self._probed)
+        contrasts, among_probed = self._contrasts
+        columns = [Binned.of(frame[name].iloc[self.rows], self._weights) for name in names]
+        together = reduce(Binned.crossed, columns)
+        tracked = together.tracking(contrasts)
+        groups = [group for group in self._groups if group in tracked][:room]
+        shapes = [tracked[group] for group in groups]
+        for name, column in zip(names, columns, strict=True):
+            shapes += column.shapes(probed, contributions[name,])
+        basis = basis_of(shapes, self._weights)
+        model, left = _projected(contributions[names], basis[probed])
+        leads = {group: contrasts[:, group] @ basis for group in groups}
+        if not together.is_fine:
+            # Where much of a gap comes from an interaction, these terms cannot speak for it.
+            chance = 3 * left.std() * np.linalg.norm(among_probed, axis=0)
+            missed = np.abs(left @ among_probed) - chance
+            leads = {g: lead for g, lead in leads.items() if missed[g] < abs(lead @ model) / 2}
+        return _Term(basis, model, leads)
+
+    @cached_property
+    def _contrasts(self) -> list[np.ndarray]:
+        """Shape (rows, groups): each row's part in the reference's lead over each group. Then, of the probed."""
+        probed = self._chances[np.searchsorted(self.rows, self._probed)]
+        both = _parts(self._chances, self._weights), _parts(probed, np.ones(len(probed)))
+        return [parts[:, [self._reference]] - parts for parts in both]
 
     def weighing(self) -> Weighing:
         """It is empty, so that all evidence is open, where the labels cannot tell."""
@@ -186,21 +188,21 @@ class _Scales:
         tests = [(name, group) for name, term in terms.items() for group in term.leads]
         if not tests:
             return Weighing()
-        design = np.hstack([term.basis for term in terms.values()])
+        bases = [term.basis for term in terms.values()]
+        # The columns that the attribute is read from would tell the group.
         known = [term.basis for name, term in self.terms.items() if name in direct]
-        overall = self._fit([design], np.ones((len(design), 1)))
-        within = overall and self._fit([*known, design], self._controls(terms.values()))
+        overall = self._fit([np.ones((len(self.rows), 1)), *bases], None)
+        within = overall and self._fit([self._controls(terms.values()), *known, *bases], overall)
         if not (overall and within):
             return Weighing()
-        starts = dict(
-            zip(terms, np.cumsum([0, *(len(t.model) for t in terms.values())]), strict=False)
+        leads = block_diag(
+            *(
+                np.reshape([*term.leads.values()], (len(term.leads), len(term.model)))
+                for term in terms.values()
+            )
         )
-        leads = np.zeros((len(tests), design.shape[1]))
-        for row, (name, group) in zip(leads, tests, strict=True):
-            row[starts[name] : starts[name] + len(terms[name].model)] = terms[name].leads[group]
-        model = np.concatenate([term.model for term in terms.values()])
-        leads *= np.sign(leads @ model)[:, None]
-        return _gaps(tests, leads * self._direction, model * self._direction, within, overall)
+        model = np.concatenate([term.model for term in terms.values()]) * self._direction
+        return _gaps(tests, leads * np.sign(leads @ model)[:, None], model, within, overall)
 
     def _controls(self, terms: Iterable[_Term]) -> np.ndarray:
         """Shape (rows, controls): the groups, or what is known of them.
@@ -226,9 +228,15 @@ class _Scales:
             -1 if quantity_of(reader.program, reader.run) and not reader.context.task.target else 1
         )
 
-    def _fit(self, terms: list[np.ndarray], controls: np.ndarray) -> Fit | None:
-        """None if there are too few labels, or the terms all but settle an outcome."""
-        reader, design = self._reader, np.hstack([controls, *terms])[self._labelled]
+    def _fit(self, terms: list[np.ndarray], overall: Fit | None) -> Fit | None:
+        """None if there are too few labels, or the terms all but settle an outcome.
+
+        With the `overall` fit to start from, the first terms are the groups and the last are that fit's.
+        """
+        reader = self._reader
+        design = (
+            np.concatenate([x.T for x in terms], dtype=np.float32).compress(self._labelled, 1).T
+        )
         quantity = quantity_of(reader.program, reader.run)
         link: Link = quantity.link if quantity else "logit"
         labels = (
@@ -249,14 +257,18 @@ class _Scales:
             "log": labels / (mean or 1),
             "identity": (labels - mean) / spread,
         }
-        found = fit(design, scaled[link], weights, link)
+        start = np.zeros(design.shape[1])
+        if overall:
+            start[: self._chances.shape[1]] = overall.coefficients[0]
+            start[1 - len(overall.coefficients) :] = overall.coefficients[1:]
+        found = fit(design, scaled[link], weights, link, start)
         separated = found and link == "logit" and found.information.mean() < _SEPARATED * spread**2
         return None if separated else found
 
 
-def _parts(chances: np.ndarray, weights: np.ndarray | float) -> np.ndarray:
+def _parts(chances: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Shape (rows, groups): each row's part in each group's mean, which is regressed if estimated."""
-    weighted = chances * np.reshape(weights, (-1, 1))
+    weighted = chances * weights[:, None]
     return weighted @ np.linalg.pinv(chances.T @ weighted, 1e-10, hermitian=True)
 
 
@@ -275,16 +287,16 @@ def _gaps(
     A score can be in points, or too sure of itself. So the model's gaps are scaled by the slope of
     the fitted outcome on the sum of its columns' contributions.
     """
-    scores, fitted = overall.design[:, 1:] @ model, overall.design @ overall.coefficients
-    (spread, shared), _ = np.cov(scores, fitted, aweights=overall.information)
+    both = overall.design[:, 1:] @ np.column_stack([model, overall.coefficients[1:]]).astype(
+        np.float32
+    )
+    (spread, shared), _ = np.cov(both.T, aweights=overall.information)
     modelled = leads @ model * max(shared / spread if spread else 0.0, 0.0)
     gaps = [leads @ found.coefficients[-len(model) :] for found in (within, overall)]
-    first, second = within.errors(leads), overall.errors(leads)
+    by_row, (first, second) = zip(within.errors(leads), overall.errors(leads), strict=True)
     # The two fits share their rows, and the last of their terms.
-    rows = len(overall.design)
-    second = np.insert(second, [rows] * (len(first) - len(second)), 0, axis=0)
-    errors, count = np.hstack([first, second]), len(tests)
-    covariance = np.pad(errors.T @ errors, (0, count)).reshape(3, count, 3, count)
-    return Weighing(
-        {test: i for i, test in enumerate(tests)}, np.array([*gaps, modelled]), covariance
-    )
+    by_term = first, np.pad(second, ((len(first) - len(second), 0), (0, 0)))
+    products = sum(errors.T @ errors for errors in map(np.hstack, (by_row, by_term)))
+    covariance = np.pad(products, (0, len(tests))).reshape(3, len(tests), 3, len(tests))
+    places = {test: place for place, test in enumerate(tests)}
+    return Weighing(places, np.array([*gaps, modelled]), covariance.astype(float))

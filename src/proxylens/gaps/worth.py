@@ -8,7 +8,7 @@ import numpy as np
 from proxylens.gaps.panel import Panel
 from proxylens.measures.labels import Labels, auc_of, quantity_of
 
-_PAIRS = 20_000
+_PAIRS = 6_000
 
 
 class Worth(NamedTuple):
@@ -50,13 +50,14 @@ def worth_of(
 
 
 class _Scale:
-    """Scores a model on the studied rows that have a label. Higher is better."""
+    """Scores a model on some of the studied rows that have a label. Higher is better."""
 
     def __init__(self, panel: Panel, labels: Labels, sizes: np.ndarray) -> None:
         self._studied, self._task = studied, task = panel.studied, panel.context.task
         truth = labels.truth(panel.program, studied.run)[studied.own]
         exposure = labels.exposures(studied.run.frame)[studied.own]
-        self.known = np.flatnonzero(~np.isnan(truth) & (exposure > 0))
+        known = np.flatnonzero(~np.isnan(truth) & (exposure > 0))
+        self.known = np.sort(known[panel.rows.mixing(studied.numbers[studied.own[known]])[:_PAIRS]])
         self._quantity = quantity_of(panel.program, studied.run)
         self._truth, self._exposure = truth[self.known], exposure[self.known]
         if self._quantity is None:
