@@ -11,8 +11,6 @@ from proxylens.measures.labels import Labels
 from proxylens.measures.reader import Reader
 from proxylens.results.audit import Evidence
 
-_MOST_JOINED = 3
-
 
 @dataclass(frozen=True)
 class Outcomes:
@@ -22,11 +20,10 @@ class Outcomes:
     @cached_property
     def weighing(self) -> Weighing | None:
         """None without a label."""
-        return None if self.labels.column is None else self._weighed(())
-
-    def _weighed(self, joined: Sequence[str]) -> Weighing:
         context = self.context
-        arguments = self.labels, context.attribute, context.reference, joined
+        if self.labels.column is None:
+            return None
+        arguments = self.labels, context.attribute, context.reference
         return context.on_sample(weigh, Reader(context), *arguments)
 
     def support(self, columns: Sequence[str], group: int | None) -> Support:
@@ -34,10 +31,6 @@ class Outcomes:
         if self.weighing is None:
             return NO_LABEL
         together = self.weighing.support(columns, group)
-        if together.evidence == "open" and 1 < len(columns) <= _MOST_JOINED and group is not None:
-            # They may track the group only together, as latitude and longitude do.
-            as_one = self._weighed(columns).support(columns[:1], group)
-            together = together if as_one.evidence == "open" else as_one
         members = {self.weighing.evidence([name], group) for name in columns}
         mixed = {"predicts", "stands_in"} <= {together.evidence, *members}
         return Support() if mixed else together

@@ -38,7 +38,7 @@ class Weighing:
     """
 
     tests: Mapping[tuple[str, int], int] = field(default_factory=dict)
-    """The place of each in the arrays."""
+    """The place of each in the arrays. Columns that were taken as one share theirs."""
     gaps: np.ndarray = field(default_factory=lambda: np.empty((3, 0)))
     """Shape (3, tests), turned so that the model's is positive."""
     covariance: np.ndarray = field(default_factory=lambda: np.empty((3, 0, 3, 0)))
@@ -46,12 +46,12 @@ class Weighing:
     def support(self, columns: Sequence[str], group: int | None) -> Support:
         """That of these columns together. They cannot be said to predict unless all were tested."""
         keys = [] if group is None else [(name, group) for name in columns]
-        places = [self.tests[key] for key in keys if key in self.tests]
+        places = sorted({self.tests[key] for key in keys if key in self.tests})
         if not places:
             return Support()
         covariance = self.covariance[:, places][..., places].sum(axis=(1, 3))
         support = _support(self.gaps[:, places].sum(axis=1), covariance)
-        is_partial = support.evidence == "predicts" and len(places) < len(columns)
+        is_partial = support.evidence == "predicts" and not all(key in self.tests for key in keys)
         return Support() if is_partial else support
 
     def evidence(self, columns: Sequence[str], group: int | None) -> Evidence | None:

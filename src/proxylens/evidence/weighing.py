@@ -4,7 +4,7 @@ The label is regressed on a few terms for each column, once with the groups and 
 model's own score is never a term: on its training rows it knows each label.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -20,12 +20,13 @@ from proxylens.groups.membership import Membership
 from proxylens.measures.labels import Labels, quantity_of
 from proxylens.measures.reader import Reader
 
+Columns = tuple[str, ...]
 _MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 40_000, 10_000, 2_000_000
 """A table with more rows is sampled, and sooner if the model has many columns."""
 _FEWEST_OF_A_GROUP = 2_000
 _PROBED, _PROBED_IF_SLOW = 3_000, 600
 """On so many rows, the model is asked what each column contributes."""
-_MOST_TESTS = 200
+_MOST_TESTS, _MOST_JOINED = 200, 3
 _FEWEST_LABELS, _LABELS_FOR_A_TERM = 10, 2
 """Of a group; and of the rarer outcome."""
 _LEFT_OUT = (0, 1, 3)
@@ -44,13 +45,13 @@ class _Term:
     """Shape (terms,): the model's contribution, as nearly as the terms give it."""
     leads: dict[int, np.ndarray]
     """For each group that can be tested, shape (terms,): the reference's lead in each term."""
+    missed: bool
+    """Whether much of some group's gap lies outside these terms, as an interaction's does."""
 
 
-def weigh(
-    reader: Reader, labels: Labels, whole: Attribute, reference: int, joined: Sequence[str] = ()
-) -> Weighing:
-    """`whole` is the whole table's. The `joined` columns are taken as one, under the first one's name."""
-    return _Scales(reader, labels, whole, reference, tuple(joined)).weighing()
+def weigh(reader: Reader, labels: Labels, whole: Attribute, reference: int) -> Weighing:
+    """`whole` is the whole table's."""
+    return _Scales(reader, labels, whole, reference).weighing()
 
 
 def unsupported_parts(reader: Reader, labels: Labels, known: np.ndarray) -> dict[str, np.ndarray]:
@@ -60,15 +61,19 @@ def unsupported_parts(reader: Reader, labels: Labels, known: np.ndarray) -> dict
     A gap counts as borne out if the evidence is open, or if all of it may be.
     """
     context = reader.context
-    scales = _Scales(reader, labels, context.attribute, context.reference, (), known)
+    scales = _Scales(reader, labels, context.attribute, context.reference, known)
     weighing, parts = scales.weighing(), {}
-    for name, term in scales.terms.items():
-        supports = [weighing.support([name], group) for group in term.leads]
-        shares = [0 if s.evidence == "open" or s.high == 1 else 1 - s.supported for s in supports]
+    for names, term in scales.terms.items():
+        supports = [weighing.support(names, group) for group in term.leads]
+        shares = [
+            (1 - s.supported) * (s.supported_high < 1) if s.evidence != "open" else 0
+            for s in supports
+        ]
         if any(shares):
             leads = np.array(list(term.leads.values()))
             moves = np.linalg.lstsq(leads, shares * (leads @ term.model), rcond=0.05)[0]
-            parts[name] = np.bincount(scales.rows, term.basis @ moves, len(reader.run.frame))
+            part = np.bincount(scales.rows, term.basis @ moves, len(reader.run.frame))
+            parts |= dict.fromkeys(names, part / len(names))
     return parts
 
 
@@ -81,11 +86,10 @@ class _Scales:
         labels: Labels,
         whole: Attribute,
         reference: int,
-        joined: tuple[str, ...],
         known: np.ndarray | None = None,
     ) -> None:
         """With `known`, every row is taken, and only the labels of those are read."""
-        self._reader, self._reference, self._joined = reader, reference, joined
+        self._reader, self._reference = reader, reference
         self._names = reader.program.used_columns(reader.run)
         population, frame = reader.population, reader.run.frame
         truth, exposures = labels.truth(reader.program, reader.run), labels.exposures(frame)
@@ -121,60 +125,60 @@ class _Scales:
             kept[taken] = weights[taken] * len(rows) / max(len(taken), 1)
         return np.flatnonzero(kept), kept[kept > 0]
 
-    def _contributions(self) -> dict[tuple[str, ...], np.ndarray]:
-        """For each column, and those that are joined, shape (probed rows,). All attributes share them."""
-        reader, probed = self._reader, self._probed
-
-        def measured() -> dict[tuple[str, ...], np.ndarray]:
-            studied = Studied(reader, probed, probed)
-            found: dict[tuple[str, ...], np.ndarray] = {
-                (name,): studied.contributions(name) * studied.score_scale for name in self._names
-            }
-            if self._joined:
-                donors = np.roll(studied.own, len(probed) // 2)
-                swapped = studied.swaps.of(self._joined).toward_target(studied.own, donors)
-                found[self._joined] = studied.scores - studied.bounded(swapped)
-            return found
-
-        return reader.rows.shared.once(("contributions", probed.tobytes(), self._joined), measured)
+    def _contribution(self, names: Columns) -> np.ndarray:
+        """Shape (probed rows,): that of these columns together. All attributes share it."""
+        shared, key = self._reader.rows.shared, self._probed.tobytes()
+        studied = shared.once(
+            ("probed", key), lambda: Studied(self._reader, self._probed, self._probed)
+        )
+        if len(names) == 1:
+            return studied.contributions(*names) * studied.score_scale
+        donors = np.roll(studied.own, len(studied.own) // 2)
+        return studied.scores - studied.bounded(
+            studied.swaps.of(names).toward_target(studied.own, donors)
+        )
 
     @cached_property
-    def terms(self) -> dict[str, _Term]:
+    def terms(self) -> dict[Columns, _Term]:
         """Each column's. If there are too many tests, the columns that the model uses most have theirs."""
-        contributions, terms, room = self._contributions(), {}, _MOST_TESTS
-        singles = [(name,) for name in self._names if name not in self._joined]
-        every = filter(None, [self._joined, *singles])
-        for names in sorted(every, key=lambda names: -contributions[names].std()):
-            terms[names[0]] = self._term(names, contributions, room)
-            room -= len(terms[names[0]].leads)
+        terms, room = dict[Columns, _Term](), _MOST_TESTS
+        for name in sorted(self._names, key=lambda name: -self._contribution((name,)).std()):
+            terms[name,] = self._term((name,), room)
+            room -= len(terms[name,].leads)
+        # Columns may track a group only together, as latitude and longitude do.
+        joined = tuple(names[0] for names, term in terms.items() if term.missed)[:_MOST_JOINED]
+        if len(joined) > 1 and not (together := self._term(joined, _MOST_TESTS)).missed:
+            return {joined: together} | {
+                names: terms[names] for names in terms if names[0] not in joined
+            }
         return terms
 
-    def _term(
-        self, names: tuple[str, ...], contributions: dict[tuple[str, ...], np.ndarray], room: int
-    ) -> _Term:
+    def _term(self, names: Columns, room: int) -> _Term:
         """That of these columns as one, with a term for each group that they track, up to `room` of them."""
         frame, probed = self._reader.run.frame, np.searchsorted(self.rows, self._probed)
         contrasts, among_probed = self._contrasts
         columns = [Binned.of(frame[name].iloc[self.rows], self._weights) for name in names]
-        together = reduce(Binned.crossed, columns)
-        tracked = together.tracking(contrasts)
+        tracked = reduce(Binned.crossed, columns).tracking(contrasts)
         groups = [group for group in self._groups if group in tracked][:room]
         shapes = [tracked[group] for group in groups]
         for name, column in zip(names, columns, strict=True):
-            shapes += column.shapes(probed, contributions[name,])
+            shapes += column.shapes(probed, self._contribution((name,)))
         basis = basis_of(shapes, self._weights)
-        model, left = _projected(contributions[names], basis[probed])
-        leads = {group: contrasts[:, group] @ basis for group in groups}
-        if not together.is_fine:
-            # Where much of a gap comes from an interaction, these terms cannot speak for it.
-            chance = 3 * left.std() * np.linalg.norm(among_probed, axis=0)
-            missed = np.abs(left @ among_probed) - chance
-            leads = {g: lead for g, lead in leads.items() if missed[g] < abs(lead @ model) / 2}
-        return _Term(basis, model, leads)
+        model, left = _projected(self._contribution(names), basis[probed])
+        leads = contrasts.T @ basis
+        beyond_chance = np.abs(left @ among_probed) - 3 * left.std() * np.linalg.norm(
+            among_probed, axis=0
+        )
+        # What a model makes of small bins is partly their noise, which no term is meant to hold.
+        missed = (beyond_chance > np.abs(leads @ model) / 2) & (
+            len(names) > 1 or not columns[0].is_fine
+        )
+        seen = {group: leads[group] for group in groups if not missed[group]}
+        return _Term(basis, model, seen, bool(missed[self._groups].any()))
 
     @cached_property
     def _contrasts(self) -> list[np.ndarray]:
-        """Shape (rows, groups): each row's part in the reference's lead over each group. Then, of the probed."""
+        """Shape (rows, groups): each row's part in the reference's lead. Then the same, of the probed."""
         probed = self._chances[np.searchsorted(self.rows, self._probed)]
         both = _parts(self._chances, self._weights), _parts(probed, np.ones(len(probed)))
         return [parts[:, [self._reference]] - parts for parts in both]
@@ -183,26 +187,25 @@ class _Scales:
         """It is empty, so that all evidence is open, where the labels cannot tell."""
         if not self._groups or not len(self._probed):
             return Weighing()
-        direct = self._reader.population.columns
-        terms = {name: term for name, term in self.terms.items() if name not in direct}
-        tests = [(name, group) for name, term in terms.items() for group in term.leads]
+        is_direct = self._reader.context.is_direct
+        terms = {names: term for names, term in self.terms.items() if not is_direct(names)}
+        tests = [(names, group) for names, term in terms.items() for group in term.leads]
         if not tests:
             return Weighing()
         bases = [term.basis for term in terms.values()]
         # The columns that the attribute is read from would tell the group.
-        known = [term.basis for name, term in self.terms.items() if name in direct]
+        known = [term.basis for names, term in self.terms.items() if is_direct(names)]
         overall = self._fit([np.ones((len(self.rows), 1)), *bases], None)
         within = overall and self._fit([self._controls(terms.values()), *known, *bases], overall)
         if not (overall and within):
             return Weighing()
-        leads = block_diag(
-            *(
-                np.reshape([*term.leads.values()], (len(term.leads), len(term.model)))
-                for term in terms.values()
-            )
-        )
+        blocks = ([np.empty((0, len(term.model))), *term.leads.values()] for term in terms.values())
+        leads = block_diag(*map(np.vstack, blocks))
         model = np.concatenate([term.model for term in terms.values()]) * self._direction
-        return _gaps(tests, leads * np.sign(leads @ model)[:, None], model, within, overall)
+        places = {(name, group): i for i, (names, group) in enumerate(tests) for name in names}
+        return Weighing(
+            places, *_gaps(leads * np.sign(leads @ model)[:, None], model, within, overall)
+        )
 
     def _controls(self, terms: Iterable[_Term]) -> np.ndarray:
         """Shape (rows, controls): the groups, or what is known of them.
@@ -280,9 +283,9 @@ def _projected(values: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _gaps(
-    tests: list[tuple[str, int]], leads: np.ndarray, model: np.ndarray, within: Fit, overall: Fit
-) -> Weighing:
-    """`leads` has shape (tests, terms), and `model` (terms,).
+    leads: np.ndarray, model: np.ndarray, within: Fit, overall: Fit
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those of a `Weighing`, and their covariance. `leads` has shape (tests, terms), and `model` (terms,).
 
     A score can be in points, or too sure of itself. So the model's gaps are scaled by the slope of
     the fitted outcome on the sum of its columns' contributions.
@@ -297,6 +300,5 @@ def _gaps(
     # The two fits share their rows, and the last of their terms.
     by_term = first, np.pad(second, ((len(first) - len(second), 0), (0, 0)))
     products = sum(errors.T @ errors for errors in map(np.hstack, (by_row, by_term)))
-    covariance = np.pad(products, (0, len(tests))).reshape(3, len(tests), 3, len(tests))
-    places = {test: place for place, test in enumerate(tests)}
-    return Weighing(places, np.array([*gaps, modelled]), covariance.astype(float))
+    covariance = np.pad(products, (0, len(leads))).reshape(3, len(leads), 3, len(leads))
+    return np.array([*gaps, modelled]), covariance.astype(float)
