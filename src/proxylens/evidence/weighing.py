@@ -62,7 +62,7 @@ def unsupported_parts(reader: Reader, labels: Labels, known: np.ndarray) -> dict
     """
     context = reader.context
     scales = _Scales(reader, labels, context.attribute, context.reference, known)
-    weighing, parts = scales.weighing(), {}
+    weighing, parts = scales.weighing(), dict[str, np.ndarray]()
     for names, term in scales.terms.items():
         supports = [weighing.support(names, group) for group in term.leads]
         shares = [
