@@ -45,13 +45,14 @@ def _deciding(model: Estimator) -> Estimator:
     return estimator_from(dumped(model, "cbm"), "cbm")
 
 
-class _Unread(Intake):
+class _Inputs(Intake):
+    """What any CatBoost model takes, whether or not its trees can be read."""
+
+    width: int
+
     def take_inputs(self) -> None:
-        estimator = self.estimator
-        self.names, self.width = (
-            unless_numbered(names := estimator.feature_names_, "{}"),
-            len(names),
-        )
+        estimator, names = self.estimator, self.estimator.feature_names_
+        self.names, self.width = unless_numbered(names, "{}"), len(names)
         self._deciding = _deciding(estimator)
         others = *estimator.get_text_feature_indices(), *estimator.get_embedding_feature_indices()
         self._needs = dict.fromkeys(others, "any")
@@ -66,8 +67,8 @@ class _Unread(Intake):
         return self._deciding if model is self.estimator else model
 
 
-class CatBoostAdapter(Adapter):
-    unread = _Unread
+class CatBoostAdapter(_Inputs, Adapter):
+    unread = _Inputs
 
     def __init__(self, estimator: Estimator) -> None:
         """Read the JSON model. Features are the inputs, and then the statistics of categories."""
@@ -79,14 +80,9 @@ class CatBoostAdapter(Adapter):
             self.refuse("text or embedding features")
         if "params" not in document["model_info"]:
             self.refuse("trees without the settings that trained them, as sum_models leaves them")
-        self.names, self.width = (
-            unless_numbered(names := estimator.feature_names_, "{}"),
-            len(names),
-        )
-        self._floats, self._coded = (
-            info.get("float_features", []),
-            info.get("categorical_features", []),
-        )
+        self.take_inputs()
+        self._floats = info.get("float_features", [])
+        self._coded = info.get("categorical_features", [])
         self._coded_at = {feature["flat_feature_index"]: feature for feature in self._coded}
         """The categorical features, by their position among all inputs."""
         self._statistics = Statistics(document)
@@ -144,9 +140,6 @@ class CatBoostAdapter(Adapter):
         feature = self._floats[split["float_feature_index"]]
         missing_left = feature["nan_value_treatment"] != "AsTrue"
         return feature["flat_feature_index"], float(np.float32(split["border"])), missing_left
-
-    def expected(self, position: int) -> Need:
-        return "category" if position in self._coded_at else "number"
 
     def known(self, position: int, values: pd.Series) -> Known | None:
         """It keeps hashes: of all the values that a statistic counts, or else of those that it tests."""

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -222,7 +222,9 @@ def columns_in(code: str, columns: Collection[Hashable]) -> set[str]:
     """The columns that a factor reads."""
     if code in columns:
         return {code}
-    return {name for name in _names(_parsed(code)) if name in columns}
+    nodes = set(ast.walk(_parsed(code)))
+    functions = {node.func for node in nodes if isinstance(node, ast.Call)}
+    return {name for node in nodes - functions if (name := _name(node)) and name in columns}
 
 
 def coded_column(code: str) -> str | None:
@@ -248,13 +250,3 @@ def _name(node: ast.AST) -> str | None:
     if _calls(node, "Q") and node.args and isinstance(node.args[0], ast.Constant):
         return str(node.args[0].value)
     return node.id if isinstance(node, ast.Name) else None
-
-
-def _names(node: ast.AST) -> Iterator[str]:
-    if (name := _name(node)) is not None:
-        yield name
-        return
-    function = node.func if isinstance(node, ast.Call) else None
-    for child in ast.iter_child_nodes(node):
-        if not (child is function and isinstance(child, ast.Name)):
-            yield from _names(child)

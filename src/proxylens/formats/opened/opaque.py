@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from inspect import getclosurevars, iscode, isfunction
 
 import numpy as np
@@ -131,8 +132,11 @@ class OpaqueModel(FittedModel):
     def _predictor(self) -> Predictor:
         """The methods that the model has, and what its class and its state say about them."""
         model, classes = self._asked, self._stated_classes()
-        has_probabilities = len(classes) > 1 and hasattr(model, "predict_proba")
-        has_margins = len(classes) == 2 and hasattr(model, "decision_function")
+        probabilities = margins = None
+        if len(classes) > 1 and hasattr(model, "predict_proba"):
+            probabilities = partial(self._figures, "predict_proba", (len(classes),))
+        if len(classes) == 2 and hasattr(model, "decision_function"):
+            margins = partial(self._figures, "decision_function", ())
         kinds = [kind.__name__ for kind in type(self._final).__mro__]
         is_regressor = any(name.endswith(("Regressor", "RegressorMixin")) for name in kinds)
         stored = {name for part in estimators_in(model) for name in getattr(part, "__dict__", ())}
@@ -141,8 +145,8 @@ class OpaqueModel(FittedModel):
             identity=self._identity,
             words=_words_in(model),
             classes=classes,
-            probabilities=self._probabilities if has_probabilities else None,
-            margins=self._margins if has_margins else None,
+            probabilities=probabilities,
+            margins=margins,
             regression=self._intake.regression or is_regressor,
             gives_labels=self._intake.gives_labels,
             slow=self._intake.slow or not stored.isdisjoint(STORED_ROWS),
@@ -202,13 +206,7 @@ class OpaqueModel(FittedModel):
             )
         return given
 
-    def _probabilities(self, frame: pd.DataFrame) -> np.ndarray:
-        return self._figures("predict_proba", frame, (len(self._stated_classes()),))
-
-    def _margins(self, frame: pd.DataFrame) -> np.ndarray:
-        return self._figures("decision_function", frame, ())
-
-    def _figures(self, method: str, frame: pd.DataFrame, shape: tuple[int, ...]) -> np.ndarray:
+    def _figures(self, method: str, shape: tuple[int, ...], frame: pd.DataFrame) -> np.ndarray:
         """`shape` is that of one row's figures."""
         given = self._plain(self._called(getattr(self._asked, method), frame), frame)
         if given.shape[1:] != shape or given.dtype.kind not in "fiub":

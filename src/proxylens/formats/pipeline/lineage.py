@@ -87,12 +87,12 @@ def trace(steps: Sequence[Estimator], width: int, given: Sample) -> Reads:
     return reads
 
 
-def _blocks(step: ColumnTransformer) -> Iterator[tuple[Estimator, object, list[int]]]:
-    """Each part that acts, with what selects its columns, and their positions."""
+def _blocks(step: ColumnTransformer) -> Iterator[tuple[Estimator, object, list[int], int]]:
+    """Each part that acts: with what selects its columns, their positions, and its first output's."""
     for name, part, selector in step.transformers_:
         positions = step._transformer_to_input_indices[name]
         if hasattr(part, "transform") and len(positions):
-            yield part, selector, positions
+            yield part, selector, positions, step.output_indices_[name].start
 
 
 def _is_identity(step: Estimator) -> bool:
@@ -107,7 +107,7 @@ def _trace_step(step: Estimator, width: int, given: Sample) -> Reads:
         return [r for part in parts for r in trace(transformers([("", part)]), width, given)]
     if isinstance(step, ColumnTransformer):
         reads: Reads = []
-        for part, selector, positions in _blocks(step):
+        for part, selector, positions, _ in _blocks(step):
             picked = positions[0] if np.isscalar(selector) else positions
             inner = _trace_step(part, len(positions), lambda picked=picked: _take(given(), picked))  # type: ignore[misc]
             reads += compose(inner, [(position,) for position in positions])
@@ -220,15 +220,13 @@ def column_for(name: str, needed: Need) -> Column:
 
 
 def _through_blocks(step: ColumnTransformer, position: int, last: Callable[[int], Need]) -> Need:
+    def onward(start: int, output: int) -> Need:
+        return last(start + output)
+
     found = []
-    starts = {id(part): step.output_indices_[name].start for name, part, _ in step.transformers_}
-
-    def onward(part: Estimator, output: int) -> Need:
-        return last(starts[id(part)] + output)
-
-    for part, _, positions in _blocks(step):
+    for part, _, positions, start in _blocks(step):
         if position in positions:
-            found.append(expectation([part], positions.index(position), partial(onward, part)))
+            found.append(expectation([part], positions.index(position), partial(onward, start)))
     return _strictest(found)
 
 

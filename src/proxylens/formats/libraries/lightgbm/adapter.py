@@ -75,10 +75,8 @@ class _Inputs(Intake):
         self._bare = booster is self.estimator
         # Like predict, this stops at the best round.
         self._text = ModelText.parse(booster.model_to_string())
-        self.names, self.width = (
-            unless_numbered(self._text.names, "Column_{}"),
-            len(self._text.names),
-        )
+        self.names = unless_numbered(self._text.names, "Column_{}")
+        self.width = len(self._text.names)
         self._lists, self._infos = self._text.category_lists, self._text.feature_infos
         self._declared = False
         if self._lists and (positions := only_assignment(self._text)):

@@ -12,6 +12,7 @@ NUMBERS = ("integer", "float", "double")
 _ORDERS = ("lessThan", "lessOrEqual", "greaterThan", "greaterOrEqual")
 _COMPARISONS = ("equal", "notEqual", "isIn", "isNotIn", *_ORDERS)
 _FIELD_ATTRIBUTES = ("field", "name", "predictorName", "fieldName")
+_VALUE_ATTRIBUTES = {"value", "leftMargin", "rightMargin", "missingValueReplacement"}
 _NOT_SCORED = ("Extension", "MiningBuildTask", "ModelStats", "ModelExplanation")
 _SPREAD = f'<Apply function="*"><FieldRef field="x"/><Constant>{2**29 + 1}</Constant></Apply>'
 _AS_FLOAT = f"""<DefineFunction name="as float" optype="continuous" dataType="double">
@@ -104,12 +105,7 @@ def _mend_values(node: Element, types: dict[str, str | None], around: str | None
         types[node.get("name", "")] = node.get("dataType")
     names = [node.attrib[key] for key in _FIELD_ATTRIBUTES if key in node.attrib]
     data_type = types.get(names[0]) if names and node.tag != "OutputField" else around
-    for key in node.attrib.keys() & {
-        "value",
-        "leftMargin",
-        "rightMargin",
-        "missingValueReplacement",
-    }:
+    for key in node.attrib.keys() & _VALUE_ATTRIBUTES:
         node.set(key, _literal(node.attrib[key], data_type))
     if node.tag in ("Array", "Constant") and node.text:
         node.text = _literal(node.text, node.get("dataType") if node.tag == "Constant" else around)
