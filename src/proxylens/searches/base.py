@@ -45,9 +45,9 @@ class PieceSearch(ABC, Generic[Site]):
     def candidates(self) -> list[Candidate[Site]]:
         """Every candidate but the joint, whose members depend on what is accepted."""
 
-    @abstractmethod
     def joint(self, members: Sequence[Candidate[Site]]) -> Influence:
         """The influence of guards and terms taken together from one other row."""
+        raise AssertionError("A joint is made of guards and terms, and this search lists none.")
 
     def decision(
         self, expression: Expression, columns: tuple[str, ...], meaning: object = None
@@ -145,6 +145,3 @@ class OpaqueSearch(PieceSearch[None]):
             self.coverage.record("effects of each column's values", "partial", how, len(names))
         text = Expression("output" if context.task.regression else "decision")
         return [*found, self.decision(text, names, (names, program.digest()))]
-
-    def joint(self, members: Sequence[Candidate[None]]) -> Influence:
-        raise AssertionError("A joint is made of guards and terms, and this search lists none.")

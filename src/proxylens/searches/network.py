@@ -1,6 +1,7 @@
 """The candidates of a neural network: its hidden units, its columns and its output."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -89,9 +90,7 @@ class NetworkSearch(ScoreSearch[HiddenUnit]):
                 return []
             return [Candidate(self.whole_score(decision, context.program.size), decision.influence)]
 
-        def column(name: str) -> Candidate[HiddenUnit]:
-            return raw_column(self.reader, name, 1)
-
+        column = partial(raw_column, self.reader, size=1)
         found = context.together(
             self._hidden_units, score, lambda: context.each(column, names, "Measuring columns")
         )

@@ -47,14 +47,10 @@ class Block:
     """The type that each column has in the table as a whole, where that is known."""
 
     def table(self, columns: Sequence[Column]) -> Table:
-        differing = {
-            name: kind
-            for name, kind in self.types.items()
-            if name in self.stored and not _same_type(self.stored[name].dtype, kind)
-        }
         stored = self.stored.copy(deep=False)
-        for name, kind in differing.items():
-            stored[name] = stored[name].astype(object).astype(kind)
+        for name, kind in self.types.items():
+            if name in stored and not _same_type(stored[name].dtype, kind):
+                stored[name] = stored[name].astype(object).astype(kind)
         return replace(load_table(stored, columns, partial=True), numbers=self.numbers)
 
     @property
