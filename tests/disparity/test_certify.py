@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,3 +80,17 @@ def test_the_command_and_its_bad_input(run, tmp_path):
         certify(xor_cells(1), "d", 1, "g", tau=80)
     with pytest.raises(InputError, match="no columns but"):
         certify(xor_cells(1)[["d", "g"]], "d", 1, "g")
+
+
+def test_the_columns_are_not_credited_with_what_only_the_decisions_tell():
+    random = np.random.default_rng(0)
+    in_b = random.random(3000) < 0.5
+    table = pd.DataFrame({"g": np.where(in_b, "b", "a"), "noise": random.random(3000)})
+    table["d"] = random.random(3000) < np.where(in_b, 0.4, 0.7)
+    result = certify(table, "d", True, "g")
+    said, rates = " ".join(repr(result).split()), table.groupby("g")["d"].mean()
+    by_columns = float(re.search(r"other columns tell b from a (\S+)%", said)[1])
+    assert result.verdict == "found" and by_columns == pytest.approx(50, abs=3)
+    assert f"decisions tell b from a {(rates['a'] + 1 - rates['b']) / 2:.1%}" in said
+    assert "The data gives away" not in said and "repair-data" not in said
+    assert "repair-data" in repr(certify(xor_cells(50), "d", 1, "g"))

@@ -19,7 +19,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import TargetEncoder
 
-from proxylens import InputError, audit, impact, parse_rule, repair
+from proxylens import InputError, audit, certify, impact, parse_rule, repair
 from proxylens.report.page.html import page
 from proxylens.report.rule_text import expression_of
 from proxylens.report.sections.conditions import condition_words
@@ -146,6 +146,44 @@ def test_a_data_repair_that_leaves_the_group_guessable_is_not_called_repaired(ru
     table.to_csv(tmp_path / "rows.csv", index=False)
     said = run(f"repair-data {tmp_path}/rows.csv --protected sex").out
     assert said.startswith("PARTLY REPAIRED: After the repair, sex can still be guessed")
+
+
+def test_a_data_repair_is_judged_by_the_best_predictor_of_a_certificate(run, tmp_path):
+    random = np.random.default_rng(0)
+    woman = random.random(900) < 0.5
+    table = pd.DataFrame(random.normal(size=(900, 8)) + 0.3 * woman[:, None]).add_prefix("x")
+    table.assign(sex=np.where(woman, "f", "m"), d=random.random(900) < 0.5).to_csv(
+        tmp_path / "rows.csv", index=False
+    )
+    outputs = f"--output {tmp_path}/out.csv --json {tmp_path}/out.json"
+    said = run(
+        f"repair-data {tmp_path}/rows.csv --protected sex --label d --level 0.5 {outputs}"
+    ).out
+    [row] = json.loads((tmp_path / "out.json").read_text())["guessing"]
+    certificate = certify(tmp_path / "out.csv", "d", True, "sex", reference=row["reference"])
+    guesses = certificate.predictors.query("predictor != 'decisions'")
+    assert said.startswith("PARTLY REPAIRED") and row["ber_after_high"] < 0.5
+    assert (row["ber_after"], row["ber_after_low"]) == pytest.approx(
+        tuple(guesses[["ber", "ber_low"]].min())
+    )
+
+
+def test_a_data_repair_of_too_few_rows_to_tell_is_not_green(run, tmp_path):
+    table = pd.DataFrame({"x": np.random.default_rng(1).normal(size=30), "sex": list("fm") * 15})
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    assert "IN DOUBT" in run(f"repair-data {tmp_path}/rows.csv --protected sex").out
+
+
+def test_an_influence_is_within_noise_only_if_it_is_under_the_noise_that_is_shown():
+    falls = {"a": (0.3, 0.03), "b": (0.005, 0.001), "c": (0.04, 0.002)}
+    rows = [
+        {"feature": name, "indirect": fall, "direct": fall, "noise_floor": noise}
+        for name, (fall, noise) in falls.items()
+    ]
+    curves = [{"feature": name, "level": 0.0, "score": 1.0} for name in falls]
+    said = words_in(page(summary_from(summary_of("influence") | {"table": rows, "curves": curves})))
+    assert "a 0.300 Relied on 0.060" in said
+    assert "b 0.005 Within noise 0.022" in said and "c 0.040 Relied on 0.022" in said
 
 
 def test_a_term_with_a_negative_weight_reads_the_right_way_round():

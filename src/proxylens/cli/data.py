@@ -159,7 +159,7 @@ def repair_data(
     )
     with working(), warnings.catch_warnings(action="ignore", category=UserWarning):
         repaired = RepairedFile(remover, data, label, encoding)
-        result = repaired.report(favorable if sweep else None, unfavorable)
+        result = repaired.report(favorable if sweep else None, unfavorable, load)
         if save:
             remover.save(save, [data])
         if output:

@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Callable
+from math import hypot
+from typing import TypedDict
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from sklearn.naive_bayes import BernoulliNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 
+from proxylens.comparisons.proportions import ALPHA, Rate, exact_interval
 from proxylens.tables import is_number, numbers
 
 FOLDS = 3
@@ -64,10 +67,18 @@ class Guesser:
                 wrong[test] = guess(train, test) != self._y[test]
         return np.array([np.bincount(self._y, wrong), np.bincount(self._y)]).T
 
+    def by_predictor(self) -> dict[str, np.ndarray]:
+        """The `errors` of each predictor that reads all columns."""
+        return {
+            "linear": self._linear(),
+            "naive Bayes": self._naive_bayes(),
+            "boosted trees": self._boosted_trees(),
+        }
+
     def _fitted(self, model: BaseEstimator, x: np.ndarray | csr_matrix) -> np.ndarray:
         return self.errors(lambda train, test: model.fit(x[train], self._y[train]).predict(x[test]))
 
-    def linear(self) -> np.ndarray:
+    def _linear(self) -> np.ndarray:
         filled = np.nan_to_num(self._values - np.nanmedian(np.nan_to_num(self._values), axis=0))
         x = np.column_stack([filled, np.isnan(self._values)])
         text = np.append(~self._numeric, np.zeros_like(self._numeric))
@@ -76,10 +87,10 @@ class Guesser:
             LogisticRegression(class_weight="balanced", max_iter=300), columns.fit_transform(x)
         )
 
-    def naive_bayes(self) -> np.ndarray:
+    def _naive_bayes(self) -> np.ndarray:
         return self._fitted(BernoulliNB(fit_prior=False), OneHotEncoder().fit_transform(self._bins))
 
-    def boosted_trees(self) -> np.ndarray:
+    def _boosted_trees(self) -> np.ndarray:
         many = ~self._numeric & (self._bins.max(axis=0) >= _TREE_CATEGORIES)
         order = np.argsort(~many, kind="stable")
         trees = HistGradientBoostingClassifier(
@@ -120,9 +131,23 @@ def is_unlearnable(values: pd.Series) -> bool:
     return bool(3 * rare > counts.sum() and 50 * rare > len(values))
 
 
-def balanced_error(errors: np.ndarray) -> float:
-    """The mean of the two groups' error rates. `errors` has shape (2, 2), as in `Guesser.errors`."""
-    return float((errors[:, 0] / errors[:, 1]).mean())
+class Bounds(TypedDict):
+    ber: float
+    ber_low: float
+    ber_high: float
+
+
+def bounded(errors: np.ndarray, tests: int) -> Bounds:
+    """The mean of two groups' error rates, with its own lower bound and an upper one shared among `tests`.
+
+    Calling a group hidden needs every lower bound, but any one upper bound is enough to find a leak.
+    `errors` has shape (2, 2), as in `Guesser.errors`.
+    """
+    rates = [Rate(n, wrong, n) for wrong, n in errors.tolist()]
+    below = [rate.value - exact_interval(rate, 2 * ALPHA)[0] for rate in rates]
+    above = [exact_interval(rate, 2 * ALPHA / tests)[1] - rate.value for rate in rates]
+    ber = (rates[0].value + rates[1].value) / 2
+    return Bounds(ber=ber, ber_low=ber - hypot(*below) / 2, ber_high=ber + hypot(*above) / 2)
 
 
 def _coded(values: pd.Series, number: bool) -> np.ndarray:

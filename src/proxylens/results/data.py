@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import nan
 from typing import Literal
 
 from proxylens.privacy import ByRule, OfBothGroups, OfColumn, Public
@@ -17,6 +18,9 @@ from proxylens.results.record import (
     WritingSummary,
 )
 from proxylens.text import Label, Text
+
+DECISIONS = "decisions"
+"""The predictor that reads no column: it guesses the group from the decision alone."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,12 +108,14 @@ class ColumnMovement:
 
 @dataclass(frozen=True, kw_only=True)
 class Guessing:
-    """The balanced error with which a group is guessed, before and after the repair."""
+    """The balanced error with which the best predictor guesses a group, before and after the repair."""
 
     group: Public[Label]
     reference: Public[Label]
     ber_before: Public[float]
     ber_after: Public[float]
+    ber_after_low: Public[float] = nan
+    ber_after_high: Public[float] = nan
 
 
 @dataclass(frozen=True, kw_only=True)

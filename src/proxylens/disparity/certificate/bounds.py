@@ -1,14 +1,14 @@
 """One group against its reference: bounds on the error of guessing it, and what they show."""
 
-from math import hypot, nan
+from math import nan
 from typing import TypedDict
 
 import numpy as np
 import pandas as pd
 
 from proxylens.comparisons.proportions import ALPHA, Rate, exact_interval
-from proxylens.disparity.guessing import FOLDS, Guesser, balanced_error
-from proxylens.results.data import Leak, Predictability, PredictorError
+from proxylens.disparity.guessing import FOLDS, Guesser, bounded
+from proxylens.results.data import DECISIONS, Leak, Predictability, PredictorError
 from proxylens.results.record import Verdict
 from proxylens.text import Label, say
 
@@ -23,28 +23,9 @@ class Pair(TypedDict):
     reference: Label
 
 
-class _Bounds(TypedDict):
-    ber: float
-    ber_low: float
-    ber_high: float
-
-
 def threshold(beta: float, tau: float) -> float:
     """A rule that selects `beta` of a group, at a ratio under `tau`, guesses it with less error."""
     return 0.5 - beta * (1 / tau - 1) / 2
-
-
-def _bounded(errors: np.ndarray, tests: int) -> _Bounds:
-    """The balanced error, with a lower bound on its own and an upper bound shared among `tests`.
-
-    A certificate needs every lower bound, but any one upper bound is enough to find a leak.
-    `errors` has shape (2, 2), as in `Guesser.errors`.
-    """
-    rates = [Rate(n, wrong, n) for wrong, n in errors.tolist()]
-    below = [rate.value - exact_interval(rate, 2 * ALPHA)[0] for rate in rates]
-    above = [exact_interval(rate, 2 * ALPHA / tests)[1] - rate.value for rate in rates]
-    ber = balanced_error(errors)
-    return _Bounds(ber=ber, ber_low=ber - hypot(*below) / 2, ber_high=ber + hypot(*above) / 2)
 
 
 def _judged(
@@ -105,19 +86,15 @@ def certify_group(
     """
     low, high = sorted(rates, key=lambda rate: rate.value)
     # The decisions are a rule too, and they can show a pattern that no predictor learns.
-    errors = {"decisions": np.array([[low.selected, low.n], [high.n - high.selected, high.n]])}
+    errors = {DECISIONS: np.array([[low.selected, low.n], [high.n - high.selected, high.n]])}
     leaks = []
     if trained := min(rate.n for rate in rates) >= _FEWEST_ROWS:
         guesser = Guesser(inputs, masks[0], masks[1], seed)
-        errors |= {
-            "linear": guesser.linear(),
-            "naive Bayes": guesser.naive_bayes(),
-            "boosted trees": guesser.boosted_trees(),
-        }
+        errors |= guesser.by_predictor()
         for i, name in enumerate(inputs):
-            leaks.append(Leak(**pair, column=name, **_bounded(guesser.column(i), inputs.shape[1])))
+            leaks.append(Leak(**pair, column=name, **bounded(guesser.column(i), inputs.shape[1])))
     scores = [
-        PredictorError(**pair, predictor=name, **_bounded(wrong, len(errors) * groups))
+        PredictorError(**pair, predictor=name, **bounded(wrong, len(errors) * groups))
         for name, wrong in errors.items()
     ]
     return _judged(pair, rates, scores, tau, trained), scores, leaks

@@ -16,7 +16,7 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 from sklearn.svm import LinearSVC
 
 from proxylens.comparisons import references
-from proxylens.disparity.guessing import Guesser, balanced_error
+from proxylens.disparity.guessing import Guesser, bounded
 from proxylens.disparity.outcomes import outcome_in
 from proxylens.disparity.remover import DisparateImpactRemover
 from proxylens.disparity.table_repair import is_plain_number
@@ -28,7 +28,7 @@ from proxylens.results.data import ColumnMovement, Guessing, RepairCurvePoint
 from proxylens.tables import numbers
 
 LEVELS = tuple(step / 10 for step in range(11))
-_GUESSED_GROUPS = 5
+_GUESSED_GROUPS, _FEWEST_GUESSED = 5, 10
 _CURVE_ROWS = 50_000
 
 
@@ -55,25 +55,25 @@ def movement(before: pd.DataFrame, after: pd.DataFrame) -> list[ColumnMovement]:
 def guessing(
     before: pd.DataFrame, after: pd.DataFrame, population: Population, seed: int
 ) -> list[Guessing]:
-    """Boosted trees' balanced error for the larger groups, each against the largest."""
+    """For the larger groups, each against the largest, by the predictors and bounds of a certificate."""
     sizes = population.sizes[:-1]
     largest = references.largest(sizes.tolist())
-    others = [group for group in np.argsort(-sizes, kind="stable").tolist() if group != largest]
+    by_size = np.argsort(-sizes, kind="stable").tolist()
+    others = [group for group in by_size if group != largest][:_GUESSED_GROUPS]
+    groups = [group for group in others if sizes[group] >= _FEWEST_GUESSED]
     rows = []
-    for group in track(
-        [g for g in others[:_GUESSED_GROUPS] if sizes[g] >= 10], "Guessing the group"
-    ):
+    for group in track(groups, "Guessing the group"):
         masks = population.members(group), population.members(largest)
-        ber_before, ber_after = (
-            balanced_error(Guesser(frame, *masks, seed).boosted_trees())
-            for frame in (before, after)
-        )
+        then, now = (Guesser(frame, *masks, seed).by_predictor() for frame in (before, after))
+        bounds = [bounded(errors, len(now) * len(groups)) for errors in now.values()]
         rows.append(
             Guessing(
                 group=population.labels[group],
                 reference=population.labels[largest],
-                ber_before=ber_before,
-                ber_after=ber_after,
+                ber_before=min(bounded(errors, 1)["ber"] for errors in then.values()),
+                ber_after=min(bound["ber"] for bound in bounds),
+                ber_after_low=min(bound["ber_low"] for bound in bounds),
+                ber_after_high=min(bound["ber_high"] for bound in bounds),
             )
         )
     return rows

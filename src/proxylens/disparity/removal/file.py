@@ -19,6 +19,7 @@ from proxylens.groups.population import Population, intersection
 from proxylens.groups.reading import read_population
 from proxylens.privacy import Census
 from proxylens.results.data import DataRepairSummary, RepairCurvePoint
+from proxylens.results.record import input_record
 from proxylens.results.result import Frame, Result, Sentences, SummaryField
 from proxylens.tables import Column, Table, is_number, load_table, numbers
 from proxylens.tables.numerals import CELL_ERRORS
@@ -151,8 +152,10 @@ class RepairedFile:
         moved = values != self._frame[name]
         return values.mask(moved, values[moved].map(lambda number: float(f"{number:.15g}")))
 
-    def report(self, favorable: object, unfavorable: object = None) -> DataRepair:
-        """With `favorable`, the report has the fairness and utility curves."""
+    def report(
+        self, favorable: object, unfavorable: object = None, loaded: Path | None = None
+    ) -> DataRepair:
+        """With `favorable`, it has the fairness and utility curves. `loaded` is the remover's file."""
         remover, table = self._remover, self._table
         before, after = self._frame[self._repaired], self._after[self._repaired]
         populations = [
@@ -197,6 +200,7 @@ class RepairedFile:
             changed=changed,
             census=Census.of(table, populations),
             data=table.record,
+            inputs=input_record("Fitted repair", loaded),
             rows=account(len(before), left_out),
             settings=settings,
             notes=tuple(notes),

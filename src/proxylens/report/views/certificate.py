@@ -17,7 +17,7 @@ from proxylens.report.parts import (
     Scale,
     Section,
     Status,
-    Tone,
+    spaced,
 )
 from proxylens.report.sections.answers import NEXT
 from proxylens.report.sections.people import WHO
@@ -33,17 +33,25 @@ from proxylens.report.wording import (
     some_of,
     two_digits,
 )
-from proxylens.results.data import CertificateSummary, Leak, Predictability, PredictorError
-from proxylens.words import is_known, percent
+from proxylens.results.data import (
+    DECISIONS,
+    CertificateSummary,
+    Leak,
+    Predictability,
+    PredictorError,
+)
+from proxylens.words import grouped, is_known, percent
 
 _STATUSES = {
     "found": Status("Given away", "fails"),
     "inconclusive": IN_DOUBT,
     "none_found": Status("Hidden"),
 }
-_STEPS = (
-    "To see whether these decisions do treat a group worse, run proxylens impact. To hide the group in "
-    "the data, run proxylens repair-data."
+_COLUMNS = "other columns"
+_IMPACT = "To see whether these decisions do treat a group worse, run proxylens impact."
+_REPAIR = "To hide the group in the data, run proxylens repair-data."
+_ELSEWHERE = (
+    "They may rest on the group itself, on other data, or on a pattern that no method learnt."
 )
 _METHOD = (
     "Several methods try to guess each person's group from the other columns, on rows that they have "
@@ -56,7 +64,9 @@ _METHOD = (
 def certificate_view(certificate: CertificateSummary) -> Report:
     """How well each group can be guessed, and which columns give it away."""
     verdict, tau, rows = (certificate.verdict, certificate.settings.tau, certificate.table)
-    names = some_of([members_of(row) for row in rows if row.status == verdict], 6)
+    leading = [row for row in rows if row.status == verdict]
+    by_decisions = [row for row in leading if _rests_on_decisions(row, certificate)]
+    names = some_of([members_of(row) for row in leading if row not in by_decisions], 6)
     said = {
         "found": f"The data gives away who is among {names}, so some rule on it could treat them worse, "
         f"selecting them at under {tau:g} of another group's rate. That does not show that "
@@ -65,62 +75,83 @@ def certificate_view(certificate: CertificateSummary) -> Report:
         f"under {tau:g}.",
         "inconclusive": f"The data can be neither certified nor shown to give away who is among {names}.",
     }
+    sentences = [said[verdict]] if names else []
+    if others := some_of(list(map(members_of, by_decisions)), 6):
+        sentences.append(
+            f"The decisions themselves give away who is among {others}, "
+            f"and the other columns are not shown to. {_ELSEWHERE}"
+        )
     leaks = list(dict.fromkeys(leak.column for leak in certificate.leaks if leak.ber_high < 0.5))
     causes = f"Each on its own: {some_of(leaks, 5)}." if leaks else "No column does on its own."
-    step = None if verdict == "none_found" else _STEPS
+    guesses = (guess for guess in certificate.predictors if guess.predictor != DECISIONS)
+    repair = _REPAIR if leaks or any(guess.ber_high < 0.5 for guess in guesses) else None
+    step = None if verdict == "none_found" else spaced([_IMPACT, repair])
     groups = (part for row in rows for part in _group_parts(row, certificate))
     columns = (_guesses("Column", certificate.leaks, row, pair_name(row)) for row in rows)
     sections = [
-        Section.under(WHO, groups, _affected(rows, verdict)),
-        Section(
-            "causes",
-            "What gives the group away?",
-            [Paragraph(causes), *columns],
-            causes,
-        ),
+        Section.under(WHO, groups, _affected(leading, certificate)),
+        Section("causes", "What gives the group away?", [Paragraph(causes), *columns], causes),
         Section.under(NEXT, [Paragraph(step)] if step else [], step),
         notes_section(certificate.notes),
         Section("method", "How was this checked?", [Paragraph(_METHOD)]),
     ]
     title = "Could a rule on this data have disparate impact?"
-    banner = Banner(*VERDICTS[verdict], [said[verdict]])
-    return Report(title, banner, [_glance(rows)], sections)
+    return Report(title, Banner(*VERDICTS[verdict], sentences), [_glance(certificate)], sections)
 
 
-def _affected(rows: Sequence[Predictability], verdict: str) -> str:
-    sentences = [
-        f"The other columns tell {row_name(row)} from {reference_name(row)} "
-        f"{guessed(row.ber)} of the time."
-        for row in rows
-        if row.status == verdict and is_known(row.ber)
-    ]
-    if not sentences:
-        return "No figure can be shown."
-    return " ".join([*sentences[:3], "A coin toss gets 50%."])
-
-
-def _bar(
-    guess: Predictability | PredictorError | Leak, row: Predictability, tone: Tone = "plain"
-) -> Cell:
-    """For a group's row, or one of its predictors or columns."""
-    if not is_known(guess.ber):
-        return "-"
-    ends = 1 - guess.ber_high, 1 - guess.ber_low
-    scale = Scale(0, 1, 1 - row.ber_needed if is_known(row.ber_needed) else None)
-    return Bar(guessed(guess.ber), 1 - guess.ber, scale, tone, ends)
-
-
-def _glance(rows: Sequence[Predictability]) -> Grid:
-    return Grid(
-        ["Group", "Guessed rightly", "Result"],
-        [
-            [pair_name(row), _bar(row, row, _STATUSES[row.status].tone), _STATUSES[row.status]]
-            for row in rows
-        ],
-        title="How well each group can be guessed from the data",
-        note=f"{GUESSING} Past the dashed line, a rule could treat the group worse. A thin "
-        "line is the range.",
+def _best(row: Predictability, certificate: CertificateSummary) -> dict[str, PredictorError]:
+    """The best guess of a group from the "other columns", and that from the "decisions", if it has them."""
+    guesses = [guess for guess in certificate.predictors if same_group(guess) == same_group(row)]
+    sources = grouped(
+        guesses, lambda guess: DECISIONS if guess.predictor == DECISIONS else _COLUMNS
     )
+    return {
+        source: min(sources[source], key=lambda guess: guess.ber)
+        for source in (_COLUMNS, DECISIONS)
+        if source in sources
+    }
+
+
+def _rests_on_decisions(row: Predictability, certificate: CertificateSummary) -> bool:
+    """Whether the decisions give a group away, and no guess from the columns passes the limit."""
+    guesses = _best(row, certificate)
+    by_columns = _COLUMNS in guesses and guesses[_COLUMNS].ber_high < row.ber_threshold
+    return row.status == "found" and DECISIONS in guesses and not by_columns
+
+
+def _affected(rows: Sequence[Predictability], certificate: CertificateSummary) -> str:
+    sentences = [
+        f"The {source} tell {row_name(row)} from {reference_name(row)} {guessed(guess.ber)} of the time."
+        for row in rows[:3]
+        for source, guess in _best(row, certificate).items()
+        if is_known(guess.ber)
+    ]
+    return (
+        " ".join([*sentences, "A coin toss gets 50%."]) if sentences else "No figure can be shown."
+    )
+
+
+def _bar(guess: PredictorError | Leak | None, row: Predictability) -> Cell:
+    """For one of a group's predictors or columns."""
+    if not (guess and is_known(guess.ber)):
+        return "-"
+    scale = Scale(0, 1, 1 - row.ber_needed if is_known(row.ber_needed) else None)
+    return Bar(
+        guessed(guess.ber), 1 - guess.ber, scale, interval=(1 - guess.ber_high, 1 - guess.ber_low)
+    )
+
+
+def _glance(certificate: CertificateSummary) -> Grid:
+    lines: list[list[Cell]] = []
+    for row in certificate.table:
+        guesses = _best(row, certificate)
+        by_decisions = guessed(guesses[DECISIONS].ber) if DECISIONS in guesses else "-"
+        lines.append(
+            [pair_name(row), _bar(guesses.get(_COLUMNS), row), by_decisions, _STATUSES[row.status]]
+        )
+    header = ["Group", "From the columns", "From the decisions", "Result"]
+    note = f"{GUESSING} Past the dashed line, a rule could treat the group worse. A thin line is the range."
+    return Grid(header, lines, 4, "How often each group is guessed rightly", note)
 
 
 def _group_parts(row: Predictability, certificate: CertificateSummary) -> Iterator[Part]:
@@ -165,4 +196,4 @@ def _source(guess: PredictorError | Leak) -> str:
     if isinstance(guess, Leak):
         return guess.column
     name = guess.predictor
-    return "the decisions alone" if name == "decisions" else f"all columns ({name})"
+    return "the decisions alone" if name == DECISIONS else f"all columns ({name})"

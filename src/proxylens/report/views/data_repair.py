@@ -21,26 +21,38 @@ from proxylens.report.parts import (
     Status,
 )
 from proxylens.report.sections.record import notes_section
-from proxylens.report.wording import GUESSING, guessed, is_under, ratio_text, some_of, two_digits
+from proxylens.report.wording import (
+    GUESSING,
+    guessed,
+    is_under,
+    range_text,
+    ratio_text,
+    some_of,
+    two_digits,
+)
 from proxylens.results.data import ColumnMovement, DataRepairSummary, Guessing, RepairCurvePoint
 from proxylens.text import joined
 from proxylens.words import amount, group_name, grouped, is_known, percent, plural
 
 _NOTABLE = 0.02
 """A difference in how often a guess is right."""
+_UNSURE = 0.1
+"""With a wider margin than this, there are too few rows to call a group hidden."""
 _TAU = 0.8
+_GUESSABLE = Status("Can be guessed", "caution")
 _METHOD = (
     "Each column is repaired alone, so that its values are spread alike in every group. Combinations of "
-    "columns can still tell the group, which is why boosted trees then try to guess it, on rows that they "
-    "have not seen, for up to five groups against the largest. A model trained on repaired data needs each "
-    "person's group when it scores them, which may not be allowed. Labels are not changed, so a ratio "
-    "computed from them stays the same."
+    "columns can still tell the group, so three methods then try to guess it, on rows that they have not "
+    "seen, for up to five groups against the largest. The best is shown. That is a figure for this table: "
+    "on new rows it can be higher. A model trained on repaired data needs each person's group when it "
+    "scores them, which may not be allowed. Labels are not changed, so a ratio computed from them stays "
+    "the same."
 )
 
 
 def data_repair_view(repair: DataRepairSummary) -> Report:
     guesses, answer = repair.guessing, _guess_answer(repair, repair.guessing)
-    measured = _guess_table(repair, bars=False) if guesses else Paragraph(answer, IN_DOUBT)
+    measured = _guess_table(repair) if guesses else Paragraph(answer, IN_DOUBT)
     trials = list(_curves(repair)) if repair.curves else []
     sections = [
         Section("who", "Can the groups still be guessed?", [measured], answer),
@@ -49,37 +61,35 @@ def data_repair_view(repair: DataRepairSummary) -> Report:
         notes_section(repair.notes),
         Section("method", "How was this checked?", [Paragraph(_METHOD)]),
     ]
-    glance = [_guess_table(repair, bars=True)] if guesses else []
-    return Report("Data repair", _banner(repair), glance, sections)
+    return Report("Data repair", _banner(repair), [measured], sections)
 
 
 def _status(row: Guessing) -> Status:
-    if row.ber_after < row.ber_before - _NOTABLE:
+    """A result of 0.5.0 or earlier has no range, and is taken at its figure."""
+    at_most = row.ber_after_high if is_known(row.ber_after_high) else row.ber_after
+    if row.ber_after < row.ber_before - _NOTABLE and at_most < min(row.ber_before, 0.5):
         return Status("Easier to guess", "fails")
     if row.ber_after < 0.5 - _NOTABLE:
-        return Status("Can be guessed", "caution")
-    return Status("Hidden")
+        return _GUESSABLE if at_most < 0.5 else IN_DOUBT
+    return IN_DOUBT if row.ber_after - row.ber_after_low > _UNSURE else Status("Hidden")
 
 
 def _banner(repair: DataRepairSummary) -> Banner:
     if not any(row.changed for row in repair.movement):
         said = f"Nothing was changed {_how(repair)}. The table tells the groups apart as well as it did."
         return Banner("caution", "UNCHANGED", [said])
-    by_tone = grouped(repair.guessing, lambda row: _status(row).tone)
-    names = {
-        tone: joined([_pair(row, repair)[0] for row in rows]) for tone, rows in by_tone.items()
-    }
-    attribute = joined(repair.protected)
-    if "fails" in names:
-        said = f"The repair makes {names['fails']} easier to guess than before."
+    by_status, attribute = grouped(repair.guessing, _status), joined(repair.protected)
+    if easier := [_pair(row, repair)[0] for row in repair.guessing if _status(row).tone == "fails"]:
+        said = f"The repair makes {joined(easier)} easier to guess than before."
         return Banner("fails", "NOT REPAIRED", [said])
-    if "caution" in names:
+    if rows := by_status.get(_GUESSABLE):
         said = f"After the repair, {attribute} can still be guessed from the other columns."
-        return Banner(
-            "caution", "PARTLY REPAIRED", [said, _guess_answer(repair, by_tone["caution"])]
-        )
-    hidden = f"After the repair, {attribute} is guessed no better than by a coin toss."
-    return Banner("passes", "REPAIRED", [hidden if names else _guess_answer(repair, [])])
+        return Banner("caution", "PARTLY REPAIRED", [said, _guess_answer(repair, rows)])
+    if IN_DOUBT in by_status or not by_status:
+        said = f"These rows cannot show whether {attribute} can still be guessed."
+        return Banner("caution", "REPAIRED, BUT IN DOUBT", [said])
+    said = f"After the repair, no method that was tried guesses {attribute} clearly better than a coin toss."
+    return Banner("passes", "REPAIRED", [said])
 
 
 def _how(repair: DataRepairSummary) -> str:
@@ -101,16 +111,16 @@ def _guess_answer(repair: DataRepairSummary, rows: Sequence[Guessing]) -> str:
     )
 
 
-def _guess_table(repair: DataRepairSummary, bars: bool) -> Grid:
+def _guess_table(repair: DataRepairSummary) -> Grid:
     lines: list[list[Cell]] = []
     for row in repair.guessing:
-        status, after = _status(row), guessed(row.ber_after)
-        bar = Bar(after, 1 - row.ber_after, Scale(0, 1, 0.5), status.tone, other=1 - row.ber_before)
+        status, low, high = _status(row), 1 - row.ber_after_high, 1 - row.ber_after_low
+        ends = (low, high) if is_known(low) else None
+        bar = Bar(guessed(row.ber_after), 1 - row.ber_after, Scale(0, 1, 0.5), status.tone, ends)
         name = ", against ".join(_pair(row, repair))
-        lines.append([name, guessed(row.ber_before), bar if bars else after, status])
-    note = GUESSING + (" That is the dashed line. A ring is the figure before." if bars else "")
-    title = "How often the group is guessed rightly"
-    return Grid(["Group", "Before", "After", "Result"], lines, 4, title, note)
+        lines.append([name, guessed(row.ber_before), bar, status, range_text(low, high, percent)])
+    header = ["Group", "Before", "After", "Result", "Range after"]
+    return Grid(header, lines, 4, "How often the group is guessed rightly", GUESSING)
 
 
 def _done(repair: DataRepairSummary) -> str:

@@ -1,6 +1,6 @@
 """An indirect influence: which columns a model relies on, itself or through their traces."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from proxylens.report.parts import (
@@ -29,8 +29,9 @@ _DRAWN = 12
 _STEPS = "This measures reliance, and judges no group. To see who is affected, run proxylens audit."
 _METHOD = (
     "The fall in all is measured with a column shuffled and its trace removed from every other column. The "
-    "fall alone is measured with only the column shuffled. Noise is what removing the trace of a meaningless "
-    "copy does. Traces are removed one column at a time, so a proxy built from a combination can go unseen, "
+    "fall alone is measured with only the column shuffled. Removing the trace of a meaningless copy moves "
+    "the score too. Noise is taken to reach twice that move, or twice the mean move of all columns if that "
+    "is more. Traces are removed one column at a time, so a proxy built from a combination can go unseen, "
     "and accuracy can stay the same while decisions change."
 )
 
@@ -40,7 +41,8 @@ def influence_view(influence: InfluenceSummary) -> Report:
     rows, metric = influence.table, influence.settings.metric.replace("_", " ")
     # One placebo can land near zero by luck, so the usual floor counts for every column.
     usual = fmean(row.noise_floor for row in rows)
-    clear = [row for row in rows if row.indirect > 2 * max(row.noise_floor, usual)]
+    limits = {row.feature: 2 * max(row.noise_floor, usual) for row in rows}
+    clear = [row for row in rows if row.indirect > limits[row.feature]]
     said = [
         "No column's influence stands clear of the noise. That does not show that there is none."
     ]
@@ -53,7 +55,9 @@ def influence_view(influence: InfluenceSummary) -> Report:
         )
     if unread := [row.feature for row in clear if row.direct == 0]:
         said.append(f"It relies on {some_of(unread, 5)} through other columns alone.")
-    parts: list[Part] = [_table(influence, clear, metric), _curves(influence, metric)]
+    title = f"The fall in {metric} when a column is hidden"
+    parts: list[Part] = [_table(rows, limits, title), _curves(influence, metric)]
+    title += f": the first {_DRAWN} of {len(rows):,}" if len(rows) > _DRAWN else ""
     sections = [
         Section("causes", "What does the model rely on?", parts, relies),
         Section.under(NEXT, [Paragraph(_STEPS)], _STEPS),
@@ -61,52 +65,31 @@ def influence_view(influence: InfluenceSummary) -> Report:
         Section("method", "How was this checked?", [Paragraph(_METHOD)]),
     ]
     banner = Banner("plain", "MEASURED", said)
-    return Report("Indirect influence", banner, [_glance(rows, clear, metric)], sections)
+    return Report("Indirect influence", banner, [_table(rows[:_DRAWN], limits, title)], sections)
 
 
-def _status(row: FeatureInfluence, clear: Sequence[FeatureInfluence]) -> Status:
-    if row not in clear:
-        return Status("Within noise")
-    return Status("Through other columns" if row.direct == 0 else "Relied on")
-
-
-def _glance(
-    rows: Sequence[FeatureInfluence], clear: Sequence[FeatureInfluence], metric: str
-) -> Grid:
-    """A bar for each of the leading columns."""
-    shown = rows[:_DRAWN]
-    falls = [0.0, *(fall for row in shown for fall in (row.indirect, row.direct))]
+def _table(rows: Sequence[FeatureInfluence], limits: Mapping[str, float], title: str) -> Grid:
+    """`limits` has the fall that each column must pass to be more than noise."""
+    falls = [0.0, *(row.indirect for row in rows)]
     scale = Scale(min(falls), max(falls) * 1.05)
+
+    def status(row: FeatureInfluence) -> Status:
+        if not row.indirect > limits[row.feature]:
+            return Status("Within noise")
+        return Status("Through other columns" if row.direct == 0 else "Relied on")
+
     records: list[Record] = [
         {
             "Column": row.feature,
-            "Fall": Bar(f"{row.indirect:.3f}", row.indirect, scale, other=row.direct),
-            "Result": _status(row, clear),
-        }
-        for row in shown
-    ]
-    note = (
-        "A bar is the fall when the column and its traces in other columns are hidden. A ring "
-        "is the fall when it alone is."
-    )
-    title = f"The fall in {metric} when a column is hidden"
-    title += f": the first {len(shown)} of {len(rows):,}" if len(rows) > len(shown) else ""
-    return Grid.of(records, title=title, note=note)
-
-
-def _table(influence: InfluenceSummary, clear: Sequence[FeatureInfluence], metric: str) -> Grid:
-    records: list[Record] = [
-        {
-            "Column": row.feature,
-            "Fall in all": f"{row.indirect:.3f}",
-            "Result": _status(row, clear),
+            "Fall in all": Bar(f"{row.indirect:.3f}", row.indirect, scale),
+            "Result": status(row),
+            "Noise reaches": f"{limits[row.feature]:.3f}",
             "Fall alone": f"{row.direct:.3f}",
-            "Noise": f"{row.noise_floor:.3f}",
         }
-        for row in influence.table
+        for row in rows
     ]
-    title = f"The fall in {metric} when each column is hidden, with its traces and alone"
-    return Grid.of(records, title=title)
+    note = "For the fall in all, its traces in other columns are hidden too."
+    return Grid.of(records, title=title, note=note)
 
 
 def _curves(influence: InfluenceSummary, metric: str) -> Curves:
