@@ -28,8 +28,6 @@ class OpenModel:
     """Why proxylens could not look inside it, if there is more to say than that it is a function."""
     file: ModelFile | None = None
     """What the model's file said. A repaired model is written in the same layout."""
-    width = 0
-    """For how many features `lineage` gives the sources."""
 
     def __init__(self, model: Program, missing: Any = None) -> None:
         self.model: Estimator = model

@@ -45,7 +45,6 @@ class LibraryModel(FittedModel):
         untrusted = file.stored_as not in (None, *PICKLES.suffixes)
         with library_code("The model is damaged"), adapter_code(layers.final, untrusted):
             self._adapter = kind(layers.final)
-        self.width = self._adapter.width
         self._head: Head = self._adapter.head
         """The model's own head, with its own names for the classes."""
         if layers.thresholder is not None:

@@ -16,7 +16,7 @@ import pandas as pd
 from scipy import sparse
 
 from proxylens.errors import InputError, listing, quote
-from proxylens.formats.adapter import Fitting
+from proxylens.formats.adapter import Fitting, Training
 from proxylens.formats.api import open_model
 from proxylens.formats.model_file import Estimator
 from proxylens.formats.opened.base import Lineage, OpenModel
@@ -90,7 +90,7 @@ class ProductModel(OpenModel):
     def __init__(self, parts: Sequence[OpenModel]) -> None:
         """Refuse a part that gives no amounts, and settle whether the two make one sum."""
         self._parts, self.model = tuple(parts), tuple(part.model for part in parts)
-        programs = [part.program(()) for part in parts]
+        programs = self._programs([(), ()])
         for role, part, program in zip(_ROLES, parts, programs, strict=True):
             named = program.predictor.classes if isinstance(program, Opaque) else ()
             if (
@@ -194,14 +194,14 @@ class ProductModel(OpenModel):
                 "ways. Train both on the same table."
             )
 
-    def lineage(self, frame: pd.DataFrame) -> Lineage:
-        return tuple(sources for part in self.parts for sources in part.lineage(frame))
+    def lineage(self, frame: pd.DataFrame) -> Any:
+        """That of each model, as `program` takes them."""
+        return [part.lineage(frame) for part in self.parts]
 
-    def _programs(self, lineage: Lineage) -> list[Any]:
-        first, second = self.parts
-        return [first.program(lineage[: first.width]), second.program(lineage[first.width :])]
+    def _programs(self, lineages: Sequence[Lineage]) -> list[Any]:
+        return [part.program(lineage) for part, lineage in zip(self.parts, lineages, strict=True)]
 
-    def program(self, lineage: Lineage) -> Program:
+    def program(self, lineage: Any) -> Program:
         """One sum of the two models' scores if they allow that, and else their predictions."""
         first, second = programs = self._programs(lineage)
         if self.unread:
@@ -252,7 +252,7 @@ class ProductModel(OpenModel):
     def export(self, program: Program, run: Run | None = None) -> Estimator:
         """The first model keeps its mean on the rows of `run`, and the second takes the rest of the level."""
         assert isinstance(program, Scorer) and run is not None
-        programs = self._programs(program.inputs.sources)
+        programs = self._programs(self.lineage(run.frame))
         bodies = program.body.apart(
             *(part.body for part in programs), len(programs[0].inputs.sources)
         )
@@ -266,6 +266,25 @@ class ProductModel(OpenModel):
         # If a library cannot hold its part, the repair stays one program.
         held = list(map(type, pair)) == list(map(type, self.model))
         return pair if held else replace(program, head=_PRICE)
+
+    def trained(self, frame: pd.DataFrame, training: Training, without: Sequence[str]) -> Estimator:
+        """Each model learns its own part of the targets. Claims' amounts do not say which that is."""
+        if training.are_labels:
+            raise InputError(
+                "Two models cannot be trained again on the claims' amounts alone. Give a function "
+                "that trains one model of the price (train=...)."
+            )
+        programs, pair = self._programs(self.lineage(frame)), []
+        severity = self.parts[1].predict(frame)
+        targets = training.targets / severity, severity
+        starts = 0, len(programs[0].inputs.sources)
+        for part, program, wanted, start in zip(self.parts, programs, targets, starts, strict=True):
+            inside = range(start, start + len(program.inputs.sources))
+            signs = {i - start: sign for i, sign in training.signs.items() if i in inside}
+            pair.append(
+                part.trained(frame, replace(training, targets=wanted, signs=signs), without)
+            )
+        return tuple(pair)
 
     def copy(self) -> Estimator:
         return tuple(part.copy() for part in self.parts)

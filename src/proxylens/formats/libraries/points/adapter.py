@@ -1,25 +1,23 @@
-"""A model that is a table, in a file or a DataFrame: points that add, or relativities that multiply.
-
-A variable's points, or the logarithms of its relativities, are one feature with a weight of 1. So a
-repair can make a variable count for more, less or nothing, and its bins keep their order.
-"""
+"""A model that is a table, in a file or a DataFrame: points that add, or relativities that multiply."""
 
 import re
 import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from math import floor, log10
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from proxylens.errors import InputError, listing, quote
 from proxylens.formats.adapter import Adapter, Fitting, UnsettledError
 from proxylens.formats.libraries.points.bins import Variable, bin_text, is_missing_word, read_bins
 from proxylens.formats.model_file import Estimator, Files, ModelFile
-from proxylens.formats.pipeline.lineage import Need
+from proxylens.formats.pipeline.lineage import Need, Reads, Sample
 from proxylens.options import ModelOptions
 from proxylens.program import Features, Linear
 from proxylens.program.heads import Quantity, TotalPoints
@@ -44,18 +42,17 @@ class TableAdapter(Adapter):
     def reader_of(cls, estimator: pd.DataFrame) -> type[Adapter]:
         return RatingAdapter if is_rating_table(estimator) else PointsAdapter
 
-    def __init__(self, estimator: pd.DataFrame) -> None:
-        """Read the variables from the table's rows. One whose bins all score alike joins the base."""
+    def __init__(self, estimator: pd.DataFrame, above: float, wanted: str) -> None:
+        """Read the variables from the rows. Each number must be `above` a limit, as `wanted` says."""
         super().__init__(estimator)
         table = read_points(estimator)
         names, texts, is_base = table["variable"], table["bin"].tolist(), table["is_base"]
         # MATLAB lists a bin for missing values even where it gives them no points.
         self._unscored = (table["points"].isna() & table["bin"].map(is_missing_word)).to_numpy()
-        self._points = np.where(self._unscored, np.nan, numbers(table["points"]))
-        unusable = ~np.isfinite(self._scored(self._points)) & ~self._unscored
-        if len(bad := np.flatnonzero(unusable | (names == ""))):
+        self._points = numbers(table["points"])
+        usable = np.isfinite(self._points) & (self._points > above) | self._unscored
+        if len(bad := np.flatnonzero(~usable | (names == ""))):
             row = listing(filter(None, [names[bad[0]], texts[bad[0]]]))
-            wanted = "a relativity above 0" if is_rating_table(estimator) else "its points"
             raise InputError(f"The table's row for {row} needs a variable and {wanted}.")
         self._base_rows = np.flatnonzero(is_base)
         self.variables = [
@@ -66,71 +63,88 @@ class TableAdapter(Adapter):
         if not self.variables:
             raise InputError(f"The {self.kind} has only a base, and no variable.")
         self.names, self.width = [variable.name for variable in self.variables], len(self.variables)
-        varies = np.array([np.ptp(variable.points) > 0 for variable in self.variables])
-        scores = self._scored(self._points)
-        constant = sum(
-            scores[entry.rows[0]] for entry in self.variables if not np.ptp(entry.points)
-        )
-        self.body = Linear(varies * 1.0, float(scores[self._base_rows].sum() + constant))
+        self._varies = np.array([np.ptp(variable.points) > 0 for variable in self.variables])
+        self._flat = [variable.points[0] for variable in compress(self.variables, ~self._varies)]
+        """The number of each variable whose bins all have the same. It joins the base."""
         self.fitting = Fitting(binnings=dict(zip(self.names, self.variables, strict=True)))
         self.notes += [note for variable in self.variables for note in variable.notes]
 
-    def _scored(self, written: np.ndarray) -> np.ndarray:
-        """What numbers of the table add to a row's score."""
-        return written
-
     def expected(self, position: int) -> Need:
-        return self.variables[position].needed if position in self.body.used else "unused"
-
-    def monotone(self) -> dict[int, int]:
-        return dict.fromkeys(range(self.width), 1)
-
-    def features(self, x: pd.DataFrame) -> Features:
-        columns = [np.zeros(len(x))] * self.width
-        for position in self.body.used:
-            variable = self.variables[position]
-            columns[position] = self._scored(variable.points)[variable.places(x.iloc[:, position])]
-        return Features(columns)
+        return self.variables[position].needed if self._varies[position] else "unused"
 
     def decisions(self, model: Estimator, x: pd.DataFrame) -> np.ndarray:
         return self.head.decide(self.body.scores(self.features(x))[:, None])
 
 
 class RatingAdapter(TableAdapter):
-    """A price is the base times its relativities, so its logarithm is a sum."""
+    """A price is the base times its relativities, so its logarithm is a sum.
+
+    The levels of a variable that share a relativity are one indicator, whose weight is its logarithm.
+    So a refit keeps them together, and leaves those at 1 as they are.
+    """
 
     kind = RATING_TABLE
 
     def __init__(self, estimator: pd.DataFrame) -> None:
-        super().__init__(estimator)
+        super().__init__(estimator, 0, "a relativity above 0")
+        distinct = [np.unique(variable.points) for variable in self.variables]
+        self._variable_of = np.repeat(np.arange(self.width), list(map(len, distinct)))
+        """Shape (features,)."""
+        self._feature_of = [
+            (self._variable_of < i).sum() + np.searchsorted(distinct[i], variable.points)
+            for i, variable in enumerate(self.variables)
+        ]
+        """For each variable, shape (bins,)."""
+        weights = np.log(np.concatenate(distinct)) * self._varies[self._variable_of]
+        self.body = Linear(
+            weights, float(np.log([*self._points[self._base_rows], *self._flat]).sum())
+        )
         # Poisson's deviance balances each level's total, and suits counts and amounts alike.
         self.head = Quantity("log", 1.0)
-        self._decimals = max(_decimals_of(np.delete(self._points, self._base_rows)), 2)
-        slack = 6 * 10.0**-self._decimals * self.width + 1e-3
-        self.fitting = replace(self.fitting, slack=slack)
-
-    def _scored(self, written: np.ndarray) -> np.ndarray:
-        return np.log(np.where(written > 0, written, np.nan))
+        self._decimals = max(_decimals_of(np.concatenate(distinct)), 2)
+        self.fitting = replace(self.fitting, slack=6 * 10.0**-self._decimals * self.width + 1e-3)
 
     def hashed_record(self) -> object:
-        return [(variable.bins, variable.points) for variable in self.variables]
+        return [variable.bins for variable in self.variables], self._feature_of
+
+    def reads(self, given: Sample | None) -> Reads:
+        return [(position,) for position in self._variable_of.tolist()]
+
+    def features(self, x: pd.DataFrame) -> Features:
+        on = np.tile([features[0] for features in self._feature_of], (len(x), 1))
+        for i in np.flatnonzero(self._varies):
+            on[:, i] = self._feature_of[i][self.variables[i].places(x.iloc[:, i])]
+        ones, starts = np.ones(on.size), np.arange(len(x) + 1) * self.width
+        return Features(
+            sparse.csr_array((ones, on.ravel(), starts), (len(x), len(self._variable_of)))
+        )
 
     def write(self, copy: pd.DataFrame, body: Linear) -> None:
-        """A weight is a power, so a relativity of 1 stays 1, and a removed variable has no other."""
-        written, decimals, base = self._points.copy(), self._decimals, self._base_rows[:1]
-        for variable, old, new in zip(self.variables, self.body.weights, body.weights, strict=True):
-            if new != old:
-                written[variable.rows] = _rounded(variable.points**new, decimals, digits=decimals)
+        """Relativities keep their number of decimals, and the base at least four digits."""
+        written, decimals, base = self._points.copy(), self._decimals, self._base_rows
+        factors = np.exp(body.weights - self.body.weights)
+        for variable, features in zip(self.variables, self._feature_of, strict=True):
+            written[variable.rows] = _rounded(
+                variable.points * factors[features], decimals, decimals
+            )
         moved = written[base] * np.exp(body.intercept - self.body.intercept)
         written[base] = _rounded(moved, _decimals_of(written[base]), digits=4)
         copy[titles_in(copy)["points"]] = written
 
 
 class PointsAdapter(TableAdapter):
+    """A variable's points are one feature, with a weight of 1.
+
+    So a repair can make a variable count for more, less or nothing, and its bins keep their order.
+    """
+
     kind = "table of points"
 
     def __init__(self, estimator: pd.DataFrame) -> None:
-        super().__init__(estimator)
+        super().__init__(estimator, -np.inf, "its points")
+        self.body = Linear(
+            self._varies * 1.0, float(self._points[self._base_rows].sum() + sum(self._flat))
+        )
         self.head = TotalPoints()
         self._decimals = _decimals_of(self._points)
         slack = 10.0**-self._decimals * (self.width + 1) / 2
@@ -182,6 +196,16 @@ class PointsAdapter(TableAdapter):
                         f'codes it holds{seen}. Write them in the table, as in "Special: -9, -8". '
                         'If there are none, give --missing "" (missing=[]).'
                     )
+
+    def monotone(self) -> dict[int, int]:
+        return dict.fromkeys(range(self.width), 1)
+
+    def features(self, x: pd.DataFrame) -> Features:
+        columns = [np.zeros(len(x))] * self.width
+        for position in self.body.used:
+            variable = self.variables[position]
+            columns[position] = variable.points[variable.places(x.iloc[:, position])]
+        return Features(columns)
 
     def write(self, copy: pd.DataFrame, body: Linear) -> None:
         """Points keep their number of decimals, and each variable keeps its level if it can."""
