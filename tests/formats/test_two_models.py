@@ -1,6 +1,8 @@
 """A price of two models, compared with their libraries' predictions multiplied."""
 
+import hashlib
 import io
+import json
 from functools import cache
 
 import catboost
@@ -18,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from streaming import assert_same_audit, write_parts
 
-from proxylens import InputError, audit, repair
+from proxylens import InputError, alternatives, audit, repair
 
 BOOK = book(2500).astype({"occupation": "category", "area": "category"})
 CLAIMED = BOOK[BOOK["claims"] > 0]
@@ -113,6 +115,73 @@ def test_a_streamed_book_gives_the_same_audit(tmp_path):
     first, options = fitted("lightgbm poisson"), {"times": fitted("xgboost gamma"), **PRICED}
     streamed = audit(first, write_parts(tmp_path, BOOK), "sex", block_rows=1000, **options)
     assert_same_audit(audit(first, BOOK, "sex", **options), streamed)
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fitted("lightgbm poisson").booster_.save_model("frequency.txt")
+    fitted("xgboost gamma").save_model("severity.json")
+    BOOK.to_csv("book.csv", index=False)
+    return "frequency.txt book.csv --times severity.json --protected sex --favorable low --exposure years"
+
+
+def loaded(frequency, severity):
+    second = xgboost.XGBRegressor(enable_categorical=True)
+    second.load_model(severity)
+    return lightgbm.Booster(model_file=frequency), second
+
+
+def test_both_files_are_written_and_recorded(files, run, tmp_path):
+    done = run(f"repair {files} --output f.txt --times-output s.json --json r.json --html r.html")
+    assert done.status == 0 and "Wrote f.txt and s.json" in done.out
+    report, page = json.loads((tmp_path / "r.json").read_text()), (tmp_path / "r.html").read_text()
+    means = {row["group"]: row["mean"] for row in report["after"]["means"]}
+    assert means == expected_means(*loaded("f.txt", "s.json"))
+    model = report["before"]["model"]
+    for entry in (model, model["times"], report["written"], report["written_times"]):
+        assert (
+            entry["sha256"] == hashlib.sha256((tmp_path / entry["file"]).read_bytes()).hexdigest()
+        )
+        assert entry["sha256"] in page
+
+
+@pytest.mark.parametrize(
+    ("outputs", "message"),
+    [
+        ("--output f.txt", "give both --output and --times-output"),
+        ("--output f.txt --times-output severity.json", "would overwrite"),
+        ("--output severity.json --times-output s.json", "would overwrite"),
+        ("--output f.txt --times-output f.txt", "would overwrite"),
+        ("--output f.txt --times-output s.cbm", 'cannot be saved as ".cbm"'),
+    ],
+)
+def test_no_file_is_written_unless_both_can_be(outputs, message, files, run, tmp_path):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    done = run(f"repair {files} --no-refit {outputs}")
+    assert done.status == 2 and message in done.err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.slow
+def test_a_search_hands_over_a_pair_and_judges_a_challenger_as_the_whole_price(files, tmp_path):
+    others = ["age", "mileage", "area"]
+    tweedie = lightgbm.LGBMRegressor(objective="tweedie", verbose=-1, **SMALL)
+    tweedie.fit(BOOK[others], BOOK["amount"] / BOOK["years"])
+    pair = fitted("glm poisson"), fitted("glm gamma")
+    options = {"label": "amount", "challengers": {"one": tweedie, "two": pair}, "max_loss": 1}
+    search = alternatives(
+        "frequency.txt", "book.csv", "sex", times="severity.json", ratio=0.9, **options, **PRICED
+    )
+    ratios = search.table.set_index("name")["ratio"]
+    assert ratios["original"] < 0.8 and ratios["two"] < 0.8 and ratios["one"] > 0.9
+    repaired = search.at("repair")
+    with pytest.raises(InputError, match="two models"):
+        repaired.save("f.txt")
+    repaired.save("f.txt", times="s.json")
+    first, second = loaded("f.txt", "s.json")
+    means = means_by_sex(BOOK, predicted(first) * predicted(second))
+    assert means["F"] / means["M"] == pytest.approx(ratios["repair"], abs=0.06)
 
 
 def test_features_name_the_inputs_of_the_model_that_has_no_names():

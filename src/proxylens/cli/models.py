@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 NewModel = Annotated[
     Path | None, Parameter(help="Where to write the new model. Without it, there is only a report.")
 ]
+SecondModel = Annotated[
+    Path | None, Parameter(help="With --times and --output, where to write the second new model.")
+]
 ChangedRows = Annotated[
     Path | None,
     Parameter(
@@ -49,7 +52,8 @@ def audit(
         Step through the findings, and add each one that you accept to the --policy file.
     """
     policy = options.pop("policy", None)
-    reports.check([model, data, policy, options.get("baseline")])
+    inputs = [model, data, *filter(None, [options.get("times")])]
+    reports.check([*inputs, policy, options.get("baseline")])
 
     def run() -> "Audit":
         unwritten = review and not policy.exists()
@@ -62,8 +66,8 @@ def audit(
         raise InputError("--review needs --policy FILE to record judgements in. It may be new.")
     from proxylens.cli.review import review as step_through
 
-    check_output(policy, [model, data])
-    return reports.deliver(step_through(run, policy, [model, data]))
+    check_output(policy, inputs)
+    return reports.deliver(step_through(run, policy, inputs))
 
 
 @offers(RepairCall)
@@ -73,6 +77,7 @@ def repair(
     /,
     *,
     output: NewModel = None,
+    times_output: SecondModel = None,
     changed: ChangedRows = None,
     reports: Reports = Reports(),
     **options: Any,
@@ -82,41 +87,44 @@ def repair(
     DATA holds the model's inputs and the protected attribute. Without --label, the original
     decisions are the goal. With --favorable, the report says who is worse off.
     """
-    _check_outputs(
-        [model], [data, options.get("policy"), options.get("test")], output, changed, reports
-    )
+    _check_outputs([model], data, options, (output, times_output, changed), reports)
     with working():
         result = proxylens.repair(model, data, **options)
         usable = result.written_back and not (result.constant or result.too_costly)
         if written := output if usable else None:
-            result.save(written, changed)
+            result.save(written, changed, times_output)
     reports.deliver(result)
-    _say_written(written, "Name one with --output." if usable else "")
+    _say_written(written, times_output, "Name one with --output." if usable else "")
     return 0 if usable else STATUSES["inconclusive"]
 
 
 def _check_outputs(
     models: list[Path],
-    others: list[Path | None],
-    output: Path | None,
-    changed: Path | None,
+    data: Path,
+    options: dict[str, Any],
+    outputs: tuple[Path | None, Path | None, Path | None],
     reports: Reports,
 ) -> None:
-    """Refuse, before any work, outputs that could not be written. `others` are the other inputs."""
+    """Refuse, before any work, an --output, --times-output or --changed that could not be written."""
     # Imported here, so that --help loads no library.
     from proxylens.formats.storage import FITTED_SUFFIXES
 
-    reports.check([*models, *others], (output, changed))
-    suffixes = [model.suffix.lower() for model in models]
-    if output and output.suffix.lower() not in (*suffixes, *FITTED_SUFFIXES):
-        raise InputError(f'The new model keeps its format. End --output in "{models[0].suffix}".')
+    (output, second, changed), times = outputs, options.get("times")
+    reports.check([*models, times, data, options.get("policy"), options.get("test")], outputs)
+    if bool(second) != bool(times and output):
+        raise InputError("With --times, give both --output and --times-output, or neither.")
+    for flag, new, old in (("--output", output, models), ("--times-output", second, [times])):
+        suffixes = [model.suffix.lower() for model in old if model]
+        if new and new.suffix.lower() not in (*suffixes, *FITTED_SUFFIXES):
+            raise InputError(f'The new model keeps its format. End {flag} in "{suffixes[0]}".')
     if changed and not output:
         raise InputError("--changed is of the model that is written. Name that with --output.")
 
 
-def _say_written(model: Path | None, advice: str) -> None:
+def _say_written(model: Path | None, second: Path | None, advice: str) -> None:
     unwritten = f"No model was written. {advice}".strip()
-    say(f"Wrote {model}, after reloading and checking it." if model else unwritten)
+    files, them = (f"{model} and {second}", "them") if second else (model, "it")
+    say(f"Wrote {files}, after reloading and checking {them}." if model else unwritten)
 
 
 @offers(AlternativesCall)
@@ -126,6 +134,7 @@ def alternatives(
     /,
     *,
     output: NewModel = None,
+    times_output: SecondModel = None,
     changed: ChangedRows = None,
     choose: str | None = None,
     challenger: Annotated[list[Path] | None, Parameter(negative=())] = None,
@@ -144,8 +153,7 @@ def alternatives(
         A model file of your own, to be judged as the others are. Repeat it for several.
     """
     files = challenger or []
-    others = [data, options.get("policy"), options.get("test")]
-    _check_outputs([model, *files], others, output, changed, reports)
+    _check_outputs([model, *files], data, options, (output, times_output, changed), reports)
     challengers = {file.name: file for file in files}
     if len(challengers) < len(files):
         raise InputError("Two challengers' files have the same name. Rename one.")
@@ -153,15 +161,17 @@ def alternatives(
         result = proxylens.alternatives(model, data, challengers=challengers, **options)
         result = result.at(choose) if choose else result
         # The page has a command for each model. A cluster's address is no part of the result.
-        outputs = "--output", "--changed", "--json", "--html"
+        outputs = "--output", "--times-output", "--changed", "--json", "--html"
         command = command_without("--choose", "--scheduler", *outputs)
         result._whole = replace(result._whole, command=tuple(command))
         reached = result.verdict == "reached"
+        # A challenger is the whole price, in one file.
+        second = None if result.chosen in challengers else times_output
         if written := output if (reached or choose) and result.writable else None:
-            result.save(written, changed)
+            result.save(written, changed, times_output)
     reports.deliver(result)
     advice = "To write one, give --output and --choose."
-    _say_written(written, advice if result.writable else f"Use {result.chosen} as it is.")
+    _say_written(written, second, advice if result.writable else f"Use {result.chosen} as it is.")
     return 0 if reached else STATUSES["inconclusive"]
 
 

@@ -65,21 +65,27 @@ class ModelResult(Result[S]):
     def before(self) -> Audit:
         return Audit(self._whole.before, self._inputs)
 
-    def save(self, path: PathLike, changed: PathLike | None = None) -> None:
+    def save(
+        self, path: PathLike, changed: PathLike | None = None, times: PathLike | None = None
+    ) -> None:
         """Write the model in the format that the name's ending says, once a reload has checked it.
 
-        From then on, reports give the file's name and hash. `changed` is a second file, which only its
-        owner can read, for the numbers of the rows whose decision changes. Both are written or neither.
+        From then on, reports give the file's name and hash. `times` is the file for the second of two
+        models. `changed` is a file, which only its owner can read, for the numbers of the rows whose
+        decision changes. All are written or none.
         """
         assert self._new is not None
-        check_output(path, self._inputs)
+        parts = len(self._new.writer.model.parts)
+        if len(paths := ([path] if times is None else [path, times])[:parts]) < parts:
+            raise InputError("The price is two models. Name a file for the second too (times=...).")
+        for output in paths:
+            check_output(output, self._inputs)
         with staged():
-            written = self._new.writer.save(self.model, path)
+            first, *second = self._new.writer.save(self.model, paths)
             if changed is not None:
-                write_whole(
-                    changed, _row_numbers(self._new.changed), [*self._inputs, path], private=True
-                )
-        self._whole = replace(self._whole, written=written)
+                rows = _row_numbers(self._new.changed)
+                write_whole(changed, rows, [*self._inputs, *paths], private=True)
+        self._whole = replace(self._whole, written=first, written_times=next(iter(second), None))
 
 
 def _row_numbers(changed: np.ndarray | None) -> bytes:
@@ -95,7 +101,8 @@ def _row_numbers(changed: np.ndarray | None) -> bytes:
 class Repair(ModelResult[RepairSummary]):
     """A repaired model, and what the repair cost.
 
-    model: the repaired model, of the same type as the one that was given. None if `too_costly`.
+    model: the repaired model, of the same type as the one that was given; with `times`, a pair.
+        None if `too_costly`.
     lift_lost, too_costly: with a label, the share of the lift over chance that is lost, and whether
         that is over `max_loss`. Then `prices` has the cost and gain of removing each finding alone.
     edits: what was changed, in order, with the witness that called for each change.
@@ -147,8 +154,10 @@ class Repair(ModelResult[RepairSummary]):
             raise InputError(f"The frontier has epsilon {listing(sorted(points))}, not {epsilon}.")
         return points[epsilon]
 
-    def save(self, path: PathLike, changed: PathLike | None = None) -> None:
+    def save(
+        self, path: PathLike, changed: PathLike | None = None, times: PathLike | None = None
+    ) -> None:
         """As for any new model, unless the repair costs too much."""
         if self.too_costly:
             raise InputError(self.warnings[0])
-        super().save(path, changed)
+        super().save(path, changed, times)

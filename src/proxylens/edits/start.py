@@ -1,5 +1,6 @@
 """The library's own model: examined where a repair starts, and checked when it is written back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,10 +8,12 @@ from proxylens.edits.editors import require_editor
 from proxylens.errors import InputError
 from proxylens.files import FileRecord, PathLike, check_output, write_whole
 from proxylens.formats import OpenModel
+from proxylens.formats.model_file import Estimator
 from proxylens.formats.storage import round_trip
 from proxylens.options import EditingCall
 from proxylens.program import Program, Run
 from proxylens.proxies.auditor import Auditor, Examination
+from proxylens.staging import staged
 
 ROWS_CHECKED_SINGLY = 25
 
@@ -77,19 +80,24 @@ class FileWriter:
     run: Run
     """The model's, on the auditor's rows, which are in memory."""
 
-    def save(self, model: object, path: PathLike) -> FileRecord:
-        """Write `model` in the format that the name's ending says, and never over an input."""
-        inputs = tuple(self.auditor.paths.values())
-        check_output(path, inputs)
-        content = self._content(model, Path(path).suffix.lower())
-        return write_whole(path, content, inputs)
+    def save(self, model: Estimator, paths: Sequence[PathLike]) -> list[FileRecord]:
+        """Write `model`, or each of a pair, in the format that its path ends in, and never over an input.
 
-    def _content(self, model: object, suffix: str) -> bytes:
-        """`model` is the object that the user was handed, and may have changed since."""
-        content, reloaded = round_trip(model, suffix, self.model.file)
-        contexts, _ = self.auditor.read(self.model.reopen(reloaded), ROWS_CHECKED_SINGLY)
-        require_same(self.run, contexts[0].examples.run)
-        return content
+        `model` is the object that the user was handed, and may have changed since.
+        """
+        inputs, parts = list[PathLike](self.auditor.paths.values()), self.model.parts
+        records, reloaded = [], []
+        with staged():
+            for part, new, path in zip(parts, model if parts[1:] else [model], paths, strict=True):
+                check_output(path, inputs)
+                content, loaded = round_trip(new, Path(path).suffix.lower(), part.file)
+                records.append(write_whole(path, content, inputs))
+                reloaded.append(loaded)
+                inputs.append(path)
+            opened = self.model.reopen(tuple(reloaded) if parts[1:] else reloaded[0])
+            contexts, _ = self.auditor.read(opened, ROWS_CHECKED_SINGLY)
+            require_same(self.run, contexts[0].examples.run)
+        return records
 
 
 def require_same(edited: Run, exported: Run, slack: float = 0.0) -> None:

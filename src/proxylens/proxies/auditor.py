@@ -12,9 +12,9 @@ from proxylens.comparisons.policy import bound_to
 from proxylens.comparisons.references import Reference, named_references
 from proxylens.errors import InputError, check_share, quote
 from proxylens.files import paths_among
-from proxylens.formats import OpenModel, open_model
+from proxylens.formats import OpenModel
 from proxylens.formats.model_file import missing_elsewhere
-from proxylens.formats.opened.product import open_product
+from proxylens.formats.opened.product import open_with_times
 from proxylens.gaps.screen import with_references
 from proxylens.groups.attribute import attribute_columns, attribute_names, population_columns
 from proxylens.groups.compared import Who, compared_in
@@ -219,10 +219,7 @@ def open_auditor(
     crossed = settings.intersections and criteria.beyond_syntax
     options = settings.only(PopulationOptions)
     who = Who(names, settings.unknown, options, crossed, settings.seed, call.groups)
-    if call.times is None:
-        original = open_model(model, settings, unread)
-    else:
-        original = open_product(model, call.times, settings, unread)
+    original = open_with_times(call, unread)
     label = None if settings.label is None else str(settings.label)
     labels = Labels(label, settings.exposure, settings.label_favorable, settings.favorable)
     grouping = attribute_columns(names, data, settings.encoding, call.groups)

@@ -298,7 +298,7 @@ def _model_record(auditor: Auditor, examined: Examination) -> AuditedModel:
     program = examined.program
     paths = auditor.paths if examined.model is auditor.original else {}
     file, second, times = paths.get("model"), paths.get("times"), None
-    if len(examined.model.parts) > 1 and (file or second):
+    if len(examined.model.parts) > 1:
         digest = file_hash(second) if second else program.digest()
         times = InputFile(role="Times", file=second.name if second else None, sha256=digest)
     return AuditedModel(

@@ -313,7 +313,7 @@ class AuditedModel(ModelRecord):
     by_columns: Public[Occasional[bool | None]] = None
     """True if nothing inside it could be searched."""
     times: Public[Occasional[InputFile | None]] = None
-    """A second model that multiplies it, unless both were in memory."""
+    """A second model that multiplies it. One in memory has the hash of the two together."""
     cutoff: Public[Occasional[str | None]] = None
     """In words, where it decides if no threshold is given. None for a regression."""
 

@@ -138,5 +138,7 @@ class WritingSummary(Summary):
     """That of a command which can write a new model or table."""
 
     written: Public[FileRecord | None] = None
+    written_times: Public[Occasional[FileRecord | None]] = None
+    """The second file of a price of two models."""
     writing_known: Private[bool] = True
     """False for a stored result that does not say whether a file was written."""

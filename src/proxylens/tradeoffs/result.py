@@ -55,11 +55,13 @@ class Alternatives(ModelResult[AlternativesSummary]):
         """The same search, with another of its models as the chosen one, audited if it was not yet."""
         if name not in (names := self._judge.entries):
             raise InputError(f"No model is called {quote(name)}. They are {listing(names, 20)}.")
-        whole = replace(self._whole, chosen=name, written=None)
+        whole = replace(self._whole, chosen=name, written=None, written_times=None)
         return Alternatives(whole, self._judge, self._inputs)
 
-    def save(self, path: PathLike, changed: PathLike | None = None) -> None:
+    def save(
+        self, path: PathLike, changed: PathLike | None = None, times: PathLike | None = None
+    ) -> None:
         """As for any new model, if it is `writable`."""
         if not self.writable:
             raise InputError(f"{quote(self.chosen)} is your own model, unchanged. Use it as it is.")
-        super().save(path, changed)
+        super().save(path, changed, times)

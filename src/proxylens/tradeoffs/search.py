@@ -14,7 +14,8 @@ from proxylens.edits.promises import Promises, has_movable_level
 from proxylens.edits.retrain import retrained
 from proxylens.edits.start import Start, require_same
 from proxylens.errors import InputError, listing
-from proxylens.formats import OpenModel, open_model
+from proxylens.formats import OpenModel
+from proxylens.formats.opened.product import open_with_times
 from proxylens.groups.membership import Membership
 from proxylens.options import AlternativesCall
 from proxylens.program import Program, ScoredRun, Scorer
@@ -102,15 +103,16 @@ class ModelSearch:
         """It reads its own columns of the same rows. The original's inputs are taken for unnamed ones."""
         given, columns = self._given, list[str]()
         try:
-            call = replace(given, model=model, features=None, categories=None)
+            first, times = model if isinstance(model, tuple) else (model, None)
+            call = replace(given, model=first, times=times, features=None, categories=None)
             try:
-                opened = open_model(model, call)
+                opened = open_with_times(call)
             except InputError:
                 features = given.features or [
                     column.name for column in self._original.model.columns
                 ]
                 call = replace(call, features=features, categories=given.categories)
-                opened = open_model(model, call)
+                opened = open_with_times(call)
             if given.label in (columns := [column.name for column in opened.columns]):
                 raise InputError("It reads the label, which is not known when a decision is made.")
             with open_auditor(call) as whole:

@@ -25,7 +25,7 @@ from proxylens.formats.opened.opaque import intake_of
 from proxylens.formats.pipeline.lineage import sklearn_inputs
 from proxylens.formats.pipeline.wrappers import unwrap
 from proxylens.formats.storage import load_model
-from proxylens.options import ModelOptions
+from proxylens.options import ModelCall, ModelOptions
 from proxylens.program import Ensemble, Features, Inputs, Linear, Program, Quantity, Run, Scorer
 from proxylens.program.model import digest_of
 from proxylens.program.opaque import Opaque, Predictor
@@ -46,17 +46,18 @@ _APART = say(
 )
 
 
-def open_product(
-    first: Estimator, second: Estimator, options: ModelOptions, unread: str | None = None
-) -> "ProductModel":
-    """As `open_model`. `features` is for a model that names no inputs, and `categories` for both."""
-    frequency = _opened(first, options, unread)
+def open_with_times(call: ModelCall, unread: str | None = None) -> OpenModel:
+    """As `open_model`, for a call's model and any second one that multiplies it."""
+    if call.times is None:
+        return open_model(call.model, call, unread)
+    frequency = _opened(call.model, call, unread)
     with _blaming_the_second():
-        severity = _opened(second, options, unread)
+        severity = _opened(call.times, call, unread)
     return ProductModel([frequency, severity])
 
 
 def _opened(model: Estimator, options: ModelOptions, unread: str | None) -> OpenModel:
+    """`features` is for a model that names no inputs. Each takes the `categories` of its own."""
     file = load_model(model, options)
     if options.features or options.categories:
         names = _recorded_names(file.model)

@@ -88,7 +88,7 @@ def model_of(summary: AnySummary) -> Source | None:
 
 def _times(first: Source, second: InputFile | FileRecord | None) -> Source:
     """A price of two models has both names and both fingerprints, in the same order."""
-    if second is None:
+    if second is None or second.sha256 == first.sha256:  # Two in memory have one fingerprint.
         return first
     name = f"{first.name} times {second.file or 'a model in memory'}"
     return Source(name, f"{first.sha256} and {second.sha256}")
@@ -109,7 +109,10 @@ def stamp_of(summary: AnySummary) -> Stamp:
 
 
 def written_by(summary: AnySummary) -> FileRecord | None:
-    return summary.written if isinstance(summary, WritingSummary) else None
+    if not (isinstance(summary, WritingSummary) and (first := summary.written)):
+        return None
+    name, sha256 = _times(Source(first.file, first.sha256), summary.written_times)
+    return FileRecord(file=name, sha256=str(sha256))
 
 
 def subject_line(summary: AnySummary) -> str:
@@ -189,8 +192,10 @@ def decided_on(summaries: Sequence[AnySummary]) -> list[str]:
     """Each model, old or new, gets its own decision. With no model, the data has one."""
     models = list(filter(None, map(model_of, summaries)))
     for number, summary in enumerate(summaries, 1):
-        if isinstance(summary, RepairSummary | AlternativesSummary) and summary.written:
-            models.append(Source(summary.written.file, summary.written.sha256))
+        if isinstance(summary, RepairSummary | AlternativesSummary) and (
+            new := written_by(summary)
+        ):
+            models.append(Source(new.file, new.sha256))
         elif isinstance(summary, RepairSummary) and summary.edits and not summary.too_costly:
             which = f" of result {number}" * (len(summaries) > 1)
             models.append(Source(f"the new model{which}, which was not yet saved", None))
@@ -198,9 +203,9 @@ def decided_on(summaries: Sequence[AnySummary]) -> list[str]:
     return list(told_apart(models).values()) or [data]
 
 
-def written_sentence(summary: WritingSummary) -> str:
+def written_sentence(summary: RepairSummary | AlternativesSummary) -> str:
     """For a repair or a search for alternatives."""
-    if written := summary.written:
+    if written := written_by(summary):
         return f"The new model was written to {written.file}."
     if summary.writing_known:
         return "No model file had been written when this report was made."

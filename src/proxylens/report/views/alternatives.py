@@ -317,9 +317,16 @@ def _commands(search: AlternativesSummary) -> Iterator[Part]:
             row.name,
             f"new-{row.name}" if row.challenger and command else row.name + suffix,
         )
-        text = shlex.join([*(command or ()), "--choose", name, "--output", output])
+        words, files = ["--choose", name, "--output", output], json.dumps(output)
+        if times := search.before.model.times:
+            second = f"{name}-times{PurePath(times.file or suffix).suffix or suffix}"
+            words, files = (
+                [*words, "--times-output", second],
+                f"{files}, times={json.dumps(second)}",
+            )
+        text = shlex.join([*(command or ()), *words])
         if not (command or older):
-            text = f"result.at({json.dumps(name)}).save({json.dumps(output)})"
+            text = f"result.at({json.dumps(name)}).save({files})"
         yield Paragraph(f"{number}. {_described(row, len(row.columns_removed))}")
         yield Code(text, copy=True)
 
