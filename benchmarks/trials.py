@@ -150,6 +150,7 @@ def summary(trials):
     # A masked twin's offsetting column is a real proxy.
     innocent = twins[~twins["case"].str.startswith("masked")]
     line["twins found"] = count(innocent["verdict"] == "found")
+    line["twins inconclusive"] = count(innocent["verdict"] == "inconclusive")
     line["twins found, paper"] = count(innocent["paper"].dropna() == "found")
     for rows, own in trials[trials["kind"] == "shuffled"].groupby("rows"):
         line[f"shuffled found, {rows:,.0f} rows"] = count(own["verdict"] == "found")

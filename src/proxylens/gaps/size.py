@@ -1,6 +1,6 @@
 """How much some columns matter to the groups: the gap that they carry, or the decisions that they turn."""
 
-from collections.abc import Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ class Size(NamedTuple):
     turned: np.ndarray
     """The share of people whose decision depends on which of the two the columns come from."""
     part_of_bar: float
-    """The most that any group's size could be, over its bar. Infinite if that cannot be measured."""
+    """The most that any group's size could be, over its bar. Infinite if it cannot be under 1."""
     tracked: frozenset[int]
     """The groups for which `part_of_bar` also allows for the luck of who is in the table."""
 
@@ -74,20 +74,26 @@ def _size_of(
     if not groups:
         return Size(by_group, turned, np.inf, tracked)
     free = [name for name in columns if name not in accepted]
-    carried, spread, carried_noise = _carried(panel, whole, columns, accepted, groups)
-    turned[groups], inflated, turned_noise = _turned(panel, whole, free, groups)
-    by_group[groups] = np.maximum(carried, turned[groups])
-
-    is_wary = np.isin(groups, list(tracked)) & (len(free) <= _FEW_COLUMNS)
-    carried = carried + NORMAL * spread * is_wary
     bars = np.array([_bar(panel, group, reference) for group in groups]).clip(1e-300)
-    least = np.maximum(carried - NEAR * carried_noise, turned[groups] - NEAR * turned_noise)
-    highest = np.where(is_wary, inflated, turned[groups])
-    most = np.maximum(carried + NEAR * carried_noise, highest + NEAR * turned_noise)
-    if tracked and (least < bars).all() and (most >= bars).any() and panel.closer:
-        return _size_of(panel.closer, whole, columns, accepted, tracked)
-    measured = tracked.issubset(groups) and not np.isnan(most).any()
-    return Size(by_group, turned, float((most / bars).max()) if measured else np.inf, tracked)
+    is_wary = np.isin(groups, list(tracked)) & (len(columns) <= _FEW_COLUMNS)
+
+    def measured(measure: Callable[[Panel], np.ndarray], look: Panel, closely: bool) -> np.ndarray:
+        """Shape (2, groups): a figure, and the most that it could be."""
+        value, with_luck, noise = measure(look)
+        most = np.where(is_wary, with_luck, value) + NEAR * noise
+        is_near = (value - NEAR * noise < bars).all() and (most >= bars).any()
+        if closely and is_near and look.closer:
+            return measured(measure, look.closer, closely)
+        return np.array([value, most])
+
+    is_judged = bool(tracked) and tracked.issubset(groups)
+    carried = measured(
+        lambda look: _carried(look, whole, columns, accepted, groups), panel, is_judged
+    )
+    is_open = is_judged and bool((carried[1] < bars).all())
+    turning = measured(lambda look: _turned(look, whole, free, groups), panel, is_open)
+    (by_group[groups], most), turned[groups] = np.maximum(carried, turning), turning[0]
+    return Size(by_group, turned, float((most / bars).max()) if is_open else np.inf, tracked)
 
 
 def least_carried(panel: Panel, group: int, reference: int, outcome: int) -> float:
@@ -109,7 +115,7 @@ def _bar(panel: Panel, group: int, reference: int) -> float:
 def _carried(
     panel: Panel, whole: Attribute, columns: Sequence[str], accepted: Set[str], groups: list[int]
 ) -> np.ndarray:
-    """Shape (3, groups): what is carried, its standard error over people, and that over donors.
+    """Shape (3, groups): what is carried, its upper limit over people, and its error over donors.
 
     It is the most by any bound that is judged, and of any outcome.
     """
@@ -144,7 +150,7 @@ def _carried(
         # The rest of the gap, so that a column which works only beside an accepted one counts.
         excused_gap, _, excused_noise = of_outcomes(excused).swapaxes(0, 1)
         gap, noise = gap - excused_gap, noise + excused_noise
-    return np.array([np.abs(gap), np.sqrt(variance), np.sqrt(noise)]).max(axis=1)
+    return np.max([np.abs(gap), np.abs(gap) + NORMAL * variance**0.5, noise**0.5], axis=1)
 
 
 def _turned(
@@ -166,9 +172,9 @@ def _turned(
         first, second = bound[..., groups] - bound[..., [reference]]
         crossed = scale * (np.sign(first) * second + np.sign(second) * first).sum(axis=1) / 2
         inflated, rows = scale * np.abs(first + second).sum(axis=1) / 2, len(first)
-        # If very few rows can be turned, a sample may hold none of them.
+        # Neighbours in score show the error. But if few rows can be turned, none may be among them.
         unmet = (context.totals.spread if context.task.regression else 0.5) / rows
-        error = np.sqrt(crossed.var(axis=0) / rows + unmet**2)
+        error = np.sqrt((np.diff(crossed, axis=0) ** 2).mean(axis=0) / 2 / rows + unmet**2)
         found.append([crossed.mean(axis=0).clip(0), inflated.mean(axis=0), error])
     return np.max(found, axis=0)
 
@@ -187,7 +193,7 @@ def _chances(
 ) -> np.ndarray:
     """Shape (2, rows, outcomes, all groups): each one's chance with donors from each half of `groups`.
 
-    The rows are an even sample. For a regression, its mean output stands in place of the outcomes.
+    The rows are evenly spaced in their scores. A regression has one outcome: its mean output.
     """
     studied, task = panel.studied, panel.context.task
     swap, random = studied.swaps.of(columns), np.random.default_rng(panel.effort)
@@ -199,9 +205,12 @@ def _chances(
         running = np.bincount(studied.own, shares)[among].cumsum()
         return among[np.searchsorted(running, places * running[-1])]
 
-    rows = evenly(people, weights, (np.arange(count) + 0.5) / count)
+    scores = np.bincount(studied.own, studied.scores / studied.copies)[people]
+    by_score = people[np.argsort(scores.round(9), kind="stable")]
+    rows = evenly(by_score, weights, (np.arange(count) + 0.5) / count)
     # Donors that are evenly spaced in their effect on a score give a far steadier mean than random ones.
-    effects = np.sum([swap.toward_target(np.full_like(people, row), people) for row in rows[:2]], 0)
+    probes = rows[count // 2 :][:2]
+    effects = np.sum([swap.toward_target(np.full_like(people, row), people) for row in probes], 0)
     outcomes = max(len(task.outcomes), 1)
     chances = np.zeros((2, count, outcomes, len(whole.labels)))
     for half in (0, 1):

@@ -228,7 +228,7 @@ def _slight_together(gaps: Gaps, judge: Judge, candidates: list[AnyCandidate]) -
         return
     columns = columns_of(cluster.columns for cluster in slight)
     leaders = [candidate for cluster in slight for candidate in cluster.leaders]
-    if gaps.sizes.of(columns, _tracked(gaps.context, leaders)).part_of_bar >= 1:
+    if not gaps.sizes.of(columns, _tracked(gaps.context, leaders)).part_of_bar < 1:
         strongest = max(leaders, key=lambda candidate: candidate.piece.association.strength)
         piece = _set_piece(columns, strongest.piece.association, None)
         influence = gaps.effect(columns).influence
