@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,9 +69,10 @@ def _write_all(outputs: Sequence[Pending]) -> None:
             cleanup.callback(name.unlink, missing_ok=True)
             return name
 
+        privately = partial(os.open, mode=_OWNER_ONLY)
         drafts = [spare_name(output.path) for output in outputs]
         for output, draft in zip(outputs, drafts, strict=True):
-            with _blaming(output), open(draft, "xb", opener=_open_privately) as file:
+            with _blaming(output), open(draft, "xb", opener=privately) as file:
                 file.write(output.content)
         for output, draft in zip(outputs, drafts, strict=True):
             with _blaming(output):
@@ -82,10 +84,6 @@ def _write_all(outputs: Sequence[Pending]) -> None:
                     undo.callback(old.replace, output.path)
                 draft.replace(output.path)
         undo.pop_all()
-
-
-def _open_privately(path: str, flags: int) -> int:
-    return os.open(path, flags, _OWNER_ONLY)
 
 
 def _final_mode(output: Pending) -> int:

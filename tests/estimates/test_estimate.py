@@ -89,6 +89,7 @@ SPELLINGS = {
     "MUNOZ": ["Muñoz", unicodedata.normalize("NFD", "MUÑOZ"), "Xyz–Muñoz", "Muñoz Garcia"],  # noqa: RUF001
     "GARCIA": ["Garcia-Munoz", "van Garcia", "Xyz Garcia", "Garcia/Munoz"],
     "DANG": ["Đặng"],
+    "LE": ["Le-Garcia"],
     **{name: [name, name.title()] for name in ("NULL", "NAN", "TRUE", "NA", "LA", "II", "VAN")},
     "": ["de la Xyz", "Van Xyz", "N/A", "#N/A", "Xyz II", "-", "7"],
 }

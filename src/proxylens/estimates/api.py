@@ -9,14 +9,15 @@ import pandas as pd
 
 from proxylens.arguments import takes
 from proxylens.errors import InputError, check_share, listing, quote
+from proxylens.estimates import RACES, SEXES, Reference
 from proxylens.estimates.names import read_names
 from proxylens.estimates.places import AREAS, read_places
-from proxylens.estimates.reference import RACES, SEXES, Reference
 from proxylens.estimates.result import Estimate
 from proxylens.files import paths_among
 from proxylens.options import EstimateCall, column_names
 from proxylens.privacy import FEWEST_ROWS
-from proxylens.results.data import Coverage, EstimateSettings, EstimateSummary
+from proxylens.results.data import Coverage, EstimateSummary
+from proxylens.results.record import InputFile, input_record
 from proxylens.tables import Table, fold_name, fold_text
 from proxylens.tables.load import read_raw, stored_frame
 from proxylens.tables.numerals import BLANKS, CELL_ERRORS
@@ -34,6 +35,12 @@ _MOST_UNMATCHED = {
 of post office boxes have no area. Every tract of the right census is listed."""
 _ADULTS_IN_THE_NATION = 200_000_000
 _SOURCE = "estimated_from"
+
+
+class Lookup(NamedTuple):
+    column: str
+    reference: Reference
+    record: InputFile
 
 
 class Match(NamedTuple):
@@ -54,22 +61,20 @@ def estimate_groups(call: EstimateCall) -> Estimate:
     """
     if call.max_unmatched is not None:
         check_share("max_unmatched", call.max_unmatched)
-    pairs = [
-        *_paired("surname", call.surname, call.surname_table),
-        *_paired("place", call.place, call.place_table),
-        *_paired("first name", call.first_name, call.first_name_table),
+    lookups = [
+        *_lookups("surname", call.surname, call.surname_table),
+        *_lookups("place", call.place, call.place_table),
+        *_lookups("first name", call.first_name, call.first_name_table),
     ]
-    if not pairs:
+    if not lookups:
         raise InputError("Name the columns to estimate from, with surname, place or first_name.")
-    pairs.sort(key=lambda pair: list(_MOST_UNMATCHED).index(pair[1].kind))
-    raw = read_raw(call.data, [name for name, _ in pairs], call.encoding, keep_empty=True)
+    lookups.sort(key=lambda lookup: list(_MOST_UNMATCHED).index(lookup.reference.kind))
+    raw = read_raw(call.data, [lookup.column for lookup in lookups], call.encoding, keep_empty=True)
     frame = stored_frame(call.data, raw)
     if not len(frame):
         raise InputError("The data has no rows.")
-    matches = [
-        _match(name, frame.iloc[:, raw.positions[name]], reference, call)
-        for name, reference in pairs
-    ]
+    read = pd.DataFrame({name: frame.iloc[:, i].array for name, i in raw.positions.items()})
+    matches = [_match(lookup, read[lookup.column], call) for lookup in lookups]
     added = _probabilities(matches)
     if taken := [title for title in raw.header if fold_name(title) in added]:
         raise InputError(f"The data already has {listing(taken)}. Rename or remove those columns.")
@@ -80,20 +85,17 @@ def estimate_groups(call: EstimateCall) -> Estimate:
     chances = added.drop(columns=_SOURCE)
     sources = added[_SOURCE].value_counts()
     paths = paths_among(call.data)
-    data = Table(frame.iloc[:, list(raw.positions.values())], (), {}, path=next(iter(paths), None))
     summary = EstimateSummary(
-        data=data.record,
-        inputs=tuple(reference.record for _, reference in pairs),
-        settings=EstimateSettings(
-            max_unmatched=call.max_unmatched, missing=listed_text(call.missing)
-        ),
+        data=Table(read, (), {}, path=next(iter(paths), None)).record,
+        inputs=tuple(lookup.record for lookup in lookups),
+        settings={"max_unmatched": call.max_unmatched, "missing": list(listed_text(call.missing))},
         coverage=tuple(match.coverage for match in matches),
         sources={str(source): int(rows) for source, rows in sources.items() if rows},
         # The mean of a few rows would tell their own estimates.
         shares=chances.mean().where(chances.count() >= FEWEST_ROWS).to_dict(),
         notes=(*raw.notes, *_notes(matches)),
     )
-    names = {raw.positions[name] for name, reference in pairs if reference.kind not in AREAS}
+    names = {raw.positions[name] for name, reference, _ in lookups if reference.kind not in AREAS}
     return Estimate(summary, paths, frame, added, raw, names)
 
 
@@ -106,7 +108,7 @@ def _about(subject: str) -> Iterator[None]:
         raise InputError(f"{subject} cannot be used. {error}") from error
 
 
-def _paired(factor: str, columns: object, tables: object) -> Iterator[tuple[str, Reference]]:
+def _lookups(factor: str, columns: object, tables: object) -> Iterator[Lookup]:
     """Each table with its column. A column of names can be looked up in several tables."""
     names = column_names(fold_name(factor), columns)
     sources = tables if isinstance(tables, list | tuple) else [] if tables is None else [tables]
@@ -119,11 +121,14 @@ def _paired(factor: str, columns: object, tables: object) -> Iterator[tuple[str,
     for name, source in zip(names, sources, strict=True):
         with _about(" ".join([f"The {factor} table", *(p.name for p in paths_among(source))])):
             reference = read_places(source) if factor == "place" else read_names(source, factor)
-        yield name, reference
+        yield Lookup(
+            name, reference, *input_record(f"Table of {reference.kind}s", source, reference.sha256)
+        )
 
 
-def _match(name: str, values: pd.Series, reference: Reference, call: EstimateCall) -> Match:
+def _match(lookup: Lookup, values: pd.Series, call: EstimateCall) -> Match:
     """Look a column up. It is refused if so much is not found that the table must be the wrong one."""
+    name, reference, record = lookup
     codes, distinct = pd.factorize(values, use_na_sentinel=False)
     texts = as_texts(pd.Series(distinct)).str.strip()
     folded, kind = texts.str.casefold(), reference.kind
@@ -139,14 +144,14 @@ def _match(name: str, values: pd.Series, reference: Reference, call: EstimateCal
         cause = "the same census, since codes change" if kind in AREAS else "the same kind of name"
         raise InputError(
             f"{lost / given:.0%} of the rows' values in column {quote(name)} are not among the "
-            f"{kind}s of {reference.record.file or 'its table'}; at most {limit:.0%} were expected. "
+            f"{kind}s of {record.file or 'its table'}; at most {limit:.0%} were expected. "
             f"Check that both are {kind}s, of {cause}. If so, raise --max-unmatched."
         )
     usable = (found >= 0) & (reference.people[found] > 0)
     coverage = Coverage(
         column=name,
         kind=kind,
-        file=reference.record.file,
+        file=record.file,
         matched=int(rows[usable].sum()),
         unmatched=int(rows[~usable & ~blank].sum()),
         blank=int(rows[blank].sum()),

@@ -3,13 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from proxylens.errors import InputError
-from proxylens.estimates.reference import RACES, SEXES, Reference, checked_counts, shares_of
-from proxylens.results.record import input_record
+from proxylens.estimates import RACES, SEXES, Reference, checked_counts, shares_of
 from proxylens.tables import Column, fold_name, load_table, numbers
 from proxylens.tables.load import read_header
 from proxylens.tables.spellings import as_texts
@@ -39,7 +38,7 @@ _LETTERS = str.maketrans(
 )
 _NO_LETTER = re.compile("[^A-Z-]")
 _PARTICLE = "(?:AL|D|DA|DE|DEL|DEN|DER|DI|DOS|DU|EL|LA|LAS|LE|LOS|MAC|MC|O|SAINT|SAN|ST|VAN|VON)"
-_BROKEN_AT_PARTICLE = re.compile(rf"\b({_PARTICLE})-")
+_BROKEN_AT_PARTICLE = re.compile(rf"\b(?!LE-)({_PARTICLE})-")  # Le is a common surname too.
 _INITIAL = re.compile(r"\b(?![OD] +[A-Z]{2})[A-Z]\b")
 _TITLE = re.compile(r"\b(MR|MRS|MS|MISS|DR|PROF|REV|JR|SR|II|III|IV|DDS|MD|PH *D|ESQ)\b")
 _WORD = re.compile(rf"((?:{_PARTICLE} +)*)([A-Z]+)")
@@ -62,22 +61,18 @@ def _spellings(name: str) -> Iterator[tuple[str, bool]]:
         yield word, True
 
 
-@dataclass(frozen=True, kw_only=True)
-class Names(Reference):
-    rows: dict[str, int]
-
-    def find(self, values: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        found = np.array([self.rows.get(name.upper(), -1) for name in values], np.int64)
-        by_word = np.zeros(len(values), bool)
-        for i in np.flatnonzero(found < 0):
-            if not (values[i].isascii() and values[i].isalpha()):
-                listed = (pair for pair in _spellings(values[i]) if pair[0] in self.rows)
-                spelling, by_word[i] = next(listed, ("", False))
-                found[i] = self.rows.get(spelling, -1)
-        return found, by_word
+def _find(rows: dict[str, int], names: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    found = np.array([rows.get(name.upper(), -1) for name in names], np.int64)
+    by_word = np.zeros(len(names), bool)
+    for i in np.flatnonzero(found < 0):
+        if not (names[i].isascii() and names[i].isalpha()):
+            listed = (pair for pair in _spellings(names[i]) if pair[0] in rows)
+            spelling, by_word[i] = next(listed, ("", False))
+            found[i] = rows.get(spelling, -1)
+    return found, by_word
 
 
-def read_names(source: object, kind: str) -> Names:
+def read_names(source: object, kind: str) -> Reference:
     """A table of one `kind` of name, with the percentages or the counts of each group."""
     header = read_header(source, _NAME_TITLES[kind], "utf-8")
     titles = {
@@ -111,5 +106,6 @@ def read_names(source: object, kind: str) -> Names:
         shares[groups] = shares_of(np.where(suppressed, left[:, None], cells))
     # The row of "ALL OTHER NAMES" counts toward the totals, but is nobody's name.
     rows = {name: row for row, name in enumerate(names) if name.isalpha()}
-    (record,) = input_record(f"Table of {kind}s", source, table.record.sha256)
-    return Names(kind=kind, record=record, shares=shares, people=checked_counts(people), rows=rows)
+    return Reference(
+        kind, table.record.sha256, shares, checked_counts(people), partial(_find, rows)
+    )

@@ -1,15 +1,14 @@
 """The CFPB's tables of adults by race in each area, and finding a code in one however it is written."""
 
 import re
-from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError
-from proxylens.estimates.reference import RACES, Reference, shares_of
-from proxylens.results.record import input_record
+from proxylens.estimates import RACES, Reference, shares_of
 from proxylens.tables import Column, fold_name, load_table
 from proxylens.tables.load import read_header
 from proxylens.tables.spellings import as_texts
@@ -19,13 +18,14 @@ class Area(NamedTuple):
     title: str
     """A pattern for the title of a table's column of codes."""
     digits: int
-    puerto_rico: range
+    puerto_rico: tuple[float, float]
+    """Its first and last code."""
 
 
 AREAS = {
-    "block group": Area(r"geoid\d*_blkgrp", 12, range(72 * 10**10, 73 * 10**10)),
-    "tract": Area(r"geoid\d*_tract", 11, range(72 * 10**9, 73 * 10**9)),
-    "ZIP code": Area("zcta5", 5, range(600, 1000)),
+    "block group": Area(r"geoid\d*_blkgrp", 12, (72e10, 73e10 - 1)),
+    "tract": Area(r"geoid\d*_tract", 11, (72e9, 73e9 - 1)),
+    "ZIP code": Area("zcta5", 5, (600, 999)),
 }
 """From the finest to the coarsest."""
 _JOINED = {
@@ -38,20 +38,16 @@ _JOINED = {
 _COUNTS = ["Hispanic_Total", "NH_Other_alone", "NH_Mult_Total"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Places(Reference):
-    codes: pd.Index
-
-    def find(self, values: list[str]) -> tuple[np.ndarray, np.ndarray]:
-        codes, digits = _codes(pd.Series(values, dtype=str), self.kind), AREAS[self.kind].digits
-        # A state's code can have lost one leading zero, and a ZIP code two.
-        least = 100 if self.kind == "ZIP code" else 10 ** (digits - 2)
-        if codes.notna().any() and not codes.between(least, 10**digits - 1).any():
-            raise InputError(
-                f"Its table is of {self.kind}s, which have {digits} digits, and it has no such code. "
-                "Give each place column its own kind of table, in the same order."
-            )
-        return self.codes.get_indexer(codes), np.zeros(len(values), bool)
+def _find(kind: str, listed: pd.Index, places: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    codes, digits = _codes(pd.Series(places, dtype=str), kind), AREAS[kind].digits
+    # A state's code can have lost one leading zero, and a ZIP code two.
+    least = 100 if kind == "ZIP code" else 10 ** (digits - 2)
+    if codes.notna().any() and not codes.between(least, 10**digits - 1).any():
+        raise InputError(
+            f"Its table is of {kind}s, which have {digits} digits, and it has no such code. "
+            "Give each place column its own kind of table, in the same order."
+        )
+    return listed.get_indexer(codes), np.zeros(len(places), bool)
 
 
 def _codes(texts: pd.Series, kind: str) -> pd.Series:
@@ -63,7 +59,7 @@ def _codes(texts: pd.Series, kind: str) -> pd.Series:
     return codes.mask(is_zip_plus_4, codes // 10**4)
 
 
-def read_places(source: object) -> Places:
+def read_places(source: object) -> Reference:
     """A table of one kind of area, with its counts joined into the groups that names have."""
     header = read_header(source, _COUNTS, "utf-8")
     keys = [
@@ -86,15 +82,10 @@ def read_places(source: object) -> Places:
         raise InputError(f"Each of its rows needs a code of its own in {key}.")
     counts = _adults_by_race(given)
     # The tables of names leave Puerto Rico out.
-    island = AREAS[kind].puerto_rico
-    counts[codes.between(island.start, island.stop, inclusive="left")] = 0
-    (record,) = input_record(f"Table of {kind}s", source, table.record.sha256)
-    return Places(
-        kind=kind,
-        record=record,
-        shares={RACES: shares_of(counts)},
-        people=counts.sum(axis=1),
-        codes=pd.Index(codes),
+    counts[codes.between(*AREAS[kind].puerto_rico)] = 0
+    find = partial(_find, kind, pd.Index(codes))
+    return Reference(
+        kind, table.record.sha256, {RACES: shares_of(counts)}, counts.sum(axis=1), find
     )
 
 

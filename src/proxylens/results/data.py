@@ -211,17 +211,11 @@ class Coverage:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EstimateSettings:
-    max_unmatched: Public[float | None]
-    missing: Public[tuple[str, ...]]
-
-
-@dataclass(frozen=True, kw_only=True)
 class EstimateSummary(WritingSummary):
     result: Public[Literal["estimate"]] = "estimate"
     verdict: Public[None] = None
     data: Public[DataRecord]
-    settings: Public[EstimateSettings]
+    settings: Public[Mapping[str, Json]]
     notes: Public[tuple[Text, ...]]
     coverage: Public[tuple[Coverage, ...]]
     sources: Public[Mapping[str, int]]

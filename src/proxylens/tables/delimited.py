@@ -52,12 +52,8 @@ def read_delimited(path: Path, names: Sequence[str], encoding: str, keep_empty: 
     return replace(raw, separator=separator, notes=tuple(notes))
 
 
-def _is_packed(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
-
-
 def _lines(path: Path, encoding: str) -> Iterator[str]:
-    opener = gzip.open if _is_packed(path) else open
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding=encoding, newline="") as file:
         yield file.readline().removeprefix("\ufeff")
         yield from file
@@ -84,7 +80,7 @@ def _first_cells(lines: list[str], separator: str) -> list[str]:
 
 def opening_of(path: Path, names: Sequence[str], encoding: str) -> tuple[Opening, str]:
     """The first lines, split at the separator that gives the best header; and that separator."""
-    if _is_packed(path):
+    if path.suffix.lower() == ".gz":
         _check_packing(path)
     lines = list(islice(_lines(path, encoding), HEADER_WITHIN))
     if any("\0" in line for line in lines):

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from proxylens.errors import InputError, listing
 from proxylens.files import paths_among
-from proxylens.tables.columns import Column, Table, locate, row_number, with_missing
+from proxylens.tables.columns import Column, Table, locate, with_missing
 from proxylens.tables.delimited import opening_of, read_delimited
 from proxylens.tables.doubts import Known, checked
 from proxylens.tables.parquet import ParquetFiles, is_parquet
@@ -23,7 +23,7 @@ from proxylens.tables.raw import Raw
 from proxylens.tables.spellings import as_texts
 from proxylens.tables.statistical import PROGRAMS, read_statistical
 from proxylens.tables.values import Converter, missing_notes
-from proxylens.tables.workbooks import read_workbook, workbook_header
+from proxylens.tables.workbooks import WORKBOOK_SUFFIXES, read_workbook, workbook_header
 
 
 def load_table(
@@ -129,7 +129,7 @@ def read_header(data: Any, names: Sequence[str], encoding: str) -> list[str]:
     if not paths_among(data):
         return [str(title) for title in getattr(data, "column_names", getattr(data, "columns", ()))]
     with _reading(path := Path(data), encoding):
-        if _is_workbook(path):
+        if path.suffix.lower() in WORKBOOK_SUFFIXES:
             return workbook_header(path, names)
         if path.suffix.lower() in PROGRAMS:
             return read_statistical(path, (), encoding).header
@@ -142,17 +142,18 @@ def read_raw(data: Any, names: Sequence[str], encoding: str, keep_empty: bool = 
     With `keep_empty`, a text file's rows of empty cells are rows.
     """
     if is_parquet(data):
-        return _read_parquet(ParquetFiles(data), names)
+        files = ParquetFiles(data)
+        raw = Raw.of(files.header, names, lambda i: files.column(files.header[i]).to_pandas())
+        return replace(raw, where=files.where, notes=files.notes)
     if paths_among(data):
         with _reading(path := Path(data), encoding):
-            if _is_workbook(path):
+            if path.suffix.lower() in WORKBOOK_SUFFIXES:
                 return read_workbook(path, names)
             if path.suffix.lower() in PROGRAMS:
                 return read_statistical(path, names, encoding)
             return read_delimited(path, names, encoding, keep_empty)
     if isinstance(data, pd.DataFrame):
-        header = [str(title) for title in data.columns]
-        return Raw(header, locate(names, header), lambda i: data.iloc[:, i], row_number)
+        return Raw.of(list(map(str, data.columns)), names, lambda i: data.iloc[:, i])
     if is_dask_frame(data):
         raise InputError("Only audit, repair and impact take a Dask DataFrame. Compute it first.")
     table = narwhals.from_native(data, pass_through=True)
@@ -161,8 +162,7 @@ def read_raw(data: Any, names: Sequence[str], encoding: str, keep_empty: bool = 
             f"data must be a pandas, polars or Arrow table, or a path, not {type(data).__name__}. "
             "Columns are matched by name, so it needs a header."
         )
-    header = table.columns
-    return Raw(header, locate(names, header), lambda i: table[header[i]].to_pandas(), row_number)
+    return Raw.of(table.columns, names, lambda i: table[table.columns[i]].to_pandas())
 
 
 def stored_frame(data: object, raw: Raw) -> pd.DataFrame:
@@ -178,10 +178,6 @@ def stored_frame(data: object, raw: Raw) -> pd.DataFrame:
         # Without the exponent that marks a workbook's own numbers.
         columns = [c.str.replace(r"^(-?\d+\.\d+)e0$", r"\1", regex=True) for c in columns]
     return pd.concat(columns, axis=1).set_axis(raw.header, axis=1)
-
-
-def _is_workbook(path: Path) -> bool:
-    return path.suffix.lower() in (".xlsx", ".xlsm")
 
 
 @contextmanager
@@ -200,10 +196,3 @@ def _reading(path: Path, encoding: str) -> Iterator[None]:
         raise
     except (OSError, EOFError, LookupError, csv.Error, zlib.error, pa.ArrowException) as error:
         raise InputError(f"Cannot read {path}: {str(error).rstrip('.')}.") from error
-
-
-def _read_parquet(files: ParquetFiles, names: Sequence[str]) -> Raw:
-    def column(position: int) -> pd.Series:
-        return files.column(files.header[position]).to_pandas()
-
-    return Raw(files.header, locate(names, files.header), column, files.where, notes=files.notes)

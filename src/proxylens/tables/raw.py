@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from proxylens.errors import InputError, listing, quote
-from proxylens.tables.columns import fold_name, locate
+from proxylens.tables.columns import fold_name, locate, row_number
 from proxylens.tables.numerals import BLANKS, is_numeral
 from proxylens.text import Text, public, say
 
@@ -35,7 +35,7 @@ class Raw:
     header: list[str]
     positions: dict[str, int]
     column: Callable[[int], pd.Series]
-    where: Callable[[int], str]
+    where: Callable[[int], str] = row_number
     """Names the place of a row, for messages."""
     separator: str | None = None
     """Set for delimited text, in which every value is text."""
@@ -47,6 +47,12 @@ class Raw:
     sheet: str = ""
     passed_over: Sequence[list[str]] = ()
     """The rows above the header, and the first rows of a workbook's other sheets."""
+
+    @classmethod
+    def of(
+        cls, header: list[str], names: Sequence[str], column: Callable[[int], pd.Series]
+    ) -> "Raw":
+        return cls(header, locate(names, header), column)
 
 
 class Opening(NamedTuple):

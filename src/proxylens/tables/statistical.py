@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from proxylens.errors import InputError
-from proxylens.tables.columns import locate, row_number
 from proxylens.tables.raw import Raw
 from proxylens.tables.spellings import as_texts
 
@@ -31,10 +31,8 @@ def read_statistical(path: Path, names: Sequence[str], encoding: str) -> Raw:
         raise InputError(
             f"Cannot read {path} as a {program} file: {reason}. Export it as CSV."
         ) from error
-    header = list(frame)
-    return Raw(
-        header, locate(names, header), lambda i: as_texts(frame.iloc[:, i]), row_number, ",", True
-    )
+    raw = Raw.of(list(frame), names, lambda i: as_texts(frame.iloc[:, i]))
+    return replace(raw, separator=",", typed_by_hand=True)
 
 
 def _read_transport(path: Path, encoding: str) -> pd.DataFrame:

@@ -23,6 +23,7 @@ from proxylens.tables.raw import (
     typed_raw,
 )
 
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 MAX_CELLS = 50_000_000
 """In the rectangle from a sheet's first cell to its furthest value."""
 

@@ -3,7 +3,7 @@
 import gzip
 import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import accumulate
 from pathlib import Path
 
@@ -12,17 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from proxylens.errors import InputError
-from proxylens.files import FileRecord, PathLike, write_whole
+from proxylens.files import PathLike
 from proxylens.tables.parquet import PARQUET_SUFFIXES
 from proxylens.tables.raw import Raw, holds_any
 from proxylens.tables.spellings import as_text
+from proxylens.tables.workbooks import WORKBOOK_SUFFIXES
 
 _SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx", *PARQUET_SUFFIXES)
 _ROWS_AT_ONCE = 10_000
 
 
 def is_delimited(path: PathLike) -> bool:
-    return Path(path).suffix.lower() not in (".xlsx", ".xlsm", *PARQUET_SUFFIXES)
+    return Path(path).suffix.lower() not in (*WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES)
 
 
 def check_table_name(path: PathLike) -> None:
@@ -30,10 +31,6 @@ def check_table_name(path: PathLike) -> None:
         raise InputError(
             f"Cannot tell the format of {path}. End it in {', '.join(_SUFFIXES[:-1])}."
         )
-
-
-def write_table(frame: pd.DataFrame, path: PathLike, inputs: Iterable[PathLike]) -> FileRecord:
-    return write_whole(path, table_bytes(frame, Path(path).name.lower()), inputs)
 
 
 def table_bytes(frame: pd.DataFrame, name: str, separator: str = ",") -> bytes:

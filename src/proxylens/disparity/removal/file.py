@@ -13,7 +13,7 @@ from proxylens.disparity.removal import evaluation
 from proxylens.disparity.removal.conversions import for_repair
 from proxylens.disparity.remover import DisparateImpactRemover
 from proxylens.errors import InputError, listing, quote
-from proxylens.files import FileRecord, is_pattern
+from proxylens.files import FileRecord, is_pattern, write_whole
 from proxylens.groups.attribute import attribute_columns, attribute_names
 from proxylens.groups.population import Population, intersection
 from proxylens.groups.reading import read_population
@@ -25,7 +25,7 @@ from proxylens.tables import Column, Table, is_number, load_table, numbers
 from proxylens.tables.numerals import CELL_ERRORS
 from proxylens.tables.parquet import PARQUET_SUFFIXES
 from proxylens.tables.spellings import listed, listed_text
-from proxylens.tables.write import is_delimited, write_table
+from proxylens.tables.write import is_delimited, table_bytes
 from proxylens.text import Text, column_name, public, run_on, say
 
 
@@ -123,7 +123,9 @@ class RepairedFile:
                 columns[title] = stored[title]
             else:
                 columns[title] = _with_gaps_spelt(self._frame[name], stored[title], output)
-        return write_table(pd.DataFrame(columns), output, [self._path])
+        return write_whole(
+            output, table_bytes(pd.DataFrame(columns), output.name.lower()), [self._path]
+        )
 
     def _stored(self) -> pd.DataFrame:
         """Each column as the file has it, under the file's own title."""
