@@ -17,6 +17,7 @@ from proxylens.errors import InputError, listing
 from proxylens.groups.membership import Membership
 from proxylens.groups.population import Population
 from proxylens.measures.context import SearchContext
+from proxylens.measures.labels import auc_with_errors
 from proxylens.program import Program, Quantity, Run, ScoredRun, Scorer
 from proxylens.proxies.blind_spots import column_remarks
 from proxylens.proxies.data.held import Data
@@ -137,7 +138,7 @@ class CostRows:
         scores = _oriented(program, run, goal)[rows] * (1 if target else -1)
         selected = self.weights @ (goal.original.decisions[rows] == target)
         levelled, good = top_chances(scores, self.weights, selected), truth == target
-        auc, errors = _auc_with_errors(scores, good, self._labelled)
+        auc, errors = auc_with_errors(scores, good, self._labelled)
         second = levelled if target else 1 - levelled
         return Figures(
             given=(given, levelled),
@@ -270,20 +271,6 @@ class CostRows:
                     lost_bad_rate=bad_rates[1][i],
                     labelled=tuple(labelled[:, i]),
                 )
-
-
-def _auc_with_errors(
-    scores: np.ndarray, good: np.ndarray, weights: np.ndarray
-) -> tuple[float, np.ndarray | None]:
-    """By DeLong's method: a row's error is how far it outranks the other kind beyond the mean."""
-    level = np.unique(scores, return_inverse=True)[1]
-    goods, bads = (np.bincount(level, weights * side) for side in (good, ~good))
-    if not (goods.any() and bads.any()):
-        return nan, None
-    goods_under, bads_under = ((np.cumsum(at) - at / 2) / at.sum() for at in (goods, bads))
-    auc = float(goods @ bads_under / goods.sum())
-    parts = (bads_under - auc) / goods.sum(), (1 - goods_under - auc) / bads.sum()
-    return auc, weights * np.where(good, parts[0][level], parts[1][level])
 
 
 def _least_probability(program: Program, run: Run, rows: np.ndarray) -> float | None:

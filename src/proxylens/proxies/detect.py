@@ -118,11 +118,11 @@ def _clear_idle_sums(context: SearchContext, judge: Judge, candidates: list[AnyC
     """A sum is no witness if its association comes only from columns that change no decision."""
     criteria = context.criteria
     moved = {c.piece.columns[0]: c.influence.most for c in candidates if c.piece.kind == "column"}
-    slight = {name for name, figure in moved.items() if figure <= criteria.least_influence / 10}
+    weak = {name for name, figure in moved.items() if figure <= criteria.least_influence / 10}
 
     def check(candidate: AnyCandidate) -> None:
         piece = candidate.piece
-        idle = tuple(name for name in piece.columns if name in slight)
+        idle = tuple(name for name in piece.columns if name in weak)
         if not (piece.measure and 0 < len(idle) < len(piece.columns)):
             return
         # Many columns that each change little can change much together.

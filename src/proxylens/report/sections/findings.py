@@ -18,6 +18,7 @@ from proxylens.report.parts import (
     OnPage,
     Paragraph,
     Part,
+    Record,
     Scale,
     Status,
     Words,
@@ -404,6 +405,24 @@ def leading_causes(findings: Sequence[NumberedFinding]) -> Words:
         columns = some_of(first.columns, _NAMED_COLUMNS)
         sentences.append(f"{columns} {carries} {first.carried}{scope_text(first.row.scope)}.")
     return Lines([*sentences, *gap_splits(first.audit)])
+
+
+def slight_table(audit: AuditSummary) -> Grid:
+    records: list[Record] = [
+        {
+            "Columns": some_of(row.columns, _NAMED_COLUMNS),
+            "Tracks": row.protected + scope_text(row.scope),
+            "Size": gap_size(row.size, audit) if is_known(row.size) else "-",
+            "Association": figure(row.association),
+            "Influence": percent(row.influence),
+        }
+        for row in audit.slight
+    ]
+    note = (
+        "These track a group, but too little depends on that for a finding, alone or together. Size is "
+        "the gap that the columns carry or, if larger, how much depends on which group they come from."
+    )
+    return Grid.of(records, title="Slight uses", note=note)
 
 
 def gap_writer(audit: AuditSummary) -> Callable[[float | None], str]:

@@ -76,6 +76,8 @@ def _what_counts(audit: AuditSummary) -> str:
     return (
         f"{words} So is a column, or a set of columns, that reaches that association with the groups "
         "weighted equally, and carries enough of a group's gap."
+    ) + " A use that is shown to matter less than that is slight, and no finding." * bool(
+        audit.slight
     )
 
 

@@ -10,7 +10,6 @@ from proxylens.report.parts import (
     Heading,
     Paragraph,
     Part,
-    Record,
     Report,
     Section,
 )
@@ -34,8 +33,8 @@ from proxylens.report.sections.findings import (
     NumberedFinding,
     association_of,
     cards,
-    gap_size,
     numbered,
+    slight_table,
     with_status,
 )
 from proxylens.report.sections.method import method_section
@@ -50,8 +49,7 @@ from proxylens.report.sections.record import notes_section
 from proxylens.report.sections.validity import validity_section
 from proxylens.report.wording import some_of
 from proxylens.results.audit import AuditSummary, CandidateRow
-from proxylens.results.record import scope_text
-from proxylens.words import figure, is_known, percent
+from proxylens.words import figure, percent
 
 _NEAREST = 3
 
@@ -90,27 +88,9 @@ def _causes(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Iterato
     for status, title in (("witness", "Findings"), ("unconfirmed", "Not confirmed")):
         if listed := with_status(findings, status):
             yield from (Heading(title), *cards(listed))
-    yield _slight(audit)
+    yield slight_table(audit)
     if not audit.findings:
         yield _nearest(audit)
-
-
-def _slight(audit: AuditSummary) -> Grid:
-    records: list[Record] = [
-        {
-            "Columns": some_of(row.columns, 4),
-            "Tracks": row.protected + scope_text(row.scope),
-            "Size": gap_size(row.size, audit) if is_known(row.size) else "-",
-            "Association": figure(row.association),
-            "Influence": percent(row.influence),
-        }
-        for row in audit.slight
-    ]
-    note = (
-        "These track a group, but too little depends on that for a finding, alone or together. Size is "
-        "the gap that the columns carry or, if larger, how much depends on which group they come from."
-    )
-    return Grid.of(records, title="Slight uses", note=note)
 
 
 def _nearest(audit: AuditSummary) -> Grid:

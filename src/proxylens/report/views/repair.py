@@ -37,7 +37,13 @@ from proxylens.report.sections.costs import (
     measured_on,
     price_table,
 )
-from proxylens.report.sections.findings import NumberedFinding, cards, numbered, with_status
+from proxylens.report.sections.findings import (
+    NumberedFinding,
+    cards,
+    numbered,
+    slight_table,
+    with_status,
+)
 from proxylens.report.sections.method import method_section
 from proxylens.report.sections.moves import Moves
 from proxylens.report.sections.people import (
@@ -194,6 +200,7 @@ def _left(after: AuditSummary, left: Sequence[NumberedFinding]) -> Iterator[Part
     for kind, title in _LEFT_IN.items():
         if listed := with_status(left, kind):
             yield from (Heading(f"{title}, and left in the model"), *cards(listed))
+    yield slight_table(after)
 
 
 def _volume_step(repair: RepairSummary) -> list[str]:
