@@ -8,9 +8,9 @@ import pandas as pd
 import pinned
 import pytest
 import zoo
-from reports import rule, table, words_in
+from reports import linear, rule, table, words_in
 
-from proxylens import audit, parse_rule, repair
+from proxylens import alternatives, audit, joint_report, parse_rule, repair
 
 SIGNED = 'reason = "Needed to lend."\nreviewer = "Model risk"\nexpires = 2999-12-31\n'
 NAMES = [f"x{i}" for i in range(6)]
@@ -41,6 +41,16 @@ def test_an_entry_in_force_is_shown_with_its_reason_reviewer_and_expiry(
     for said in (" ".join(repr(result).split()), above_the_record):
         assert f"{', '.join(columns)} g yes Needed to lend. (Model risk, until 2999-12-31)" in said
         assert "unused" not in said
+
+
+@pytest.mark.slow
+def test_a_search_for_alternatives_shows_the_entries_and_its_memo_every_model(tmp_path):
+    policy = tmp_path / "policy.toml"
+    policy.write_text(f'[[accept]]\ncolumns = ["north"]\nprotected = "group"\n{SIGNED}')
+    result = alternatives(linear(), table(), "group", label="repaid", favorable=1, policy=policy)
+    said = words_in(joint_report([result], brief=True)._page())
+    assert "Needed to lend. (Model risk, until 2999-12-31)" in said
+    assert all(f". {name} " in said for name in result.table["name"])
 
 
 @pytest.mark.parametrize(

@@ -104,5 +104,10 @@ def test_the_record_gives_the_cut_off_whether_or_not_one_was_named(model, option
     assert f"Cut-off {cutoff} " in words_in(audit(model(), table(), "group", **options)._page())
 
 
+def test_the_record_gives_the_options_that_decide_which_values_count():
+    said = words_in(audit(rule(), table(), "group", unknown="Refused", missing=-999)._page())
+    assert "no group Refused" in said and "missing number -999" in said
+
+
 def fitted(estimator):
     return estimator.fit(table()[COLUMNS], table()["repaid"])

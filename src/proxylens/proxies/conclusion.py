@@ -39,6 +39,7 @@ from proxylens.results.audit import (
 from proxylens.results.entries import plain
 from proxylens.results.impact import StratifiedRatio, floor_sentences
 from proxylens.results.record import InputFile, Verdict, scope_text
+from proxylens.tables.spellings import listed_text
 from proxylens.text import Text, joined, public, run_on, say
 from proxylens.words import percent
 
@@ -353,6 +354,8 @@ def _settings(auditor: Auditor, examined: Examination) -> AuditSettings:
         seed=settings.seed,
         label=auditor.labels.column,
         label_favorable=plain(settings.label_favorable),
+        unknown=None if settings.unknown is None else listed_text(settings.unknown),
+        missing=listed_text(settings.missing) or None,
         offset=settings.offset,
         exposure=settings.exposure,
     )

@@ -58,7 +58,8 @@ def _answers(
     """The leading chart, and then each question. `shown_by` has the first result to show each part."""
     glance = [part for part in report.glance if isinstance(part, Grid)]
     for chart in () if in_trend else glance:
-        yield from [chart] if len(chart.rows) <= _LONGEST_CHART else _kept([chart], ())
+        shortened = replace(chart, title=f"{chart.title}: those that fail or are in doubt")
+        yield from [chart] if len(chart.rows) <= _LONGEST_CHART else _kept([shortened], ())
     earlier = set[int]()
     for section in report.sections:
         answer = "" if in_trend or section.anchor == NEXT.anchor else section.answer or ""

@@ -127,7 +127,8 @@ def pair_name(row: Predictability | GapRow | Price) -> str:
 
 def group_label(row: GroupRow) -> str:
     """For a table whose title names the attribute."""
-    return row_name(row) if isinstance(row.group, bool) else str(row.group)
+    needs_words = isinstance(row.group, bool) or " & " in row.protected
+    return row_name(row) if needs_words else str(row.group)
 
 
 def title_of(row: GroupRow | CandidateRow | Profile) -> str:

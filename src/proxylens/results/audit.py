@@ -360,6 +360,8 @@ class AuditSettings:
     seed: Public[int]
     label: Public[str | None]
     label_favorable: Public[Json] = None
+    unknown: Public[tuple[str, ...] | None] = None
+    missing: Public[tuple[str, ...] | None] = None
     offset: Public[str | int | None] = None
     exposure: Public[str | None] = None
     unrecorded: Private[tuple[str, ...]] = ()

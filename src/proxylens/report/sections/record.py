@@ -43,6 +43,8 @@ _SETTINGS = {
     "threshold": "Cut-off",
     "favorable": "Favorable outcome",
     "label": "Column of true outcomes",
+    "unknown": "Labels that mean no group",
+    "missing": "Spellings of a missing number",
     "by": "Segments by",
     "holdout": "Share of rows held out",
     "max_loss": "Most predictive power to lose (--max-loss)",

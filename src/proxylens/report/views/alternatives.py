@@ -28,7 +28,7 @@ from proxylens.report.parts import (
     calmed,
     spaced,
 )
-from proxylens.report.sections.answers import causes_answer
+from proxylens.report.sections.answers import acceptance_table, causes_answer
 from proxylens.report.sections.columns import columns_section, gap_parts
 from proxylens.report.sections.costs import change_of, measured_on, quality_move, swap_table
 from proxylens.report.sections.findings import cards, numbered
@@ -105,6 +105,7 @@ def alternatives_view(search: AlternativesSummary) -> Report:
         ),
         Section("chosen", "Which model was chosen?", reasons, choice),
         Section("models", "What else could be done?", models, tried),
+        Section("decided", "What was decided?", [acceptance_table(before)]),
         notes_section(before.notes),
         replace(calmed(columns_section(before, findings)), title="Every column of the original"),
         calmed(method_section(before, findings, [Paragraph(_method(search))])),
@@ -268,7 +269,8 @@ def _table(search: AlternativesSummary) -> Grid:
         "for a figure that is unknown, or would give away a few people's outcomes."
     )
     table = Grid.of(records, 4, f"Every model tried, on {measured_on(search)}", note)
-    return replace(table, anchors=[f"model-{number}" for number in range(1, len(records) + 1)])
+    anchors = [f"model-{number}" for number in range(1, len(records) + 1)]
+    return replace(table, anchors=anchors, in_memo=True)
 
 
 def _record(search: AlternativesSummary, number: int, row: TriedModel) -> Record:
