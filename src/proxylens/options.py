@@ -150,7 +150,7 @@ class Settings(StreamOptions, PopulationOptions, GroupOptions, ModelOptions):
     favorable: Reviewed[Hashable] = None
     """The outcome that people want. With it, findings say whom they help."""
     label: Reviewed[str | None] = None
-    """The column of true outcomes. With it, the gap table says what each column is worth."""
+    """The column of true outcomes. With it, each finding says whether it stands in or predicts."""
     label_favorable: Reviewed[Hashable] = None
     """The label's value that deserves the favorable outcome, if the label is spelt or coded
     otherwise than the outcomes. For an amount, "high" or "low"."""
