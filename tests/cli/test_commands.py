@@ -53,9 +53,9 @@ def test_a_finding_reads_as_a_sentence(run, files):
     table = zoo.people()
     g, h = (table["area"].str.startswith("n")[table["group"] == group].mean() for group in "gh")
     said = run("audit area.rule rows.csv --protected group --favorable 1").out
-    assert "area stands in for group." in said
+    assert "area tracks group." in said
     assert f'area is "n1" or "n2" for {g:.1%} of those whose group is g and {h:.1%} of' in said
-    assert "of outcomes, and helps g most." in said
+    assert "of outcomes. The column carries a gap of" in said
 
 
 def damaged_files():

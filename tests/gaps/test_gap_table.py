@@ -301,7 +301,7 @@ def test_accepted_columns_join_no_set_and_gamma_sets_what_matters(policy):
     assert "set" not in kinds
 
 
-def test_findings_are_in_order_of_the_gap_that_they_carry():
+def test_findings_are_in_order_of_size_in_which_opposite_effects_do_not_cancel():
     random = np.random.default_rng(0)
     group, side = random.random((2, 6000)) < 0.5
     marks = {
@@ -315,7 +315,7 @@ def test_findings_are_in_order_of_the_gap_that_they_carry():
         "1 if merit - 0.4 * close - 1.5 * loose + side * (2 * both_ways - 1) > -0.8 else 0"
     )
     result = audit(rule, table, "group", favorable=1)
-    assert result.findings["columns"].tolist() == [("loose",), ("close",), ("both_ways",)]
+    assert result.findings["columns"].tolist() == [("both_ways",), ("loose",), ("close",)]
     assert str(result).count("carries no measurable gap") == 1
 
 

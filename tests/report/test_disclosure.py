@@ -145,7 +145,7 @@ def test_a_rare_witness_is_reported_without_its_name_or_its_group(run, rare_witn
     result = run(f"{rare_witness} --json out.json")
     (finding,) = json.loads(Path("out.json").read_bytes())["findings"]
     assert result.status == 1
-    assert "<rare column 2> stands in for race." in result.out
+    assert "<rare column 2> tracks race." in result.out
     assert [finding[key] for key in ("proxy_for", "shares", "helps")] == [None] * 3
     again = run(f"{rare_witness} --baseline out.json")
     assert "<rare column 2> race same" in again.out

@@ -51,7 +51,7 @@ def test_an_early_result_is_drawn_with_what_it_has(name):
     assert "Effect on the score" not in said and not re.search(r"\bNone\b|\bnan\b", said)
     assert ("Gap carried" in said) == bool(audited.get("gap"))
     if "findings" in audited:
-        assert re.search("(area|north) stands in for group", said)
+        assert re.search("(area|north) tracks group", said)
     if stored["result"] in ("repair", "alternatives"):
         assert "Model written not recorded" in said
     if stored["result"] == "alternatives":

@@ -173,7 +173,7 @@ def test_the_keyboard_leads_from_the_charts_to_findings_and_columns(opened):
     page = opened(page_of("audit"))
     tab_to(page, '#causes table a[href^="#finding"]')
     page.keyboard.press("Enter")
-    assert f"{SCRIPT} stands in for group" in page.inner_text(":target h4")
+    assert f"{SCRIPT} tracks group" in page.inner_text(":target h4")
     tab_to(page, ":target summary")
     page.keyboard.press("Enter")
     assert "Association" in page.inner_text(":target details")

@@ -108,7 +108,7 @@ def test_a_banner_counts_the_groups_of_every_attribute_and_says_that_a_reference
 
 def test_a_banner_names_direct_use_and_the_proxies_beside_it():
     words = banner_of(page_of("direct"))[1]
-    assert "reads âge >= 50 directly" in words and "also uses proxies for group" in words
+    assert "reads âge >= 50 directly" in words and "also uses columns that track group" in words
 
 
 @pytest.mark.parametrize("by", [None, "shop"])
@@ -222,7 +222,7 @@ def test_every_finding_and_every_column_is_on_the_page():
     assert len(fixed.before.findings) == 12
     for result in (fixed.before, fixed):
         said = words_in(result._page())
-        assert all(f"x{i} stands in for g" in said for i in range(12))
+        assert all(f"x{i} tracks g" in said for i in range(12))
         assert "noise Clear" in said
         assert "The page (--html) and the JSON result have the other 2." in repr(result)
 
