@@ -89,8 +89,8 @@ def test_the_columns_are_not_credited_with_what_only_the_decisions_tell():
     table["d"] = random.random(3000) < np.where(in_b, 0.4, 0.7)
     result = certify(table, "d", True, "g")
     said, rates = " ".join(repr(result).split()), table.groupby("g")["d"].mean()
-    by_columns = float(re.search(r"other columns tell b from a (\S+)%", said)[1])
+    by_columns = float(re.search(r"other columns tell b from a rightly (\S+)%", said)[1])
     assert result.verdict == "found" and by_columns == pytest.approx(50, abs=3)
-    assert f"decisions tell b from a {(rates['a'] + 1 - rates['b']) / 2:.1%}" in said
+    assert f"decisions tell b from a rightly {(rates['a'] + 1 - rates['b']) / 2:.1%}" in said
     assert "The data gives away" not in said and "repair-data" not in said
     assert "repair-data" in repr(certify(xor_cells(50), "d", 1, "g"))

@@ -25,7 +25,7 @@ def leaning(lean):
     return rows.assign(g=np.where(in_b, "b", "a"))
 
 
-@pytest.mark.parametrize("command", [audit, repair])
+@pytest.mark.parametrize("command", [audit, pytest.param(repair, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("model", "columns"),
     [(SUM, NAMES[:2]), (parse_rule("1 if x0 > 1.3 else 0"), NAMES[:1])],
@@ -57,8 +57,10 @@ def test_a_search_for_alternatives_shows_the_entries_and_its_memo_every_model(tm
     ("model", "rows", "protected"),
     [
         (rule, table, ["group", "âge >= 50"]),
-        (lambda: SUM, lambda: leaning(0.22), "g"),
-        (lambda: pinned.model_of("boosted"), zoo.people, "group"),
+        pytest.param(lambda: SUM, lambda: leaning(0.22), "g", marks=pytest.mark.slow),
+        pytest.param(
+            lambda: pinned.model_of("boosted"), zoo.people, "group", marks=pytest.mark.slow
+        ),
     ],
     ids=["conditions and direct use", "a set", "trees"],
 )

@@ -134,6 +134,7 @@ def test_a_growing_proxy_is_one_rising_line_whichever_group_is_larger(shares, op
     assert len(heights) == 4 and heights == sorted(heights, reverse=True)
 
 
+@pytest.mark.slow
 def test_a_set_that_gains_and_loses_members_is_one_line():
     names, results = [f"x{i}" for i in range(6)], []
     for month in range(3):

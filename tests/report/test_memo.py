@@ -30,7 +30,7 @@ Approved, on two conditions:
 Review it in June.
 """
 '''
-QUICK = ("audit", "inconclusive", "regression", "segments", "refused", "impact")
+QUICK = ("audit", "inconclusive", "impact")
 
 
 @pytest.fixture(autouse=True)
@@ -91,6 +91,12 @@ def test_a_memo_has_every_kind_of_alarm_and_no_word_of_method(kind):
         assert words_in(f"<main>{caution}") in words_in(brief)
     assert banner_of(brief)[0] == banner_of(f"<main>{appendix}")[0]
     assert not re.search(r"\b(joints?|log-odds|guards?|witness)", words_in(brief))
+
+
+def test_a_memo_gives_the_evidence_with_its_warning():
+    Path("result.json").write_text(json.dumps(summary_of("audit")))
+    said = words_in(joint_report(["result.json"], brief=True)._page())
+    assert "people of the same group" in said and "clears nothing" in said
 
 
 def test_a_failure_in_a_folded_table_is_kept_under_its_title_and_the_rest_is_not():

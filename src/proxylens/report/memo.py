@@ -102,7 +102,7 @@ def _kept(parts: Sequence[Part], glance: Sequence[Grid], among: str = "") -> Ite
             case Card():
                 words = [inner for inner in part.parts if not isinstance(inner, OnPage)]
                 yield replace(part, parts=words if part.number <= _DESCRIBED else [])
-            case Grid(in_memo=True):
+            case Grid(in_memo=True) | Paragraph(in_memo=True):
                 yield part
             case Grid():
                 if rows := _alarming_rows(part, glance):

@@ -86,6 +86,8 @@ class Paragraph:
     status: Status | None = None
     """Goes before the words."""
     quiet: bool = False
+    in_memo: bool = False
+    """Whether a memo has it although it is no alarm."""
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def audit_view(audit: AuditSummary, more: Sequence[Section] = ()) -> Report:
 def _causes(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Iterator[Part]:
     yield from gap_parts(audit, findings)
     if any(not finding.row.direct for finding in findings):
-        yield Paragraph(caveat(audit))
+        yield Paragraph(caveat(audit), in_memo=True)
     for status, title in (("witness", "Findings"), ("unconfirmed", "Not confirmed")):
         if listed := with_status(findings, status):
             yield from (Heading(title), *cards(listed))

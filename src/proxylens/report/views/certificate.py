@@ -121,7 +121,8 @@ def _rests_on_decisions(row: Predictability, certificate: CertificateSummary) ->
 
 def _affected(rows: Sequence[Predictability], certificate: CertificateSummary) -> str:
     sentences = [
-        f"The {source} tell {row_name(row)} from {reference_name(row)} {guessed(guess.ber)} of the time."
+        f"The {source} tell {row_name(row)} from {reference_name(row)} "
+        f"rightly {guessed(guess.ber)} of the time."
         for row in rows[:3]
         for source, guess in _best(row, certificate).items()
         if is_known(guess.ber)

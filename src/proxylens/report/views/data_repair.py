@@ -61,7 +61,12 @@ def data_repair_view(repair: DataRepairSummary) -> Report:
         notes_section(repair.notes),
         Section("method", "How was this checked?", [Paragraph(_METHOD)]),
     ]
-    return Report("Data repair", _banner(repair), [measured], sections)
+    return Report(
+        "Data repair",
+        _banner(repair),
+        [_guess_table(repair, columns=4)] if guesses else [],
+        sections,
+    )
 
 
 def _status(row: Guessing) -> Status:
@@ -106,12 +111,12 @@ def _guess_answer(repair: DataRepairSummary, rows: Sequence[Guessing]) -> str:
     row = min(rows, key=lambda row: row.ber_after)
     group, reference = _pair(row, repair)
     return (
-        f"The columns tell {group} from {reference} {guessed(row.ber_after)} of the time, "
+        f"The columns tell {group} from {reference} rightly {guessed(row.ber_after)} of the time, "
         f"against {guessed(row.ber_before)} before. A coin toss gets 50%."
     )
 
 
-def _guess_table(repair: DataRepairSummary) -> Grid:
+def _guess_table(repair: DataRepairSummary, columns: int = 5) -> Grid:
     lines: list[list[Cell]] = []
     for row in repair.guessing:
         status, low, high = _status(row), 1 - row.ber_after_high, 1 - row.ber_after_low
@@ -120,7 +125,13 @@ def _guess_table(repair: DataRepairSummary) -> Grid:
         name = ", against ".join(_pair(row, repair))
         lines.append([name, guessed(row.ber_before), bar, status, range_text(low, high, percent)])
     header = ["Group", "Before", "After", "Result", "Range after"]
-    return Grid(header, lines, 4, "How often the group is guessed rightly", GUESSING)
+    return Grid(
+        header[:columns],
+        [line[:columns] for line in lines],
+        4,
+        "How often the group is guessed rightly",
+        GUESSING,
+    )
 
 
 def _done(repair: DataRepairSummary) -> str:
