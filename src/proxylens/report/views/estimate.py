@@ -2,7 +2,17 @@
 
 from collections.abc import Iterator
 
-from proxylens.report.parts import CAUTION, Banner, Code, Grid, Paragraph, Record, Report, Section
+from proxylens.report.parts import (
+    CAUTION,
+    Banner,
+    Code,
+    Grid,
+    Paragraph,
+    Part,
+    Record,
+    Report,
+    Section,
+)
 from proxylens.report.sections.answers import NEXT
 from proxylens.report.sections.record import notes_section
 from proxylens.results.data import EstimateSummary
@@ -42,9 +52,10 @@ def estimate_view(estimate: EstimateSummary) -> Report:
     ]
     # Race has six columns, and sex the last two.
     option = Code(f"--probabilities {','.join(list(estimate.shares)[:6])}", copy=True)
-    cautions = [Paragraph(words, CAUTION) for words in _cautions(estimate)]
+    cautions = (Paragraph(words, CAUTION) for words in _cautions(estimate))
+    coverage: list[Part] = [*cautions, Grid.of(matched), sources]
     sections = [
-        Section("coverage", "How much was matched?", [*cautions, Grid.of(matched), sources]),
+        Section("coverage", "How much was matched?", coverage, in_memo=True),
         Section("groups", "How large is each group, by the estimate?", [Grid.of(shares)]),
         Section.under(NEXT, [Paragraph(_STEPS), option]),
         notes_section(estimate.notes),
