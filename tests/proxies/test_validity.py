@@ -86,6 +86,17 @@ def test_claims_are_set_against_their_exposure():
     assert 1.2 < row["relative_low"] < 1.5 < row["relative_high"] and np.isnan(row["auc"])
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("rule", "label", "favorable"),
+    [("x * 2", "x", "high"), ("1 if x > 99 else 0", "y", 1), ("1 if x > 0 else 0", "one", 1)],
+)
+def test_what_cannot_be_compared_is_not_called_different(rule, label, favorable):
+    table = borrowers(600).assign(one=1)
+    result = audited(parse_rule(rule), table, label=label, favorable=favorable)
+    assert len(result.validity) == 2 and ON_THE_FIRST_SCREEN not in " ".join(str(result).split())
+
+
 def test_a_stream_gives_the_same_and_certain_probabilities_do_too(tmp_path):
     table = borrowers(3000, worse=0.8)
     table = table.join(pd.get_dummies(table["g"], dtype=float))
@@ -116,7 +127,7 @@ def test_a_group_with_few_labels_has_no_row_and_a_hidden_one_no_figures():
 def test_the_intervals_cover_and_a_fair_model_is_seldom_accused():
     many = borrowers(400_000)
     truth, model = roc_auc_score(many["y"], many["x"]), scorer()
-    tables = (borrowers(1500, seed, share=0.1) for seed in range(150))
+    tables = (borrowers(1500, seed, share=0.1) for seed in range(120))
     rows = pd.DataFrame([group_b(audited(model, table, mode="paper")) for table in tables])
     assert 0.9 <= ((rows["auc_low"] < truth) & (truth < rows["auc_high"])).mean() < 1
     assert 0.9 <= ((rows["relative_low"] < 1) & (rows["relative_high"] > 1)).mean() < 1

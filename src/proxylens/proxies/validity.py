@@ -133,7 +133,7 @@ def _group(rows: _Labelled, outcome: int | None) -> _Group:
         variance = errors @ errors + (1 - inside) / rarer**2
         log_odds, auc_variance = logit(inside), variance / (inside * (1 - inside)) ** 2
     total, due, labelled = weights @ actual, weights @ expected, _effective(weights)
-    if due > 0 and total >= 0:
+    if due > 0 and actual.min() >= 0:
         # Half an event is added, so that a group with none has an interval.
         half = (weights**2 @ actual**2 / total if total else weights.mean()) / 2
         seen = (weights**2 @ (actual - expected * total / due) ** 2 + half**2) / (total + half) ** 2

@@ -35,6 +35,8 @@ def validity_section(audit: AuditSummary) -> Section:
         "over the second is given as a multiple of the reference's. AUC is how well the scores rank "
         "people within a group. Only rows with a label count, in groups that have enough of them."
     ]
+    if rows[0].outcome is None:
+        notes.append("An amount has no AUC, and no multiple if it can be negative.")
     if audit.settings.probabilities:
         notes.append(
             "Weighting by probabilities mixes the groups, and so understates a difference."
