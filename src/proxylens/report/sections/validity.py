@@ -51,25 +51,25 @@ def validity_section(audit: AuditSummary) -> Section:
         "Labelled",
     ]
     table = Grid(header, by_attribute(rows, _cells), note=" ".join(notes))
-    drawn = sorted(rows, key=lambda row: -row.labelled)
-    lines = [
-        (row_name(row), [Point(part.expected, part.actual) for part in row.calibration])
-        for row in drawn
-        if len(row.calibration) > 1
-    ][:_MOST_CURVES]
-    values = [value for _, points in lines for point in points for value in (point.x, point.y)]
-    axes = (
-        Axis(title, values, percent=rows[0].outcome is not None) for title in ("Expected", "Actual")
-    )
-    note = (
-        f"Calibration: {subject}, actual against expected. "
-        "Where the model is right, a line runs from corner to corner."
-    )
-    said = [sentence for row in drawn for sentence in _differences(row, subject, rows)]
+    by_size = sorted(rows, key=lambda row: -row.labelled)
+    said = [sentence for row in by_size for sentence in _differences(row, subject, rows)]
     rest = [f"The table has {len(said) - _NAMED} more."] * (len(said) > _NAMED)
-    answer = said and " ".join(["No.", *said[:_NAMED], *rest, "This changes no verdict."])
-    curves = [Curves(lines, next(axes), next(axes), note)] if lines else []
-    return Section("validity", question, [table, *curves], answer or None)
+    answer = " ".join(["No.", *said[:_NAMED], *rest, "This changes no verdict."]) if said else None
+    drawn = [row for row in by_size if len(row.calibration) > 1][:_MOST_CURVES]
+    return Section("validity", question, [table, _curves(drawn)] if drawn else [table], answer)
+
+
+def _curves(rows: list[GroupValidity]) -> Curves:
+    lines = [
+        (row_name(row), [Point(b.expected, b.actual - b.expected) for b in row.calibration])
+        for row in rows
+    ]
+    is_rate = rows[0].outcome is not None
+    x = Axis("Expected", [point.x for _, points in lines for point in points], percent=is_rate)
+    y = Axis("Actual less expected", limit=0, percent=is_rate)
+    return Curves(
+        lines, x, y, "Calibration: actual less expected. The dashed line is a perfect match."
+    )
 
 
 def _cells(row: GroupValidity) -> list[Cell]:
