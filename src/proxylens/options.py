@@ -220,7 +220,7 @@ class AuditCall(ModelCall):
 @dataclass(frozen=True, kw_only=True)
 class EditingCall(ModelCall):
     refit: bool = True
-    """After each edit, re-estimate the leaf values or coefficients that are left."""
+    """After a column is removed, re-estimate what is left, so that the others take up its effect."""
     sample: int = SAMPLE_ROWS
     """For a table that is read in blocks, about how many rows the edits are chosen on. The audits
     before and after are of all rows."""

@@ -14,6 +14,8 @@ from proxylens.measures.reader import Reader
 from proxylens.program import Blend, Linear, ScoredRun, Scorer
 from proxylens.proxies.auditor import Examination
 
+_LEAST_SHARE = 2 / 3
+
 
 def controlled(original: Examination, goal: Goal, labels: Labels) -> Scorer | None:
     """The original, with its numbers moved toward its own scores less those parts.
@@ -41,11 +43,16 @@ def controlled(original: Examination, goal: Goal, labels: Labels) -> Scorer | No
         return None
     move = np.sum([part for by_column in parts for part in by_column.values()], axis=0)[:, None]
     move = move if original.task.target else -move
-    wanted = (
-        expit(logit(run.raw.clip(0, 1)) - move) if head.link == "probability" else run.raw - move
-    )
+    wanted = run.raw - move
+    if head.link == "probability":
+        wanted = expit(logit(run.raw.clip(0, 1)) - move)
     loss = loss_toward(wanted, head, goal)
     if not isinstance(body, Linear):
+        # The ridge and the trees' own splits hold back a part of the move, so more is asked for.
+        moved = fitter(program, run, goal.everyone, loss).run(run.frame, run.features)
+        asked, made = ((scores - run.raw)[goal.everyone] for scores in (wanted, moved.raw))
+        share = max(np.vdot(made, asked) / np.vdot(asked, asked), _LEAST_SHARE)
+        loss = loss_toward(run.raw + (wanted - run.raw) / share, head, goal)
         return fitter(program, run, goal.everyone, loss)
     # The fitter leaves a weight of zero alone, and those of the other columns are to stay.
     still = body.weights * [names.isdisjoint(sources) for sources in program.inputs.sources]

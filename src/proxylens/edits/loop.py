@@ -13,7 +13,7 @@ from proxylens.edits.editors import EDITORS, fitter_of
 from proxylens.edits.editors.base import WHOLE_COLUMNS, Removal
 from proxylens.edits.goal import Goal
 from proxylens.edits.promises import Promises
-from proxylens.edits.refit.losses import Loss, loss_toward, wanted_after
+from proxylens.edits.refit.losses import loss_toward, wanted_after
 from proxylens.edits.retrain import imitation
 from proxylens.edits.start import Start, written_back
 from proxylens.errors import InputError
@@ -40,7 +40,7 @@ class Repaired:
     at_hand: Examination
     edits: list[EditRow]
     refitted: bool
-    """Whether a refit follows each edit."""
+    """Whether a refit follows each removal of a column."""
 
 
 class Witness(NamedTuple):
@@ -136,14 +136,16 @@ class Reviser:
         name = detection.context.attribute.name
         alike = (found for found in draft.detections if found.context.attribute.name == name)
         searched = next(alike, draft.detections[0]) if missed else detection
-        refit = self.fitter is not None
+        refit = self.fitter is not None and candidate.piece.kind not in ("guard", "branch")
         editor = EDITORS[draft.program.kind].editor(searched, self._goal, refit)
         option = editor.edit_missed(candidate, detection) if missed else editor.edit(candidate)
-        program, run = self._settled(option.program(), draft.run)
+        # After the edit of a smaller piece, a refit would hand its work to its columns' other pieces.
+        removal = isinstance(option.words, Removal)
+        program, run = self._settled(option.program(), draft.run, refit=removal)
         edit = EditRow(
             step=0,
             description=option.words,
-            removes_columns=isinstance(option.words, Removal) or None,
+            removes_columns=removal or None,
             protected=name,
             kind=candidate.piece.kind,
             expression=candidate.piece.expression,
@@ -167,10 +169,10 @@ class Reviser:
         boosted = program.kind is Ensemble and program.freedom == "free" and run.raw.shape[1] == 1
         waiting = first_witness(draft.detections)
         is_last = not (waiting and waiting.candidate.piece.kind in WHOLE_COLUMNS)
-        # New trees would undo the edit of any smaller piece.
-        if not (boosted and is_last and all(edit.removes_columns for edit in edits)):
-            return None
         gone = {name for edit in edits for name in edit.columns} - {*program.used_columns(run)}
+        # New trees would undo the edit of any smaller piece.
+        if not (boosted and is_last and gone and all(edit.removes_columns for edit in edits)):
+            return None
         unused = {c.name for c in program.columns} - {*original.program.used_columns(original.run)}
         loss = loss_toward(wanted_after(run, self._goal), program.head, self._goal)
         kept_back = self._rows % _ROWS_PER_CHECK == 0
@@ -190,7 +192,7 @@ class Reviser:
         gains = losses[0] - losses[1]
         if not gains.sum() > NORMAL * np.linalg.norm(gains):
             return None
-        settled = self._settled(grown, start, loss)
+        settled = self._settled(grown, start)
         return _Draft(model, *settled, self._auditor.detect(*settled))
 
     def without(self, base: Detection, columns: Sequence[str]) -> Program | None:
@@ -202,18 +204,16 @@ class Reviser:
             return None
         return self._settled(editor.without_columns(editable).program(), editor.run)[0]
 
-    def _settled(
-        self, program: Program, before: Run, loss: Loss | None = None
-    ) -> tuple[Program, Run]:
+    def _settled(self, program: Program, before: Run, refit: bool = True) -> tuple[Program, Run]:
         """An edited program once it is refitted and keeps the original's promises, and its run."""
         if isinstance(program, Rule):
             rule = replace(program, kept=self._auditor.kept)
             return rule, rule.run(before.frame)
         assert isinstance(program, Scorer) and isinstance(before, ScoredRun)
         rows = before.frame, before.features
-        if self.fitter:
+        if self.fitter and refit:
             run = program.run(*rows)
-            loss = loss or loss_toward(wanted_after(run, self._goal), program.head, self._goal)
+            loss = loss_toward(wanted_after(run, self._goal), program.head, self._goal)
             program = self.fitter(program, run, self._rows, loss)
         program = self.promised(program, before)
         return program, program.run(*rows)

@@ -58,17 +58,19 @@ def unsupported_parts(reader: Reader, labels: Labels, known: np.ndarray) -> dict
     """For each column, the least that must leave each row's score to close what is not borne out.
 
     It is for a table in memory, in the units of `toward_target`, by the labels of the rows `known`.
-    A gap counts as borne out if the evidence is open, or if all of it may be.
+    Open evidence counts as borne out. So does all, unless some gap falls short beyond chance.
     """
     context = reader.context
     scales = _Scales(reader, labels, context.attribute, context.reference, known)
     weighing, parts = scales.weighing(), dict[str, np.ndarray]()
+    supports = {
+        names: [weighing.support(names, group) for group in term.leads]
+        for names, term in scales.terms.items()
+    }
+    if not any(s.supported_high < 1 for column in supports.values() for s in column):
+        return parts
     for names, term in scales.terms.items():
-        supports = [weighing.support(names, group) for group in term.leads]
-        shares = [
-            (1 - s.supported) * (s.supported_high < 1) if s.evidence != "open" else 0
-            for s in supports
-        ]
+        shares = [0 if s.evidence == "open" else 1 - s.supported for s in supports[names]]
         if any(shares):
             leads = np.array(list(term.leads.values()))
             moves = np.linalg.lstsq(leads, shares * (leads @ term.model), rcond=0.05)[0]

@@ -46,7 +46,7 @@ from proxylens.words import amount, figure, grouped, is_known, percent, plural
 _METHODS = {
     "original": "The model as it is",
     "finding": "One finding's columns removed",
-    "controlled": "Fitted again with the groups held constant",
+    "controlled": "Only the part of each column that stands in taken out",
     "refit": "Its numbers adjusted toward the ratio",
     "refit-half": "Its numbers adjusted half as far",
     "repair": "Every proxy removed",

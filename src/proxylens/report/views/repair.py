@@ -190,7 +190,7 @@ def _edits(repair: RepairSummary) -> Iterator[Part]:
     if rules:
         yield OnPage(rules, fold="What was replaced, and the proxy that called for it")
     if repair.settings.refit:
-        yield Paragraph("After each edit, the rest of the model was fitted again.")
+        yield Paragraph("Wherever a column was removed, the rest of the model was fitted again.")
 
 
 def _left(after: AuditSummary, left: Sequence[NumberedFinding]) -> Iterator[Part]:
