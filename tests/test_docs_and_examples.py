@@ -85,13 +85,30 @@ def test_every_block_of_the_tutorial_and_the_readme_runs(tmp_path):
 
 @pytest.mark.slow
 def test_the_mortgage_review_finds_what_was_planted(tmp_path):
-    assert run_blocks(["docs/mortgages.md"], tmp_path) == 2
-    found = impact(tmp_path / "register.csv", policy=tmp_path / "policy.toml")
+    assert run_blocks(["docs/mortgages.md"], tmp_path) == 4
+    found = impact(tmp_path / "register.csv", preset="hmda")
+    assert shows_its_output("docs/mortgages.md", found)
     row = found.adjusted.set_index("group").loc["Black or African American"]
     assert row["raw_odds_ratio"] < row["odds_ratio"]
     assert row["odds_ratio_low"] < math.exp(-0.8) < row["odds_ratio_high"]
     assert row["gap_low"] < 0.15 < row["gap_high"]
     assert found.sweep.empty and "better side" not in str(found)
+
+
+@pytest.mark.slow
+def test_the_hiring_review_finds_what_was_planted(tmp_path):
+    assert run_blocks(["docs/hiring.md"], tmp_path) == 4
+    found = impact(tmp_path / "applicants.csv", policy=tmp_path / "policy.toml")
+    failing = found.stages.query("status == 'found'")
+    assert failing[["stage", "group"]].to_numpy().tolist() == [["interview", "Female"]]
+    assert failing["ratio_low"].item() < 0.6 < failing["ratio_high"].item()
+
+
+def shows_its_output(page, result):
+    shown = next(code for language, code in blocks(page) if language == "text")
+    return all(
+        " ".join(part.split()) in " ".join(str(result).split()) for part in shown.split("...")
+    )
 
 
 @pytest.mark.slow

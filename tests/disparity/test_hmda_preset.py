@@ -83,6 +83,12 @@ def test_rates_are_a_count_and_gaps_a_direct_fit(review, decided, name, referenc
         assert (row["odds_ratio"], row["p_value"]) == pytest.approx(expected, 1e-4, nan_ok=True)
 
 
+def test_a_gap_that_is_barely_significant_among_many_only_may_remain(review):
+    assert 0.01 < review.adjusted.query("group == 'Hispanic'")["p_value"].item() < 0.05
+    said = " ".join(str(review).split())
+    assert "(perhaps by luck, among 9 comparisons)" in said and "Gap remains" not in said
+
+
 def test_the_printed_preset_is_a_policy_that_gives_the_same(review, path, tmp_path, capsys):
     assert main(["preset", "hmda"]) == 0
     (tmp_path / "policy.toml").write_text(capsys.readouterr().out)

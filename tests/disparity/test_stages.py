@@ -44,7 +44,7 @@ def test_a_gap_in_the_second_stage_is_reported_there_alone_and_from_start_to_end
         )
     hired = (table["offer"] == "yes").groupby(table["group"]).mean()
     assert found.table["rate"].tolist() == pytest.approx(hired.tolist())
-    assert "for b against a at the stage interview" in " ".join(str(found).split())
+    assert "for b against a at the interview stage" in " ".join(str(found).split())
 
 
 def test_stages_that_cancel_out_are_still_found():
@@ -55,7 +55,7 @@ def test_stages_that_cancel_out_are_still_found():
     )  # fmt: skip
     found = compared(table, stages=["screen", "offer"])
     assert (found.verdict, set(found.table["ratio"])) == ("found", {1})
-    assert "at the stage screen" in " ".join(str(found).split()[:40])
+    assert "at the screen stage" in " ".join(str(found).split()[:40])
 
 
 def test_every_way_of_keeping_a_funnel_gives_the_same(tmp_path):
@@ -132,7 +132,7 @@ def test_the_sizes_of_later_stages_give_no_small_groups_decisions_away(tmp_path,
     second = rows[rows["status"].notna() & rows["selected"].isna()]
     assert second["n"].isna().tolist() == [False, True, True]
     run(f"report {tmp_path / 'result.json'} --html {tmp_path / 'page.html'}")
-    assert "at the stage interview" in (tmp_path / "page.html").read_text()
+    assert "at the interview stage" in (tmp_path / "page.html").read_text()
 
 
 @pytest.mark.slow

@@ -58,7 +58,7 @@ def test_a_row_is_in_the_first_group_whose_rule_it_meets_or_in_none(people, tmp_
     for data, more in ((people, {}), (write_parts(tmp_path, people), {"block_rows": 200})):
         found = impact(data, "hired", 1, groups=GROUPS, intersections=True, **more)
         pd.testing.assert_frame_equal(found.table, expected.table)
-        assert f"Rows that meet several rules of race, counted in the first: {both}." in found.notes
+        assert f"Rows that fit several groups of race: {both}." in found.notes
         assert any('Hispanic, if origin == "H"; Black, if' in note for note in found.notes)
 
 

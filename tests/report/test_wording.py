@@ -410,7 +410,7 @@ def test_many_people_with_no_group_are_a_caution_beside_the_ratios():
     table["sex"] = table["sex"].mask((table["z"] == 0) & (table.index < 1500))
     html, unknown = audit(FLAGGED, table, "sex", favorable=1)._page(), table["sex"].isna().sum()
     assert banner_of(html)[0] == "caution"
-    assert f"{unknown} people ({unknown / 2000:.1%}) have no sex" in words_in(html)
+    assert f"{unknown} people ({unknown / 2000:.1%}) have no known sex" in words_in(html)
 
 
 def test_the_cause_that_is_quoted_works_against_the_group_that_fails():

@@ -10,11 +10,7 @@ from scipy.special import ndtr
 
 from proxylens.comparisons import proportions
 from proxylens.comparisons.proportions import ALPHA, NORMAL, Mean, Rate, Standing
-from proxylens.comparisons.references import (
-    Reference,
-    has_least_share,
-    highest,
-)
+from proxylens.comparisons.references import Reference, has_least_share, highest
 from proxylens.groups.attribute import is_large
 from proxylens.groups.estimated import Regressed
 from proxylens.groups.membership import Groups

@@ -6,10 +6,7 @@ from dataclasses import replace
 from proxylens.comparisons import proportions
 from proxylens.comparisons.proportions import ALPHA, Rate
 from proxylens.comparisons.ratios import Yardstick, compare, count_of_tests, status_of
-from proxylens.comparisons.references import (
-    highest,
-    reference_in_segment,
-)
+from proxylens.comparisons.references import highest, reference_in_segment
 from proxylens.comparisons.sums import Amounts, Selection
 from proxylens.groups.membership import Groups
 from proxylens.results.impact import Ratio, StratifiedRatio

@@ -15,12 +15,7 @@ from proxylens.program import Rule, parse_rule
 from proxylens.program.rules.nodes import COMPARISONS, Node, build, fold, walk
 from proxylens.results.audit import AttributeRecord, GroupSize
 from proxylens.tables import Column, Table, fold_name, is_number, with_missing
-from proxylens.tables.labels import (
-    CODES,
-    USUAL_UNKNOWN,
-    distinct_labels,
-    unknown_among,
-)
+from proxylens.tables.labels import CODES, USUAL_UNKNOWN, distinct_labels, unknown_among
 from proxylens.tables.load import read_header
 from proxylens.tables.numerals import is_numeral
 from proxylens.tables.spellings import listed, listed_text
@@ -225,7 +220,9 @@ def group_values(
 ) -> pd.Series:
     """A column's values, a rule's, or for each row the first named group whose rule it meets."""
     if groups and name in groups:
-        return first_met(rules_met(name, table, unknown, groups))
+        met = rules_met(name, table, unknown, groups).to_numpy(bool, na_value=False)
+        first = np.array(list(groups[name]), object)[met.argmax(axis=1)]
+        return pd.Series(first).where(met.any(axis=1))
     if name in table.frame:
         return table.frame[name]
     rule = parse_rule(name)
@@ -249,12 +246,6 @@ def rules_met(name: str, table: Table, unknown: object, groups: GroupRules) -> p
 
     roots = {group: parse_rule(text).root for group, text in groups[name].items()}
     return pd.DataFrame({group: fold(root, connected, tested) for group, root in roots.items()})
-
-
-def first_met(met: pd.DataFrame) -> pd.Series:
-    """From `rules_met`, each row's group."""
-    surely = met.to_numpy(bool, na_value=False)
-    return pd.Series(met.columns[surely.argmax(axis=1)], dtype=object).where(surely.any(axis=1))
 
 
 def how_many(labels: Sized) -> str:

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from proxylens.errors import InputError, listing, quote
 from proxylens.groups.attribute import (
     MAX_GROUPS,
     compared_with,
-    first_met,
     group_values,
     how_many,
     rule_of,
@@ -30,7 +30,7 @@ from proxylens.tables.labels import (
     unknown_among,
     unknown_notes,
 )
-from proxylens.text import Label, Text, joined, public, run_on, say
+from proxylens.text import Label, Text, public, say
 
 MAX_NUMERIC_GROUPS = 50
 
@@ -51,14 +51,13 @@ def count_groups(
     """One block's part of the `counted` of `read_population`. Both take the same options."""
     counted = []
     for name in names:
-        if groups and name in groups:
-            met = rules_met(name, table, unknown, groups)
-            values = ValueCounts.of(first_met(met).rename(name))
-            unmet = met.notna().all(axis=1) & ~met.any(axis=1)
-            counted.append(GroupCounts(values, int((met.sum(axis=1) > 1).sum()), int(unmet.sum())))
-        else:
-            values = ValueCounts.of(group_values(name, table, unknown).rename(name), True)
-            counted.append(GroupCounts(values))
+        values = ValueCounts.of(group_values(name, table, unknown, groups).rename(name), True)
+        met = (
+            rules_met(name, table, unknown, groups) if groups and name in groups else pd.DataFrame()
+        )
+        fits = met.sum(axis=1)
+        unmet = (fits == 0) & met.notna().all(axis=1)
+        counted.append(GroupCounts(values, int((fits > 1).sum()), int(unmet.sum())))
     return counted
 
 
@@ -66,11 +65,9 @@ def _unknown_in_rule(rule: Rule, table: Table, unknown: object, fate: Text) -> l
     """Notes on the labels in a rule's columns that are unknown, and so count as `fate`."""
     notes = []
     for column in rule.columns:
-        untested = untested_labels(column, table.frame[column.name], unknown)
-        codes = [word for word in column.categories if not unknown_among([word], None)]
-        notes += unknown_notes(
-            column.name, [*untested, *codes], unknown, compared_with(rule, column.name), fate
-        )
+        labels = untested_labels(column, table.frame[column.name], unknown)
+        labels += [word for word in column.categories if not unknown_among([word], None)]
+        notes += unknown_notes(column.name, labels, unknown, compared_with(rule, column.name), fate)
     return notes
 
 
@@ -84,20 +81,12 @@ def _named_notes(
             f"No row is in the group {listing(empty)} of {quote(name)}, while {counted.unmet:,} rows "
             f"meet no rule. Check how `{rules[empty[0]]}` spells its values, or leave that group out."
         )
-    defined = run_on([public(f"{group}, if {rule}") for group, rule in rules.items()], "; ")
-    notes = [
-        say("A row's {} is the first of these whose rule it meets: {}.", public(name), defined)
-    ]
-    if rows := counted.overlapping:
-        notes.append(
-            say(
-                "Rows that meet several rules of {}, counted in the first: {:,}.",
-                public(name),
-                rows,
-            )
-        )
+    defined = public("; ".join(f"{group}, if {rule}" for group, rule in rules.items()))
+    notes = [say("A row's {} is the first of these that fits: {}.", public(name), defined)]
     if empty:
-        notes.append(say("In {}, no row is {}.", public(name), joined(list(map(public, empty)))))
+        notes.append(say("In {}, no row is {}.", public(name), public(listing(empty))))
+    if rows := counted.overlapping:
+        notes.append(say("Rows that fit several groups of {}: {:,}.", public(name), rows))
     return notes
 
 

@@ -44,7 +44,7 @@ class Scope:
 def scope_text(scope: Scope) -> Text:
     """Words that follow a claim about one segment, stage or threshold."""
     if scope.stage is not None:
-        return say(" at the stage {}", public(scope.stage))
+        return say(" at the {} stage", public(scope.stage))
     text = Text() if scope.segment is None else say(" in the segment {}", public(scope.segment))
     if scope.threshold is None:
         return text

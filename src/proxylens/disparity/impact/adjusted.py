@@ -33,6 +33,7 @@ from proxylens.words import group_name
 
 MAX_ROWS = 5_000_000
 """A regression holds its rows in memory."""
+_GAPS = {"selected": say("the adjusted gaps"), "score": say("the adjusted gaps in the score")}
 _MOST_STEPS = 25
 _MOST_VARIANCE = 1e3
 """A log-odds with more has run away."""
@@ -50,11 +51,10 @@ class Gathered(NamedTuple):
     def of(cls, table: Table, plan: Plan) -> "Gathered":
         request = plan.request
         selected, known = plan.decided(table)
-        facts = {"selected": selected, "known": known, "weights": 1.0, "counts": 1}
-        facts["score"] = plan.scores(table)
+        facts = {"selected": selected, "known": known, "score": plan.scores(table)}
         return cls(
             table.frame[request.every_control],
-            pd.DataFrame(facts | request.amounts(table)),
+            pd.DataFrame(facts | {"weights": 1.0, "counts": 1} | request.amounts(table)),
             [pd.DataFrame(membership.shares()) for membership in plan.memberships(table)],
         )
 
@@ -113,48 +113,34 @@ class _Study:
         if not controls:
             return {}
         said = len(self.notes)
-        where = (
-            say("the adjusted gaps in the score")
-            if outcome == "score"
-            else say("the adjusted gaps")
-        )
         try:
-            complete = self._complete(outcome, controls, rows, where) & self.shares.any(axis=1)
+            complete = self._complete(outcome, controls, rows) & self.shares.any(axis=1)
             if outcome == "score":
                 return self._compared(complete, outcome, controls)
             return self._odds(complete, controls)
         except UnusableControlError as error:
             if not self.request.skip_unusable:
                 raise
-            self.notes[said:] = [say("Left out of {}: {}", where, error.why)]
+            self.notes[said:] = [say("Left out of {}: {}", _GAPS[outcome], error.why)]
             return self.adjusted(outcome, [c for c in controls if c.name != error.name], rows)
 
-    def _complete(
-        self, outcome: str, controls: list[Control], rows: np.ndarray, where: Text
-    ) -> np.ndarray:
+    def _complete(self, outcome: str, controls: list[Control], rows: np.ndarray) -> np.ndarray:
         """Those rows that have every control. Some must, with each decision. A note counts the others."""
         blank = {control.name: rows & np.isnan(control.values) for control in controls}
-        incomplete, selected = (
-            np.any(list(blank.values()), axis=0),
-            self.facts["selected"].to_numpy(),
-        )
-        sides = {say(""): rows}
-        if outcome == "selected":
-            sides |= {
-                say(" that is selected"): rows & selected,
-                say(" that is refused"): rows & ~selected,
-            }
-        for which, side in sides.items():
+        incomplete = np.any(list(blank.values()), axis=0)
+        selected = self.facts["selected"].to_numpy()
+        for side in [rows & selected, rows & ~selected] if outcome == "selected" else [rows]:
             if side.any() and incomplete[side].all():
                 name = max(blank, key=lambda name: blank[name][side].sum())
-                why = say(
-                    "No row{} has every control. Most blanks are in {}.", which, column_name(name)
-                )
+                why = say("No row has every control, or none with one of the outcomes.")
+                why = say("{} Most blanks are in {}.", why, column_name(name))
                 raise UnusableControlError(name, why)
         if count := incomplete.sum():
             lacking = column_names(name for name in blank if blank[name].any())
             self.notes.append(
-                say("Rows with a blank in {}, left out of {}: {:,}.", lacking, where, count)
+                say(
+                    "Rows with a blank in {}, left out of {}: {:,}.", lacking, _GAPS[outcome], count
+                )
             )
         return rows & ~incomplete
 
@@ -234,9 +220,8 @@ class _Study:
             control.check_overlap(facts[outcome].to_numpy())
         # Sampling weights say nothing of a row's variance, and probabilities make it a mixture.
         robust = not self.groups.certain or "weights" in self.request.weighting
-        fit, raw = (
-            _Fit(x, facts, outcome, len(others), robust) for x in (design, sparse.csr_array(fixed))
-        )
+        fit = _Fit(design, facts, outcome, len(others), robust)
+        raw = _Fit(sparse.csr_array(fixed), facts, outcome, len(others), robust)
         if controls and not any(map(fit.has_estimate, range(1, len(others) + 1))):
             why = say(
                 "The controls {} separate the outcomes together with {}, as when a rule on them makes "
@@ -306,10 +291,8 @@ class _Fit:
         p_value = float(2 * ndtr(-abs(slope) / error)) if error else nan
         if not self._logistic:
             return _with_limits("gap", limits) | {"gap_p_value": p_value}
-        effect = _with_limits("marginal_effect", self._marginal_effect(term, limits))
-        return (
-            _with_limits("odds_ratio", np.exp(limits.clip(max=700))) | effect | {"p_value": p_value}
-        )
+        odds = _with_limits("odds_ratio", np.exp(limits.clip(max=700))) | {"p_value": p_value}
+        return odds | _with_limits("marginal_effect", self._marginal_effect(term, limits))
 
     def _marginal_effect(self, term: int, limits: np.ndarray) -> np.ndarray:
         """The mean change of the chance of selection, if everyone were in a group and not in the reference.

@@ -1,5 +1,6 @@
 """`impact`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -22,13 +23,13 @@ from proxylens.comparisons.segments import (
 )
 from proxylens.disparity.impact import adjusted
 from proxylens.disparity.impact import scores as extra
-from proxylens.disparity.impact.counts import Counts, Lacking, Plan, Request
+from proxylens.disparity.impact.counts import Counts, Lacking, Plan
 from proxylens.disparity.impact.options import (
+    absent_controls,
     columns_of,
     requested,
     settled,
     totals_of,
-    within_header,
 )
 from proxylens.disparity.impact.planning import make_plan
 from proxylens.disparity.impact.result import Impact, judged
@@ -68,8 +69,8 @@ Tallies = Sequence[tuple[Groups, Counts]]
 @takes(ImpactCall, settled)
 def impact(given: ImpactCall) -> Impact:
     """Compare each group's rate of the favorable outcome with a reference group's."""
-    data, asked, totals = given.data, requested(given), totals_of(given)
-    request = within_header(asked, given)
+    data, totals, absent = given.data, totals_of(given), absent_controls(given)
+    request = requested(given, absent)
     grouping = attribute_columns(request.names, data, given.encoding, given.groups)
     columns = with_missing([*columns_of(given, request), *grouping], given.missing)
     with _opened(data, columns, given) as (table, total, record):
@@ -91,12 +92,11 @@ def impact(given: ImpactCall) -> Impact:
         left_out = plan.decision.left_out(say("outcome"))
     left_out[say("a weight or count of 0")] = gaps.weight
     accounted = account(record.rows, left_out | {say("no group"): gaps.group})
-    notes = [
-        *table.notes,
-        *left_out_notes(left_out),
-        *_skipped(asked, plan),
-        *_notes(plan, tallies, gaps),
-    ]
+    notes = [*table.notes, *left_out_notes(left_out), *_notes(plan, tallies, gaps)]
+    if skipped := [request.score, *absent] if request.score and not plan.request.score else absent:
+        notes.append(
+            say("Absent or blank in the data, and so not used: {}.", column_names(skipped))
+        )
     notes += [*dict.fromkeys(counter.notes), *total_notes(accounted)]
     unused = ["weights", "probabilities", "label", "threshold"] if totals else []
     notes += unused_notes(given.policy, [*unused, "offset", "exposure"])
@@ -107,12 +107,14 @@ def impact(given: ImpactCall) -> Impact:
         notes.append(
             say("The median score is {:.10g}. A scoring rate is the share {} it.", median, side)
         )
-    not_judged = _segments_not_judged(plan, tallies)
+    not_judged, preset = (
+        _segments_not_judged(plan, tallies),
+        given.preset and preset_file(given.preset),
+    )
     summary = ImpactSummary(
         verdict="none_found",
         data=record,
-        inputs=policy_record(given.preset and preset_file(given.preset))
-        + policy_record(given.policy),
+        inputs=policy_record(preset) + policy_record(given.policy),
         rows=accounted,
         settings=_settings(plan, given),
         attributes=tuple(
@@ -157,8 +159,7 @@ class _Counter:
         self.table, self.segments, self.segment_means = list[Ratio](), list[Ratio](), list[Ratio]()
         self.stratified, self.adjusted = list[StratifiedRatio](), list[AdjustedGap]()
         self.scores, self.sweep = list[ScoreGap](), list[SweepRatio]()
-        self.errors, self.nyc = list[ErrorRates](), list[NycRow]()
-        self.stages = list[Ratio]()
+        self.errors, self.nyc, self.stages = list[ErrorRates](), list[NycRow](), list[Ratio]()
         self.standings: list[AnyStandings] = []
         self.notes = [bounds_note(given.estimator)] if plan.request.shares else []
         thresholds: Sequence[float | None] = plan.request.thresholds or [None]
@@ -181,9 +182,7 @@ class _Counter:
                 yardstick = replace(alone.shared(1 + len(names)), scope=Scope(stage=name))
                 self.stages += compare_in_part(groups, selection, yardstick)
         if plan.segments or plan.request.controls:
-            self.notes.append(
-                say("Segments and controls apply from start to end, not at each stage.")
-            )
+            self.notes.append(say("Segments and controls apply overall, not at each stage."))
 
     def _chosen(self, tallies: Tallies) -> list[Yardstick]:
         """Each attribute's reference, which then holds at every threshold and in every table."""
@@ -305,34 +304,16 @@ def _segments_not_judged(plan: Plan, tallies: Tallies) -> list[Text]:
 
 def _uncovered(tallies: Tallies, weighted: bool) -> list[Text]:
     """Doubts about the groups that have people, none of whom counts toward a rate."""
-    undecided, weightless = [], []
+    lacking = defaultdict(list)
     for groups, counts in tallies:
         for i in np.flatnonzero(counts.outcome.sums[0] == 0):
-            name = group_name(groups.name, groups.labels[i])
-            if counts.without_outcome[i]:
-                undecided.append(name)
-            elif weighted and groups.certain:
-                weightless.append(name)
+            if counts.without_outcome[i] or (weighted and groups.certain):
+                what = say("an outcome") if counts.without_outcome[i] else say("a weight above 0")
+                lacking[what].append(group_name(groups.name, groups.labels[i]))
     return [
-        say("Nobody has {} among {}, so no ratio covers them.", lacking, joined(names))
-        for lacking, names in (
-            (say("a weight above 0"), weightless),
-            (say("an outcome"), undecided),
-        )
-        if names
+        say("Nobody has {} among {}, so no ratio covers them.", what, joined(names))
+        for what, names in lacking.items()
     ]
-
-
-def _skipped(asked: Request, plan: Plan) -> list[Text]:
-    """A note on the score and the controls that `skip_unusable` left out before any fit."""
-    kept = [plan.request.score, *plan.request.every_control]
-    due = [asked.score, *(asked.every_control if plan.request.score else asked.controls)]
-    names = [name for name in due if name and name not in kept]
-    return (
-        [say("Absent or blank in the data, and so not used: {}.", column_names(names))]
-        if names
-        else []
-    )
 
 
 def _notes(plan: Plan, tallies: Tallies, gaps: Lacking) -> list[Text]:
@@ -344,10 +325,8 @@ def _notes(plan: Plan, tallies: Tallies, gaps: Lacking) -> list[Text]:
         notes.append(
             say("{} values of {} count as better, since the selected have them.", side, column)
         )
-    if plan.request.score:
-        notes += left_out_notes(
-            {say("no score"): gaps.score}, say("left out of the tables of scores")
-        )
+    lacking = {say("no score"): gaps.score if plan.request.score else 0}
+    notes += left_out_notes(lacking, say("left out of the tables of scores"))
     notes += left_out_notes({say("no label"): gaps.label}, say("left out of the error rates"))
     for groups, counts in tallies:
         reason = say("no value for {}", public(groups.name))

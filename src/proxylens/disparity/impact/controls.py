@@ -124,22 +124,15 @@ def entry_note(controls: Sequence[Control]) -> Text:
 
 def widest(controls: Sequence[Control]) -> str:
     """The name of the last of those with most terms."""
-    return max(reversed(controls), key=lambda control: control.width).name
+    return max(reversed(controls), key=lambda control: control.width).name if controls else ""
 
 
 def check_width(controls: Sequence[Control], rows: int) -> None:
-    terms = sum(control.width for control in controls)
+    terms, name = sum(control.width for control in controls), widest(controls)
     if terms > min(MAX_TERMS, _MOST_CELLS // rows, rows // 2):
-        name = widest(controls)
-        why = say(
-            "The controls make {:,} terms, too many for {:,} rows. Most come from {}.",
-            terms,
-            rows,
-            column_name(name),
-        )
-        raise UnusableControlError(
-            name, why, "If it is a number, name any text in it with --missing."
-        )
+        why = say("The controls make {:,} terms, too many for {:,} rows.", terms, rows)
+        why = say("{} Most come from {}.", why, column_name(name))
+        raise UnusableControlError(name, why, "If it is a number, name its text with --missing.")
 
 
 def design_of(fixed: np.ndarray, controls: Sequence[Control], attribute: str) -> sparse.csr_array:

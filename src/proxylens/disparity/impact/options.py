@@ -1,34 +1,19 @@
 """The options of `impact`, checked once."""
 
-from dataclasses import replace
-
 from proxylens.arguments import Arguments
 from proxylens.disparity.impact.counts import Request
 from proxylens.disparity.impact.totals import SELECTED, Totals
 from proxylens.errors import InputError, listing, quote
 from proxylens.groups.attribute import attribute_names, population_columns
-from proxylens.options import (
-    ImpactCall,
-    column_names,
-    thresholds_in,
-)
+from proxylens.options import ImpactCall, column_names, thresholds_in
 from proxylens.results.entries import filled_from
 from proxylens.tables import Column, fold_name
 from proxylens.tables.load import read_header
 from proxylens.tables.spellings import listed
 
 _OF_PEOPLE = (
-    *("decision", "favorable", "unfavorable", "counts", "weights", "probabilities"),
-    *(
-        "score",
-        "score_controls",
-        "threshold",
-        "cutoff",
-        "label",
-        "label_favorable",
-        "estimator",
-        "stages",
-    ),
+    *("decision", "stages", "favorable", "unfavorable", "counts", "weights", "probabilities"),
+    *("score", "score_controls", "threshold", "cutoff", "label", "label_favorable", "estimator"),
 )
 
 
@@ -45,19 +30,15 @@ def columns_of(given: ImpactCall, request: Request) -> list[Column]:
     return [*numbers, *population_columns(given), *map(Column, others)]
 
 
-def within_header(request: Request, given: ImpactCall) -> Request:
-    """With `skip_unusable`, the request without the controls and the score that the data lacks."""
-    if not request.skip_unusable:
-        return request
-    header = read_header(given.data, [request.decision or request.score or ""], given.encoding)
-    titles = set(map(fold_name, header))
-    if request.decision and fold_name(request.score or "") not in titles:
-        request = replace(request, score=None, score_controls=())
-    return replace(
-        request,
-        controls=[name for name in request.controls if fold_name(name) in titles],
-        score_controls=[name for name in request.score_controls if fold_name(name) in titles],
-    )
+def absent_controls(given: ImpactCall) -> list[str]:
+    """Those that the data lacks, if they may be skipped."""
+    if not given.skip_unusable:
+        return []
+    names = [
+        c for key in ("controls", "score_controls") for c in column_names(key, getattr(given, key))
+    ]
+    titles = set(map(fold_name, read_header(given.data, names, given.encoding)))
+    return [name for name in dict.fromkeys(names) if fold_name(name) not in titles]
 
 
 def settled(arguments: Arguments, merged: Arguments) -> Arguments:
@@ -68,17 +49,12 @@ def settled(arguments: Arguments, merged: Arguments) -> Arguments:
     return _for_totals(arguments, merged) if merged.keys() & {"applicants", "selected"} else merged
 
 
-def requested(given: ImpactCall) -> Request:
-    """What is to be counted. Raises if the options do not go together."""
-    stages, controls = (
-        column_names("stages", given.stages),
-        column_names("controls", given.controls),
-    )
-    of_score = (
-        controls
-        if given.score_controls is None
-        else column_names("score_controls", given.score_controls)
-    )
+def requested(given: ImpactCall, absent: list[str]) -> Request:
+    """What is to be counted, without the `absent` controls. Raises if the options do not go together."""
+    stages = column_names("stages", given.stages)
+    controls = of_score = column_names("controls", given.controls)
+    if given.score_controls is not None:
+        of_score = column_names("score_controls", given.score_controls)
     request = filled_from(
         given,
         Request,
@@ -90,8 +66,8 @@ def requested(given: ImpactCall) -> Request:
         weighting={key: name for key in ("weights", "counts") if (name := getattr(given, key))},
         thresholds=thresholds_in(given.threshold if given.cutoff is None else given.cutoff),
         by=given.segment_columns,
-        controls=controls,
-        score_controls=of_score if given.score else [],
+        controls=[name for name in controls if name not in absent],
+        score_controls=[name for name in of_score if given.score and name not in absent],
         numeric=_numeric_controls(given, [*controls, *of_score]),
     )
     _check(request, given)

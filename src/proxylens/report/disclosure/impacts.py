@@ -10,10 +10,7 @@ from typing import TypeVar
 from proxylens.privacy import FEWEST_PEOPLE, FEWEST_ROWS, too_few
 from proxylens.report.disclosure.cells import Cell, Hidden, Key, hidden_among
 from proxylens.report.disclosure.walk import SECOND, Walk, key_of
-from proxylens.results.audit import (
-    AuditSummary,
-    GroupMean,
-)
+from proxylens.results.audit import AuditSummary, GroupMean
 from proxylens.results.impact import (
     AdjustedGap,
     ErrorRates,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import inf
 
+from proxylens.comparisons.proportions import ALPHA
 from proxylens.options import Estimator
 from proxylens.report.parts import (
     CAUTION,
@@ -40,7 +41,6 @@ from proxylens.report.sections.ratios import (
     ratio_range,
     size_title,
 )
-from proxylens.report.sections.scores import is_significant
 from proxylens.report.wording import (
     count_text,
     overall_title,
@@ -123,10 +123,8 @@ def _floor_table(rows: Sequence[FloorCheck]) -> Grid:
 
 
 def _within(impact: ImpactSummary) -> list[str]:
-    return [
-        *segment_sentences(impact),
-        *_under_sentences(impact, impact.pairs or (), "With two attributes together"),
-    ]
+    pairs = under_sentences(impact, impact.pairs or (), "With two attributes together")
+    return [*segment_sentences(impact), *pairs]
 
 
 def rates_answer(impact: ImpactSummary) -> Words:
@@ -196,32 +194,22 @@ def _unjudged(row: UnjudgedRatio, audit: AuditSummary) -> Part:
 
 
 def segment_sentences(impact: ImpactSummary) -> list[str]:
-    """For a headline: the ratios that fail within segments, and the worst of them."""
-    tau, ratios = impact.settings.tau, Ratios.of(impact, impact.segments)
-    rows: list[Ratio | StratifiedRatio] = [*map(ratios.decisive, ratios.rows), *impact.stratified]
-    under = sorted((row for row in rows if falls_short(row, tau)), key=_worst_first)
-    low = list(ratios.low_references())[:1]
-    if not under:
-        return low
-    return [
-        f"Among people with the same {impact.settings.by}, {plural(len(under), 'ratio')} under "
-        f"{tau_text(tau)} {verb(len(under), 'was', 'were')} found, {_such_as(under[0], ratios)}.",
-        *low,
-    ]
+    where = f"Among people with the same {impact.settings.by}"
+    low = list(Ratios.of(impact, impact.segments).low_references())
+    return [*under_sentences(impact, impact.segments, where, impact.stratified), *low[:1]]
 
 
-def stage_sentences(impact: ImpactSummary) -> list[str]:
-    return _under_sentences(impact, impact.stages, "Stage by stage")
-
-
-def _under_sentences(impact: ImpactSummary, rows: Sequence[Ratio], where: str) -> list[str]:
-    """For a headline: how many of these ratios fail, and the worst."""
+def under_sentences(
+    impact: ImpactSummary, rows: Sequence[Ratio], where: str, common: Sequence[StratifiedRatio] = ()
+) -> list[str]:
+    """For a headline: how many of these ratios fail, and the worst of them."""
     ratios = Ratios.of(impact, rows)
-    count = len(ratios.under)
+    under: list[Ratio | StratifiedRatio] = [*map(ratios.decisive, ratios.under)]
+    under += [row for row in common if falls_short(row, ratios.tau)]
     return [
-        f"{where}, {plural(count, 'ratio')} {verb(count, 'is', 'are')} under "
-        f"{tau_text(ratios.tau)}, {_such_as(ratios.decisive(worst), ratios)}."
-        for worst in ratios.under[:1]
+        f"{where}, {plural(len(under), 'ratio')} {verb(len(under), 'is', 'are')} under "
+        f"{tau_text(ratios.tau)}, {_such_as(worst, ratios)}."
+        for worst in sorted(under, key=_worst_first)[:1]
     ]
 
 
@@ -232,9 +220,7 @@ def _worst_first(row: Ratio | StratifiedRatio, is_plain: bool = False) -> tuple[
 def _such_as(row: Ratio | StratifiedRatio, ratios: Ratios) -> str:
     ratio = ratios.text(row) if isinstance(row, Ratio) else ratio_text(row.ratio, ratios.tau)
     where = ("" if isinstance(row, Ratio) else " over all segments") + scope_text(row.scope)
-    doubt = (
-        "" if row.status == "found" or is_significant(row.p_value) else ", which could be chance"
-    )
+    doubt = "" if row.status == "found" or row.p_value < ALPHA else ", which could be chance"
     whose = f"for {row_name(row)} against {reference_name(row)}{where}{doubt}"
     return f"such as {ratio if is_known(row.ratio) else 'the withheld one'} {whose}"
 
@@ -338,5 +324,5 @@ def left_out_parts(impact: ImpactSummary) -> Iterator[Part]:
             sizes = {row.group: row.n for row in groups}
             total = rows + sum(sizes.values()) if impact.request.counts else impact.data.rows
             people = f"{rows:,} people ({percent(rows / total)})"
-            words = f"{people} have no {attribute.name}, and are in none of its rates."
+            words = f"{people} have no known {attribute.name}, and are in none of its rates."
             yield Paragraph(words, CAUTION if rows >= _MANY_LEFT_OUT * total else None)

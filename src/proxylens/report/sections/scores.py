@@ -4,17 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import isnan
 
 from proxylens.comparisons.proportions import ALPHA
-from proxylens.report.parts import (
-    Axis,
-    Cell,
-    Curves,
-    Grid,
-    OnPage,
-    Part,
-    Point,
-    Record,
-    Status,
-)
+from proxylens.report.parts import Axis, Cell, Curves, Grid, OnPage, Part, Point, Record, Status
 from proxylens.report.sections.means import output_ratios, output_table
 from proxylens.report.sections.ratios import judged
 from proxylens.report.wording import (

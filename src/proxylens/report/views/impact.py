@@ -1,8 +1,10 @@
 """An impact: whose decisions differ, and whether that holds in scores, errors and like-for-like."""
 
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
+from proxylens.comparisons.proportions import ALPHA
 from proxylens.report.parts import (
     VERDICTS,
     Banner,
@@ -27,19 +29,16 @@ from proxylens.report.sections.people import (
     rate_parts,
     rates_answer,
     segment_sentences,
-    stage_sentences,
+    under_sentences,
 )
 from proxylens.report.sections.ratios import Ratios, falls_short, is_second_cell, regressed_ratio
 from proxylens.report.sections.record import notes_section
-from proxylens.report.sections.scores import (
-    is_significant,
-    score_parts,
-    score_sentences,
-)
+from proxylens.report.sections.scores import score_parts, score_sentences
 from proxylens.report.wording import (
     alike,
     by_attribute,
     count_text,
+    group_label,
     is_under,
     members_of,
     or_zero,
@@ -63,7 +62,7 @@ from proxylens.results.impact import (
 )
 from proxylens.results.record import scope_text
 from proxylens.text import joined
-from proxylens.words import amount, figure, grouped, is_known, percent, tau_text
+from proxylens.words import figure, grouped, is_known, percent, tau_text
 
 _ERRORS = (
     "Refused, of those with a good outcome",
@@ -74,20 +73,20 @@ _ERRORS = (
 _NO_MODEL = (
     "This compares decisions only. It does not look at a model, so it cannot say why they differ."
 )
-_REMAINS = Status("Gap remains", "caution")
+_REMAINS, _MAY_REMAIN = Status("Gap remains", "caution"), Status("May remain", "caution")
 _NO_GAP = "No gap in the mean score is shown to be more than chance."
 _ADJUSTED = (
     "An adjusted figure compares people who are alike in the controls. If one of those is itself a proxy, "
-    "it hides a gap, so the verdict rests on the plain rates. Each gap is tested alone: where there is "
-    "none, one in twenty still seems to remain."
+    "it hides a gap, so the verdict rests on the plain rates. Each range and p is of one gap alone. A "
+    'gap "may remain" if it could be luck among all those in its table.'
 )
 _CHOICE = (
     "The auditor may exclude a category under 2% from the ratios, and must then give the reason. Until "
     "--under-two-percent says which, it has a ratio but does not count as the highest rate."
 )
-_AUDIT = (
-    "To find the columns behind a gap, audit the model that made these decisions: proxylens audit."
-)
+_STAGE_RATE = "At each stage, a group's rate is the share that passed, of those who reached it."
+_NO_STAGE = "No group that can be shown fails at any one stage."
+_AUDIT = "If a model made these decisions, proxylens audit finds the columns behind a gap."
 
 
 def impact_view(impact: ImpactSummary) -> Report:
@@ -97,7 +96,9 @@ def impact_view(impact: ImpactSummary) -> Report:
     prices = output_sentences(output_ratios(impact.scores, ratios.tau), f"the mean {request.score}")
     sentences: list[Words] = [*floor_headline(impact.floors, "broken"), *prices, *_doubts(impact)]
     sentences += [words for words in ratios.headline() if words not in sentences]
-    sentences += [*stage_sentences(impact), *segment_sentences(impact)]
+    sentences += under_sentences(impact, impact.stages, "Stage by stage") + segment_sentences(
+        impact
+    )
     sentences += [ratios.compared(row) for row in ratios.under[:1]]
     sentences += [
         *floor_headline(impact.floors, "caution"),
@@ -150,13 +151,8 @@ def _doubts(impact: ImpactSummary) -> list[str]:
 def _stages(impact: ImpactSummary) -> Section:
     ratios = Ratios.of(impact, impact.stages)
     is_clear = all(row.status in (None, "none_found") for row in impact.stages)
-    answer = "No group that can be shown fails at any one stage." if is_clear else ratios.affected()
-    rule = Paragraph(
-        "At each stage, a group's rate is the share that passed, of those who reached it."
-    )
-    return Section(
-        "stages", "At which stage?", [rule, *ratios.tables()] if impact.stages else [], answer
-    )
+    parts = [Paragraph(_STAGE_RATE), *ratios.tables()] if impact.stages else []
+    return Section("stages", "At which stage?", parts, _NO_STAGE if is_clear else ratios.affected())
 
 
 class _Gap(NamedTuple):
@@ -168,70 +164,57 @@ class _Gap(NamedTuple):
     high: float
     raw: float
     p_value: float
-    controls: Sequence[str]
 
 
-def _gaps(impact: ImpactSummary) -> tuple[list[_Gap], list[_Gap], list[_Gap]]:
-    """Those that are known: in the rate, in the odds and in the score."""
-
-    def measure(name: str) -> list[_Gap]:
-        fields = name, f"{name}_low", f"{name}_high", f"raw_{name}"
-        gaps = []
-        for row in impact.adjusted:
-            p_value, controls = (
-                (row.gap_p_value, row.gap_controls)
-                if name == "gap"
-                else (row.p_value, row.controls)
-            )
-            value, low, high, raw = (getattr(row, field) for field in fields)
-            gaps.append(
-                _Gap(row, value, low, high, raw, p_value, controls or impact.request.controls or ())
-            )
-        return [gap for gap in gaps if is_known(gap.value)]
-
-    return measure("marginal_effect"), measure("odds_ratio"), measure("gap")
+def _gaps(impact: ImpactSummary, name: str) -> dict[Sequence[str], list[_Gap]]:
+    """The known figures of one measure, such as "odds_ratio", by the controls that they have."""
+    prefix, gaps = "gap_" if name == "gap" else "", dict[Sequence[str], list[_Gap]]()
+    fields = name, f"{name}_low", f"{name}_high", f"raw_{name}", f"{prefix}p_value"
+    for row in (row for row in impact.adjusted if is_known(getattr(row, name))):
+        controls = getattr(row, f"{prefix}controls") or impact.request.controls or ()
+        gaps.setdefault(controls, []).append(_Gap(row, *attrgetter(*fields)(row)))
+    return gaps
 
 
 def _causes(impact: ImpactSummary) -> Words:
     """For the decision and for the score: which gaps the controls leave, and which way they run."""
     if not (impact.adjusted or impact.request.controls):
         return _NO_MODEL
-    rates, _, scores = _gaps(impact)
-    outcome = Ratios.of(impact).outcome
-    clauses = [
-        *_remaining(rates, f"the rate of {outcome}", lambda gap: f"{_points(gap)} points"),
-        *_remaining(scores, f"the mean {impact.request.score}", alike(gap.value for gap in scores)),
+    outcomes: list[tuple[str, str, Callable[[float], str]]] = [
+        (
+            "marginal_effect",
+            f"rate of {Ratios.of(impact).outcome}",
+            lambda gap: f"{_points(gap)} points",
+        ),
+        ("gap", f"mean {impact.request.score}", alike(row.gap for row in impact.adjusted)),
     ]
+    clauses: dict[Sequence[str], list[str]] = {}
+    for name, outcome, text in outcomes:
+        for controls, gaps in _gaps(impact, name).items():
+            clauses.setdefault(controls, []).append(_remaining(gaps, outcome, text))
     sentences = [
-        f"Among people with the same {some_of(controls, 3)}, {'; '.join(words for _, words in alike_in)}."
-        for controls, alike_in in grouped(clauses, lambda clause: clause[0]).items()
+        f"Among people with the same {some_of(controls, 3)}, {'; '.join(said)}."
+        for controls, said in clauses.items()
     ] or ["No adjusted gap can be given. The notes say why."]
     if hidden := dict.fromkeys(row_name(row) for row in impact.table if is_second_cell(row)):
         sentences.append(f"Gaps that involve {joined(list(hidden))} are withheld.")
     return Lines(sentences)
 
 
-def _remaining(
-    gaps: Sequence[_Gap], outcome: str, text: Callable[[float], str]
-) -> Iterator[tuple[Sequence[str], str]]:
-    """For each set of controls, what is left of one outcome's gaps, with the surest gaps first."""
-    for controls, some in grouped(gaps, lambda gap: gap.controls).items():
-        sure = sorted(
-            (gap for gap in some if is_significant(gap.p_value)), key=lambda gap: gap.p_value
-        )
-        ways = [
-            f"{text(abs(gap.value))} {'higher' if gap.value > 0 else 'lower'} for "
-            f"{members_of(gap.row)}{scope_text(gap.row.scope)} than for "
-            f"{members_of(gap.row, gap.row.reference)}"
-            for gap in sure
-        ]
-        attributes = joined(list(dict.fromkeys(gap.row.protected for gap in some)))
-        chance = f"no gap in {outcome} by {attributes} is shown to be more than chance"
-        yield controls, f"{outcome} is {some_of(ways, 3)}" if ways else chance
-
-
-def _against(rows: Sequence[AdjustedGap]) -> str:
-    return f"{title_of(rows[0])}, against {reference_name(rows[0])}"
+def _remaining(gaps: Sequence[_Gap], outcome: str, text: Callable[[float], str]) -> str:
+    """Those gaps that are more than chance, the surest first."""
+    ways = [
+        f"{text(abs(value))} {'higher' if value > 0 else 'lower'} for {members_of(row)}"
+        f"{scope_text(row.scope)} than for {members_of(row, row.reference)}"
+        + f" (perhaps by luck, among {len(gaps)} comparisons)"
+        * (p_value * len(gaps) >= ALPHA)
+        for row, value, *_, p_value in sorted(gaps, key=lambda gap: gap.p_value)
+        if p_value < ALPHA
+    ]
+    if ways:
+        return f"the {outcome} is {some_of(ways, 3)}"
+    attributes = joined(list(grouped(gaps, lambda gap: gap.row.protected)))
+    return f"no gap in the {outcome} by {attributes} is shown to be more than chance"
 
 
 def _points(gap: float) -> str:
@@ -240,25 +223,22 @@ def _points(gap: float) -> str:
 
 def _adjusted(impact: ImpactSummary) -> Iterator[Part]:
     """A table for each measure of the gap among people with the same controls, if a group has it."""
-    measures: list[tuple[str, Callable[[float], str]]] = [
-        ("Gap in the rate, in percentage points", _points),
-        ("Odds of being selected, as a multiple of the reference's", two_digits),
-        (f"Gap in {impact.request.score}", amount),
+    measures: list[tuple[str, str, Callable[[float], str]]] = [
+        ("marginal_effect", "Gap in the rate, in percentage points", _points),
+        ("odds_ratio", "Odds of being selected, as a multiple of the reference's", two_digits),
+        ("gap", f"Gap in {impact.request.score}", alike(row.gap for row in impact.adjusted)),
     ]
     header = ["Group", "Adjusted", "Result", "Not adjusted", "95% range", "p"]
-    for (title, text), gaps in zip(measures, _gaps(impact), strict=True):
-        for controls, some in grouped(gaps, lambda gap: gap.controls).items():
-            cells: dict[AdjustedGap, list[Cell]] = {
-                row: [
-                    text(value),
-                    _REMAINS if is_significant(p_value) else Status("Could be chance"),
-                    text(raw),
-                    range_text(low, high, text),
-                    p_text(p_value),
-                ]
-                for row, value, low, high, raw, p_value, _ in some
-            }
-            lines = by_attribute(list(cells), cells.__getitem__, _against)
+    for name, title, text in measures:
+        for controls, gaps in _gaps(impact, name).items():
+            lines: list[list[Cell]] = []
+            for heading, some in grouped(gaps, lambda gap: title_of(gap.row)).items():
+                lines.append([f"{heading}, against {reference_name(some[0].row)}"])
+                for row, value, low, high, raw, p_value in some:
+                    status = _MAY_REMAIN if p_value < ALPHA else Status("Could be chance")
+                    status = _REMAINS if p_value * len(gaps) < ALPHA else status
+                    figures = text(raw), range_text(low, high, text), p_text(p_value)
+                    lines.append([group_label(row), text(value), status, *figures])
             yield Grid(header, lines, title=title, note=f"Adjusted for {joined(controls)}.")
     if impact.adjusted:
         yield Paragraph(_ADJUSTED, quiet=True)
