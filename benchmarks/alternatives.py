@@ -1,10 +1,12 @@
 """The search for alternatives, beside fairlearn's GridSearch and dropping columns and retraining.
 
-All models approve the same share as the original. Figures are on rows that nothing was trained on.
+All models approve the same share as the original. Figures are on rows that nothing was trained on,
+and that the search never saw. The section `verdicts` counts wrong vetoes and wrong successes.
 """
 
 import os
 import time
+from functools import partial
 from pathlib import Path
 
 import lightgbm
@@ -12,6 +14,7 @@ import numpy as np
 import pandas as pd
 from common import THREADS, adult
 from fairlearn.reductions import DemographicParity, GridSearch
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import proxylens
@@ -91,23 +94,89 @@ def case(name):
         return [learner().fit(train[names], train["label"]) for names in kept]
 
     proxylens.repair(model, train[:2000], protected)
-    audited, audit_seconds = timed(lambda: proxylens.audit(model, train, protected, favorable=1))
+    audited, audit_seconds = timed(
+        lambda: proxylens.audit(model, train, protected, favorable=1, label="label")
+    )
     others = {"fairlearn `GridSearch`": timed(grid), "Drop columns and retrain": timed(dropping)}
     lines = [line("Original", 0, [model], 0, False)]
     for goal in RATIOS[name]:
-        options = {
-            "favorable": 1,
-            "label": "label",
-            "ratio": goal,
-            "max_auc_loss": 0.1,
-            "test": test,
-        }
+        options = {"favorable": 1, "label": "label", "ratio": goal, "max_auc_loss": 0.12}
         search, seconds = timed(lambda: proxylens.alternatives(model, train, protected, **options))  # noqa: B023
-        flags = search.table.set_index("name")["compensates"]
         for title, own in ((f"Chosen (`{search.chosen}`)", search.chosen), ("`refit`", "refit")):
-            lines.append(line(title, goal, [search.at(own).model], seconds, flags[own]))
+            taken = search.at(own)
+            compensates = taken.table.set_index("name")["compensates"][own]
+            lines.append(line(title, goal, [taken.model], seconds, compensates))
         lines += [line(method, goal, *found) for method, found in others.items()]
     return lines
 
 
-SECTIONS = {"alternatives": [(case, "Adult"), (case, "COMPAS")]}
+def lender(seed, rows=2500):
+    """`area` is the planted proxy for group B. `savings` is a real predictor that favors B a little."""
+    random = np.random.default_rng(seed)
+    in_b = random.random(rows) < 0.35
+    shifts = {"income": -0.15, "debt": 0, "savings": 0.15, "area": 1.6}
+    table = pd.DataFrame({name: random.normal(shift * in_b) for name, shift in shifts.items()})
+    merit = table["income"] - 0.7 * table["debt"] + 0.6 * table["savings"] - 1.5 * in_b + 0.8
+    label = (merit + random.logistic(size=rows) > 0) * 1
+    return table.round(2).assign(group=np.where(in_b, "B", "A"), label=label), list(shifts)
+
+
+def lowest_ratio(model, table, inputs):
+    rates = pd.Series(model.predict(table[inputs])).groupby(table["group"]).mean()
+    return rates.min() / rates.max()
+
+
+def verdicts(runs=50):
+    """Each run has a linear or a boosted model. Some have a small group, or name B as the reference.
+
+    The search exempts its own removals from the test for compensation, so the model that was trained
+    without the proxy is also entered as a challenger, which is not exempt.
+    """
+    vetoed = challenger_vetoed = reached = wrong = 0
+    fresh = []
+    for seed in range(runs):
+        table, inputs = lender(seed)
+        learner = LogisticRegression
+        if seed % 2:
+            learner = partial(
+                lightgbm.LGBMClassifier, n_estimators=30, num_leaves=8, verbose=-1, n_jobs=1
+            )
+        if has_small_group := seed % 5 == 0:
+            table.loc[:59, "group"] = "C"
+            table.loc[:59, "debt"] += 2.5
+        model, plain = (
+            learner().fit(table[names], table["label"]) for names in (inputs, inputs[:-1])
+        )
+        search = proxylens.alternatives(
+            model,
+            table,
+            "group",
+            label="label",
+            favorable=1,
+            max_auc_loss=0.1,
+            reference="B" if seed % 5 == 1 else None,
+            challengers={"plain": plain},
+        )
+        rows = search.table.set_index("name")
+        is_vetoed = rows["compensates"] | rows["harms"]
+        vetoed += is_vetoed[rows.index.isin(["repair", "retrain"])].any()
+        challenger_vetoed += is_vetoed["plain"]
+        if search.verdict == "reached":
+            names = inputs[:-1] if search.chosen == "plain" else inputs
+            reached += 1
+            wrong += lowest_ratio(search.model, table, names) < 0.8
+            if not has_small_group:
+                fresh.append(lowest_ratio(search.model, lender(runs + seed, 50_000)[0], names))
+    return {
+        "Runs": runs,
+        "Removal vetoed": vetoed,
+        "The same, as a challenger": challenger_vetoed,
+        "Reached": reached,
+        "Of those, a group under 0.8 in the table": wrong,
+        "Ratio on fresh rows: least, median, most": ", ".join(
+            f"{ratio:.2f}" for ratio in np.quantile(fresh, [0, 0.5, 1])
+        ),
+    }
+
+
+SECTIONS = {"alternatives": [(case, "Adult"), (case, "COMPAS")], "verdicts": [(verdicts,)]}

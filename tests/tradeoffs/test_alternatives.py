@@ -1,23 +1,27 @@
 """The search for a model with a smaller gap."""
 
 import json
+import re
+import stat
 
 import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io
 import xgboost
 import zoo
 from optbinning import BinningProcess, Scorecard
 from samples import shifted_normals
 from scipy.optimize import approx_fprime
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
+from sklearn.metrics import mean_poisson_deviance, roc_auc_score
+from sklearn.naive_bayes import GaussianNB
 from streaming import write_parts
 
 from proxylens import InputError, alternatives, audit, parse_rule, repair
-from proxylens.tradeoffs.path import PenalisedPath
+from proxylens.tradeoffs.path import PathOfMeans, PenalisedPath
 
 COLUMNS = ["income", "tenure", "area"]
 OPTIONS = {"label": "repaid", "favorable": 1}
@@ -82,6 +86,7 @@ def test_a_proxy_in_reverse_is_marked_and_not_chosen():
     assert model.coef_[0, 2] < 0 < search.at("refit").model.coef_[0, 2]
     assert table.loc["refit", "compensates"] and table.loc["refit", "choice_ratio"] >= 0.9
     assert search.verdict == "not_reached" and not table.loc[search.chosen, "compensates"]
+    assert re.search(r'"area" favors b by [\d.]+ points', table.loc["refit", "reason"])
     assert search.model.coef_[0, 2] < 0.05
     assert str(search).startswith("NOT REACHED")
 
@@ -96,10 +101,14 @@ def test_the_favorable_outcome_can_be_the_first_and_the_table_streamed(tmp_path)
     assert 0.9 <= rates["b"] / rates["a"] < 0.93
 
 
-def test_the_gradient_is_that_of_the_objective():
+@pytest.mark.parametrize("kind", ["rates", "means", "means under a log link"])
+def test_the_gradient_is_that_of_the_objective(kind):
     random = np.random.default_rng(0)
     x, shares = random.normal(size=(300, 4)), np.eye(3)[random.integers(3, size=300)]
-    path = PenalisedPath(x, 1.0, x[:, 0] + shares[:, 0], x[:, 1], shares, 0.3)
+    start = x, 1.0, x[:, 0] + shares[:, 0], shares
+    path = PenalisedPath(*start, 0.3)
+    if kind != "rates":
+        path = PathOfMeans(*start, random.random(300), -0.3, 5.0 if kind == "means" else None)
     step, more = random.normal(size=4), (np.full(3, 0.3), np.array([0.5, -0.2, 0.1]))
     expected = approx_fprime(step, lambda one: path._objective(one, *more)[0], 1e-4)
     assert path._objective(step, *more)[1] == pytest.approx(expected, abs=0.01)
@@ -184,3 +193,194 @@ def test_a_test_table_that_cannot_show_the_result_is_no_success():
     assert (
         alternatives(model, applicants(), "group", test=shifted, **OPTIONS).verdict == "not_reached"
     )
+
+
+def test_a_group_with_few_held_out_rows_is_judged_on_all_rows():
+    table = applicants(rows=3000).assign(area=0.0)
+    table.loc[:59, "group"] = "c"
+    table.loc[:59, "income"] -= 2.5
+    model = fitted("logistic")
+    search = alternatives(model, table, "group", **OPTIONS)
+    assert ratio_of(search.model, table) < 0.5 and search.verdict == "not_reached"
+    original = search.ratios.query("name == 'original'").set_index("group")
+    assert original["all_rows"].to_dict() == {"a": False, "b": False, "c": True}
+    assert original.loc["c", "rate"] == pytest.approx(model.predict(table[COLUMNS][:60]).mean())
+
+
+def test_the_path_stops_where_the_ratio_is_reached():
+    table = applicants(rows=20_000)
+    search = alternatives(fitted("logistic"), table, "group", ratio=0.75, **OPTIONS)
+    assert search.chosen == "refit" and 0.75 <= ratio_of(search.model, table) < 0.78
+
+
+def test_the_swaps_and_the_interval_are_those_of_the_same_rows_under_both_models():
+    model, test = fitted("logistic"), applicants(2, 2000)
+    fixed = repair(model, applicants(rows=2000), "group", test=test, **OPTIONS)
+    old, new = (one.predict_proba(test[COLUMNS])[:, 1] for one in (model, fixed.model))
+    for side, moved in (
+        ("gained", (new > 0.5) & (old <= 0.5)),
+        ("lost", (old > 0.5) & (new <= 0.5)),
+    ):
+        bad = (1 - test["repaid"][moved]).groupby(test["group"])
+        assert fixed.swaps[side].tolist() == bad.size().tolist()
+        assert fixed.swaps[f"{side}_bad_rate"].tolist() == pytest.approx(bad.mean().tolist())
+
+    def change(rows):
+        return np.subtract(
+            *(roc_auc_score(test["repaid"].array[rows], s[rows]) for s in (new, old))
+        )
+
+    resampled = [change(rows) for rows in np.random.default_rng(0).integers(2000, size=(150, 2000))]
+    assert fixed.auc_change == pytest.approx(change(slice(None)))
+    width = fixed.auc_change_high - fixed.auc_change_low
+    assert width == pytest.approx(2 * 1.96 * np.std(resampled), rel=0.15)
+
+
+def test_a_report_gives_no_bad_rate_of_a_few_people():
+    table = applicants(rows=1200)
+    search = alternatives(fitted("logistic"), table, "group", **OPTIONS)
+    sides = [
+        (row[side], row[f"{side}_bad_rate"])
+        for row in search.summary()["swaps"]
+        for side in ("gained", "lost")
+    ]
+    assert {rate for people, rate in sides if 0 < people < 5} == {None}
+    assert None not in [rate for people, rate in sides if people > 30]
+
+
+def test_challengers_are_judged_alike_and_those_that_fail_are_listed():
+    table, test = (
+        rows.assign(
+            extra=rows["repaid"] + np.resize([-1.5, 0, 1.5], len(rows)), b=rows["group"] == "b"
+        )
+        for rows in (applicants(rows=3000), applicants(2, 3000))
+    )
+    columns = ["income", "tenure", "extra"]
+
+    def on(names, kind=LogisticRegression, rows=table):
+        return kind().fit(rows[names], rows["repaid"])
+
+    def train(inputs, labels):
+        raise ValueError("no licence for 'Qzaaberg'")
+
+    challengers = {
+        "wider": on(columns),
+        "opaque": on(columns[:2], GaussianNB),
+        "lacking": on(["gone"], rows=table.rename(columns={"income": "gone"})),
+        "direct": on([*COLUMNS, "group"], rows=table.assign(group=table["b"])),
+        "generous": lambda rows: (rows["income"] > -2) * 1,
+        "cheat": on(["repaid"]),
+    }
+    numbered = [rows.assign(group=rows["b"] * 1) for rows in (table, test)]
+    search = alternatives(
+        fitted("logistic"),
+        numbered[0],
+        "group",
+        test=numbered[1],
+        challengers=challengers,
+        train=train,
+        **OPTIONS,
+    )
+    rows = search.table.set_index("name")
+    assert (search.chosen, search.verdict) == ("wider", "reached")
+    for name, names in (("wider", columns), ("opaque", columns[:2])):
+        chances = search.at(name).model.predict_proba(test[names])[:, 1]
+        assert rows.loc[name, "auc"] == pytest.approx(roc_auc_score(test["repaid"], chances))
+        assert rows.loc[name, "approval_rate"] == pytest.approx((chances > 0.5).mean())
+    reasons = {
+        "lacking": '"gone"',
+        "direct": 'reads "group"',
+        "generous": "not like for like",
+        "cheat": "reads the label",
+        "retrain": "no licence",
+    }
+    said = " ".join(str(search).split())
+    for name, words in reasons.items():
+        assert words in rows.loc[name, "reason"] and words in said and not rows.loc[name, "allowed"]
+    assert "Qzaaberg" not in said
+    with pytest.raises(InputError, match="no licence"):
+        search.at("retrain")
+    with pytest.raises(InputError, match='cannot be called "repair"'):
+        alternatives(fitted("logistic"), table, "group", challengers={"repair": None}, **OPTIONS)
+
+
+def test_the_users_function_trains_without_the_findings_columns():
+    def train(inputs, labels):
+        return LogisticRegression(C=0.01).fit(inputs, labels)
+
+    search = alternatives(
+        fitted("logistic"), applicants(rows=2000), "group", train=train, **OPTIONS
+    )
+    model = search.at("retrain").model
+    assert (model.C, list(model.feature_names_in_)) == (0.01, ["income", "tenure"])
+
+
+def book(seed, rows=8000):
+    table = applicants(seed, rows)
+    random, years = np.random.default_rng(seed), np.resize([0.5, 1.0], rows)
+    rate = np.exp(0.4 * table["income"] + 0.3 * table["area"])
+    return table.assign(years=years, claims=random.poisson(rate * years))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: PoissonRegressor(alpha=0),
+        pytest.param(
+            lambda: lightgbm.LGBMRegressor(objective="poisson", n_estimators=30, verbose=-1),
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_a_price_reaches_the_ratio_of_means_at_the_same_total(make):
+    table, test = book(0), book(1)
+    model = make().fit(
+        table[COLUMNS], table["claims"] / table["years"], sample_weight=table["years"]
+    )
+    options = {"label": "claims", "exposure": "years", "favorable": "low", "test": test}
+    search = alternatives(model, table, "group", **options)
+    old, new = (one.predict(test[COLUMNS]) * test["years"] for one in (model, search.model))
+    means = new.groupby(test["group"]).sum() / test.groupby("group")["years"].sum()
+    row = search.table.set_index("name").loc[search.chosen]
+    assert search.table["ratio"][0] < 0.6 and search.verdict == "reached"
+    assert row["ratio"] == pytest.approx(means["a"] / means["b"]) == pytest.approx(0.81, abs=0.04)
+    assert new.sum() == pytest.approx(old.sum(), rel=0.02)
+    losses = [mean_poisson_deviance(test["claims"], expected) for expected in (old, new)]
+    assert row["loss_change"] == pytest.approx(losses[1] - losses[0])
+    assert "Mean before" in str(search) and "Predictive power kept" in search._page()
+
+
+def test_a_regression_that_is_not_positive_is_compared_by_who_is_past_its_median():
+    table = applicants(rows=4000).assign(gain=lambda rows: rows["income"] - 0.4 * rows["area"])
+    model = LinearRegression().fit(table[COLUMNS], table["gain"])
+    search = alternatives(model, table, "group", label="gain", favorable="high")
+    gains = pd.Series(search.model.predict(table[COLUMNS]))
+    shares = (gains > gains.median()).groupby(table["group"]).mean()
+    assert search.chosen == "refit" and 0.8 <= shares["b"] / shares["a"] < 0.88
+
+
+@pytest.mark.parametrize(
+    "command", ["repair", "alternatives --max-auc-loss 0.1 --challenger gone.txt"]
+)
+def test_the_rows_that_change_are_written_privately_with_the_model(
+    command, run, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    table, model = applicants(rows=2000), fitted("logistic")
+    skops.io.dump(model, "model.skops")
+    table.to_csv("rows.csv", index=False)
+    line = f"{command} model.skops rows.csv --protected group --label repaid --favorable 1"
+    for outputs in ("--changed who.csv", "--output new.skops --changed rows.csv"):
+        assert run(f"{line} {outputs}").status == 2
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.skops", "rows.csv"]
+    assert run(f"{line} --output new.skops --changed who.csv").status == 0
+    moved = skops.io.load("new.skops").predict(table[COLUMNS]) != model.predict(table[COLUMNS])
+    assert pd.read_csv("who.csv")["row"].tolist() == (np.flatnonzero(moved) + 1).tolist() != []
+    assert stat.S_IMODE((tmp_path / "who.csv").stat().st_mode) == 0o600
+
+
+def test_no_model_is_written_if_its_changed_rows_cannot_be(tmp_path):
+    fixed = repair(fitted("logistic"), applicants(rows=1000), "group")
+    with pytest.raises(InputError, match="no folder"):
+        fixed.save(tmp_path / "new.skops", changed=tmp_path / "none" / "who.csv")
+    assert not list(tmp_path.iterdir()) and fixed.summary()["written"] is None

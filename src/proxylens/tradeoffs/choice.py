@@ -110,14 +110,9 @@ class Judge:
         whole = judging.on_all_rows(contexts, self._start.auditor.labels)
         given = run.decisions[self._choosing.rows]
         given = given == contexts[0].task.target if run.outcomes else given
-        return self._choice_ratio(
+        return judging.for_choice(
             judging.on_rows(self._choosing, given, _by_means(contexts)), whole
         )
-
-    @staticmethod
-    def _choice_ratio(choosing: judging.Tables, whole: judging.Tables) -> float:
-        """A refit learns the luck of its own rows, and a few others can be lucky too. So both count."""
-        return min(judging.lowest(choosing, whole), judging.lowest({}, whole))
 
     def add(self, candidate: Candidate | Failed) -> None:
         """Measure a candidate, or list it with the reason why that cannot be done."""
@@ -161,7 +156,7 @@ class Judge:
             ratio=(ratio := judging.lowest(held_out, whole)),
             confirmed=ratio >= self._settings.ratio - _SHORTFALL,
             choice_lift_lost=self._choosing.lift_lost(choice),
-            choice_ratio=self._choice_ratio(
+            choice_ratio=judging.for_choice(
                 judging.on_rows(self._choosing, choice.given[0], by_means), whole
             ),
             harms=harm is not None,

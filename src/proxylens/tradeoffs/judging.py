@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import chain, product
-from math import isnan, nan
+from math import isnan, nan, sqrt
 from typing import Any
 
 import numpy as np
@@ -118,6 +118,20 @@ def lowest(held_out: Tables, whole: Tables) -> float:
     """The lowest of all `ratios_of` that count. NaN if none does."""
     counted = lowest_by_group(ratios_of("", held_out, whole), whole)
     return min((ratio for _, ratio in counted), default=nan)
+
+
+def for_choice(choosing: Tables, whole: Tables) -> float:
+    """The lowest ratio on all rows, or on those that choose if they say that it is less.
+
+    A refit can learn the luck of its own rows. But the rows that choose are few, so each ratio there
+    is taken halfway to its upper limit. Else their bad luck would drive a refit far past its aim.
+    """
+    counted = lowest_by_group(ratios_of("", choosing, whole), whole)
+    doubted = (
+        ratio * sqrt(row.ratio_high / row.ratio) if row.ratio > 0 else ratio
+        for row, ratio in counted
+    )
+    return min([lowest({}, whole), *doubted])
 
 
 def harm(candidate: Tables, original: Tables, tau: float) -> Text | None:

@@ -1,4 +1,4 @@
-"""Refits that stay near the original model's scores while each group's rate is walked toward the overall one.
+"""Refits that stay near a model's scores while each group's rate is walked toward the overall one.
 
 A rate is made smooth as the mean of sigmoid((score - cut) / width). The cut is solved for at every
 step, so that the volume stays. Scores here are log-odds that rise toward the favorable outcome. For a
@@ -13,14 +13,17 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import brentq, minimize
 from scipy.special import expit
+from sklearn.linear_model import Ridge
 
 from proxylens.edits.goal import Goal
 from proxylens.edits.refit.linear import Matrix
 from proxylens.kernels.routes import leaves_reached
 from proxylens.program import Cutoff, Ensemble, Linear, Network, ScoredRun, Scorer, Task, TreeRun
 
-_LEAF_RIDGE, _WEIGHT_RIDGE = 15.0, 0.5
-_WIDTH = 0.15
+_LEAF_RIDGE, _WEIGHT_RIDGE = 4.0, 0.5
+_SHARE_RIDGE = 20.0
+"""For each tree, where a row's group is guessed from its leaves."""
+_WIDTH = 0.1
 """In standard deviations of the score."""
 _POINTS, _STEPS = 10, 8
 _STIFFNESS = 20.0
@@ -106,36 +109,32 @@ def path_from(
 ) -> Iterator[np.ndarray]:
     """The change of the dials at each point, fitted on some `rows` of the program's run.
 
-    A score that is not in log-odds is given their usual spread.
+    Leaves are many enough to learn who happens to be near the cut-off in these rows. So for trees, a
+    row counts toward each group by what its leaves say of it.
     """
-    head, original = program.head, goal.original
-    scores, slope, centre = run.raw[rows, 0], 0.0, float(np.median(original.scores))
+    head, scores, matrix, quantity = program.head, run.raw[rows, 0], dials.matrix, goal.quantity
+    if isinstance(program.body, Ensemble):
+        guess = Ridge(_SHARE_RIDGE * program.body.tree_count, solver="lsqr", max_iter=20)
+        shares = guess.fit(matrix, shares).predict(matrix).reshape(shares.shape).clip(1e-9, 1)
+    # A score that is not in log-odds is given their usual spread.
+    slope, centre = 2 / (float(goal.original.scores.std()) or 1.0), float(np.median(scores))
     if isinstance(head, Cutoff):
-        slope, centre = (head.slope, 0.0) if head.link == "logit" else (0.0, head.score)
-    slope = (slope or 2 / (float(original.scores.std()) or 1.0)) * (1 if task.target else -1)
-    given = (
-        dials.matrix,
-        dials.ridge,
-        slope * (scores - centre),
-        slope * (original.scores[rows] - centre),
-    )
-    if not task.regression:
-        path = PenalisedPath(
-            *given, shares, float((original.decisions[rows] == task.target).mean())
+        slope, centre = (head.slope, 0.0) if head.link == "logit" else (slope, head.score)
+    slope = slope if task.target else -slope
+    scores = slope * (scores - centre)
+    if task.regression and run.decisions.min() > 0:
+        level = None if quantity and quantity.link == "log" else centre
+        path: PenalisedPath = PathOfMeans(
+            matrix, dials.ridge, scores, shares, goal.exposure[rows], 1 / slope, level
         )
-    elif run.decisions.min() > 0:
-        is_log, exposure = (
-            goal.quantity is not None and goal.quantity.link == "log",
-            goal.exposure[rows],
-        )
-        path = PathOfMeans(*given, shares, exposure, 1 / slope, None if is_log else centre)
     else:
-        path = PenalisedPath(*given, shares, 0.5)
+        volume = 0.5 if task.regression else (goal.original.decisions[rows] == task.target).mean()
+        path = PenalisedPath(matrix, dials.ridge, scores, shares, float(volume))
     return (change / slope for change in path.points())
 
 
 class PenalisedPath:
-    """From a model's `scores`. Those and the `original` model's have shape (rows,).
+    """From a model's `scores`, of shape (rows,).
 
     `matrix` has shape (rows, dials), and `shares`, each row's in each group, (rows, groups).
     """
@@ -145,12 +144,11 @@ class PenalisedPath:
         matrix: Matrix,
         ridge: float,
         scores: np.ndarray,
-        original: np.ndarray,
         shares: np.ndarray,
         volume: float,
     ) -> None:
         self._matrix, self._ridge, self._scores, self._volume = matrix, ridge, scores, volume
-        self._chances, sizes = expit(original), shares.sum(axis=0)
+        self._chances, sizes = expit(scores), shares.sum(axis=0)
         self._means = shares / sizes
         self._stiffness = _STIFFNESS * np.minimum(sizes / _FULL_GROUP, 1)
         curvature = (matrix * matrix).T @ (self._chances * (1 - self._chances))
@@ -176,7 +174,7 @@ class PenalisedPath:
             yield change
 
     def _distance(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
-        """The log loss against the original's probabilities, and its gradient."""
+        """The log loss against the probabilities at the start, and its gradient."""
         loss = np.logaddexp(0, scores) - self._chances * scores
         return loss.sum(), expit(scores) - self._chances
 
@@ -224,20 +222,18 @@ class PathOfMeans(PenalisedPath):
         matrix: Matrix,
         ridge: float,
         scores: np.ndarray,
-        original: np.ndarray,
         shares: np.ndarray,
         exposure: np.ndarray,
         scale: float,
         centre: float | None,
     ) -> None:
-        self._original, self._exposure = original, exposure / exposure.mean()
-        self._scale, self._centre = scale, centre
-        super().__init__(matrix, ridge, scores, 0 * original, shares * self._exposure[:, None], 1.0)
+        self._exposure, self._scale, self._centre = exposure / exposure.mean(), scale, centre
+        super().__init__(matrix, ridge, scores, shares * self._exposure[:, None], 1.0)
 
     def _distance(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
         """Squared, and as steep as the log loss is at even odds."""
-        gradient = self._exposure * (scores - self._original) / 4
-        return gradient @ (scores - self._original) / 2, gradient
+        gradient = self._exposure * (scores - self._scores) / 4
+        return gradient @ (scores - self._scores) / 2, gradient
 
     def _rates(self, scores: np.ndarray) -> tuple[np.ndarray, Gradient]:
         if self._centre is None:

@@ -16,7 +16,9 @@ from proxylens.edits.start import Start, require_same
 from proxylens.errors import InputError, listing
 from proxylens.formats import OpenModel
 from proxylens.formats.opened.product import open_with_times
+from proxylens.gaps.screen import screen_of
 from proxylens.groups.membership import Membership
+from proxylens.measures.labels import Labels
 from proxylens.options import AlternativesCall
 from proxylens.program import Program, ScoredRun, Scorer
 from proxylens.proxies.auditor import Auditor, Examination, open_auditor
@@ -27,8 +29,8 @@ from proxylens.tradeoffs.path import dials_of, path_from
 _ALONE, _DRIVERS = 3, 2
 _PATH_ROWS = 40_000
 _HALVINGS = 6
-_AIM_OVER = 0.002
-"""A path aims this far over the ratio, so that writing the model back does not take it under."""
+_AIM_OVER = 0.01
+"""A path aims this far over the ratio. The rows that it was fitted on flatter it by about as much."""
 Made = Iterator[Candidate | Failed]
 
 
@@ -68,7 +70,7 @@ class ModelSearch:
             yield self._retrained("retrain", gone)
         for name, model in (self._given.challengers or {}).items():
             yield from self._challenger(name, model)
-        drivers, used = _drivers(end), end.program.used_columns(end.run)
+        drivers, used = _drivers(end, self._start.auditor.labels), end.program.used_columns(end.run)
         gone = [name for name in original.program.used_columns(original.run) if name not in used]
         for count in range(1, min(len(drivers), _DRIVERS) + 1):
             if self._judge.chosen().qualifies:
@@ -217,15 +219,15 @@ def _written_back(auditor: Auditor, base: Candidate, edit: Program) -> Candidate
     return candidate
 
 
-def _drivers(examination: Examination) -> list[str]:
+def _drivers(examination: Examination, labels: Labels) -> list[str]:
     """The columns that are not accepted and widen a group's gap, those that carry most first."""
     carried: dict[str, float] = {}
     for detection in examination.detections:
         assert detection.gaps is not None
         context, study = detection.context, detection.gaps.study
-        rates = context.totals.decided[:, context.task.target] / context.attribute.sizes.clip(1)
+        standings = screen_of(context, context.task.target, labels).standings
         for group, gap in study.gaps.items():
-            sign = np.sign(rates[context.reference] - rates[group])
+            sign = np.sign(standings[context.reference].value - standings[group].value)
             for name in sorted(gap.drivers - detection.judge.accepted_columns):
                 amount = sign * study.effects[name].carried(group, context.reference).value
                 carried[name] = max(carried.get(name, 0.0), amount)
