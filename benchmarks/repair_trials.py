@@ -167,6 +167,7 @@ def trials(name, family, seed):
             "edits": len(fixed.edits),
             "gone": len(gone),
             "pieces": len(pieces),
+            "innocent": len(gone - {*CASES[name].planted}) if name in CASES else None,
             "fit": round(change, 4),
             "level": round(worse, 3),
         }

@@ -7,6 +7,7 @@ import pytest
 import zoo
 from scipy.optimize import approx_fprime
 from scipy.special import expit
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
@@ -124,3 +125,16 @@ def test_the_volume_is_kept_at_a_second_threshold_or_a_warning_says_not(name):
         )
     else:
         assert not missed and after == pytest.approx(before, abs=0.01)
+
+
+@pytest.mark.slow
+def test_a_refit_does_not_make_innocent_columns_track_a_small_group():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(10_000, 4)).round(3), columns=KEPT)
+    table["group"] = random.random(len(table)) < 0.01
+    table["club"] = 1 * (random.random(len(table)) < np.where(table["group"], 0.7, 0.05))
+    merit = 0.5 + table["a"] + 0.8 * table["b"] - 0.6 * table["c"] - 2.5 * table["club"]
+    model = RandomForestClassifier(60, min_samples_leaf=25, max_depth=10, random_state=0)
+    model.fit(table[ALL], random.random(len(table)) < expit(merit))
+    fixed = zoo.repair_at_any_cost(model, table, "group", favorable=True)
+    assert fixed.edits["columns"].tolist() == [("club",)]

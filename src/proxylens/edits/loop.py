@@ -13,6 +13,7 @@ from proxylens.edits.editors import EDITORS, fitter_of
 from proxylens.edits.editors.base import WHOLE_COLUMNS, Removal
 from proxylens.edits.goal import Goal
 from proxylens.edits.promises import Promises
+from proxylens.edits.refit.leaves import kept_back
 from proxylens.edits.refit.losses import loss_toward, wanted_after
 from proxylens.edits.retrain import imitation
 from proxylens.edits.start import Start, written_back
@@ -28,7 +29,6 @@ from proxylens.searches.pieces import Candidate
 from proxylens.text import run_on, say
 
 _REFIT_ROWS = 60_000
-_ROWS_PER_CHECK = 6
 _REGROWN = say("The trees were then grown again without the removed columns.")
 
 
@@ -175,25 +175,18 @@ class Reviser:
             return None
         unused = {c.name for c in program.columns} - {*original.program.used_columns(original.run)}
         loss = loss_toward(wanted_after(run, self._goal), program.head, self._goal)
-        kept_back = self._rows % _ROWS_PER_CHECK == 0
-        learnt, tried = self._rows[~kept_back], self._rows[kept_back]
+        learnt, tried = (self._rows[kept_back(self._rows) == back] for back in (False, True))
         try:
             model = imitation(original, self._goal, sorted(gone | unused), learnt, loss)
-            grown = self._auditor.read(model)[0][0].program
+            context = self._auditor.read(model)[0][0]
         except InputError:
             return None
-        editor = EDITORS[Ensemble].editor(original.detections[0], self._goal, True)
-        losses = []
-        for trees in (editor.without_columns(sorted(gone)).program(), grown):
-            assert isinstance(trees, Scorer)
-            start = trees.run(run.frame)
-            fitted = self.fitter(trees, start, learnt, loss).run(run.frame, start.features)
-            losses.append(loss.at(fitted.raw)[0][tried])
-        gains = losses[0] - losses[1]
+        grown, grown_run = self._settled(context.program, context.examples.run)
+        assert isinstance(grown_run, ScoredRun)
+        gains = (loss.at(run.raw)[0] - loss.at(grown_run.raw)[0])[tried]
         if not gains.sum() > NORMAL * np.linalg.norm(gains):
             return None
-        settled = self._settled(grown, start)
-        return _Draft(model, *settled, self._auditor.detect(*settled))
+        return _Draft(model, grown, grown_run, self._auditor.detect(grown, grown_run))
 
     def without(self, base: Detection, columns: Sequence[str]) -> Program | None:
         """The program of `base` with all use of these columns removed. None if it can edit none of them."""

@@ -9,12 +9,18 @@ from proxylens.kernels.routes import leaves_reached
 from proxylens.program import Ensemble, ScoredRun, Scorer, TreeRun
 from proxylens.threads import ordered_map
 
-_PASSES = 6
-_STEPS_IN_A_PASS = 12
-"""The trees of one score share this many whole steps in each pass."""
+_PASSES = (1, 1, 2, 4, 8, 12, 16, 16)
+"""For each pass, how many whole steps the trees of one score share."""
+_ROWS_PER_CHECK = 7
+"""A prime, so that it cannot fall in step with rows that were thinned out."""
 _RIDGE = 30.0
 _LONGEST_MOVE = 2.0
 """Of a row's score in one pass, under a link that bends."""
+
+
+def kept_back(rows: np.ndarray) -> np.ndarray:
+    """Which of these rows no leaf is fitted on, so that they show what a fit is worth."""
+    return rows % _ROWS_PER_CHECK == 0
 
 
 def refit_leaves(
@@ -22,6 +28,8 @@ def refit_leaves(
 ) -> Scorer[Ensemble]:
     """Go through the trees a few times, and give each tree's leaves part of a Newton step.
 
+    It stops once the rows that are kept back gain nothing. Leaves that went on would learn single
+    people's scores, and an audit of the same rows would then blame innocent columns.
     `run` is the program's. It and `loss` are of all rows at hand, of which `rows` are fitted.
     """
     assert isinstance(run, TreeRun)
@@ -34,12 +42,15 @@ def refit_leaves(
         )
     )
     value = trees.value.reshape(trees.size, -1).copy()
-    rates = (_STEPS_IN_A_PASS / trees.feeds.sum(axis=0).clip(1)).clip(max=1)
     bounds = value[trees.feature < 0].min(), value[trees.feature < 0].max()
-    for _ in range(_PASSES):
-        _, gradient, curvature = loss.at(scores)
+    checked = kept_back(rows)
+    best, lowest = value, np.inf
+    _, gradient, curvature = loss.at(scores)
+    for whole_steps in _PASSES:
+        rates = (whole_steps / trees.feeds.sum(axis=0).clip(1)).clip(max=1)
         if loss.link != "identity":
             curvature = np.maximum(curvature, np.abs(gradient) / _LONGEST_MOVE)
+        gradient[checked] = curvature[checked] = 0
         for tree, leaves in enumerate(reached):
             nodes, fed = slice(*trees.roots[tree : tree + 2]), np.flatnonzero(trees.feeds[tree])
             old = value[nodes, fed]
@@ -54,7 +65,11 @@ def refit_leaves(
                 moves = steps.take(leaves)
                 scores[:, score] += moves
                 gradient[:, score] += curvature[:, score] * moves
-    return replace(program, body=replace(trees, value=value.reshape(trees.value.shape)))
+        losses, gradient, curvature = loss.at(scores)
+        if (now := losses[checked].sum()) >= lowest:
+            break
+        best, lowest = value.copy(), now
+    return replace(program, body=replace(trees, value=best.reshape(trees.value.shape)))
 
 
 def _sums(by_row: np.ndarray, scores: np.ndarray, leaves: np.ndarray, count: int) -> np.ndarray:
