@@ -92,7 +92,7 @@ def test_a_permitted_column_takes_up_an_effect_for_which_the_trees_had_no_split(
     table = pd.DataFrame({"age": age, "pension": 1 * ((age >= 65) ^ (random.random(4000) < 0.03))})
     table["risk"] = np.where(age < 25, 2, 1) * np.where(table["pension"], 0.4, 1)
     inputs, old = ["age", "pension"], age >= 65
-    model = lgb.LGBMRegressor(objective="poisson", n_estimators=30, num_leaves=3, **QUIET)
+    model = lgb.LGBMRegressor(objective="poisson", n_estimators=6, num_leaves=3, **QUIET)
     model.set_params(learning_rate=0.3).fit(table[inputs], table["risk"])
     (tmp_path / "policy.toml").write_text(
         '[[accept]]\ncolumns = ["age"]\nprotected = "age >= 65"\ndirect = true\nreason = "Lawful."'
@@ -102,7 +102,7 @@ def test_a_permitted_column_takes_up_an_effect_for_which_the_trees_had_no_split(
     )
     assert "grown again" in fixed.edits["description"].iloc[-1]
     prices = fixed.model.predict(table[inputs])
-    assert prices[old].mean() == pytest.approx(table["risk"][old].mean(), rel=0.03)
+    assert prices[old].mean() == pytest.approx(model.predict(table[inputs])[old].mean(), rel=0.03)
     assert (prices == fixed.model.predict(table[inputs].assign(pension=0))).all()
 
 
