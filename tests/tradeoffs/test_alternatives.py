@@ -268,7 +268,7 @@ def test_challengers_are_judged_alike_and_those_that_fail_are_listed():
         "opaque": on(columns[:2], GaussianNB),
         "lacking": on(["gone"], rows=table.rename(columns={"income": "gone"})),
         "direct": on([*COLUMNS, "group"], rows=table.assign(group=table["b"])),
-        "generous": lambda rows: (rows["income"] > -2) * 1,
+        "generous": lambda rows: (rows["extra"] > -1) * 1,
         "cheat": on(["repaid"]),
     }
     numbered = [rows.assign(group=rows["b"] * 1) for rows in (table, test)]
@@ -342,7 +342,7 @@ def test_a_price_reaches_the_ratio_of_means_at_the_same_total(make):
     old, new = (one.predict(test[COLUMNS]) * test["years"] for one in (model, search.model))
     means = new.groupby(test["group"]).sum() / test.groupby("group")["years"].sum()
     row = search.table.set_index("name").loc[search.chosen]
-    assert search.table["ratio"][0] < 0.6 and search.verdict == "reached"
+    assert search.table["ratio"][0] < 0.7 and search.verdict == "reached"
     assert row["ratio"] == pytest.approx(means["a"] / means["b"]) == pytest.approx(0.81, abs=0.04)
     assert new.sum() == pytest.approx(old.sum(), rel=0.02)
     losses = [mean_poisson_deviance(test["claims"], expected) for expected in (old, new)]

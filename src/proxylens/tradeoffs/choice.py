@@ -90,7 +90,9 @@ class Judge:
                 f"The {len(choosing.rows):,} rows that choose a model need labels that differ, and two "
                 f"groups with {SMALL_GROUP} rows each. Give more rows."
             )
-        limited = (settings.max_loss or 1) < 1 and isnan(choosing.lift_lost(choosing.original))
+        limited = settings.max_loss not in (None, 1) and isnan(
+            choosing.lift_lost(choosing.original)
+        )
         if limited or not (reporting.original.lift > 0 or settings.max_loss == 1):
             raise InputError(
                 "No cost can be measured: on the rows that choose a model or report on it, the original "
@@ -133,11 +135,8 @@ class Judge:
     def _measured(self, candidate: Candidate) -> _Entry:
         """All that can be told of it without an audit."""
         name, program, run = candidate.name, candidate.program, candidate.run
-        inputs, labels, rows = (
-            candidate.inputs or self._inputs,
-            self._start.auditor.labels,
-            self._reporting,
-        )
+        inputs, labels = candidate.inputs or self._inputs, self._start.auditor.labels
+        rows = self._reporting
         contexts = inputs.contexts(program, run)
         whole = at_hand = judging.on_all_rows(contexts, labels)
         if not self._start.in_memory:
@@ -255,9 +254,12 @@ class Judge:
     def chosen(self) -> TriedModel:
         """The best that qualifies, or else the nearest that is allowed, as the original always is.
 
-        Whatever reaches the ratio and is better than that one has been audited too.
+        One that the reported rows bear out comes first. Whatever reaches the ratio and comes before
+        the chosen one has been audited too.
         """
-        entries = sorted(self.entries.values(), key=lambda entry: -entry.lift)
+        entries = sorted(
+            self.entries.values(), key=lambda entry: (not entry.row.confirmed, -entry.lift)
+        )
         for entry in entries:
             if entry.row.choice_ratio >= self._settings.ratio and self._survives(entry):
                 return entry.row

@@ -27,6 +27,8 @@ from proxylens.results.repair import ModelRatio
 from proxylens.text import Label, Text, column_names, group_figure, say
 from proxylens.words import amount, group_name
 
+_ENOUGH = 100
+"""With fewer held-out rows, chance alone often moves a group's ratio by over 0.1."""
 Tables = Mapping[Whose, AnyStandings]
 """How the groups fare under one model: of each attribute, each in each segment, and each pair."""
 
@@ -71,7 +73,7 @@ def ratios_of(name: str, held_out: Tables, whole: Tables) -> list[ModelRatio]:
         few = {
             label: standing
             for label, standing in everyone.items()
-            if not is_large(people.get(label, 0)) and standing.effective > people.get(label, 0)
+            if people.get(label, 0) < min(_ENOUGH, standing.effective)
         }
         standings, regressed = held | few, table.regressed
         if few and regressed is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from inspect import isfunction
 from itertools import islice
 
 import numpy as np
@@ -101,8 +102,11 @@ class ModelSearch:
         except InputError as error:
             return Failed(name, error)
 
-    def _challenger(self, name: str, model: object) -> Made:
-        """It reads its own columns of the same rows. The original's inputs are taken for unnamed ones."""
+    def _challenger(self, name: str, model: object, features: Sequence[str] = ()) -> Made:
+        """It reads its own columns of the same rows.
+
+        If it names none, it gets the original's; and a function that fails on those, all but the label.
+        """
         given, columns = self._given, list[str]()
         try:
             first, times = model if isinstance(model, tuple) else (model, None)
@@ -110,10 +114,8 @@ class ModelSearch:
             try:
                 opened = open_with_times(call)
             except InputError:
-                features = given.features or [
-                    column.name for column in self._original.model.columns
-                ]
-                call = replace(call, features=features, categories=given.categories)
+                inputs = given.features or [column.name for column in self._original.model.columns]
+                call = replace(call, features=features or inputs, categories=given.categories)
                 opened = open_with_times(call)
             if given.label in (columns := [column.name for column in opened.columns]):
                 raise InputError("It reads the label, which is not known when a decision is made.")
@@ -124,7 +126,13 @@ class ModelSearch:
                 candidate = self._levelled(at_hand, name, whole.original)
                 yield candidate._replace(inputs=Inputs(whole, at_hand, test))
         except InputError as error:
-            yield Failed(name, error, columns)
+            if features or not isfunction(model):
+                yield Failed(name, error, columns)
+            else:
+                header = self._start.auditor.data.table.header
+                yield from self._challenger(
+                    name, model, [title for title in header if title != given.label]
+                )
 
     def _levelled(self, auditor: Auditor, name: str, model: OpenModel) -> Candidate:
         """A model from elsewhere, with its level moved to the original's volume if it has one to move."""
@@ -133,12 +141,9 @@ class ModelSearch:
         if run.outcomes != goal.original.outcomes:
             theirs, ours = (listing(model.outcomes) or "amounts" for model in (run, goal.original))
             raise InputError(f"It gives {theirs}, where the original gives {ours}.")
-        if not (
-            isinstance(program, Scorer)
-            and isinstance(run, ScoredRun)
-            and has_movable_level(program)
-        ):
+        if not has_movable_level(program):
             return candidate
+        assert isinstance(program, Scorer) and isinstance(run, ScoredRun)
         if program.quantity and goal.quantity and program.quantity.link != goal.quantity.link:
             return candidate
         return _written_back(auditor, candidate, Promises(program, goal, True).kept(program, run))

@@ -124,7 +124,7 @@ def disclose_alternatives(whole: AlternativesSummary, walk: Walk) -> Alternative
     audited, rows = hidden_in(whole.before), whole.settings.rows_reported
     few = {key_of(row) for row in whole.ratios if row.all_rows}
     cells = [
-        Cell(key_of(row), row.held_out * row.n / row.effective_n, row.held_out, listed=False)
+        Cell(key_of(row), row.held_out * row.n / row.effective_n, row.held_out)
         if row.all_rows
         else cell_of(row)
         for row in whole.ratios
@@ -146,7 +146,7 @@ def disclose_alternatives(whole: AlternativesSummary, walk: Walk) -> Alternative
         hidden.small | audited.small, hidden.second | audited.second, held.total or audited.total
     )
     listed = replace(whole, before=None, swaps=_without_few_labels(whole.swaps))  # type: ignore[arg-type]
-    shown = walk.row(listed, hidden, table=either, swaps=Hidden(held.small | few, held.second))
+    shown = walk.row(listed, hidden, table=either, swaps=held)
     table, ratios = [], list[ModelRatio]()
     for model in shown.table:
         originals = [row for row in whole.ratios if row.name == model.name]

@@ -37,23 +37,25 @@ _MEASURES = {
 }
 
 
-def change_of(model: QualityChange) -> tuple[str, str, bool] | None:
-    """Its change of AUC or loss, the 95% range of that, and whether the change could be chance."""
-    auc = model.auc_change, model.auc_change_low, model.auc_change_high
-    loss = model.loss_change, model.loss_change_low, model.loss_change_high
-    for (value, low, high), form in ((auc, "+.3f"), (loss, "+.3g")):
-        if is_known(value) and is_known(low) and is_known(high):
-            return f"{value:{form}}", f"{low:{form}} to {high:{form}}", low <= 0 <= high
-    return None
+def change_text(model: QualityChange) -> str:
+    """Its change of AUC or loss with the margin of a 95% range, or nothing if that is not known."""
+    if is_known(model.auc_change) and is_known(model.auc_change_high):
+        return f"{model.auc_change:+z.3f} ± {model.auc_change_high - model.auc_change:.3f}"
+    if is_known(model.loss_change) and is_known(model.loss_change_high):
+        return f"{model.loss_change:+.2g} ± {model.loss_change_high - model.loss_change:.2g}"
+    return ""
 
 
 def quality_move(model: QualityChange, measure: str, before: str, after: str) -> str:
     """As "AUC goes from 0.781 to 0.766", with how sure that is."""
     said = f"{measure} goes from {before} to {after}"
-    if not (change := change_of(model)):
-        return said
-    chance = ", so it could be chance" if change[2] else ""
-    return f"{said} (95% range of the change: {change[1]}{chance})"
+    ranges = (
+        (model.auc_change_low, model.auc_change_high),
+        (model.loss_change_low, model.loss_change_high),
+    )
+    within = any(is_known(low) and is_known(high) and low <= 0 <= high for low, high in ranges)
+    change = change_text(model) + ", which could be chance" * within
+    return f"{said} ({change})" if change else said
 
 
 def cost_sentence(repair: RepairSummary) -> str:

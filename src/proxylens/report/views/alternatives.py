@@ -30,7 +30,7 @@ from proxylens.report.parts import (
 )
 from proxylens.report.sections.answers import acceptance_table, causes_answer
 from proxylens.report.sections.columns import columns_section, gap_parts
-from proxylens.report.sections.costs import change_of, measured_on, quality_move, swap_table
+from proxylens.report.sections.costs import change_text, measured_on, quality_move, swap_table
 from proxylens.report.sections.findings import cards, numbered
 from proxylens.report.sections.means import TURNED, measure_of, output_sentences, output_table
 from proxylens.report.sections.method import method_section
@@ -124,6 +124,7 @@ def _headline(search: AlternativesSummary, chosen: TriedModel) -> Iterator[Words
     )
     measure = "AUC, the quality of its ranking," if search.before.outcomes else "its loss"
     cost = quality_move(chosen, measure, _quality_text(original), _quality_text(chosen))
+    now += "" if search.before.settings.reference else ", against the group that does best"
     if chosen is original:
         yield f"The original stays. On {measured_on(search)}, its lowest ratio is {now}."
     else:
@@ -170,7 +171,13 @@ def _faults(search: AlternativesSummary, chosen: TriedModel) -> Iterator[Paragra
         words = f"The lowest ratio leaves out {joined(unmeasured)}, with too few of these rows."
         yield Paragraph(words, CAUTION)
     if chosen.findings:
-        yield Paragraph(f"Its audit still has {plural(chosen.findings, 'finding')}.", FAILS)
+        clean = [
+            f'"{row.name}"'
+            for row in search.table
+            if row.qualifies and row.confirmed and row.findings == 0
+        ]
+        others = f" The ratio is also reached with none, by {joined(clean)}." if clean else ""
+        yield Paragraph(f"Its audit still has {plural(chosen.findings, 'finding')}.{others}", FAILS)
     if chosen.qualifies and chosen.ratio < settings.ratio:
         words = f"It met {settings.ratio:g} on the rows that chose it, and falls short on these."
         yield Paragraph(words, CAUTION)
@@ -263,10 +270,11 @@ def _table(search: AlternativesSummary) -> Grid:
         else "The loss is the one that the original was trained by, and lower is better."
     )
     note = (
-        f"{measures} The result comes from other rows, which choose. A model compensates if it gains a "
-        "proxy that favors a worse-off group, and harms if it takes a group from passing to failing. The "
-        "search chooses neither. It audits a model only if that could change the choice. A dash stands "
-        "for a figure that is unknown, or would give away a few people's outcomes."
+        f"{measures} A change is from the original, ± its 95% margin. The result comes from other rows, "
+        "which choose. A model compensates if it gains a proxy that favors a worse-off group, and harms if "
+        "it takes a group from passing to failing. The search chooses neither. It audits a model only if "
+        "that could change the choice. A dash stands for a figure that is unknown, or would give away a "
+        "few people's outcomes."
     )
     table = Grid.of(records, 4, f"Every model tried, on {measured_on(search)}", note)
     anchors = [f"model-{number}" for number in range(1, len(records) + 1)]
@@ -274,34 +282,36 @@ def _table(search: AlternativesSummary) -> Grid:
 
 
 def _record(search: AlternativesSummary, number: int, row: TriedModel) -> Record:
-    goal, change = search.settings.ratio, change_of(row) if number > 1 else None
     record: dict[str, Cell | None] = {
         "Model": f"{number}. {row.name}",
-        "Lowest ratio": ratio_text(row.ratio, goal),
+        "Lowest ratio": ratio_text(row.ratio, search.settings.ratio),
         "AUC" if search.before.outcomes else "Loss": _quality_text(row),
         "Result": Status(_standing(row, search)),
     }
-    if change_of(search.table[0]):
-        record["Its change, 95% range"] = change[1] if change else ""
+    if change_text(search.table[0]):
+        record["Change"] = change_text(row) if number > 1 else ""
     record["Findings"] = "-" if row.findings is None else str(row.findings)
     if not search.before.outcomes:
         return record | {
             "Predictive power lost": f"{row.lift_lost:.0%}" if is_known(row.lift_lost) else "-"
         }
-    return record | {"Approved": percent(row.approval_rate), "Bad rate": percent(row.bad_rate)}
+    return record | {"Bad rate": percent(row.bad_rate)}
 
 
 def _at_other_volumes(search: AlternativesSummary) -> Grid:
     records: list[Record] = [
         {
             "Model": row.name,
-            "30% fewer": ratio_text(row.ratio_at_lower_volume, search.settings.ratio),
-            "30% more": ratio_text(row.ratio_at_higher_volume, search.settings.ratio),
+            "Approved": percent(row.approval_rate),
+            "Lowest ratio with 30% fewer": ratio_text(
+                row.ratio_at_lower_volume, search.settings.ratio
+            ),
+            "With 30% more": ratio_text(row.ratio_at_higher_volume, search.settings.ratio),
         }
         for row in search.table
         if is_known(row.auc)
     ]
-    return Grid.of(records, title="The lowest ratio, if fewer or more people were approved")
+    return Grid.of(records, title="Each model at other volumes")
 
 
 def _commands(search: AlternativesSummary) -> Iterator[Part]:
