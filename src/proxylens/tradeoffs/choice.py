@@ -100,6 +100,7 @@ class Judge:
             )
         self._start, self._settings = start, settings
         self._choosing, self._reporting = choosing, reporting
+        self._everyone = replace(choosing, rows=np.flatnonzero(choosing.goal.weights))
         test = reporting.goal.original.frame if settings.test else None
         self._inputs = Inputs(start.auditor, start.hand_auditor, test)
         self._original = judging.on_all_rows(choosing.contexts, start.auditor.labels)
@@ -163,7 +164,11 @@ class Judge:
             **vars(rows.change(shown)),
         )
         if run.outcomes:
-            row = self._of_classifier(replace(row, choice_auc=choice.ranking[0]), shown)
+            row = self._of_classifier(
+                replace(row, choice_auc=choice.ranking[0]),
+                shown,
+                self._everyone.figures(program, run),
+            )
         else:
             row = replace(row, loss=shown.fit[0])
         ratios = judging.ratios_of(name, held_out, whole)
@@ -171,24 +176,24 @@ class Judge:
             self._ruled(row), candidate, choice.lift, ratios, list(rows.swaps(name, shown))
         )
 
-    def _of_classifier(self, row: TriedModel, shown: Figures) -> TriedModel:
-        """With the figures that a regression lacks. At other volumes, only the reported rows count."""
-        rows, volume, scores = self._reporting, shown.volume[0], shown.scores
-        assert scores is not None
+    def _of_classifier(self, row: TriedModel, shown: Figures, overall: Figures) -> TriedModel:
+        """With the figures that a regression lacks. Those `overall` are of all the rows at hand."""
+        rows = self._reporting
 
         def ratio_at(times: float) -> float:
-            chances = top_chances(scores, rows.weights, times * volume * rows.weights.sum())
-            tables = judging.on_rows(rows, chances >= 0.5, by_means=False)
-            counted = judging.lowest_by_group(judging.ratios_of(row.name, tables, {}), tables)
-            return min(
-                (ratio for group, ratio in counted if is_large(group.effective_n)), default=nan
+            held_out, whole = (
+                _at_volume(rows, shown, times),
+                _at_volume(self._everyone, overall, times),
             )
+            counted = judging.lowest_by_group(judging.ratios_of(row.name, held_out, whole), whole)
+            large = (ratio for group, ratio in counted if is_large(group.effective_n))
+            return min(large, default=nan)
 
         lower, higher = map(ratio_at, _OTHER_VOLUMES)
         return replace(
             row,
             auc=shown.ranking[0],
-            approval_rate=volume,
+            approval_rate=shown.volume[0],
             bad_rate=rows.bad_rate(shown),
             ratio_at_lower_volume=lower,
             ratio_at_higher_volume=higher,
@@ -273,6 +278,13 @@ class Judge:
         except InputError as error:
             self.add(Failed(entry.row.name, error))
         return self.entries[entry.row.name].row.allowed
+
+
+def _at_volume(rows: CostRows, model: Figures, times: float) -> judging.Tables:
+    """How the groups would fare if a classifier approved so many times as many."""
+    assert model.scores is not None
+    chances = top_chances(model.scores, rows.weights, times * model.volume[0] * rows.weights.sum())
+    return judging.on_rows(rows, chances >= 0.5, by_means=False)
 
 
 def _by_means(contexts: Sequence[SearchContext]) -> bool:

@@ -97,7 +97,7 @@ def alternatives_view(search: AlternativesSummary) -> Report:
         OnPage([_at_other_volumes(search), *_commands(search)]),
     ]
     tried = f"The search tried {plural(len(search.table) - 1, 'model')}."
-    tried += f" It set aside {len(aside):,}, each with its reason." if aside else ""
+    tried += f" It set aside {len(aside):,}, and says why." if aside else ""
     sections = [
         Section.under(WHO, people, affected),
         Section(
