@@ -51,7 +51,8 @@ def test_an_accepted_column_does_not_excuse_another_proxy_beside_it(policy):
 def test_accepting_a_does_not_excuse_a_xor_b(policy):
     result = audit(parse_rule("1 if a != b else 0"), table(), "g", policy=policy('columns = ["a"]'))
     assert result.findings["columns"].tolist() == [("b",)]
-    assert ("a", "b") in set(result.witnesses["columns"])
+    whole = result.candidates[result.candidates["columns"] == ("a", "b")]
+    assert len(whole) and "accepted" not in set(whole["status"])
 
 
 def test_accepting_one_member_does_not_excuse_a_joint(policy):
@@ -227,3 +228,17 @@ def test_a_baseline_names_each_setting_that_it_recorded_otherwise(tmp_path):
     assert set(named(**changed)) >= {"favorable 1", "tau 0.8", "no weights", "seed 0"}
     del stored["settings"]["weights"]
     assert "no weights" not in named(**changed)
+
+
+def test_a_piece_that_is_excused_by_one_column_does_not_accept_its_others(policy):
+    random = np.random.default_rng(0)
+    group = random.random(8_000) < 0.5
+    shifts = {"a": 1.5, "b": 0.25}
+    rows = pd.DataFrame({name: random.normal(-shift * group) for name, shift in shifts.items()})
+    rule = parse_rule("0.15 * a + b > 1")
+    result = audit(
+        rule, rows.assign(g=group), "g", favorable=True, policy=policy('columns = ["a"]')
+    )
+    # b alone gives a ratio of about 0.67, and tracks the group too loosely to be a finding.
+    assert result.verdict == "inconclusive" and result.unjudged["drivers"].tolist() == [("b",)]
+    assert result.accepted["columns"].tolist() == [("a",)]

@@ -99,6 +99,8 @@ def members_name(attribute: str, group: Label) -> Text:
     """A group's people, for after "7% of", where a bare label is not English."""
     if str(group).casefold() in (*_TRUTHS, *_PEOPLE):
         return group_name(attribute, group)
+    if " & " in attribute or attribute == "estimated group":
+        return public(f"the group {group_name(attribute, group)}")
     return public(f"those whose {attribute} is {group}")
 
 

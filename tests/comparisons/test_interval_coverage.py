@@ -16,7 +16,7 @@ from proxylens.comparisons.proportions import (
     stratified,
 )
 from proxylens.comparisons.sums import Selection, rates_of
-from proxylens.disparity.certificate.bounds import _bounded
+from proxylens.disparity.guessing import bounded
 from proxylens.groups.membership import Membership
 
 CHANCES = ["a", "b"]
@@ -174,7 +174,7 @@ def test_the_common_ratio_of_small_segments_covers(weights):
 
 def test_each_bound_of_a_certificate_covers():
     wrong = np.random.default_rng(0).binomial([200, 900], [0.3, 0.45], (1000, 2))
-    bounds = pd.DataFrame(_bounded(np.column_stack([row, [200, 900]]), 1) for row in wrong)
+    bounds = pd.DataFrame(bounded(np.column_stack([row, [200, 900]]), 1) for row in wrong)
     assert min((bounds["ber_low"] <= 0.375).mean(), (bounds["ber_high"] >= 0.375).mean()) >= 0.93
 
 

@@ -153,15 +153,26 @@ def spoilt_labels(table):
         "one outcome": table.assign(y=1),
         "separated by a column": table.assign(y=(table["score"] > 0).astype(int)),
         "separated by the group": table.assign(y=1 - table["group"]),
+        "the model's own decisions": table.assign(y=model_of("stand-ins").predict(inputs(table))),
         "none for the group": table.assign(y=table["y"].where(table["group"] == 0)),
         "the group itself as a column": table.assign(club=table["group"] * 1.5),
     }
 
 
-@pytest.mark.parametrize("fault", spoilt_labels(WORLDS["stand-ins"].draw(1, 50)))
-def test_labels_that_cannot_tell_leave_the_evidence_open(fault):
-    table = spoilt_labels(WORLDS["stand-ins"].draw(1, 3_000))[fault]
-    assert evidence(audited("stand-ins", table), ["club"]) == {"club": "open"}
+def test_labels_that_cannot_tell_leave_the_evidence_open():
+    for fault, table in spoilt_labels(WORLDS["stand-ins"].draw(1, 3_000)).items():
+        assert evidence(audited("stand-ins", table), ["club"]) == {"club": "open"}, fault
+
+
+def test_one_huge_claim_does_not_discredit_a_real_factor():
+    table = WORLDS["real"].draw(1, 5_000)[["club", "group"]]
+    amounts = np.random.default_rng(0).gamma(2, np.exp(0.3 * table["club"]))
+    model = PoissonRegressor(alpha=0).fit(table[["club"]], amounts)
+    options = {"label": "y", "favorable": "low", "label_favorable": "low"}
+    spiked = np.where(table["club"].rank() == 100, 2 * amounts.sum(), amounts)
+    for claims, expected in ((amounts, "predicts"), (spiked, "open")):
+        result = audit(model, table.assign(y=claims), "group", **options)
+        assert evidence(result, ["club"]) == {"club": expected}
 
 
 def test_of_two_copies_of_a_column_neither_is_judged():
@@ -241,6 +252,13 @@ def test_an_acceptance_holds_only_while_its_columns_predict(policy):
         assert sorted(result.findings["columns"]) == [("area",), ("club",)]
         assert result.acceptances["lapsed"].tolist() == [False, True, True]
         assert any("has lapsed" in note and why in note for note in result.notes)
+
+
+def test_a_page_is_not_green_if_the_labels_cannot_check_such_an_acceptance(policy):
+    table = WORLDS["stand-ins"].draw(1, 3_000)
+    result = audited("stand-ins", spoilt_labels(table)["too few"], policy=policy)
+    assert result.acceptances["unchecked"].all() and not result.acceptances["lapsed"].any()
+    assert "The labels cannot check this" in " ".join(str(result).split())
 
 
 def test_such_an_acceptance_needs_a_label_and_its_one_word(policy):

@@ -147,3 +147,27 @@ def test_near_the_bar_no_seed_or_order_decides(table):
         for seed in range(3)
     )
     assert len({(result.verdict, len(result.slight)) for result in results}) == 1
+
+
+def test_refusing_one_small_area_of_a_group_is_never_slight():
+    random = np.random.default_rng(0)
+    group = random.random(10_000) < 0.3
+    area = np.where(group & (random.random(10_000) < 0.06), "docks", "elsewhere")
+    table = pd.DataFrame({"x": random.normal(size=10_000), "area": area, "group": group})
+    refused = audit(parse_rule('x > -0.5 and area != "docks"'), table, "group", favorable=True)
+    assert refused.findings["columns"].tolist() == [("area",)]
+    # It costs the group under a tenth of the approval rate, as a mild penalty there does too.
+    assert refused.findings["size"][0] < 0.1 * (table["x"] > -0.5).mean()
+    mild = parse_rule('x - (0.9 if area == "docks" else 0) > -0.5')
+    assert audit(mild, table, "group", favorable=True).slight["columns"].tolist() == [("area",)]
+
+
+def test_a_few_huge_prices_do_not_make_a_surcharge_slight():
+    random = np.random.default_rng(0)
+    group = random.random(5_000) < 0.3
+    marked = random.random(5_000) < np.where(group, 0.8, 0.05)
+    table = pd.DataFrame(
+        {"value": random.lognormal(0, 1.3, 5_000), "area": marked * 1, "group": group}
+    )
+    result = audit(parse_rule("value * (1 + 0.2 * area)"), table, "group", favorable="low")
+    assert result.findings["columns"].tolist() == [("area",)]

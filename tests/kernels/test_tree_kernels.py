@@ -153,8 +153,8 @@ def test_a_subset_of_places_is_found_when_each_alone_and_all_together_do_nothing
     )
     guards = result.candidates.query("kind == 'guard' and expression == 'a <= 0.5'")
     assert (guards.query("places in (1, 16)")["influence"] == 0).all()
-    assert result.verdict == "found"
-    assert 4 <= result.findings["places"].iloc[0] <= 12
+    # The column as a whole changes no decision, so the subset is only a slight use.
+    assert result.findings.empty and 4 <= result.slight["places"].iloc[0] <= 12
 
 
 def test_results_depend_on_neither_threads_nor_block_size(monkeypatch):

@@ -11,6 +11,8 @@ from proxylens.measures.labels import Labels
 from proxylens.measures.reader import Reader
 from proxylens.results.audit import Evidence
 
+_DECIDED: tuple[Evidence, ...] = ("stands_in", "unsupported", "predicts")
+
 
 @dataclass(frozen=True)
 class Outcomes:
@@ -35,14 +37,11 @@ class Outcomes:
         mixed = {"predicts", "stands_in"} <= {together.evidence, *members}
         return Support() if mixed else together
 
-    def against(self, column: str) -> Evidence | None:
-        """The evidence that a column does not predict, for any group that it matters to."""
+    def of_column(self, column: str) -> Evidence | None:
+        """The gravest for any group that a column matters to. None if there is no such group."""
         weighing = self.weighing or Weighing()
         found = {weighing.evidence([column], group) for group in weighing.notable(column)}
-        return (
-            "stands_in"
-            if "stands_in" in found
-            else "unsupported"
-            if "unsupported" in found
-            else None
-        )
+        if weighing.tests and not found:
+            return None
+        # A small group's is often open, which says nothing against another's.
+        return next((kind for kind in _DECIDED if kind in found), "open")

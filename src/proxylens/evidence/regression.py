@@ -30,11 +30,12 @@ class Fit(NamedTuple):
 
         The first has shape (rows, figures), and the second, which is the ridge's, (terms, figures).
         """
-        rows, terms = self.design.shape
-        padded = np.pad(contrasts, ((0, 0), (terms - contrasts.shape[1], 0)))
-        spread = np.linalg.solve(self.curvature, padded.T).astype(np.float32)
-        residuals = (self.residuals * rows / (rows - terms)).astype(np.float32)
-        return (self.design @ spread) * residuals[:, None], _RIDGE**0.5 * spread
+        inverse = np.linalg.inv(self.curvature)
+        spread = (inverse[:, -contrasts.shape[1] :] @ contrasts.T).astype(np.float32)
+        # A row that the fit bends to, such as one huge claim, has a residual that is too small.
+        pulls = np.einsum("ij,ij->i", self.design @ inverse.astype(np.float32), self.design)
+        residuals = self.residuals / (1 - self.information * pulls).clip(0.01)
+        return (self.design @ spread) * residuals[:, None].astype(np.float32), _RIDGE**0.5 * spread
 
 
 def fit(

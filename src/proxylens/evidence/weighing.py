@@ -10,7 +10,9 @@ from functools import cached_property, reduce
 
 import numpy as np
 from scipy.linalg import block_diag
+from scipy.special import stdtrit
 
+from proxylens.comparisons.proportions import ALPHA, NORMAL
 from proxylens.evidence.regression import Fit, Link, fit, posterior
 from proxylens.evidence.support import Weighing
 from proxylens.evidence.terms import Binned, basis_of
@@ -33,6 +35,9 @@ _LEFT_OUT = (0, 1, 3)
 """How many columns each guess of the group does without."""
 _SEPARATED = 0.02
 """With less of an outcome's variance left, the columns all but settle it."""
+_COPIED, _NEARLY_ALWAYS = 0.3, 0.98
+"""The same for a label that nearly always equals the decision, which may be its copy. A deep forest's
+training labels do that too, but stay noisy."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +115,8 @@ class _Scales:
         self._chances = Membership.of(population.among(self.rows)).shares()
         self._labelled = labelled[self.rows]
         self._truth, self._exposures = (x[self.rows][self._labelled] for x in (truth, exposures))
+        agreed = self._truth == reader.run.decisions[self.rows][self._labelled]
+        self._copies_decisions = agreed.sum() >= _NEARLY_ALWAYS * len(agreed)
         informed = self._chances[self._labelled].sum(axis=0) >= _FEWEST_LABELS
         self._groups = [g for g in whole.large.tolist() if informed[g] and informed[reference]]
 
@@ -267,7 +274,8 @@ class _Scales:
             start[: self._chances.shape[1]] = overall.coefficients[0]
             start[1 - len(overall.coefficients) :] = overall.coefficients[1:]
         found = fit(design, scaled[link], weights, link, start)
-        separated = found and link == "logit" and found.information.mean() < _SEPARATED * spread**2
+        left = _COPIED if self._copies_decisions else _SEPARATED
+        separated = found and link == "logit" and found.information.mean() < left * spread**2
         return None if separated else found
 
 
@@ -302,5 +310,10 @@ def _gaps(
     # The two fits share their rows, and the last of their terms.
     by_term = first, np.pad(second, ((len(first) - len(second), 0), (0, 0)))
     products = sum(errors.T @ errors for errors in map(np.hstack, (by_row, by_term)))
+    # An error that rests on a few rows, such as one huge claim, is itself unsure, as in Student's test.
+    squares = np.square(by_row[0], dtype=float)
+    freedom = squares.sum(axis=0) ** 2 / np.square(squares).sum(axis=0).clip(1e-300)
+    widening = np.tile(stdtrit(freedom.clip(1), 1 - ALPHA / 2) / NORMAL, 2)
+    products = products * np.outer(widening, widening)
     covariance = np.pad(products, (0, len(leads))).reshape(3, len(leads), 3, len(leads))
-    return np.array([*gaps, modelled]), covariance.astype(float)
+    return np.array([*gaps, modelled]), covariance

@@ -15,6 +15,8 @@ _ROWS_OF_ALL_GROUPS, _FEWEST_ROWS, _MOST_ROWS = 2_000, 100, 500
 _FEW_COLUMNS = 3
 """In a piece of more, as in a hidden unit, the luck is mostly that of columns which track nothing."""
 _RAREST = 0.1
+_HOLDERS, _PROBES, _FEW_KEPT = 1_000, 8, 0.25
+"""The values of so many of each group are tried on so many people, of whom few may keep their outcome."""
 _DONORS = 16
 """At a first look, how many donors each row meets from each half of a group."""
 
@@ -93,14 +95,48 @@ def _size_of(
     is_open = is_judged and bool((carried[1] < bars).all())
     turning = measured(lambda look: _turned(look, whole, free, groups), panel, is_open)
     (by_group[groups], most), turned[groups] = np.maximum(carried, turning), turning[0]
-    return Size(by_group, turned, float((most / bars).max()) if is_open else np.inf, tracked)
+    part_of_bar = float((most / bars).max()) if is_open else np.inf
+    if part_of_bar < 1 and is_wary.any() and _shuts_out(panel, free, tracked):
+        part_of_bar = np.inf
+    return Size(by_group, turned, part_of_bar, tracked)
+
+
+def _shuts_out(panel: Panel, columns: Sequence[str], groups: Set[int]) -> bool:
+    """Whether some values take an outcome from most who have it, and mostly one group holds them.
+
+    A rule that refuses one small area is no slight use, however few of the group live there.
+    """
+    studied, context = panel.studied, panel.context
+    task, decisions = context.task, panel.run.decisions[studied.numbers[studied.own]]
+    mixed = panel.rows.mixing(studied.numbers[studied.own], 5)
+    most = _FEWEST_ROWS if panel.program.slow else _HOLDERS
+    sides = [*groups, context.reference]
+    places = np.unique(
+        np.concatenate([mixed[panel.people.members(side)[mixed] > 0][:most] for side in sides])
+    )
+    shares = np.array([panel.people.members(side)[places] for side in sides], float)
+    for outcome in [task.target] if task.named and task.outcomes else range(len(task.outcomes)):
+        holders = mixed[decisions[mixed] == outcome]
+        if not len(holders):
+            continue
+        holders = holders[np.argsort(studied.scores[holders].round(9), kind="stable")]
+        probes = studied.own[holders[(2 * np.arange(_PROBES) + 1) * len(holders) // (2 * _PROBES)]]
+        pairs = probes.repeat(len(places)), np.tile(studied.own[places], _PROBES)
+        kept = (studied.swaps.of(columns).decisions(*pairs) == outcome).reshape(_PROBES, -1)
+        *held, usual = shares @ (kept.mean(axis=0) <= _FEW_KEPT) / shares.sum(axis=1).clip(1e-12)
+        if max(held) >= 2 * usual + context.criteria.delta:
+            return True
+    return False
 
 
 def least_carried(panel: Panel, group: int, reference: int, outcome: int) -> float:
     """The bar: the part of the gap between two groups that counts, in the rate of this outcome."""
     context, rows = panel.context, panel.rows
     if context.task.regression:
-        return context.criteria.gamma * float(rows.run.decisions[rows.even_rows].std())
+        outputs = rows.run.decisions[rows.even_rows]
+        # A few huge prices must not raise the bar past what matters to everyone else.
+        usual = outputs.mean() / 2 if context.totals.span[0] > 0 else np.inf
+        return context.criteria.gamma * float(min(outputs.std(), usual))
     decided = context.totals.decided[[group, reference]]
     return context.criteria.least_carried(decided[:, outcome].sum() / decided.sum())
 

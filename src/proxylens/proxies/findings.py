@@ -74,7 +74,8 @@ def clusters(candidates: Sequence[AnyCandidate], status: str) -> list[Cluster]:
     """
     by_columns: dict[frozenset[str], list[AnyCandidate]] = {}
     for candidate in candidates:
-        if candidate.status == status:
+        # Nobody has accepted the other columns of a sheltered piece.
+        if candidate.status == status and not (status == "accepted" and candidate.sheltered):
             by_columns.setdefault(frozenset(candidate.piece.columns), []).append(candidate)
     sets = [columns for columns, members in by_columns.items() if _has(members, "set")]
     sets = [columns for columns in sets if not any(columns < other for other in sets)]
@@ -250,16 +251,17 @@ def _is_multiple(term: Expression) -> bool:
 
 
 def says_more(finding: Finding, others: Sequence[Finding]) -> bool:
-    """False for a finding in a segment that one of the whole table has already, the same way round."""
+    """False for a finding in a segment whose columns the whole table's have already, the same way round."""
     if finding.scope.segment is None:
         return True
     everyone = replace(finding.scope, segment=None)
-    return not any(
-        _points_the_same_way(overall, finding)
+    known = (
+        overall.columns
         for overall in others
         if (overall.protected, overall.scope) == (finding.protected, everyone)
-        and set(finding.columns) <= set(overall.columns)
+        and _points_the_same_way(overall, finding)
     )
+    return not (finding.columns and set().union(*known).issuperset(finding.columns))
 
 
 def _points_the_same_way(overall: Finding, in_segment: Finding) -> bool:

@@ -48,6 +48,7 @@ class Judge:
         tallies = context.each(lambda name: Values.of_column(reader, name).tally(), self._read)
         self._raw = dict(zip(self._read, context.associate(*tallies), strict=True))
         self._answers: dict[str, str | None] = {}
+        self._sheltered: set[str] = set()
         self._levels: dict[frozenset[str], float] = {}
         self.used: set[Acceptance] = set()
 
@@ -59,7 +60,7 @@ class Judge:
                 "outcomes. Name their column with --label (label=...)."
             )
         for name in entry.columns if entry.while_ else ():
-            if evidence := self.outcomes.against(name):
+            if (evidence := self.outcomes.of_column(name)) in ("stands_in", "unsupported"):
                 fault = (
                     say("stands in for the group")
                     if evidence == "stands_in"
@@ -71,10 +72,16 @@ class Judge:
                 )
         return None
 
+    def cannot_check(self, entry: Acceptance) -> bool:
+        """Whether an entry in force holds only while its columns predict, and that is open for one."""
+        is_due = entry.while_ and entry in self._entries and not self._context.is_part
+        return bool(is_due) and "open" in map(self.outcomes.of_column, entry.columns)
+
     def rule(self, candidate: AnyCandidate) -> None:
         """Give a candidate the status that follows from all that is known of it."""
         ruling = decide.status(candidate, self._context.criteria, self.excuse)
         candidate.status, candidate.reason = ruling
+        candidate.sheltered = candidate.piece.id in self._sheltered
 
     def excuse(self, candidate: AnyCandidate) -> str | None:
         """Why a would-be proxy is acceptable, if it is."""
@@ -114,6 +121,7 @@ class Judge:
             and (len(shared) == len(piece.columns) or self._carried(candidate, shared))
         ):
             entries = self.entries_for(shared)
+            self._sheltered.update([piece.id] if len(shared) < len(piece.columns) else [])
         return self.use(entries)
 
     def entries_for(self, columns: Set[str]) -> list[Acceptance]:
@@ -163,6 +171,7 @@ def acceptances(
             proxies=entry.proxies,
             used=any(entry in judge.used for judge in judges),
             while_predicts=bool(entry.while_),
+            unchecked=any(judge.cannot_check(entry) for judge in judges),
             lapsed=any(entry in judge.lapsed for judge in judges),
         )
         for entry in (policy.entries if isinstance(policy, Policy) else ())

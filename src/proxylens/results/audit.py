@@ -169,6 +169,8 @@ class AcceptanceRow:
     while_predicts: Public[bool] = False
     lapsed: Public[bool] = False
     """Whether it was to hold only while its columns predict, and one no longer does."""
+    unchecked: Public[bool] = False
+    """Whether it holds only while its columns predict, and the outcomes cannot show that one does."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -62,6 +62,8 @@ class Candidate(Generic[Site]):
     """The most that the size of its columns could be, over the bar that `gamma` sets, if measured."""
     idle: bool = False
     """For a sum: whether its association comes only from columns that change no decision."""
+    sheltered: bool = False
+    """Whether it is excused only since accepted columns among its own give it its association."""
     status: Status = "clear"
     """As `decide.status` rules on the fields above."""
     reason: str | None = None

@@ -34,7 +34,7 @@ _COUNTED = {
     "stands_in": ("stands in for a group", "stand in for a group"),
     "unsupported": ("is unsupported", "are unsupported"),
     "open": ("is open", "are open"),
-    "predicts": ("is a real predictor", "are real predictors"),
+    "predicts": ("predicts the outcome", "predict the outcome"),
 }
 _Row = TypeVar("_Row", bound=GroupRow)
 
@@ -139,7 +139,9 @@ def acceptance_table(audit: AuditSummary) -> Grid:
         what = [*row.columns, row.id, "direct use" * row.direct, "every proxy" * row.proxies]
         what.append("while it predicts" * row.while_predicts)
         reason, needed = signed(row.reason, row.reviewer, row.expires), "yes" if row.used else "no"
-        state: Words = Status("Lapsed", "caution") if row.lapsed else needed
+        state: Words = needed
+        if row.lapsed or row.unchecked:
+            state = Status("Lapsed" if row.lapsed else "The labels cannot check this", "caution")
         lines.append([", ".join(filter(None, what)), row.protected, state, reason])
     return Grid(
         ["Accepts", "For", "Needed", "Reason"], lines, title="The policy's entries", in_memo=True
@@ -198,6 +200,10 @@ def causes_answer(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> W
         sentences.append(["Not ruled out: ", _links(unconfirmed), "."])
     if accepted := with_status(findings, "accepted"):
         sentences.append(["Accepted, and still at work: ", _links(accepted), "."])
+    if slight := list(dict.fromkeys(name for row in audit.slight for name in row.columns)):
+        sentences.append(
+            f"Slight use is made of {some_of(slight, _NAMED)}: too little for a finding."
+        )
     sentences += gap_splits(audit)
     return spaced(sentences) or "No proxy was found: no column that tracks a group and matters."
 

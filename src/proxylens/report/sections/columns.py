@@ -135,8 +135,8 @@ def _table(
             "Column": column_link(row.column, audit),
             "Gap carried": carried,
             "Result": words,
-            "Evidence": _evidence_text(row) if any(row.evidence for row in rows) else None,
             "95% range": range_text(row.low, row.high, number),
+            "Evidence": _evidence_text(row) if any(row.evidence for row in rows) else None,
             "Share": "-" if not is_known(row.share) or cancels else f"{round(100 * row.share):,}%",
             "By regression": number(row.carried_regressed) if regressed else None,
         }
@@ -151,7 +151,8 @@ def _evidence_text(row: GapRow) -> str:
     """Of a column that carries no gap, there is nothing to bear out."""
     if not is_known(row.supported) or (row.status == "clear" and not carries_gap(row)):
         return "-"
-    return f"{EVIDENCE[row.evidence]}, {row.supported:.0%} borne out"
+    share = "" if row.evidence == "open" else f", {row.supported:.0%} borne out"
+    return EVIDENCE[row.evidence] + share
 
 
 def _judged(row: GapRow, findings: Sequence[NumberedFinding]) -> tuple[Status, Words]:

@@ -53,7 +53,7 @@ def evidence_sentence(row: Finding) -> str | None:
         "open": f"These rows cannot tell whether {predict} the outcome among people of the same group",
         "predicts": f"Even among people of the same group, {predict} the outcome",
     }[row.evidence]
-    if not is_known(row.supported):
+    if not row.supported_high - row.supported_low < 1:
         return f"{claim}."
     return (
         f"{claim}: the outcomes bear out {row.supported:.0%} of that gap ({supported_range(row)})."
@@ -108,8 +108,11 @@ def gap_splits(audit: AuditSummary) -> Iterator[str]:
     for rows in weighed[:_SPLIT_GAPS]:
         # A column that narrows the gap is no part of it.
         widening = [row for row in rows if row.share > 0]
-        if whole := sum(row.share for row in widening):
-            decided = [row for row in widening if row.evidence != "open"]
+        decided = [row for row in widening if row.evidence != "open"]
+        if not decided:
+            yield f"The outcomes cannot tell how much of the gap for {scoped_name(rows[0])} they bear out."
+        else:
+            whole = sum(row.share for row in widening)
             borne = round(100 * sum(row.share * or_zero(row.supported) for row in decided) / whole)
             standing = round(
                 100 * sum(row.share * or_zero(row.standing_in) for row in decided) / whole

@@ -25,7 +25,13 @@ from proxylens.report.parts import (
     spaced,
 )
 from proxylens.report.sections.conditions import Shortening, condition_words, high_term_words
-from proxylens.report.sections.evidence import CLAIMS, evidence_sentence, gap_splits, outcome_table
+from proxylens.report.sections.evidence import (
+    CLAIMS,
+    caveat,
+    evidence_sentence,
+    gap_splits,
+    outcome_table,
+)
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import (
     alike,
@@ -364,6 +370,8 @@ def with_status(findings: Sequence[NumberedFinding], status: str) -> list[Number
 
 def cards(findings: Sequence[NumberedFinding]) -> Iterator[Part]:
     """A page has them all, and a terminal says how many it leaves out."""
+    if any(not finding.row.direct and finding.row.status == "witness" for finding in findings):
+        yield Paragraph(caveat(findings[0].audit), in_memo=True)
     yield from (finding.card() for finding in findings[:_IN_TERMINAL])
     if rest := findings[_IN_TERMINAL:]:
         instead = f"The page (--html) and the JSON result have the other {len(rest):,}."

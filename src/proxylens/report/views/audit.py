@@ -28,7 +28,6 @@ from proxylens.report.sections.answers import (
 from proxylens.report.sections.changes import changes_section
 from proxylens.report.sections.columns import columns_section, gap_parts
 from proxylens.report.sections.conditions import condition_words
-from proxylens.report.sections.evidence import caveat
 from proxylens.report.sections.findings import (
     NumberedFinding,
     association_of,
@@ -83,8 +82,6 @@ def audit_view(audit: AuditSummary, more: Sequence[Section] = ()) -> Report:
 
 def _causes(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Iterator[Part]:
     yield from gap_parts(audit, findings)
-    if any(not finding.row.direct for finding in findings):
-        yield Paragraph(caveat(audit), in_memo=True)
     for status, title in (("witness", "Findings"), ("unconfirmed", "Not confirmed")):
         if listed := with_status(findings, status):
             yield from (Heading(title), *cards(listed))
