@@ -62,7 +62,7 @@ class TableOptions(Options):
     missing: Reviewed[Values] = None
     """Further spellings of a missing number, such as -999 or n.d."""
     encoding: str = "utf-8"
-    """The encoding of a text data file, and of a table of points."""
+    """The encoding of a text data file, and of a table of points or a rating table."""
 
 
 @dataclass(frozen=True, kw_only=True)
