@@ -57,11 +57,11 @@ class OpenModel:
         quantity = self.model.quantity if isinstance(self.model, Scorer) else None
         return Fitting(log_link=quantity is not None and quantity.link == "log")
 
-    def meet(self, header: Sequence[str]) -> None:
-        """Settle which of a table's columns it takes. `load` does so, if this has not been called."""
+    def meet(self, header: Sequence[str], shared: bool = False) -> None:
+        """Settle which of a table's columns it takes. `load` does so, if this has not been called.
 
-    def take_titles(self, header: Sequence[str]) -> None:
-        """Call its columns as a table does, if it can, so that they are those of another model too."""
+        If they are `shared` with another model, it calls them as the table does.
+        """
 
     def load(self, data: Any, others: Sequence[Column] = (), **options: Any) -> Table:
         """Read the model's columns, and `others`, from a table or a file."""

@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -132,15 +133,11 @@ class FittedModel(OpenModel, ABC):
         }
         return [made.get(position, name) for position, name in enumerate(self._names)]
 
-    def meet(self, header: Sequence[str]) -> None:
+    def meet(self, header: Sequence[str], shared: bool = False) -> None:
         if not self._matched:
-            self._names = uncleaned(self._names, header)
+            self._names = titled(self._names, header, shared)
             self._dummies = dummies_among(self._names, header, self._could_be_dummy)
             self._matched = True
-
-    def take_titles(self, header: Sequence[str]) -> None:
-        titles = {fold_name(title): title for title in header}
-        self._names = [n if n in header else titles.get(fold_name(n), n) for n in self._names]
 
     def _could_be_dummy(self, position: int) -> bool:
         if self._expected(position) not in ("number", "any"):
@@ -157,14 +154,7 @@ class FittedModel(OpenModel, ABC):
                 read_header(data, [*self._names, *(other.name for other in others)], encoding)
             )
         table = super().load(data, others, **options)
-        before = self.columns
-        # LightGBM writes "job title" as job_title. Results should use the name that people know.
-        self._names = [
-            spelt if (spelt := table.matched.get(name, name)).replace(" ", "_") == name else name
-            for name in self._names
-        ]
-        pairs = zip(before, self.columns, strict=True)
-        frame = with_columns(table.frame, {new.name: table.frame[old.name] for old, new in pairs})
+        before, frame = self.columns, table.frame
         self._adapt(frame)
         if table.from_text and (unknown := [c.name for c in self.columns if c.kind == "any"]):
 
@@ -272,17 +262,25 @@ def input_names(
     return names
 
 
-def uncleaned(names: Sequence[str], header: Sequence[str]) -> list[str]:
-    """The names, with the table's title for each in which an exporter made underscores of signs."""
-    taken, present = set(map(fold_name, names)), set(map(fold_name, header))
-    titles: dict[str, set[str]] = {}
+def titled(names: Sequence[str], header: Sequence[str], shared: bool) -> list[str]:
+    """The names, with the table's title for each in which an exporter made underscores of spaces or signs.
+
+    If the table is `shared` with another model, any title that matches a name takes its place.
+    """
+    taken, alike, cleaned = set(map(fold_name, names)), defaultdict(set), defaultdict(set)
     for title in header:
-        if fold_name(title) not in taken:
-            # skl2onnx keeps a plus sign, and puts an underscore before a first digit.
-            for signs in (r"\W", r"[^\w+]|^(?=[0-9])"):
-                titles.setdefault(fold_name(re.sub(signs, "_", title)), set()).add(title)
-    found = [() if key in present else titles.get(key, ()) for key in map(fold_name, names)]
-    return [min(fits) if len(fits) == 1 else name for name, fits in zip(names, found, strict=True)]
+        alike[fold_name(title)].add(title)
+        # skl2onnx keeps a plus sign, and puts an underscore before a first digit.
+        for signs in () if fold_name(title) in taken else (r"\W", r"[^\w+]|^(?=[0-9])"):
+            cleaned[fold_name(re.sub(signs, "_", title))].add(title)
+
+    def title_of(name: str) -> str:
+        matches = alike[fold_name(name)]
+        fits = {title for title in matches if shared or title.replace(" ", "_") == name}
+        fits = fits if matches else cleaned[fold_name(name)]
+        return min(fits) if len(fits) == 1 else name
+
+    return list(map(title_of, names))
 
 
 def known_categories(model: Estimator) -> list[tuple[Label, ...]]:

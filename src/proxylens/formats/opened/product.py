@@ -94,10 +94,8 @@ class ProductModel(OpenModel):
         programs = self._programs([(), ()])
         for role, part, program in zip(_ROLES, parts, programs, strict=True):
             named = program.predictor.classes if isinstance(program, Opaque) else ()
-            if (
-                named
-                or part.fitting.total
-                or (isinstance(program, Scorer) and program.head.classes)
+            if part.fitting.total or (
+                program.head.classes if isinstance(program, Scorer) else named
             ):
                 raise _no_amounts(role, f"is a classifier or a scorecard ({part.kind})")
         if parts[1].fitting.fitted_with:
@@ -112,11 +110,6 @@ class ProductModel(OpenModel):
     @property
     def parts(self) -> tuple[OpenModel, ...]:
         return self._parts
-
-    @property
-    def notes(self) -> list[Any]:  # type: ignore[override]
-        notes = [*(note for part in self.parts for note in part.notes), self.unread]
-        return list(dict.fromkeys(filter(None, notes)))
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -157,10 +150,9 @@ class ProductModel(OpenModel):
         slack = sum(part.fitting.slack for part in self.parts)
         return replace(self.parts[0].fitting, log_link=True, binnings={}, slack=slack)
 
-    def meet(self, header: Sequence[str]) -> None:
+    def meet(self, header: Sequence[str], shared: bool = False) -> None:
         for part in self.parts:
-            part.meet(header)
-            part.take_titles(header)
+            part.meet(header, shared=True)
 
     def load(self, data: Any, others: Sequence[Column] = (), **options: Any) -> Table:
         """Each model checks the table as it would alone. It is then read once more, for both."""
@@ -171,6 +163,8 @@ class ProductModel(OpenModel):
             alone.append(self.parts[1].load(data, others, **options))
         table = super().load(data, others, **options)
         self._require_same_reading(table, alone)
+        notes = [*self.parts[0].notes, *self.parts[1].notes, *([_APART] if self.unread else [])]
+        self.notes = list(dict.fromkeys(notes))
         return replace(
             table,
             notes=tuple(dict.fromkeys(note for read in alone for note in read.notes)),
@@ -185,10 +179,9 @@ class ProductModel(OpenModel):
         for part, read in zip(self.parts, alone, strict=True):
             taken = (column.name for column in part.columns)
             changed = [name for name in taken if not table.frame[name].equals(read.frame[name])]
-            if changed and differ(
-                part.predict(table.frame), usual := part.predict(read.frame), usual
-            ):
-                unfit += changed
+            if changed:
+                meant = part.predict(read.frame)
+                unfit += changed if differ(meant, part.predict(table.frame), meant) else []
         if unfit:
             raise InputError(
                 f"The two models spell the names or the values of {listing(unfit)} in different "
@@ -253,17 +246,16 @@ class ProductModel(OpenModel):
     def export(self, program: Program, run: Run | None = None) -> Estimator:
         """The first model keeps its mean on the rows of `run`, and the second takes the rest of the level."""
         assert isinstance(program, Scorer) and run is not None
-        programs = self._programs(self.lineage(run.frame))
-        bodies = program.body.apart(
-            *(part.body for part in programs), len(programs[0].inputs.sources)
+        first, second = self._programs(self.lineage(run.frame))
+        frequency, severity = program.body.apart(first.body, second.body, len(first.inputs.sources))
+        before, after = (
+            replace(first, body=body).run(run.frame) for body in (first.body, frequency)
         )
-        first, second = (replace(p, body=body) for p, body in zip(programs, bodies, strict=True))
-        before, after = (p.run(run.frame).decisions.mean() for p in (programs[0], first))
-        shift = np.log([before / after])
-        shifted = (
-            replace(p, body=p.body.shifted(s)) for p, s in ((first, shift), (second, -shift))
+        shift = np.log([before.decisions.mean() / after.decisions.mean()])
+        pair = (
+            self.parts[0].export(replace(first, body=frequency.shifted(shift))),
+            self.parts[1].export(replace(second, body=severity.shifted(-shift))),
         )
-        pair = tuple(part.export(new) for part, new in zip(self.parts, shifted, strict=True))
         # If a library cannot hold its part, the repair stays one program.
         held = list(map(type, pair)) == list(map(type, self.model))
         return pair if held else replace(program, head=_PRICE)
@@ -275,17 +267,13 @@ class ProductModel(OpenModel):
                 "Two models cannot be trained again on the claims' amounts alone. Give a function "
                 "that trains one model of the price (train=...)."
             )
-        programs, pair = self._programs(self.lineage(frame)), []
-        severity = self.parts[1].predict(frame)
-        targets = training.targets / severity, severity
-        starts = 0, len(programs[0].inputs.sources)
-        for part, program, wanted, start in zip(self.parts, programs, targets, starts, strict=True):
-            inside = range(start, start + len(program.inputs.sources))
-            signs = {i - start: sign for i, sign in training.signs.items() if i in inside}
-            pair.append(
-                part.trained(frame, replace(training, targets=wanted, signs=signs), without)
-            )
-        return tuple(pair)
+        first, second = self.parts
+        width, severity = len(first.lineage(frame)), second.predict(frame)
+        signs = {i - width: sign for i, sign in training.signs.items() if i >= width}
+        return (
+            first.trained(frame, replace(training, targets=training.targets / severity), without),
+            second.trained(frame, replace(training, targets=severity, signs=signs), without),
+        )
 
     def copy(self) -> Estimator:
         return tuple(part.copy() for part in self.parts)
