@@ -39,6 +39,17 @@ def test_a_repaired_table_multiplied_out_gives_the_prices_of_the_report(tmp_path
     assert all(now[2] == "1.00" for was, now in zip(old, new, strict=True) if was[2] == "1.00")
 
 
+def test_the_level_that_a_removed_variable_tracked_takes_up_its_work(tmp_path):
+    table = BOOK.assign(retired=np.where((BOOK["age"] >= 60) & (BOOK.index % 10 > 0), "yes", "no"))
+    text = f"{TARIFF}retired,yes,0.50\nretired,no,1.00\n"
+    accepted = 'columns = ["age"]\nprotected = "age >= 60"\ndirect = true\nreason = "Permitted."'
+    (policy := tmp_path / "policy.toml").write_text(f"[[accept]]\n{accepted}\n")
+    fixed = repair(saved(tmp_path, text), table, "age >= 60", policy=policy, **PRICED).model
+    relativities = fixed.set_index("level")["relativity"]
+    assert relativities["yes"] == relativities["no"] == 1
+    assert relativities["60+"] == pytest.approx(0.95 * (0.9 * 0.5 + 0.1), abs=0.02)
+
+
 def test_a_finding_shows_its_relativities(tmp_path):
     audit(saved(tmp_path, TARIFF), BOOK, "sex", **PRICED).to_html(tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")

@@ -192,6 +192,15 @@ def test_features_name_the_inputs_of_the_model_that_has_no_names():
     assert means_in(found) == pytest.approx(means_by_sex(BOOK, prices))
 
 
+@pytest.mark.slow
+def test_a_column_that_each_model_spells_in_its_own_way_is_one_finding():
+    table = BOOK.rename(columns={"occupation": "job title"})
+    first = MAKERS["lightgbm poisson"]().fit(table[["age", "job title"]], BOOK["claims"]).booster_
+    second = fitted("table").replace("occupation", "Job Title")
+    for found in (audit(first, table, "sex"), audit(first, table, "sex", times=second, **PRICED)):
+        assert found.findings["columns"].map(tuple).tolist() == [("job title",)]
+
+
 def severity_of(table):
     return MAKERS["lightgbm gamma"]().fit(table[INPUTS], CLAIMED["amount"])
 
