@@ -53,9 +53,9 @@ def run_blocks(pages, tmp_path):
     }
     ran = 0
     for language, code in (block for page in pages for block in blocks(page)):
-        assert language in ("python", "sh", "toml", "text")
-        if language == "toml":
-            (tmp_path / "policy.toml").write_text(code, encoding="utf-8")
+        assert language in ("python", "sh", "toml", "csv", "text")
+        if name := {"toml": "policy.toml", "csv": "tariff.csv"}.get(language):
+            (tmp_path / name).write_text(code, encoding="utf-8")
         commands = {
             "python": [[sys.executable, "-c", code]],
             "sh": code.replace("\\\n", "").splitlines(),
@@ -112,14 +112,24 @@ def shows_its_output(page, result):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("page", "data", "planted"),
-    [("cards", "estimated.csv", ["store_share"] * 3), ("insurance", "book.csv", ["occupation"])],
-)
-def test_a_models_review_finds_what_was_planted(page, data, planted, tmp_path):
-    assert run_blocks([f"docs/{page}.md"], tmp_path) >= 2
-    found = audit(tmp_path / "model.txt", tmp_path / data, policy=tmp_path / "policy.toml")
-    assert [name for columns in found.findings["columns"] for name in columns] == planted
+def test_the_card_review_finds_what_was_planted(tmp_path):
+    assert run_blocks(["docs/cards.md"], tmp_path) >= 2
+    found = audit(
+        tmp_path / "model.txt", tmp_path / "estimated.csv", policy=tmp_path / "policy.toml"
+    )
+    assert [name for columns in found.findings["columns"] for name in columns] == [
+        "store_share"
+    ] * 3
+
+
+@pytest.mark.slow
+def test_the_insurance_review_finds_what_was_planted(tmp_path, monkeypatch):
+    assert run_blocks(["docs/insurance.md"], tmp_path) == 7
+    monkeypatch.chdir(tmp_path)
+    found = audit("frequency.txt", "book.csv", times="severity.txt", policy="policy.toml")
+    assert found.findings["columns"].tolist() == [("occupation",)]
+    assert shows_its_output("docs/insurance.md", found)
+    assert ("text", Path("new-tariff.csv").read_text()) in blocks("docs/insurance.md")
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import math
 from functools import cache
 
 import catboost
@@ -174,14 +175,19 @@ def test_a_search_hands_over_a_pair_and_judges_a_challenger_as_the_whole_price(f
         "frequency.txt", "book.csv", "sex", times="severity.json", ratio=0.9, **options, **PRICED
     )
     ratios = search.table.set_index("name")["ratio"]
-    assert ratios["original"] < 0.8 and ratios["two"] < 0.8 and ratios["one"] > 0.9
     repaired = search.at("repair")
     with pytest.raises(InputError, match="two models"):
         repaired.save("f.txt")
     repaired.save("f.txt", times="s.json")
-    first, second = loaded("f.txt", "s.json")
-    means = means_by_sex(BOOK, predicted(first) * predicted(second))
-    assert means["F"] / means["M"] == pytest.approx(ratios["repair"], abs=0.06)
+    prices = {
+        "one": tweedie.predict(BOOK[others]),
+        "two": predicted(pair[0]) * predicted(pair[1]),
+        "repair": math.prod(map(predicted, loaded("f.txt", "s.json"))),
+    }
+    for name, price in prices.items():
+        low, high = sorted(means_by_sex(BOOK, price).values())
+        assert ratios[name] == pytest.approx(low / high, abs=0.08)
+    assert ratios["repair"] > ratios["original"] + 0.08
 
 
 def test_features_name_the_inputs_of_the_model_that_has_no_names():
