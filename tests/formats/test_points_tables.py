@@ -87,7 +87,9 @@ def test_a_finding_speaks_of_the_tables_bins_and_points(card, run):
     assert "-35 for Dock" in out
     assert "20 for [-inf,15.0); 0 for [15.0,30.0); -22 for [30.0,inf)" in out
     share = (table["area"] == "Dock").groupby(table["race"]).mean()
-    assert f'area is "Dock" for {share["B"]:.1%} of B and {share["A"]:.1%} of A' in out
+    assert (
+        f'area is "Dock" for {share["B"]:.1%} of those whose race is B and {share["A"]:.1%}' in out
+    )
     assert "Bin of area" in page.read_text()
     assert "Rare Lane" not in page.read_text()
 
