@@ -46,10 +46,10 @@ def case(name):
     def cut(one):
         return np.quantile(one.predict_proba(train[one.feature_name_])[:, 1], 1 - volume)
 
-    def figures(one):
-        chances = one.predict_proba(test[one.feature_name_])[:, 1]
-        own = pd.Series(chances >= cut(one)).groupby(test[protected].astype(str).array).mean()
-        return own[worse] / own[better], roc_auc_score(test["label"], chances)
+    def figures(one, rows=test):
+        chances = one.predict_proba(rows[one.feature_name_])[:, 1]
+        own = pd.Series(chances >= cut(one)).groupby(rows[protected].astype(str).array).mean()
+        return own[worse] / own[better], roc_auc_score(rows["label"], chances)
 
     def favored(one):
         """The findings of its audit that help the worse-off group."""
@@ -70,6 +70,7 @@ def case(name):
             "Data": name,
             "Method": method,
             "goal": goal or "",
+            "ratio in training": f"{figures(best, train)[0]:.2f}",
             "ratio": f"{ratio:.2f}",
             "AUC": f"{auc:.3f}",
             "compensates": "yes" if compensates else "no",
@@ -100,7 +101,7 @@ def case(name):
     others = {"fairlearn `GridSearch`": timed(grid), "Drop columns and retrain": timed(dropping)}
     lines = [line("Original", 0, [model], 0, False)]
     for goal in RATIOS[name]:
-        options = {"favorable": 1, "label": "label", "ratio": goal, "max_auc_loss": 0.12}
+        options = {"favorable": 1, "label": "label", "ratio": goal, "max_auc_loss": 0.1}
         search, seconds = timed(lambda: proxylens.alternatives(model, train, protected, **options))  # noqa: B023
         for title, own in ((f"Chosen (`{search.chosen}`)", search.chosen), ("`refit`", "refit")):
             taken = search.at(own)
