@@ -20,7 +20,7 @@ from proxylens.proxies.conclusion import concluded
 from proxylens.results.record import input_record
 from proxylens.results.repair import AlternativesSettings, AlternativesSummary
 from proxylens.text import Text, public, say
-from proxylens.tradeoffs.choice import Judge
+from proxylens.tradeoffs.choice import Chooser
 from proxylens.tradeoffs.result import Alternatives
 from proxylens.tradeoffs.search import ModelSearch
 
@@ -61,16 +61,16 @@ def alternatives(given: AlternativesCall) -> Alternatives:
             rows_choosing=len(choosing.rows),
             rows_reported=len(reporting.rows),
         )
-        judge = Judge(start, choosing, reporting, settings)
-        search = ModelSearch(start, goal, judge, given, settings.ratio)
+        chooser = Chooser(start, choosing, reporting, settings)
+        search = ModelSearch(start, goal, chooser, given, settings.ratio)
         for candidate in track(search.candidates(), "Trying models"):
-            judge.add(candidate)
+            chooser.add(candidate)
         before, inputs = concluded(start.auditor, start.on_all), list(reporting.inputs)
         for name, model in (given.challengers or {}).items():
             if all(path.is_file() for path in paths_among(model)):
                 inputs += input_record(f"Challenger {name}", model)
-        chosen, notes = judge.chosen(), [*before.notes, *reporting.notes]
-        for name, entry in list(judge.entries.items()):
+        chosen, notes = chooser.chosen(), [*before.notes, *reporting.notes]
+        for name, entry in list(chooser.entries.items()):
             # Each row is a model to be had, but for those that the user asked for.
             asked = name in (given.challengers or ()) or (
                 given.train and name.startswith("retrain")
@@ -79,7 +79,7 @@ def alternatives(given: AlternativesCall) -> Alternatives:
                 notes.append(
                     say('There is no model "{}". {}', public(name), entry.row.reason or Text())
                 )
-                del judge.entries[name]
+                del chooser.entries[name]
         summary = AlternativesSummary(
             verdict="not_reached",
             chosen=chosen.name,
@@ -90,7 +90,7 @@ def alternatives(given: AlternativesCall) -> Alternatives:
             settings=settings,
             census=before.census,
         )
-        return Alternatives(summary, judge, list(auditor.paths.values()))
+        return Alternatives(summary, chooser, list(auditor.paths.values()))
 
 
 def _check(given: AlternativesCall) -> None:

@@ -31,7 +31,7 @@ _SHORTFALL = 0.05
 """How far under the ratio a model may be on the reported rows, and still have reached it."""
 
 
-class Inputs(NamedTuple):
+class ModelRows(NamedTuple):
     """The rows with the columns that a model reads, which for a challenger are its own."""
 
     whole: Auditor
@@ -44,7 +44,7 @@ class Inputs(NamedTuple):
         return self.at_hand.data.contexts_of_run(program, run, self.at_hand.brief)
 
 
-class Candidate(NamedTuple):
+class Contender(NamedTuple):
     """A model as its library holds it, with its program and that program's run on the rows at hand."""
 
     name: str
@@ -55,7 +55,7 @@ class Candidate(NamedTuple):
     """Whether it only lacks columns. It was never shown the groups, so it cannot compensate."""
     examination: Examination | None = None
     """If it has been audited already."""
-    inputs: Inputs | None = None
+    inputs: ModelRows | None = None
     """For a challenger."""
 
 
@@ -70,7 +70,7 @@ class Failed(NamedTuple):
 @dataclass
 class _Entry:
     row: TriedModel
-    candidate: Candidate | None = None
+    candidate: Contender | None = None
     lift: float = -inf
     """On the rows that choose."""
     ratios: Sequence[ModelRatio] = ()
@@ -78,7 +78,7 @@ class _Entry:
     audited: NewModel | None = None
 
 
-class Judge:
+class Chooser:
     """Keeps each candidate's figures, and not its audit, which is large."""
 
     def __init__(
@@ -102,7 +102,7 @@ class Judge:
         self._choosing, self._reporting = choosing, reporting
         self._everyone = replace(choosing, rows=np.flatnonzero(choosing.goal.weights))
         test = reporting.goal.original.frame if settings.test else None
-        self._inputs = Inputs(start.auditor, start.hand_auditor, test)
+        self._inputs = ModelRows(start.auditor, start.hand_auditor, test)
         self._original = judging.on_all_rows(choosing.contexts, start.auditor.labels)
         """On the rows at hand, as the audits of the candidates are."""
         self.entries: dict[str, _Entry] = {}
@@ -117,7 +117,7 @@ class Judge:
             judging.on_rows(self._choosing, given, _by_means(contexts)), whole
         )
 
-    def add(self, candidate: Candidate | Failed) -> None:
+    def add(self, candidate: Contender | Failed) -> None:
         """Measure a candidate, or list it with the reason why that cannot be done."""
         if isinstance(candidate, Failed):
             known = [*candidate.columns, *self._start.hand_auditor.data.table.header]
@@ -133,7 +133,7 @@ class Judge:
                 raise
             self.add(Failed(candidate.name, error, list(candidate.run.frame)))
 
-    def _measured(self, candidate: Candidate) -> _Entry:
+    def _measured(self, candidate: Contender) -> _Entry:
         """All that can be told of it without an audit."""
         name, program, run = candidate.name, candidate.program, candidate.run
         inputs, labels = candidate.inputs or self._inputs, self._start.auditor.labels

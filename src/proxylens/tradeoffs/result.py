@@ -13,7 +13,7 @@ from proxylens.files import PathLike
 from proxylens.program import Opaque
 from proxylens.results.repair import AlternativesSummary
 from proxylens.results.result import Frame, SummaryField
-from proxylens.tradeoffs.choice import Judge
+from proxylens.tradeoffs.choice import Chooser
 
 
 class Alternatives(ModelResult[AlternativesSummary]):
@@ -35,12 +35,14 @@ class Alternatives(ModelResult[AlternativesSummary]):
     table = Frame[pd.DataFrame](first=["name", "columns_removed", "auc"])
     ratios = Frame[pd.DataFrame](first=["name"])
 
-    def __init__(self, whole: AlternativesSummary, judge: Judge, inputs: Sequence[Path]) -> None:
-        """The tables are the judge's, once the model that `whole` calls chosen has been audited."""
-        entries, chosen = judge.entries.values(), judge.entries[whole.chosen]
+    def __init__(
+        self, whole: AlternativesSummary, chooser: Chooser, inputs: Sequence[Path]
+    ) -> None:
+        """The tables are the chooser's, once the model that `whole` calls chosen has been audited."""
+        entries, chosen = chooser.entries.values(), chooser.entries[whole.chosen]
         if chosen.candidate is None:
             raise InputError(f"There is no model {quote(whole.chosen)}. {chosen.row.reason}")
-        new = judge.audit(chosen)
+        new = chooser.audit(chosen)
         whole = replace(
             whole,
             verdict="reached" if chosen.row.qualifies and chosen.row.confirmed else "not_reached",
@@ -49,14 +51,14 @@ class Alternatives(ModelResult[AlternativesSummary]):
             swaps=tuple(row for entry in entries for row in entry.swaps),
         )
         super().__init__(whole, new, inputs)
-        self._judge, self.writable = judge, chosen.candidate.program.kind is not Opaque
+        self._chooser, self.writable = chooser, chosen.candidate.program.kind is not Opaque
 
     def at(self, name: str) -> "Alternatives":
         """The same search, with another of its models as the chosen one, audited if it was not yet."""
-        if name not in (names := self._judge.entries):
+        if name not in (names := self._chooser.entries):
             raise InputError(f"No model is called {quote(name)}. They are {listing(names, 20)}.")
         whole = replace(self._whole, chosen=name, written=None, written_times=None)
-        return Alternatives(whole, self._judge, self._inputs)
+        return Alternatives(whole, self._chooser, self._inputs)
 
     def save(
         self, path: PathLike, changed: PathLike | None = None, times: PathLike | None = None

@@ -24,7 +24,7 @@ from proxylens.options import AlternativesCall
 from proxylens.program import Program, ScoredRun, Scorer
 from proxylens.proxies.auditor import Auditor, Examination, open_auditor
 from proxylens.proxies.conclusion import ranked_findings
-from proxylens.tradeoffs.choice import Candidate, Failed, Inputs, Judge
+from proxylens.tradeoffs.choice import Chooser, Contender, Failed, ModelRows
 from proxylens.tradeoffs.path import dials_of, path_from
 
 _ALONE, _DRIVERS = 3, 2
@@ -32,17 +32,17 @@ _PATH_ROWS = 40_000
 _HALVINGS = 6
 _AIM_OVER = 0.01
 """A path aims this far over the ratio. The rows that it was fitted on flatter it by about as much."""
-Made = Iterator[Candidate | Failed]
+Made = Iterator[Contender | Failed]
 
 
 class ModelSearch:
-    """All on the rows at hand. Numbers are fitted on the goal's rows, and the judge ends a path."""
+    """All on the rows at hand. Numbers are fitted on the goal's rows, and the chooser ends a path."""
 
     def __init__(
-        self, start: Start, goal: Goal, judge: Judge, given: AlternativesCall, ratio: float
+        self, start: Start, goal: Goal, chooser: Chooser, given: AlternativesCall, ratio: float
     ) -> None:
         self._start = replace(start, auditor=start.hand_auditor, on_all=start.at_hand)
-        self._goal, self._judge, self._given, self._ratio = goal, judge, given, ratio
+        self._goal, self._chooser, self._given, self._ratio = goal, chooser, given, ratio
         self._reviser, self._original = Reviser(self._start, goal), start.at_hand
         self._whole = start.on_all
 
@@ -74,14 +74,14 @@ class ModelSearch:
         drivers, used = _drivers(end, self._start.auditor.labels), end.program.used_columns(end.run)
         gone = [name for name in original.program.used_columns(original.run) if name not in used]
         for count in range(1, min(len(drivers), _DRIVERS) + 1):
-            if self._judge.chosen().qualifies:
+            if self._chooser.chosen().qualifies:
                 return
             without = self._reviser.without(end.detections[0], drivers[:count])
             yield from self._edited(f"drivers-{count}", repair, without, blind=True)
             yield self._retrained(f"retrain-drivers-{count}", [*gone, *drivers[:count]])
 
     def _edited(
-        self, name: str, base: Candidate, edit: Program | None, blind: bool = False
+        self, name: str, base: Contender, edit: Program | None, blind: bool = False
     ) -> Made:
         """An edit of the program of `base`, written back. It is not listed if it decides alike for all."""
         if edit is None:
@@ -95,7 +95,7 @@ class ModelSearch:
             if np.ptp(candidate.run.decisions):
                 yield candidate._replace(blind=blind, examination=None)
 
-    def _retrained(self, name: str, without: Sequence[str]) -> Candidate | Failed:
+    def _retrained(self, name: str, without: Sequence[str]) -> Contender | Failed:
         try:
             model = retrained(self._original, self._goal, without, self._given.train)
             return self._levelled(self._start.auditor, name, model)._replace(blind=True)
@@ -124,7 +124,7 @@ class ModelSearch:
                 at_hand = replace(whole, data=whole.data.at_hand(given.sample, self._whole.context))
                 test = None if given.test is None else whole.other_table(given.test).table.frame
                 candidate = self._levelled(at_hand, name, whole.original)
-                yield candidate._replace(inputs=Inputs(whole, at_hand, test))
+                yield candidate._replace(inputs=ModelRows(whole, at_hand, test))
         except InputError as error:
             if features or not isfunction(model):
                 yield Failed(name, error, columns)
@@ -134,7 +134,7 @@ class ModelSearch:
                     name, model, [title for title in header if title != given.label]
                 )
 
-    def _levelled(self, auditor: Auditor, name: str, model: OpenModel) -> Candidate:
+    def _levelled(self, auditor: Auditor, name: str, model: OpenModel) -> Contender:
         """A model from elsewhere, with its level moved to the original's volume if it has one to move."""
         candidate, goal = _read(auditor, name, model), self._goal
         program, run = candidate.program, candidate.run
@@ -159,12 +159,12 @@ class ModelSearch:
         shares = np.hstack(by_attribute)
         return shares[:, shares.any(axis=0)]
 
-    def _along_path(self, name: str, base: Candidate) -> Made:
+    def _along_path(self, name: str, base: Contender) -> Made:
         """The point at which the ratio is reached, or else comes nearest; and the one halfway there."""
         program, run, rows = base.program, base.run, self._goal.everyone
         assert isinstance(program, Scorer) and isinstance(run, ScoredRun)
         rows = rows[:: 1 + len(rows) // _PATH_ROWS]
-        start, aim = self._judge.choice_ratio(program, run), self._ratio + _AIM_OVER
+        start, aim = self._chooser.choice_ratio(program, run), self._ratio + _AIM_OVER
         if start >= self._ratio or (dials := dials_of(program, run, rows)) is None:
             return
 
@@ -173,7 +173,7 @@ class ModelSearch:
 
         def ratio_at(change: np.ndarray) -> float:
             model = model_at(change)
-            ratio = self._judge.choice_ratio(model, model.run(run.frame, run.features))
+            ratio = self._chooser.choice_ratio(model, model.run(run.frame, run.features))
             return float(np.nan_to_num(ratio))
 
         points, ratios = [np.zeros(dials.matrix.shape[1])], [start]
@@ -201,18 +201,18 @@ def _first_to_reach(
     return past
 
 
-def _audited(name: str, examined: Examination) -> Candidate:
-    return Candidate(name, examined.model, examined.program, examined.run, True, examined)
+def _audited(name: str, examined: Examination) -> Contender:
+    return Contender(name, examined.model, examined.program, examined.run, True, examined)
 
 
-def _read(auditor: Auditor, name: str, model: OpenModel) -> Candidate:
+def _read(auditor: Auditor, name: str, model: OpenModel) -> Contender:
     """Its check against its library waits for its audit."""
     program = auditor.deployed(model.program(auditor.data.lineage(model)))
     context = auditor.data.contexts(program, auditor.brief, lambda run: 0)[0][0]
-    return Candidate(name, model, context.program, context.examples.run)
+    return Contender(name, model, context.program, context.examples.run)
 
 
-def _written_back(auditor: Auditor, base: Candidate, edit: Program) -> Candidate:
+def _written_back(auditor: Auditor, base: Contender, edit: Program) -> Contender:
     """A copy of the model of `base` that computes `edit`, read afresh."""
     assert isinstance(edit, Scorer) and isinstance(base.run, ScoredRun)
     edited = edit.run(base.run.frame, base.run.features)
