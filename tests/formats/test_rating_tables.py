@@ -106,6 +106,7 @@ def test_a_table_that_gives_no_price_is_refused(old, new, message, tmp_path):
         audit(saved(tmp_path, TARIFF.replace(old, new)), BOOK, "sex", **PRICED)
 
 
+@pytest.mark.slow
 def test_a_workbook_keeps_its_form_and_a_small_base_its_digits(tmp_path):
     text = TARIFF.replace("812.50", "0.08")
     workbook = openpyxl.Workbook()

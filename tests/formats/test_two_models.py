@@ -79,7 +79,7 @@ def expected_means(first, second):
 @pytest.mark.parametrize(
     "names",
     [
-        ("lightgbm poisson", "xgboost gamma"),
+        pytest.param(("lightgbm poisson", "xgboost gamma"), marks=pytest.mark.slow),
         ("glm poisson", "table"),
         pytest.param(("lightgbm poisson", "histogram gamma"), marks=pytest.mark.slow),
         pytest.param(("catboost poisson", "lightgbm gamma"), marks=pytest.mark.slow),
@@ -99,9 +99,8 @@ def test_a_pair_is_searched_inside_and_repaired(names):
     assert predicted(fixed.model[0]).mean() == pytest.approx(predicted(first).mean(), rel=1e-4)
 
 
-@pytest.mark.parametrize(
-    "second", ["table", pytest.param("lightgbm plain", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("second", ["table", "lightgbm plain"])
 def test_any_other_pair_is_audited_by_its_columns(second):
     first, second = fitted("lightgbm poisson"), fitted(second)
     found = audit(first, BOOK, "sex", times=second, **PRICED)
@@ -190,6 +189,7 @@ def test_a_search_hands_over_a_pair_and_judges_a_challenger_as_the_whole_price(f
     assert ratios["repair"] > ratios["original"] + 0.08
 
 
+@pytest.mark.slow
 def test_features_name_the_inputs_of_the_model_that_has_no_names():
     first, names = fitted("lightgbm poisson"), ["mileage", "age"]
     second = MAKERS["histogram gamma"]().fit(CLAIMED[names].to_numpy(), CLAIMED["amount"])
