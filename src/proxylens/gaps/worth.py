@@ -94,6 +94,8 @@ class _Scale:
         output = self._quantity.output(scores[rows] if self._task.target else -scores[rows])
         mean = weights @ truth / (weights @ exposure)
         if self._quantity.link == "log":
+            if not mean:
+                return 0.0, 0.0
             # A model may be loaded over its label, or lack a base score, and neither is a column's doing.
             output = output * (weights @ truth) / (weights @ (output * exposure))
         left, whole = (weights @ self._quantity.losses(truth, x * exposure) for x in (output, mean))

@@ -104,7 +104,10 @@ def gap_splits(audit: AuditSummary) -> Iterator[str]:
     failing += [
         same_group(row) for row in audit.means if row.compared and row.compared.status == "found"
     ]
+    # A gap that comes from reading the attribute itself has no evidence to be split by.
+    read = {row.protected for row in (*audit.findings, *audit.accepted) if row.direct}
     weighed = [tables[key] for key in failing if key in tables and tables[key][0].evidence]
+    weighed = [rows for rows in weighed if rows[0].protected not in read]
     for rows in weighed[:_SPLIT_GAPS]:
         # A column that narrows the gap is no part of it.
         widening = [row for row in rows if row.share > 0]
