@@ -1,6 +1,7 @@
 """Whether a column stands in or predicts: in a sentence, in a picture, and summed over a failing gap."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
+from itertools import compress
 
 from proxylens.errors import quote
 from proxylens.groups.attribute import SMALL_GROUP
@@ -104,25 +105,29 @@ def gap_splits(audit: AuditSummary) -> Iterator[str]:
     failing += [
         same_group(row) for row in audit.means if row.compared and row.compared.status == "found"
     ]
-    # A gap that comes from reading the attribute itself has no evidence to be split by.
-    read = {row.protected for row in (*audit.findings, *audit.accepted) if row.direct}
     weighed = [tables[key] for key in failing if key in tables and tables[key][0].evidence]
-    weighed = [rows for rows in weighed if rows[0].protected not in read]
+    direct = [row for row in (*audit.findings, *audit.accepted) if row.direct]
     for rows in weighed[:_SPLIT_GAPS]:
-        # A column that narrows the gap is no part of it.
-        widening = [row for row in rows if row.share > 0]
-        decided = [row for row in widening if row.evidence != "open"]
-        if not decided:
-            yield f"The outcomes cannot tell how much of the gap for {scoped_name(rows[0])} they bear out."
-        else:
-            whole = sum(row.share for row in widening)
-            borne = round(100 * sum(row.share * or_zero(row.supported) for row in decided) / whole)
-            standing = round(
-                100 * sum(row.share * or_zero(row.standing_in) for row in decided) / whole
-            )
-            yield (
-                f"The gap for {scoped_name(rows[0])}: {borne}% is borne out by the outcomes, {standing}% "
-                f"comes from standing in, {max(100 - borne - standing, 0)}% is unsupported or open."
-            )
+        read = {
+            name for row in direct if row.protected == rows[0].protected for name in row.columns
+        }
+        yield f"The gap for {scoped_name(rows[0])}: {_split(rows, read)}."
     if others := len(weighed[_SPLIT_GAPS:]):
         yield f"The tables below have the evidence for the other {plural(others, 'gap')}."
+
+
+def _split(rows: Sequence[GapRow], read: Set[str]) -> str:
+    """One group's gap. `read` are the columns of direct use. A column that narrows the gap is no part."""
+    widening = [row for row in rows if row.share > 0]
+    decided = [row for row in widening if row.evidence != "open"]
+    parts = {
+        "comes from direct use": sum(row.share for row in widening if row.column in read),
+        "is borne out by the outcomes": sum(row.share * or_zero(row.supported) for row in decided),
+        "comes from standing in": sum(row.share * or_zero(row.standing_in) for row in decided),
+    }
+    whole = sum(row.share for row in widening) or 1
+    due = [bool(read), bool(decided), bool(decided)]
+    shown = {words: round(100 * part / whole) for words, part in compress(parts.items(), due)}
+    rest = "is unsupported or open" if decided else "is open, since the outcomes cannot tell"
+    shown[rest] = max(100 - sum(shown.values()), 0)
+    return ", ".join(f"{share}% {words}" for words, share in shown.items())
