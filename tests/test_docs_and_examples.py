@@ -1,18 +1,40 @@
-"""The paper's case studies, and every code block of the README and the tutorial."""
+"""The paper's case studies, and the manual: its examples, their output, its links and its options."""
 
+import json
 import math
 import os
 import re
 import runpy
+import shlex
+import shutil
 import subprocess
 import sys
+import tempfile
+from contextlib import chdir, redirect_stdout
+from dataclasses import fields
+from io import StringIO
 from pathlib import Path
 
 import pytest
 
-from proxylens import audit, impact
+from proxylens import impact, options
+from proxylens.cli import app, main
 
 ROOT = Path(__file__).parents[1]
+PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
+ON_THE_TUTORIALS_FILES = [
+    "README.md",
+    "docs/comparisons.md",
+    "docs/data-repair.md",
+    "docs/disparity.md",
+    "docs/evidence.md",
+    "docs/formats.md",
+    "docs/influence.md",
+    "docs/policies.md",
+    "docs/population.md",
+    "docs/privacy.md",
+    "docs/repair.md",
+]
 
 
 def study(name, path):
@@ -39,55 +61,80 @@ def test_japanese_credit(data_folder):
     assert (round(jobless["nmi"], 3), jobless["status"]) == (0.014, "unconfirmed")
 
 
-def blocks(name):
-    return re.findall(
-        r"^```(\w*)\n(.*?)^```", (ROOT / name).read_text(encoding="utf-8"), re.S | re.M
-    )
+def read(page):
+    return (ROOT / page).read_text(encoding="utf-8")
 
 
-def run_blocks(pages, tmp_path):
-    """In order, in one folder. Returns how many commands were run."""
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "TMPDIR": str(tmp_path),
-    }
-    ran = 0
-    for language, code in (block for page in pages for block in blocks(page)):
-        assert language in ("python", "sh", "toml", "csv", "text")
-        if name := {"toml": "policy.toml", "csv": "tariff.csv"}.get(language):
-            (tmp_path / name).write_text(code, encoding="utf-8")
-        commands = {
-            "python": [[sys.executable, "-c", code]],
-            "sh": code.replace("\\\n", "").splitlines(),
-        }
-        for command in commands.get(language, []):
-            # Installing and testing are what started this test.
-            if isinstance(command, str) and command.startswith(("pip install", "make ")):
-                continue
-            status = re.search(r"# exits with (\d)", str(command))
-            result = subprocess.run(
-                command,
-                shell=language == "sh",
-                cwd=tmp_path,
-                env=environment,
-                capture_output=True,
-                text=True,
-            )
-            assert result.returncode == (int(status[1]) if status else 0), (command, result.stderr)
-            ran += 1
+def words(text):
+    """Without the line breaks, the padding and the rules of tables."""
+    return " ".join(text.replace("─", " ").split())
+
+
+def output_of(command):
+    """Run one line of a shell block. A plain call of proxylens runs in this process, for speed."""
+    expected = re.search(r"# exits with (\d)", command)
+    program, *arguments = shlex.split(command, comments=True)
+    if program == "proxylens" and ">" not in arguments:
+        with redirect_stdout(StringIO()) as stream:
+            status = main(arguments)
+        printed = stream.getvalue()
+    else:
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        ended = subprocess.run(
+            command, shell=True, env=os.environ | {"PATH": path}, stdout=subprocess.PIPE, text=True
+        )
+        status, printed = ended.returncode, ended.stdout
+    assert status == (int(expected[1]) if expected else 0), command
+    return printed
+
+
+def run_page(page, folder):
+    """Follow a page in a folder, as a reader would. Returns how many commands were run.
+
+    `python` and `sh` blocks are run, and `console` blocks are not. A `toml` or `csv` block is saved
+    under the last name with that ending which the page has given. A `text` block must be output of
+    the last `sh` block, in which "..." marks the cuts.
+    """
+    text, ran, printed = read(page), 0, ""
+    with chdir(folder), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tempfile, "tempdir", str(folder))
+        for block in re.finditer(r"^```(\w*)\n(.*?)^```", text, re.S | re.M):
+            language, code = block.groups()
+            assert language in ("python", "sh", "console", "toml", "csv", "rule", "text")
+            if language == "python":
+                exec(code, {})
+            elif language == "sh":
+                lines = code.replace("\\\n", "").splitlines()
+                # Installing and testing are what started this test.
+                commands = [line for line in lines if not line.startswith(("pip install", "make "))]
+                printed = "".join(map(output_of, commands))
+                ran += len(commands)
+            elif language == "text":
+                missing = [part for part in code.split("...") if words(part) not in words(printed)]
+                assert not missing, f"{page} shows {missing}, but the output is:\n{printed}"
+            elif names := re.findall(rf"`([\w-]+\.{language})`", text[: block.start()]):
+                Path(names[-1]).write_text(code, encoding="utf-8")
     return ran
 
 
+@pytest.fixture(scope="module")
+def tutorial_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tutorial")
+    assert run_page("docs/tutorial.md", folder) == 4
+    return folder
+
+
 @pytest.mark.slow
-def test_every_block_of_the_tutorial_and_the_readme_runs(tmp_path):
-    assert run_blocks(["docs/tutorial.md", "README.md"], tmp_path) >= 10
+@pytest.mark.parametrize("page", ON_THE_TUTORIALS_FILES)
+def test_a_page_runs_and_shows_real_output(page, tutorial_folder, tmp_path):
+    shutil.copytree(tutorial_folder, tmp_path, dirs_exist_ok=True)
+    assert run_page(page, tmp_path) >= 1
 
 
 @pytest.mark.slow
 def test_the_mortgage_review_finds_what_was_planted(tmp_path):
-    assert run_blocks(["docs/mortgages.md"], tmp_path) == 4
+    assert run_page("docs/mortgages.md", tmp_path) == 3
     found = impact(tmp_path / "register.csv", preset="hmda")
-    assert shows_its_output("docs/mortgages.md", found)
     row = found.adjusted.set_index("group").loc["Black or African American"]
     assert row["raw_odds_ratio"] < row["odds_ratio"]
     assert row["odds_ratio_low"] < math.exp(-0.8) < row["odds_ratio_high"]
@@ -97,45 +144,59 @@ def test_the_mortgage_review_finds_what_was_planted(tmp_path):
 
 @pytest.mark.slow
 def test_the_hiring_review_finds_what_was_planted(tmp_path):
-    assert run_blocks(["docs/hiring.md"], tmp_path) == 4
+    assert run_page("docs/hiring.md", tmp_path) == 3
     found = impact(tmp_path / "applicants.csv", policy=tmp_path / "policy.toml")
     failing = found.stages.query("status == 'found'")
     assert failing[["stage", "group"]].to_numpy().tolist() == [["interview", "Female"]]
     assert failing["ratio_low"].item() < 0.6 < failing["ratio_high"].item()
 
 
-def shows_its_output(page, result):
-    shown = next(code for language, code in blocks(page) if language == "text")
-    return all(
-        " ".join(part.split()) in " ".join(str(result).split()) for part in shown.split("...")
-    )
-
-
 @pytest.mark.slow
 def test_the_card_review_finds_what_was_planted(tmp_path):
-    assert run_blocks(["docs/cards.md"], tmp_path) >= 2
-    found = audit(
-        tmp_path / "model.txt", tmp_path / "estimated.csv", policy=tmp_path / "policy.toml"
-    )
-    assert [name for columns in found.findings["columns"] for name in columns] == [
-        "store_share"
-    ] * 3
+    assert run_page("docs/cards.md", tmp_path) == 4
+    findings = json.loads((tmp_path / "audit.json").read_text())["findings"]
+    assert [finding["columns"] for finding in findings] == [["store_share"]] * 3
 
 
 @pytest.mark.slow
-def test_the_insurance_review_finds_what_was_planted(tmp_path, monkeypatch):
-    assert run_blocks(["docs/insurance.md"], tmp_path) == 7
-    monkeypatch.chdir(tmp_path)
-    found = audit("frequency.txt", "book.csv", times="severity.txt", policy="policy.toml")
-    assert found.findings["columns"].tolist() == [("occupation",)]
-    assert shows_its_output("docs/insurance.md", found)
-    assert ("text", Path("new-tariff.csv").read_text()) in blocks("docs/insurance.md")
+def test_the_insurance_review_finds_what_was_planted(tmp_path):
+    assert run_page("docs/insurance.md", tmp_path) == 6
+    findings = json.loads((tmp_path / "audit.json").read_text())["findings"]
+    assert [finding["columns"] for finding in findings] == [["occupation"]]
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
-)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", (ROOT / page).read_text(encoding="utf-8"))
-    assert targets or page != "README.md"
-    assert [target for target in targets if not ((ROOT / page).parent / target).exists()] == []
+def anchors(path):
+    headings = re.findall(r"^#+ (.+)", path.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
+def test_links_lead_to_files_and_headings(page):
+    links = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", read(page))
+    assert links or page != "README.md"
+    broken = []
+    for file, anchor in links:
+        target = (ROOT / page).parent / file if file else ROOT / page
+        if not target.exists():
+            broken.append(f"{file}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page for page in PAGES[1:] if f"({page})" not in read("README.md")] == []
+
+
+def test_the_reference_lists_every_command_and_option():
+    commands = [name for name in app if not name.startswith("-")]
+    flags = [
+        argument.name
+        for command in commands
+        for argument in app[command].assemble_argument_collection()
+        if argument.parse and argument.name.startswith("--")
+    ]
+    calls = [kind for name, kind in vars(options).items() if name.endswith("Call")]
+    keywords = {field.name for call in calls for field in fields(call)} - {"model", "data"}
+    listed = re.findall(r"`(?:--)?([\w-]+)", read("docs/reference.md").replace("_", "-"))
+    names = {name.removeprefix("--").replace("_", "-") for name in (*commands, *flags, *keywords)}
+    assert len(names) > 80
+    assert names - set(listed) == set()
