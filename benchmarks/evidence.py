@@ -71,7 +71,7 @@ def timed_cases():
 
 
 def print_times():
-    """Processor time, at best of five runs that take turns."""
+    """Processor time, at the best of five runs that take turns."""
     for name, model, table, protected, column in timed_cases():
         times = {None: [], column: []}
         for label in [*times] * 5:

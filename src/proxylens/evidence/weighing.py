@@ -24,7 +24,7 @@ from proxylens.measures.reader import Reader
 
 Columns = tuple[str, ...]
 _MOST_ROWS, _FEWEST_ROWS, _MOST_VALUES = 40_000, 10_000, 2_000_000
-"""A table with more rows is sampled, and sooner if the model has many columns."""
+"""A table with more rows is sampled, and sooner for a pair of attributes or a model of many columns."""
 _FEWEST_OF_A_GROUP = 2_000
 _PROBED, _PROBED_IF_SLOW = 3_000, 600
 """On so many rows, the model is asked what each column contributes."""
@@ -109,6 +109,7 @@ class _Scales:
         weights = population.for_each_row(whole.sizes / population.sizes.clip(1e-9))
         weights = weights if given is None else weights * given
         most = np.clip(_MOST_VALUES // max(len(self._names), 1), _FEWEST_ROWS, _MOST_ROWS)
+        most = _FEWEST_ROWS if whole.parts else most
         self.rows, self._weights = self._sample(
             weights, labelled, most if known is None else len(frame)
         )

@@ -8,7 +8,7 @@ import numpy as np
 from proxylens.gaps.panel import Panel
 from proxylens.measures.labels import Labels, auc_of, quantity_of
 
-_PAIRS = 6_000
+_PAIRS = 5_000
 
 
 class Worth(NamedTuple):
