@@ -62,6 +62,6 @@ $(BIN)/pip:
 	rm -rf .venv-newest
 	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-newest --channel conda-forge python pip
 	.venv-newest/bin/pip install --quiet --no-compile --only-binary :all: --editable ".[lightgbm]" \
-		xgboost-cpu interpret-core hypothesis pytest
+		xgboost-cpu interpret-core hypothesis pytest statsmodels
 	-.venv-newest/bin/pip install --quiet --no-compile --only-binary :all: catboost
 	touch $@
