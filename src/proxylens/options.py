@@ -371,7 +371,7 @@ class ImpactCall(StreamOptions, PopulationOptions, DecisionOptions):
     """Those that enter as categories, although they are many numbers."""
     skip_unusable: Reviewed[bool] = False
     """Leave out, with a note, a control or a score that the data lacks, that is blank or that cannot
-    be fitted. The default is an error."""
+    be fitted; and allow data in which nobody is refused. The default is an error."""
     label: str | None = None
     """The column of true outcomes, for error rates."""
     label_favorable: Hashable = None

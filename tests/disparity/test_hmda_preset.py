@@ -153,3 +153,13 @@ def test_a_small_lender_that_lacks_some_groups_and_codes_gets_its_rates(publishe
         table.query("derived_race == 'White' and action_taken == '1'")
     )
     assert "model" not in " ".join(found.notes)
+
+
+def test_a_register_without_denials_gets_its_prices_and_no_clean_verdict(review, published):
+    found = impact(published.query("action_taken != '3'"), preset="hmda", protected="sex")
+    assert found.verdict == "inconclusive" and "Nobody in this data was refused" in str(found)
+    assert (
+        found.table["n"].tolist() == review.table.query("protected == 'sex'")["selected"].tolist()
+    )
+    expected = review.adjusted.query("protected == 'sex'")["gap"]
+    assert found.adjusted["gap"].tolist() == pytest.approx(expected.tolist())

@@ -90,6 +90,19 @@ def test_whoever_withdraws_or_still_waits_counts_up_to_there():
     assert 'Rows with another outcome at interview ("withdrew"), left out: 20.' in found.notes
 
 
+@pytest.mark.parametrize(
+    ("leavers", "verdict"), [(["b"], "inconclusive"), (["a", "b"], "none_found")]
+)
+def test_a_group_that_passes_only_because_its_people_leave_is_in_doubt(leavers, verdict):
+    table = funnel(rows=8000, gap=1)
+    gone = table["group"].isin(leavers) & (table.index % 2 == 0)
+    table.loc[gone, STAGES] = "withdrew", None, None
+    for options in ({}, {"stages": None, "decision": "screen"}):
+        found = compared(table, unfavorable="no", **options)
+        assert (found.verdict, found.table["ratio"].min() > 0.9) == (verdict, True)
+        assert ("count as refused" in str(found)) == (leavers == ["b"])
+
+
 def test_weights_probabilities_and_segments():
     table = funnel()
     rates = compared(table.loc[table.index.repeat(table["w"])]).stages["rate"].tolist()

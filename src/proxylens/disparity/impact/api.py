@@ -1,7 +1,7 @@
 """`impact`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
@@ -21,6 +21,7 @@ from proxylens.comparisons.segments import (
     compare_in_part,
     compare_in_segments,
 )
+from proxylens.comparisons.sums import rates_of
 from proxylens.disparity.impact import adjusted
 from proxylens.disparity.impact import scores as extra
 from proxylens.disparity.impact.counts import Counts, Lacking, Plan
@@ -33,7 +34,7 @@ from proxylens.disparity.impact.options import (
 )
 from proxylens.disparity.impact.planning import make_plan
 from proxylens.disparity.impact.result import Impact, judged
-from proxylens.disparity.outcomes import account, left_out_notes, row_settings, total_notes
+from proxylens.disparity.outcomes import Outcome, account, left_out_notes, row_settings, total_notes
 from proxylens.errors import InputError, quote
 from proxylens.files import paths_among
 from proxylens.groups.attribute import SMALL_GROUP, attribute_columns, is_large
@@ -135,7 +136,9 @@ def impact(given: ImpactCall) -> Impact:
         floors=floors,
         adjusted=tuple(counter.adjusted),
     )
-    doubts = _uncovered(tallies, weighted=bool(given.weights))
+    doubts = [*_uncovered(tallies, weighted=bool(given.weights)), *counter.doubts]
+    if given.skip_unusable and isinstance(plan.decision, Outcome) and not plan.decision.unfavorable:
+        doubts.insert(0, say("Nobody in this data was refused, so its rates cannot show a gap."))
     doubts += table.doubts_about(column.name for column in grouping)
     return Impact(judged(summary, doubts, counter.segment_means), paths_among(data))
 
@@ -160,7 +163,7 @@ class _Counter:
         self.stratified, self.adjusted = list[StratifiedRatio](), list[AdjustedGap]()
         self.scores, self.sweep = list[ScoreGap](), list[SweepRatio]()
         self.errors, self.nyc, self.stages = list[ErrorRates](), list[NycRow](), list[Ratio]()
-        self.standings: list[AnyStandings] = []
+        self.standings, self.doubts = list[AnyStandings](), list[Text]()
         self.notes = [bounds_note(given.estimator)] if plan.request.shares else []
         thresholds: Sequence[float | None] = plan.request.thresholds or [None]
         self._given = given
@@ -222,7 +225,10 @@ class _Counter:
                 raise InputError(
                     f"No row has both an outcome and a value for {quote(groups.name)}."
                 )
-            self.table += compare(groups, rates, yardstick, counts.outcome.regressed)
+            self.table += (ratios := compare(groups, rates, yardstick, counts.outcome.regressed))
+            if plan.decision and gaps.outcome:
+                harsher = compare(groups, rates_of(counts.of_everyone), yardstick)
+                self.doubts += _undecided(ratios, harsher)
             if counts.amounts and not counts.not_positive:
                 amounts, *parts = counts.amounts
                 priced = {labels[i]: parts[i] for i in np.flatnonzero(segment_rows)}
@@ -307,13 +313,22 @@ def _uncovered(tallies: Tallies, weighted: bool) -> list[Text]:
     lacking = defaultdict(list)
     for groups, counts in tallies:
         for i in np.flatnonzero(counts.outcome.sums[0] == 0):
-            if counts.without_outcome[i] or (weighted and groups.certain):
-                what = say("an outcome") if counts.without_outcome[i] else say("a weight above 0")
+            if counts.of_everyone[0, i] or (weighted and groups.certain):
+                what = say("an outcome") if counts.of_everyone[0, i] else say("a weight above 0")
                 lacking[what].append(group_name(groups.name, groups.labels[i]))
     return [
         say("Nobody has {} among {}, so no ratio covers them.", what, joined(names))
         for what, names in lacking.items()
     ]
+
+
+def _undecided(ratios: Sequence[Ratio], harsher: Sequence[Ratio]) -> Iterator[Text]:
+    """Doubts about groups that pass only because their rows without a decision are left out."""
+    passing = {row.group for row in ratios if row.status != "found" and is_large(row.effective_n)}
+    for row in harsher:
+        if row.status == "found" and row.group in passing:
+            name = group_name(row.protected, row.group)
+            yield say("If those with no decision count as refused, the ratio for {} fails.", name)
 
 
 def _notes(plan: Plan, tallies: Tallies, gaps: Lacking) -> list[Text]:

@@ -71,8 +71,8 @@ class Counts(NamedTuple):
     """For one attribute. Unless it says otherwise, an array is `Membership.sums`: shape (4, groups)."""
 
     outcome: Selection
-    without_outcome: np.ndarray
-    """Shape (groups,)."""
+    of_everyone: np.ndarray
+    """As if those without an outcome had been refused."""
     ungrouped: int
     segments: list[Selection]
     above_median: np.ndarray | None
@@ -234,7 +234,7 @@ class Plan:
         counts = [
             Counts(
                 outcome=Selection.of(membership, selected, known),
-                without_outcome=membership.totals(~known),
+                of_everyone=membership.sums(selected, np.ones(len(frame), bool)),
                 ungrouped=membership.ungrouped(known),
                 segments=[
                     Selection.of(membership, selected, known & (segment == i)) for i in segments

@@ -13,7 +13,8 @@ from proxylens.groups.reading import read_population
 from proxylens.groups.segments import Segments
 from proxylens.measures.labels import Labels, agreement, beyond_luck
 from proxylens.streams.counts import Total, at_ranks
-from proxylens.tables import Table
+from proxylens.tables import Spellings, Table
+from proxylens.tables.spellings import listed
 
 _TELLING = 0.25
 """In standard deviations of the score."""
@@ -34,7 +35,11 @@ def make_plan(request: Request, table: Table, total: Total) -> Plan:
     if request.stages:
         decision = Funnel.of(request.stages, request.favorable, request.unfavorable, total)
     elif request.decision:
-        decision = Outcome.of(counted[request.decision], request.favorable, request.unfavorable)
+        seen, refusals = counted[request.decision], listed(request.unfavorable)
+        may_lack = request.skip_unusable and refusals not in ([], [REST])
+        lacks = may_lack and all(Spellings(refusals).find(value) is None for value in seen.values)
+        decision = Outcome.of(seen, request.favorable, REST if lacks else refusals)
+        decision = replace(decision, unfavorable=[]) if lacks else decision
     elif str(request.favorable).lower() not in ("high", "low"):
         raise InputError(
             'With a score and no decision, favorable must be "high" or "low", not '
