@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, listing
-from proxylens.groups.attribute import MAX_GROUPS, SMALL_GROUP, group_values
-from proxylens.groups.population import Population, combined_codes
+from proxylens.groups.attribute import SMALL_GROUP, group_values
+from proxylens.groups.population import Population, intersection
 from proxylens.options import GroupRules
 from proxylens.tables import Spellings, Table
 from proxylens.tables.labels import label_positions, unknown_among
@@ -42,14 +42,10 @@ class Combinations:
     @classmethod
     def of(cls, populations: Sequence[Population]) -> "Combinations":
         labels = [list(population.labels) for population in populations]
-        combined = combined_codes(populations)
-        cells, sizes = np.unique(combined[combined >= 0], return_counts=True)
-        found = np.column_stack(np.unravel_index(cells, [len(known) + 1 for known in labels]))
-        if len(found) > MAX_GROUPS:
-            raise InputError(
-                f"The attributes make {len(found):,} joint groups; the limit is {MAX_GROUPS}."
-            )
-        return cls(labels, found[enough(sizes)].tolist(), found[~enough(sizes)].tolist())
+        joint = intersection(populations)
+        found = np.column_stack(np.unravel_index(joint.cells, [len(known) + 1 for known in labels]))
+        is_large = enough(joint.sizes[:-1])
+        return cls(labels, found[is_large].tolist(), found[~is_large].tolist())
 
     def named(self, combinations: Iterable[Sequence[int]]) -> list[Label | tuple[Label, ...]]:
         """For each combination, a tuple of labels; or the label, if there is only one attribute."""
