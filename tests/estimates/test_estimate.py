@@ -202,8 +202,18 @@ def test_the_limit_on_unmatched_places_can_be_raised_and_placeholders_do_not_rea
     assert estimate("Smith", **OTHER_YEAR | {"zip": codes}).coverage["unmatched"][1] == 80
 
 
-def test_the_report_warns_of_full_names_and_of_words_that_may_mean_no_name():
-    assert "full names" in str(estimate(["Maria Garcia"], "02134"))
+def test_first_names_and_full_names_are_not_taken_for_surnames():
+    names = {"surname_table": table(SURNAMES.replace("RARE", "MARIA"))}
+    for last in ("Maria", "Maria Garcia"):
+        with pytest.raises(InputError, match="seems to hold first names") as refused:
+            estimate([last] * 20 + ["Smith"], "02134", **names)
+        assert "maria" not in str(refused.value).lower()
+    assert len(estimate(["Maria"] * 20, "02134", **names, max_unmatched=1).table) == 20
+    rows = estimate(["Smith, Maria"] * 20 + ["Maria"] * 5, None, **names).table
+    assert_proportional(rows.iloc[0], SMITH)
+
+
+def test_the_report_warns_of_words_that_may_mean_no_name():
     names = table(SURNAMES.replace("RARE", "NULL"))
     assert "--missing" in str(estimate(["NULL"] * 10, "02134", surname_table=names))
     told = estimate(["NULL"] * 10, "02134", surname_table=names, missing="NULL")
@@ -257,6 +267,23 @@ def test_other_kinds_of_file_keep_their_values(given, run, folder):
     assert pd.read_parquet("out.parquet")[list(people)].to_dict() == people.to_dict()
     assert run(COMMAND.format(f"{given} --output out.csv")).status == 0
     assert (folder / "out.csv").read_text().splitlines()[1].startswith("Smith,02134,1.25,0.")
+
+
+def test_pandas_opens_the_parquet_file_whatever_types_it_came_with(run, folder):
+    people = pd.DataFrame({"last": ["Smith", "Garcia"], "zip": [2134, 60619], "tags": [[1], [2]]})
+    people.astype({"last": "category"}).to_parquet("people.parquet")
+    assert run(COMMAND.format("people.parquet --output out.parquet")).status == 0
+    written = pd.read_parquet("out.parquet")[list(people)]
+    pd.testing.assert_frame_equal(written, pd.read_parquet("people.parquet"), check_dtype=False)
+
+
+def test_a_workbook_keeps_long_numbers_and_a_failure_to_write_quotes_no_name(tmp_path):
+    estimate(["Smith"], "02134", others={"id": 2**60 + 7}).save(tmp_path / "out.xlsx")
+    assert openpyxl.load_workbook(tmp_path / "out.xlsx").active["C2"].value == str(2**60 + 7)
+    for last, name in ((["Smith\x02"], "bad.xlsx"), ([1, "Smith"], "bad.parquet")):
+        with pytest.raises(InputError, match=f"Cannot write {name}") as refused:
+            estimate(last, "02134").save(tmp_path / name)
+        assert "Smith" not in str(refused.value)
 
 
 @pytest.mark.parametrize("taken", ["people.csv", "names.csv"])

@@ -20,8 +20,8 @@ class Reference(NamedTuple):
     shares: Mapping[tuple[str, ...], np.ndarray]
     """For `RACES` or `SEXES`, shape (rows, groups): each group's share of the row's people."""
     people: np.ndarray
-    find: Callable[[list[str]], tuple[np.ndarray, np.ndarray]]
-    """Gives each value's row, or -1; and whether only one of its words was found."""
+    find: Callable[[list[str]], np.ndarray]
+    """Gives each value's row, or -1."""
 
 
 def checked_counts(counts: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import pandas as pd
 from proxylens.arguments import takes
 from proxylens.errors import InputError, check_share, listing, quote
 from proxylens.estimates import RACES, SEXES, Reference
-from proxylens.estimates.names import read_names
+from proxylens.estimates.names import TYPICAL, read_names
 from proxylens.estimates.places import AREAS, read_places
 from proxylens.estimates.result import Estimate
 from proxylens.files import paths_among
@@ -135,7 +135,7 @@ def _match(lookup: Lookup, values: pd.Series, call: EstimateCall) -> Match:
     gaps = ["", *map(fold_text, (*CELL_ERRORS, *listed_text(call.missing)))]
     blank = folded.isin([*gaps, *BLANKS] if kind in AREAS else gaps).to_numpy()
     with _about(f"Column {quote(name)}"):
-        found, by_word = reference.find(texts.mask(blank, "").tolist())
+        found = reference.find(texts.mask(blank, "").tolist())
     rows, unmatched = np.bincount(codes), (found < 0) & ~blank
     limit = _MOST_UNMATCHED[kind] if call.max_unmatched is None else call.max_unmatched
     # Many rows with one placeholder, or many stray values in a few rows, say nothing of the table.
@@ -148,6 +148,14 @@ def _match(lookup: Lookup, values: pd.Series, call: EstimateCall) -> Match:
             f"Check that both are {kind}s, of {cause}. If so, raise --max-unmatched."
         )
     usable = (found >= 0) & (reference.people[found] > 0)
+    if kind in TYPICAL and limit < 1:
+        # Most first names are listed as surnames too, so the share that is matched does not tell.
+        held = {of: rows @ (usable & np.isin(found, reference.find(TYPICAL[of]))) for of in TYPICAL}
+        if held[other := max(held, key=held.__getitem__)] >= 2 * held[kind] + 3:
+            raise InputError(
+                f"Column {quote(name)} seems to hold {other}s, or full names that start with them. "
+                f"Give a column of {kind}s alone. If it is one, give --max-unmatched 1."
+            )
     coverage = Coverage(
         column=name,
         kind=kind,
@@ -155,7 +163,6 @@ def _match(lookup: Lookup, values: pd.Series, call: EstimateCall) -> Match:
         matched=int(rows[usable].sum()),
         unmatched=int(rows[~usable & ~blank].sum()),
         blank=int(rows[blank].sum()),
-        by_one_word=int(rows[by_word].sum()),
         like_a_blank=int(rows[usable & folded.isin(BLANKS).to_numpy()].sum()),
     )
     return Match(reference, np.where(usable, found, -1)[codes], coverage)

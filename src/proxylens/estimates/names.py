@@ -17,7 +17,11 @@ _NAME_TITLES = {
     "surname": ("name", "surname", "last_name"),
     "first name": ("name", "firstname", "first_name"),
 }
-_COMMONEST = {"SMITH": "surname", "MICHAEL": "first name"}
+TYPICAL = {
+    "surname": ["SMITH", "JOHNSON", "WILLIAMS", "BROWN", "JONES", "GARCIA", "RODRIGUEZ", "NGUYEN"],
+    "first name": ["MICHAEL", "JOHN", "DAVID", "ROBERT", "WILLIAM", "MARY", "MARIA", "JOSE"],
+}
+"""Names that are common as the one kind and rare as the other. Each table starts with the first."""
 _TITLES = {
     "p_white": ".*white.*",
     "p_black": ".*black.*",
@@ -44,8 +48,8 @@ _TITLE = re.compile(r"\b(MR|MRS|MS|MISS|DR|PROF|REV|JR|SR|II|III|IV|DDS|MD|PH *D
 _WORD = re.compile(rf"((?:{_PARTICLE} +)*)([A-Z]+)")
 
 
-def _spellings(name: str) -> Iterator[tuple[str, bool]]:
-    """What a name could be listed as, best first; and whether that is one word of several.
+def _spellings(name: str) -> Iterator[str]:
+    """What a name could be listed as, best first.
 
     The CFPB tries each side of a hyphen, without its spaces. Single words come after those. A
     particle is never tried alone, since the "La" of "de la Cruz" is an Asian surname.
@@ -54,22 +58,18 @@ def _spellings(name: str) -> Iterator[tuple[str, bool]]:
     text = _NO_LETTER.sub(" ", letters.encode("ascii", "ignore").decode())
     text = _BROKEN_AT_PARTICLE.sub(lambda found: f"{found[1]} ", text)
     text = _INITIAL.sub(" ", _TITLE.sub(" ", text)).strip() or _INITIAL.sub(" ", text)
-    for side in text.split("-"):
-        yield side.replace(" ", ""), False
+    yield from text.replace(" ", "").split("-")
     for particles, word in _WORD.findall(text):
-        yield particles.replace(" ", "") + word, True
-        yield word, True
+        yield particles.replace(" ", "") + word
+        yield word
 
 
-def _find(rows: dict[str, int], names: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _find(rows: dict[str, int], names: list[str]) -> np.ndarray:
     found = np.array([rows.get(name.upper(), -1) for name in names], np.int64)
-    by_word = np.zeros(len(names), bool)
     for i in np.flatnonzero(found < 0):
         if not (names[i].isascii() and names[i].isalpha()):
-            listed = (pair for pair in _spellings(names[i]) if pair[0] in rows)
-            spelling, by_word[i] = next(listed, ("", False))
-            found[i] = rows.get(spelling, -1)
-    return found, by_word
+            found[i] = next((rows[word] for word in _spellings(names[i]) if word in rows), -1)
+    return found
 
 
 def read_names(source: object, kind: str) -> Reference:
@@ -94,7 +94,7 @@ def read_names(source: object, kind: str) -> Reference:
     ]
     table = load_table(source, columns, missing="(S)", tidy=False)
     names = as_texts(table.frame[titles["name"]]).str.upper().tolist()
-    if (other := _COMMONEST.get(names[0], kind)) != kind:
+    if (other := next((of for of in TYPICAL if TYPICAL[of][0] == names[0]), kind)) != kind:
         raise InputError(f"It is a table of {other}s.")
     people = numbers(table.frame[titles["people"]]) if "people" in titles else np.ones(len(names))
     shares = {}

@@ -38,7 +38,7 @@ _JOINED = {
 _COUNTS = ["Hispanic_Total", "NH_Other_alone", "NH_Mult_Total"]
 
 
-def _find(kind: str, listed: pd.Index, places: list[str]) -> tuple[np.ndarray, np.ndarray]:
+def _find(kind: str, listed: pd.Index, places: list[str]) -> np.ndarray:
     codes, digits = _codes(pd.Series(places, dtype=str), kind), AREAS[kind].digits
     # A state's code can have lost one leading zero, and a ZIP code two.
     least = 100 if kind == "ZIP code" else 10 ** (digits - 2)
@@ -47,7 +47,7 @@ def _find(kind: str, listed: pd.Index, places: list[str]) -> tuple[np.ndarray, n
             f"Its table is of {kind}s, which have {digits} digits, and it has no such code. "
             "Give each place column its own kind of table, in the same order."
         )
-    return listed.get_indexer(codes), np.zeros(len(places), bool)
+    return listed.get_indexer(codes)
 
 
 def _codes(texts: pd.Series, kind: str) -> pd.Series:

@@ -204,8 +204,6 @@ class Coverage:
     unmatched: Public[int]
     """With those in an area that has no adults, or that is in Puerto Rico."""
     blank: Public[int]
-    by_one_word: Public[int]
-    """Matched rows whose name is not listed as a whole."""
     like_a_blank: Public[int]
     """Matched rows whose name is also a word for a missing value."""
 

@@ -172,7 +172,9 @@ def stored_frame(data: object, raw: Raw) -> pd.DataFrame:
     if is_parquet(data):
         files = ParquetFiles(data)
         table = pa.table({title: files.column(title) for title in files.header})
-        return table.to_pandas(types_mapper=pd.ArrowDtype)
+        # Arrow's types keep whole numbers beside gaps. pandas cannot read its other ones back.
+        kinds = filter(pa.types.is_primitive, table.schema.types)
+        return table.to_pandas(types_mapper={kind: pd.ArrowDtype(kind) for kind in kinds}.get)
     columns = [raw.column(position) for position in range(len(raw.header))]
     if raw.sheet:
         # Without the exponent that marks a workbook's own numbers.

@@ -4,7 +4,7 @@ import gzip
 import io
 import re
 from collections.abc import Mapping
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 
 import pandas as pd
@@ -35,13 +35,16 @@ def check_table_name(path: PathLike) -> None:
 
 def table_bytes(frame: pd.DataFrame, name: str, separator: str = ",") -> bytes:
     """The content of a file with this name, or this suffix."""
-    if name.endswith(PARQUET_SUFFIXES):
-        content = frame.to_parquet(index=False)
-    elif name.endswith(".xlsx"):
-        content = _workbook(frame)
-    else:
+    if not name.endswith((".xlsx", *PARQUET_SUFFIXES)):
         content = _delimited(frame, "\t" if ".tsv" in name else separator)
-    return gzip.compress(content) if name.endswith(".gz") else content
+        return gzip.compress(content) if name.endswith(".gz") else content
+    try:
+        return _workbook(frame) if name.endswith(".xlsx") else frame.to_parquet(index=False)
+    except Exception as error:  # The libraries' own messages quote cells, which may be names.
+        raise InputError(
+            f"Cannot write {name}; try CSV. Parquet needs a title and one type for each column. A "
+            "workbook needs openpyxl, at most 1,048,575 rows, no time zone and no control character."
+        ) from error
 
 
 def _delimited(frame: pd.DataFrame, separator: str) -> bytes:
@@ -60,16 +63,12 @@ def _delimited(frame: pd.DataFrame, separator: str) -> bytes:
 
 
 def _workbook(frame: pd.DataFrame) -> bytes:
-    file = io.BytesIO()
-    try:
-        with pd.ExcelWriter(file, engine="openpyxl") as book:
-            frame.to_excel(book, index=False)
-            for row in book.book.active.iter_rows():
-                for cell in row:
-                    # openpyxl would turn text that starts with "=" into a formula.
-                    cell.data_type = "s" if cell.data_type == "f" else cell.data_type
-    except Exception as error:  # A missing openpyxl, too many rows, or a character that Excel bars.
-        raise InputError(f"Cannot write this table as .xlsx: {error}") from error
+    with pd.ExcelWriter(file := io.BytesIO(), engine="openpyxl") as book:
+        frame.to_excel(book, index=False)
+        for cell in chain.from_iterable(book.book.active.iter_rows()):
+            # Text that starts with "=" would become a formula, and Excel keeps only 15 digits.
+            if cell.data_type == "f" or (isinstance(cell.value, int) and abs(cell.value) >= 1e15):
+                cell.value, cell.data_type = str(cell.value), "s"
     return file.getvalue()
 
 

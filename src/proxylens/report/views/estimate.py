@@ -68,8 +68,6 @@ def _cautions(estimate: EstimateSummary) -> Iterator[str]:
     for row in estimate.coverage:
         if 2 * row.matched < estimate.data.rows:
             yield f"Under half of the rows were matched in {row.column}."
-        if 2 * row.by_one_word > row.matched:
-            yield f"Most of {row.column} matched by one word of several. Does it hold full names?"
         # Far fewer people than one in a thousand really have such a name.
         if row.like_a_blank >= max(10, row.matched / 1000):
             yield (
