@@ -24,16 +24,20 @@ ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted((ROOT / "docs").glob("*.md")))]
 ON_THE_TUTORIALS_FILES = [
     "README.md",
+    "docs/alternatives.md",
     "docs/comparisons.md",
     "docs/data-repair.md",
     "docs/disparity.md",
     "docs/evidence.md",
     "docs/formats.md",
     "docs/influence.md",
+    "docs/measures.md",
     "docs/policies.md",
     "docs/population.md",
     "docs/privacy.md",
     "docs/repair.md",
+    "docs/reports.md",
+    "docs/scorecards.md",
 ]
 
 
@@ -177,7 +181,7 @@ def test_links_lead_to_files_and_headings(page):
     broken = []
     for file, anchor in links:
         target = (ROOT / page).parent / file if file else ROOT / page
-        if not target.exists():
+        if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(f"{file}#{anchor}")
     assert broken == []
 
