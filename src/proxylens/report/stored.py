@@ -6,12 +6,14 @@ from contextlib import contextmanager
 
 from proxylens.errors import InputError
 from proxylens.files import PathLike, read_text
+from proxylens.groups.attribute import SMALL_GROUP
 from proxylens.report.disclosure import disclose
 from proxylens.report.rule_text import expression_of
 from proxylens.results import KINDS, AnySummary
 from proxylens.results.audit import AuditSettings
 from proxylens.results.entries import Entries, RowReader, fields_of
 from proxylens.results.record import FORMAT_VERSION
+from proxylens.words import grouped
 
 _TAU = 0.8
 """Before it was an option."""
@@ -19,16 +21,11 @@ _BEFORE_DISCLOSURE = (
     "proxylens {} wrote this result. It did not yet measure what carries each group's gap, nor withhold "
     "rare values, so a condition here may name a value that very few people have."
 )
-_FINDING = (
-    "closest",
-    "group",
-    "reference",
-    "carried",
-    "low",
-    "high",
-    "balanced_association",
-    "gap_p_value",
+_LOW_REFERENCE = (
+    "It is the reference, but has only {:.2f} of the highest rate, which flatters every ratio."
 )
+_FINDING = ("closest", "group", "reference", "balanced_association")
+_FINDING_GAP = ("carried", "low", "high", "gap_p_value")
 _SCORE = ("reference", "gap", "gap_low", "gap_high", "p_value", "mean_ratio")
 _BY_COLUMNS = "proxylens cannot look inside this model, so only its columns were searched."
 
@@ -93,7 +90,7 @@ def summary_from(entries: Entries) -> AnySummary:
 def _upgraded(stored: Entries) -> Entries:
     """With every entry of today's results. One that its release lacked is None or empty, never a guess."""
     version = stored["proxylens_version"]
-    summary = _filled(stored, "created", writing_known="written" in stored)
+    summary = _filled(stored, "created")
     for name in ("before", "after"):
         if name in summary:
             summary[name] = _audit(summary[name], version)
@@ -104,8 +101,6 @@ def _upgraded(stored: Entries) -> Entries:
             return _impact(summary)
         case "repair":
             return _repair(summary)
-        case "alternatives":
-            return summary | {"command_known": "command" in stored}
         case "certificate":
             return summary | {"table": [_filled(row, "reference_n") for row in summary["table"]]}
         case "data_repair":
@@ -119,9 +114,8 @@ def _filled(entries: Entries, *empty: str, **defaults: object) -> Entries:
 
 def _audit(stored: Entries, version: str) -> Entries:
     tables = ("gap", "unjudged", "means", "intersections", "segments", "profiles")
-    audit = _filled(
-        stored, older_rules="acceptances" not in stored, **{name: [] for name in tables}
-    )
+    empty: Entries = {name: [] for name in tables}
+    audit = _filled(stored, older_rules="acceptances" not in stored, **empty)
     settings = _filled(audit["settings"], tau=_TAU)
     unrecorded = [field.name for field in fields_of(AuditSettings) if field.name not in settings]
     audit["settings"] = _filled(settings, "gamma", "by", "label", unrecorded=unrecorded)
@@ -129,7 +123,7 @@ def _audit(stored: Entries, version: str) -> Entries:
     audit["model"] = _filled(audit["model"], "score_unit", by_columns=by_columns)
     audit["impact"] = audit["impact"] and _impact(audit["impact"])
     for name in ("findings", "accepted", "unconfirmed"):
-        audit[name] = [_filled(row, *_FINDING) for row in audit[name]]
+        audit[name] = [_filled(row, *_FINDING, *_FINDING_GAP) for row in audit[name]]
     for name in ("findings", "accepted", "unconfirmed", "witnesses", "candidates"):
         audit[name] = list(map(_with_nodes, audit[name]))
     if audit["changes"]:
@@ -149,12 +143,33 @@ def _impact(stored: Entries) -> Entries:
     impact["settings"] = _filled(impact["settings"], "by", tau=_TAU)
     for name in ("table", "segments", "errors"):
         impact[name] = [_filled(row, effective_n=row["n"]) for row in impact[name]]
+    if impact["older_rules"]:
+        rows = [*impact["table"], *impact["segments"]]
+        for table in grouped(rows, _table_of).values():
+            _doubt_low_reference(table, impact["settings"]["tau"])
     # These had no sizes of their own, and it must be known which of their groups are small.
     sizes = {(row["protected"], row["group"]): row["n"] for row in impact["table"]}
     for name, lacking in (("scores", _SCORE), ("sweep", ("reference",))):
         known = ((row, sizes.get((row["protected"], row["group"]))) for row in impact[name])
         impact[name] = [_filled(row, *lacking, n=size, effective_n=size) for row, size in known]
     return impact
+
+
+def _table_of(row: Entries) -> tuple[object, ...]:
+    return row["protected"], row.get("segment"), row.get("threshold")
+
+
+def _doubt_low_reference(table: list[Entries], tau: float) -> None:
+    """Before 0.5.0 a named reference passed however badly it fared, and so did every ratio to it."""
+    large = (row for row in table if (row["effective_n"] or 0) >= SMALL_GROUP)
+    best = max((row["rate"] or 0 for row in large), default=0)
+    for row in table:
+        if (
+            row["group"] == row["reference"]
+            and row["rate"] is not None
+            and row["rate"] < tau * best
+        ):
+            row.update(status="inconclusive", reason=_LOW_REFERENCE.format(row["rate"] / best))
 
 
 def _repair(stored: Entries) -> Entries:

@@ -140,5 +140,3 @@ class WritingSummary(Summary):
     written: Public[FileRecord | None] = None
     written_times: Public[Occasional[FileRecord | None]] = None
     """The second file of a price of two models."""
-    writing_known: Private[bool] = True
-    """False for a stored result that does not say whether a file was written."""

@@ -226,8 +226,6 @@ class AlternativesSummary(NewModelSummary):
     chosen: Public[str]
     command: Public[tuple[str, ...] | None] = None
     """What was typed, without the options that choose a model or name an output."""
-    command_known: Private[bool] = True
-    """False for a stored result that does not say whether a command made it."""
     settings: Public[AlternativesSettings]
     table: Public[tuple[TriedModel, ...]]
     ratios: Public[tuple[ModelRatio, ...]]

@@ -12,20 +12,12 @@ from proxylens.privacy import too_few
 from proxylens.report.disclosure.audits import disclose_audit, hidden_in
 from proxylens.report.disclosure.cells import Hidden, hidden_among
 from proxylens.report.disclosure.changes import disclose_alternatives, disclose_repair
-from proxylens.report.disclosure.impacts import (
-    disclose_impact,
-    ratio_cells,
-    rows_without_group,
-)
+from proxylens.report.disclosure.impacts import disclose_impact, ratio_cells, rows_without_group
 from proxylens.report.disclosure.walk import Walk, key_of
 from proxylens.results import AnySummary
-from proxylens.results.audit import (
-    AuditSummary,
-)
+from proxylens.results.audit import AuditSummary
 from proxylens.results.data import CertificateSummary
-from proxylens.results.impact import (
-    ImpactSummary,
-)
+from proxylens.results.impact import ImpactSummary
 from proxylens.results.repair import AlternativesSummary, RepairSummary
 
 S = TypeVar("S", bound=AnySummary)

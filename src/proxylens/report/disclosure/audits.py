@@ -18,17 +18,8 @@ from proxylens.report.disclosure.impacts import (
     without_hidden_highest,
 )
 from proxylens.report.disclosure.walk import Walk, key_of
-from proxylens.results.audit import (
-    AuditSummary,
-    CandidateRow,
-    Finding,
-    GapRow,
-    Profile,
-    Unlisted,
-)
-from proxylens.results.impact import (
-    Ratio,
-)
+from proxylens.results.audit import AuditSummary, CandidateRow, Finding, GapRow, Profile, Unlisted
+from proxylens.results.impact import Ratio
 from proxylens.text import Label
 
 Piece = TypeVar("Piece", bound=CandidateRow)

@@ -15,9 +15,7 @@ from proxylens.report.disclosure.impacts import (
     with_pooled_rates,
 )
 from proxylens.report.disclosure.walk import Walk, key_of
-from proxylens.results.audit import (
-    AuditSummary,
-)
+from proxylens.results.audit import AuditSummary
 from proxylens.results.repair import AlternativesSummary, ModelRatio, RepairSummary, SwapSet
 from proxylens.text import Label
 

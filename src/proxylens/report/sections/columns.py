@@ -101,10 +101,9 @@ def _legend(audit: AuditSummary) -> str:
         unit, above, below = "in its own units", "raises it for the group", "lowers it"
     elif audit.settings.favorable is None:
         above, below = "lowers it for the group", "raises it"
-    older = " Here each group is set against the largest, unless a reference was named."
     return (
         f"How much of each group's gap in {gap_subject(audit)} each column carries, {unit}. A figure "
-        f"above zero {above}, and one below zero {below}.{older if audit.older_rules else ''}"
+        f"above zero {above}, and one below zero {below}."
     )
 
 

@@ -5,17 +5,7 @@ from math import nan
 
 from proxylens.errors import quote
 from proxylens.options import MAX_LOSS
-from proxylens.report.parts import (
-    CAUTION,
-    Axis,
-    Cell,
-    Curves,
-    Grid,
-    Paragraph,
-    Part,
-    Point,
-    Record,
-)
+from proxylens.report.parts import CAUTION, Axis, Cell, Curves, Grid, Paragraph, Part, Point, Record
 from proxylens.report.sections.conditions import condition_words
 from proxylens.report.wording import pair_name, ratio_text, row_name
 from proxylens.results.repair import (

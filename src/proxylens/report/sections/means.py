@@ -139,7 +139,7 @@ def mean_parts(audit: AuditSummary) -> Iterator[Part]:
 def _figures(row: GroupMean, audit: AuditSummary) -> dict[str, str]:
     return {
         "Gap": amount(row.gap),
-        "Ratio" if audit.older_rules else "Multiple": two_digits(row.mean_ratio),
+        "Multiple": two_digits(row.mean_ratio),
         "People": count_text(row.n),
         "Exposure": amount(row.exposure),
         "Mean by regression": amount(row.mean_regressed),

@@ -4,13 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import nan
 
-from proxylens.report.parts import (
-    Cell,
-    Grid,
-    Part,
-    Record,
-    Status,
-)
+from proxylens.report.parts import Cell, Grid, Part, Record, Status
 from proxylens.report.sections.ratios import Ratios, falls_short, is_second_cell, ratio_scale
 from proxylens.report.wording import (
     by_attribute,

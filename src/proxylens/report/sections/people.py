@@ -195,8 +195,7 @@ def _unjudged(row: UnjudgedRatio, audit: AuditSummary) -> Part:
 
 def segment_sentences(impact: ImpactSummary) -> list[str]:
     where = f"Among people with the same {impact.settings.by}"
-    low = list(Ratios.of(impact, impact.segments).low_references())
-    return [*under_sentences(impact, impact.segments, where, impact.stratified), *low[:1]]
+    return under_sentences(impact, impact.segments, where, impact.stratified)
 
 
 def under_sentences(

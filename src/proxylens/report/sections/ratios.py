@@ -121,19 +121,13 @@ class Ratios:
 
     rows: Sequence[Ratio]
     tau: float
-    older_rules: bool = False
     outcome: str = _FAVORABLE
 
     @classmethod
     def of(cls, impact: ImpactSummary, rows: Sequence[Ratio] | None = None) -> "Ratios":
         """Its `table`, or other `rows` that follow the same rules."""
-        rows = impact.table if rows is None else rows
-        return cls(
-            rows,
-            impact.settings.tau,
-            impact.older_rules,
-            impact.request.favorable_name or _FAVORABLE,
-        )
+        outcome = impact.request.favorable_name or _FAVORABLE
+        return cls(impact.table if rows is None else rows, impact.settings.tau, outcome)
 
     @cached_property
     def under(self) -> list[Ratio]:
@@ -168,7 +162,7 @@ class Ratios:
         return [
             f"For {scoped_name(row)}: {row.reason}"
             for row in (self.rows if rows is None else rows)
-            if row.status != "none_found" and row.reason and not self.older_rules
+            if row.status != "none_found" and row.reason
             if is_known(row.ratio) and not is_second_cell(row)
             if row.rival is not None or not row.below_four_fifths
         ]
@@ -179,9 +173,6 @@ class Ratios:
         return min(map(self.decisive, rows), key=lambda row: or_zero(row.ratio), default=None)
 
     def status(self, row: Ratio) -> Status:
-        best = self._best_above(row)
-        if best and is_under(row.rate / best.rate, self.tau):
-            return Status("Reference, itself low", "caution")
         return judged(row, self.tau)
 
     def text(self, row: Ratio) -> str:
@@ -232,8 +223,7 @@ class Ratios:
             which = f"for {groups - len(sure)} of them, that" if sure else "that"
             said += f"; {which} could be chance." if len(sure) < groups else "."
         estimated = [_ESTIMATED] if self._estimated else []
-        doubts = self.low_references() if self.older_rules else self.reasons()[: not under]
-        return [said, *estimated, *self._small_references(), *doubts]
+        return [said, *estimated, *self._small_references(), *self.reasons()[: not under]]
 
     def affected(self) -> Words:
         """In each attribute, the group in which most people miss out, and then the others by name."""
@@ -247,7 +237,6 @@ class Ratios:
             for row in self.rows
             if row.status == "inconclusive" and row.reason and row not in self.under
         ]
-        doubts = [*self.low_references(), *doubts]
         if not sentences and not doubts:
             if not (lowest := self.lowest()):
                 return "No ratio can be shown."
@@ -316,8 +305,7 @@ class Ratios:
             "The 95% range is where the ratio could lie, allowing for chance. A ratio fails if it is "
             f"under {self.tau:g} and the gap is unlikely to be chance (p under {ALPHA}); if it could be "
             'chance, it "may fail". It "likely passes" if only its range reaches under the limit.',
-            "Groups are estimated, so each ratio is given in two ways"
-            + (", and both must agree." if self.older_rules else ". The notes say how they count.")
+            "Groups are estimated, so each ratio is given in two ways."
             if self._estimated
             else "Shortfall is how many more people would get the outcome at the reference group's "
             "rate. Odds of refusal are a multiple of the reference group's.",
@@ -373,35 +361,9 @@ class Ratios:
         rows = self.tables_by_title.get(title_of(other), ())
         return next((row for row in rows if row.group == other.group), None)
 
-    def _best_above(self, row: Ratio) -> Ratio | None:
-        """For a reference that the older rules did not judge: the best large group, if that is another."""
-        if not self.older_rules or row.group != row.reference:
-            return None
-        table = self.tables_by_title[title_of(row)]
-        above = (
-            other for other in table if other.rate > row.rate and _people(other) >= SMALL_GROUP
-        )
-        return max(above, key=lambda other: other.rate, default=None)
-
     def _small_references(self) -> Iterator[str]:
         for row in self.rows:
             compared = row.group == row.reference and is_known(row.ratio)
             if compared and _people(row) < _SOUND_REFERENCE:
                 people = count_text(_people(row))
                 yield f"The reference for {title_of(row)}, {row_name(row)}, has only {people} people."
-
-    def low_references(self) -> Iterator[str]:
-        """Against a named reference that fares badly itself, every ratio looks as if it passed."""
-        for row in self.rows:
-            if not (best := self._best_above(row)):
-                continue
-            table = self.tables_by_title[title_of(row)]
-            lowest = all(not is_known(other.rate) or other.rate >= row.rate for other in table)
-            if lowest or self.status(row).tone != "plain":
-                fault = "has a low rate itself, which flatters every ratio"
-                fault = "has the lowest rate, so no ratio to it can fail" if lowest else fault
-                ratio = ratio_text(row.rate / best.rate, self.tau)
-                yield (
-                    f"The reference that was named, {row_name(row)}, {fault}{scope_text(row.scope)}. Its "
-                    f"rate of {percent(row.rate)} is {ratio} of that for {row_name(best)}."
-                )

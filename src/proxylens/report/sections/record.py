@@ -138,7 +138,7 @@ def files_of(summary: AnySummary) -> list[_Fact]:
         what = "Table" if isinstance(summary, DataRepairSummary | EstimateSummary) else "Model"
         facts.append((f"{what} written", _fingerprinted(written.file, written.sha256)))
     elif isinstance(summary, RepairSummary | AlternativesSummary):
-        facts.append(("Model written", "none" if summary.writing_known else "not recorded"))
+        facts.append(("Model written", "none recorded"))
     return facts
 
 
@@ -209,9 +209,7 @@ def written_sentence(summary: RepairSummary | AlternativesSummary) -> str:
     """For a repair or a search for alternatives."""
     if written := written_by(summary):
         return f"The new model was written to {written.file}."
-    if summary.writing_known:
-        return "No model file had been written when this report was made."
-    return "This result does not record whether a model file was written."
+    return "This result records no file of the new model."
 
 
 def notes_section(notes: Sequence[str]) -> Section:

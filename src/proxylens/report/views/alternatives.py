@@ -64,15 +64,13 @@ def alternatives_view(search: AlternativesSummary) -> Report:
     chosen = next(row for row in search.table if row.name == search.chosen)
     findings = numbered(before)
     tau, by_model = before.settings.tau, grouped(search.ratios, lambda row: row.name)
-    then, now = (
-        Ratios(by_model.get(model.name, ()), tau, before.older_rules)
-        for model in (search.table[0], chosen)
-    )
+    then = Ratios(by_model.get(search.table[0].name, ()), tau)
+    now = Ratios(by_model.get(chosen.name, ()), tau)
     rows = measured_on(search)
     moves = Moves(then, now, rows, not before.impact and before.means[0].measure == "mean")
     if before.impact:
         meaning, tables, lead = favorable_meaning(before.impact), list(now.tables()), now.affected()
-        said = [*now.headline(), *map(now.compared, now.under[: not before.older_rules])]
+        said = [*now.headline(), *map(now.compared, now.under[:1])]
     else:
         measure = measure_of(before)
         meaning, tables = (
@@ -315,32 +313,25 @@ def _at_other_volumes(search: AlternativesSummary) -> Grid:
 
 
 def _commands(search: AlternativesSummary) -> Iterator[Part]:
-    """A result that was made in Python has no `command`, and an older one does not say."""
-    command, older = search.command, not search.command_known
-    file = search.before.model.file
-    suffix = PurePath(file).suffix if file else ".skops"
-    how = "add its options to the command" if older else "call this in Python"
-    how = "run its command where this search was run" if command else how
+    how = "run its command where this search was run" if search.command else "call this in Python"
     yield Paragraph(f"To write one of these models, {how}.")
     for number, row in enumerate(search.table[1:], 2):
-        if not _has_figures(row):
-            continue
-        name, output = (
-            row.name,
-            f"new-{row.name}" if row.challenger and command else row.name + suffix,
-        )
-        words, files = ["--choose", name, "--output", output], json.dumps(output)
-        if times := search.before.model.times:
-            second = f"{name}-times{PurePath(times.file or suffix).suffix or suffix}"
-            words, files = (
-                [*words, "--times-output", second],
-                f"{files}, times={json.dumps(second)}",
-            )
-        text = shlex.join([*(command or ()), *words])
-        if not (command or older):
-            text = f"result.at({json.dumps(name)}).save({files})"
-        yield Paragraph(f"{number}. {_described(row, len(row.columns_removed))}")
-        yield Code(text, copy=True)
+        if _has_figures(row):
+            yield Paragraph(f"{number}. {_described(row, len(row.columns_removed))}")
+            yield Code(_command(search, row), copy=True)
+
+
+def _command(search: AlternativesSummary, row: TriedModel) -> str:
+    """What writes one model. A result that was made in Python has no `command`."""
+    model, name = search.before.model, row.name
+    suffix = PurePath(model.file).suffix if model.file else ".skops"
+    second = model.times and f"{name}-times{PurePath(model.times.file or '').suffix or suffix}"
+    if not search.command:
+        times = f", times={json.dumps(second)}" if second else ""
+        return f"result.at({json.dumps(name)}).save({json.dumps(name + suffix)}{times})"
+    outputs = ["--output", f"new-{name}" if row.challenger else name + suffix]
+    outputs += ["--times-output", second] if second else []
+    return shlex.join([*search.command, "--choose", name, *outputs])
 
 
 def _method(search: AlternativesSummary) -> str:

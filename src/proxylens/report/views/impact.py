@@ -290,21 +290,14 @@ def _nyc_record(row: NycRow, scoring: bool, tau: float) -> Record:
 
 def _method(impact: ImpactSummary) -> str:
     request = impact.request
-    reference = (
-        "The reference group was named."
-        if request.reference_named
-        else "The reference is the group with the highest rate, among those of at least 30 people. Ranges "
-        "and p-values allow for its being the highest of several."
-    )
-    if not impact.older_rules:
-        exceptions = ["the one that New York City's rule asks for"] * bool(impact.nyc)
-        reference = reference_rule(
-            exceptions or ["the one that was named"] * bool(request.reference_named)
-        )
+    exceptions = ["the one that was named"] * bool(request.reference_named)
+    if impact.nyc:
+        exceptions = ["the one that New York City's rule asks for"]
+    reference = "" if impact.older_rules else f" {reference_rule(exceptions)}"
     staged = " The stages and the whole share one error rate." if impact.stages else ""
     weighted = " The numbers of people are weighted too." if request.weights else ""
     return (
         f"A group fails when its ratio is under {tau_text(impact.settings.tau)} and the gap is unlikely "
-        f"to be chance. {reference}{staged}{weighted} Four-fifths is a screen from US employment "
+        f"to be chance.{reference}{staged}{weighted} Four-fifths is a screen from US employment "
         "guidelines, not a finding on lawfulness."
     )
