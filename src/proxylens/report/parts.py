@@ -76,8 +76,8 @@ class Lines:
 Words: TypeAlias = "str | Status | Link | Lines | Sequence[Words]"
 """Text that is never read as markup. A sequence runs on, with nothing between its items."""
 Cell: TypeAlias = "Words | Bar"
-Record: TypeAlias = "Mapping[str, Cell | None]"
-"""A table's row, by the titles of its columns. A column that is left out is None in every row."""
+Record: TypeAlias = Mapping[str, Cell]
+"""A table's row, by the titles of its columns."""
 
 
 @dataclass(frozen=True)
@@ -132,9 +132,18 @@ class Grid:
     """Whether a memo has all of it. Of any other table, it has the rows that fail or are in doubt."""
 
     @classmethod
-    def of(cls, records: Sequence[Record], main: int = 3, title: str = "", note: str = "") -> Grid:
-        header = [name for first in records[:1] for name, cell in first.items() if cell is not None]
-        rows = [[cell for cell in record.values() if cell is not None] for record in records]
+    def of(
+        cls, records: Sequence[Record | str], main: int = 3, title: str = "", note: str = ""
+    ) -> Grid:
+        """A string is the title of the rows after it. Past the `main` columns, a blank one is left out."""
+        full = [record for record in records if not isinstance(record, str)]
+        names = list(dict.fromkeys(name for record in full for name in record))
+        filled = {name for record in full for name in record if record[name] not in ("", "-")}
+        header = names[:main] + [name for name in names[main:] if name in filled]
+        rows = [
+            [record] if isinstance(record, str) else [record.get(name, "") for name in header]
+            for record in records
+        ]
         return cls(header, rows, main, title, note)
 
     @property

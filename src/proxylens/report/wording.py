@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import TypeVar
 
 from proxylens.privacy import too_few
-from proxylens.report.parts import Cell, Status
-from proxylens.results.audit import CandidateRow, Finding, GapRow, Profile
+from proxylens.report.parts import Record, Status, Words, spaced
+from proxylens.results.audit import CandidateRow, Finding, GapRow, Profile, UnjudgedRatio
 from proxylens.results.data import Predictability
-from proxylens.results.impact import ComparedRow, GroupRow
+from proxylens.results.impact import ComparedRow, GroupRow, Ratio
 from proxylens.results.record import scope_text
 from proxylens.results.repair import Price
 from proxylens.text import Label, joined
@@ -87,6 +87,12 @@ def some_of(names: Sequence[str], most: int) -> str:
     return joined(shown)
 
 
+def some_links(links: Sequence[Words], most: int) -> Words:
+    """As `some_of`, for words that are not plain text."""
+    shown = links if len(links) <= most + 1 else [*links[:most], f"{len(links) - most:,} more"]
+    return spaced([spaced(shown[:-1], ", "), shown[-1]], " and ")
+
+
 def signed(reason: str, reviewer: str | None, expires: str | None) -> str:
     """The words of a policy's entry."""
     details = ", ".join(filter(None, [reviewer, expires and f"until {expires}"]))
@@ -125,6 +131,10 @@ def pair_name(row: Predictability | GapRow | Price) -> str:
     return f"{row_name(row)}, against {reference_name(row)}"
 
 
+def ratio_name(row: Ratio | UnjudgedRatio) -> str:
+    return f"the ratio of {row_name(row)} to {reference_name(row)}{scope_text(row.scope)}"
+
+
 def group_label(row: GroupRow) -> str:
     """For a table whose title names the attribute."""
     needs_words = isinstance(row.group, bool) or " & " in row.protected
@@ -148,11 +158,11 @@ def same_group(row: GroupRow | Finding) -> tuple[str, Label | None]:
 
 def by_attribute(
     rows: Sequence[Grouped],
-    cells: Callable[[Grouped], Sequence[Cell]],
+    record: Callable[[Grouped], Record],
     heading: Callable[[Sequence[Grouped]], str] = lambda rows: title_of(rows[0]),
-) -> list[Sequence[Cell]]:
-    """Each group's name and `cells`, under the `heading` of its attribute's rows."""
-    lines: list[Sequence[Cell]] = []
+) -> list[Record | str]:
+    """Each group's name and `record`, under the `heading` of its attribute's rows."""
+    lines: list[Record | str] = []
     for table in grouped(rows, title_of).values():
-        lines += [[heading(table)], *([group_label(row), *cells(row)] for row in table)]
+        lines += [heading(table), *({"Group": group_label(row), **record(row)} for row in table)]
     return lines

@@ -7,23 +7,9 @@ of the JSON's entries and of the DataFrames' columns, so stored files depend on 
 from typing import get_args
 
 from proxylens.results.audit import AuditSummary
-from proxylens.results.data import (
-    CertificateSummary,
-    DataRepairSummary,
-    EstimateSummary,
-    InfluenceSummary,
-)
+from proxylens.results.data import TableSummary
 from proxylens.results.impact import ImpactSummary
 from proxylens.results.repair import AlternativesSummary, RepairSummary
 
-AnySummary = (
-    AuditSummary
-    | RepairSummary
-    | AlternativesSummary
-    | ImpactSummary
-    | CertificateSummary
-    | DataRepairSummary
-    | InfluenceSummary
-    | EstimateSummary
-)
+AnySummary = AuditSummary | RepairSummary | AlternativesSummary | ImpactSummary | TableSummary
 KINDS: dict[str, type[AnySummary]] = {kind.result: kind for kind in get_args(AnySummary)}

@@ -220,3 +220,6 @@ class EstimateSummary(WritingSummary):
     """The rows with each value of `estimated_from`."""
     shares: Public[Mapping[str, float]]
     """The mean of each column of probabilities. NaN if under 10 rows have one."""
+
+
+TableSummary = CertificateSummary | DataRepairSummary | InfluenceSummary | EstimateSummary

@@ -12,18 +12,19 @@ from proxylens.report.sections.findings import NumberedFinding, leading_causes, 
 from proxylens.report.sections.means import MEASURES, TURNED
 from proxylens.report.wording import (
     or_zero,
+    ratio_name,
     ratio_text,
     reference_name,
-    row_name,
     scoped_name,
     signed,
+    some_links,
     some_of,
     verb,
 )
 from proxylens.results.audit import AuditSummary, Finding
 from proxylens.results.impact import FloorCheck, FloorStatus, GroupRow, floor_sentences
-from proxylens.results.record import scope_text
-from proxylens.text import joined
+from proxylens.results.record import Scope
+from proxylens.text import Label, joined
 from proxylens.words import plural
 
 _OPAQUE = "proxylens cannot look inside this model, so only its columns were searched."
@@ -45,11 +46,8 @@ def verdict_sentences(audit: AuditSummary) -> list[str]:
     if audit.verdict == "found":
         return [*_found_sentences(audit), *opaque]
     if audit.unjudged and (audit.impact or (audit.settings.favorable and not audit.older_rules)):
-        return [
-            "No proxy was confirmed. But nobody has judged the columns behind a gap.",
-            *_rests_on(audit),
-            *opaque,
-        ]
+        unjudged = "No proxy was confirmed. But nobody has judged the columns behind a gap."
+        return [unjudged, *_rests_on(audit), *opaque]
     return [audit.reason, *_rests_on(audit)]
 
 
@@ -59,11 +57,8 @@ def _rests_on(audit: AuditSummary) -> list[str]:
         return []
     row = min(audit.unjudged, key=lambda row: or_zero(row.ratio) or 1)
     turned = f" {TURNED}" if row.measure == "mean" and row.outcome == "low" else ""
-    return [
-        f"The verdict rests on the ratio of {row_name(row)} to {reference_name(row)}"
-        f"{scope_text(row.scope)}, by {MEASURES[row.measure]}: "
-        f"{ratio_text(row.ratio, audit.settings.tau, 'withheld')}.{turned}"
-    ]
+    ratio = ratio_text(row.ratio, audit.settings.tau, "withheld")
+    return [f"The verdict rests on {ratio_name(row)}, by {MEASURES[row.measure]}: {ratio}.{turned}"]
 
 
 def floor_headline(rows: Sequence[FloorCheck], status: FloorStatus) -> list[str]:
@@ -82,15 +77,18 @@ def grounds(audit: AuditSummary, protected: str | None = None) -> list[str]:
     if audit.settings.policy == "function":
         rows = (row for row in audit.gap if row.status == "accepted")
         reasons = [(row.protected, "The policy function accepts it.") for row in rows]
-    fitting = (
-        why for name, why in reasons if not protected or f" & {name} & " in f" & {protected} & "
-    )
-    return list(dict.fromkeys(fitting))
+    if protected:
+        reasons = [(name, why) for name, why in reasons if f" & {name} & " in f" & {protected} & "]
+    return list(dict.fromkeys(why for _, why in reasons))
+
+
+def _key(row: GroupRow) -> tuple[str, Label, Scope]:
+    return row.protected, row.group, row.scope
 
 
 def with_excuses(audit: AuditSummary) -> AuditSummary:
     """With `excused` set on each failing ratio that is not among those that nobody has judged."""
-    waiting = {(row.protected, row.group, row.scope) for row in audit.unjudged}
+    waiting = set(map(_key, audit.unjudged))
     # A common ratio is not listed again if its group is, in any segment.
     anywhere = {(name, group, replace(scope, segment=None)) for name, group, scope in waiting}
 
@@ -98,7 +96,7 @@ def with_excuses(audit: AuditSummary) -> AuditSummary:
         return tuple(
             replace(row, excused=bool(grounds(audit, row.protected)))
             if getattr(getattr(row, "compared", row), "status", None) == "found"
-            and (row.protected, row.group, row.scope) not in unjudged
+            and _key(row) not in unjudged
             and (getattr(row, "reference", None) is not None or audit.verdict == "none_found")
             else row
             for row in rows
@@ -121,10 +119,8 @@ def excuse_sentences(audit: AuditSummary) -> list[str]:
         tables = [impact.table, impact.pairs or (), impact.stratified, impact.segments]
     rows = {scoped_name(row): row for table in tables for row in table if row.excused}
     reasons = dict.fromkeys(why for row in rows.values() for why in grounds(audit, row.protected))
-    floored = {(row.protected, row.group, row.scope) for row in audit.floors}
-    bare = [
-        name for name, row in rows.items() if (row.protected, row.group, row.scope) not in floored
-    ]
+    floored = set(map(_key, audit.floors))
+    bare = [name for name, row in rows.items() if _key(row) not in floored]
     said = [
         f"The ratio for {some_of(list(rows), _NAMED)} fails, and the columns behind it are accepted: "
         + " ".join(reasons),
@@ -143,9 +139,8 @@ def acceptance_table(audit: AuditSummary) -> Grid:
         if row.lapsed or row.unchecked:
             state = Status("Lapsed" if row.lapsed else "The labels cannot check this", "caution")
         lines.append([", ".join(filter(None, what)), row.protected, state, reason])
-    return Grid(
-        ["Accepts", "For", "Needed", "Reason"], lines, title="The policy's entries", in_memo=True
-    )
+    header = ["Accepts", "For", "Needed", "Reason"]
+    return Grid(header, lines, title="The policy's entries", in_memo=True)
 
 
 def _found_sentences(audit: AuditSummary) -> list[str]:
@@ -187,13 +182,10 @@ def causes_answer(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> W
         return leading_causes(proxies)
     sentences: list[Words] = []
     if drivers := _drivers(audit):
-        links = spaced((column_link(name, audit) for name in drivers[:_NAMED]), ", ")
-        rest = f" and {len(drivers) - _NAMED} more" if len(drivers) > _NAMED else ""
-        loosely = (
-            f"{verb(len(drivers), 'It tracks', 'They track')} the groups too loosely to count "
-            "as a proxy."
-        )
-        sentences.append(["The gap is carried by ", links, f"{rest}. {loosely}"])
+        links = some_links([column_link(name, audit) for name in drivers], _NAMED)
+        track = verb(len(drivers), "It tracks", "They track")
+        loosely = f"{track} the groups too loosely to count as a proxy."
+        sentences.append(["The gap is carried by ", links, f". {loosely}"])
     elif audit.unjudged:
         sentences.append("No one column carries the gap.")
     if unconfirmed := with_status(findings, "unconfirmed"):
@@ -201,9 +193,8 @@ def causes_answer(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> W
     if accepted := with_status(findings, "accepted"):
         sentences.append(["Accepted, and still at work: ", _links(accepted), "."])
     if slight := list(dict.fromkeys(name for row in audit.slight for name in row.columns)):
-        sentences.append(
-            f"Slight use is made of {some_of(slight, _NAMED)}: too little for a finding."
-        )
+        names = some_of(slight, _NAMED)
+        sentences.append(f"Slight use is made of {names}: too little for a finding.")
     sentences += gap_splits(audit)
     return spaced(sentences) or "No proxy was found: no column that tracks a group and matters."
 
@@ -216,9 +207,8 @@ def decided_answer(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> 
         what = _links(accepted) if accepted else some_of(excused, _NAMED)
         sentences = [["Accepted as justified: ", what, "."]]
     if waiting:
-        sentences.append(
-            f"{plural(waiting, 'finding')} {verb(waiting, 'awaits', 'await')} a decision."
-        )
+        awaits = verb(waiting, "awaits", "await")
+        sentences.append(f"{plural(waiting, 'finding')} {awaits} a decision.")
     return spaced([*sentences, "The model was not changed."])
 
 
@@ -250,9 +240,8 @@ def _drivers(audit: AuditSummary) -> list[str]:
 
 
 def _links(findings: Sequence[NumberedFinding]) -> Words:
-    links: list[Words] = [
+    links = [
         Link(f"{finding.short_name} for {finding.row.protected}", finding.anchor)
-        for finding in findings[:_NAMED]
+        for finding in findings
     ]
-    rest = len(findings) - len(links)
-    return spaced([*links, f"{rest} more" if rest else None], ", ")
+    return some_links(links, _NAMED)

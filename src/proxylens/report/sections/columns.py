@@ -18,7 +18,6 @@ from proxylens.report.parts import (
     Words,
     spaced,
 )
-from proxylens.report.sections.evidence import EVIDENCE
 from proxylens.report.sections.findings import (
     STATUSES,
     NumberedFinding,
@@ -120,7 +119,6 @@ def _table(
 ) -> Grid:
     """One group's gap by column. Without a `scale`, it has no bars."""
     number = gap_writer(audit)
-    regressed = any(is_known(row.carried_regressed) for row in rows)
     # Where the columns' parts nearly cancel, each is a huge share of next to nothing.
     cancels = any(abs(row.share) > _LARGEST_SHARE for row in rows)
 
@@ -135,9 +133,9 @@ def _table(
             "Gap carried": carried,
             "Result": words,
             "95% range": range_text(row.low, row.high, number),
-            "Evidence": _evidence_text(row) if any(row.evidence for row in rows) else None,
+            "Evidence": _evidence_text(row),
             "Share": "-" if not is_known(row.share) or cancels else f"{round(100 * row.share):,}%",
-            "By regression": number(row.carried_regressed) if regressed else None,
+            "By regression": number(row.carried_regressed),
         }
 
     first = rows[0]
@@ -151,7 +149,7 @@ def _evidence_text(row: GapRow) -> str:
     if not is_known(row.supported) or (row.status == "clear" and not carries_gap(row)):
         return "-"
     share = "" if row.evidence == "open" else f", {row.supported:.0%} borne out"
-    return EVIDENCE[row.evidence] + share
+    return str(row.evidence).replace("_", " ").capitalize() + share
 
 
 def _judged(row: GapRow, findings: Sequence[NumberedFinding]) -> tuple[Status, Words]:
@@ -252,9 +250,9 @@ def _worth_text(worth: float | None) -> str:
 
 
 def _columns_note(audit: AuditSummary, labelled: bool) -> str:
-    influence = (
-        "the share of decisions that rest on" if audit.outcomes else "how far the output moves with"
-    )
+    influence = "how far the output moves with"
+    if audit.outcomes:
+        influence = "the share of decisions that rest on"
     note = (
         f"Influence is {influence} the column. Association runs from 0, where it says nothing about "
         "a person's group, to 1, where it gives the group away."

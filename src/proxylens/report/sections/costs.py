@@ -7,7 +7,7 @@ from proxylens.errors import quote
 from proxylens.options import MAX_LOSS
 from proxylens.report.parts import CAUTION, Axis, Cell, Curves, Grid, Paragraph, Part, Point, Record
 from proxylens.report.sections.conditions import condition_words
-from proxylens.report.wording import pair_name, ratio_text, row_name
+from proxylens.report.wording import count_text, pair_name, ratio_text, row_name
 from proxylens.results.repair import (
     AlternativesSummary,
     FrontierPoint,
@@ -56,7 +56,8 @@ def cost_sentence(repair: RepairSummary) -> str:
     quality = quality_move(repair, "AUC" if row is ranking else row.measure, before, after)
     if first.measure == "agreement":
         quality = f"{percent(1 - first.after)} of decisions change"
-    move = f"goes from {_move(repair, volume)}" if is_known(volume.before) else "is withheld"
+    move = f"goes from {_level(repair, volume.before)} to {_level(repair, volume.after)}"
+    move = move if is_known(volume.before) else "is withheld"
     said = f"The cost: {quality}, and the {_rate_name(repair)} {move}, on {measured_on(repair)}."
     if not is_known(repair.lift_lost):
         return said
@@ -65,13 +66,9 @@ def cost_sentence(repair: RepairSummary) -> str:
 
 def measured_on(result: RepairSummary | AlternativesSummary) -> str:
     """The rows that the cost is measured on."""
-    settings = result.settings
-    kind = (
-        "row"
-        if isinstance(result, RepairSummary) and not result.settings.holdout
-        else "held-out row"
-    )
-    return plural(settings.rows_reported, "test row" if settings.test else kind)
+    held_out = isinstance(result, AlternativesSummary) or result.settings.holdout
+    kind = "test row" if result.settings.test else "held-out row" if held_out else "row"
+    return plural(result.settings.rows_reported, kind)
 
 
 def swap_table(swaps: Sequence[SwapSet], rows: str) -> Grid:
@@ -80,11 +77,11 @@ def swap_table(swaps: Sequence[SwapSet], rows: str) -> Grid:
     records: list[Record] = [
         {
             "Group": row_name(row),
-            "Gain": "-" if row.gained is None else f"{row.gained:,}",
-            "Lose": "-" if row.lost is None else f"{row.lost:,}",
+            "Gain": count_text(row.gained),
+            "Lose": count_text(row.lost),
             "Of": f"{row.n:,}",
-            "Bad rate of those who gain": percent(row.gained_bad_rate) if labelled else None,
-            "Bad rate of those who lose": percent(row.lost_bad_rate) if labelled else None,
+            "Bad rate of those who gain": percent(row.gained_bad_rate),
+            "Bad rate of those who lose": percent(row.lost_bad_rate),
         }
         for row in swaps
     ]
@@ -100,19 +97,15 @@ def cost_parts(repair: RepairSummary) -> Iterator[Part]:
     settings, (*measures, volume) = repair.settings, repair.performance
     if repair.lift_lost > MAX_LOSS:
         yield Paragraph("The repair loses over a third of the model's predictive power.", CAUTION)
+
+    def line(name: str, row: Performance | RateChange) -> list[Cell]:
+        moments = row.before, row.after, row.after_at_equal_volume
+        return [name, *(_figure(repair, row, value) for value in moments)]
+
     rate = _rate_name(repair)
-    lines = [
-        [_measure_name(row), *(_figure(repair, row, value) for value in _moments(row))]
-        for row in measures
-    ]
-    lines += [
-        [rate[0].upper() + rate[1:]],
-        ["Everyone", *(_level(repair, value) for value in _moments(volume))],
-    ]
-    lines += [
-        [f"{row_name(row)} ({row.n:,} people)", *(_level(repair, value) for value in _moments(row))]
-        for row in repair.rates
-    ]
+    lines = [line(_measure_name(row), row) for row in measures]
+    lines += [[rate[0].upper() + rate[1:]], line("Everyone", volume)]
+    lines += [line(f"{row_name(row)} ({row.n:,} people)", row) for row in repair.rates]
     title = f"Before and after, on {measured_on(repair)}"
     yield Grid(["", "Before", "After", "After, at equal volume"], lines, 4, title, _note(repair))
     yield swap_table(repair.swaps, measured_on(repair))
@@ -230,13 +223,10 @@ def _level(repair: RepairSummary, value: float | None) -> str:
     return amount(value) if repair.settings.outcome is None else percent(value)
 
 
-def _figure(repair: RepairSummary, row: Performance, value: float) -> str:
-    """A value of the measure that a row of `performance` has."""
-    return figure(value) if row.measure in ("auc", "r2") else _level(repair, value)
-
-
-def _moments(row: Performance | RateChange) -> tuple[float, float, float]:
-    return row.before, row.after, row.after_at_equal_volume
+def _figure(repair: RepairSummary, row: Performance | RateChange, value: float) -> str:
+    """A value of the measure that a row has."""
+    is_score = isinstance(row, Performance) and row.measure in ("auc", "r2")
+    return figure(value) if is_score else _level(repair, value)
 
 
 def _quality(point: FrontierPoint) -> float:
@@ -244,7 +234,3 @@ def _quality(point: FrontierPoint) -> float:
     if point.classifier:
         return point.classifier.accuracy
     return point.regression.loss if point.regression else nan
-
-
-def _move(repair: RepairSummary, row: Performance) -> str:
-    return f"{_figure(repair, row, row.before)} to {_figure(repair, row, row.after)}"

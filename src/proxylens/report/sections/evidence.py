@@ -8,24 +8,18 @@ from proxylens.groups.attribute import SMALL_GROUP
 from proxylens.report.parts import Bar, Cell, Grid, Scale
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import alike, grouped, or_zero, same_group, scoped_name
-from proxylens.results.audit import AuditSummary, Evidence, Finding, GapRow, Profile
+from proxylens.results.audit import AuditSummary, Finding, GapRow, Profile
 from proxylens.words import group_name, is_known, plural
 
-EVIDENCE: dict[Evidence | None, str] = {
-    "stands_in": "Stands in",
-    "unsupported": "Unsupported",
-    "open": "Open",
-    "predicts": "Predicts",
-    None: "-",
+CLAIMS: dict[str | None, str] = {
+    "stands_in": "stand{s} in for {attribute}",
+    "unsupported": "track{s} {attribute}, with little support from the outcomes",
+    "open": "track{s} {attribute}, and may or may not predict",
+    "predicts": "track{s} {attribute}, but also predict{s} the outcome",
+    "unconfirmed": "may track {attribute}",
+    None: "track{s} {attribute}",
 }
-CLAIMS: dict[Evidence | None, str] = {
-    "stands_in": "{subject} stand{s} in for {attribute}",
-    "unsupported": "{subject} track{s} {attribute}, with little support from the outcomes",
-    "open": "{subject} track{s} {attribute}, and may or may not predict",
-    "predicts": "{subject} track{s} {attribute}, but also predict{s} the outcome",
-    None: "{subject} track{s} {attribute}",
-}
-"""Only what the evidence shows to stand in is said to."""
+"""What is said of some columns. Only what the evidence shows to stand in is said to."""
 _SPLIT_GAPS = 6
 
 
@@ -56,13 +50,8 @@ def evidence_sentence(row: Finding) -> str | None:
     }[row.evidence]
     if not row.supported_high - row.supported_low < 1:
         return f"{claim}."
-    return (
-        f"{claim}: the outcomes bear out {row.supported:.0%} of that gap ({supported_range(row)})."
-    )
-
-
-def supported_range(row: Finding | GapRow) -> str:
-    return f"{row.supported_low:.0%} to {row.supported_high:.0%}"
+    limits = f"{row.supported_low:.0%} to {row.supported_high:.0%}"
+    return f"{claim}: the outcomes bear out {row.supported:.0%} of that gap ({limits})."
 
 
 def outcome_table(profile: Profile, positions: Sequence[int], audit: AuditSummary) -> Grid:
@@ -82,11 +71,8 @@ def outcome_table(profile: Profile, positions: Sequence[int], audit: AuditSummar
 
     subject = f"The mean of {audit.settings.label}"
     if is_rate:
-        target = (
-            audit.outcomes[-1].outcome
-            if audit.settings.favorable is None
-            else audit.settings.favorable
-        )
+        favorable = audit.settings.favorable
+        target = audit.outcomes[-1].outcome if favorable is None else favorable
         subject = f"How often the true outcome is {quote(target)}"
     note = (
         "A stand-in slopes for everyone, and is flat within each group. A real predictor slopes in both. "

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from proxylens.errors import quote
+from proxylens.groups.attribute import SMALL_GROUP
 from proxylens.policy import Acceptance, entry_text
 from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.report.parts import (
@@ -40,6 +41,7 @@ from proxylens.report.wording import (
     reference_name,
     row_name,
     same_group,
+    some_links,
     some_of,
     title_of,
 )
@@ -69,16 +71,8 @@ _BY_EVIDENCE = {
     "open": Status("Tracks the group", "fails"),
     "predicts": Status("Predictor, to be judged", "caution"),
 }
-_KINDS_OF_CAUSE = {
-    "stands_in": "Standing in for {}",
-    "unsupported": "Tracking {}, with little support",
-    "open": "Tracking {}, with open evidence",
-    "predicts": "Tracking {}, but also predicting",
-    None: "Tracking {}",
-}
 _IN_TERMINAL = 10
 _LISTED_VALUES, _NAMED_COLUMNS, _NAMED_GROUPS = 5, 4, 5
-_LARGE_GROUP = 30
 _KINDS = {
     "guard": "a condition",
     "branch": "a branch",
@@ -141,13 +135,9 @@ class NumberedFinding:
         if row.direct:
             through = "" if columns == [attribute] else f", through {joined(columns)}"
             return f"The model reads {attribute} directly{through}{scope_text(row.scope)}"
-        claim = CLAIMS[row.evidence]
-        if row.status == "unconfirmed":
-            claim = "{subject} may track {attribute}"
-        where = attribute + scope_text(row.scope)
-        return claim.format(
-            subject=subject or "The model", s="" if several else "s", attribute=where
-        )
+        claim = CLAIMS["unconfirmed" if row.status == "unconfirmed" else row.evidence]
+        ending, where = "" if several else "s", attribute + scope_text(row.scope)
+        return f"{subject or 'The model'} {claim.format(s=ending, attribute=where)}"
 
     @property
     def carried(self) -> str | None:
@@ -217,7 +207,7 @@ class NumberedFinding:
             return words and f"The model asks whether {words}."
         share_of = {str(group): share for group, share in row.shares.items()}
         given = [size for size in self._groups() if is_known(share_of[str(size.group)])]
-        large = [size for size in given if size.rows >= _LARGE_GROUP]
+        large = [size for size in given if size.rows >= SMALL_GROUP]
         groups = [size.group for size in (large if len(large) > 1 else given)]
         groups.sort(key=lambda group: -share_of[str(group)])
         shown = groups if len(groups) <= _NAMED_GROUPS else [*groups[:3], *groups[-2:]]
@@ -261,18 +251,13 @@ class NumberedFinding:
         row, several = self.row, len(self.row.columns) > 1
         # One condition may be a small part of all that the model makes of its column.
         is_part = row.kind not in ("column", "set", "model") and not row.column_influence > 0
-        subject = (
-            "This part of the model"
-            if is_part
-            else f"The model's use of {'them' if several else 'it'}"
-        )
+        whole_use = f"The model's use of {'them' if several else 'it'}"
+        subject = "This part of the model" if is_part else whole_use
         influence = row.column_influence if row.column_influence > 0 else row.influence
         effect = f"{subject} decides {percent(influence)} of outcomes"
         if not self.audit.outcomes:
-            effect = (
-                f"{subject} moves the output by {percent(influence)} of the usual "
-                "difference between two people"
-            )
+            usual = "the usual difference between two people"
+            effect = f"{subject} moves the output by {percent(influence)} of {usual}"
         if row.group_influence > 1.5 * influence:
             effect += f" ({percent(row.group_influence)} within one group)"
         if row.helps is not None and not self.carried:
@@ -301,9 +286,8 @@ class NumberedFinding:
         facts += self._measures()
         if closest := row.closest:
             words = condition_words(closest.expression) or closest.expression
-            figures = (
-                f"association {figure(closest.association)}, influence {percent(closest.influence)}"
-            )
+            association, influence = figure(closest.association), percent(closest.influence)
+            figures = f"association {association}, influence {influence}"
             facts.append((f"Tracks {row.protected} more closely", f"{words} ({figures})"))
         yield Facts([*facts, ("Id", row.id)])
         if row.status != "accepted":
@@ -393,20 +377,20 @@ def _behind_the_worst_ratio(findings: Sequence[NumberedFinding]) -> NumberedFind
 def leading_causes(findings: Sequence[NumberedFinding]) -> Words:
     """For each attribute and kind of evidence, the first findings by name."""
 
-    def name_of(finding: NumberedFinding) -> str:
-        return finding.short_name + (" (read directly)" if finding.row.direct else "")
-
-    def kind_of(finding: NumberedFinding) -> str:
-        evidence = None if finding.row.direct else finding.row.evidence
-        return _KINDS_OF_CAUSE[evidence].format(finding.row.protected)
+    def claim_of(finding: NumberedFinding) -> tuple[str | None, str]:
+        row = finding.row
+        return "direct" if row.direct else row.evidence, row.protected
 
     sentences: list[Words] = []
-    for kind, proxies in grouped(findings, kind_of).items():
-        by_name = grouped(proxies, name_of)
-        links: list[Words] = [Link(name, first.anchor) for name, (first, *_) in by_name.items()]
-        if len(links) > _NAMED_COLUMNS:
-            links[_NAMED_COLUMNS - 1 :] = [f"and {len(links) - _NAMED_COLUMNS + 1} others"]
-        sentences.append([f"{kind}: ", spaced(links, ", "), "."])
+    for (kind, attribute), proxies in grouped(findings, claim_of).items():
+        if kind == "direct":
+            sentences.append([Link(proxies[0].claim, proxies[0].anchor), "."])
+            continue
+        by_name = grouped(proxies, lambda finding: finding.short_name)
+        links = [Link(name, first.anchor) for name, (first, *_) in by_name.items()]
+        several = len({name for finding in proxies for name in finding.row.columns}) > 1
+        predicate = CLAIMS[kind].format(s="" if several else "s", attribute=attribute)
+        sentences.append([some_links(links, _NAMED_COLUMNS - 1), f" {predicate}."])
     first = _behind_the_worst_ratio(findings)
     if first.carried:
         carries = "carry" if len(first.row.columns) > 1 else "carries"

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from proxylens.report.parts import Bar, Cell, Grid, Part, Record, Scale, Status
-from proxylens.report.sections.ratios import RATIO_COLUMNS, Ratios, judged, ratio_range
+from proxylens.report.sections.ratios import Ratios, judged, ratio_range
 from proxylens.report.wording import (
     by_attribute,
     count_text,
-    group_label,
     is_under,
     missing_status,
     or_zero,
+    ratio_name,
     reference_name,
     row_name,
     same_group,
@@ -50,21 +50,20 @@ def output_ratios(rows: Sequence[GroupMean | ScoreGap], tau: float) -> Ratios:
 
 def output_sentences(ratios: Ratios, measure: str) -> list[str]:
     """The worst of the `output_ratios` that fail or may, or else why one is in doubt."""
-    under = sorted(map(ratios.decisive, ratios.under), key=lambda r: (r.status, or_zero(r.ratio)))
+    if not (under := list(map(ratios.decisive, ratios.under))):
+        return ratios.reasons()[:1]
+    row = min(under, key=lambda row: (row.status, or_zero(row.ratio)))
+    doubt = "" if row.status == "found" else ", which is in doubt"
     others = f" Ratios under the limit: {len(under)} in all." if under[1:] else ""
-    return [
-        f"By {measure}, {row_name(row)} has a ratio under {tau_text(ratios.tau)} against "
-        f"{reference_name(row)}{scope_text(row.scope)}: {ratios.text(row)}"
-        f"{'' if row.status == 'found' else ', which is in doubt'}.{others}"
-        for row in under[:1]
-    ] or ratios.reasons()[:1]
+    fails = f"{ratio_name(row)} is under {tau_text(ratios.tau)}"
+    return [f"By {measure}, {fails}: {ratios.text(row)}{doubt}.{others}"]
 
 
 def output_table(ratios: Ratios, measure: str) -> Grid:
     rows = (row for row in ratios.rows if row.group != row.reference or row.status != "none_found")
-    lines = [[*ratios.cells(row), ratio_range(row)] for row in rows]
+    records = [{**ratios.record(row), "95% range": ratio_range(row)} for row in rows]
     note = " ".join([TURNED, *ratios.reasons()])
-    return Grid(["Group", *RATIO_COLUMNS, "95% range"], lines, 3, f"Ratios by {measure}", note)
+    return Grid.of(records, 3, f"Ratios by {measure}", note)
 
 
 def measure_of(audit: AuditSummary) -> str:
@@ -96,55 +95,48 @@ def means_glance(audit: AuditSummary, before: AuditSummary | None = None) -> Gri
     known = [0.0, *filter(is_known, [*(row.mean for row in audit.means), *earlier.values()])]
     scale = Scale(min(known), max(known) * 1.05)
 
-    def cells(row: GroupMean) -> list[Cell]:
+    def record(row: GroupMean) -> Record:
         was, status = earlier.get(same_group(row)), _status(row, audit)
-        ring = was if is_known(was) else None
-        bar = Bar(amount(row.mean), row.mean, scale, status.tone, other=ring)
-        return [*([amount(was)] if before else []), bar if is_known(row.mean) else "-", status]
+        bar = Bar(
+            amount(row.mean), row.mean, scale, status.tone, other=was if is_known(was) else None
+        )
+        mean: Cell = bar if is_known(row.mean) else "-"
+        means = {"Before": amount(was), "After": mean} if before else {"Mean": mean}
+        return {**means, "Result": status}
 
-    rows = by_attribute(audit.means, cells)
-    header = ["Group", *(["Before", "After"] if before else ["Mean"]), "Result"]
     tau = audit.settings.tau
     rule = f"A group fails if its ratio by {measure_of(audit)} is under {tau:g}."
     if audit.older_rules:
         rule = f"Two are far apart if the smaller is under {tau:g} of the larger."
     legend = " A ring is the mean before." if before else ""
     note = f"The model gives an amount, so groups are compared by their means. {rule}{legend}"
-    return Grid(header, rows, len(header), f"Each group's mean output{_per_unit(audit)}", note)
+    title = f"Each group's mean output{_per_unit(audit)}"
+    return Grid.of(by_attribute(audit.means, record), 4, title, note)
 
 
 def mean_parts(audit: AuditSummary) -> Iterator[Part]:
-    """A table for each attribute, with those figures that some group has."""
-    figures = [_figures(row, audit) for row in audit.means]
-    given = {title for cells in figures for title, text in cells.items() if text != "-"}
-    note = (
-        f"Actual is the group's total of {audit.settings.label}, and expected is the model's. "
-        "Where the first over the second is lower than for others, the model overstates the group."
-    )
+    """The ratios that are judged, and then the means behind them."""
+
+    def record(row: GroupMean) -> Record:
+        return {
+            "Mean": amount(row.mean),
+            "Result": _status(row, audit),
+            "Gap": amount(row.gap),
+            "Multiple": two_digits(row.mean_ratio),
+            "People": count_text(row.n),
+            "Exposure": amount(row.exposure),
+            "Mean by regression": amount(row.mean_regressed),
+            "Actual over expected": two_digits(row.actual_to_expected),
+        }
+
+    note = ""
+    if any(is_known(row.actual_to_expected) for row in audit.means):
+        note = (
+            f"Actual is the group's total of {audit.settings.label}, and expected is the model's. "
+            "Where the first over the second is lower than for others, the model overstates the group."
+        )
     yield output_table(output_ratios(audit.means, audit.settings.tau), measure_of(audit))
-    for attribute, rows in grouped(audit.means, title_of).items():
-        records: list[Record] = [
-            {
-                "Group": group_label(row),
-                "Mean": amount(row.mean),
-                "Result": _status(row, audit),
-                **{title: text for title, text in _figures(row, audit).items() if title in given},
-            }
-            for row in rows
-        ]
-        is_noted = "Actual over expected" in given and rows[-1] is audit.means[-1]
-        yield Grid.of(records, 3, f"Mean output{_per_unit(audit)}, by {attribute}", note * is_noted)
-
-
-def _figures(row: GroupMean, audit: AuditSummary) -> dict[str, str]:
-    return {
-        "Gap": amount(row.gap),
-        "Multiple": two_digits(row.mean_ratio),
-        "People": count_text(row.n),
-        "Exposure": amount(row.exposure),
-        "Mean by regression": amount(row.mean_regressed),
-        "Actual over expected": two_digits(row.actual_to_expected),
-    }
+    yield Grid.of(by_attribute(audit.means, record), 3, f"Mean output{_per_unit(audit)}", note)
 
 
 def _per_unit(audit: AuditSummary) -> str:

@@ -73,11 +73,10 @@ def _what_counts(audit: AuditSummary) -> str:
     words += ", overall or within a group, and chance is ruled out."
     if settings.gamma is None:
         return words
+    slight = " A use that is shown to matter less than that is slight, and no finding."
     return (
         f"{words} So is a column, or a set of columns, that reaches that association with the groups "
-        "weighted equally, and carries enough of a group's gap."
-    ) + " A use that is shown to matter less than that is slight, and no finding." * bool(
-        audit.slight
+        f"weighted equally, and carries enough of a group's gap.{slight if audit.slight else ''}"
     )
 
 

@@ -1,10 +1,9 @@
 """How a new model moves each group's ratio."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import nan
 
-from proxylens.report.parts import Cell, Grid, Part, Record, Status
+from proxylens.report.parts import Grid, Record, Status
 from proxylens.report.sections.ratios import Ratios, falls_short, is_second_cell, ratio_scale
 from proxylens.report.wording import (
     by_attribute,
@@ -35,11 +34,8 @@ class Moves:
         """From two audits. None if they compare no rates."""
         if not (before.impact and after.impact):
             return None
-        return cls(
-            Ratios.of(before.impact),
-            Ratios.of(after.impact),
-            f"all {plural(after.data.rows, 'row')}",
-        )
+        rows = f"all {plural(after.data.rows, 'row')}"
+        return cls(Ratios.of(before.impact), Ratios.of(after.impact), rows)
 
     def headline(self) -> list[str]:
         """The lowest ratio then and now, and any group that the change itself took under tau."""
@@ -61,24 +57,19 @@ class Moves:
         ratios = [row.ratio for row in [*self.before.rows, *self.after.rows]]
         scale = ratio_scale(ratios, self.after.tau)
 
-        def cells(row: Ratio) -> list[Cell]:
+        def record(row: Ratio) -> Record:
             earlier = self.before.row_of(row)
+            was = self.before.text(earlier) if earlier else "-"
             bar = self.after.bar(row, scale, earlier.ratio if earlier else nan)
-            return [self.before.text(earlier) if earlier else "-", bar, self._status(row)]
+            return {"Before": was, "After": bar, "Result": self._status(row)}
 
-        rows = by_attribute(self.after.rows, cells, self.after.heading)
+        records = by_attribute(self.after.rows, record, self.after.heading)
         legend = meaning if self.means else self.after.legend(meaning)
-        note = f"{legend} A ring is the ratio before, and a thin line the 95% range."
-        note += "".join(f" {sentence}" for sentence in self._other_references())
-        return Grid(
-            ["Group", "Before", "After", "Result"],
-            rows,
-            4,
-            f"Each group's ratio, on {self.rows}",
-            note,
-        )
+        marks = "A ring is the ratio before, and a thin line the 95% range."
+        note = " ".join([legend, marks, *self._other_references()])
+        return Grid.of(records, 4, f"Each group's ratio, on {self.rows}", note)
 
-    def parts(self) -> Iterator[Part]:
+    def table(self) -> Grid:
         level, words = ("Mean", amount) if self.means else ("Rate", percent)
         records: list[Record] = [
             {
@@ -92,9 +83,8 @@ class Moves:
             for row in self.after.rows
             if (earlier := self.before.row_of(row)) and row.status is not None
         ]
-        yield Grid.of(
-            records, 4, f"Before and after, on {self.rows}", " ".join(self._other_references())
-        )
+        note = " ".join(self._other_references())
+        return Grid.of(records, 4, f"Before and after, on {self.rows}", note)
 
     def _is_harmed(self, row: Ratio) -> bool:
         earlier, tau = self.before.row_of(row), self.after.tau

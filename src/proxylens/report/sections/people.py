@@ -10,7 +10,6 @@ from proxylens.report.parts import (
     CAUTION,
     FAILS,
     IN_DOUBT,
-    Cell,
     Grid,
     Lines,
     Link,
@@ -31,20 +30,11 @@ from proxylens.report.sections.means import (
     widest_gaps,
 )
 from proxylens.report.sections.moves import Moves
-from proxylens.report.sections.ratios import (
-    ACCEPTED,
-    RATIO_COLUMNS,
-    Ratios,
-    falls_short,
-    is_second_cell,
-    judged,
-    ratio_range,
-    size_title,
-)
+from proxylens.report.sections.ratios import ACCEPTED, Ratios, falls_short, judged, ratio_range
 from proxylens.report.wording import (
-    count_text,
     overall_title,
     p_text,
+    ratio_name,
     ratio_text,
     reference_name,
     row_name,
@@ -70,17 +60,12 @@ WHO = Link("Who is affected?", "who")
 _SHOWN = 25
 _ORDER = ("found", "inconclusive", "none_found")
 _MANY_LEFT_OUT = 0.2
-_COLUMNS = (*RATIO_COLUMNS, "Rate")
 _FLOORS = {
     "holds": Status("Holds"),
     "caution": Status("Under it, could be chance", "caution"),
     "broken": Status("Under its floor", "fails"),
     "open": IN_DOUBT,
 }
-_POOLED = (
-    'Some figures would give away those of a few people. They are withheld, or marked "about" if they '
-    "count those people in. Each result is that of the group alone."
-)
 _COMMON = (
     'A ratio that would give away a few people\'s outcomes is withheld. One marked "about" is then of '
     "the segments whose rates are shown. Each result is of all segments."
@@ -174,9 +159,9 @@ def rate_parts(impact: ImpactSummary, excused: bool = False) -> Iterator[Part]:
     """`excused` is whether a failure that cannot be shown is accepted."""
     yield Paragraph(favorable_meaning(impact))
     yield from Ratios.of(impact).tables()
-    yield from left_out_parts(impact)
-    yield from pair_parts(impact)
-    yield from segment_parts(impact)
+    yield from _left_out_parts(impact)
+    yield from _pair_parts(impact)
+    yield from _segment_parts(impact)
     yield _floor_table(impact.floors)
     if impact.rests_on_withheld and impact.verdict != "none_found":
         status = (ACCEPTED if excused else FAILS) if impact.verdict == "found" else IN_DOUBT
@@ -185,11 +170,8 @@ def rate_parts(impact: ImpactSummary, excused: bool = False) -> Iterator[Part]:
 
 def _unjudged(row: UnjudgedRatio, audit: AuditSummary) -> Part:
     tau = audit.settings.tau
-    ratio = f"of {ratio_text(row.ratio, tau)}" if is_known(row.ratio) else f"under {tau:g}"
-    words = (
-        f"If people want the outcome {row.outcome}, {row_name(row)} has a ratio {ratio} against "
-        f"{reference_name(row)}{scope_text(row.scope)}."
-    )
+    ratio = ratio_text(row.ratio, tau, f"under {tau:g}")
+    words = f"If people want the outcome {row.outcome}, {ratio_name(row)} is {ratio}."
     return Paragraph(words, Status("May fail", "caution"))
 
 
@@ -224,7 +206,7 @@ def _such_as(row: Ratio | StratifiedRatio, ratios: Ratios) -> str:
     return f"such as {ratio if is_known(row.ratio) else 'the withheld one'} {whose}"
 
 
-def segment_parts(impact: ImpactSummary) -> Iterator[Part]:
+def _segment_parts(impact: ImpactSummary) -> Iterator[Part]:
     """Each group's ratio over all segments, and then its ratio in each segment."""
     if not impact.segments:
         return
@@ -252,14 +234,11 @@ def segment_parts(impact: ImpactSummary) -> Iterator[Part]:
         and (row.group != row.reference or ratios.status(row).tone != "plain")
     ]
     rows.sort(key=lambda row: _worst_first(row, ratios.status(row).tone == "plain"))
-    header = ["Segment and group", *_COLUMNS, size_title(ratios.rows), "p"]
-    lines = [[*_cells(row, ratios), p_text(row.p_value)] for row in rows]
-    notes = [*[_POOLED] * any(map(is_second_cell, ratios.rows)), *ratios.reasons(rows[:_SHOWN])]
-    note = " ".join([*notes, *_own_references(impact)])
-    yield Grid(header, lines[:_SHOWN], title=f"In each {by}, the worst first", note=note)
-    if rest := lines[_SHOWN:]:
+    worst = ratios.listing(rows[:_SHOWN], f"In each {by}, the worst first")
+    yield replace(worst, note=" ".join([worst.note, *_own_references(impact)]).strip())
+    if rest := rows[_SHOWN:]:
         words = f"The other {len(rest):,}"
-        yield OnPage([Grid(header, rest)], words, f"{words} are on the page (--html).")
+        yield OnPage([ratios.listing(rest)], words, f"{words} are on the page (--html).")
 
 
 def _own_references(impact: ImpactSummary) -> list[str]:
@@ -293,28 +272,16 @@ def _common_text(common: StratifiedRatio, ratios: Ratios) -> str:
     return f"about {two_digits(selected / expected)}" if expected else "withheld"
 
 
-def _cells(row: Ratio, ratios: Ratios) -> list[Cell]:
-    """For a group in a segment, or a group of two attributes."""
-    return [*ratios.cells(row), percent(row.rate), count_text(row.n)]
-
-
-def pair_parts(impact: ImpactSummary) -> Iterator[Part]:
+def _pair_parts(impact: ImpactSummary) -> Iterator[Part]:
     """The groups under the limit are shown, and the others are folded away."""
     pairs = Ratios.of(impact, impact.pairs or ())
-
-    def table(rows: Sequence[Ratio], title: str) -> Grid:
-        lines = [_cells(row, pairs) for row in rows]
-        note = " ".join([*[_POOLED] * any(map(is_second_cell, rows)), *pairs.reasons(rows)])
-        return Grid(["Group", *_COLUMNS, size_title(rows)], lines, title=title, note=note)
-
-    if pairs.under:
-        yield table(pairs.under, "Two attributes together: the groups under the limit")
+    yield pairs.listing(pairs.under, "Two attributes together: the groups under the limit")
     if rest := [row for row in pairs.rows if row not in pairs.under]:
         words = f"{plural(len(rest), 'group')} of two attributes together, not under the limit"
-        yield OnPage([table(rest, "")], words, f"The page has {words}.")
+        yield OnPage([pairs.listing(rest)], words, f"The page has {words}.")
 
 
-def left_out_parts(impact: ImpactSummary) -> Iterator[Part]:
+def _left_out_parts(impact: ImpactSummary) -> Iterator[Part]:
     """A ratio says little if many people are in none of its groups."""
     for attribute in impact.attributes:
         if rows := attribute.rows_without_group:

@@ -47,12 +47,15 @@ from proxylens.words import group_name, grouped, is_known, percent, plural, tau_
 
 _SOUND_REFERENCE = 100
 """Headlines give the size of a smaller reference."""
+_POOLED = (
+    'Some figures would give away those of a few people. They are withheld, or marked "about" if they '
+    "count those people in. Each result is that of the group alone."
+)
 _ESTIMATED = "Each person's group is only estimated, so these figures are estimates too."
-TO_HIGHEST = (
+_TO_HIGHEST = (
     '"To highest" is the ratio to the group that does best, among those of '
     f"{SMALL_GROUP} people or more."
 )
-RATIO_COLUMNS = ("Ratio", "Result", "Against")
 ACCEPTED = Status("Fails, accepted", "caution")
 _FAVORABLE = "the favorable outcome"
 _NAMED = 4
@@ -110,7 +113,7 @@ def _is_weighted(rows: Sequence[Ratio]) -> bool:
     return any(abs(_people(row) - row.n) > 1e-6 * row.n for row in rows)
 
 
-def size_title(rows: Sequence[Ratio]) -> str:
+def _size_title(rows: Sequence[Ratio]) -> str:
     """What the rows' `n` is."""
     return "Weighted size" if _is_weighted(rows) else "People"
 
@@ -181,8 +184,8 @@ class Ratios:
             return "withheld" if hidden or row.reference is None else "undefined"
         return ("about " if is_second_cell(row) else "") + ratio_text(row.ratio, self.tau)
 
-    def cells(self, row: Ratio) -> list[Cell]:
-        """Its name and the `RATIO_COLUMNS`, for a table that mixes attributes or segments."""
+    def record(self, row: Ratio) -> Record:
+        """Its name, ratio and result, for a table that mixes attributes or segments."""
         ratio, segment = self.text(row), row.scope.segment
         if segment is not None and is_known(regressed := regressed_ratio(row)):
             ratio += f" ({ratio_text(regressed, self.tau)} by regression)"
@@ -190,7 +193,17 @@ class Ratios:
             ratio += f" ({highest} to highest)"
         name = row_name(row) + scope_text(replace(row.scope, segment=None))
         name = name if segment is None else f"{segment}: {name}"
-        return [name, ratio, self.status(row), reference_name(row)]
+        against = reference_name(row)
+        return {"Group": name, "Ratio": ratio, "Result": self.status(row), "Against": against}
+
+    def listing(self, rows: Sequence[Ratio], title: str = "") -> Grid:
+        """Some of its rows, of groups in segments or of two attributes together."""
+        size, records = _size_title(self.rows), []
+        for row in rows:
+            figures = {"Rate": percent(row.rate), size: count_text(row.n), "p": p_text(row.p_value)}
+            records.append({**self.record(row), **figures})
+        pooled = [_POOLED] if any(map(is_second_cell, self.rows)) else []
+        return Grid.of(records, 3, title, " ".join([*pooled, *self.reasons(rows)]))
 
     def bar(self, row: Ratio, scale: Scale, other: float = nan) -> Cell:
         """`other` is a second ratio, which is drawn as a ring if it is known."""
@@ -271,17 +284,15 @@ class Ratios:
     def glance(self, meaning: str) -> Grid:
         """The chart of the first screen. `meaning` is a sentence on what a rate is."""
         scale = ratio_scale([row.ratio for row in self.rows], self.tau)
-        differs = any(map(self.to_highest, self.rows))
 
-        def cells(row: Ratio) -> list[Cell]:
+        def record(row: Ratio) -> Record:
             bar = self.bar(row, scale, regressed_ratio(row))
-            return [bar, self.status(row), *[self.to_highest(row)] * differs]
+            return {"Ratio": bar, "Result": self.status(row), "To highest": self.to_highest(row)}
 
-        ring = " A ring is a second estimate, by regression." if self._estimated else ""
-        note = f"{self.legend(meaning)} A thin line is the 95% range.{ring}"
-        header = ["Group", "Ratio", "Result", *["To highest"] * differs]
-        rows = by_attribute(self.rows, cells, self.heading)
-        return Grid(header, rows, 3, "Each group's ratio", note + f" {TO_HIGHEST}" * differs)
+        note = f"{self.legend(meaning)} A thin line is the 95% range."
+        note += " A ring is a second estimate, by regression." if self._estimated else ""
+        note += f" {_TO_HIGHEST}" if any(map(self.to_highest, self.rows)) else ""
+        return Grid.of(by_attribute(self.rows, record, self.heading), 3, "Each group's ratio", note)
 
     def legend(self, meaning: str) -> str:
         return (
@@ -320,12 +331,12 @@ class Ratios:
 
     def _table(self, rows: Sequence[Ratio]) -> Grid:
         differs = any(map(self.to_highest, rows))
-        size = size_title(rows)
+        size = _size_title(rows)
         records: list[Record] = [
             {
                 "Group": group_label(row),
                 "Ratio": self.text(row),
-                "To highest": self.to_highest(row) if differs else None,
+                **({"To highest": self.to_highest(row)} if differs else {}),
                 "Result": self.status(row),
                 "Rate": percent(row.rate),
                 size: count_text(row.n),
@@ -334,10 +345,12 @@ class Ratios:
             for row in rows
         ]
         notes = [f"{group_label(row)}: {row.reason}" for row in rows if is_second_cell(row)]
-        note = " ".join([*notes, *self.reasons(rows), *[TO_HIGHEST] * differs])
+        note = " ".join([*notes, *self.reasons(rows), *[_TO_HIGHEST] * differs])
         return Grid.of(records, 3 + differs, self.heading(rows), note)
 
     def _against_reference(self, row: Ratio) -> Record:
+        if not is_known(row.ratio) or row.group == row.reference or is_second_cell(row):
+            return {}
         more = {
             "Shortfall": count_text(row.shortfall),
             "Odds of refusal": two_digits(row.denial_odds_ratio),
@@ -348,9 +361,7 @@ class Ratios:
                 "By regression": ratio_text(estimate, self.tau),
                 "Its range": range_text(low, high, two_digits),
             }
-        cells = {"95% range": ratio_range(row), **more, "p": p_text(row.p_value)}
-        is_compared = is_known(row.ratio) and row.group != row.reference and not is_second_cell(row)
-        return cells if is_compared else dict.fromkeys(cells, "")
+        return {"95% range": ratio_range(row), **more, "p": p_text(row.p_value)}
 
     @cached_property
     def tables_by_title(self) -> dict[str, list[Ratio]]:

@@ -18,25 +18,21 @@ from proxylens.report.parts import (
     Words,
     spaced,
 )
+from proxylens.report.sections.answers import NEXT
 from proxylens.report.sections.method import LIMITS
 from proxylens.report.wording import some_of, verb
 from proxylens.results import AnySummary
 from proxylens.results.audit import AuditSummary
-from proxylens.results.data import (
-    CertificateSummary,
-    DataRepairSummary,
-    EstimateSummary,
-    InfluenceSummary,
-)
+from proxylens.results.data import InfluenceSummary, TableSummary
 from proxylens.results.entries import plain
 from proxylens.results.impact import ImpactSummary
 from proxylens.results.record import InputFile, Stamp, WritingSummary
-from proxylens.results.repair import AlternativesSummary, RepairSummary
+from proxylens.results.repair import AlternativesSummary, NewModelSummary, RepairSummary
 from proxylens.text import joined
 from proxylens.words import grouped, plural
 
 _SETTINGS = {
-    "epsilon": "Least association (--epsilon)",
+    "epsilon": "Least tracking of a group (--epsilon)",
     "delta": "Least influence (--delta)",
     "gamma": "Least part of a gap (--gamma)",
     "tau": "Least ratio (--tau)",
@@ -57,14 +53,7 @@ _SETTINGS = {
 }
 _SAID_ELSEWHERE = ("delta_in_force", "outcome", "threshold_at_equal_volume")
 _Fact = tuple[str, Words]
-_Examined = (
-    AuditSummary
-    | ImpactSummary
-    | CertificateSummary
-    | DataRepairSummary
-    | InfluenceSummary
-    | EstimateSummary
-)
+_Examined = AuditSummary | ImpactSummary | TableSummary
 
 
 def examined(summary: AnySummary) -> _Examined:
@@ -135,9 +124,9 @@ def files_of(summary: AnySummary) -> list[_Fact]:
     for entry in inputs_of(summary):
         facts.append((entry.role, _fingerprinted(*_source(entry))))
     if written := written_by(summary):
-        what = "Table" if isinstance(summary, DataRepairSummary | EstimateSummary) else "Model"
+        what = "Model" if isinstance(summary, NewModelSummary) else "Table"
         facts.append((f"{what} written", _fingerprinted(written.file, written.sha256)))
-    elif isinstance(summary, RepairSummary | AlternativesSummary):
+    elif isinstance(summary, NewModelSummary):
         facts.append(("Model written", "none recorded"))
     return facts
 
@@ -194,9 +183,7 @@ def decided_on(summaries: Sequence[AnySummary]) -> list[str]:
     """Each model, old or new, gets its own decision. With no model, the data has one."""
     models = list(filter(None, map(model_of, summaries)))
     for number, summary in enumerate(summaries, 1):
-        if isinstance(summary, RepairSummary | AlternativesSummary) and (
-            new := written_by(summary)
-        ):
+        if isinstance(summary, NewModelSummary) and (new := written_by(summary)):
             models.append(Source(new.file, new.sha256))
         elif isinstance(summary, RepairSummary) and summary.edits and not summary.too_costly:
             which = f" of result {number}" * (len(summaries) > 1)
@@ -214,8 +201,13 @@ def written_sentence(summary: RepairSummary | AlternativesSummary) -> str:
 
 def notes_section(notes: Sequence[str]) -> Section:
     """Doubts about the data are among the notes, so a memo has them all."""
-    parts = [Bullets(notes)] if notes else []
-    return Section("notes", "What else should a reader know?", parts, in_memo=True)
+    return Section("notes", "What else should a reader know?", [Bullets(notes)], in_memo=True)
+
+
+def last_sections(step: Words, notes: Sequence[str], method: str) -> list[Section]:
+    """How a report without an audit ends. `step` is what could be done, if anything."""
+    how = Section("method", "How was this checked?", [Paragraph(method)])
+    return [Section.under(NEXT, [Paragraph(step)], step), notes_section(notes), how]
 
 
 def record_section(summary: AnySummary) -> Section:

@@ -1,10 +1,9 @@
 """Whether the groups' scores differ, and what other cut-offs would do."""
 
 from collections.abc import Iterator, Sequence
-from math import isnan
 
 from proxylens.comparisons.proportions import ALPHA
-from proxylens.report.parts import Axis, Cell, Curves, Grid, OnPage, Part, Point, Record, Status
+from proxylens.report.parts import Axis, Curves, Grid, OnPage, Part, Point, Record, Status
 from proxylens.report.sections.means import output_ratios, output_table
 from proxylens.report.sections.ratios import judged
 from proxylens.report.wording import (
@@ -30,17 +29,11 @@ _WOULD_FAIL = Status("Would fail", "caution")
 _NOT_ALL = "A group whose figures are withheld is left out here, and may have a lower ratio."
 
 
-def is_significant(*p_values: float) -> bool:
-    """Whether any of them is. An unknown p-value is not."""
-    return any(p_value < ALPHA for p_value in p_values)
-
-
 def score_sentences(impact: ImpactSummary) -> list[str]:
     """The gap that is surest to be wide, if any is more than chance."""
-    rows = [row for row in impact.scores if is_significant(row.p_value)]
-    hidden = [
-        row_name(row) for row in impact.scores if row.reference is not None and isnan(row.mean)
-    ]
+    rows = [row for row in impact.scores if row.p_value < ALPHA]
+    compared = (row for row in impact.scores if row.reference is not None)
+    hidden = [row_name(row) for row in compared if not is_known(row.mean)]
     withheld = [f"The mean for {joined(hidden)} is withheld, and may differ."] if hidden else []
     if not rows:
         return withheld
@@ -59,45 +52,37 @@ def score_parts(impact: ImpactSummary) -> Iterator[Part]:
     if not rows:
         return
     yield output_table(output_ratios(rows, tau), f"the mean {score}")
-    regressed = any(is_known(row.gap_regressed) for row in rows)
-    header = ["Group", "Mean", "Result", "Gap", "95% range", "Ratio of means", "p"]
-    yield Grid(
-        [*header, "Gap by regression"] if regressed else header,
-        by_attribute(rows, lambda row: _mean_cells(row, rows, regressed)),
-        title=f"The mean {score}",
-    )
+    yield Grid.of(by_attribute(rows, lambda row: _mean(row, rows)), title=f"The mean {score}")
     side = "on the better side of the median" if impact.sweep else "above the median"
-    median = Grid(
-        ["Group", "Share", "Ratio", "Gap in standard deviations"],
-        by_attribute(rows, lambda row: _median_cells(row, tau)),
-    )
+    median = Grid.of(by_attribute(rows, lambda row: _past_median(row, tau)))
     yield OnPage([median], fold=f"Who is {side}")
     if any(is_known(row.ratio) for row in impact.sweep):
         yield from _cutoffs(impact.sweep, score, tau)
 
 
-def _mean_cells(row: ScoreGap, rows: Sequence[ScoreGap], regressed: bool) -> list[Cell]:
+def _mean(row: ScoreGap, rows: Sequence[ScoreGap]) -> Record:
     mean, gap = alike(other.mean for other in rows), alike(other.gap for other in rows)
     if not is_known(row.gap) or row.group == row.reference:
         word = "Reference" if is_known(row.gap) else ""
         status = Status(word) if is_known(row.mean) else missing_status(row.effective_n)
-        return [mean(row.mean), status, *[""] * (4 + regressed)]
-    way = "Higher" if row.gap > 0 else "Lower"
-    return [
-        mean(row.mean),
-        Status(way, "caution") if is_significant(row.p_value) else Status("Could be chance"),
-        gap(row.gap),
-        range_text(row.gap_low, row.gap_high, gap),
-        two_digits(row.mean_ratio),
-        p_text(row.p_value),
-        *([gap(row.gap_regressed)] if regressed else []),
-    ]
+        return {"Mean": mean(row.mean), "Result": status}
+    way = Status("Higher" if row.gap > 0 else "Lower", "caution")
+    return {
+        "Mean": mean(row.mean),
+        "Result": way if row.p_value < ALPHA else Status("Could be chance"),
+        "Gap": gap(row.gap),
+        "95% range": range_text(row.gap_low, row.gap_high, gap),
+        "Ratio of means": two_digits(row.mean_ratio),
+        "p": p_text(row.p_value),
+        "Gap by regression": gap(row.gap_regressed),
+    }
 
 
-def _median_cells(row: ScoreGap, tau: float) -> list[Cell]:
+def _past_median(row: ScoreGap, tau: float) -> Record:
     ratio = row.above_median_ratio
     shown = Status(ratio_text(ratio, tau), "caution" if is_under(ratio, tau) else "plain")
-    return [percent(row.above_median), shown, two_digits(row.standardised_difference)]
+    gap = two_digits(row.standardised_difference)
+    return {"Share": percent(row.above_median), "Ratio": shown, "Gap in standard deviations": gap}
 
 
 def _curve_name(row: SweepRatio) -> str:
@@ -130,9 +115,7 @@ def _cutoffs(sweep: Sequence[SweepRatio], score: str | None, tau: float) -> Iter
         (name, [Point(row.cutoff, row.ratio) for row in sorted(rows, key=lambda row: row.cutoff)])
         for name, rows in curves[:_MOST_CURVES]
     ]
-    whose = (
-        "Each group's ratio"
-        if len(curves) == len(lines)
-        else f"The {len(lines)} lowest groups' ratios"
-    )
+    whose = "Each group's ratio"
+    if len(curves) > _MOST_CURVES:
+        whose = f"The {_MOST_CURVES} lowest groups' ratios"
     yield Curves(lines, x, y, f"{whose} at each cut-off. The dashed line is the limit of {tau:g}.")

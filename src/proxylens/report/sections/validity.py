@@ -1,11 +1,14 @@
 """Whether the model predicts equally well for each group."""
 
+from collections.abc import Iterator, Sequence
+
+from proxylens.comparisons.proportions import ALPHA
 from proxylens.errors import quote
-from proxylens.report.parts import Axis, Cell, Curves, Grid, Point, Section, Status
-from proxylens.report.sections.scores import is_significant
+from proxylens.report.parts import Axis, Curves, Grid, Point, Record, Section, Status
 from proxylens.report.wording import (
     by_attribute,
     count_text,
+    members_of,
     range_text,
     reference_name,
     row_name,
@@ -22,16 +25,11 @@ def validity_section(audit: AuditSummary) -> Section:
     rows, question = audit.validity, "Does the model predict as well for each group?"
     if not rows:
         return Section("validity", question, [])
-    subject = (
-        audit.settings.label if rows[0].outcome is None else f"the outcome {quote(rows[0].outcome)}"
-    )
-    source = (
-        "the model predicts"
-        if rows[0].expected_by == "model"
-        else "all people with such scores had"
-    )
+    subject = _subject(rows[0], audit)
+    by_model = rows[0].expected_by == "model"
+    source = "the model predicts" if by_model else "all people with such scores had"
     notes = [
-        f"For {subject}, actual is what a group had, and expected is what {source}. The first "
+        f"This is about {subject}. Actual is what a group had, and expected is what {source}. The first "
         "over the second is given as a multiple of the reference's. AUC is how well the scores rank "
         "people within a group. Only rows with a label count, in groups that have enough of them."
     ]
@@ -41,22 +39,24 @@ def validity_section(audit: AuditSummary) -> Section:
         notes.append(
             "Weighting by probabilities mixes the groups, and so understates a difference."
         )
-    header = [
-        "Group",
-        "Actual over expected",
-        "Result",
-        "95% range",
-        "AUC",
-        "95% range",
-        "Labelled",
-    ]
-    table = Grid(header, by_attribute(rows, _cells), note=" ".join(notes))
+    table = Grid.of(by_attribute(rows, _record), note=" ".join(notes))
     by_size = sorted(rows, key=lambda row: -row.labelled)
     said = [sentence for row in by_size for sentence in _differences(row, subject, rows)]
     rest = [f"The table has {len(said) - _NAMED} more."] * (len(said) > _NAMED)
     answer = " ".join(["No.", *said[:_NAMED], *rest, "This changes no verdict."]) if said else None
     drawn = [row for row in by_size if len(row.calibration) > 1][:_MOST_CURVES]
     return Section("validity", question, [table, _curves(drawn)] if drawn else [table], answer)
+
+
+def _subject(row: GroupValidity, audit: AuditSummary) -> str:
+    """What is predicted, in words."""
+    if row.outcome is None:
+        return str(audit.settings.label)
+    if audit.settings.favorable is None or len(audit.outcomes) > 2:
+        return f"how often the outcome is {quote(row.outcome)}"
+    return (
+        f"how often the outcome is {'good' if row.outcome == audit.settings.favorable else 'bad'}"
+    )
 
 
 def _curves(rows: list[GroupValidity]) -> Curves:
@@ -67,39 +67,33 @@ def _curves(rows: list[GroupValidity]) -> Curves:
     is_rate = rows[0].outcome is not None
     x = Axis("Expected", [point.x for _, points in lines for point in points], percent=is_rate)
     y = Axis("Actual less expected", limit=0, percent=is_rate)
-    return Curves(
-        lines, x, y, "Calibration: actual less expected. The dashed line is a perfect match."
-    )
+    note = "Calibration: actual less expected. The dashed line is a perfect match."
+    return Curves(lines, x, y, note)
 
 
-def _cells(row: GroupValidity) -> list[Cell]:
+def _record(row: GroupValidity) -> Record:
     status = Status("Reference" if row.group == row.reference else "Could be chance")
-    if is_significant(row.relative_p_value, row.auc_p_value):
+    if row.relative_p_value < ALPHA or row.auc_p_value < ALPHA:
         status = Status("Differs", "caution")
     elif row.group != row.reference and not is_known(row.relative_p_value):
         status = Status("-")
-    return [
-        two_digits(row.relative),
-        status,
-        range_text(row.relative_low, row.relative_high, two_digits),
-        two_digits(row.auc),
-        range_text(row.auc_low, row.auc_high, two_digits),
-        count_text(row.labelled),
-    ]
+    return {
+        "Actual over expected": two_digits(row.relative),
+        "Result": status,
+        "95% range": range_text(row.relative_low, row.relative_high, two_digits),
+        "AUC": two_digits(row.auc),
+        "Its range": range_text(row.auc_low, row.auc_high, two_digits),
+        "Labelled": count_text(row.labelled),
+    }
 
 
-def _differences(
-    row: GroupValidity, subject: str | None, rows: tuple[GroupValidity, ...]
-) -> list[str]:
-    group, reference, said = row_name(row), reference_name(row), []
-    if is_significant(row.relative_p_value):
-        said.append(
-            f"The model {'understates' if row.relative > 1 else 'overstates'} {subject} for {group}: "
-            f"actual over expected is {two_digits(row.relative)} times that for {reference}."
+def _differences(row: GroupValidity, subject: str, rows: Sequence[GroupValidity]) -> Iterator[str]:
+    group, reference = row_name(row), reference_name(row)
+    if row.relative_p_value < ALPHA:
+        yield (
+            f"For {members_of(row)}, the model {'understates' if row.relative > 1 else 'overstates'} "
+            f"{subject}: actual over expected is {two_digits(row.relative)} times that for {reference}."
         )
-    if is_significant(row.auc_p_value):
+    if row.auc_p_value < ALPHA:
         other = next(r for r in rows if (r.protected, r.group) == (row.protected, row.reference))
-        said.append(
-            f"Its AUC is {two_digits(row.auc)} for {group}, and {two_digits(other.auc)} for {reference}."
-        )
-    return said
+        yield f"Its AUC is {two_digits(row.auc)} for {group}, and {two_digits(other.auc)} for {reference}."

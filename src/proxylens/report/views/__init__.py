@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeVar
 
-from proxylens.report.parts import Grid, Report, settled
+from proxylens.report.parts import Bullets, Grid, OnPage, Paragraph, Part, Report, Section, settled
 from proxylens.report.sections.record import record_section, stamp_of, subject_line
 from proxylens.report.views.alternatives import alternatives_view
 from proxylens.report.views.audit import audit_view
@@ -15,6 +16,7 @@ from proxylens.report.views.influence import influence_view
 from proxylens.report.views.repair import repair_view
 from proxylens.results import AnySummary
 
+_Holder = TypeVar("_Holder", Section, OnPage)
 _VIEWS: dict[str, Callable[..., Report]] = {
     "audit": audit_view,
     "repair": repair_view,
@@ -32,13 +34,23 @@ _SYNTHETIC = (
 
 
 def report_of(summary: AnySummary) -> Report:
-    """Empty tables are left out, and so is a section that has nothing else."""
+    """Empty parts are left out, and so is a section that has nothing else."""
     report, stamp = _VIEWS[summary.result](summary), stamp_of(summary)
-    filled = (
-        replace(section, parts=[p for p in section.parts if not isinstance(p, Grid) or p.rows])
-        for section in [*report.sections, record_section(summary)]
-    )
+    filled = map(_filled, [*report.sections, record_section(summary)])
     sections = [section for section in filled if section.parts]
     notice = _SYNTHETIC if stamp.synthetic else None
     report = replace(report, sections=sections, subject=subject_line(summary))
     return settled(replace(report, date=stamp.created, notice=notice))
+
+
+def _filled(whole: _Holder) -> _Holder:
+    kept: list[Part] = []
+    for part in whole.parts:
+        match part:
+            case Grid(rows=[]) | Bullets(items=[]) | Paragraph(words="" | []):
+                pass
+            case OnPage():
+                kept.append(_filled(part))
+            case _:
+                kept.append(part)
+    return replace(whole, parts=kept)

@@ -12,7 +12,6 @@ from proxylens.report.parts import (
     Axis,
     Banner,
     Bullets,
-    Cell,
     Code,
     Grid,
     OnPage,
@@ -38,7 +37,7 @@ from proxylens.report.sections.moves import Moves
 from proxylens.report.sections.people import WHO, favorable_meaning
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.sections.record import notes_section, written_sentence
-from proxylens.report.wording import is_under, ratio_text, scoped_name, some_of
+from proxylens.report.wording import count_text, is_under, ratio_text, scoped_name, some_of
 from proxylens.results.repair import AlternativesSummary, TriedModel
 from proxylens.text import joined
 from proxylens.words import amount, figure, grouped, is_known, percent, plural
@@ -73,34 +72,28 @@ def alternatives_view(search: AlternativesSummary) -> Report:
         said = [*now.headline(), *map(now.compared, now.under[:1])]
     else:
         measure = measure_of(before)
-        meaning, tables = (
-            f"Groups are compared by {measure}. {TURNED}",
-            [output_table(now, measure)],
-        )
-        said = list(output_sentences(now, measure))
+        meaning = f"Groups are compared by {measure}. {TURNED}"
+        tables = [output_table(now, measure)]
+        said = [*output_sentences(now, measure)]
         lead = spaced(said) or f"By {measure}, no group fails."
     banner = Banner("caution", "NOT REACHED", [*_headline(search, chosen), *said])
     if search.verdict == "reached":
         banner = replace(banner, tone="passes", label="REACHED")
     affected = spaced(["Under the chosen model:", lead])
     swaps = swap_table([row for row in search.swaps if row.name == chosen.name], rows)
-    people = [*moves.parts(), *_on_all_rows(search), swaps, *tables]
+    people = [moves.table(), *_on_all_rows(search), swaps, *tables]
     original = calmed([OnPage([*gap_parts(before, findings), *cards(findings)])])
+    causes = causes_answer(before, findings)
     choice = spaced([_described(chosen), written_sentence(search)])
     reasons = [Paragraph(choice), *_faults(search, chosen), *_volume_cautions(chosen, tau)]
     aside = [f'"{row.name}": {row.reason}' for row in search.table if row.reason]
-    models: list[Part] = [
-        _table(search),
-        *([Bullets(aside)] if aside else []),
-        OnPage([_at_other_volumes(search), *_commands(search)]),
-    ]
+    commands = OnPage([_at_other_volumes(search), *_commands(search)])
+    models: list[Part] = [_table(search), Bullets(aside), commands]
     tried = f"The search tried {plural(len(search.table) - 1, 'model')}."
     tried += f" It set aside {len(aside):,}, and says why." if aside else ""
     sections = [
         Section.under(WHO, people, affected),
-        Section(
-            "causes", "What causes the original's gap?", original, causes_answer(before, findings)
-        ),
+        Section("causes", "What causes the original's gap?", original, causes),
         Section("chosen", "Which model was chosen?", reasons, choice),
         Section("models", "What else could be done?", models, tried),
         Section("decided", "What was decided?", [acceptance_table(before)]),
@@ -117,9 +110,8 @@ def _headline(search: AlternativesSummary, chosen: TriedModel) -> Iterator[Words
     if not any(row.qualifies for row in search.table):
         but = ", but for those that are set aside" * any(map(_is_set_aside, search.table))
         yield f"No model reaches a ratio of {settings.ratio:g} for a loss of at most {_limit(search)}{but}."
-    then, now = (
-        ratio_text(row.ratio, settings.ratio, "a withheld figure") for row in (original, chosen)
-    )
+    then = ratio_text(original.ratio, settings.ratio, "a withheld figure")
+    now = ratio_text(chosen.ratio, settings.ratio, "a withheld figure")
     measure = "AUC, the quality of its ranking," if search.before.outcomes else "its loss"
     cost = quality_move(chosen, measure, _quality_text(original), _quality_text(chosen))
     now += "" if search.before.settings.reference else ", against the group that does best"
@@ -196,11 +188,8 @@ def _volume_cautions(chosen: TriedModel, tau: float) -> Iterator[Part]:
 def _described(row: TriedModel, most: int = 6) -> str:
     lacks = f" It does not use {some_of(row.columns_removed, most)}." if row.columns_removed else ""
     how = _METHODS.get(row.name.rstrip("-0123456789"), "Another model")
-    how = (
-        "Your own model, with its level moved to the original's if that can be done"
-        if row.challenger
-        else how
-    )
+    if row.challenger:
+        how = "Your own model, with its level moved to the original's if that can be done"
     return f'"{row.name}": {how.lower()}.{lacks}'
 
 
@@ -228,9 +217,8 @@ def _plot(search: AlternativesSummary) -> Plot:
     for number, row in enumerate(search.table, 1):
         quality = row.auc if by_auc else 1 - row.lift_lost
         if is_known(row.ratio) and is_known(quality):
-            figures = (
-                f"{'AUC' if by_auc else 'loss'} {_quality_text(row)}, lowest ratio {row.ratio:.2f}"
-            )
+            figures = f"{'AUC' if by_auc else 'loss'} {_quality_text(row)}"
+            figures += f", lowest ratio {row.ratio:.2f}"
             said = f"Model {number}, {row.name}: {figures}. {_standing(row, search)}"
             point = Point(row.ratio, quality, str(number), said, f"model-{number}")
             if row.name == search.chosen:
@@ -244,9 +232,8 @@ def _plot(search: AlternativesSummary) -> Plot:
     if settings.max_auc_loss is None:
         y = Axis("Predictive power kept", limit=1 - (settings.max_loss or 0), percent=True)
     else:
-        y = Axis(
-            "AUC: higher ranks people better", limit=search.table[0].auc - settings.max_auc_loss
-        )
+        least = search.table[0].auc - settings.max_auc_loss
+        y = Axis("AUC: higher ranks people better", limit=least)
     return Plot(
         points,
         Axis("Lowest ratio of any group: further right is more even", limit=settings.ratio),
@@ -280,31 +267,27 @@ def _table(search: AlternativesSummary) -> Grid:
 
 
 def _record(search: AlternativesSummary, number: int, row: TriedModel) -> Record:
-    record: dict[str, Cell | None] = {
+    has_loss = not search.before.outcomes and is_known(row.lift_lost)
+    return {
         "Model": f"{number}. {row.name}",
         "Lowest ratio": ratio_text(row.ratio, search.settings.ratio),
         "AUC" if search.before.outcomes else "Loss": _quality_text(row),
         "Result": Status(_standing(row, search)),
+        "Change": change_text(row) if number > 1 else "",
+        "Findings": count_text(row.findings),
+        "Predictive power lost": f"{row.lift_lost:.0%}" if has_loss else "-",
+        "Bad rate": percent(row.bad_rate),
     }
-    if change_text(search.table[0]):
-        record["Change"] = change_text(row) if number > 1 else ""
-    record["Findings"] = "-" if row.findings is None else str(row.findings)
-    if not search.before.outcomes:
-        return record | {
-            "Predictive power lost": f"{row.lift_lost:.0%}" if is_known(row.lift_lost) else "-"
-        }
-    return record | {"Bad rate": percent(row.bad_rate)}
 
 
 def _at_other_volumes(search: AlternativesSummary) -> Grid:
+    aim = search.settings.ratio
     records: list[Record] = [
         {
             "Model": row.name,
             "Approved": percent(row.approval_rate),
-            "Lowest ratio with 30% fewer": ratio_text(
-                row.ratio_at_lower_volume, search.settings.ratio
-            ),
-            "With 30% more": ratio_text(row.ratio_at_higher_volume, search.settings.ratio),
+            "Lowest ratio with 30% fewer": ratio_text(row.ratio_at_lower_volume, aim),
+            "With 30% more": ratio_text(row.ratio_at_higher_volume, aim),
         }
         for row in search.table
         if is_known(row.auc)

@@ -61,7 +61,7 @@ def audit_view(audit: AuditSummary, more: Sequence[Section] = ()) -> Report:
     sentences = [*verdict_sentences(audit), *direct_use(findings), *people_headline(audit)]
     decided = decided_answer(audit, findings)
     decisions: list[Part] = [Paragraph(decided), acceptance_table(audit), *cards(accepted)]
-    advice = Section.under(NEXT, [Bullets(steps)] if steps else [], next(iter(steps), None))
+    advice = Section.under(NEXT, [Bullets(steps)], next(iter(steps), None))
     sections = [
         Section.under(WHO, people_parts(audit), people_answer(audit)),
         Section.under(CAUSES, _causes(audit, findings), causes_answer(audit, findings)),
@@ -102,15 +102,15 @@ def _nearest(audit: AuditSummary) -> Grid:
     for row in sorted(audit.candidates, key=nearness, reverse=True):
         if row.status == "clear" and len(rows) < _NEAREST:
             rows.setdefault(_name(row), row)
-    return Grid(
-        ["Part of the model", "Association", "Influence", "Attribute"],
-        [
-            [name, figure(association_of(row, audit)), percent(row.influence), row.protected]
-            for name, row in rows.items()
-        ],
-        title="What came nearest to being a proxy",
-        note=f"A proxy needs both an association of {least:g} and an influence of {100 * needed:.2g}%.",
+    header = ["Part of the model", "Association", "Influence", "Attribute"]
+    lines = [
+        [name, figure(association_of(row, audit)), percent(row.influence), row.protected]
+        for name, row in rows.items()
+    ]
+    note = (
+        f"A proxy needs both an association of {least:g} and an influence of {100 * needed:.2g}%."
     )
+    return Grid(header, lines, title="What came nearest to being a proxy", note=note)
 
 
 def _name(row: CandidateRow) -> str:

@@ -19,9 +19,8 @@ from proxylens.report.parts import (
     Status,
     spaced,
 )
-from proxylens.report.sections.answers import NEXT
 from proxylens.report.sections.people import WHO
-from proxylens.report.sections.record import notes_section
+from proxylens.report.sections.record import last_sections
 from proxylens.report.wording import (
     GUESSING,
     guessed,
@@ -40,7 +39,7 @@ from proxylens.results.data import (
     Predictability,
     PredictorError,
 )
-from proxylens.words import grouped, is_known, percent
+from proxylens.words import is_known, percent
 
 _STATUSES = {
     "found": Status("Given away", "fails"),
@@ -85,15 +84,13 @@ def certificate_view(certificate: CertificateSummary) -> Report:
     causes = f"Each on its own: {some_of(leaks, 5)}." if leaks else "No column does on its own."
     guesses = (guess for guess in certificate.predictors if guess.predictor != DECISIONS)
     repair = _REPAIR if leaks or any(guess.ber_high < 0.5 for guess in guesses) else None
-    step = None if verdict == "none_found" else spaced([_IMPACT, repair])
+    step = "" if verdict == "none_found" else spaced([_IMPACT, repair])
     groups = (part for row in rows for part in _group_parts(row, certificate))
     columns = (_guesses("Column", certificate.leaks, row, pair_name(row)) for row in rows)
     sections = [
         Section.under(WHO, groups, _affected(leading, certificate)),
         Section("causes", "What gives the group away?", [Paragraph(causes), *columns], causes),
-        Section.under(NEXT, [Paragraph(step)] if step else [], step),
-        notes_section(certificate.notes),
-        Section("method", "How was this checked?", [Paragraph(_METHOD)]),
+        *last_sections(step, certificate.notes, _METHOD),
     ]
     title = "Could a rule on this data have disparate impact?"
     return Report(title, Banner(*VERDICTS[verdict], sentences), [_glance(certificate)], sections)
@@ -102,14 +99,11 @@ def certificate_view(certificate: CertificateSummary) -> Report:
 def _best(row: Predictability, certificate: CertificateSummary) -> dict[str, PredictorError]:
     """The best guess of a group from the "other columns", and that from the "decisions", if it has them."""
     guesses = [guess for guess in certificate.predictors if same_group(guess) == same_group(row)]
-    sources = grouped(
-        guesses, lambda guess: DECISIONS if guess.predictor == DECISIONS else _COLUMNS
-    )
-    return {
-        source: min(sources[source], key=lambda guess: guess.ber)
-        for source in (_COLUMNS, DECISIONS)
-        if source in sources
+    sources = {
+        _COLUMNS: [guess for guess in guesses if guess.predictor != DECISIONS],
+        DECISIONS: [guess for guess in guesses if guess.predictor == DECISIONS],
     }
+    return {name: min(some, key=lambda guess: guess.ber) for name, some in sources.items() if some}
 
 
 def _rests_on_decisions(row: Predictability, certificate: CertificateSummary) -> bool:
@@ -127,9 +121,9 @@ def _affected(rows: Sequence[Predictability], certificate: CertificateSummary) -
         for source, guess in _best(row, certificate).items()
         if is_known(guess.ber)
     ]
-    return (
-        " ".join([*sentences, "A coin toss gets 50%."]) if sentences else "No figure can be shown."
-    )
+    if not sentences:
+        return "No figure can be shown."
+    return " ".join([*sentences, "A coin toss gets 50%."])
 
 
 def _bar(guess: PredictorError | Leak | None, row: Predictability) -> Cell:
@@ -137,9 +131,8 @@ def _bar(guess: PredictorError | Leak | None, row: Predictability) -> Cell:
     if not (guess and is_known(guess.ber)):
         return "-"
     scale = Scale(0, 1, 1 - row.ber_needed if is_known(row.ber_needed) else None)
-    return Bar(
-        guessed(guess.ber), 1 - guess.ber, scale, interval=(1 - guess.ber_high, 1 - guess.ber_low)
-    )
+    ends = 1 - guess.ber_high, 1 - guess.ber_low
+    return Bar(guessed(guess.ber), 1 - guess.ber, scale, interval=ends)
 
 
 def _glance(certificate: CertificateSummary) -> Grid:
@@ -147,9 +140,8 @@ def _glance(certificate: CertificateSummary) -> Grid:
     for row in certificate.table:
         guesses = _best(row, certificate)
         by_decisions = guessed(guesses[DECISIONS].ber) if DECISIONS in guesses else "-"
-        lines.append(
-            [pair_name(row), _bar(guesses.get(_COLUMNS), row), by_decisions, _STATUSES[row.status]]
-        )
+        by_columns = _bar(guesses.get(_COLUMNS), row)
+        lines.append([pair_name(row), by_columns, by_decisions, _STATUSES[row.status]])
     header = ["Group", "From the columns", "From the decisions", "Result"]
     note = f"{GUESSING} Past the dashed line, a rule could treat the group worse. A thin line is the range."
     return Grid(header, lines, 4, "How often each group is guessed rightly", note)
@@ -163,8 +155,7 @@ def _group_parts(row: Predictability, certificate: CertificateSummary) -> Iterat
         yield Paragraph(f"People in the group: {row.n:,}. {row.reason}", status)
         return
     words = (
-        f"{row.reason} Of its {row.n:,} people, {percent(row.beta)} are selected. "
-        "At that rate, the "
+        f"{row.reason} Of its {row.n:,} people, {percent(row.beta)} are selected. At that rate, the "
         f"limit is to be guessed rightly {guessed(row.ber_threshold)} of the time, or "
         f"{guessed(row.ber_needed)} allowing for chance."
     )

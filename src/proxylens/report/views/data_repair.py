@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
+from proxylens.options import TAU
 from proxylens.report.parts import (
     IN_DOUBT,
     Axis,
@@ -20,7 +21,7 @@ from proxylens.report.parts import (
     Section,
     Status,
 )
-from proxylens.report.sections.record import notes_section
+from proxylens.report.sections.record import last_sections
 from proxylens.report.wording import (
     GUESSING,
     guessed,
@@ -38,7 +39,6 @@ _NOTABLE = 0.02
 """A difference in how often a guess is right."""
 _UNSURE = 0.1
 """With a wider margin than this, there are too few rows to call a group hidden."""
-_TAU = 0.8
 _GUESSABLE = Status("Can be guessed", "caution")
 _METHOD = (
     "Each column is repaired alone, so that its values are spread alike in every group. Combinations of "
@@ -51,22 +51,17 @@ _METHOD = (
 
 
 def data_repair_view(repair: DataRepairSummary) -> Report:
-    guesses, answer = repair.guessing, _guess_answer(repair, repair.guessing)
-    measured = _guess_table(repair) if guesses else Paragraph(answer, IN_DOUBT)
+    answer = _guess_answer(repair, repair.guessing)
+    glance = [_guess_table(repair)] if repair.guessing else []
+    measured: Sequence[Part] = glance or [Paragraph(answer, IN_DOUBT)]
     trials = list(_curves(repair)) if repair.curves else []
     sections = [
-        Section("who", "Can the groups still be guessed?", [measured], answer),
+        Section("who", "Can the groups still be guessed?", measured, answer),
         Section("done", "What was done?", [_movement(repair.movement)], _done(repair)),
         Section("cost", "What does it cost?", trials, _cost(repair) if trials else None),
-        notes_section(repair.notes),
-        Section("method", "How was this checked?", [Paragraph(_METHOD)]),
+        *last_sections("", repair.notes, _METHOD),
     ]
-    return Report(
-        "Data repair",
-        _banner(repair),
-        [_guess_table(repair, columns=4)] if guesses else [],
-        sections,
-    )
+    return Report("Data repair", _banner(repair), glance, sections)
 
 
 def _status(row: Guessing) -> Status:
@@ -116,7 +111,7 @@ def _guess_answer(repair: DataRepairSummary, rows: Sequence[Guessing]) -> str:
     )
 
 
-def _guess_table(repair: DataRepairSummary, columns: int = 5) -> Grid:
+def _guess_table(repair: DataRepairSummary) -> Grid:
     lines: list[list[Cell]] = []
     for row in repair.guessing:
         status, low, high = _status(row), 1 - row.ber_after_high, 1 - row.ber_after_low
@@ -125,13 +120,7 @@ def _guess_table(repair: DataRepairSummary, columns: int = 5) -> Grid:
         name = ", against ".join(_pair(row, repair))
         lines.append([name, guessed(row.ber_before), bar, status, range_text(low, high, percent)])
     header = ["Group", "Before", "After", "Result", "Range after"]
-    return Grid(
-        header[:columns],
-        [line[:columns] for line in lines],
-        4,
-        "How often the group is guessed rightly",
-        GUESSING,
-    )
+    return Grid(header, lines, 4, "How often the group is guessed rightly", GUESSING)
 
 
 def _done(repair: DataRepairSummary) -> str:
@@ -166,8 +155,8 @@ def _cost(repair: DataRepairSummary) -> str:
     then, now = rows[0], next(row for row in rows if row.level == _applied(repair))
     return (
         f"For a trial model ({name}), the ratio of the groups' selection rates "
-        f"goes from {ratio_text(then.ratio, _TAU)} to "
-        f"{ratio_text(now.ratio, _TAU)}, and accuracy from {percent(then.utility)} to "
+        f"goes from {ratio_text(then.ratio, TAU)} to "
+        f"{ratio_text(now.ratio, TAU)}, and accuracy from {percent(then.utility)} to "
         f"{percent(now.utility)}."
     )
 
@@ -178,8 +167,8 @@ def _curves(repair: DataRepairSummary) -> Iterator[Part]:
     models = grouped(curves, lambda row: row.classifier)
 
     def cell(row: RepairCurvePoint) -> Cell:
-        ratio, accuracy = ratio_text(row.ratio, _TAU), f" at {percent(row.utility)}"
-        failing = row.level == applied and is_under(row.ratio, _TAU)
+        ratio, accuracy = ratio_text(row.ratio, TAU), f" at {percent(row.utility)}"
+        failing = row.level == applied and is_under(row.ratio, TAU)
         return [Status(ratio, "caution") if failing else ratio, accuracy]
 
     levels = grouped(curves, lambda row: row.level)
@@ -195,7 +184,7 @@ def _curves(repair: DataRepairSummary) -> Iterator[Part]:
         "worst, divided by that of the group that fared best. Accuracy counts both outcomes equally.",
     )
     figures = [
-        (Axis("Ratio", limit=_TAU), attrgetter("ratio")),
+        (Axis("Ratio", limit=TAU), attrgetter("ratio")),
         (Axis("Accuracy", percent=True), attrgetter("utility")),
     ]
     for y, value_of in figures:

@@ -30,9 +30,8 @@ _STEPS = "Give the new table to proxylens audit or impact, with its columns of p
 def estimate_view(estimate: EstimateSummary) -> Report:
     """Counts of rows, and no name or place."""
     rows, unknown = estimate.data.rows, estimate.sources.get("nothing", 0)
-    said = [
-        f"{sum(estimate.sources.values()) - unknown:,} of {plural(rows, 'row')} have an estimate."
-    ]
+    known = sum(estimate.sources.values()) - unknown
+    said = [f"{known:,} of {plural(rows, 'row')} have an estimate."]
     said += [f"They were written to {estimate.written.file}."] if estimate.written else []
     matched: list[Record] = [
         {
@@ -45,18 +44,17 @@ def estimate_view(estimate: EstimateSummary) -> Report:
         for row in estimate.coverage
     ]
     sources = Grid(["Estimated from", "Rows"], [[s, f"{n:,}"] for s, n in estimate.sources.items()])
-    shares: list[Record] = [
-        {"Group": group, "Share": percent(share)}
-        for group, share in estimate.shares.items()
-        if is_known(share)
+    shares = [
+        [group, percent(share)] for group, share in estimate.shares.items() if is_known(share)
     ]
+    sizes = Grid(["Group", "Share"], shares)
     # Race has six columns, and sex the last two.
     option = Code(f"--probabilities {','.join(list(estimate.shares)[:6])}", copy=True)
     cautions = (Paragraph(words, CAUTION) for words in _cautions(estimate))
     coverage: list[Part] = [*cautions, Grid.of(matched), sources]
     sections = [
         Section("coverage", "How much was matched?", coverage, in_memo=True),
-        Section("groups", "How large is each group, by the estimate?", [Grid.of(shares)]),
+        Section("groups", "How large is each group, by the estimate?", [sizes]),
         Section.under(NEXT, [Paragraph(_STEPS), option]),
         notes_section(estimate.notes),
         Section("method", "How was this estimated?", [Paragraph(_METHOD)]),

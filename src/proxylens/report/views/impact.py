@@ -20,7 +20,7 @@ from proxylens.report.parts import (
     Words,
     spaced,
 )
-from proxylens.report.sections.answers import CAUSES, NEXT, floor_headline
+from proxylens.report.sections.answers import CAUSES, floor_headline
 from proxylens.report.sections.means import output_ratios, output_sentences
 from proxylens.report.sections.people import (
     WHO,
@@ -32,7 +32,7 @@ from proxylens.report.sections.people import (
     under_sentences,
 )
 from proxylens.report.sections.ratios import Ratios, falls_short, is_second_cell, regressed_ratio
-from proxylens.report.sections.record import notes_section
+from proxylens.report.sections.record import last_sections
 from proxylens.report.sections.scores import score_parts, score_sentences
 from proxylens.report.wording import (
     alike,
@@ -64,12 +64,6 @@ from proxylens.results.record import scope_text
 from proxylens.text import joined
 from proxylens.words import figure, grouped, is_known, percent, tau_text
 
-_ERRORS = (
-    "Refused, of those with a good outcome",
-    "Selected, of those with a bad outcome",
-    "Good outcome, of those selected",
-    "Decided rightly",
-)
 _NO_MODEL = (
     "This compares decisions only. It does not look at a model, so it cannot say why they differ."
 )
@@ -96,18 +90,14 @@ def impact_view(impact: ImpactSummary) -> Report:
     prices = output_sentences(output_ratios(impact.scores, ratios.tau), f"the mean {request.score}")
     sentences: list[Words] = [*floor_headline(impact.floors, "broken"), *prices, *_doubts(impact)]
     sentences += [words for words in ratios.headline() if words not in sentences]
-    sentences += under_sentences(impact, impact.stages, "Stage by stage") + segment_sentences(
-        impact
-    )
+    sentences += under_sentences(impact, impact.stages, "Stage by stage")
+    sentences += segment_sentences(impact)
     sentences += [ratios.compared(row) for row in ratios.under[:1]]
-    sentences += [
-        *floor_headline(impact.floors, "caution"),
-        *estimator_sentences(request.estimator),
-    ]
+    sentences += floor_headline(impact.floors, "caution") + estimator_sentences(request.estimator)
     if impact.verdict == "none_found":
         # The screen of rates says nothing about a price, so a headline that passes must.
         sentences += [*(impact.segments_not_judged or ()), *scores]
-    step = None if impact.verdict == "none_found" else _AUDIT
+    step = "" if impact.verdict == "none_found" else _AUDIT
     causes = _causes(impact)
     differ = (" ".join([*prices, *scores]) or _NO_GAP) if impact.scores else None
     sections = [
@@ -117,9 +107,7 @@ def impact_view(impact: ImpactSummary) -> Report:
         Section("scores", "Do the scores differ?", list(score_parts(impact)), differ),
         Section("errors", "Do the mistakes differ?", [_errors(impact)]),
         Section("nyc", "New York City's bias-audit tables", list(_nyc(impact))),
-        Section.under(NEXT, [Paragraph(step)] if step else [], step),
-        notes_section(impact.notes),
-        Section("method", "How was this checked?", [Paragraph(_method(impact))]),
+        *last_sections(step, impact.notes, _method(impact)),
     ]
     banner = Banner(*VERDICTS[impact.verdict], sentences)
     glance = [ratios.glance(favorable_meaning(impact))]
@@ -180,12 +168,9 @@ def _causes(impact: ImpactSummary) -> Words:
     """For the decision and for the score: which gaps the controls leave, and which way they run."""
     if not (impact.adjusted or impact.request.controls):
         return _NO_MODEL
+    rate = f"rate of {Ratios.of(impact).outcome}"
     outcomes: list[tuple[str, str, Callable[[float], str]]] = [
-        (
-            "marginal_effect",
-            f"rate of {Ratios.of(impact).outcome}",
-            lambda gap: f"{_points(gap)} points",
-        ),
+        ("marginal_effect", rate, lambda gap: f"{_points(gap)} points"),
         ("gap", f"mean {impact.request.score}", alike(row.gap for row in impact.adjusted)),
     ]
     clauses: dict[Sequence[str], list[str]] = {}
@@ -203,14 +188,13 @@ def _causes(impact: ImpactSummary) -> Words:
 
 def _remaining(gaps: Sequence[_Gap], outcome: str, text: Callable[[float], str]) -> str:
     """Those gaps that are more than chance, the surest first."""
-    ways = [
-        f"{text(abs(value))} {'higher' if value > 0 else 'lower'} for {members_of(row)}"
-        f"{scope_text(row.scope)} than for {members_of(row, row.reference)}"
-        + f" (perhaps by luck, among {len(gaps)} comparisons)"
-        * (p_value * len(gaps) >= ALPHA)
-        for row, value, *_, p_value in sorted(gaps, key=lambda gap: gap.p_value)
-        if p_value < ALPHA
-    ]
+    ways = []
+    for row, value, *_, p_value in sorted(gaps, key=lambda gap: gap.p_value):
+        if p_value < ALPHA:
+            way = f"{text(abs(value))} {'higher' if value > 0 else 'lower'} for {members_of(row)}"
+            way += f"{scope_text(row.scope)} than for {members_of(row, row.reference)}"
+            luck = f" (perhaps by luck, among {len(gaps)} comparisons)"
+            ways.append(way if p_value * len(gaps) < ALPHA else way + luck)
     if ways:
         return f"the {outcome} is {some_of(ways, 3)}"
     attributes = joined(list(grouped(gaps, lambda gap: gap.row.protected)))
@@ -245,15 +229,19 @@ def _adjusted(impact: ImpactSummary) -> Iterator[Part]:
 
 
 def _errors(impact: ImpactSummary) -> Grid:
-    def cells(row: ErrorRates) -> list[Cell]:
-        rates = row.false_negative_rate, row.false_positive_rate, row.precision, row.accuracy
-        return [percent(rate) for rate in rates]
+    def record(row: ErrorRates) -> Record:
+        return {
+            "Refused, of those with a good outcome": percent(row.false_negative_rate),
+            "Selected, of those with a bad outcome": percent(row.false_positive_rate),
+            "Good outcome, of those selected": percent(row.precision),
+            "Decided rightly": percent(row.accuracy),
+        }
 
     note = (
         "A good or bad outcome is what really happened, by the column "
         f"{impact.request.label}. These rates are not judged against any limit."
     )
-    return Grid(["Group", *_ERRORS], by_attribute(impact.errors, cells), note=note)
+    return Grid.of(by_attribute(impact.errors, record), note=note)
 
 
 def _nyc(impact: ImpactSummary) -> Iterator[Part]:
@@ -281,10 +269,10 @@ def _nyc_record(row: NycRow, scoring: bool, tau: float) -> Record:
         # A ratio under tau must never print as tau.
         "Impact ratio": figure(min(ratio, tau - 0.001) if under and ratio else ratio),
         "Note": spaced([Status(f"Under {tau:g}", "caution") if under else None, row.note]),
-        "Scoring rate": percent(row.scoring_rate) if scoring else None,
-        "Selection rate": None if scoring else percent(row.rate),
+        "Scoring rate": percent(row.scoring_rate) if scoring else "",
+        "Selection rate": "" if scoring else percent(row.rate),
         "Applicants": count_text(row.applicants),
-        "Selected": None if scoring else count_text(row.selected),
+        "Selected": "" if scoring else count_text(row.selected),
     }
 
 

@@ -9,7 +9,6 @@ from proxylens.report.parts import (
     Bar,
     Curves,
     Grid,
-    Paragraph,
     Part,
     Point,
     Record,
@@ -18,8 +17,7 @@ from proxylens.report.parts import (
     Section,
     Status,
 )
-from proxylens.report.sections.answers import NEXT
-from proxylens.report.sections.record import notes_section
+from proxylens.report.sections.record import last_sections
 from proxylens.report.wording import some_of
 from proxylens.results.data import FeatureInfluence, InfluenceSummary
 from proxylens.text import joined
@@ -58,12 +56,8 @@ def influence_view(influence: InfluenceSummary) -> Report:
     title = f"The fall in {metric} when a column is hidden"
     parts: list[Part] = [_table(rows, limits, title), _curves(influence, metric)]
     title += f": the first {_DRAWN} of {len(rows):,}" if len(rows) > _DRAWN else ""
-    sections = [
-        Section("causes", "What does the model rely on?", parts, relies),
-        Section.under(NEXT, [Paragraph(_STEPS)], _STEPS),
-        notes_section(influence.notes),
-        Section("method", "How was this checked?", [Paragraph(_METHOD)]),
-    ]
+    causes = Section("causes", "What does the model rely on?", parts, relies)
+    sections = [causes, *last_sections(_STEPS, influence.notes, _METHOD)]
     banner = Banner("plain", "MEASURED", said)
     return Report("Indirect influence", banner, [_table(rows[:_DRAWN], limits, title)], sections)
 

@@ -103,7 +103,7 @@ def _attempt(repair: RepairSummary) -> Iterator[Part]:
     yield Paragraph("These edits were tried and then discarded. The original model is unchanged.")
     yield from _edits(repair)
     if moves := Moves.of(repair.before, repair.after):
-        yield from calmed(list(moves.parts()))
+        yield calmed(moves.table())
     yield from (*cost_parts(repair), *_cautions(repair.warnings[1:]))
 
 
@@ -116,22 +116,21 @@ def _repaired(repair: RepairSummary) -> Report:
     moves, steps = Moves.of(before, after), [*next_steps(after), *_volume_step(repair)]
     glance = people_glance(after, before)
     affected = spaced(["Under the new model:" if glance else None, people_answer(after)])
-    people = [Heading("Under the new model, on all rows"), *people_parts(after)]
+    people: list[Part] = [Heading("Under the new model, on all rows"), *people_parts(after)]
     written = written_sentence(repair)
     done = spaced([_edits_answer(repair, "removed"), written])
     harms = repair.warnings or ["No group is worse off by more than chance."]
     cost = spaced([*harms, f"The cost was measured on {measured_on(repair)}."])
+    costs = [*_cautions(repair.warnings), *cost_parts(repair)]
     original: list[Part] = [Paragraph("All of this section is about the original model.")]
     original += [*gap_parts(before, removed), Heading("What its audit found"), *cards(removed)]
     sections = [
-        Section.under(WHO, [*(moves.parts() if moves else ()), *people], affected),
+        Section.under(WHO, [moves.table(), *people] if moves else people, affected),
         Section("causes", "What caused it?", calmed(original), causes_answer(before, removed)),
         Section("done", "What was done?", [*_edits(repair), Paragraph(written)], done),
-        Section(
-            "cost", "What did it cost?", [*_cautions(repair.warnings), *cost_parts(repair)], cost
-        ),
+        Section("cost", "What did it cost?", costs, cost),
         Section("left", "What is left?", list(_left(after, left)), causes_answer(after, left)),
-        Section.under(NEXT, [*([Bullets(steps)] if steps else []), *frontier_parts(repair)]),
+        Section.under(NEXT, [Bullets(steps), *frontier_parts(repair)]),
         notes_section(after.notes),
         columns_section(after, left, before),
         method_section(after, left, list(_how_audited(repair))),
@@ -142,11 +141,8 @@ def _repaired(repair: RepairSummary) -> Report:
 def _banner(repair: RepairSummary, left: Sequence[NumberedFinding], moves: Moves | None) -> Banner:
     after, edits = repair.after, plural(len(repair.edits), "edit")
     rest = [*direct_use(left), *people_headline(after), *(moves.headline() if moves else [])]
-    rest += [
-        *floor_headline(after.floors, "broken"),
-        *excuse_sentences(after),
-        cost_sentence(repair),
-    ]
+    rest += floor_headline(after.floors, "broken")
+    rest += [*excuse_sentences(after), cost_sentence(repair)]
     if after.findings:
         still = f"After {edits}, the new model still has {plural(len(after.findings), 'finding')}."
         return Banner("fails", "NOT REPAIRED", [still, *rest])
@@ -184,9 +180,8 @@ def _edits(repair: RepairSummary) -> Iterator[Part]:
         lines.append(f"Edit {edit.step}, for {edit.protected}: {words}")
     yield Bullets(lines[:_SHOWN_EDITS])
     if rest := lines[_SHOWN_EDITS:]:
-        yield OnPage(
-            [Bullets(rest)], instead=f"The page (--html) has the other {len(rest):,} edits."
-        )
+        instead = f"The page (--html) has the other {len(rest):,} edits."
+        yield OnPage([Bullets(rest)], instead=instead)
     if rules:
         yield OnPage(rules, fold="What was replaced, and the proxy that called for it")
     if repair.settings.refit:
