@@ -128,11 +128,9 @@ def unused_notes(policy: object, unused: Iterable[str]) -> list[Text]:
     """A note on those of the `unused` options that a policy file sets under [review]."""
     reviews = [read_policy(file).review for file in paths_among(policy)]
     names = [key for review in reviews for key in unused if key in review]
-    return (
-        [say("This result makes no use of the policy's {}.", public(listing(names)))]
-        if names
-        else []
-    )
+    if not names:
+        return []
+    return [say("This result makes no use of the policy's {}.", public(listing(names)))]
 
 
 def parse_policy(text: str, where: str) -> Policy:
@@ -249,9 +247,8 @@ def _entry(entry: dict[str, Any], where: str) -> Acceptance:
 
 def read_date(value: str | datetime.date, name: str) -> datetime.date:
     try:
-        return datetime.datetime.fromisoformat(
-            value if isinstance(value, str) else value.isoformat()
-        ).date()
+        written = value if isinstance(value, str) else value.isoformat()
+        return datetime.datetime.fromisoformat(written).date()
     except (ValueError, AttributeError):
         raise InputError(
             f"{name} is {quote(value)}. Write it as year-month-day: 2027-12-31."
@@ -279,8 +276,5 @@ def append_entry(path: PathLike, entry: Approval, inputs: Iterable[PathLike] = (
     addition = ("" if old.endswith("\n") else "\n") + f"\n{entry_text(entry)}\n"
     parse_policy(old + addition, f"the policy file {path} with the new entry")
     stored = Path(path).read_bytes() if exists else old.encode()
-    write_whole(
-        path,
-        stored + addition.replace("\n", "\r\n" if b"\r\n" in stored else "\n").encode(),
-        inputs,
-    )
+    line_end = "\r\n" if b"\r\n" in stored else "\n"
+    write_whole(path, stored + addition.replace("\n", line_end).encode(), inputs)

@@ -53,7 +53,7 @@ def test_an_early_result_is_drawn_with_what_it_has(name):
     if "findings" in audited:
         assert re.search("(area|north) tracks group", said)
     if stored["result"] in ("repair", "alternatives"):
-        assert "Model written not recorded" in said
+        assert "Model written none recorded" in said
     if stored["result"] == "alternatives":
         audited = {"impact": {"table": stored["ratios"]}}
     if table := (audited if stored["result"] == "impact" else audited.get("impact") or {}).get(

@@ -72,7 +72,7 @@ def test_the_banner_names_the_ratio_of_prices_that_a_verdict_rests_on():
     assert tone == "fails" and "the ratio of b to a, by the mean output: 0.67" in banner
     table = table.assign(price=100 + 400 * table["z"], offered=table.index % 2)
     banner = read(impact(table, None, "low", "g", score="price"))[1]
-    assert "By the mean price, b has a ratio under four-fifths against a: 0.67" in banner
+    assert "By the mean price, the ratio of b to a is under four-fifths: 0.67" in banner
 
 
 GAP = people(a=(1000, 600), b=(800, 320))

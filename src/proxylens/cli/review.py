@@ -15,9 +15,9 @@ from proxylens.report.disclosure.names import is_withheld
 from proxylens.report.parts import Bar, Card, Cell, Code, Grid, Paragraph, Part, Status
 from proxylens.report.sections.evidence import caveat
 from proxylens.report.sections.findings import NumberedFinding
+from proxylens.report.sections.means import output_ratios
 from proxylens.report.terminal import make_console, show
-from proxylens.results.audit import AuditSummary, GroupMean
-from proxylens.results.impact import OutputRatio, Ratio
+from proxylens.results.audit import AuditSummary
 from proxylens.staging import put_in_place
 from proxylens.text import Label, joined
 from proxylens.words import group_name, is_known
@@ -26,6 +26,7 @@ if TYPE_CHECKING:  # --help must not import pandas.
     from proxylens.proxies.result import Audit
 
 _BLOCKS = 10
+_ANSWERS = ("y", "yes", "n", "no", "q", "quit")
 
 
 class _Question(NamedTuple):
@@ -56,9 +57,7 @@ def review(audit: Callable[[], "Audit"], policy: Path, inputs: list[Path]) -> "A
         asked.add(question.approval)
         show(question.shown, make_console())
         try:
-            answer = _ask(
-                f"{question.prompt} [y]es, [n]o, [q]uit:", ("y", "yes", "n", "no", "q", "quit")
-            )
+            answer = _ask(f"{question.prompt} [y]es, [n]o, [q]uit:", _ANSWERS)
             if answer.startswith("q"):
                 return result
             if answer.startswith("n"):
@@ -85,9 +84,8 @@ def _questions(summary: AuditSummary, number: int) -> Iterator[_Question]:
         if not row.direct:
             by_columns = whole and not any(map(is_withheld, row.columns))
             columns, piece = (row.columns, None) if by_columns else ((), row.id)
-            yield _acceptance(
-                row.protected, columns, piece, _with_its_rule(NumberedFinding(number, row, summary))
-            )
+            shown = _with_its_rule(NumberedFinding(number, row, summary))
+            yield _acceptance(row.protected, columns, piece, shown)
     if summary.findings:
         return
     for gap in summary.gap:
@@ -99,33 +97,26 @@ def _questions(summary: AuditSummary, number: int) -> Iterator[_Question]:
             yield _acceptance(gap.protected, (gap.column,), None, shown)
     for floor in _floors(summary):
         assert floor.reference is not None
-        group, other = (
-            group_name(floor.protected, side) for side in (floor.group, floor.reference)
-        )
-        shown = Card(
-            number,
-            "",
-            f"The ratio of {group} to {other} fails, and could sink unseen",
-            Status("No floor", "caution"),
-            [Paragraph(f"What drives it is accepted. Its lower limit is {floor.ratio:g}.")],
-        )
+        group = group_name(floor.protected, floor.group)
+        other = group_name(floor.protected, floor.reference)
+        claim = f"The ratio of {group} to {other} fails, and could sink unseen"
+        limit = Paragraph(f"What drives it is accepted. Its lower limit is {floor.ratio:g}.")
+        shown = Card(number, "", claim, Status("No floor", "caution"), [limit])
         yield _Question(floor, f"Set a floor of {floor.ratio:g} for {group}?", shown)
 
 
 def _floors(summary: AuditSummary) -> Iterator[Floor]:
     """One for each failing ratio that is excused and has none, at its lowest limit at any threshold."""
     rates = (*summary.impact.table, *(summary.impact.pairs or ())) if summary.impact else ()
-    ratios: list[tuple[Ratio | GroupMean, Ratio | OutputRatio]] = [(row, row) for row in rates]
-    ratios += [
-        (row, row.compared) for row in summary.means if row.compared and row.scope.segment is None
-    ]
+    overall = [row for row in summary.means if row.scope.segment is None]
+    ratios = [*rates, *output_ratios(overall, summary.settings.tau).rows]
     settled = {(row.protected, row.group) for row in (*summary.floors, *summary.unjudged)}
     lows, failing = defaultdict[tuple[str, Label], list[float]](list), {}
-    for row, ratio in ratios if summary.settings.favorable is not None else ():
-        key, other = (row.protected, row.group), ratio.regressed
-        limits = [ratio.ratio_low, *([other.ratio_regressed_low] if other else [])]
+    for row in ratios if summary.settings.favorable is not None else ():
+        key, other = (row.protected, row.group), row.regressed
+        limits = [row.ratio_low, *([other.ratio_regressed_low] if other else [])]
         lows[key] += filter(is_known, limits)
-        fails = ratio.status == "found" or (other and other.ratio_regressed < summary.settings.tau)
+        fails = row.status == "found" or (other and other.ratio_regressed < summary.settings.tau)
         if fails and key not in settled and row.reference not in (None, row.group):
             failing[key] = row.reference
     for (protected, group), reference in failing.items():

@@ -89,21 +89,16 @@ class JointReport(Document):
             *abridged(reports, earlier, linked=not self._brief),
             options_section(summaries),
         ]
-        owner = f"Owner: {' '.join(words.owner.split())}" if words.owner else None
         rest = (
             "The whole reports are left out." if self._brief else "The appendix has each in full."
         )
-        memo = Report(
-            " ".join(words.title.split()) or "Joint report",
-            self._banner(),
-            [],
-            [section for section in sections if section.parts],
-            " · ".join(
-                filter(None, [owner, f"A memo on {plural(len(reports), 'result')}. {rest}"])
-            ),
-            notice=next((report.notice for report in reports if report.notice), None),
-        )
-        return settled(memo)
+        subject = f"A memo on {plural(len(reports), 'result')}. {rest}"
+        if words.owner:
+            subject = f"Owner: {' '.join(words.owner.split())} · {subject}"
+        title = " ".join(words.title.split()) or "Joint report"
+        notice = next((report.notice for report in reports if report.notice), None)
+        filled = [section for section in sections if section.parts]
+        return settled(Report(title, self._banner(), [], filled, subject, notice=notice))
 
     def _banner(self) -> Banner:
         """As grave as the gravest result. It is not green unless the results belong together."""
@@ -143,9 +138,8 @@ def joint_report(
     if not given:
         raise InputError("Give at least one result, or a JSON file of one.")
     if others := [result for result in given if not isinstance(result, str | os.PathLike | Result)]:
-        raise InputError(
-            f"A {type(others[0]).__name__} is no result. Give results, or their JSON files."
-        )
+        kind = type(others[0]).__name__
+        raise InputError(f"A {kind} is no result. Give results, or their JSON files.")
     if not (policy is None or paths_among(policy)):
         raise InputError(f"policy must be the path of a policy file, not {policy!r}.")
     # Two patterns can name the same file.
@@ -226,9 +220,9 @@ def _different(
     for key, numbers in grouped(used, lambda number: used[number].sha256 or number).items():
         written = f", which result {writers[key]} wrote" if key in writers else ""
         each.append(f"{names[used[numbers[0]]]}{written} ({results_text(numbers)})")
-    listed = (
-        "; ".join(each) if len(each) <= _NAMED else f"the signature sheet lists all {len(each)}"
-    )
+    listed = "; ".join(each)
+    if len(each) > _NAMED:
+        listed = f"the signature sheet lists all {len(each)}"
     return [f"The results are of different {what}: {listed}."] if len(each) > 1 else []
 
 

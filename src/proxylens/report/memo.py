@@ -77,10 +77,8 @@ def _answers(
         if new or (answer and not is_repeated):
             yield from (Heading(section.title), *([Paragraph(answer)] if answer else []), *new)
     if earlier:
-        whose = results_text(sorted(earlier))
-        yield Paragraph(
-            f"Findings, entries and notes that are as in {whose} are not repeated.", quiet=True
-        )
+        same = f"Findings, entries and notes that are as in {results_text(sorted(earlier))}"
+        yield Paragraph(f"{same} are not repeated.", quiet=True)
 
 
 def _relinked(number: int, linked: bool, part: object) -> object:

@@ -261,6 +261,10 @@ class Section:
     in_memo: bool = False
     """Whether a memo has all of it. Of any other section, see `memo.py`."""
 
+    @property
+    def link(self) -> Link:
+        return Link(self.title, self.anchor)
+
     @classmethod
     def under(cls, question: Link, parts: Iterable[Part], answer: Words | None = None) -> Section:
         """For a question that several kinds of report ask."""
@@ -285,10 +289,7 @@ class Report:
     @property
     def answers(self) -> list[tuple[Link, Words]]:
         """A reader's questions, each linked to its section, with a short answer."""
-        answered = ((section, section.answer) for section in self.sections)
-        return [
-            (Link(section.title, section.anchor), words) for section, words in answered if words
-        ]
+        return [(section.link, section.answer) for section in self.sections if section.answer]
 
 
 def spaced(sentences: Iterable[Words | None], gap: str = " ") -> list[Words]:
@@ -318,11 +319,7 @@ def settled(report: Report) -> Report:
     tone = gravest([banner.tone, *alarms([report.glance, report.sections])])
     if tone == banner.tone:
         return report
-    places = [
-        Link(section.title, section.anchor)
-        for section in report.sections
-        if tone in alarms(section)
-    ]
+    places = [section.link for section in report.sections if tone in alarms(section)]
     sentences = [*banner.sentences, *([[_SEE[tone], spaced(places, " · ")]] if places else [])]
     label = banner.label + (_BUT[tone] if banner.tone in ("passes", "plain") else "")
     return replace(report, banner=Banner(tone, label, sentences))
@@ -352,15 +349,14 @@ def calmed(part: T) -> T:
     """Without red or amber: for what was true of a model that has since been replaced."""
 
     def grey(inner: object) -> object:
-        return (
-            replace(inner, tone="earlier") if isinstance(inner, _Toned) and alarms(inner) else inner
-        )
+        if isinstance(inner, _Toned) and alarms(inner):
+            return replace(inner, tone="earlier")
+        return inner
 
     return mapped(part, grey)
 
 
 def alarms(part: object) -> list[Tone]:
     """The tone of everything in a part that fails or is in doubt."""
-    return [
-        inner.tone for inner in inside(part) if isinstance(inner, _Toned) and inner.tone in _BUT
-    ]
+    tones = (inner.tone for inner in inside(part) if isinstance(inner, _Toned))
+    return [tone for tone in tones if tone in _BUT]

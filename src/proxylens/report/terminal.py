@@ -69,9 +69,8 @@ def _draw(part: parts.Part) -> Iterator[RenderableType]:
         case parts.Heading():
             yield Text("\n") + text(part.text, "bold")
         case parts.Paragraph():
-            yield Styled(
-                _words(parts.spaced([part.status, part.words], ": ")), "dim" if part.quiet else ""
-            )
+            words = _words(parts.spaced([part.status, part.words], ": "))
+            yield Styled(words, "dim" if part.quiet else "")
         case parts.Bullets():
             yield _hanging(
                 ("", Group(*_draw(item)))
@@ -89,8 +88,8 @@ def _draw(part: parts.Part) -> Iterator[RenderableType]:
             title = text(f"{part.title}. ", "cyan") + _words(["(", part.status, ")"])
             body = (drawn for inner in part.parts for drawn in _draw(inner))
             yield _hanging([(f"{part.number}.", Group(title, *body))])
-        case parts.OnPage(instead=str(words)):
-            yield text(words, "dim")
+        case parts.OnPage(instead=str(instead)):
+            yield text(instead, "dim")
 
 
 def _draw_report(report: parts.Report) -> Iterator[RenderableType]:

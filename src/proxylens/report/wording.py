@@ -132,7 +132,7 @@ def pair_name(row: Predictability | GapRow | Price) -> str:
 
 
 def ratio_name(row: Ratio | UnjudgedRatio) -> str:
-    return f"the ratio of {row_name(row)} to {reference_name(row)}{scope_text(row.scope)}"
+    return f"ratio of {row_name(row)} to {reference_name(row)}{scope_text(row.scope)}"
 
 
 def group_label(row: GroupRow) -> str:

@@ -123,9 +123,8 @@ def frame_of(rows: Sequence[Row], row_type: type[Row], first: Sequence[str] = ()
         cells = [_cell(row[name]) for row in table]
         kinds = declared[name].kinds if name in declared else (float,)
         is_label = name == "segment" or (name != "outcome" and {str, int} <= set(kinds))
-        has_none = any(cell is None for cell in cells) and (
-            float not in kinds or name == "selected"
-        )
+        keeps_none = float not in kinds or name == "selected"
+        has_none = keeps_none and any(cell is None for cell in cells)
         return pd.Series(cells, dtype=object if is_label or has_none else None)
 
     return pd.DataFrame({name: column(name) for name in names})

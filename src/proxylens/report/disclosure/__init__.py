@@ -35,9 +35,8 @@ def disclose(summary: S, *, stored: bool = False) -> S:
     if isinstance(whole, AuditSummary):
         shown = disclose_audit(whole, walk, hidden_in(whole))
     elif isinstance(whole, ImpactSummary):
-        shown = disclose_impact(
-            whole, walk, hidden_among(ratio_cells(whole), rows_without_group(whole))
-        )
+        hidden = hidden_among(ratio_cells(whole), rows_without_group(whole))
+        shown = disclose_impact(whole, walk, hidden)
     elif isinstance(whole, RepairSummary):
         shown = disclose_repair(whole, walk)
     elif isinstance(whole, AlternativesSummary):

@@ -44,17 +44,13 @@ def _without_few_labels(swaps: Sequence[SwapSet]) -> tuple[SwapSet, ...]:
         more = bool(few) and too_few(sum(few))
         withheld[table] = max(counts[: len(few) + more], default=0)
 
-    def shown(row: SwapSet, rate: float, side: int) -> float:
-        return rate if row.labelled[side] > withheld[row.name, row.protected] else nan
+    def shown(row: SwapSet) -> SwapSet:
+        most_withheld, (gainers, losers) = withheld[row.name, row.protected], row.labelled
+        gained = row.gained_bad_rate if gainers > most_withheld else nan
+        lost = row.lost_bad_rate if losers > most_withheld else nan
+        return replace(row, gained_bad_rate=gained, lost_bad_rate=lost)
 
-    return tuple(
-        replace(
-            row,
-            gained_bad_rate=shown(row, row.gained_bad_rate, 0),
-            lost_bad_rate=shown(row, row.lost_bad_rate, 1),
-        )
-        for row in swaps
-    )
+    return tuple(map(shown, swaps))
 
 
 def disclose_repair(whole: RepairSummary, walk: Walk) -> RepairSummary:
@@ -109,9 +105,8 @@ def disclose_repair(whole: RepairSummary, walk: Walk) -> RepairSummary:
             for point in whole.frontier
         ),
     )
-    before, after = (
-        disclose_audit(a, Walk(walk.census), audited) for a in (whole.before, whole.after)
-    )
+    before = disclose_audit(whole.before, Walk(walk.census), audited)
+    after = disclose_audit(whole.after, Walk(walk.census), audited)
     shown = walk.row(replace(listed, before=None, after=None), hidden)  # type: ignore[arg-type]
     subtracted = [SUBTRACTION] * bool(hidden.second or hidden.total)
     return replace(shown, before=before, after=after, warnings=(*shown.warnings, *subtracted))

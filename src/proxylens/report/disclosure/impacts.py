@@ -70,9 +70,8 @@ def ratio_cells(impact: ImpactSummary) -> list[Cell]:
 def disclose_impact(whole: ImpactSummary, walk: Walk, hidden: Hidden) -> ImpactSummary:
     """Blank scores or labels can leave fewer of a group in one table than in another."""
     rare, ungrouped = _rare_segments(whole), rows_without_group(whole)
-    scored = hidden_among(
-        [*map(cell_of, whole.sweep), *map(cell_of, whole.scores)], ungrouped, hidden.second
-    )
+    score_cells = [*map(cell_of, whole.sweep), *map(cell_of, whole.scores)]
+    scored = hidden_among(score_cells, ungrouped, hidden.second)
     # Error rates give the number selected, and so the decisions of a few rows with no label.
     people = {key_of(row): cell_of(row).people for row in whole.table}
     unlabelled = {
@@ -127,9 +126,7 @@ def disclose_impact(whole: ImpactSummary, walk: Walk, hidden: Hidden) -> ImpactS
 
 def _without_few_scores(row: AdjustedGap) -> AdjustedGap:
     """Of a group that has enough decisions, only a few people may have a price."""
-    names = [
-        name for name in vars(row) if name.startswith(("gap", "raw_gap")) and name != "gap_controls"
-    ]
+    names = {name for name in vars(row) if name.startswith(("gap", "raw_gap"))} - {"gap_controls"}
     return replace(row, **dict.fromkeys(names, nan)) if too_few(row.gap_people) else row  # type: ignore[arg-type]
 
 
@@ -175,9 +172,8 @@ def _gives_verdict(impact: ImpactSummary) -> bool:
 
 def without_hidden_highest(rows: Sequence[Output]) -> tuple[Output, ...]:
     """A group's figure over its `ratio_to_highest` is the highest group's, so that must be shown."""
-    shown = {
-        (r.protected, r.scope) for r in rows if r.compared and r.compared.ratio_to_highest == 1
-    }
+    highest = (row for row in rows if row.compared and row.compared.ratio_to_highest == 1)
+    shown = {(row.protected, row.scope) for row in highest}
     return tuple(
         replace(row, compared=replace(row.compared, ratio_to_highest=nan))
         if row.compared and (row.protected, row.scope) not in shown
@@ -218,9 +214,8 @@ def with_pooled_rates(
         """The row as it is, unless a total less the other groups gives a rate for it."""
 
         def found(keys: Iterable[Key]) -> list[Ratio]:
-            return [
-                originals[at] for key in keys if (at := (key, row.scope.threshold)) in originals
-            ]
+            places = ((key, row.scope.threshold) for key in keys)
+            return [originals[place] for place in places if place in originals]
 
         (original,) = found([key_of(row)])
         row = _with_doubt(row, original, tau)

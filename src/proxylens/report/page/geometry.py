@@ -79,9 +79,8 @@ def _ruler(axis: Axis, values: Sequence[float], ticks: int) -> Ruler:
     step = _round_step(width / ticks)
     steps = range(math.ceil(scale.low / step), math.floor(scale.high / step) + 1)
     unit, sign = (100, "%") if axis.percent else (1, "")
-    return Ruler(
-        scale, [(position(i * step, scale), f"{i * step * unit:,.8g}{sign}") for i in steps]
-    )
+    marks = [(position(i * step, scale), f"{i * step * unit:,.8g}{sign}") for i in steps]
+    return Ruler(scale, marks)
 
 
 def _round_step(least: float) -> float:
@@ -111,10 +110,8 @@ def _middle(mark: Mark) -> tuple[float, float]:
 
 def _is_free(mark: Mark, taken: Sequence[Mark]) -> bool:
     x, y = _middle(mark)
-    inside = (
-        mark.width / 2 - 8 <= x <= _NARROWEST[0] + 8 - mark.width / 2
-        and 4 <= y <= _NARROWEST[1] - 8
-    )
+    margin = mark.width / 2 - 8
+    inside = margin <= x <= _NARROWEST[0] - margin and 4 <= y <= _NARROWEST[1] - 8
     return inside and all(
         abs(x - _middle(other)[0]) >= (mark.width + other.width) / 2
         or abs(y - _middle(other)[1]) >= (_LABEL_HEIGHT + min(other.width, _LABEL_HEIGHT)) / 2

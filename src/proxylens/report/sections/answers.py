@@ -58,7 +58,9 @@ def _rests_on(audit: AuditSummary) -> list[str]:
     row = min(audit.unjudged, key=lambda row: or_zero(row.ratio) or 1)
     turned = f" {TURNED}" if row.measure == "mean" and row.outcome == "low" else ""
     ratio = ratio_text(row.ratio, audit.settings.tau, "withheld")
-    return [f"The verdict rests on {ratio_name(row)}, by {MEASURES[row.measure]}: {ratio}.{turned}"]
+    return [
+        f"The verdict rests on the {ratio_name(row)}, by {MEASURES[row.measure]}: {ratio}.{turned}"
+    ]
 
 
 def floor_headline(rows: Sequence[FloorCheck], status: FloorStatus) -> list[str]:

@@ -122,10 +122,8 @@ def periods_among(summaries: Sequence[AnySummary]) -> list[dict[int, AuditSummar
 
 
 def _is_like(audit: AuditSummary, other: AuditSummary) -> bool:
-    outcomes = [{count.outcome for count in side.outcomes} for side in (audit, other)]
-    is_alike = (
-        outcomes[0] == outcomes[1] and _overlap(audit.model.columns, other.model.columns) > 0.5
-    )
+    outcomes, others = ({count.outcome for count in side.outcomes} for side in (audit, other))
+    is_alike = outcomes == others and _overlap(audit.model.columns, other.model.columns) > 0.5
     return is_alike or audit.model.sha256 == other.model.sha256
 
 
@@ -155,10 +153,8 @@ def _trends(by_number: dict[int, AuditSummary], names: Sequence[str]) -> Iterato
         yield Paragraph(words, CAUTION)
     values = {name: {repr(getattr(audit.settings, name)) for audit in audits} for name in _OPTIONS}
     if unlike := [name for name in _OPTIONS if len(values[name]) > 1]:
-        words = (
-            f"The audits differ in the options {joined(unlike)}, so a change may be due to that."
-        )
-        yield Paragraph(words, CAUTION)
+        words = f"The audits differ in the options {joined(unlike)}"
+        yield Paragraph(f"{words}, so a change may be due to that.", CAUTION)
     if ratios := _ratios(audits):
         tau = audits[-1].settings.tau
         note = f"The dashed line is the limit of {tau:g}. A red dot fails. Amber is accepted or in doubt."
@@ -169,9 +165,8 @@ def _trends(by_number: dict[int, AuditSummary], names: Sequence[str]) -> Iterato
 
 def _finding_parts(audits: Sequence[AuditSummary], header: list[str], x: Axis) -> Iterator[Part]:
     """By the gap that each carries; or by its influence, if some audit did not measure gaps."""
-    by_gap = (
-        all(audit.gap for audit in audits) and len({not audit.outcomes for audit in audits}) == 1
-    )
+    have_one_unit = len({bool(audit.outcomes) for audit in audits}) == 1
+    by_gap = have_one_unit and all(audit.gap for audit in audits)
     if not (series := _findings(audits, by_gap)):
         return
     what = "Each finding's influence: the share of decisions that rest on its columns."
@@ -230,8 +225,7 @@ def _ratios(audits: Sequence[AuditSummary]) -> _Series:
             for title, table in ratios.tables_by_title.items()
             for row in table
         ]
-        if rows != list(ratios.rows):
-            tables[number] = Ratios(rows, ratios.tau)
+        tables[number] = replace(ratios, rows=rows)
     by_title = grouped((row for table in tables.values() for row in table.rows), title_of)
     for number, ratios in tables.items():
         for row in ratios.rows:

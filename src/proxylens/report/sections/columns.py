@@ -61,13 +61,14 @@ def gap_parts(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Itera
         return
     under = Ratios.of(audit.impact).under if audit.impact else []
     places = {same_group(row): place for place, row in enumerate(under)}
-    tables.sort(
-        key=lambda rows: (
-            rows[0].scope.segment is not None,
-            places.get(same_group(rows[0]), len(places)),
-            -max(map(_sure_part, rows)),
-        )
-    )
+
+    def order(rows: Sequence[GapRow]) -> tuple[bool, int, float]:
+        # How far a column's range lies from zero, at most.
+        surest = max(or_zero(max(row.low, -row.high)) for row in rows)
+        place = places.get(same_group(rows[0]), len(places))
+        return rows[0].scope.segment is not None, place, -surest
+
+    tables.sort(key=order)
     drawn = (row for rows in tables[:_OPEN_GROUPS] for row in rows)
     ends = [or_zero(end) for row in drawn for end in (row.low, row.high)]
     scale = Scale(min(0, *ends), max(0, *ends))
@@ -104,11 +105,6 @@ def _legend(audit: AuditSummary) -> str:
         f"How much of each group's gap in {gap_subject(audit)} each column carries, {unit}. A figure "
         f"above zero {above}, and one below zero {below}."
     )
-
-
-def _sure_part(row: GapRow) -> float:
-    """How far the interval of `carried` lies from zero."""
-    return or_zero(max(row.low, -row.high))
 
 
 def _table(

@@ -6,6 +6,7 @@ from itertools import compress
 from proxylens.errors import quote
 from proxylens.groups.attribute import SMALL_GROUP
 from proxylens.report.parts import Bar, Cell, Grid, Scale
+from proxylens.report.sections.means import output_ratios
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import alike, grouped, or_zero, same_group, scoped_name
 from proxylens.results.audit import AuditSummary, Finding, GapRow, Profile
@@ -88,9 +89,8 @@ def gap_splits(audit: AuditSummary) -> Iterator[str]:
     """For each failing gap: what the outcomes bear out, what comes from standing in, and the rest."""
     tables = grouped(audit.gap, same_group)
     failing = [same_group(row) for row in Ratios.of(audit.impact).under] if audit.impact else []
-    failing += [
-        same_group(row) for row in audit.means if row.compared and row.compared.status == "found"
-    ]
+    means = output_ratios(audit.means, audit.settings.tau).rows
+    failing += [same_group(row) for row in means if row.status == "found"]
     weighed = [tables[key] for key in failing if key in tables and tables[key][0].evidence]
     direct = [row for row in (*audit.findings, *audit.accepted) if row.direct]
     for rows in weighed[:_SPLIT_GAPS]:

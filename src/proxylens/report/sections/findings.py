@@ -491,9 +491,8 @@ def _table(profile: Profile, finding: Finding, audit: AuditSummary) -> Grid:
     for profile_bin in bins:
         effect = sign * or_zero(profile_bin.effect)
         text = f"{round(effect, digits) + 0.0:+,.{digits}f}" if widest >= 0.1 else f"{effect:+.2g}"
-        by_group = [
-            Bar(f"{profile_bin.shares[i]:.0%}", profile_bin.shares[i], shares) for i in positions
-        ]
+        of_groups = (profile_bin.shares[i] for i in positions)
+        by_group = [Bar(f"{share:.0%}", share, shares) for share in of_groups]
         points = [_points(profile_bin, rated)] if in_table else []
         rows.append([profile_bin.label, *points, *by_group, Bar(text, effect, effects)])
     groups = [group_name(profile.protected, profile.groups[i]) for i in positions]

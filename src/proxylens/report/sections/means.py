@@ -55,7 +55,7 @@ def output_sentences(ratios: Ratios, measure: str) -> list[str]:
     row = min(under, key=lambda row: (row.status, or_zero(row.ratio)))
     doubt = "" if row.status == "found" else ", which is in doubt"
     others = f" Ratios under the limit: {len(under)} in all." if under[1:] else ""
-    fails = f"{ratio_name(row)} is under {tau_text(ratios.tau)}"
+    fails = f"the {ratio_name(row)} is under {tau_text(ratios.tau)}"
     return [f"By {measure}, {fails}: {ratios.text(row)}{doubt}.{others}"]
 
 

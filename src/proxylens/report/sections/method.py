@@ -95,10 +95,9 @@ def _audited(audit: AuditSummary) -> Iterator[tuple[str, Words]]:
     withheld = " (how often is withheld)" * any(count.rows is None for count in audit.outcomes)
     yield "It gives", f"{joined(shares) or 'an amount'}{first}{withheld}"
     for attribute in audit.attributes:
-        groups = [
-            f"{group_name(attribute.name, size.group)} ({size.rows:,})" for size in attribute.groups
-        ]
-        yield f"Groups of {attribute.name}", ", ".join(groups)
+        name = attribute.name
+        groups = (f"{group_name(name, size.group)} ({size.rows:,})" for size in attribute.groups)
+        yield f"Groups of {name}", ", ".join(groups)
     if segments := dict.fromkeys(str(record.segment) for record in audit.segments):
         yield f"Segments of {joined(audit.settings.by or ())}", ", ".join(segments)
 

@@ -171,7 +171,7 @@ def rate_parts(impact: ImpactSummary, excused: bool = False) -> Iterator[Part]:
 def _unjudged(row: UnjudgedRatio, audit: AuditSummary) -> Part:
     tau = audit.settings.tau
     ratio = ratio_text(row.ratio, tau, f"under {tau:g}")
-    words = f"If people want the outcome {row.outcome}, {ratio_name(row)} is {ratio}."
+    words = f"If people want the outcome {row.outcome}, the {ratio_name(row)} is {ratio}."
     return Paragraph(words, Status("May fail", "caution"))
 
 

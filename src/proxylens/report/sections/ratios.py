@@ -32,6 +32,7 @@ from proxylens.report.wording import (
     or_zero,
     p_text,
     range_text,
+    ratio_name,
     ratio_text,
     reference_name,
     row_name,
@@ -268,10 +269,8 @@ class Ratios:
         row = self.decisive(row)
         reference, estimate = self._reference_of(row), regressed_ratio(row)
         if not is_known(row.ratio):
-            return (
-                f"The ratio of {row_name(row)} to {row_name(reference)}{scope_text(row.scope)} is under "
-                f"{tau_text(self.tau)}. It is withheld, since it would give away a few people's outcomes."
-            )
+            why = "It is withheld, since it would give away a few people's outcomes."
+            return f"The {ratio_name(row)} is under {tau_text(self.tau)}. {why}"
         second, verb = "", f"get {self.outcome}" if row.scope.stage is None else "pass"
         if is_known(estimate):
             second = f", or {ratio_text(estimate, self.tau)} by a second estimate"
