@@ -58,7 +58,8 @@ def test_a_difference_is_on_the_first_screen_and_changes_no_verdict():
     fair, unfair = (audited(scorer(), borrowers(worse=worse)) for worse in (0, 0.8))
     assert fair.verdict == unfair.verdict == "none_found"
     assert ON_THE_FIRST_SCREEN not in " ".join(str(fair).split())
-    assert "The model understates the outcome 0 for b" in " ".join(str(unfair).split()[:150])
+    first_screen = " ".join(str(unfair).split()[:150])
+    assert "is b, the model understates how often the outcome is bad" in first_screen
     assert "Calibration" in unfair._repr_html_()
 
 

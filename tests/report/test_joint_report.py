@@ -43,6 +43,19 @@ def test_a_stored_result_says_what_it_said(name):
     assert drawn.drawn(name) == drawn.path_of(name).read_text(encoding="utf-8")
 
 
+def test_an_early_result_whose_named_reference_fares_badly_is_not_green():
+    table = pd.DataFrame({"g": ["a", "b"] * 200, "hired": [1, 1, 1, 0] * 100})
+    stored = impact(table, "hired", 1, "g", reference="b").summary()
+    # Before 0.5.0 there were no floors, and a reference was not judged.
+    del stored["floors"]
+    stored["verdict"] = "none_found"
+    for row in stored["table"]:
+        row.update(status="none_found", reason=None, rival=None)
+    Path("old.json").write_text(json.dumps(stored))
+    said = words_in(joint_report(["old.json"])._page())
+    assert "NONE FOUND, WITH CAUTIONS" in said and "only 0.50 of the highest rate" in said
+
+
 @pytest.mark.parametrize("name", [name for name in drawn.NAMES if name < "0.4"])
 def test_an_early_result_is_drawn_with_what_it_has(name):
     stored, said = unpacked(f"{name}.json.gz")

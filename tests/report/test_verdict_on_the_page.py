@@ -153,6 +153,6 @@ def test_one_estimator_and_the_second_bound_of_shares_are_shown():
     table = pd.DataFrame({"a": 1 - chance, "b": chance, "z": z * 1})
     options = {"favorable": 1, "probabilities": ["a", "b"], "estimator": "regressed"}
     _, banner, page = read(audit(DECIDES, table, None, **options))
-    shares = re.search(r"is b \(by regression, ([\d.]+)% and ([\d.]+)%\)", page).groups()
+    shares = re.search(r" b \(by regression, ([\d.]+)% and ([\d.]+)%\)", page).groups()
     assert "only the regressed one is judged" in banner
     assert list(map(float, shares)) == pytest.approx([80, 20], abs=3)
