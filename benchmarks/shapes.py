@@ -103,7 +103,7 @@ def warm_up(shape):
     prepared(replace(shape, rows=10_000, columns=20, trees=99))[0]()
 
 
-def scaled_case(title, shape, target, factor):
+def scaled_case(title, shape, factor):
     """A model beside the two-class trees, and then with ten times as much of one factor."""
     (trees, _), (own, _) = prepared(Shape()), prepared(shape)
     # The first of each loads the kernels, and the best is taken.
@@ -114,7 +114,6 @@ def scaled_case(title, shape, target, factor):
         "Case": title,
         "audit": f"{times[1]:.2f} s",
         "÷ two-class trees": f"{times[1] / times[0]:.1f}",
-        "target": target,
         "ten times the": factor,
         "takes": f"{tenfold:.1f} s",
         "÷ before": f"{tenfold / times[1]:.1f}",
@@ -122,7 +121,7 @@ def scaled_case(title, shape, target, factor):
     }
 
 
-def large_case(title, shape, target, repeats):
+def large_case(title, shape, repeats):
     warm_up(shape)
     audit, predict = prepared(shape)
     audited, memory = seconds(audit, repeats), peak_gigabytes()
@@ -132,7 +131,6 @@ def large_case(title, shape, target, repeats):
         "audit": f"{audited:.1f} s",
         "predict": f"{predicted:.1f} s",
         "audit ÷ predict": f"{audited / predicted:.2f}",
-        "target": target,
         "peak memory": f"{memory:.2f} GB",
     }
 
@@ -165,7 +163,6 @@ def start_case():
         "proxylens audit": f"{times[0]:.2f} s",
         "load and predict": f"{times[1]:.2f} s",
         "ratio": f"{times[0] / times[1]:.2f}",
-        "target": 1.5,
     }
 
 
@@ -173,35 +170,33 @@ MILLION = Shape(rows=1_000_000, trees=300)
 BANK = Shape(rows=500_000, columns=300, trees=1000, groups=7, attributes=3)
 SECTIONS = {
     "models": [
-        (scaled_case, "Two-class trees", Shape(), "-", "columns"),
-        (scaled_case, "Two-class trees", Shape(), "-", "groups"),
-        (scaled_case, "Two-class trees", Shape(), "-", "attributes"),
-        (scaled_case, "Regression", Shape(classes=0), 3, "columns"),
-        (scaled_case, "Gamma regression", Shape(classes=0, objective="gamma"), 3, "trees"),
-        (scaled_case, "Three classes", Shape(classes=3), 4, "classes"),
+        (scaled_case, "Two-class trees", Shape(), "columns"),
+        (scaled_case, "Two-class trees", Shape(), "groups"),
+        (scaled_case, "Two-class trees", Shape(), "attributes"),
+        (scaled_case, "Regression", Shape(classes=0), "columns"),
+        (scaled_case, "Gamma regression", Shape(classes=0, objective="gamma"), "trees"),
+        (scaled_case, "Three classes", Shape(classes=3), "classes"),
         (
             scaled_case,
             "Logistic, 4,000 postcodes",
             Shape("logistic", postcodes=4000),
-            4,
             "postcodes",
         ),
-        (scaled_case, "Network, 20 columns", Shape("network"), "-", "columns"),
-        (scaled_case, "Network, 40 columns", Shape("network", columns=40), 6, "columns"),
-        (scaled_case, "Rule, 20 terms", Shape("rule"), "-", "columns"),
-        (scaled_case, "Four attributes", Shape(attributes=4), 2, "groups"),
+        (scaled_case, "Network, 20 columns", Shape("network"), "columns"),
+        (scaled_case, "Network, 40 columns", Shape("network", columns=40), "columns"),
+        (scaled_case, "Rule, 20 terms", Shape("rule"), "columns"),
+        (scaled_case, "Four attributes", Shape(attributes=4), "groups"),
     ],
     "large": [
-        (large_case, "Two classes, 1,000,000 rows", MILLION, 1.0, 2),
-        (large_case, "Regression, 1,000,000 rows", replace(MILLION, classes=0), 2.5, 2),
+        (large_case, "Two classes, 1,000,000 rows", MILLION, 2),
+        (large_case, "Regression, 1,000,000 rows", replace(MILLION, classes=0), 2),
         (
             large_case,
             "Gamma, 1,000,000 rows",
             replace(MILLION, classes=0, objective="gamma"),
-            2.5,
             1,
         ),
-        (large_case, "A bank's model", BANK, 3, 1),
+        (large_case, "A bank's model", BANK, 1),
     ],
     "start": [(start_case,)],
 }

@@ -134,7 +134,7 @@ def _audit(stored: Entries, version: str) -> Entries:
 
 
 def _with_nodes(row: Entries) -> Entries:
-    """Up to 0.5.0, a piece's `size` was its number of nodes."""
+    """Before 0.5.0, a piece's `size` was its number of nodes."""
     return row if "nodes" in row else row | {"nodes": row["size"], "size": None}
 
 

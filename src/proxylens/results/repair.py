@@ -212,7 +212,7 @@ class AlternativesSettings:
     max_loss: Public[float | None] = None
     test: Public[bool]
     groups_not_measured: Public[tuple[str, ...]] = ()
-    """Up to 0.5.0, a group with too few held-out rows was left out."""
+    """Before 0.5.0, a group with too few held-out rows was left out."""
     rows_audited: Public[int]
     rows_fitted: Public[int]
     rows_choosing: Public[int]

@@ -153,7 +153,7 @@ def _faults(search: AlternativesSummary, chosen: TriedModel) -> Iterator[Paragra
     """What a reader could hold against the chosen model."""
     settings = search.settings
     if _is_set_aside(chosen):
-        # Up to 0.5.0, a result gave no reason.
+        # Before 0.5.0, a result gave no reason.
         yield Paragraph(chosen.reason or f"It is set aside: it {_objection(chosen)}.", FAILS)
     elif not chosen.allowed:
         yield Paragraph(f"It loses more than the {_limit(search)} allowed.", CAUTION)

@@ -65,7 +65,7 @@ def data_repair_view(repair: DataRepairSummary) -> Report:
 
 
 def _status(row: Guessing) -> Status:
-    """A result of 0.5.0 or earlier has no range, and is taken at its figure."""
+    """A result from before 0.5.0 has no range, and is taken at its figure."""
     at_most = row.ber_after_high if is_known(row.ber_after_high) else row.ber_after
     if row.ber_after < row.ber_before - _NOTABLE and at_most < min(row.ber_before, 0.5):
         return Status("Easier to guess", "fails")
