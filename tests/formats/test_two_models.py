@@ -190,6 +190,12 @@ def test_a_search_hands_over_a_pair_and_judges_a_challenger_as_the_whole_price(f
 
 
 @pytest.mark.slow
+def test_a_label_of_claim_counts_is_refused():
+    options = {**PRICED, "label": "claims", "times": fitted("glm gamma")}
+    with pytest.raises(InputError, match="not their number"):
+        audit(fitted("glm poisson"), BOOK, "sex", **options)
+
+
 def test_features_name_the_inputs_of_the_model_that_has_no_names():
     first, names = fitted("lightgbm poisson"), ["mileage", "age"]
     second = MAKERS["histogram gamma"]().fit(CLAIMED[names].to_numpy(), CLAIMED["amount"])

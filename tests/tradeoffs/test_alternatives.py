@@ -210,7 +210,81 @@ def test_a_group_with_few_held_out_rows_is_judged_on_all_rows():
 def test_the_path_stops_where_the_ratio_is_reached():
     table = applicants(rows=20_000)
     search = alternatives(fitted("logistic"), table, "group", ratio=0.75, **OPTIONS)
-    assert search.chosen == "refit" and 0.75 <= ratio_of(search.model, table) < 0.78
+    assert 0.75 <= ratio_of(search.at("refit").model, table) < 0.78
+
+
+def test_a_model_with_no_finding_wins_over_a_better_one_that_has_some():
+    table = applicants(rows=3000)
+    search = alternatives(
+        fitted("logistic"), table, "group", ratio=0.7, max_auc_loss=0.1, **OPTIONS
+    )
+    rows = search.table.set_index("name")
+    assert rows.loc["refit", "qualifies"] and rows.loc["refit", "findings"]
+    assert rows.loc["refit", "choice_auc"] > rows.loc[search.chosen, "choice_auc"]
+    assert search.verdict == "reached" and audit(search.model, table, "group").findings.empty
+
+
+def test_a_ratio_that_the_policy_permits_is_no_goal_but_its_floor_holds(tmp_path):
+    table, policy = applicants(rows=3000), tmp_path / "policy.toml"
+    entry = 'protected = "tenure < 0"\nreason = "Allowed."\n'
+    policy.write_text(
+        f'[[accept]]\n{entry}columns = ["tenure"]\ndirect = true\nproxies = true\n'
+        f"[[floor]]\n{entry}group = true\nratio = 0.3\n"
+    )
+    model, steep = fitted("logistic"), fitted("logistic")
+    steep.coef_ *= [1, 3, 0]
+    options = {"policy": policy, "max_auc_loss": 0.2, "challengers": {"steep": steep}, **OPTIONS}
+    search = alternatives(model, table, ["group", "tenure < 0"], **options)
+    assert search.verdict == "reached" and "A CHECK FAILS" not in str(search)
+    assert search.model.coef_[0, 1] == pytest.approx(model.coef_[0, 1], rel=0.15)
+    assert search.ratios.query("name == @search.chosen")["ratio"].min() < 0.7
+    assert "floor of 0.3" in search.table.set_index("name").loc["steep", "reason"]
+    with pytest.raises(InputError, match="no goal"):
+        alternatives(model, table, "tenure < 0", **options)
+
+
+def test_the_users_function_can_compensate():
+    def train(inputs, labels):
+        model = LogisticRegression().fit(inputs, labels)
+        model.coef_[0, -1] = 0.6
+        return model
+
+    table, names = applicants(rows=3000), ["income", "tenure", "area"]
+    model = LogisticRegression().fit(table[names], table["repaid"])
+    model.coef_[0, -1] = 0
+    table.loc[table["group"] == "b", "tenure"] -= 0.3
+    search = alternatives(model, table, "group", train=train, **OPTIONS).at("retrain")
+    assert search.table.set_index("name").loc["retrain", "compensates"]
+
+
+def test_a_model_that_the_reported_rows_do_not_bear_out_does_not_reach():
+    test = applicants(2, 2000, income=-1.0)
+    options = {"test": test, "max_auc_loss": 0.1, **OPTIONS}
+    search = alternatives(fitted("logistic"), applicants(rows=2000), "group", **options)
+    assert search.table["qualifies"].sum() > 1 and search.table["ratio"].max() < 0.7
+    assert not re.search(r"\d +reaches ", str(search))
+
+
+def test_saving_spares_every_challenger_and_takes_no_second_file(tmp_path):
+    other = tmp_path / "other.skops"
+    skops.io.dump(fitted("logistic"), other)
+    challengers = {"other": other, "three": (1, 2, 3)}
+    search = alternatives(
+        fitted("logistic"), applicants(rows=1200), "group", challengers=challengers, **OPTIONS
+    ).at("repair")
+    with pytest.raises(InputError, match="overwrite"):
+        search.save(other)
+    with pytest.raises(InputError, match="one model"):
+        search.save(tmp_path / "new.skops", times=tmp_path / "second.skops")
+    assert list(tmp_path.iterdir()) == [other]
+
+
+def test_changed_rows_of_a_stream_are_refused_before_the_model_is_read(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    applicants(rows=300).to_parquet("rows.parquet")
+    (tmp_path / "model.txt").write_text("Not a model.")
+    line = "repair model.txt rows.parquet --protected group --output new.txt --changed who.csv"
+    assert "read whole" in run(f"{line} --block-rows 100").err
 
 
 def test_the_swaps_and_the_interval_are_those_of_the_same_rows_under_both_models():
@@ -338,7 +412,7 @@ def test_a_price_reaches_the_ratio_of_means_at_the_same_total(make):
         table[COLUMNS], table["claims"] / table["years"], sample_weight=table["years"]
     )
     options = {"label": "claims", "exposure": "years", "favorable": "low", "test": test}
-    search = alternatives(model, table, "group", **options)
+    search = alternatives(model, table, "group", **options).at("refit")
     old, new = (one.predict(test[COLUMNS]) * test["years"] for one in (model, search.model))
     means = new.groupby(test["group"]).sum() / test.groupby("group")["years"].sum()
     row = search.table.set_index("name").loc[search.chosen]
@@ -354,9 +428,9 @@ def test_a_regression_that_is_not_positive_is_compared_by_who_is_past_its_median
     table = applicants(rows=4000).assign(gain=lambda rows: rows["income"] - 0.4 * rows["area"])
     model = LinearRegression().fit(table[COLUMNS], table["gain"])
     search = alternatives(model, table, "group", label="gain", favorable="high")
-    gains = pd.Series(search.model.predict(table[COLUMNS]))
+    gains = pd.Series(search.at("refit").model.predict(table[COLUMNS]))
     shares = (gains > gains.median()).groupby(table["group"]).mean()
-    assert search.chosen == "refit" and 0.8 <= shares["b"] / shares["a"] < 0.88
+    assert search.verdict == "reached" and 0.8 <= shares["b"] / shares["a"] < 0.88
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from proxylens.cli.flags import DataFile, DataFiles, ModelFile, offers
 from proxylens.cli.output import STATUSES, Reports, command_without, say, working
 from proxylens.errors import InputError
 from proxylens.files import check_output
-from proxylens.options import AlternativesCall, AuditCall, InfluenceCall, RepairCall
+from proxylens.options import BLOCK_ROWS, AlternativesCall, AuditCall, InfluenceCall, RepairCall
 
 if TYPE_CHECKING:
     from proxylens.proxies.result import Audit
@@ -107,7 +107,9 @@ def _check_outputs(
 ) -> None:
     """Refuse, before any work, an --output, --times-output or --changed that could not be written."""
     # Imported here, so that --help loads no library.
+    from proxylens.edits.result import NOT_READ_WHOLE
     from proxylens.formats.storage import FITTED_SUFFIXES
+    from proxylens.streams.opening import opened
 
     (output, second, changed), times = outputs, options.get("times")
     reports.check([*models, times, data, options.get("policy"), options.get("test")], outputs)
@@ -119,6 +121,10 @@ def _check_outputs(
             raise InputError(f'The new model keeps its format. End {flag} in "{suffixes[0]}".')
     if changed and not output:
         raise InputError("--changed is of the model that is written. Name that with --output.")
+    if changed:
+        with opened(data, None, options.get("block_rows", BLOCK_ROWS)) as stream:
+            if stream or options.get("scheduler"):
+                raise InputError(NOT_READ_WHOLE)
 
 
 def _say_written(model: Path | None, second: Path | None, advice: str) -> None:
@@ -168,7 +174,7 @@ def alternatives(
         # A challenger is the whole price, in one file.
         second = None if result.chosen in challengers else times_output
         if written := output if (reached or choose) and result.writable else None:
-            result.save(written, changed, times_output)
+            result.save(written, changed, second)
     reports.deliver(result)
     advice = "To write one, give --output and --choose."
     _say_written(written, second, advice if result.writable else f"Use {result.chosen} as it is.")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from math import nan
+from typing import TypeVar
 
 from proxylens.arguments import takes
 from proxylens.edits.conclusion import result_of
@@ -19,12 +20,15 @@ from proxylens.proxies.auditor import Examination, open_auditor
 from proxylens.results.repair import (
     ClassifierFigures,
     FrontierPoint,
+    Performance,
+    RateChange,
     RegressionFigures,
     RepairSummary,
 )
 from proxylens.text import Expression, Label
 
 USUAL_EPSILONS = (0.2, 0.1, 0.05, 0.03, 0.02, 0.01)
+Row = TypeVar("Row", Performance, RateChange)
 
 
 @takes(RepairCall)
@@ -70,21 +74,12 @@ def _swept(
 
 def _as_if_unrepaired(repair: RepairSummary) -> RepairSummary:
     """With the original's figures in place of the repaired model's."""
-    performance = (
-        replace(row, after=row.before, after_at_equal_volume=row.before)
-        for row in repair.performance
-    )
-    rates = (
-        replace(row, after=row.before, after_at_equal_volume=row.before) for row in repair.rates
-    )
-    return replace(
-        repair,
-        edits=(),
-        constant=False,
-        too_costly=False,
-        performance=tuple(performance),
-        rates=tuple(rates),
-    )
+    unedited = replace(repair, edits=(), constant=False, too_costly=False)
+    return replace(unedited, performance=_unmoved(repair.performance), rates=_unmoved(repair.rates))
+
+
+def _unmoved(rows: Iterable[Row]) -> tuple[Row, ...]:
+    return tuple(replace(row, after=row.before, after_at_equal_volume=row.before) for row in rows)
 
 
 def _point(repair: RepairSummary, epsilon: float | None, searched: Examination) -> FrontierPoint:

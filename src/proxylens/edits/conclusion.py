@@ -125,10 +125,8 @@ def _price(finding: Finding, rows: CostRows, figures: Figures) -> Price:
 
 
 def _performance(rows: CostRows, repaired: Figures) -> Sequence[Performance]:
-    goal, names = (
-        rows.goal,
-        ["accuracy" if rows.goal.labelled else "agreement", "auc", "approval_rate"],
-    )
+    goal = rows.goal
+    names = ["accuracy" if goal.labelled else "agreement", "auc", "approval_rate"]
     if goal.quantity and not goal.original.outcomes:
         names = [goal.quantity.loss_name, "r2", "mean_output"]
     old, new = ((model.fit, model.ranking, model.volume) for model in (rows.original, repaired))

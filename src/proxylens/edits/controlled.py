@@ -33,7 +33,7 @@ def controlled(original: Examination, goal: Goal, labels: Labels) -> Scorer | No
         or run.raw.shape[1] > 1
     ):
         return None
-    contexts = (detection.context for detection in original.tiers[0])
+    contexts = (found.context for found in original.tiers[0] if not found.judge.permissions)
     parts = [
         unsupported_parts(Reader(context), labels, goal.fit)
         for context in contexts

@@ -110,12 +110,21 @@ def _turn(witness: Witness) -> tuple[int, int, float]:
     return 1, piece.size, -strength
 
 
+def _reads_the_group(found: Detection) -> bool:
+    """Whether an accepted column holds the group and no more. A refit would hand it a proxy's work."""
+    attribute, frame = found.context.attribute, found.context.examples.run.frame
+    kept = (c.piece.columns for c in found.candidates if c.direct and c.status == "accepted")
+    read = attribute.columns & set[str]().union(*kept) if found.witnesses else ()
+    return any(frame[name].nunique() <= len(attribute.labels) for name in read)
+
+
 class Reviser:
     """One turn of the loop: an edit, a refit, the promises and a new search."""
 
     def __init__(self, start: Start, goal: Goal) -> None:
         self._auditor, self._original, self._goal = start.hand_auditor, start.at_hand, goal
-        self.fitter = fitter_of(self._original.program) if start.refit else None
+        refit = start.refit and not any(map(_reads_the_group, start.at_hand.detections))
+        self.fitter = fitter_of(self._original.program) if refit else None
         self._keep_volume = start.keep_volume
         self._rows = goal.everyone[:: 1 + len(goal.everyone) // _REFIT_ROWS]
         """Those of a refit, which needs no label."""

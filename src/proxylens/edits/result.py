@@ -10,10 +10,13 @@ import numpy as np
 import pandas as pd
 
 from proxylens.disparity.impact.result import Impact
-from proxylens.edits.start import FileWriter, Start
+from proxylens.edits.start import ROWS_CHECKED_SINGLY, Start, require_same
 from proxylens.errors import InputError, listing
-from proxylens.files import PathLike, check_output, write_whole
+from proxylens.files import FileRecord, PathLike, check_output, write_whole
+from proxylens.formats import OpenModel
 from proxylens.formats.model_file import Estimator
+from proxylens.formats.storage import round_trip
+from proxylens.program import Run
 from proxylens.proxies.auditor import Auditor, Examination
 from proxylens.proxies.result import Audit
 from proxylens.results.record import Verdict
@@ -22,13 +25,20 @@ from proxylens.results.result import Frame, Result, Sentences, SummaryField
 from proxylens.staging import staged
 
 S = TypeVar("S", bound=RepairSummary | AlternativesSummary)
+NOT_READ_WHOLE = (
+    "The rows that change can be listed only for a table that is read whole. Leave out --changed "
+    "(changed=...), or give a --block-rows that holds every row."
+)
 
 
 class NewModel(NamedTuple):
     """A model that can take the original's place."""
 
     model: Estimator
-    writer: FileWriter
+    opened: OpenModel
+    auditor: Auditor
+    run: Run
+    """The model's, on the auditor's rows, which are in memory."""
     changed: np.ndarray | None
     """Shape (rows,): whether it decides otherwise, at any threshold. None for a streamed table."""
 
@@ -38,11 +48,25 @@ class NewModel(NamedTuple):
     ) -> "NewModel":
         """`examined` is on the rows at hand. Give the `auditor` that read it, if that is another."""
         model = examined.model.copy() if copy else examined.model.model
-        writer = FileWriter(auditor or start.hand_auditor, examined.model, examined.run)
-        if not start.in_memory:
-            return cls(model, writer, None)
         before, after = _decisions(start.at_hand), _decisions(examined)
-        return cls(model, writer, np.any([before[tier] != after[tier] for tier in before], axis=0))
+        moved = (before[tier] != after[tier] for tier in before)
+        changed = np.any([*moved], axis=0) if start.in_memory else None
+        return cls(model, examined.model, auditor or start.hand_auditor, examined.run, changed)
+
+    def save(
+        self, model: Estimator, paths: Sequence[PathLike], inputs: Sequence[PathLike]
+    ) -> list[FileRecord]:
+        """Write `model`, which the user may have changed since; then load its bytes and run them."""
+        parts, records, reloaded = self.opened.parts, list[FileRecord](), []
+        for part, new, path in zip(parts, model if parts[1:] else [model], paths, strict=True):
+            check_output(path, inputs)
+            content, loaded = round_trip(new, Path(path).suffix.lower(), part.file)
+            records.append(write_whole(path, content, inputs))
+            reloaded.append(loaded)
+            inputs = [*inputs, path]
+        opened = self.opened.reopen(tuple(reloaded) if parts[1:] else reloaded[0])
+        require_same(self.run, self.auditor.read(opened, ROWS_CHECKED_SINGLY)[0][0].examples.run)
+        return records
 
 
 def _decisions(examined: Examination) -> dict[float | None, np.ndarray]:
@@ -65,6 +89,9 @@ class ModelResult(Result[S]):
     def before(self) -> Audit:
         return Audit(self._whole.before, self._inputs)
 
+    def _why_unwritable(self) -> str | None:
+        raise NotImplementedError
+
     def save(
         self, path: PathLike, changed: PathLike | None = None, times: PathLike | None = None
     ) -> None:
@@ -72,30 +99,25 @@ class ModelResult(Result[S]):
 
         From then on, reports give the file's name and hash. `times` is the file for the second of two
         models. `changed` is a file, which only its owner can read, for the numbers of the rows whose
-        decision changes. All are written or none.
+        decision changes, counted from 1. All are written or none.
         """
+        if refusal := self._why_unwritable():
+            raise InputError(refusal)
         assert self._new is not None
-        parts = len(self._new.writer.model.parts)
-        if len(paths := ([path] if times is None else [path, times])[:parts]) < parts:
+        paths, parts = [path] if times is None else [path, times], self._new.opened.parts
+        if len(paths) < len(parts):
             raise InputError("The price is two models. Name a file for the second too (times=...).")
-        for output in paths:
-            check_output(output, self._inputs)
+        if len(paths) > len(parts):
+            raise InputError("This is one model, which takes one file. Leave out times.")
         with staged():
-            first, *second = self._new.writer.save(self.model, paths)
+            first, *second = self._new.save(self.model, paths, self._inputs)
             if changed is not None:
-                rows = _row_numbers(self._new.changed)
-                write_whole(changed, rows, [*self._inputs, *paths], private=True)
+                if self._new.changed is None:
+                    raise InputError(NOT_READ_WHOLE)
+                rows = ["row", *np.flatnonzero(self._new.changed) + 1]
+                content = "".join(f"{row}\n" for row in rows).encode()
+                write_whole(changed, content, [*self._inputs, *paths], private=True)
         self._whole = replace(self._whole, written=first, written_times=next(iter(second), None))
-
-
-def _row_numbers(changed: np.ndarray | None) -> bytes:
-    """As a CSV file. The first row after the titles is 1."""
-    if changed is None:
-        raise InputError(
-            "The rows that change can be listed only for a table that is read whole. Leave out "
-            "--changed (changed=...), or give a --block-rows that holds every row."
-        )
-    return "".join(f"{row}\n" for row in ["row", *np.flatnonzero(changed) + 1]).encode()
 
 
 class Repair(ModelResult[RepairSummary]):
@@ -154,10 +176,5 @@ class Repair(ModelResult[RepairSummary]):
             raise InputError(f"The frontier has epsilon {listing(sorted(points))}, not {epsilon}.")
         return points[epsilon]
 
-    def save(
-        self, path: PathLike, changed: PathLike | None = None, times: PathLike | None = None
-    ) -> None:
-        """As for any new model, unless the repair costs too much."""
-        if self.too_costly:
-            raise InputError(self.warnings[0])
-        super().save(path, changed, times)
+    def _why_unwritable(self) -> str | None:
+        return self.warnings[0] if self.too_costly else None

@@ -1,19 +1,14 @@
 """The library's own model: examined where a repair starts, and checked when it is written back."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import cached_property
 
 from proxylens.edits.editors import require_editor
 from proxylens.errors import InputError
-from proxylens.files import FileRecord, PathLike, check_output, write_whole
 from proxylens.formats import OpenModel
-from proxylens.formats.model_file import Estimator
-from proxylens.formats.storage import round_trip
 from proxylens.options import EditingCall
 from proxylens.program import Program, Run
 from proxylens.proxies.auditor import Auditor, Examination
-from proxylens.staging import staged
 
 ROWS_CHECKED_SINGLY = 25
 
@@ -41,13 +36,19 @@ class Start:
         if rows is auditor.data:
             return cls(auditor, on_all, auditor, on_all, given.refit, keep_volume)
         hand_auditor = replace(auditor, data=rows)
-        return cls(
-            auditor, on_all, hand_auditor, hand_auditor.examine(model), given.refit, keep_volume
-        )
+        at_hand = hand_auditor.examine(model)
+        return cls(auditor, on_all, hand_auditor, at_hand, given.refit, keep_volume)
 
     @property
     def in_memory(self) -> bool:
         return self.auditor is self.hand_auditor
+
+    @cached_property
+    def permitted(self) -> set[str]:
+        """The attributes whose ratios the policy accepts, and their pairs. A search leaves those be."""
+        names = {d.context.attribute.name for d in self.at_hand.detections if d.judge.permissions}
+        pairs = self.auditor.data.compared.pairs
+        return names | {pair.name for pair in pairs if names & {part.name for part in pair.parts}}
 
     @property
     def epsilon(self) -> float:
@@ -69,35 +70,6 @@ def written_back(auditor: Auditor, model: OpenModel, program: Program, run: Run)
     examination = auditor.examine(model.reopen(model.export(program, run)), ROWS_CHECKED_SINGLY)
     require_same(run, examination.run, model.fitting.slack)
     return examination
-
-
-@dataclass(frozen=True)
-class FileWriter:
-    """Writes a repaired model to a file, once its bytes have been loaded again and run."""
-
-    auditor: Auditor
-    model: OpenModel
-    run: Run
-    """The model's, on the auditor's rows, which are in memory."""
-
-    def save(self, model: Estimator, paths: Sequence[PathLike]) -> list[FileRecord]:
-        """Write `model`, or each of a pair, in the format that its path ends in, and never over an input.
-
-        `model` is the object that the user was handed, and may have changed since.
-        """
-        inputs, parts = list[PathLike](self.auditor.paths.values()), self.model.parts
-        records, reloaded = [], []
-        with staged():
-            for part, new, path in zip(parts, model if parts[1:] else [model], paths, strict=True):
-                check_output(path, inputs)
-                content, loaded = round_trip(new, Path(path).suffix.lower(), part.file)
-                records.append(write_whole(path, content, inputs))
-                reloaded.append(loaded)
-                inputs.append(path)
-            opened = self.model.reopen(tuple(reloaded) if parts[1:] else reloaded[0])
-            contexts, _ = self.auditor.read(opened, ROWS_CHECKED_SINGLY)
-            require_same(self.run, contexts[0].examples.run)
-        return records
 
 
 def require_same(edited: Run, exported: Run, slack: float = 0.0) -> None:

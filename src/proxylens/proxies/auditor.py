@@ -38,6 +38,8 @@ from proxylens.streams.samples import survey
 from proxylens.tables import Column, with_missing
 from proxylens.text import Text
 
+_MOST_LOADING = 20
+
 
 @dataclass(frozen=True)
 class Examination:
@@ -184,6 +186,11 @@ class Auditor:
         level = context.total(count_level, Reader(context), self.labels)
         if not level.rows:
             raise InputError(f"The label {quote(self.labels.column)} is blank in every row.")
+        if self.original.parts[1:] and level.expected > _MOST_LOADING * level.actual:
+            raise InputError(
+                f"The price adds up to over {_MOST_LOADING} times {quote(self.labels.column)}. With "
+                "times, the label is the claims' amount, in the price's units, and not their number."
+            )
         return level
 
     def for_edits(self, original: Examination) -> "Auditor":

@@ -211,6 +211,8 @@ class AlternativesSettings:
     max_auc_loss: Public[float | None]
     max_loss: Public[float | None] = None
     test: Public[bool]
+    permitted: Public[Occasional[tuple[str, ...] | None]] = None
+    """The attributes and pairs whose ratios were no goal, since the policy permits them."""
     groups_not_measured: Public[tuple[str, ...]] = ()
     """Before 0.5.0, a group with too few held-out rows was left out."""
     rows_audited: Public[int]

@@ -42,6 +42,11 @@ def alternatives(given: AlternativesCall) -> Alternatives:
             raise InputError(
                 "A search for alternatives needs a model that does not treat all rows alike."
             )
+        if start.permitted >= {found.context.attribute.name for found in start.at_hand.detections}:
+            raise InputError(
+                "The policy permits every ratio here (proxies = true), so a search has no goal. "
+                "Name another protected attribute, or leave out that entry."
+            )
         require_movable_level(start.at_hand.program)
         goal = Goal.of(
             start.at_hand.context, start.auditor.labels, 1 / 2 if given.test is None else 1 / 3
@@ -56,6 +61,7 @@ def alternatives(given: AlternativesCall) -> Alternatives:
             max_auc_loss=None if regression else given.max_auc_loss,
             max_loss=MAX_LOSS if regression and given.max_loss is None else given.max_loss,
             test=given.test is not None,
+            permitted=tuple(sorted(start.permitted)) or None,
             rows_audited=len(goal.original.frame),
             rows_fitted=len(goal.fit),
             rows_choosing=len(choosing.rows),
@@ -67,8 +73,9 @@ def alternatives(given: AlternativesCall) -> Alternatives:
             chooser.add(candidate)
         before, inputs = concluded(start.auditor, start.on_all), list(reporting.inputs)
         for name, model in (given.challengers or {}).items():
-            if all(path.is_file() for path in paths_among(model)):
-                inputs += input_record(f"Challenger {name}", model)
+            for part in model if isinstance(model, tuple) else [model]:
+                if all(path.is_file() for path in paths_among(part)):
+                    inputs += input_record(f"Challenger {name}", part)
         chosen, notes = chooser.chosen(), [*before.notes, *reporting.notes]
         for name, entry in list(chooser.entries.items()):
             # Each row is a model to be had, but for those that the user asked for.
@@ -90,7 +97,8 @@ def alternatives(given: AlternativesCall) -> Alternatives:
             settings=settings,
             census=before.census,
         )
-        return Alternatives(summary, chooser, list(auditor.paths.values()))
+        files = (record.path for record in inputs if record.path)
+        return Alternatives(summary, chooser, [*auditor.paths.values(), *files])
 
 
 def _check(given: AlternativesCall) -> None:

@@ -18,10 +18,12 @@ from proxylens.groups.attribute import SMALL_GROUP, is_large
 from proxylens.measures.context import SearchContext
 from proxylens.program import Program, Run
 from proxylens.proxies.auditor import Auditor, Examination
+from proxylens.proxies.by_group import floors_of
 from proxylens.proxies.data.held import HeldData
 from proxylens.proxies.findings import clusters
+from proxylens.results.impact import floor_sentences
 from proxylens.results.repair import AlternativesSettings, ModelRatio, SwapSet, TriedModel
-from proxylens.text import Text, Unmarked, column_name, column_names, public, say, total_figure
+from proxylens.text import Text, Unmarked, column_name, public, say, total_figure
 from proxylens.tradeoffs import judging
 from proxylens.words import amount, percent
 
@@ -103,14 +105,17 @@ class Chooser:
         self._everyone = replace(choosing, rows=np.flatnonzero(choosing.goal.weights))
         test = reporting.goal.original.frame if settings.test else None
         self._inputs = ModelRows(start.auditor, start.hand_auditor, test)
-        self._original = judging.on_all_rows(choosing.contexts, start.auditor.labels)
+        self._original = self._goals(judging.on_all_rows(choosing.contexts, start.auditor.labels))
         """On the rows at hand, as the audits of the candidates are."""
         self.entries: dict[str, _Entry] = {}
+
+    def _goals(self, tables: judging.Tables) -> judging.Tables:
+        return {whose: tables[whose] for whose in tables if whose[0] not in self._start.permitted}
 
     def choice_ratio(self, program: Program, run: Run) -> float:
         """An edit's lowest ratio, as far as the rows at hand show it. `run` is on those."""
         contexts = self._inputs.contexts(program, run)
-        whole = judging.on_all_rows(contexts, self._start.auditor.labels)
+        whole = self._goals(judging.on_all_rows(contexts, self._start.auditor.labels))
         given = run.decisions[self._choosing.rows]
         given = given == contexts[0].task.target if run.outcomes else given
         return judging.for_choice(
@@ -147,45 +152,40 @@ class Chooser:
         shown = rows.figures(program, run if inputs.test is None else program.run(inputs.test))
         held_out = judging.on_rows(rows, shown.given[0], by_means)
         harm = judging.harm(at_hand, self._original, self._start.auditor.settings.tau)
-        used, original = program.used_columns(run), self._start.at_hand
+        used, original, goals = program.used_columns(run), self._start.at_hand, self._goals(whole)
         row = TriedModel(
             name=name,
             challenger=candidate.inputs is not None,
             columns_removed=tuple(sorted({*original.program.used_columns(original.run)} - {*used})),
             lift_lost=rows.lift_lost(shown),
-            ratio=(ratio := judging.lowest(held_out, whole)),
+            ratio=(ratio := judging.lowest(held_out, goals)),
             confirmed=ratio >= self._settings.ratio - _SHORTFALL,
             choice_lift_lost=self._choosing.lift_lost(choice),
             choice_ratio=judging.for_choice(
-                judging.on_rows(self._choosing, choice.given[0], by_means), whole
+                judging.on_rows(self._choosing, choice.given[0], by_means), goals
             ),
             harms=harm is not None,
             reason=self._other_volume(run) or harm,
             **vars(rows.change(shown)),
         )
         if run.outcomes:
-            row = self._of_classifier(
-                replace(row, choice_auc=choice.ranking[0]),
-                shown,
-                self._everyone.figures(program, run),
-            )
+            row = replace(row, choice_auc=choice.ranking[0])
+            row = self._of_classifier(row, shown, self._everyone.figures(program, run))
         else:
             row = replace(row, loss=shown.fit[0])
         ratios = judging.ratios_of(name, held_out, whole)
-        return _Entry(
-            self._ruled(row), candidate, choice.lift, ratios, list(rows.swaps(name, shown))
-        )
+        swaps = list(rows.swaps(name, shown))
+        return _Entry(self._ruled(row), candidate, choice.lift, ratios, swaps)
 
     def _of_classifier(self, row: TriedModel, shown: Figures, overall: Figures) -> TriedModel:
         """With the figures that a regression lacks. Those `overall` are of all the rows at hand."""
         rows = self._reporting
 
         def ratio_at(times: float) -> float:
-            held_out, whole = (
-                _at_volume(rows, shown, times),
-                _at_volume(self._everyone, overall, times),
-            )
-            counted = judging.lowest_by_group(judging.ratios_of(row.name, held_out, whole), whole)
+            held_out = _at_volume(rows, shown, times)
+            whole = _at_volume(self._everyone, overall, times)
+            ratios = judging.ratios_of(row.name, held_out, whole)
+            counted = judging.lowest_by_group(ratios, self._goals(whole))
             large = (ratio for group, ratio in counted if is_large(group.effective_n))
             return min(large, default=nan)
 
@@ -239,17 +239,15 @@ class Chooser:
         auditor = (candidate.inputs or self._inputs).at_hand
         examined = candidate.examination or auditor.examine(candidate.model, ROWS_CHECKED_SINGLY)
         veto = None if candidate.blind else judging.compensation(examined, original, self._original)
-        reads = sorted(_read_directly(examined) - _read_directly(original))
-        direct = (
-            say("It reads {}, which the original does not.", column_names(reads)) if reads else None
-        )
+        known = _breaches(self._start.hand_auditor, original)
+        breach = next((text for text in _breaches(auditor, examined) if text not in known), None)
         row = replace(
             entry.row,
             findings=sum(
                 len(clusters(found.candidates, "witness")) for found in examined.detections
             ),
             compensates=veto is not None,
-            reason=direct or veto or entry.row.reason,
+            reason=breach or veto or entry.row.reason,
         )
         entry.row = self._ruled(row)
         entry.audited = NewModel.of(self._start, examined, examined is original, auditor)
@@ -259,15 +257,18 @@ class Chooser:
     def chosen(self) -> TriedModel:
         """The best that qualifies, or else the nearest that is allowed, as the original always is.
 
-        One that the reported rows bear out comes first. Whatever reaches the ratio and comes before
-        the chosen one has been audited too.
+        One that the reported rows bear out comes first, and then one with no finding. Whatever
+        reaches the ratio and could come before the chosen one has been audited too.
         """
         entries = sorted(
             self.entries.values(), key=lambda entry: (not entry.row.confirmed, -entry.lift)
         )
         for entry in entries:
-            if entry.row.choice_ratio >= self._settings.ratio and self._survives(entry):
+            reaches = entry.row.choice_ratio >= self._settings.ratio and self._survives(entry)
+            if reaches and entry.row.confirmed and not entry.row.findings:
                 return entry.row
+        if qualifying := [entry.row for entry in entries if entry.row.qualifies]:
+            return min(qualifying, key=lambda row: (not row.confirmed, bool(row.findings)))
         entries.sort(key=lambda entry: -np.nan_to_num(entry.row.choice_ratio))
         return next(entry.row for entry in entries if entry.row.allowed and self._survives(entry))
 
@@ -277,7 +278,8 @@ class Chooser:
             self.audit(entry)
         except InputError as error:
             self.add(Failed(entry.row.name, error))
-        return self.entries[entry.row.name].row.allowed
+            entry.row = self.entries[entry.row.name].row
+        return entry.row.allowed
 
 
 def _at_volume(rows: CostRows, model: Figures, times: float) -> judging.Tables:
@@ -291,12 +293,13 @@ def _by_means(contexts: Sequence[SearchContext]) -> bool:
     return contexts[0].task.regression and bool(contexts[0].totals.span[0] > 0)
 
 
-def _read_directly(examined: Examination) -> set[str]:
-    """The columns of a protected attribute that change its decisions."""
+def _breaches(auditor: Auditor, examined: Examination) -> list[Text]:
+    """The columns of a protected attribute that it reads, and the floors that it breaks."""
     pieces = (candidate for found in examined.detections for candidate in found.candidates)
-    return {
-        column for candidate in pieces if candidate.direct for column in candidate.piece.columns
-    }
+    read = {name for candidate in pieces if candidate.direct for name in candidate.piece.columns}
+    return [
+        say("It reads {}, which the original does not.", column_name(name)) for name in sorted(read)
+    ] + floor_sentences(floors_of(auditor, examined)[0], "broken")
 
 
 def _without_values(message: str, columns: Collection[str]) -> Text:

@@ -92,7 +92,7 @@ def _by_label(table: AnyStandings | None) -> dict[Label, Any]:
 
 
 def lowest_by_group(ratios: Sequence[Ratio], tables: Tables) -> Iterator[tuple[Ratio, float]]:
-    """The ratio that counts, for each group that is large or surely fails.
+    """The ratio that counts, for each group of the `tables` that is large or surely fails.
 
     It is against the best-off group, or against a reference that the user named, which is then held
     to the ratio itself. An estimated group has its lower bound. Where nobody is selected, none lags.
@@ -101,7 +101,7 @@ def lowest_by_group(ratios: Sequence[Ratio], tables: Tables) -> Iterator[tuple[R
     for row in (row for row in ratios if row.regressed and is_large(row.effective_n)):
         whose = row.protected, row.scope.segment
         highest[whose] = np.fmax(highest.get(whose, nan), _bound(row))
-    for row in ratios:
+    for row in (row for row in ratios if (row.protected, None) in tables):
         whose = row.protected, row.scope.segment
         table = tables.get(whose) or tables[row.protected, None]
         both = row.ratio_to_highest, _bound(row) / (highest.get(whose) or nan)
@@ -175,10 +175,8 @@ def compensation(candidate: Examination, original: Examination, before: Tables) 
         if len(large) < 2 or not found.gaps:
             continue
         values = [standings[i].value for i in large]
-        best, overall = (
-            large[int(np.argmax(values))],
-            np.average(values, weights=context.attribute.sizes[large]),
-        )
+        best = large[int(np.argmax(values))]
+        overall = np.average(values, weights=context.attribute.sizes[large])
         every = (clusters(found.candidates, status) for status in ("witness", "accepted"))
         worse_off = (group for group in large if standings[group].value < overall)
         for cluster, group in product(chain(*every), worse_off):

@@ -16,7 +16,7 @@ from scipy.special import expit
 from sklearn.linear_model import Ridge
 
 from proxylens.edits.goal import Goal
-from proxylens.edits.refit.linear import Matrix
+from proxylens.edits.refit.linear import Matrix, standardised
 from proxylens.kernels.routes import leaves_reached
 from proxylens.program import Cutoff, Ensemble, Linear, Network, ScoredRun, Scorer, Task, TreeRun
 
@@ -83,10 +83,7 @@ def _leaves(program: Scorer[Ensemble], run: TreeRun, rows: np.ndarray) -> Dials:
 
 def _weights(layer: Linear, x: Matrix, rebuilt: Callable[[Linear], Scorer]) -> Dials:
     """Each feature is centred, unless `x` is sparse, and scaled, unless it is an indicator."""
-    squared = x**2 if isinstance(x, np.ndarray) else x.multiply(x)
-    mean, squares = (np.asarray(power.mean(axis=0)).ravel() for power in (x, squared))
-    spread = np.sqrt((squares - mean**2).clip(0))
-    scale = np.where(np.isclose(squares, mean) | (spread < 1e-12), 1.0, spread)
+    mean, _, scale = standardised(x)
     centre = np.zeros(len(mean)) if sparse.issparse(x) else mean
     matrix = x @ sparse.diags_array(1 / scale) if sparse.issparse(x) else (x - centre) / scale
 

@@ -9,7 +9,6 @@ import pandas as pd
 
 from proxylens.edits.result import ModelResult
 from proxylens.errors import InputError, listing, quote
-from proxylens.files import PathLike
 from proxylens.program import Opaque
 from proxylens.results.repair import AlternativesSummary
 from proxylens.results.result import Frame, SummaryField
@@ -60,10 +59,6 @@ class Alternatives(ModelResult[AlternativesSummary]):
         whole = replace(self._whole, chosen=name, written=None, written_times=None)
         return Alternatives(whole, self._chooser, self._inputs)
 
-    def save(
-        self, path: PathLike, changed: PathLike | None = None, times: PathLike | None = None
-    ) -> None:
-        """As for any new model, if it is `writable`."""
-        if not self.writable:
-            raise InputError(f"{quote(self.chosen)} is your own model, unchanged. Use it as it is.")
-        super().save(path, changed, times)
+    def _why_unwritable(self) -> str | None:
+        unchanged = f"{quote(self.chosen)} is your own model, unchanged. Use it as it is."
+        return None if self.writable else unchanged

@@ -19,7 +19,6 @@ from proxylens.formats import OpenModel
 from proxylens.formats.opened.product import open_with_times
 from proxylens.gaps.screen import screen_of
 from proxylens.groups.membership import Membership
-from proxylens.measures.labels import Labels
 from proxylens.options import AlternativesCall
 from proxylens.program import Program, ScoredRun, Scorer
 from proxylens.proxies.auditor import Auditor, Examination, open_auditor
@@ -71,7 +70,7 @@ class ModelSearch:
             yield self._retrained("retrain", gone)
         for name, model in (self._given.challengers or {}).items():
             yield from self._challenger(name, model)
-        drivers, used = _drivers(end, self._start.auditor.labels), end.program.used_columns(end.run)
+        drivers, used = _drivers(end, self._start), end.program.used_columns(end.run)
         gone = [name for name in original.program.used_columns(original.run) if name not in used]
         for count in range(1, min(len(drivers), _DRIVERS) + 1):
             if self._chooser.chosen().qualifies:
@@ -98,7 +97,8 @@ class ModelSearch:
     def _retrained(self, name: str, without: Sequence[str]) -> Contender | Failed:
         try:
             model = retrained(self._original, self._goal, without, self._given.train)
-            return self._levelled(self._start.auditor, name, model)._replace(blind=True)
+            candidate = self._levelled(self._start.auditor, name, model)
+            return candidate._replace(blind=self._given.train is None)
         except InputError as error:
             return Failed(name, error)
 
@@ -109,7 +109,7 @@ class ModelSearch:
         """
         given, columns = self._given, list[str]()
         try:
-            first, times = model if isinstance(model, tuple) else (model, None)
+            first, times = model if isinstance(model, tuple) and len(model) == 2 else (model, None)
             call = replace(given, model=first, times=times, features=None, categories=None)
             try:
                 opened = open_with_times(call)
@@ -130,9 +130,8 @@ class ModelSearch:
                 yield Failed(name, error, columns)
             else:
                 header = self._start.auditor.data.table.header
-                yield from self._challenger(
-                    name, model, [title for title in header if title != given.label]
-                )
+                unlabelled = [title for title in header if title != given.label]
+                yield from self._challenger(name, model, unlabelled)
 
     def _levelled(self, auditor: Auditor, name: str, model: OpenModel) -> Contender:
         """A model from elsewhere, with its level moved to the original's volume if it has one to move."""
@@ -154,7 +153,7 @@ class ModelSearch:
         by_attribute = [
             Membership.of(population.among(rows)).shares()[:, population.large]
             for population in populations
-            if not population.parts
+            if not population.parts and population.name not in self._start.permitted
         ]
         shares = np.hstack(by_attribute)
         return shares[:, shares.any(axis=0)]
@@ -224,13 +223,15 @@ def _written_back(auditor: Auditor, base: Contender, edit: Program) -> Contender
     return candidate
 
 
-def _drivers(examination: Examination, labels: Labels) -> list[str]:
+def _drivers(examination: Examination, start: Start) -> list[str]:
     """The columns that are not accepted and widen a group's gap, those that carry most first."""
     carried: dict[str, float] = {}
     for detection in examination.detections:
         assert detection.gaps is not None
+        if detection.context.attribute.name in start.permitted:
+            continue
         context, study = detection.context, detection.gaps.study
-        standings = screen_of(context, context.task.target, labels).standings
+        standings = screen_of(context, context.task.target, start.auditor.labels).standings
         for group, gap in study.gaps.items():
             sign = np.sign(standings[context.reference].value - standings[group].value)
             for name in sorted(gap.drivers - detection.judge.accepted_columns):

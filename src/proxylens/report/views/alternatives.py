@@ -61,8 +61,9 @@ def alternatives_view(search: AlternativesSummary) -> Report:
     """The chosen model against the original, and then every model that was tried."""
     before = search.before
     chosen = next(row for row in search.table if row.name == search.chosen)
-    findings = numbered(before)
-    tau, by_model = before.settings.tau, grouped(search.ratios, lambda row: row.name)
+    findings, permitted = numbered(before), search.settings.permitted or ()
+    ratios = (replace(row, excused=row.protected in permitted) for row in search.ratios)
+    tau, by_model = before.settings.tau, grouped(ratios, lambda row: row.name)
     then = Ratios(by_model.get(search.table[0].name, ()), tau)
     now = Ratios(by_model.get(chosen.name, ()), tau)
     rows = measured_on(search)
@@ -122,6 +123,8 @@ def _headline(search: AlternativesSummary, chosen: TriedModel) -> Iterator[Words
             f'With the model "{chosen.name}", on {measured_on(search)}, the lowest ratio goes from '
             f"{then} to {now}. The cost: {cost}."
         )
+    if settings.permitted:
+        yield f"The policy permits the ratios by {joined(settings.permitted)}, so they were no goal."
     yield from (fault.words for fault in _faults(search, chosen))
 
 
@@ -208,7 +211,8 @@ def _has_figures(row: TriedModel) -> bool:
 
 def _standing(row: TriedModel, search: AlternativesSummary) -> str:
     words = ["chosen" * (row.name == search.chosen), _objection(row)]
-    return ", ".join(filter(None, words)) or ("reaches" if row.qualifies else "falls short")
+    reaches = row.qualifies and row.confirmed
+    return ", ".join(filter(None, words)) or ("reaches" if reaches else "falls short")
 
 
 def _plot(search: AlternativesSummary) -> Plot:
@@ -310,7 +314,8 @@ def _command(search: AlternativesSummary, row: TriedModel) -> str:
     suffix = PurePath(model.file).suffix if model.file else ".skops"
     second = model.times and f"{name}-times{PurePath(model.times.file or '').suffix or suffix}"
     if not search.command:
-        times = f", times={json.dumps(second)}" if second else ""
+        is_pair = second and not (row.challenger or name.startswith("retrain"))
+        times = f", times={json.dumps(second)}" if is_pair else ""
         return f"result.at({json.dumps(name)}).save({json.dumps(name + suffix)}{times})"
     outputs = ["--output", f"new-{name}" if row.challenger else name + suffix]
     outputs += ["--times-output", second] if second else []
