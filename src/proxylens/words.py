@@ -78,11 +78,13 @@ def group_name(attribute: str, group: Label) -> Text:
     names, labels = attribute.split(" & "), group.split(" & ")
     if not 1 < len(names) == len(labels):
         return public(_PEOPLE.get(word, group))
-    parts = [
-        group_name(name, label) if label.casefold() in _TRUTHS else label
+    plain = " & ".join(label for label in labels if label.casefold() not in _TRUTHS)
+    clauses = [
+        _having(name, _TRUTHS[label.casefold()])
         for name, label in zip(names, labels, strict=True)
+        if label.casefold() in _TRUTHS
     ]
-    return public(" & ".join(parts))
+    return public(f"{plain or 'those'} {' and '.join(clauses)}".rstrip())
 
 
 def _having(attribute: str, holds: bool) -> str:

@@ -98,7 +98,7 @@ def test_stand_ins_come_first_and_only_they_are_called_so():
     assert result.findings["evidence"].tolist() == ["stands_in", "predicts", "predicts"]
     assert result.findings["size"][1] >= result.findings["size"][2] > result.findings["size"][0]
     words = " ".join(str(result).split())
-    assert "area stands in for group" in words and words.count("stands in for group") == 1
+    assert words.count("area stands in for group") == words.count(" in for group") > 0
     assert "club tracks group, but also predicts the outcome" in words
     assert "comes from standing in" in words.partition("==")[0]
 

@@ -224,7 +224,7 @@ def test_a_proxy_for_an_intersection_is_found_once(policy):
     assert result.findings[["protected", "group", "columns"]].to_numpy().tolist() == [
         [pair, "F & True", ("career_gap",)]
     ]
-    assert "F & with age >= 50" in " ".join(str(result).split())
+    assert "F whose age is at least 50" in " ".join(str(result).split())
     assert audit(model, table, protected, intersections=False).findings.empty
     for name in (pair, "age >= 50 & sex", "sex"):
         assert audit(model, table, protected, policy=policy(["career_gap"], name)).findings.empty

@@ -59,7 +59,7 @@ def test_a_difference_is_on_the_first_screen_and_changes_no_verdict():
     assert fair.verdict == unfair.verdict == "none_found"
     assert ON_THE_FIRST_SCREEN not in " ".join(str(fair).split())
     first_screen = " ".join(str(unfair).split()[:150])
-    assert "is b, the model understates how often the outcome is bad" in first_screen
+    assert "is b, the model understates how often the true outcome is unfavorable" in first_screen
     assert "Calibration" in unfair._repr_html_()
 
 

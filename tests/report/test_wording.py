@@ -438,4 +438,4 @@ def test_a_pair_with_a_rule_for_an_attribute_is_named_by_that_rule():
         z=lambda rows, row: (row % 4 > 0) * 1, age=lambda rows, row: 30 + row // 2 % 2 * 20
     )
     words = banner_of(audit(FLAGGED, table, ["sex", "age > 40"], favorable=1)._page())[1]
-    assert "for M & those whose age is at most 40 against" in words
+    assert "for M whose age is at most 40 against" in words

@@ -281,7 +281,7 @@ def _group_notes(attribute: Attribute) -> Iterator[Text]:
     yield from attribute.notes
     if missing := attribute.people[-1]:
         yield say(
-            "Rows with no value for {}: {:,}. They count toward influence but not toward association.",
+            "Rows with no value for {}: {:,}. They show what a column decides, but not whom it tracks.",
             name,
             missing,
         )

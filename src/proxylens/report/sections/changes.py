@@ -58,7 +58,7 @@ def _finding_changes(rows: Sequence[FindingChange]) -> Grid:
             "Attribute": row.protected,
             "Change": Status(row.change, "caution" if row.change in _GRAVE else "plain"),
             "Influence": f"{percent(row.influence_before)}, now {percent(row.influence)}",
-            "Association": f"{figure(row.association_before)}, now {figure(row.association)}",
+            "Tracks the group": f"{figure(row.association_before)}, now {figure(row.association)}",
             "Helps": _succession(row.protected, [row.helps_before, row.helps]),
         }
         for row in rows

@@ -7,6 +7,7 @@ from proxylens.report.parts import (
     Bar,
     Cell,
     Grid,
+    Heading,
     Link,
     OnPage,
     Paragraph,
@@ -22,9 +23,11 @@ from proxylens.report.sections.findings import (
     STATUSES,
     NumberedFinding,
     association_of,
+    cards,
     carries_gap,
     gap_subject,
     gap_writer,
+    slight_table,
 )
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import (
@@ -43,6 +46,7 @@ from proxylens.words import figure, grouped, is_known, percent, plural
 
 _OPEN_GROUPS, _OPEN_COLUMNS = 4, 8
 _LARGEST_SHARE = 3
+_HEADINGS = {"witness": "Findings", "unconfirmed": "Not confirmed", "accepted": "Accepted"}
 _WITHHELD = "These figures are withheld, since they could give away a few people's outcomes."
 _NOTE = (
     "To measure this, everyone is given the column's value from another, random person, and the gap "
@@ -52,7 +56,18 @@ _NOTE = (
 )
 
 
-def gap_parts(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Iterator[Part]:
+def cause_parts(
+    audit: AuditSummary, findings: Sequence[NumberedFinding], accepted: bool = True
+) -> Iterator[Part]:
+    """What each column carries, the findings, with the `accepted` ones or not, and the slight uses."""
+    yield from _gap_parts(audit, findings)
+    for status, listed in grouped(findings, lambda finding: finding.row.status).items():
+        if accepted or status != "accepted":
+            yield from (Heading(_HEADINGS[status]), *cards(listed))
+    yield slight_table(audit)
+
+
+def _gap_parts(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Iterator[Part]:
     """A chart for each group, all on one scale. Groups that fail come first, then sure gaps."""
     # An amount is read as it stands, so its gaps have the sign of those in the table of means.
     turned = not audit.outcomes and audit.settings.favorable != "low"

@@ -383,14 +383,14 @@ def leading_causes(findings: Sequence[NumberedFinding]) -> Words:
 
     sentences: list[Words] = []
     for (kind, attribute), proxies in grouped(findings, claim_of).items():
-        if kind == "direct":
-            sentences.append([Link(proxies[0].claim, proxies[0].anchor), "."])
-            continue
         by_name = grouped(proxies, lambda finding: finding.short_name)
         links = [Link(name, first.anchor) for name, (first, *_) in by_name.items()]
-        several = len({name for finding in proxies for name in finding.row.columns}) > 1
-        predicate = CLAIMS[kind].format(s="" if several else "s", attribute=attribute)
-        sentences.append([some_links(links, _NAMED_COLUMNS - 1), f" {predicate}."])
+        names = some_links(links, _NAMED_COLUMNS - 1)
+        ending = "" if len({name for proxy in proxies for name in proxy.row.columns}) > 1 else "s"
+        if kind == "direct":
+            sentences.append(["Read directly by the model: ", names, "."])
+        else:
+            sentences.append([names, f" {CLAIMS[kind].format(s=ending, attribute=attribute)}."])
     first = _behind_the_worst_ratio(findings)
     if first.carried:
         carries = "carry" if len(first.row.columns) > 1 else "carries"

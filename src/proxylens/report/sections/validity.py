@@ -52,11 +52,10 @@ def _subject(row: GroupValidity, audit: AuditSummary) -> str:
     """What is predicted, in words."""
     if row.outcome is None:
         return str(audit.settings.label)
-    if audit.settings.favorable is None or len(audit.outcomes) > 2:
-        return f"how often the outcome is {quote(row.outcome)}"
-    return (
-        f"how often the outcome is {'good' if row.outcome == audit.settings.favorable else 'bad'}"
-    )
+    outcome, favorable = quote(row.outcome), audit.settings.favorable
+    if favorable is not None and len(audit.outcomes) == 2:
+        outcome = "favorable" if row.outcome == favorable else "unfavorable"
+    return f"how often the true outcome is {outcome}"
 
 
 def _curves(rows: list[GroupValidity]) -> Curves:

@@ -28,9 +28,9 @@ from proxylens.report.parts import (
     spaced,
 )
 from proxylens.report.sections.answers import acceptance_table, causes_answer
-from proxylens.report.sections.columns import columns_section, gap_parts
+from proxylens.report.sections.columns import cause_parts, columns_section
 from proxylens.report.sections.costs import change_text, measured_on, quality_move, swap_table
-from proxylens.report.sections.findings import cards, numbered
+from proxylens.report.sections.findings import numbered
 from proxylens.report.sections.means import TURNED, measure_of, output_sentences, output_table
 from proxylens.report.sections.method import method_section
 from proxylens.report.sections.moves import Moves
@@ -83,7 +83,7 @@ def alternatives_view(search: AlternativesSummary) -> Report:
     affected = spaced(["Under the chosen model:", lead])
     swaps = swap_table([row for row in search.swaps if row.name == chosen.name], rows)
     people = [moves.table(), *_on_all_rows(search), swaps, *tables]
-    original = calmed([OnPage([*gap_parts(before, findings), *cards(findings)])])
+    original = calmed([OnPage(list(cause_parts(before, findings)))])
     causes = causes_answer(before, findings)
     choice = spaced([_described(chosen), written_sentence(search)])
     reasons = [Paragraph(choice), *_faults(search, chosen), *_volume_cautions(chosen, tau)]

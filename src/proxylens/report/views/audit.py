@@ -1,18 +1,8 @@
 """An audit: is there a problem, for whom, what causes it, what was decided, and what could be done."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from proxylens.report.parts import (
-    VERDICTS,
-    Banner,
-    Bullets,
-    Grid,
-    Heading,
-    Paragraph,
-    Part,
-    Report,
-    Section,
-)
+from proxylens.report.parts import VERDICTS, Banner, Bullets, Grid, Paragraph, Part, Report, Section
 from proxylens.report.sections.answers import (
     CAUSES,
     NEXT,
@@ -26,16 +16,9 @@ from proxylens.report.sections.answers import (
     with_excuses,
 )
 from proxylens.report.sections.changes import changes_section
-from proxylens.report.sections.columns import columns_section, gap_parts
+from proxylens.report.sections.columns import cause_parts, columns_section
 from proxylens.report.sections.conditions import condition_words
-from proxylens.report.sections.findings import (
-    NumberedFinding,
-    association_of,
-    cards,
-    numbered,
-    slight_table,
-    with_status,
-)
+from proxylens.report.sections.findings import association_of, cards, numbered, with_status
 from proxylens.report.sections.method import method_section
 from proxylens.report.sections.people import (
     WHO,
@@ -59,12 +42,14 @@ def audit_view(audit: AuditSummary, more: Sequence[Section] = ()) -> Report:
     findings, excuses = numbered(audit), excuse_sentences(audit)
     accepted, steps = with_status(findings, "accepted"), next_steps(audit)
     sentences = [*verdict_sentences(audit), *direct_use(findings), *people_headline(audit)]
+    causes = [*cause_parts(audit, findings, accepted=False)]
+    causes += [] if audit.findings else [_nearest(audit)]
     decided = decided_answer(audit, findings)
     decisions: list[Part] = [Paragraph(decided), acceptance_table(audit), *cards(accepted)]
     advice = Section.under(NEXT, [Bullets(steps)], next(iter(steps), None))
     sections = [
         Section.under(WHO, people_parts(audit), people_answer(audit)),
-        Section.under(CAUSES, _causes(audit, findings), causes_answer(audit, findings)),
+        Section.under(CAUSES, causes, causes_answer(audit, findings)),
         validity_section(audit),
         changes_section(audit),
         Section("decided", "What was decided?", decisions, decided),
@@ -78,16 +63,6 @@ def audit_view(audit: AuditSummary, more: Sequence[Section] = ()) -> Report:
     if excuses and audit.verdict == "none_found":
         banner = Banner("caution", "NONE FOUND, WITH AN ACCEPTED FAILURE", banner.sentences)
     return Report("Proxy audit", banner, people_glance(audit), sections)
-
-
-def _causes(audit: AuditSummary, findings: Sequence[NumberedFinding]) -> Iterator[Part]:
-    yield from gap_parts(audit, findings)
-    for status, title in (("witness", "Findings"), ("unconfirmed", "Not confirmed")):
-        if listed := with_status(findings, status):
-            yield from (Heading(title), *cards(listed))
-    yield slight_table(audit)
-    if not audit.findings:
-        yield _nearest(audit)
 
 
 def _nearest(audit: AuditSummary) -> Grid:

@@ -29,7 +29,7 @@ from proxylens.report.sections.answers import (
     verdict_sentences,
     with_excuses,
 )
-from proxylens.report.sections.columns import columns_section, gap_parts
+from proxylens.report.sections.columns import cause_parts, columns_section
 from proxylens.report.sections.costs import (
     cost_parts,
     cost_sentence,
@@ -37,13 +37,7 @@ from proxylens.report.sections.costs import (
     measured_on,
     price_table,
 )
-from proxylens.report.sections.findings import (
-    NumberedFinding,
-    cards,
-    numbered,
-    slight_table,
-    with_status,
-)
+from proxylens.report.sections.findings import NumberedFinding, numbered
 from proxylens.report.sections.method import method_section
 from proxylens.report.sections.moves import Moves
 from proxylens.report.sections.people import (
@@ -61,7 +55,6 @@ from proxylens.results.repair import RepairSummary
 from proxylens.words import plural
 
 _TITLE = "Model repair"
-_LEFT_IN = {"witness": "Found", "unconfirmed": "Not confirmed", "accepted": "Accepted"}
 _SHOWN_EDITS = 20
 _NAMED = 6
 
@@ -123,7 +116,7 @@ def _repaired(repair: RepairSummary) -> Report:
     cost = spaced([*harms, f"The cost was measured on {measured_on(repair)}."])
     costs = [*_cautions(repair.warnings), *cost_parts(repair)]
     original: list[Part] = [Paragraph("All of this section is about the original model.")]
-    original += [*gap_parts(before, removed), Heading("What its audit found"), *cards(removed)]
+    original += cause_parts(before, removed)
     sections = [
         Section.under(WHO, [moves.table(), *people] if moves else people, affected),
         Section("causes", "What caused it?", calmed(original), causes_answer(before, removed)),
@@ -191,11 +184,7 @@ def _edits(repair: RepairSummary) -> Iterator[Part]:
 def _left(after: AuditSummary, left: Sequence[NumberedFinding]) -> Iterator[Part]:
     status = IN_DOUBT if after.verdict == "inconclusive" else None
     yield Paragraph(spaced(verdict_sentences(after)), status)
-    yield from (acceptance_table(after), *gap_parts(after, left))
-    for kind, title in _LEFT_IN.items():
-        if listed := with_status(left, kind):
-            yield from (Heading(f"{title}, and left in the model"), *cards(listed))
-    yield slight_table(after)
+    yield from (acceptance_table(after), *cause_parts(after, left))
 
 
 def _volume_step(repair: RepairSummary) -> list[str]:
