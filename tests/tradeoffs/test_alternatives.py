@@ -279,12 +279,17 @@ def test_saving_spares_every_challenger_and_takes_no_second_file(tmp_path):
     assert list(tmp_path.iterdir()) == [other]
 
 
-def test_changed_rows_of_a_stream_are_refused_before_the_model_is_read(run, tmp_path, monkeypatch):
+def test_outputs_that_may_not_be_writable_are_refused_before_the_model_is_read(
+    run, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     applicants(rows=300).to_parquet("rows.parquet")
     (tmp_path / "model.txt").write_text("Not a model.")
     line = "repair model.txt rows.parquet --protected group --output new.txt --changed who.csv"
     assert "read whole" in run(f"{line} --block-rows 100").err
+    line = "alternatives model.txt rows.parquet --challenger other.json --output new.txt"
+    assert "formats differ" in run(line).err
+    assert "formats differ" not in run(f"{line} --choose repair").err
 
 
 def test_the_swaps_and_the_interval_are_those_of_the_same_rows_under_both_models():

@@ -117,6 +117,8 @@ def _check_outputs(
         raise InputError("With --times, give both --output and --times-output, or neither.")
     for flag, new, old in (("--output", output, models), ("--times-output", second, [times])):
         suffixes = [model.suffix.lower() for model in old if model]
+        if new and len(set(suffixes)) > 1 and new.suffix.lower() != ".skops":
+            raise InputError(f'The formats differ. End {flag} in ".skops", or give --choose.')
         if new and new.suffix.lower() not in (*suffixes, *FITTED_SUFFIXES):
             raise InputError(f'The new model keeps its format. End {flag} in "{suffixes[0]}".')
     if changed and not output:
@@ -158,17 +160,19 @@ def alternatives(
     challenger
         A model file of your own, to be judged as the others are. Repeat it for several.
     """
-    files = challenger or []
-    _check_outputs([model, *files], data, options, (output, times_output, changed), reports)
+    files, outputs = challenger or [], (output, times_output, changed)
     challengers = {file.name: file for file in files}
+    reports.check([model, *files], outputs)
+    possible = [challengers.get(choose, model)] if choose else [model, *files]
+    _check_outputs(possible, data, options, outputs, reports)
     if len(challengers) < len(files):
         raise InputError("Two challengers' files have the same name. Rename one.")
     with working():
         result = proxylens.alternatives(model, data, challengers=challengers, **options)
         result = result.at(choose) if choose else result
         # The page has a command for each model. A cluster's address is no part of the result.
-        outputs = "--output", "--times-output", "--changed", "--json", "--html"
-        command = command_without("--choose", "--scheduler", *outputs)
+        flags = "--output", "--times-output", "--changed", "--json", "--html"
+        command = command_without("--choose", "--scheduler", *flags)
         result._whole = replace(result._whole, command=tuple(command))
         reached = result.verdict == "reached"
         # A challenger is the whole price, in one file.

@@ -226,7 +226,8 @@ class Ratios:
             names = {(row.protected, row.group): members_of(row) for row in under}
             groups = len(names)
             whom = joined(list(names.values())) if groups <= 2 else plural(groups, "group")
-            tiers = " at some threshold" if any(scope_text(row.scope) for row in under) else ""
+            tiers = " in some segment" * all(row.scope.segment is not None for row in under)
+            tiers += " at some threshold" * any(row.scope.threshold is not None for row in under)
             rivals = any(row.rival is not None for row in under)
             said = (
                 f"For {whom}, the rate of {self.outcome} is under {limit} "
