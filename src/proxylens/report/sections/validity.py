@@ -51,7 +51,7 @@ def validity_section(audit: AuditSummary) -> Section:
 def _subject(row: GroupValidity, audit: AuditSummary) -> str:
     """What is predicted, in words."""
     if row.outcome is None:
-        return str(audit.settings.label)
+        return f"the true {audit.settings.label}"
     outcome, favorable = quote(row.outcome), audit.settings.favorable
     if favorable is not None and len(audit.outcomes) == 2:
         outcome = "favorable" if row.outcome == favorable else "unfavorable"
