@@ -29,6 +29,8 @@ from proxylens.kernels.rowsets import (
 )
 from proxylens.kernels.structure import TreePlan
 
+_SWEEPS = 6
+
 
 class Spread(NamedTuple):
     """The values that some branches take over all rows."""
@@ -145,11 +147,8 @@ def place_changes(
             reach = get(sets, 0)
             for case in range(4 if occupied(reach) else 0):
                 answer, child = case & 1, case >> 1
-                put(
-                    sets,
-                    0,
-                    reach & (get(guards, links[places[i], GUARD]) ^ everyone_if(not answer)),
-                )
+                answering = get(guards, links[places[i], GUARD]) ^ everyone_if(not answer)
+                put(sets, 0, reach & answering)
                 nodes[0] = links[places[i], YES if child else NO]
                 top = descend(links, guards, nodes, sets, 0)
                 while top >= 0:
@@ -172,3 +171,35 @@ def place_changes(
             kept += adverse[at] >= slacks[first + at]
         count = kept
     return found[:count].copy()
+
+
+@kernel
+def climb(
+    start: np.ndarray,
+    row: np.ndarray,
+    change: np.ndarray,
+    slack: np.ndarray,
+    weight: np.ndarray,
+    chosen: np.ndarray,
+) -> None:
+    """Add or drop one place at a time while that helps.
+
+    The early sweeps also reward bringing a row nearer to its flip, since it may take many places.
+    """
+    total = np.zeros(len(slack), np.int64)
+    for place in range(len(chosen)):
+        for k in range(start[place], start[place + 1]):
+            total[row[k]] += change[k] * chosen[place]
+    for sweep in range(_SWEEPS):
+        nearness = max(0.0, 0.5 - 0.25 * sweep)
+        for place in range(len(chosen)):
+            sign, gain = -1 if chosen[place] else 1, 0.0
+            for k in range(start[place], start[place + 1]):
+                need, old = slack[row[k]], total[row[k]]
+                new = old + sign * change[k]
+                nearer = min(max(new / need, 0.0), 1.0) - min(max(old / need, 0.0), 1.0)
+                gain += weight[row[k]] * (int(new >= need) - int(old >= need) + nearness * nearer)
+            if gain > 1e-15:
+                chosen[place] = not chosen[place]
+                for k in range(start[place], start[place + 1]):
+                    total[row[k]] += sign * change[k]

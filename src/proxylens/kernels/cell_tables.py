@@ -86,16 +86,8 @@ def fill_table(
                 node, span, here = stack[top, 0], stack[top, 1], get(sets, top)
                 test, no, yes = links[node, GUARD], links[node, NO], links[node, YES]
                 if test < 0:
-                    _add_leaf(
-                        plan,
-                        value,
-                        node,
-                        span,
-                        list_rows(sets, top, index, 0),
-                        index,
-                        change,
-                        steps,
-                    )
+                    count = list_rows(sets, top, index, 0)
+                    _add_leaf(plan, value, node, span, count, index, change, steps)
                     top -= 1
                 elif low <= test < high:
                     stack[top, 0] = stack[top, 1] = no

@@ -43,14 +43,20 @@ class Limits(NamedTuple):
     """For each guard, what to allow beyond its places' own changes, if one lies under another."""
 
 
-class _Scratch(NamedTuple):
-    """All but the first four are scores by rows, and are zeros between uses."""
+class _Work(NamedTuple):
+    """The trees that `sweep_outputs` was given, and its room to work."""
 
+    layout: TreeLayout
+    plan: TreePlan
+    outputs: Outputs
+    routes: Routes
+    detours: Detours
     batch: Batch
     lent: np.ndarray
     change: np.ndarray
     reached: np.ndarray
     total: np.ndarray
+    """This and the next three are scores by rows, and are zeros between uses."""
     alone: np.ndarray
     down: np.ndarray
     up: np.ndarray
@@ -73,17 +79,9 @@ def sweep_outputs(
     """Add to `sums`. `steps` is all zeros, and its last axis gives the size of a batch."""
     shape = len(steps), steps.shape[2]
     routes, detours = new_routes(layout, shape[1]), new_detours(layout)
-    work = _Scratch(
-        new_batch(outputs, shape[1]),
-        np.empty(MARKS),
-        np.empty(shape[1]),
-        new_sets(1),
-        new_change(*shape),
-        new_change(*shape),
-        new_change(*shape),
-        new_change(*shape),
-        steps,
-    )
+    room = new_batch(outputs, shape[1]), np.empty(MARKS), np.empty(shape[1]), new_sets(1)
+    changes = new_change(*shape), new_change(*shape), new_change(*shape), new_change(*shape)
+    work = _Work(layout, plan, outputs, routes, detours, *room, *changes, steps)
     numbers = np.arange(len(layout.links))
     for now in range(0, len(rows), shape[1]):
         these = rows[now : now + shape[1]]
@@ -93,40 +91,26 @@ def sweep_outputs(
         for tree in range(len(layout.roots) - 1):
             route(layout, plan.end, numbers, routes, detours.listed, tree, count, now)
         for branch in range(len(sums.near)):
-            sums.near[branch] += _bound_branch(
-                plan, outputs, limits.widths[branch], routes, detours, work, count, now, branch
-            )
+            sums.near[branch] += _bound_branch(work, limits.widths[branch], count, now, branch)
         for column in range(len(layout.guard_start) - 1):
             for case in range(2 * layout.guard_start[column], 2 * layout.guard_start[column + 1]):
                 guard, answer = case >> 1, case & 1
-                if _flip(
-                    layout, plan, outputs, routes, detours, work, count, now, case, detailed, sums
-                ):
+                if _flip(work, count, now, case, detailed[guard], sums):
                     if detailed[guard]:
                         sums.bound[0, guard, answer] += _bound_guard(
-                            outputs, limits.loose[guard], detours, work, count
+                            work, limits.loose[guard], count
                         )
                     changed, gained = settle(outputs, work.batch, count, work.total, False)
                     sums.everywhere[0, guard, answer] += changed
                     sums.everywhere[1, guard, answer] += gained
-            _settle_column(layout, outputs, work, count, column, sums.cell)
+            _settle_column(work, count, column, sums.cell)
 
 
 @helper
-def _bound_branch(
-    plan: TreePlan,
-    outputs: Outputs,
-    width: np.ndarray,
-    routes: Routes,
-    detours: Detours,
-    work: _Scratch,
-    count: int,
-    now: int,
-    branch: int,
-) -> float:
+def _bound_branch(work: _Work, width: np.ndarray, count: int, now: int, branch: int) -> float:
     """The most that any value of a branch can change, summed over the rows."""
+    plan, outputs, routes, index = work.plan, work.outputs, work.routes, work.detours.listed
     copies = plan.copies[plan.copy_start[branch] : plan.copy_start[branch + 1]]
-    index = detours.listed
     reached = False
     for node in copies:
         if routes.stamp[node] != now:
@@ -155,37 +139,23 @@ def _bound_moves(
 
 
 @helper
-def _flip(
-    layout: TreeLayout,
-    plan: TreePlan,
-    outputs: Outputs,
-    routes: Routes,
-    detours: Detours,
-    work: _Scratch,
-    count: int,
-    now: int,
-    case: int,
-    detailed: np.ndarray,
-    sums: SweepSums,
-) -> bool:
+def _flip(work: _Work, count: int, now: int, case: int, detailed: bool, sums: SweepSums) -> bool:
     """Flip guard `case >> 1` for the rows that answer `case & 1`. Returns whether any reaches it."""
+    layout, plan, routes, detours = work.layout, work.plan, work.routes, work.detours
     guard, answer, reached = case >> 1, case & 1, False
     put(work.reached, 0, everyone_if(False))
     for place in range(plan.place_start[guard], plan.place_start[guard + 1]):
         node = plan.places[place]
-        look_ahead(layout, plan, outputs.value[0], routes, place, now)
-        ends = (
-            take_detours(layout, routes, detours, node, answer) if routes.stamp[node] == now else 0
-        )
-        first = 0
+        look_ahead(layout, plan, work.outputs.value[0], routes, place, now)
+        if routes.stamp[node] != now:
+            continue
+        first, ends = 0, take_detours(layout, routes, detours, node, answer)
         while first < ends:
-            first = _add_ends(
-                plan, outputs, routes, detours, work, node, first, ends, detailed[guard]
-            )
-        for end in range(ends if detailed[guard] else 0):
+            first = _add_ends(work, node, first, ends, detailed)
+        for end in range(ends if detailed else 0):
             put(work.reached, 0, get(work.reached, 0) | get(detours.rows, 2 * end))
-        if ends and detailed[guard] and not plan.nested[node]:
-            changed, gained = settle(outputs, work.batch, count, work.alone, False)
+        if ends and detailed and not plan.nested[node]:
+            changed, gained = settle(work.outputs, work.batch, count, work.alone, False)
             sums.single[0, place, answer] += changed
             sums.single[1, place, answer] += gained
         reached |= ends > 0
@@ -193,18 +163,9 @@ def _flip(
 
 
 @helper
-def _add_ends(
-    plan: TreePlan,
-    outputs: Outputs,
-    routes: Routes,
-    detours: Detours,
-    work: _Scratch,
-    node: int,
-    first: int,
-    ends: int,
-    detailed: bool,
-) -> int:
+def _add_ends(work: _Work, node: int, first: int, ends: int, detailed: bool) -> int:
     """Add the changes of the rows that `list_ends` gives. Returns the next end."""
+    plan, outputs, routes, detours = work.plan, work.outputs, work.routes, work.detours
     last, by_flip, listed = list_ends(detours, first, ends)
     tree, index, marks = plan.tree[node], detours.listed, detours.marks
     slot, leaves, lent, change = routes.slot[tree], routes.leaves[tree], work.lent, work.change
@@ -228,31 +189,28 @@ def _add_ends(
 
 
 @helper
-def _bound_guard(
-    outputs: Outputs, loose: np.ndarray, detours: Detours, work: _Scratch, count: int
-) -> float:
+def _bound_guard(work: _Work, loose: np.ndarray, count: int) -> float:
     """The most that any subset of the places just flipped can change, summed over the rows."""
+    index = work.detours.listed
     for k in range(len(loose)):
         down, up, total = work.down[k], work.up[k], work.total[k]
         for row in range(count):
             down[row] = total[row] - up[row]
-        for j in range(list_rows(work.reached, 0, detours.listed, 0) if loose[k] else np.uint64(0)):
-            down[detours.listed[j]] -= loose[k]
-            up[detours.listed[j]] += loose[k]
-    return furthest(outputs, work.batch, count, work.down, work.up)
+        for j in range(list_rows(work.reached, 0, index, 0) if loose[k] else np.uint64(0)):
+            down[index[j]] -= loose[k]
+            up[index[j]] += loose[k]
+    return furthest(work.outputs, work.batch, count, work.down, work.up)
 
 
 @helper
-def _settle_column(
-    layout: TreeLayout, outputs: Outputs, work: _Scratch, count: int, column: int, sums: np.ndarray
-) -> None:
-    first = layout.cell_start[column]
-    for cell in range(first, layout.cell_start[column + 1]):
+def _settle_column(work: _Work, count: int, column: int, sums: np.ndarray) -> None:
+    first = work.layout.cell_start[column]
+    for cell in range(first, work.layout.cell_start[column + 1]):
         for k in range(len(work.total)):
             running, line = work.total[k], work.steps[k, cell - first]
             for row in range(count):
                 running[row], line[row] = running[row] + line[row], 0.0
-        changed, gained = settle(outputs, work.batch, count, work.total, True)
+        changed, gained = settle(work.outputs, work.batch, count, work.total, True)
         sums[0, cell] += changed
         sums[1, cell] += gained
     clear(work.total, count)

@@ -140,3 +140,33 @@ def leaves_reached(
     for i in range(len(rows)):
         leaves[i] = leaf_below(layout, codes, rows[i], root, None)
     return leaves
+
+
+@kernel
+def flip_sums(
+    layout: TreeLayout,
+    value: np.ndarray,
+    tree: np.ndarray,
+    leaf_of: np.ndarray,
+    order: np.ndarray,
+    span: np.ndarray,
+    places: np.ndarray,
+    swapped: np.ndarray,
+    codes: np.ndarray,
+    slot: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows that reach `places`, how their scores move, and the sum of just the rises."""
+    most = min((span[places, 1] - span[places, 0]).sum(), len(slot))
+    rows, count = np.empty(most, np.int64), 0
+    change, up = np.zeros((most, value.shape[1])), np.zeros((most, value.shape[1]))
+    for place in places:
+        for row in order[span[place, 0] : span[place, 1]]:
+            if slot[row] < 0:
+                slot[row], rows[count] = count, row
+                count += 1
+            new, old = leaf_below(layout, codes, row, place, swapped), leaf_of[tree[place], row]
+            for k in range(value.shape[1]):
+                change[slot[row], k] += value[new, k] - value[old, k]
+                up[slot[row], k] += max(value[new, k] - value[old, k], 0.0)
+    slot[rows[:count]] = -1
+    return rows[:count], change[:count], up[:count]

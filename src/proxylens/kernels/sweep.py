@@ -50,9 +50,15 @@ class SweepSums(NamedTuple):
     """For each distinct branch, the rows that reach it and that its range of values could change."""
 
 
-class _Scratch(NamedTuple):
+class _Work(NamedTuple):
+    """The trees that `sweep` was given, and its room to work."""
+
+    layout: TreeLayout
+    plan: TreePlan
+    value: np.ndarray
+    best: np.ndarray
+    routes: Routes
     detours: Detours
-    listed: np.ndarray
     lent: np.ndarray
     change: np.ndarray
     total: np.ndarray
@@ -62,11 +68,9 @@ class _Scratch(NamedTuple):
 
 
 @helper
-def _count_near(
-    plan: TreePlan, routes: Routes, work: _Scratch, slack: np.ndarray, now: int, near: np.ndarray
-) -> None:
+def _count_near(work: _Work, slack: np.ndarray, now: int, near: np.ndarray) -> None:
     """Add to `near`, for each distinct branch, the rows that reach it and that it could change."""
-    nearest = work.detours.moved
+    plan, routes, index, nearest = work.plan, work.routes, work.detours.listed, work.detours.moved
     for branch in range(len(near)):
         first, last = plan.copy_start[branch], plan.copy_start[branch + 1]
         width = plan.width[branch]
@@ -80,8 +84,8 @@ def _count_near(
             continue
         for node in plan.copies[first:last]:
             if routes.stamp[node] == now:
-                for j in range(list_rows(routes.reach, node, work.listed, 0)):
-                    row = work.listed[j]
+                for j in range(list_rows(routes.reach, node, index, 0)):
+                    row = index[j]
                     near[branch] += work.total[row] < slack[row] <= work.total[row] + width
                     work.total[row] += width
         for k in range(len(slack)):
@@ -89,17 +93,9 @@ def _count_near(
 
 
 @helper
-def _add_ends(
-    plan: TreePlan,
-    value: np.ndarray,
-    routes: Routes,
-    work: _Scratch,
-    slack: np.ndarray,
-    node: int,
-    ends: int,
-    detailed: bool,
-) -> int:
+def _add_ends(work: _Work, slack: np.ndarray, node: int, ends: int, detailed: bool) -> int:
     """Add the changes of the rows on a node's detours. Returns how many its flip alone changes."""
+    plan, value, routes = work.plan, work.value, work.routes
     detours, lent, change, total = work.detours, work.lent, work.change, work.total
     index, marks, slot = detours.listed, detours.marks, routes.slot[plan.tree[node]]
     leaves = routes.leaves[plan.tree[node]]
@@ -143,11 +139,9 @@ def _settle(sums: np.ndarray, slack: np.ndarray, holds: np.ndarray, counts: np.n
 
 
 @helper
-def _settle_column(
-    first: int, last: int, work: _Scratch, slack: np.ndarray, counts: SweepSums
-) -> None:
-    running = work.total
-    for cell in range(first, last):
+def _settle_column(work: _Work, slack: np.ndarray, column: int, counts: SweepSums) -> None:
+    running, first = work.total, work.layout.cell_start[column]
+    for cell in range(first, work.layout.cell_start[column + 1]):
         line, flips, effect = work.steps[cell - first], 0, np.int64(0)
         for row in range(len(slack)):
             change = running[row] + line[row]
@@ -177,76 +171,43 @@ def sweep(
     """Add to `counts`. `best` is the largest signed leaf under each node; `steps` is all zeros."""
     routes, detours = new_routes(layout, batch), new_detours(layout)
     lines = aligned(np.zeros(4 * batch + SPARE, np.int64), 4, batch)
-    work = _Scratch(
-        detours,
-        detours.listed,
-        np.empty(MARKS, np.int64),
-        lines[0],
-        lines[1],
-        lines[2],
-        steps,
-    )
+    lent, change, total, adverse = np.empty(MARKS, np.int64), lines[0], lines[1], lines[2]
+    work = _Work(layout, plan, value, best, routes, detours, lent, change, total, adverse, steps)
     for now in range(0, len(rows), batch):
         slack = lines[3, : min(batch, len(rows) - now)]
         for row in range(len(slack)):
             slack[row] = slacks[now + row]
         fill_guards(layout, codes, rows[now : now + batch], routes.cells, routes.guards)
         for tree in range(len(layout.roots) - 1):
-            route(layout, plan.end, value, routes, work.listed, tree, len(slack), now)
-        _count_near(plan, routes, work, slack, now, counts.near)
+            route(layout, plan.end, value, routes, detours.listed, tree, len(slack), now)
+        _count_near(work, slack, now, counts.near)
         for column in range(len(layout.guard_start) - 1):
             for guard in range(layout.guard_start[column], layout.guard_start[column + 1]):
-                _flip(
-                    layout,
-                    plan,
-                    value,
-                    best,
-                    routes,
-                    work,
-                    slack,
-                    now,
-                    guard,
-                    detailed[guard],
-                    counts,
-                )
-            _settle_column(
-                layout.cell_start[column], layout.cell_start[column + 1], work, slack, counts
-            )
+                _flip(work, slack, now, guard, detailed[guard], counts)
+            _settle_column(work, slack, column, counts)
 
 
 @helper
 def _flip(
-    layout: TreeLayout,
-    plan: TreePlan,
-    value: np.ndarray,
-    best: np.ndarray,
-    routes: Routes,
-    work: _Scratch,
-    slack: np.ndarray,
-    now: int,
-    guard: int,
-    detailed: bool,
-    counts: SweepSums,
+    work: _Work, slack: np.ndarray, now: int, guard: int, detailed: bool, counts: SweepSums
 ) -> None:
     """Add to `counts` what flipping one guard changes: at each place, at all, and at worst."""
-    reached = False
+    layout, plan, routes = work.layout, work.plan, work.routes
+    index, reached = work.detours.listed, False
     for k in range(plan.place_start[guard], plan.place_start[guard + 1]):
         node = plan.places[k]
-        look_ahead(layout, plan, value, routes, k, now)
+        look_ahead(layout, plan, work.value, routes, k, now)
         if routes.stamp[node] != now:
             continue
         reached = True
         for answer in range(2):
             ends = take_detours(layout, routes, work.detours, node, answer)
-            counts.single[k, answer] += _add_ends(
-                plan, value, routes, work, slack, node, ends, detailed
-            )
+            counts.single[k, answer] += _add_ends(work, slack, node, ends, detailed)
         if detailed and plan.nested[node] and not plan.inner[node]:
             # Some subset of the places below could lead to any leaf, so assume the worst one.
-            for j in range(list_rows(routes.reach, node, work.listed, 0)):
-                work.adverse[work.listed[j]] += best[node] - own_leaf(
-                    routes, plan.tree[node], work.listed[j]
-                )
+            for j in range(list_rows(routes.reach, node, index, 0)):
+                leaf = own_leaf(routes, plan.tree[node], index[j])
+                work.adverse[index[j]] += work.best[node] - leaf
     if reached:
         _settle(work.total, slack, routes.guards[guard], counts.everywhere[guard])
         if detailed:

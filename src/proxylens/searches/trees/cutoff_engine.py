@@ -8,7 +8,6 @@ from scipy import sparse
 
 from proxylens.kernels import branches as kernels
 from proxylens.kernels.bitsets import add_leaves
-from proxylens.kernels.flips import climb
 from proxylens.kernels.rowsets import BATCH, SPARE, aligned
 from proxylens.kernels.sweep import SweepSums, sweep
 from proxylens.measures.association import Association
@@ -65,7 +64,7 @@ class PlaceChanges:
         for weights in self._weights[self._criteria.reaches(self._weights.sum(axis=1))]:
             helpful = changes @ (weights / self._slack) > 0
             for chosen in (np.ones(count, bool), helpful, np.zeros(count, bool)):
-                climb(*stored, self._slack, weights, chosen)
+                kernels.climb(*stored, self._slack, weights, chosen)
                 tried.append(tuple(np.flatnonzero(chosen).tolist()))
         return max(tried, key=lambda subset: self.influence(subset).max(), default=())
 

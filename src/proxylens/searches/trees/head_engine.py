@@ -14,8 +14,7 @@ import pandas as pd
 
 from proxylens.groups.population import Rows
 from proxylens.kernels.bitsets import add_leaves
-from proxylens.kernels.flips import flip_sums
-from proxylens.kernels.routes import leaves_reached
+from proxylens.kernels.routes import flip_sums, leaves_reached
 from proxylens.kernels.rowsets import BATCH
 from proxylens.measures.association import FEW_VALUES, Association, Tally
 from proxylens.measures.context import SearchContext
