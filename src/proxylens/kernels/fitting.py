@@ -51,31 +51,3 @@ def choose_children(
             margins[i] += value[options[side, j]] - value[leaves[i]]
             leaves[i] = options[side, j]
     return chosen
-
-
-@kernel
-def newton_pass(
-    leaves: np.ndarray,
-    roots: np.ndarray,
-    logits: np.ndarray,
-    targets: np.ndarray,
-    learning: int,
-    rate: float,
-    ridge: float,
-    steps: np.ndarray,
-) -> None:
-    """Take one damped Newton step on the log loss for each tree's leaves, and add it to `steps`.
-
-    Only the first `learning` rows decide the steps; all of `logits` follow them.
-    """
-    gradient, curvature = np.zeros(len(steps)), np.zeros(len(steps))
-    for tree in range(len(leaves)):
-        for i in range(learning):
-            chance = 1 / (1 + np.exp(-logits[i]))
-            gradient[leaves[tree, i]] += targets[i] - chance
-            curvature[leaves[tree, i]] += chance * (1 - chance)
-        for node in range(roots[tree], roots[tree + 1]):
-            gradient[node] *= rate / (curvature[node] + ridge)
-            steps[node] += gradient[node]
-        for i in range(len(logits)):
-            logits[i] += gradient[leaves[tree, i]]
