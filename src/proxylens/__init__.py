@@ -1,4 +1,4 @@
-"""Find where a model uses a stand-in for sex, race or age, judge it, and edit it out."""
+"""Find where a model uses a proxy for sex, race or age, judge it, and edit it out."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

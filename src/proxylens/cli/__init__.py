@@ -21,7 +21,7 @@ from proxylens.staging import staged
 
 app = App(
     name="proxylens",
-    help="Find where a model uses a stand-in for sex, race or age, judge it, and edit it out.\n\n"
+    help="Find where a model uses a proxy for sex, race or age, judge it, and edit it out.\n\n"
     "Exit status: 0 none found (or finished), 1 found, 2 error, 3 inconclusive.",
     version=lambda: version("proxylens"),
     default_parameter=Parameter(negative=()),

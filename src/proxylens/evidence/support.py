@@ -11,6 +11,8 @@ from proxylens.comparisons.proportions import NORMAL
 from proxylens.results.audit import Evidence
 
 _HALF, _NOTABLE = 0.5, 0.25
+_SURELY = 3.3
+"""In standard errors: one time in a thousand."""
 _WITHIN, _OVERALL, _MODELLED = np.eye(3)
 """Each picks one of a column's three gaps."""
 
@@ -66,15 +68,21 @@ class Weighing:
 def _support(gaps: np.ndarray, covariance: np.ndarray) -> Support:
     """The whole is the larger of the model's gap and that which the outcomes give with the group ignored."""
 
-    def positive(mix: np.ndarray) -> bool:
+    def error(mix: np.ndarray) -> float:
+        return float(np.sqrt(max(mix @ covariance @ mix, 0)))
+
+    def positive(mix: np.ndarray, errors: float = NORMAL) -> bool:
         """Whether this mix of the three gaps is above 0, beyond chance."""
-        return bool(mix @ gaps > NORMAL * np.sqrt(max(mix @ covariance @ mix, 0)))
+        return bool(mix @ gaps > errors * error(mix))
 
     whole = _OVERALL if _OVERALL @ gaps > _MODELLED @ gaps else _MODELLED
-    if not positive(whole):
+    standing_in = _OVERALL - _WITHIN
+    # Against a gap of the model's that is lost in the noise, luck alone would give a verdict.
+    is_lost = _MODELLED @ gaps < NORMAL * error(_WITHIN)
+    is_plain = positive(_OVERALL, _SURELY) or positive(standing_in, _SURELY)
+    if (is_lost and not is_plain) or not positive(whole):
         return Support()
     low, high = _ratio_limits(np.array([_WITHIN, whole]), gaps, covariance)
-    standing_in = _OVERALL - _WITHIN
     evidence: Evidence = "predicts" if low >= _HALF else "open"
     if high < _HALF:
         notable = (standing_in - _NOTABLE * whole) @ gaps >= 0
