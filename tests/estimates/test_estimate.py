@@ -307,3 +307,10 @@ def test_the_report_names_nobody_and_joins_a_review_of_the_new_table(run, folder
     assert review.summary()["rows"]["read"] == 3
     joint = str(joint_report(["e.json", review]))
     assert "Estimated groups" in joint and "different data" not in joint
+
+
+def test_a_file_with_no_titles_does_not_get_its_first_person_quoted(tmp_path):
+    (tmp_path / "people.csv").write_text("Ngozi,Okafor\nMei,Chen\n")
+    with pytest.raises(InputError, match="no column") as refusal:
+        estimate_groups(tmp_path / "people.csv", surname="last", surname_table=table(SURNAMES))
+    assert "Okafor" not in str(refusal.value)

@@ -302,7 +302,7 @@ def test_the_page_of_a_300_tree_model_is_small_and_has_every_finding(tmp_path):
     model = zoo.lgbm(n_estimators=300, num_leaves=31, learning_rate=0.1).fit(
         x, x.sum(axis=1) + random.logistic(size=8000) > 7
     )
-    result = audit(model, x.assign(group=table["group"]), "group", delta=0.004)
+    result = audit(model, x.assign(group=table["group"]), "group", delta=0.004, gamma=0)
     result.to_html(tmp_path / "page.html")
     cards = (tmp_path / "page.html").read_text(encoding="utf-8").count('class="finding"')
     assert cards == len(result.findings) + len(result.unconfirmed) > 10

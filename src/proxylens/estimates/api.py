@@ -69,7 +69,13 @@ def estimate_groups(call: EstimateCall) -> Estimate:
     if not lookups:
         raise InputError("Name the columns to estimate from, with surname, place or first_name.")
     lookups.sort(key=lambda lookup: list(_MOST_UNMATCHED).index(lookup.reference.kind))
-    raw = read_raw(call.data, [lookup.column for lookup in lookups], call.encoding, keep_empty=True)
+    try:
+        raw = read_raw(
+            call.data, [lookup.column for lookup in lookups], call.encoding, keep_empty=True
+        )
+    except InputError as error:
+        # In a file with no titles, the first row is a person.
+        raise InputError(str(error).partition(" Its columns are ")[0]) from None
     frame = stored_frame(call.data, raw)
     if not len(frame):
         raise InputError("The data has no rows.")

@@ -336,9 +336,11 @@ class GapReport:
             for unjudged in self.unjudged
             if group in (unjudged.failure.group, unjudged.failure.other)
         )
-        if name in self._gaps.study.gaps[group].drivers.union(*failing):
+        if name in set().union(*failing):
             return "driver"
-        return "slight" if frozenset([name]) in self._slight else "clear"
+        if frozenset([name]) in self._slight:
+            return "slight"
+        return "driver" if name in self._gaps.study.gaps[group].drivers else "clear"
 
 
 def _measure_text(unjudged: Unjudged) -> Text:

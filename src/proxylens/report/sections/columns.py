@@ -251,8 +251,9 @@ def _result(name: str, findings: Sequence[NumberedFinding], gaps: Sequence[GapRo
     naming = [finding for finding in findings if name in finding.row.columns]
     if naming:
         return [naming[0].status, " ", spaced((finding.link for finding in naming), ", ")]
-    if any(row.status == "accepted" for row in gaps):
-        return Status("Accepted")
+    for status in ("accepted", "slight"):
+        if any(row.status == status for row in gaps):
+            return STATUSES[status]
     return Status("Carries gap" if any(map(carries_gap, gaps)) else "Clear")
 
 
