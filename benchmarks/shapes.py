@@ -188,7 +188,6 @@ SECTIONS = {
         (scaled_case, "Four attributes", Shape(attributes=4), "groups"),
     ],
     "large": [
-        (large_case, "Two classes, 1,000,000 rows", MILLION, 2),
         (large_case, "Regression, 1,000,000 rows", replace(MILLION, classes=0), 2),
         (
             large_case,
