@@ -25,8 +25,8 @@ RULE = """
 def plant_set(monkeypatch, columns=SET, shows=lambda context: True):
     """Make `columns` a witness of the kind "set", while the program reads them and `shows` holds."""
 
-    def with_set(context, policy):
-        found = detect(context, policy)
+    def with_set(context, policy, labels):
+        found = detect(context, policy, labels)
         read = {name for use in context.program.uses(context.examples.run) for name in use.columns}
         if read.intersection(columns) and shows(context):
             whole = next(one for one in found.candidates if one.piece.kind == "model")

@@ -97,7 +97,7 @@ def test_a_sampled_influence_at_delta_has_one_status(table, times, found):
     tables = [result.candidates for result in audits(Closed(), table, **options)]
     rows = pd.concat(tables).query("kind == 'column' and expression == 'a'")
     assert rows["status"].nunique() == 1
-    assert (rows["status"].iloc[0] == "slight") == found
+    assert set(rows["group_influence"] >= options["delta"]) == {found}
 
 
 def test_a_label_changes_no_measure_near_a_limit(table):
