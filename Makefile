@@ -52,9 +52,11 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --no-compile --editable ".[dev]"
 	touch $@ .venv/installed
 
+# statsmodels comes last. Beside the others, it makes pip try each of its old releases.
 .venv-floors/installed: pyproject.toml .ci/floors.txt
 	$(PYTHON) -m venv .venv-floors
 	.venv-floors/bin/pip install --quiet --no-compile --requirement .ci/floors.txt --editable ".[catboost,excel]"
+	.venv-floors/bin/pip install --quiet --no-compile --constraint .ci/floors.txt "statsmodels>=0.14"
 	touch $@
 
 # CatBoost often has no build for the newest Python, and its tests are then skipped.
