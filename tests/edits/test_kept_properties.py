@@ -359,6 +359,7 @@ def rates(result):
     return result.impact.table.set_index("group")["rate"].to_dict()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["lightgbm", "xgboost", "statsmodels"])
 def test_a_model_is_audited_and_repaired_with_its_offset(name, tmp_path):
     table, model, margins = with_base(name)

@@ -36,6 +36,7 @@ def test_a_new_attribute_of_a_scorer_leaves_the_id_alone():
     assert onnx_ids(model) == ["a08fae31ea20b106"]
 
 
+@pytest.mark.slow
 def test_a_pmml_model_keeps_its_id():
     pytest.importorskip("pypmml")
     assert ids_of(PMML / "logistic_unseen.pmml", PMML / "rows.csv", favorable=1) == [

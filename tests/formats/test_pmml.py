@@ -45,6 +45,7 @@ def test_an_exported_model_predicts_as_it_did_when_fitted(name):
         assert model.predict_proba(ROWS)[:, -1] == pytest.approx(chances, abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "favorable"),
     [("xgboost_code", 1), ("lightgbm_native", True), ("logistic_encoded", 1), ("svm", "yes")],

@@ -69,6 +69,7 @@ def test_a_set_at_gamma_is_judged_as_by_all_pairs(model, table, times, found):
         assert ("set" in set(result.witnesses["kind"])) == found
 
 
+@pytest.mark.slow
 def test_what_is_left_of_a_ratio_has_one_verdict_at_any_tau(model, table, tmp_path):
     policy = tmp_path / "policy.toml"
     policy.write_text('[[accept]]\ncolumns = ["a", "c"]\nprotected = "group"\nreason = "Needed."')

@@ -76,6 +76,7 @@ def planted(rows=6000):
     return table.assign(p_a=1 - p, p_b=p, repaid=repaid.astype(int), b=b)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [LogisticRegression(), LGBMClassifier(n_estimators=30, verbose=-1)]
 )

@@ -111,6 +111,7 @@ def test_heavy_rows_are_no_more_evidence_than_light_ones():
     assert found.summary()["attributes"][0]["groups"][0]["rows"] == 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", zoo.cases(MODELS, ["lightgbm", "logistic"]))
 def test_a_stream_gives_what_memory_does(name, tmp_path):
     table, options = weighted(1500), {"weights": "w", "by": "job"}

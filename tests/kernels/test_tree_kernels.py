@@ -18,6 +18,7 @@ from proxylens.proxies.detect import detect
 from proxylens.searches.trees.search import TreeSearch
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(seeds)
 def test_every_candidate_equals_a_walk_over_all_pairs(seed):
@@ -45,6 +46,7 @@ def test_every_candidate_equals_a_walk_over_all_pairs(seed):
         assert {c.site[0] for c in candidates if c.piece.kind == kind and c.places == 1} == expected
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(seeds)
 def test_columns_and_decisions_equal_the_plain_evaluators(seed):
@@ -83,6 +85,7 @@ def test_a_guards_text_holds_for_just_the_rows_on_one_side(seed):
             )
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(seeds)
 def test_the_subset_bound_is_never_under_the_best_subset(seed):
@@ -112,7 +115,12 @@ def test_the_subset_bound_is_never_under_the_best_subset(seed):
 
 
 @pytest.mark.parametrize(
-    ("head", "cases"), [("two classes", 60), ("regression", 25), ("many classes", 15)]
+    ("head", "cases"),
+    [
+        pytest.param("two classes", 60, marks=pytest.mark.slow),
+        ("regression", 25),
+        ("many classes", 15),
+    ],
 )
 def test_pruning_loses_no_witness(head, cases, monkeypatch):
     witnesses, unmeasured = 0, 0

@@ -26,6 +26,7 @@ def listed(candidates, text, places, overall, in_group):
     return same[close & (same["places"] == places)]
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(seeds)
 def test_every_piece_has_the_measures_of_the_definitions(seed):
@@ -45,6 +46,7 @@ def test_every_piece_has_the_measures_of_the_definitions(seed):
     assert (candidates["influence_error"] == 0).all()
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(seeds)
 def test_a_repeated_guard_is_measured_at_subsets_of_its_places(seed):

@@ -148,6 +148,7 @@ def test_a_data_repair_that_leaves_the_group_guessable_is_not_called_repaired(ru
     assert said.startswith("PARTLY REPAIRED: After the repair, sex can still be guessed")
 
 
+@pytest.mark.slow
 def test_a_data_repair_is_judged_by_the_best_predictor_of_a_certificate(run, tmp_path):
     random = np.random.default_rng(0)
     woman = random.random(900) < 0.5

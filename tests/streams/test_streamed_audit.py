@@ -35,6 +35,7 @@ def many():
     return by_group(table)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -101,6 +102,7 @@ def test_trees_stay_exact_on_numbers_of_which_only_quantiles_are_kept(many, tmp_
         assert not found.candidates.query("kind in @kinds")["influence_error"].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -285,6 +287,7 @@ def test_a_repair_is_chosen_on_a_sample_and_confirmed_on_all_rows(tmp_path):
     assert (fixed.before.verdict, fixed.after.verdict) == ("found", "none_found")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["rule", "lightgbm"])
 def test_a_witness_that_the_sample_misses_is_edited_out_too(kind, tmp_path):
     table = zoo.people(4000, seed=6)

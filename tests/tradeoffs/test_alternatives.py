@@ -53,6 +53,7 @@ def ratio_of(model, table):
     return rates.min() / rates.max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", zoo.cases(MODELS, ["logistic", "lightgbm", "forest"]))
 def test_each_rows_figures_are_those_of_its_model_in_its_own_library(name):
     model, table, test = fitted(name), applicants(), applicants(2, 10_000)
