@@ -24,7 +24,8 @@ from proxylens.report.parts import (
 )
 from proxylens.report.sections.answers import with_excuses
 from proxylens.report.sections.columns import whole_columns
-from proxylens.report.sections.findings import STATUSES, all_findings, gap_writer
+from proxylens.report.sections.findings import STATUSES, all_findings
+from proxylens.report.sections.gap_words import gap_writer
 from proxylens.report.sections.ratios import Ratios, is_second_cell
 from proxylens.report.sections.record import results_text
 from proxylens.report.wording import or_zero, ratio_text, row_name, scoped_name, title_of

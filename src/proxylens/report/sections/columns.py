@@ -24,11 +24,9 @@ from proxylens.report.sections.findings import (
     NumberedFinding,
     association_of,
     cards,
-    carries_gap,
-    gap_subject,
-    gap_writer,
     slight_table,
 )
+from proxylens.report.sections.gap_words import carries_gap, gap_subject, gap_writer
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import (
     or_zero,

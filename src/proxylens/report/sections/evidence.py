@@ -8,9 +8,9 @@ from proxylens.groups.attribute import SMALL_GROUP
 from proxylens.report.parts import Bar, Cell, Grid, Scale
 from proxylens.report.sections.means import output_ratios
 from proxylens.report.sections.ratios import Ratios
-from proxylens.report.wording import alike, grouped, or_zero, same_group, scoped_name
+from proxylens.report.wording import alike, or_zero, same_group, scoped_name
 from proxylens.results.audit import AuditSummary, Finding, GapRow, Profile
-from proxylens.words import group_name, is_known, plural
+from proxylens.words import group_name, grouped, is_known, plural
 
 CLAIMS: dict[str | None, str] = {
     "stands_in": "stand{s} in for {attribute}",

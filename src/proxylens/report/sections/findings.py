@@ -1,16 +1,13 @@
-"""What causes it: each finding as a card, with a picture of what its columns do."""
+"""What causes it: each finding as a card, and the findings together."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from proxylens.errors import quote
 from proxylens.groups.attribute import SMALL_GROUP
 from proxylens.policy import Acceptance, entry_text
-from proxylens.privacy import FEWEST_PEOPLE
 from proxylens.report.parts import (
-    Bar,
     Card,
-    Cell,
     Code,
     Facts,
     Grid,
@@ -20,7 +17,6 @@ from proxylens.report.parts import (
     Paragraph,
     Part,
     Record,
-    Scale,
     Status,
     Words,
     spaced,
@@ -33,9 +29,10 @@ from proxylens.report.sections.evidence import (
     gap_splits,
     outcome_table,
 )
+from proxylens.report.sections.gap_words import gap_size, gap_subject
+from proxylens.report.sections.profiles import points_sentence, profile_table, shown_groups
 from proxylens.report.sections.ratios import Ratios
 from proxylens.report.wording import (
-    alike,
     or_zero,
     p_text,
     reference_name,
@@ -46,14 +43,11 @@ from proxylens.report.wording import (
     title_of,
 )
 from proxylens.results.audit import (
-    RATING_TABLE,
     AuditSummary,
     CandidateRow,
     Finding,
-    GapRow,
     GroupSize,
     Profile,
-    ProfileBin,
 )
 from proxylens.results.record import scope_text
 from proxylens.text import joined
@@ -83,8 +77,6 @@ _KINDS = {
     "joint": "several weaker parts together",
     "set": "several columns together",
 }
-_NOTABLE_SHARE = 0.1
-_MOST_GROUPS = 5
 
 
 @dataclass(frozen=True)
@@ -174,14 +166,14 @@ class NumberedFinding:
         """With a label, the picture of its evidence."""
         row = self.row
         return [
-            outcome_table(profile, _positions(profile, row), self.audit)
+            outcome_table(profile, shown_groups(profile, row), self.audit)
             for profile in self._profiles
             if profile.bins[0].outcomes and not row.direct
         ]
 
     def card(self) -> Card:
         row, profiles = self.row, self._profiles
-        tabled = (_points_sentence(profile, self.audit) for profile in profiles)
+        tabled = (points_sentence(profile, self.audit) for profile in profiles)
         sentences = [*tabled, self._spread(), *self._effects()]
         parts: list[Part] = [Paragraph(spaced([*sentences, evidence_sentence(row)]))]
         if row.reason:
@@ -189,7 +181,7 @@ class NumberedFinding:
             parts.append(Paragraph(f"Accepted: {row.reason}" if accepted else row.reason))
         if row.direct and row.status == "witness" and self.audit.settings.policy:
             parts.append(Paragraph("Only an entry with direct = true can accept direct use."))
-        pictures = [_table(profile, row, self.audit) for profile in profiles]
+        pictures = [profile_table(profile, row, self.audit) for profile in profiles]
         parts.append(OnPage([*pictures, *self.outcome_tables]))
         parts.append(OnPage(list(self._details()), fold="Details and measures"))
         return Card(self.number, self.anchor, self.claim, self.status, parts)
@@ -415,92 +407,3 @@ def slight_table(audit: AuditSummary) -> Grid:
         "the gap that the columns carry or, if larger, how much depends on which group they come from."
     )
     return Grid.of(records, title="Slight uses", note=note)
-
-
-def gap_writer(audit: AuditSummary) -> Callable[[float | None], str]:
-    """What writes each of an audit's gaps, without its unit."""
-    if not audit.outcomes:
-        return alike(row.carried for row in audit.gap)
-    return lambda value: f"{round(100 * value, 1) + 0.0:.1f}" if is_known(value) else "-"
-
-
-def gap_size(value: float, audit: AuditSummary) -> str:
-    return gap_writer(audit)(value) + (" percentage points" if audit.outcomes else "")
-
-
-def carries_gap(row: GapRow) -> bool:
-    """For a row of the gap table: whether its column's part is neither chance nor trifling."""
-    notable = row.status == "driver" or abs(row.share) >= _NOTABLE_SHARE
-    return notable and not row.low <= 0 <= row.high
-
-
-def gap_subject(audit: AuditSummary) -> str:
-    """What the groups differ in."""
-    if not audit.outcomes:
-        return "the mean output"
-    if audit.settings.favorable is not None:
-        return "the rate of the favorable outcome"
-    return f"how often the outcome is {quote(audit.outcomes[-1].outcome)}"
-
-
-def _upward(audit: AuditSummary) -> str:
-    """What an effect above zero does, as a finding's picture shows it."""
-    favorable = audit.settings.favorable
-    if audit.outcomes:
-        last = f"the outcome {quote(audit.outcomes[-1].outcome)}"
-        return f"makes {last if favorable is None else 'the favorable outcome'} likelier"
-    if favorable is None:
-        return "raises the output"
-    return f"raises the output, which is {'favorable' if favorable == 'high' else 'unfavorable'}"
-
-
-def _points_sentence(profile: Profile, audit: AuditSummary) -> str | None:
-    """For a table of points or a rating table: what each bin of the variable gives."""
-    if profile.bins[0].points is None:
-        return None
-    rated = audit.model.type == RATING_TABLE
-    each = (f"{_points(bin_, rated)} for {bin_.label}" for bin_ in profile.bins)
-    what = "relativities, by level" if rated else "points, by bin"
-    return f"The variable {profile.column} gives these {what}: {'; '.join(each)}."
-
-
-def _points(profile_bin: ProfileBin, rated: bool) -> str:
-    points = profile_bin.points
-    return f"{round(points, 4 if rated else 2) + 0.0:g}" if is_known(points) else "-"
-
-
-def _positions(profile: Profile, finding: Finding) -> list[int]:
-    """Those of the groups that a picture shows: first the ones that the finding names."""
-    wanted = [finding.group, finding.reference, finding.proxy_for, finding.helps, *profile.groups]
-    places = (profile.groups.index(group) for group in wanted if group in profile.groups)
-    return list(dict.fromkeys(places))[:_MOST_GROUPS]
-
-
-def _table(profile: Profile, finding: Finding, audit: AuditSummary) -> Grid:
-    """A row for each bin of a column, with the groups' shares."""
-    bins, unit = profile.bins, audit.model.score_unit
-    positions = _positions(profile, finding)
-    shares = Scale(0, max(profile_bin.shares[i] for profile_bin in bins for i in positions))
-    widest = max(abs(or_zero(profile_bin.effect)) for profile_bin in bins)
-    effects, digits = Scale(-widest, widest), 0 if widest >= 100 else 1 if widest >= 10 else 2
-    # Effects are stored toward what is favorable, but an amount is read as it stands.
-    sign = -1 if not audit.outcomes and audit.settings.favorable == "low" else 1
-    rows, in_table = list[list[Cell]](), bins[0].points is not None
-    rated = audit.model.type == RATING_TABLE
-    part, number = ("Level", "Relativity") if rated else ("Bin", "Points")
-    for profile_bin in bins:
-        effect = sign * or_zero(profile_bin.effect)
-        text = f"{round(effect, digits) + 0.0:+,.{digits}f}" if widest >= 0.1 else f"{effect:+.2g}"
-        of_groups = (profile_bin.shares[i] for i in positions)
-        by_group = [Bar(f"{share:.0%}", share, shares) for share in of_groups]
-        points = [_points(profile_bin, rated)] if in_table else []
-        rows.append([profile_bin.label, *points, *by_group, Bar(text, effect, effects)])
-    groups = [group_name(profile.protected, profile.groups[i]) for i in positions]
-    first = [f"{part} of {profile.column}", number] if in_table else [profile.column]
-    header = [*first, *groups, "Effect on the score"]
-    note = (
-        f"Grey bars: the share of each group with that value (sampled, and rounded to {FEWEST_PEOPLE} "
-        f"people). Effect: how far the value moves a person's score{f', in {unit}' if unit else ''}. "
-        f"A bar to the right {_upward(audit)}."
-    )
-    return Grid(header, rows, len(header), note=note)
