@@ -161,11 +161,10 @@ def missed_volumes(before: Examination, after: Examination) -> list[Text]:
     """For `keep_volume`: a warning for each of several thresholds whose volume was not kept."""
 
     def volumes(examination: Examination) -> dict[float | None, float]:
-        contexts = [*(found.context for found in examination.detections), *examination.unsearched]
         return {
             context.brief.threshold: context.totals.decided[:, context.task.target].sum()
             / context.totals.decided.sum()
-            for context in contexts
+            for context in examination.contexts
             if context.attribute is examination.context.attribute
         }
 

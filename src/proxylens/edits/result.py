@@ -71,8 +71,7 @@ class NewModel(NamedTuple):
 
 def _decisions(examined: Examination) -> dict[float | None, np.ndarray]:
     """By threshold."""
-    contexts = [*(found.context for found in examined.detections), *examined.unsearched]
-    runs = {context.brief.threshold: context.examples.run for context in contexts}
+    runs = {context.brief.threshold: context.examples.run for context in examined.contexts}
     return {threshold: run.labels for threshold, run in runs.items()}
 
 

@@ -57,6 +57,11 @@ class Examination:
     label_notes: Sequence[Text] = ()
 
     @property
+    def contexts(self) -> list[SearchContext]:
+        """Those of all the searches, and then the `unsearched`."""
+        return [*(found.context for found in self.detections), *self.unsearched]
+
+    @property
     def context(self) -> SearchContext:
         """The first attribute's. The program, the task and the rows are those of all."""
         return self.detections[0].context

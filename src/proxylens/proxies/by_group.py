@@ -89,7 +89,7 @@ def floors_of(auditor: Auditor, examined: Examination) -> tuple[tuple[FloorCheck
     if not (isinstance(auditor.policy, Policy) and auditor.policy.floors):
         return (), []
     tables: list[AnyStandings] = []
-    for context in (*(found.context for found in examined.detections), *examined.unsearched):
+    for context in examined.contexts:
         if context.attribute.segment is not None:
             continue
         screen, obstacle = screen_of(context, context.task.target, auditor.labels), None
