@@ -91,6 +91,22 @@ def test_a_trace_in_which_values_are_missing_is_hidden_too():
     )
 
 
+def test_an_obscured_number_takes_the_value_at_its_rank_within_its_bin():
+    random, seen = np.random.default_rng(0), []
+    table = pd.DataFrame({"hidden": random.integers(0, 3, 600)})
+    table["amount"] = random.lognormal(table["hidden"])
+
+    def model(rows):
+        seen.append(rows["amount"].to_numpy())
+        return rows["amount"] > 3
+
+    indirect_influence(model, table, columns="hidden", features=["amount"], levels=2)
+    by_bin = table.groupby("hidden")["amount"]
+    ranks = (by_bin.rank() - 0.5) / by_bin.transform("size")
+    full = np.quantile(table["amount"], ranks + 1e-9, method="inverted_cdf")
+    np.testing.assert_allclose(seen[-4:-2], [(table["amount"] + full) / 2, full])
+
+
 def test_metrics_and_threads():
     rows = zoo.people()
     model, x = zoo.fitted("lightgbm"), zoo.native(rows)

@@ -52,14 +52,12 @@ class NumberRepair:
     """Whether the numbers could be labels, such as postcodes, so that none may be made up."""
 
     @classmethod
-    def fit(
-        cls, x: np.ndarray, members: list[np.ndarray], counted: list[bool], pooled: bool = False
-    ) -> "NumberRepair":
+    def fit(cls, x: np.ndarray, members: list[np.ndarray], counted: list[bool]) -> "NumberRepair":
         """`counted` says which groups have enough values to help set the target."""
         groups, everyone = [Quantiles.of(x[rows]) for rows in members], Quantiles.of(x)
         targets = [group for group, counts in zip(groups, counted, strict=True) if counts]
         continuous = bool(2 * len(everyone.values) > everyone.up_to[-1:].sum())
-        return cls(groups, [everyone] if pooled else targets, continuous)
+        return cls(groups, targets, continuous)
 
     def repaired(
         self,

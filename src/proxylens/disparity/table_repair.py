@@ -46,17 +46,17 @@ class FittedColumn:
         pooled: bool = False,
         codes: bool = False,
     ) -> "FittedColumn":
-        """With `codes`, a number gets only values that occur."""
+        """With `codes`, a number gets only values that occur. If `pooled`, categories aim at all rows'."""
         present = values.notna().to_numpy()
         counted = enough(np.array([present[rows].sum() for rows in members])).tolist()
         if is_plain_number(values) or values.dtype.kind in "Mm":
-            repair = NumberRepair.fit(_as_numbers(values), members, counted, pooled)
+            repair = NumberRepair.fit(as_numbers(values), members, counted)
             return cls(values.name, replace(repair, codes=codes), None)
         if is_ordered(values):
             x = np.where(present, values.cat.codes, np.nan)
             return cls(
                 values.name,
-                NumberRepair.fit(x, members, counted, pooled),
+                NumberRepair.fit(x, members, counted),
                 values.cat.categories.tolist(),
             )
         categories = sorted(pd.Index(values.dropna().unique()).tolist(), key=str)
@@ -77,7 +77,7 @@ class FittedColumn:
         chosen: np.ndarray,
     ) -> pd.Series:
         """The column after repair. `chosen` are the rows that a partial repair picks."""
-        old = _as_numbers(values) if self.categories is None else _as_codes(values, self.categories)
+        old = as_numbers(values) if self.categories is None else _as_codes(values, self.categories)
         if isinstance(self.repair, NumberRepair) and self.categories is not None:
             old = np.where(old < 0, np.nan, old)
         new = old.copy()
@@ -129,7 +129,7 @@ def _times(values: pd.Series) -> pd.Series:
     return values
 
 
-def _as_numbers(values: pd.Series) -> np.ndarray:
+def as_numbers(values: pd.Series) -> np.ndarray:
     if values.dtype.kind in "Mm":
         return np.where(values.isna(), np.nan, _times(values).dt.as_unit("us").array.asi8)
     if not is_number(values) and values.notna().any():
@@ -173,7 +173,7 @@ def _with_values(
             lacking = pd.Index(pd.unique(replacement)).difference(values.cat.categories)
             result = result.cat.add_categories(lacking) if len(lacking) else result
     elif values.dtype.kind in "Mm":
-        shift = pd.to_timedelta(np.rint(new) - _as_numbers(values)[moved], unit="us")
+        shift = pd.to_timedelta(np.rint(new) - as_numbers(values)[moved], unit="us")
         replacement = (
             (_times(values)[moved] + shift.to_numpy()).dt.as_unit(_times(values).dt.unit).array
         )
