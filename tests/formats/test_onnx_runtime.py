@@ -10,6 +10,7 @@ import pytest
 import zoo
 from deployed import AREAS, INPUTS, QUIET, applicants, assert_audited, encoded, members
 from onnx import TensorProto, helper, numpy_helper
+from scipy.special import expit
 from skl2onnx import to_onnx
 from sklearn import ensemble, linear_model
 from sklearn.compose import make_column_transformer
@@ -18,6 +19,8 @@ from sklearn.preprocessing import OneHotEncoder
 from streaming import assert_same_audit, write_parts
 
 from proxylens import InputError, audit, repair
+from proxylens.formats import open_model
+from proxylens.options import ModelOptions
 
 FINALS = {
     "logistic": linear_model.LogisticRegression,
@@ -105,6 +108,23 @@ def test_an_onnx_model_with_one_input_needs_its_columns_named(rows):
     assert_audited(model, table, approved, True, features=INPUTS)
     helper.set_model_props(model, {"feature_names": json.dumps(INPUTS)})
     assert_audited(model, table, approved, True)
+
+
+@pytest.mark.parametrize("tie", [None, "Reshape", "ReduceMean"])
+def test_a_graph_for_one_row_is_given_many_only_if_that_changes_nothing(tie, monkeypatch):
+    table, model = numbered(applicants(rows=300)), network(1)
+    if tie:
+        # For one row, either leaves the input as it is.
+        model.graph.initializer.append(numpy_helper.from_array(np.array([1, 3]), "shape"))
+        given, more = (["x", "shape"], {}) if tie == "Reshape" else (["x"], {"axes": [0]})
+        model.graph.node[0].input[0] = "tied"
+        model.graph.node.insert(0, helper.make_node(tie, given, ["tied"], **more))
+    opened = open_model(model, ModelOptions(features=INPUTS))
+    frame, calls, run = opened.load(table).frame, [], onnxruntime.InferenceSession.run
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", lambda *x: calls.append(1) or run(*x))
+    expected = expit(table[INPUTS] @ [0.25, -0.1, 1] - 12.01)
+    np.testing.assert_allclose(opened.predict(frame), expected, atol=1e-5)
+    assert len(calls) == (len(table) if tie else 1)
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -51,6 +52,8 @@ class OnnxModel(Intake):
     kind = "ONNX model"
     _probed: Matrix | None = None
     """The first rows of the last table."""
+    _is_freed = False
+    """Whether it is given any number of rows at a time, although its graph states one."""
 
     def __init__(self, content: bytes) -> None:
         """Find the inputs, the output that decides and its classes, and start the runtime."""
@@ -98,8 +101,9 @@ class OnnxModel(Intake):
         options = runtime.SessionOptions()
         # With more threads, the order of a sum could decide a row that lies on the cut-off.
         options.log_severity_level, options.intra_op_num_threads = 4, 1
+        content = _for_any_rows(self._content) if self._is_freed else self._content
         try:
-            return runtime.InferenceSession(self._content, options, ["CPUExecutionProvider"])
+            return runtime.InferenceSession(content, options, ["CPUExecutionProvider"])
         except Exception as error:  # Its errors share no class.
             raise InputError(
                 f"onnxruntime {runtime.__version__} cannot run this ONNX model: {str(error)[:300]} "
@@ -148,6 +152,8 @@ class OnnxModel(Intake):
     def check_table(self, x: Matrix) -> None:
         """Settle what the second output is. That needs rows whose categories are spelt as it knows them."""
         self._probed = x[:_PROBED_ROWS].copy()
+        if any(feed.rows for feed in self._inputs):
+            self._free_rows(self._probed)
         labels, *scores = self._run(self._probed)
         if not scores or scores[0].shape[1:] < (2,):
             return
@@ -159,6 +165,20 @@ class OnnxModel(Intake):
             self._scores = "predict_proba" if chances else "decision_function"
             # A support vector machine gives its two margins in the other order.
             self._margin = int(np.mean(np.take(self.classes_, highest) == labels.ravel()) >= 0.5)
+
+    def _free_rows(self, probed: Matrix) -> None:
+        """Many tutorials export a graph for one row. It is freed of that if it then gives the same."""
+
+        def outputs(is_freed: bool) -> list[np.ndarray]:
+            self._is_freed = is_freed
+            vars(self).pop("_session", None)
+            return self._run(probed)
+
+        stated = outputs(False)
+        with suppress(Exception):  # A graph may reshape to one row. Its errors share no class.
+            if all(map(_agree, stated, outputs(True))):
+                return
+        outputs(False)
 
     def _as_probabilities(self, scores: np.ndarray) -> np.ndarray:
         """Without float32's error, by which 7 votes of 10 miss a threshold of 0.7, or 0 is under 0."""
@@ -220,13 +240,21 @@ class OnnxModel(Intake):
                 for i in range(end - feed.width, end)
             ]
             feeds[feed.name] = columns[0] if feed.flat else np.column_stack(columns)
-        size = max(feed.rows for feed in self._inputs) or len(table)
-        batches = []
-        for start in range(0, len(table), size):
-            rows = np.arange(start, start + size).clip(max=len(table) - 1)
-            batch = {name: values[rows] for name, values in feeds.items()}
-            batches.append(self._as_arrays(self._session.run(outputs or self._outputs, batch)))
-        return [np.concatenate(parts)[: len(table)] for parts in zip(*batches, strict=True)]
+        run, names = self._session.run, outputs or self._outputs
+        if self._is_freed or not (size := max(feed.rows for feed in self._inputs)):
+            return self._as_arrays(run(names, feeds))
+        filled = np.arange(-(-len(table) // size) * size).clip(max=len(table) - 1).reshape(-1, size)
+        batches = zip(*(values[filled] for values in feeds.values()), strict=True)
+        given = zip(
+            *(run(names, dict(zip(feeds, batch, strict=True))) for batch in batches), strict=True
+        )
+        joined = [
+            list(chain(*parts))
+            if isinstance(parts[0], list)
+            else np.concatenate([*map(np.atleast_1d, parts)])
+            for parts in given
+        ]
+        return [output[: len(table)] for output in self._as_arrays(joined)]
 
     def _as_arrays(self, outputs: list[np.ndarray | list[dict[Label, float]]]) -> list[np.ndarray]:
         """The first output and the scores, which may come as mappings or as an output for each class."""
@@ -239,6 +267,24 @@ class OnnxModel(Intake):
         if self.classes_ and [part.size for part in scores] == [len(first)] * len(self.classes_):
             return [first, np.column_stack(scores)]
         return [first, *scores[:1]]
+
+
+def _agree(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether two outputs are the same, but for float32's rounding."""
+    if first.shape != second.shape or first.dtype.kind != "f":
+        return np.array_equal(first, second)
+    return np.allclose(first, second, rtol=1e-5, atol=1e-6 * np.abs(first).mean())
+
+
+def _for_any_rows(content: bytes) -> bytes:
+    """The same model, with no number of rows stated for any value."""
+    model = import_module("onnx").load_from_string(content)
+    constants = {tensor.name for tensor in model.graph.initializer}
+    for value in (*model.graph.input, *model.graph.output):
+        if value.name not in constants and value.type.tensor_type.shape.dim:
+            value.type.tensor_type.shape.dim[0].Clear()
+    del model.graph.value_info[:]
+    return model.SerializeToString()
 
 
 def _input(declared: "ValueInfoProto") -> _Input:
