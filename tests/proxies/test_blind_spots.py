@@ -169,3 +169,17 @@ def test_the_decisions_of_two_models_have_different_ids():
         for name in ("logistic", "SGD", "lightgbm")
     }
     assert len(ids) == 3
+
+
+@pytest.mark.parametrize(
+    ("rule", "verdict"),
+    [
+        ("income > 0 and zip != 1", "inconclusive"),
+        ("income > 0 and zip not in (1, 2)", "inconclusive"),
+        ("income > (0 if missing(zip) or 1 == zip else 1)", "inconclusive"),
+        ("(0 if income == 999 else income) > 0", "none_found"),
+        ("income > 0 and zip > 1", "none_found"),
+    ],
+)
+def test_a_rule_that_tests_for_a_number_which_no_row_has_is_inconclusive(rule, verdict):
+    assert audit(parse_rule(rule), people(), "g").verdict == verdict

@@ -122,6 +122,21 @@ def numbers_in(root: Node) -> np.ndarray:
     return np.unique([float(word) for word in named if not isinstance(word, str)])
 
 
+def tested_codes(root: Node) -> dict[str, list[float]]:
+    """For each column that a rule only tests for being some numbers, as `zone == 3` does: those numbers."""
+    codes: dict[str, list[float]] = {}
+    others = {root.value} if root.op == "column" else set()
+    for _, node in walk(root):
+        beside = [*_literals(node), *(arg.value for arg in node.args if arg.op == "const")]
+        numbers = [float(word) for word in beside if not isinstance(word, str)]
+        for name in (arg.value for arg in node.args if arg.op == "column"):
+            if node.op in ("==", "!=", "in", "not in") and numbers:
+                codes.setdefault(name, []).extend(numbers)
+            elif node.op != "missing":
+                others.add(name)
+    return {name: numbers for name, numbers in codes.items() if name not in others}
+
+
 def expected_columns(root: Node) -> tuple[Column, ...]:
     """The columns that a rule reads, with what its text shows of their types."""
     named: dict[str, dict[str, None]] = {}

@@ -12,11 +12,12 @@ import pandas as pd
 
 from proxylens.errors import InputError
 from proxylens.program.model import Program, Run, Use
-from proxylens.program.rules.evaluate import Evaluator, expected_columns
+from proxylens.program.rules.evaluate import Evaluator, expected_columns, tested_codes
 from proxylens.program.rules.nodes import Node
 from proxylens.program.rules.parse import parse
 from proxylens.program.rules.text import rule_text
-from proxylens.tables import Column
+from proxylens.tables import Column, is_number, numbers
+from proxylens.tables.doubts import MANY_USES
 from proxylens.text import Label
 
 MOST_OUTCOMES = 32
@@ -71,9 +72,18 @@ class Rule(Program):
         return self.root.size
 
     def uses(self, run: Run) -> list[Use]:
-        frame = run.frame
+        """A code that no row has may have been given another number, as a word may be respelt."""
+        frame, codes = run.frame, tested_codes(self.root)
+        unmet = {
+            name
+            for name, tested in codes.items()
+            if is_number(frame[name]) and not np.isin(numbers(frame[name]), tested).any()
+        }
         return [
-            Use((name,), 1, frame[name].nunique(dropna=False) > 1) for name in self.root.columns
+            Use((name,), MANY_USES, False)
+            if name in unmet
+            else Use((name,), 1, frame[name].nunique(dropna=False) > 1)
+            for name in self.root.columns
         ]
 
     def digest(self) -> str:
