@@ -14,6 +14,7 @@ import xgboost as xgb
 import zoo
 from distributed import Client, LocalCluster
 from scipy.special import expit, logit
+from scipy.stats import entropy
 from sklearn.ensemble import StackingClassifier
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.svm import SVC
@@ -133,6 +134,70 @@ def test_what_a_function_gives_settles_its_outcomes(function, options, expected)
     assert counts(result) == rows
     if function is chance:
         assert ("taken as probabilities" in " ".join(result.notes)) == bool(expected)
+
+
+def test_numbers_that_could_be_rates_never_pass_on_a_guessed_cut():
+    # The area nearly doubles the rate, but whether that is over a half depends on the income alone.
+    def rate(rows):
+        return np.where(rows["net income"] > 0, 0.55, 0.1) * (1 + 0.8 * rows["north"])
+
+    def verdict(**options):
+        table = TABLE.assign(north=TABLE["area"].str.startswith("n") * 1)
+        return audit(rate, table, "group", features=["net income", "north"], **options).verdict
+
+    assert verdict() == "inconclusive"
+    assert (verdict(favorable="low"), verdict(threshold=0.5)) == ("found", "none_found")
+
+
+def wide(columns, rows=4000):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(rows, columns))).add_prefix("x")
+    return table.assign(group=random.random(rows) < 0.4), list(table), random
+
+
+def test_a_plainly_clear_column_takes_few_predictions():
+    (table, names, _), scored = wide(16, 10_000), []
+
+    def total(rows):
+        scored.append(len(rows))
+        return rows.sum(axis=1) > 0
+
+    assert audit(total, table, "group", features=names).verdict == "none_found"
+    assert sum(scored) < 10 * len(table) * len(names)
+
+
+@pytest.mark.parametrize("refused", [0.1, 0.5])
+def test_codes_that_say_nothing_in_their_own_order_are_tried_one_by_one(refused):
+    table, names, random = wide(2)
+    is_refused = random.random(3000) < refused
+    lives_there = random.random(len(table)) < refused * np.where(table["group"], 1.8, 0.1)
+    there, elsewhere = (
+        random.choice(np.flatnonzero(x), len(table)) for x in (is_refused, ~is_refused)
+    )
+    table["postcode"] = np.where(lives_there, there, elsewhere)
+
+    def redlining(rows):
+        return (rows["x0"] + rows["x1"] > -1) & ~is_refused[rows["postcode"]]
+
+    result = audit(redlining, table, "group", features=[*names, "postcode"])
+    (postcode,) = result.candidates.query("expression == 'postcode'").itertuples()
+    marks = pd.crosstab(lives_there, table["group"], normalize=True).to_numpy()
+    joint, apart = entropy(marks.ravel()), entropy(marks.sum(axis=0)) + entropy(marks.sum(axis=1))
+    assert witnesses(result) == {"postcode"}
+    assert postcode.association == pytest.approx((apart - joint) / joint, rel=0.1)
+
+
+@pytest.mark.parametrize(("weight", "found"), [(0.5, [("x0", "x1")]), (0, [])])
+def test_decisions_alone_show_weak_proxies_whose_gap_another_column_cancels(weight, found):
+    table, names, _ = wide(6, 8000)
+    table[["x0", "x1"]] += 0.45 * table[["group"]].to_numpy()
+    table["x2"] -= 0.3 * table["group"] * bool(weight)
+
+    def decides(rows):
+        return rows[names] @ [weight, weight, 1.5, 1, 1, 1] > 0
+
+    result = audit(decides, table, "group", features=names, favorable=True)
+    assert result.findings["columns"].map(tuple).tolist() == found
 
 
 def test_scores_are_the_best_that_the_model_gives():

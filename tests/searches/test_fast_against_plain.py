@@ -250,3 +250,18 @@ def test_one_sweep_for_all_attributes_and_segments_is_as_a_sweep_for_each(head, 
         results.append(proxylens.audit(program_of(2, head), table, ["z", "age"], **options))
     assert [len(one.groups) for one in crossings] == [6]
     assert_same_candidates(*results)
+
+
+def test_each_attribute_has_the_same_gaps_alone_as_beside_others_that_share_its_rows():
+    random = np.random.default_rng(0)
+    groups = pd.DataFrame({"g": random.random(30_000) < 0.3, "h": random.integers(0, 3, 30_000)})
+    table = groups.assign(x=random.normal(groups["g"]), y=random.normal(groups["h"] / 2))
+    rule = proxylens.parse_rule("x + y > 1")
+    together = proxylens.audit(rule, table, ["g", "h"], intersections=False).gap
+    for name in groups:
+        alone = proxylens.audit(rule, table, name).gap
+        figures = [
+            gap.query(f"protected == '{name}'")[["share", "low", "high"]]
+            for gap in (alone, together)
+        ]
+        np.testing.assert_allclose(*figures)

@@ -49,7 +49,7 @@ def controlled(original: Examination, goal: Goal, labels: Labels) -> Scorer | No
     loss = loss_toward(wanted, head, goal)
     if not isinstance(body, Linear):
         # The ridge and the trees' own splits hold back a part of the move, so more is asked for.
-        moved = fitter(program, run, goal.everyone, loss).run(run.frame, run.features)
+        moved = fitter(program, run, goal.everyone, loss).run_alike(run)
         asked, made = ((scores - run.raw)[goal.everyone] for scores in (wanted, moved.raw))
         share = max(np.vdot(made, asked) / np.vdot(asked, asked), _LEAST_SHARE)
         loss = loss_toward(run.raw + (wanted - run.raw) / share, head, goal)

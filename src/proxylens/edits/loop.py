@@ -105,9 +105,13 @@ def _turn(witness: Witness) -> tuple[int, int, float]:
     """Columns and sets go first, direct use and then the strongest; then the smallest piece."""
     piece = witness.candidate.piece
     direct, strength, _ = rank(witness.candidate, witness.detection.context)
-    if piece.kind in WHOLE_COLUMNS:
+    if _is_whole(witness.candidate):
         return 0, not direct, -strength
     return 1, piece.size, -strength
+
+
+def _is_whole(candidate: Candidate) -> bool:
+    return candidate.piece.kind in WHOLE_COLUMNS
 
 
 def _reads_the_group(found: Detection) -> bool:
@@ -162,9 +166,10 @@ class Reviser:
             association=candidate.piece.association.strength,
             influence=candidate.influence.overall,
         )
-        # Columns and sets go first, so once it is a small piece's turn their search can wait.
-        gaps = candidate.piece.kind in WHOLE_COLUMNS
-        return _Draft(draft.model, program, run, self._auditor.detect(program, run, gaps)), edit
+        # Columns and sets go first, so their search can wait while a column is known to be a witness,
+        # and once it is a small piece's turn.
+        enough = _is_whole if _is_whole(candidate) else lambda _: True
+        return _Draft(draft.model, program, run, self._auditor.detect(program, run, enough)), edit
 
     def regrown(self, draft: _Draft, edits: Sequence[EditRow]) -> _Draft | None:
         """Boosted trees that are grown again once the last column has gone, if they clearly do better.
@@ -177,7 +182,7 @@ class Reviser:
             return None
         boosted = program.kind is Ensemble and program.freedom == "free" and run.raw.shape[1] == 1
         waiting = first_witness(draft.detections)
-        is_last = not (waiting and waiting.candidate.piece.kind in WHOLE_COLUMNS)
+        is_last = not (waiting and _is_whole(waiting.candidate))
         gone = {name for edit in edits for name in edit.columns} - {*program.used_columns(run)}
         # New trees would undo the edit of any smaller piece.
         if not (boosted and is_last and gone and all(edit.removes_columns for edit in edits)):
@@ -195,7 +200,7 @@ class Reviser:
         gains = (loss.at(run.raw)[0] - loss.at(grown_run.raw)[0])[tried]
         if not gains.sum() > NORMAL * np.linalg.norm(gains):
             return None
-        return _Draft(model, grown, grown_run, self._auditor.detect(grown, grown_run))
+        return _Draft(model, grown, grown_run, self._auditor.detect(grown, grown_run, _is_whole))
 
     def without(self, base: Detection, columns: Sequence[str]) -> Program | None:
         """The program of `base` with all use of these columns removed. None if it can edit none of them."""
@@ -212,17 +217,16 @@ class Reviser:
             rule = replace(program, kept=self._auditor.kept)
             return rule, rule.run(before.frame)
         assert isinstance(program, Scorer) and isinstance(before, ScoredRun)
-        rows = before.frame, before.features
+        run = program.run(before.frame, before.features)
         if self.fitter and refit:
-            run = program.run(*rows)
             loss = loss_toward(wanted_after(run, self._goal), program.head, self._goal)
             program = self.fitter(program, run, self._rows, loss)
-        program = self.promised(program, before)
-        return program, program.run(*rows)
+        program = self.promised(program, run)
+        return program, program.run_alike(run)
 
-    def promised(self, program: Scorer, before: ScoredRun) -> Scorer:
-        """An edited program, once it keeps the original's promises. `before` is any run on these rows."""
-        return self._promises.kept(program, program.run(before.frame, before.features))
+    def promised(self, program: Scorer, alike: ScoredRun) -> Scorer:
+        """An edited program, once it keeps the original's promises. `alike` is as for `run_alike`."""
+        return self._promises.kept(program, alike)
 
     def check(self, exported: Program) -> None:
         """Raise if the model that was written back breaks a promise."""

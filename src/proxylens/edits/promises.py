@@ -8,8 +8,8 @@ from scipy.optimize import least_squares
 
 from proxylens.edits.goal import Goal
 from proxylens.errors import InputError
+from proxylens.kernels.bitsets import leaves_reached
 from proxylens.kernels.leaf_order import Splits, in_order, neighbours
-from proxylens.kernels.routes import leaves_reached
 from proxylens.program import (
     Blend,
     Cutoff,
@@ -68,13 +68,13 @@ class Promises:
         return run.raw[self._goal.fit]
 
     def kept(self, program: Scorer, run: ScoredRun) -> Scorer:
-        """An edited program, moved as little as keeps the promises. `run` is its run."""
+        """An edited program, moved as little as keeps the promises. `run` is as for `run_alike`."""
         ordered = constrained(program, self._signs, run, self._goal.fit)
         if self._keep_volume:
             return self._at_same_volume(ordered, run)
         if not (self._goal.quantity or run.margins is None):
             return ordered
-        scores = self._raw(ordered.run(run.frame, run.features))
+        scores = self._raw(ordered.run_alike(run))
         total = np.zeros(scores.shape[1])
         # A temperature has no intercept, so it and the shift are fitted in turns.
         for _ in range(_TURNS if isinstance(self._head, Blend) else 1):
@@ -104,7 +104,7 @@ class Promises:
         wanted += [(original.scores[rows] < tier).sum() for tier in self._tiers]
 
         def cuts(program: Scorer) -> np.ndarray:
-            return _cuts_under(program.run(run.frame, run.features).raw[rows, 0], wanted)
+            return _cuts_under(program.run_alike(run).raw[rows, 0], wanted)
 
         if len(self._tiers) and program.freedom == "free":
             first, *later = cuts(program)
@@ -247,9 +247,8 @@ def _ordered_trees(trees: Ensemble, signs: Signs, cells: Cells, rows: np.ndarray
     reversed_pairs = (value[pairs[:, 0]] > value[pairs[:, 1]]).any(axis=1)
     broken = np.unique(trees.tree[pairs[reversed_pairs, 0]])
     pairs = pairs[np.isin(trees.tree[pairs[:, 0]], broken)]
-    weights = np.ones(len(value))
-    for root in trees.roots[broken]:
-        np.add.at(weights, leaves_reached(cells.layout, root, cells.codes, rows), 1)
+    reached = leaves_reached(cells.layout, trees.roots[broken], cells.codes, rows)
+    weights = 1.0 + np.bincount(reached.ravel(), minlength=len(value))
     for score in np.flatnonzero(trees.feeds[broken].any(axis=0)):
         value[:, score] = in_order(value[:, score].copy(), weights, pairs)
     return replace(trees, value=value.reshape(trees.value.shape))

@@ -16,7 +16,7 @@ from proxylens.comparisons.proportions import ALPHA, NORMAL
 from proxylens.evidence.regression import Fit, Link, fit, posterior
 from proxylens.evidence.support import Weighing
 from proxylens.evidence.terms import Binned, basis_of
-from proxylens.gaps.panel import Studied
+from proxylens.gaps.studied import Pool, Studied
 from proxylens.groups.attribute import Attribute
 from proxylens.groups.membership import Membership
 from proxylens.measures.labels import Labels, quantity_of
@@ -138,14 +138,13 @@ class _Scales:
     def _contribution(self, names: Columns) -> np.ndarray:
         """Shape (probed rows,): that of these columns together. All attributes share it."""
         shared, key = self._reader.rows.shared, self._probed.tobytes()
-        studied = shared.once(
-            ("probed", key), lambda: Studied(self._reader, self._probed, self._probed)
-        )
+        pool = shared.once(("probed", key), lambda: Pool(self._reader, self._probed, self._probed))
+        studied = Studied(pool, self._probed)
         if len(names) == 1:
-            return studied.contributions(*names) * studied.score_scale
+            return studied.contributions(*names) * pool.score_scale
         donors = np.roll(studied.own, len(studied.own) // 2)
-        return studied.scores - studied.bounded(
-            studied.swaps.of(names).toward_target(studied.own, donors)
+        return studied.scores - pool.bounded(
+            pool.swaps.of(names).toward_target(studied.own, donors)
         )
 
     @cached_property

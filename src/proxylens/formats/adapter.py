@@ -1,7 +1,7 @@
 """What each library's module provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NoReturn
 
@@ -230,10 +230,6 @@ class Adapter(Intake, ABC):
     def features(self, x: Matrix) -> Features:
         """What the body reads. Unless the estimator makes more of them, these are the columns of X."""
         return Features(numeric_columns(x))
-
-    def quicker_scores(self) -> Callable[[Matrix], np.ndarray] | None:
-        """The library's way from X to the body's scores, if `features` is much slower than that."""
-        return None
 
     def outputs(self, x: Matrix) -> np.ndarray:
         """The estimator's own figures for what the head's `shown` computes."""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from proxylens.comparisons.proportions import NORMAL
+from proxylens.gaps.studied import Pool, Studied
 from proxylens.groups.attribute import Attribute
 from proxylens.groups.estimated import Regressed
 from proxylens.groups.membership import Membership
@@ -16,116 +17,8 @@ from proxylens.groups.population import Population
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import CLOSER, Influence, influences
 from proxylens.measures.reader import Reader
-from proxylens.program import Run, Scorer, TreeRun
-from proxylens.program.scores import toward_target
-from proxylens.program.swapping.swaps import Swaps
-from proxylens.tables import is_number, numbers
-from proxylens.tables.codes import representatives, value_codes
-
-_QUANTILES, _FEW_VALUES = 4, 6
-
-
-class Studied:
-    """Some of a reader's rows, and donors for them, with a run on just those.
-
-    If it is `shared`, several attributes are studied on it, so it keeps what it has worked out.
-    """
-
-    def __init__(
-        self, reader: Reader, rows: np.ndarray, donors: np.ndarray, shared: bool = False
-    ) -> None:
-        """`rows` and `donors` are numbers of the reader's rows. With `shared`, other searches use it too."""
-        self._program, self._task, self._shared = reader.program, reader.context.task, shared
-        distinct = np.unique(rows)
-        self._first = len(distinct)
-        self.numbers = np.append(distinct, np.setdiff1d(donors, distinct))
-        """For each row of `run`, its number among the reader's. Those that are only donors are last."""
-        self.run = _run_on(reader, self.numbers)
-        order = np.argsort(self.numbers)
-        self.own, self.donors = (
-            order[np.searchsorted(self.numbers, some, sorter=order)] for some in (rows, donors)
-        )
-        """As numbers of rows of `run`."""
-        scores = toward_target(self._program, self.run, self._task)
-        finite = scores[np.isfinite(scores)]
-        self._range = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
-        self.scores = self.bounded(scores)[self.own]
-        """Shape (studied rows,)."""
-        self.score_scale = float(self.bounded(scores)[self.donors].std()) or 1.0
-        """The standard deviation of the score, in units of which contributions are given."""
-        self._contributions: dict[str, np.ndarray] = {}
-        self._donor_codes: dict[str, tuple[np.ndarray, int]] = {}
-
-    @cached_property
-    def swaps(self) -> Swaps:
-        return Swaps(self._program, self.run, self._task, self._shared, self._first)
-
-    def forget(self) -> None:
-        """Free the memory of what can be worked out again."""
-        self.__dict__.pop("swaps", None)
-        self._contributions.clear()
-        self._donor_codes.clear()
-
-    def rest(self) -> None:
-        """As `forget`, unless another attribute is still to be studied."""
-        if not self._shared:
-            self.forget()
-
-    def bounded(self, scores: np.ndarray) -> np.ndarray:
-        """A rule can divide by zero or meet a missing value."""
-        if np.isfinite(scores).all():
-            return scores
-        low, high = self._range
-        return np.nan_to_num(scores, nan=low, neginf=low, posinf=high)
-
-    @cached_property
-    def copies(self) -> np.ndarray:
-        """Shape (studied rows,): how often each one's row is studied, for its weight."""
-        return np.bincount(self.own)[self.own]
-
-    def over_copies(self, values: np.ndarray) -> np.ndarray:
-        """Shape (studied rows,), as `values` has: their sum over all the copies of each one's row."""
-        return np.bincount(self.own, values)[self.own]
-
-    def donor_codes(self, name: str) -> tuple[np.ndarray, int]:
-        """As `value_codes`, of the donors' values of a column."""
-        if name not in self._donor_codes:
-            self._donor_codes[name] = value_codes(self.run.frame[name].iloc[self.donors])
-        return self._donor_codes[name]
-
-    def contributions(self, name: str) -> np.ndarray:
-        """Shape (studied rows,): each one's score, less its mean score when the column is swapped."""
-        if name not in self._contributions:
-            (donors, weights), count = self._typical_donors(name), len(self.own)
-            pairs = np.tile(self.own, len(donors)), donors.repeat(count)
-            scores = self.bounded(self.swaps.of([name]).toward_target(*pairs))
-            parts = weights @ (self.scores - scores.reshape(len(donors), count))
-            # Rounding keeps the order of a sum from telling equal rows apart.
-            self._contributions[name] = np.round(parts / self.score_scale, 9)
-        return self._contributions[name]
-
-    def _typical_donors(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """A few donors that stand for a column's distribution, and their weights."""
-        pool, (codes, count) = self.donors, self.donor_codes(name)
-        if count > _FEW_VALUES:
-            values = self.run.frame[name]
-            keys = numbers(values)[pool] if is_number(values) else values.iloc[pool].to_numpy(str)
-            ranks = (2 * np.arange(_QUANTILES) + 1) * len(pool) // (2 * _QUANTILES)
-            middles = np.argpartition(keys, ranks)[ranks]
-            pool, codes = pool[middles], pd.factorize(codes[middles])[0]
-        weights = np.bincount(codes) / len(codes)
-        return pool[representatives(codes, len(weights))], weights
-
-
-def _run_on(reader: Reader, rows: np.ndarray) -> Run:
-    program, run = reader.program, reader.run
-    if len(rows) == len(run.frame) and (np.diff(rows) > 0).all():
-        return run
-    frame = run.frame.iloc[rows].reset_index(drop=True)
-    if isinstance(program, Scorer) and isinstance(run, TreeRun):
-        return program.run(frame, cells=run.cells.among(rows))
-    return program.run(frame).with_outcomes(run.outcomes)
-
+from proxylens.program import TreeRun
+from proxylens.tables.codes import representatives
 
 WHOLE_TABLE = 20_000
 """A table with no more rows is studied whole."""
@@ -134,6 +27,8 @@ ALL_PAIRS = 600
 _PANEL_ROWS, _FEWEST_OF_A_GROUP, _MOST_OF_A_GROUP = 16_000, 400, 8_000
 _PAIRS, _EXACT_PAIRS = 40_000, 60_000
 _DONORS = 8_000
+_GOLDEN = (5**0.5 - 1) / 2
+"""Steps of this size spread the copies of a row most evenly over the turns."""
 _SLOW_ROWS = 1_500
 """For a model that is slow to run, the most rows, and pairs, of a group."""
 
@@ -205,7 +100,7 @@ class Panel(Reader):
 
     def rest(self) -> None:
         """Free the memory of the swaps and of closer looks."""
-        self.studied.rest()
+        self.studied.pool.rest()
         vars(self).pop("closer", None)
 
     @cached_property
@@ -215,24 +110,55 @@ class Panel(Reader):
 
     @cached_property
     def studied(self) -> Studied:
-        """The rows, and their donors. Attributes that are studied whole share them."""
-        population, shared, even = self.population, self.rows.shared, self.rows.even_rows
+        """The rows, and their donors. All attributes of the whole table share one pool of them."""
+        rows, shared, even = self._chosen(self.population), self.rows.shared, self.rows.even_rows
+        coarser = self._coarser
+        if coarser and max(len(rows), len(even)) <= coarser.effort * self._few:
+            return coarser.studied
+        whole = [population for population in shared.populations if population.segment is None]
+        if self.population.segment is not None:
+            whole = []
+        # The swaps of deep trees take so long to prepare that they are kept for one attribute too.
+        keep = len(whole) > 1 or (isinstance(self.run, TreeRun) and self.run.cells.are_deep)
+
+        def pool() -> Pool:
+            others = (self._chosen(other) for other in whole if other is not self.population)
+            is_all = len(even) <= self.effort * self._few
+            donors = (
+                even if is_all else np.sort(even[self._mixing(even, 1)[: self.effort * _DONORS]])
+            )
+            return Pool(self, np.concatenate([rows, *others]), donors, keep)
+
+        return Studied(shared.once(("pool", self.effort), pool) if keep and whole else pool(), rows)
+
+    @property
+    def _few(self) -> int:
+        """The most rows that a first look takes whole."""
+        return 2 * _SLOW_ROWS if self.program.slow else WHOLE_TABLE
+
+    def _chosen(self, population: Population) -> np.ndarray:
+        """Rising numbers of rows. Each group takes its first in one order, so that attributes overlap."""
         strata = list(map(population.repeated, population.strata()))
-        few = 2 * _SLOW_ROWS if self.program.slow else WHOLE_TABLE
-        if (count := sum(map(len, strata))) <= self.effort * few:
-            if self._coarser and count <= self._coarser.effort * few:
-                return self._coarser.studied
-            rows, donors = np.sort(np.concatenate(strata)), even
-            whole = sum(population.segment is None for population in shared.populations)
-            if population.segment is not None or whole < 2:
-                return Studied(self, rows, donors)
-            key = "studied", rows.tobytes(), donors.tobytes()
-            return shared.once(key, lambda: Studied(self, rows, donors, shared=True))
+        if sum(map(len, strata)) <= self.effort * self._few:
+            return np.sort(np.concatenate(strata))
         most = np.clip(_PANEL_ROWS // len(population.labels), _FEWEST_OF_A_GROUP, _MOST_OF_A_GROUP)
         most = self.effort * (min(most, _SLOW_ROWS) if self.program.slow else most)
-        chosen = [rows[self._mixing(rows, 0)[:most]] for rows in strata]
-        donors = even[self._mixing(even, 1)[: self.effort * _DONORS]]
-        return Studied(self, np.sort(np.concatenate(chosen)), np.sort(donors))
+        count = len(self.run.frame)
+        turns = self.rows.shared.once(
+            ("turns", self.effort > 1),
+            lambda: np.argsort(self._mixing(np.arange(count), 0)) / count,
+        )
+
+        def first(rows: np.ndarray) -> np.ndarray:
+            copy = (
+                np.arange(len(rows)) - np.searchsorted(rows, rows)
+                if population.weights() is not None
+                else 0
+            )
+            keys = (turns[rows] + copy * _GOLDEN) % 1
+            return rows if len(rows) <= most else rows[np.argpartition(keys, most)[:most]]
+
+        return np.sort(np.concatenate(list(map(first, strata))))
 
     @cached_property
     def people(self) -> Population:
@@ -285,7 +211,7 @@ class Panel(Reader):
         rows = studied.own[position]
         old, new = (
             self.run.decisions[studied.numbers][rows],
-            studied.swaps.of(names).decisions(rows, donors),
+            studied.pool.swaps.of(names).decisions(rows, donors),
         )
         moved = np.flatnonzero(new != old)
 
@@ -349,16 +275,16 @@ class Panel(Reader):
         if self.program.slow:
             return None
         most = count if exact and count <= ALL_PAIRS else self.effort * _EXACT_PAIRS // count
-        patterns = np.zeros(len(studied.donors), np.int64)
+        patterns = np.zeros(len(studied.pool.donors), np.int64)
         for name in names:
-            codes, values = studied.donor_codes(name)
+            codes, values = studied.pool.donor_codes(name)
             if values > most:
                 return None
             patterns = pd.factorize(patterns * values + codes)[0]
             if patterns.max() >= most:
                 return None
         shares = np.bincount(patterns) / len(patterns)
-        donors = studied.donors[representatives(patterns, len(shares))]
+        donors = studied.pool.donors[representatives(patterns, len(shares))]
         return Pairs(
             np.tile(np.arange(count), len(shares)), donors.repeat(count), shares.repeat(count)
         )
@@ -368,7 +294,7 @@ class Panel(Reader):
         """About as many pairs for each group. Each row meets a stretch of the shuffled donors, or all."""
         studied, most = self.studied, _SLOW_ROWS if self.program.slow else _MOST_OF_A_GROUP
         wanted, parts = self.effort * min(_PAIRS // len(self.population.labels), most), []
-        pool = studied.donors[self._mixing(studied.numbers[studied.donors], 2)]
+        pool = studied.pool.donors[self._mixing(studied.numbers[studied.pool.donors], 2)]
         for members in filter(len, self.people.strata()):
             each = min(-(-wanted // len(members)), len(pool))
             order = self._mixing(studied.numbers[studied.own[members]], 3)

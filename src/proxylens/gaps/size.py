@@ -122,7 +122,7 @@ def _shuts_out(panel: Panel, columns: Sequence[str], groups: Set[int]) -> bool:
         holders = holders[np.argsort(studied.scores[holders].round(9), kind="stable")]
         probes = studied.own[holders[(2 * np.arange(_PROBES) + 1) * len(holders) // (2 * _PROBES)]]
         pairs = probes.repeat(len(places)), np.tile(studied.own[places], _PROBES)
-        kept = (studied.swaps.of(columns).decisions(*pairs) == outcome).reshape(_PROBES, -1)
+        kept = (studied.pool.swaps.of(columns).decisions(*pairs) == outcome).reshape(_PROBES, -1)
         *held, usual = shares @ (kept.mean(axis=0) <= _FEW_KEPT) / shares.sum(axis=1).clip(1e-12)
         if max(held) >= 2 * usual + context.criteria.delta:
             return True
@@ -232,7 +232,7 @@ def _chances(
     The rows are evenly spaced in their scores. A regression has one outcome: its mean output.
     """
     studied, task = panel.studied, panel.context.task
-    swap, random = studied.swaps.of(columns), np.random.default_rng(panel.effort)
+    swap, random = studied.pool.swaps.of(columns), np.random.default_rng(panel.effort)
     count, each = _effort(panel, len(groups))
     weights, people = panel.stands_for(whole.sizes), np.unique(studied.own)
     people = people[panel.rows.mixing(studied.numbers[people], 4)]

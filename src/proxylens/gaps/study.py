@@ -231,9 +231,23 @@ class _Pair:
             proxy, sure=bool(carried >= least and (stands_in or judged >= criteria.epsilon))
         )
 
+    def _total(self, members: np.ndarray) -> np.ndarray:
+        """Shape (studied rows,): what these columns contribute, as its association is measured.
+
+        Where only decisions are known, a swap shows nothing of most people, which hides how closely
+        the columns track the group. So it is also taken by the values that people have.
+        """
+        total, studied = self._contributions[members].sum(axis=0), self._panel.studied
+        if not studied.pool.has_only_decisions:
+            return total
+        by_value = np.sum(
+            [studied.by_value(self._names[i], self._contributions[i]) for i in members], axis=0
+        )
+        return max(total, by_value, key=lambda x: self._sides.associations(x)[-1].association)
+
     def _reach(self, members: np.ndarray, association: float) -> tuple[float, float]:
         """The most that their association may be, and by how many sampling errors that is over epsilon."""
-        total = self._contributions[members].sum(axis=0)
+        total = self._total(members)
         z, epsilon = abs(float(self._sides.z(total))), self._panel.context.criteria.epsilon
         if not self._panel.people.certain:
             # Its upper limit, since an association grows about as the square of the lead.
@@ -244,9 +258,9 @@ class _Pair:
 
     def _described(self, members: np.ndarray, p_value: float) -> Proxy:
         """These columns as one, whether or not they pass the tests."""
-        total = self._contributions[members].sum(axis=0)
+        total = self._total(members)
         (association, cut), *others = self._sides.associations(total)
-        under = total <= cut
+        under, once = total <= cut, 1 / self._panel.studied.copies
         return Proxy(
             columns=tuple(sorted(self._names[members])),
             group=self.group,
@@ -254,9 +268,7 @@ class _Pair:
             association=association,
             p_value=p_value,
             shares=self._panel.means(under)[:-1],
-            singled_out=min(
-                len(np.unique(self._panel.studied.own[side])) for side in (under, ~under)
-            ),
+            singled_out=min(round(once[side].sum()) for side in (under, ~under)),
             regressed=others[0].association if others else None,
         )
 
@@ -336,13 +348,13 @@ class _Pair:
         """For some of the columns. Call this after the searches, which find the drivers."""
         studied = self._panel.studied
         associations = [
-            [bound.association for bound in self._sides.associations(self._contributions[i])]
+            [bound.association for bound in self._sides.associations(self._total(np.array([i])))]
             for i in columns
         ]
         return GroupGap(
-            _shares(self._leads, float(self._sides.lead(studied.scores)) / studied.score_scale)[
-                columns
-            ],
+            _shares(
+                self._leads, float(self._sides.lead(studied.scores)) / studied.pool.score_scale
+            )[columns],
             np.array(associations or np.empty((0, 1))),
             np.where(self._p_values < ALPHA, self._leads, 0.0)[columns],
             frozenset(self.drivers),

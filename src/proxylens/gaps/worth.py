@@ -28,7 +28,7 @@ def worth_of(
     random = np.random.default_rng([panel.context.brief.seed, 2])
     rows = studied.own[scale.known]
     turns = min(max(_PAIRS // len(rows), 1), 20)
-    anyone = random.choice(studied.donors, (turns, len(rows)))
+    anyone = random.choice(studied.pool.donors, (turns, len(rows)))
     alike = np.tile(rows, (turns, 1))
     for members in scale.strata:
         alike[:, members] = random.permuted(alike[:, members], axis=1)
@@ -36,7 +36,7 @@ def worth_of(
     before = scale.overall(scores), scale.within_groups(scores)
 
     def worth(name: str) -> Worth:
-        swap = studied.swaps.of([name]).toward_target
+        swap = studied.pool.swaps.of([name]).toward_target
         overall = np.mean([scale.overall(swap(rows, donors)) for donors in anyone])
         if not panel.people.certain:
             # People with like probabilities still differ in their true groups.
@@ -45,7 +45,7 @@ def worth_of(
         return Worth(before[0] - float(overall), before[1] - float(within))
 
     found = {name: worth(name) for name in names}
-    studied.rest()
+    studied.pool.rest()
     return found
 
 
@@ -74,7 +74,7 @@ class _Scale:
         return self._pooled(given, self.strata[:-1])
 
     def _pooled(self, given: np.ndarray, parts: list[np.ndarray]) -> float:
-        scores = self._studied.bounded(given)
+        scores = self._studied.pool.bounded(given)
         measure = self._ranking if self._quantity is None else self._explaining
         gained, possible = np.sum(
             [measure(scores, rows) for rows in parts if len(rows)] or [(0, 0)], axis=0

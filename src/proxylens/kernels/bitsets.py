@@ -28,6 +28,7 @@ LISTED = BATCH + 8
 """The room that `list_rows` needs."""
 _COLUMNS = 24
 """The cells of this many columns stay in the cache."""
+_THREADED_VISITS = 500_000
 
 
 class TreeLayout(NamedTuple):
@@ -42,6 +43,15 @@ class TreeLayout(NamedTuple):
     toggle_start: np.ndarray
     toggles: np.ndarray
     depth: int
+
+
+@helper
+def most_leaves(layout: TreeLayout) -> int:
+    """Of any one tree."""
+    nodes = 0
+    for tree in range(len(layout.roots) - 1):
+        nodes = max(nodes, layout.roots[tree + 1] - layout.roots[tree])
+    return nodes // 2 + 1
 
 
 @helper
@@ -138,7 +148,7 @@ def _add_marked(marks: np.ndarray, marked: np.ndarray, totals: np.ndarray) -> No
 
 
 @kernel
-def _add_leaves(
+def add_to_totals(
     layout: TreeLayout,
     value: np.ndarray,
     starts: np.ndarray,
@@ -147,9 +157,12 @@ def _add_leaves(
     donors: np.ndarray,
     borrowed: np.ndarray,
     lending: np.ndarray,
-) -> np.ndarray:
-    """As `add_leaves`, on one thread. `lending` are the columns of the `borrowed` guards."""
-    totals = np.zeros(len(rows), np.int64)
+    totals: np.ndarray,
+) -> None:
+    """As `add_leaves`, on one thread. `lending` are the columns of the `borrowed` guards.
+
+    It adds to `totals`, which has a line for each of `starts`, or one for them all.
+    """
     cells = new_sets(layout.cell_start[-1])
     guards = new_sets(layout.guard_start[-1])
     lent = new_sets(len(guards))
@@ -157,15 +170,15 @@ def _add_leaves(
     marks, marked = new_marks(), np.zeros(256, np.int64)
     sets = new_sets(layout.depth + 2)
     for first in range(0, len(rows), BATCH):
-        batch, out = rows[first : first + BATCH], totals[first : first + BATCH]
+        batch = rows[first : first + BATCH]
         fill_guards(layout, codes, batch, cells, guards)
         for j in range(len(lending)):
             lenders = np.arange(first, first + len(batch))
             _fill_columns(layout, donors[:, j : j + 1], lenders, lending[j], cells, lent)
         for guard in borrowed:
             put(guards, guard, get(lent, guard))
-        for start in starts:
-            nodes[0] = start
+        for i in range(len(starts)):
+            nodes[0], out = starts[i], totals[i % len(totals)][first : first + BATCH]
             put(sets, 0, first_rows(len(batch)))
             top, count = descend(layout.links, guards, nodes, sets, 0), 0
             while top >= 0:
@@ -177,7 +190,6 @@ def _add_leaves(
                 if top < 0 or count == len(marked) - 1:
                     _add_marked(marks, marked, out)
                     count = 0
-    return totals
 
 
 def add_leaves(
@@ -200,9 +212,36 @@ def add_leaves(
     starts, lending = np.array(starts, np.int64), np.unique(layout.guard_column[lent])
 
     def part(span: slice) -> np.ndarray:
-        return _add_leaves(layout, value, starts, codes, chosen[span], other[span], lent, lending)
+        totals = np.zeros((1, len(chosen[span])), np.int64)
+        add_to_totals(
+            layout, value, starts, codes, chosen[span], other[span], lent, lending, totals
+        )
+        return totals[0]
 
-    if len(chosen) * len(starts) < 500_000:
+    if len(chosen) * len(starts) < _THREADED_VISITS:
         return part(slice(None))
-    spans = [slice(first, first + 8 * BATCH) for first in range(0, len(chosen), 8 * BATCH)]
-    return np.concatenate(list(ordered_map(part, spans, "Scoring rows")))
+    return np.concatenate(list(ordered_map(part, _spans(len(chosen)), "Scoring rows")))
+
+
+def leaves_reached(
+    layout: TreeLayout, roots: np.ndarray, codes: np.ndarray, rows: np.ndarray
+) -> np.ndarray:
+    """Shape (roots, rows): the leaf that each of `rows` comes to, from each of `roots`."""
+    reached = np.empty((len(roots), len(rows)), np.int32)
+    model = layout, np.arange(len(layout.links)), np.array(roots, np.int64), codes
+    none_borrowed = codes[:0], np.empty(0, np.int64), np.empty(0, np.int64)
+
+    def part(span: slice) -> None:
+        leaves = np.zeros(reached[:, span].shape, np.int64)
+        add_to_totals(*model, np.array(rows[span], np.int64), *none_borrowed, leaves)
+        reached[:, span] = leaves
+
+    threads = 1 if reached.size < _THREADED_VISITS else None
+    list(ordered_map(part, _spans(len(rows) if len(roots) else 0), None, threads=threads))
+    return reached
+
+
+def _spans(rows: int) -> list[slice]:
+    """Enough for the threads to end at about the same time."""
+    size = BATCH * min(-(-rows // (8 * BATCH)), 8) or 1
+    return [slice(first, first + size) for first in range(0, rows, size)]

@@ -19,6 +19,7 @@ from proxylens.kernels.routes import count_at_most, find_rows_at, new_routes, ow
 from proxylens.kernels.rowsets import (
     BATCH,
     WORDS,
+    doubled,
     everyone_if,
     first_rows,
     get,
@@ -87,7 +88,7 @@ def count_branch_flips(
     everywhere: np.ndarray,
 ) -> None:
     """Count the (row, donor) pairs that flip: for each copy of each branch, and for all copies."""
-    routes = new_routes(layout, BATCH)
+    routes = new_routes(layout, np.int64(BATCH))
     index = np.empty(LISTED, np.uint32)
     times, current = np.zeros(BATCH, np.int64), np.empty(BATCH, np.int64)
     for now in range(0, len(rows), BATCH):
@@ -157,7 +158,7 @@ def place_changes(
                         change[index[j]] += leaf
                     top = descend(links, guards, nodes, sets, top - 1)
             if count + BATCH > len(found):
-                found = np.concatenate((found, found))
+                found = doubled(found)
             put(sets, 0, reach)
             for j in range(list_rows(sets, 0, index, 0)):
                 row = index[j]

@@ -3,10 +3,18 @@
 import numpy as np
 
 from proxylens.kernels.bitsets import GUARD, LISTED, NO, YES, TreeLayout, fill_guards, list_rows
-from proxylens.kernels.compile import helper, kernel
+from proxylens.kernels.compile import allocating, helper, kernel
 from proxylens.kernels.detours import add_to_cells
-from proxylens.kernels.routes import find_rows_at
-from proxylens.kernels.rowsets import BATCH, WORDS, get, new_sets, occupied, prefetch, put
+from proxylens.kernels.rowsets import (
+    BATCH,
+    WORDS,
+    first_rows,
+    get,
+    new_sets,
+    occupied,
+    prefetch,
+    put,
+)
 from proxylens.kernels.structure import TreePlan
 
 _AHEAD = 64
@@ -24,32 +32,15 @@ def answers_of(layout: TreeLayout, codes: np.ndarray) -> np.ndarray:
     return answers
 
 
-@helper
-def _is_outermost(layout: TreeLayout, parent: np.ndarray, node: int, column: int) -> bool:
-    while parent[node] >= 0:
-        node = parent[node]
-        if layout.guard_column[layout.links[node, GUARD]] == column:
-            return False
-    return True
-
-
-@kernel
-def _guards_asked(
-    layout: TreeLayout, plan: TreePlan, starts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The guards over each of `starts`, and the first ones under it; and where each one's begin."""
-    asked = np.empty(len(starts) * (layout.depth + _AHEAD), np.int64)
-    ends, count = np.zeros(len(starts) + 1, np.int64), 0
-    for i, start in enumerate(starts):
-        for node in range(start, min(plan.end[start], start + _AHEAD)):
-            asked[count] = layout.links[node, GUARD]
-            count += asked[count] >= 0
-        node = plan.parent[start]
-        while node >= 0:
-            asked[count], node = layout.links[node, GUARD], plan.parent[node]
-            count += 1
-        ends[i + 1] = count
-    return asked, ends
+@allocating
+def _ways_to(layout: TreeLayout, plan: TreePlan, column: int) -> np.ndarray:
+    """Shape (nodes,): whether each is a guard on the column, or lies over one."""
+    low, high = layout.guard_start[column], layout.guard_start[column + 1]
+    leads = np.zeros(len(layout.links), np.bool_)
+    for node in plan.places[plan.place_start[low] : plan.place_start[high]]:
+        while node >= 0 and not leads[node]:
+            leads[node], node = True, plan.parent[node]
+    return leads
 
 
 @kernel
@@ -68,26 +59,27 @@ def fill_table(
     are left out of its sums, so only the differences between a row's cells mean anything.
     """
     links, low, high = layout.links, layout.guard_start[column], layout.guard_start[column + 1]
-    places = plan.places[plan.place_start[low] : plan.place_start[high]]
-    starts = np.array([node for node in places if _is_outermost(layout, plan.parent, node, column)])
-    stack, sets = np.empty((layout.depth + 2, 2), np.uint64), new_sets(layout.depth + 2)
+    leads, roots = _ways_to(layout, plan, column), layout.roots
+    stack, sets = np.empty((layout.depth + 2, 2), np.int64), new_sets(layout.depth + 2)
     index, change = np.empty(LISTED, np.uint32), np.empty(BATCH, np.int64)
-    asked, ends = _guards_asked(layout, plan, starts)
     for batch in range(len(answers)):
         guards, steps = answers[batch], table[batch]
-        steps.reshape(-1)[:] = 0
-        for i, start in enumerate(starts):
-            for k in range(ends[min(i + 2, len(starts))], ends[min(i + 3, len(starts))]):
-                prefetch(guards, asked[k], 2)
-            find_rows_at(links, plan.parent, guards, start, rows - batch * BATCH, sets)
-            # Beside each node stands the last one on the way that narrowed the column's cells.
-            stack[0, 0], stack[0, 1], top = start, start, 0 if occupied(get(sets, 0)) else -1
+        steps.fill(0)
+        for tree in range(len(roots) - 1):
+            later = roots[min(tree + 2, len(roots) - 2)]
+            for ahead in range(later, min(plan.end[later], later + _AHEAD) if leads[later] else 0):
+                prefetch(guards, links[ahead, GUARD], 2)
+            # Beside each node stands the last one on the way that narrowed the column's cells, or -1.
+            stack[0, 0], stack[0, 1], top = roots[tree], -1, 0
+            put(sets, 0, first_rows(rows - batch * BATCH))
             while top >= 0:
-                node, span, here = stack[top, 0], stack[top, 1], get(sets, top)
+                node, span, here = np.uint64(stack[top, 0]), stack[top, 1], get(sets, top)
                 test, no, yes = links[node, GUARD], links[node, NO], links[node, YES]
-                if test < 0:
+                if span < 0 and not leads[node]:
+                    top -= 1
+                elif test < 0:
                     count = list_rows(sets, top, index, 0)
-                    _add_leaf(plan, value, node, span, count, index, change, steps)
+                    _add_leaf(plan, value, node, np.uint64(span), count, index, change, steps)
                     top -= 1
                 elif low <= test < high:
                     stack[top, 0] = stack[top, 1] = no

@@ -20,6 +20,12 @@ _SHARED = blake2b(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))),
     digest_size=4,
 ).hexdigest()
+_njit: Any = numba.njit
+"""Its declared type lacks some of its options."""
+_NOTICE = (
+    "Compiling the kernels, on this first run only. To keep them between runs in CI, set "
+    "NUMBA_CACHE_DIR to a folder that the CI keeps."
+)
 
 
 class _CheckedFiles(caching.IndexDataCacheFile):
@@ -48,8 +54,8 @@ class _Cache(caching.FunctionCache):
 
     def __init__(self, function: Callable[..., object]) -> None:
         super().__init__(function)
-        stamp = self._impl.locator.get_source_stamp()
-        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, stamp)
+        # Older releases of numba go by a file's date, which each new install changes.
+        self._cache_file = _CheckedFiles(self.cache_path, self._impl.filename_base, _SHARED)
 
     def load_overload(self, signature: object, context: object) -> object:
         try:
@@ -64,6 +70,11 @@ class _Cache(caching.FunctionCache):
                 self.disable()
             return None
 
+    def holds(self, signature: object, context: Any) -> bool:
+        with suppress(Exception):
+            return self._index_key(signature, context.codegen()) in self._cache_file._load_index()
+        return False
+
     def save_overload(self, signature: object, compiled: object) -> None:
         with suppress(OSError):
             super().save_overload(signature, compiled)
@@ -72,16 +83,28 @@ class _Cache(caching.FunctionCache):
 def kernel(function: Callable[..., object]) -> Any:
     """Compile on first use, and keep the result on disk if any folder is writable."""
     function.__qualname__ += f"_{_SHARED}"
-    compiled: Any = numba.njit(function, nogil=True)
+    compiled = _njit(function, nogil=True, no_cfunc_wrapper=True)
     with suppress(RuntimeError):
         compiled._cache = _Cache(function)
     return compiled
 
 
+def is_missing(compiled: Any, types: tuple[object, ...]) -> bool:
+    """Whether a kernel has a folder to be kept in, and is not yet there for arguments of these types."""
+    cache = getattr(compiled, "_cache", None)
+    if not isinstance(cache, _Cache) or compiled.signatures:
+        return False
+    return not cache.holds(types, compiled.targetctx)
+
+
+def allocating(function: Callable[..., object], **more: Any) -> Any:
+    """A step of a kernel. Python cannot call it, which makes it quicker to compile."""
+    return _njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **more)
+
+
 def helper(function: Callable[..., object], **more: Any) -> Any:
-    """A step of a kernel. It cannot allocate, and so pays for no reference counting."""
-    options: Any = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(function, forceinline=True, **options, **more)
+    """A step that cannot allocate, and so pays for no reference counting."""
+    return allocating(function, _nrt=False, forceinline=True, **more)
 
 
 def summing(function: Callable[..., object]) -> Any:
@@ -97,7 +120,7 @@ class _CompileNotice(event.Listener):
         # This hears every compilation in the process. A function made by `exec` has no module.
         module = started.data["dispatcher"].py_func.__module__ or ""
         if module.startswith("proxylens.") and self._unsaid.acquire(blocking=False):
-            progress.say("Compiling the tree kernels. This takes a while on the first run only.")
+            progress.say(_NOTICE)
 
     def on_end(self, ended: event.Event) -> None:
         pass

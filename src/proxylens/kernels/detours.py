@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.kernels.bitsets import GUARD, LISTED, NO, YES, TreeLayout, list_rows
-from proxylens.kernels.compile import helper, kernel
+from proxylens.kernels.bitsets import GUARD, LISTED, NO, YES, TreeLayout, list_rows, most_leaves
+from proxylens.kernels.compile import allocating, helper
 from proxylens.kernels.routes import Routes
 from proxylens.kernels.rowsets import (
     everyone_if,
@@ -25,6 +25,7 @@ from proxylens.kernels.structure import TreePlan
 
 MARKS = 256
 """The most ends that are listed together."""
+_AHEAD = 4
 
 
 class Detours(NamedTuple):
@@ -40,11 +41,14 @@ class Detours(NamedTuple):
     stack: np.ndarray
     moved: np.ndarray
     flipped: np.ndarray
+    live_start: np.ndarray
+    """With `live`: for each guard, those of its places in `TreePlan.places` that the batch reaches."""
+    live: np.ndarray
 
 
-@kernel
+@allocating
 def new_detours(layout: TreeLayout) -> Detours:
-    leaves = np.diff(layout.roots).max() // 2 + 1
+    leaves = most_leaves(layout)
     return Detours(
         np.empty((leaves, 2), np.uint64),
         new_sets(2 * leaves),
@@ -53,16 +57,28 @@ def new_detours(layout: TreeLayout) -> Detours:
         np.empty((layout.depth + 2, 2), np.uint64),
         new_sets(layout.depth + 2),
         new_sets(layout.depth + 2),
+        np.zeros(layout.guard_start[-1] + 1, np.int64),
+        np.zeros(len(layout.links) // 2 + _AHEAD + 1, np.int64),
     )
 
 
 @helper
+def list_live(plan: TreePlan, routes: Routes, work: Detours, now: int) -> None:
+    """Set `work.live`, once the batch has been routed. In deep trees it reaches few of the places."""
+    count = 0
+    for guard in range(len(plan.place_start) - 1):
+        for place in range(plan.place_start[guard], plan.place_start[guard + 1]):
+            work.live[count] = place
+            count += routes.stamp[np.uint64(plan.places[place])] == now
+        work.live_start[guard + 1] = count
+
+
+@helper
 def look_ahead(
-    layout: TreeLayout, plan: TreePlan, value: np.ndarray, routes: Routes, place: int, now: int
+    layout: TreeLayout, plan: TreePlan, value: np.ndarray, routes: Routes, live: np.ndarray, at: int
 ) -> None:
-    """Fetch what the next places will read. They lie in other trees, which no cache could foresee."""
-    node = plan.places[min(place + 4, len(plan.places) - 1)]
-    prefetch(routes.stamp, node, 1)
+    """Fetch what the places after `live[at]` will read. They lie in other trees, which no cache foresees."""
+    node = plan.places[live[at + _AHEAD]]
     prefetch(routes.reach, node, 2)
     prefetch(layout.links, node, 4)
     prefetch(value, node, 3)
@@ -70,9 +86,7 @@ def look_ahead(
     prefetch(plan.tree, node, 1)
     prefetch(plan.end, node, 1)
     prefetch(plan.inner, node, 1)
-    node = plan.places[min(place + 1, len(plan.places) - 1)]
-    if routes.stamp[node] != now:
-        return
+    node = plan.places[live[at + 1]]
     prefetch(routes.slot, plan.tree[node], 32)
     prefetch(routes.leaves, plan.tree[node], 4)
     prefetch(plan.spans, plan.span_start[node], 3)

@@ -51,3 +51,42 @@ def choose_children(
             margins[i] += value[options[side, j]] - value[leaves[i]]
             leaves[i] = options[side, j]
     return chosen
+
+
+@kernel
+def leaf_sums(
+    leaves: np.ndarray,
+    root: int,
+    nodes: int,
+    fed: np.ndarray,
+    gradient: np.ndarray,
+    curvature: np.ndarray,
+) -> np.ndarray:
+    """Shape (2, nodes, fed scores): the sums of both over the rows in each leaf of one tree."""
+    sums = np.zeros((2, nodes, len(fed)))
+    for k in range(len(fed)):
+        score = np.uint64(fed[k])
+        for row in range(len(leaves)):
+            leaf = np.uint64(leaves[row] - root)
+            sums[0, leaf, k] += gradient[row, score]
+            sums[1, leaf, k] += curvature[row, score]
+    return sums
+
+
+@kernel
+def move_rows(
+    leaves: np.ndarray,
+    root: int,
+    steps: np.ndarray,
+    fed: np.ndarray,
+    curvature: np.ndarray,
+    scores: np.ndarray,
+    gradient: np.ndarray,
+) -> None:
+    """Move `scores` and `gradient` as one tree's leaves move by `steps`, of shape (nodes, fed scores)."""
+    for k in range(len(fed)):
+        score = np.uint64(fed[k])
+        for row in range(len(leaves)):
+            step = steps[np.uint64(leaves[row] - root), k]
+            scores[row, score] += step
+            gradient[row, score] += curvature[row, score] * step

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.kernels.compile import helper, kernel
+from proxylens.kernels.compile import allocating, helper, kernel
+from proxylens.kernels.rowsets import doubled
 
 _PASSES = 200
 
@@ -31,7 +32,7 @@ class _Region(NamedTuple):
     categories: np.ndarray
 
 
-@kernel
+@allocating
 def _everything(features: int, width: int) -> _Region:
     return _Region(
         np.full(features, -np.inf),
@@ -119,7 +120,7 @@ def neighbours(splits: Splits, roots: np.ndarray, features: int, rising: int) ->
                         splits, shared, node, rising
                     ):
                         if count == len(pairs):
-                            pairs = np.concatenate((pairs, pairs))
+                            pairs = doubled(pairs)
                         pairs[count, 0], pairs[count, 1] = leaf, node
                         count += 1
                     _widen(splits, shared, leaf)

@@ -11,6 +11,7 @@ from proxylens.kernels.detours import (
     Detours,
     add_to_cells,
     list_ends,
+    list_live,
     look_ahead,
     new_detours,
     take_detours,
@@ -90,12 +91,13 @@ def sweep_outputs(
         fill_guards(layout, codes, these, routes.cells, routes.guards)
         for tree in range(len(layout.roots) - 1):
             route(layout, plan.end, numbers, routes, detours.listed, tree, count, now)
+        list_live(plan, routes, detours, now)
         for branch in range(len(sums.near)):
             sums.near[branch] += _bound_branch(work, limits.widths[branch], count, now, branch)
         for column in range(len(layout.guard_start) - 1):
             for case in range(2 * layout.guard_start[column], 2 * layout.guard_start[column + 1]):
                 guard, answer = case >> 1, case & 1
-                if _flip(work, count, now, case, detailed[guard], sums):
+                if _flip(work, count, case, detailed[guard], sums):
                     if detailed[guard]:
                         sums.bound[0, guard, answer] += _bound_guard(
                             work, limits.loose[guard], count
@@ -139,16 +141,14 @@ def _bound_moves(
 
 
 @helper
-def _flip(work: _Work, count: int, now: int, case: int, detailed: bool, sums: SweepSums) -> bool:
+def _flip(work: _Work, count: int, case: int, detailed: bool, sums: SweepSums) -> bool:
     """Flip guard `case >> 1` for the rows that answer `case & 1`. Returns whether any reaches it."""
     layout, plan, routes, detours = work.layout, work.plan, work.routes, work.detours
     guard, answer, reached = case >> 1, case & 1, False
     put(work.reached, 0, everyone_if(False))
-    for place in range(plan.place_start[guard], plan.place_start[guard + 1]):
-        node = plan.places[place]
-        look_ahead(layout, plan, work.outputs.value[0], routes, place, now)
-        if routes.stamp[node] != now:
-            continue
+    for at in range(detours.live_start[guard], detours.live_start[guard + 1]):
+        place, node = detours.live[at], plan.places[detours.live[at]]
+        look_ahead(layout, plan, work.outputs.value[0], routes, detours.live, at)
         first, ends = 0, take_detours(layout, routes, detours, node, answer)
         while first < ends:
             first = _add_ends(work, node, first, ends, detailed)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.kernels.compile import helper, kernel, summing
+from proxylens.kernels.compile import allocating, helper, summing
 from proxylens.kernels.rowsets import SPARE, aligned
 
 IDENTITY, LOG, CHOICE = range(3)
@@ -41,12 +41,12 @@ class Batch(NamedTuple):
     chosen: np.ndarray
 
 
-@kernel
+@allocating
 def new_change(scores: int, size: int) -> np.ndarray:
     return aligned(np.zeros(scores * size + SPARE), scores, size)
 
 
-@kernel
+@allocating
 def new_batch(outputs: Outputs, size: int) -> Batch:
     whole = aligned(np.empty(2 * size + SPARE, np.int64), 2, size)
     return Batch(new_change(len(outputs.value), size), whole[0], new_change(1, size)[0], whole[1])

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from proxylens.kernels.bitsets import GUARD, NO, YES, TreeLayout, list_rows
-from proxylens.kernels.compile import helper, kernel
+from proxylens.kernels.bitsets import GUARD, NO, YES, TreeLayout, list_rows, most_leaves
+from proxylens.kernels.compile import allocating, helper, kernel
 from proxylens.kernels.rowsets import (
     everyone_if,
     first_rows,
@@ -29,9 +29,9 @@ class Routes(NamedTuple):
     """For each tree, the values of the leaves that the batch reaches."""
 
 
-@kernel
+@allocating
 def new_routes(layout: TreeLayout, batch: int) -> Routes:
-    trees, leaves = len(layout.roots) - 1, np.diff(layout.roots).max() // 2 + 1
+    trees, leaves = len(layout.roots) - 1, most_leaves(layout)
     return Routes(
         new_sets(layout.cell_start[-1]),
         new_sets(layout.guard_start[-1]),
@@ -130,16 +130,6 @@ def leaf_below(
             holds ^= layout.toggles[k] <= cell
         node = layout.links[node, YES if holds else NO]
     return node
-
-
-@kernel
-def leaves_reached(
-    layout: TreeLayout, root: int, codes: np.ndarray, rows: np.ndarray
-) -> np.ndarray:
-    leaves = np.empty(len(rows), np.int32)
-    for i in range(len(rows)):
-        leaves[i] = leaf_below(layout, codes, rows[i], root, None)
-    return leaves
 
 
 @kernel

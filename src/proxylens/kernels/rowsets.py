@@ -18,7 +18,7 @@ from numba.core.types import Type
 from numba.core.typing import Signature
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from proxylens.kernels.compile import kernel
+from proxylens.kernels.compile import allocating
 
 WORDS = 16
 BATCH = 64 * WORDS
@@ -32,7 +32,7 @@ intrinsic: Any = numba.extending.intrinsic
 _VECTOR = ir.VectorType(ir.IntType(64), WORDS)
 
 
-@kernel
+@numba.extending.register_jitable
 def aligned(room: np.ndarray, lines: int, width: int) -> np.ndarray:
     """A table that starts on a cache line, since a vector across two is slow.
 
@@ -42,15 +42,24 @@ def aligned(room: np.ndarray, lines: int, width: int) -> np.ndarray:
     return room[skip : skip + lines * width].reshape(lines, width)
 
 
-@kernel
+@allocating
 def new_sets(count: int) -> np.ndarray:
     return aligned(np.empty(count * WORDS + SPARE, np.uint64), count, WORDS)
 
 
-@kernel
+@allocating
 def new_marks() -> np.ndarray:
     """A byte for each row of a batch, all 0."""
     return aligned(np.zeros(BATCH // 8 + SPARE, np.uint64), 1, BATCH // 8)[0].view(np.uint8)
+
+
+@allocating
+def doubled(full: np.ndarray) -> np.ndarray:
+    """A copy with twice the room. `np.concatenate` takes far longer to compile."""
+    larger = np.empty((2 * len(full),) + full.shape[1:], full.dtype)  # noqa: RUF005
+    for i in range(full.size):
+        larger.flat[i] = full.flat[i]
+    return larger
 
 
 class _RowSet(Type):

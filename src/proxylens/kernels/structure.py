@@ -6,6 +6,7 @@ import numpy as np
 
 from proxylens.kernels.bitsets import GUARD, NO, YES, TreeLayout
 from proxylens.kernels.compile import helper, kernel
+from proxylens.kernels.rowsets import doubled
 
 
 class TreePlan(NamedTuple):
@@ -79,7 +80,7 @@ def downward(layout: TreeLayout, parent: np.ndarray) -> tuple[np.ndarray, ...]:
             i, i_end = layout.toggle_start[guard], layout.toggle_start[guard + 1]
             j, j_end = (start[outer], start[outer + 1]) if outer >= 0 else (0, 0)
             while count + (i_end - i) + (j_end - j) + 1 > len(spans):
-                spans = np.concatenate((spans, spans))
+                spans = doubled(spans)
             cells = layout.cell_start[column + 1] - layout.cell_start[column]
             on_side, on_path, inside, cell = links[above, NO] == node, outer < 0, False, 0
             while cell < cells:

@@ -16,6 +16,7 @@ from proxylens.kernels.detours import (
     Detours,
     add_to_cells,
     list_ends,
+    list_live,
     look_ahead,
     new_detours,
     take_detours,
@@ -180,26 +181,23 @@ def sweep(
         fill_guards(layout, codes, rows[now : now + batch], routes.cells, routes.guards)
         for tree in range(len(layout.roots) - 1):
             route(layout, plan.end, value, routes, detours.listed, tree, len(slack), now)
+        list_live(plan, routes, detours, now)
         _count_near(work, slack, now, counts.near)
         for column in range(len(layout.guard_start) - 1):
             for guard in range(layout.guard_start[column], layout.guard_start[column + 1]):
-                _flip(work, slack, now, guard, detailed[guard], counts)
+                if detours.live_start[guard] < detours.live_start[guard + 1]:
+                    _flip(work, slack, guard, detailed[guard], counts)
             _settle_column(work, slack, column, counts)
 
 
 @helper
-def _flip(
-    work: _Work, slack: np.ndarray, now: int, guard: int, detailed: bool, counts: SweepSums
-) -> None:
+def _flip(work: _Work, slack: np.ndarray, guard: int, detailed: bool, counts: SweepSums) -> None:
     """Add to `counts` what flipping one guard changes: at each place, at all, and at worst."""
     layout, plan, routes = work.layout, work.plan, work.routes
-    index, reached = work.detours.listed, False
-    for k in range(plan.place_start[guard], plan.place_start[guard + 1]):
-        node = plan.places[k]
-        look_ahead(layout, plan, work.value, routes, k, now)
-        if routes.stamp[node] != now:
-            continue
-        reached = True
+    index, live = work.detours.listed, work.detours.live
+    for at in range(work.detours.live_start[guard], work.detours.live_start[guard + 1]):
+        k, node = live[at], plan.places[live[at]]
+        look_ahead(layout, plan, work.value, routes, live, at)
         for answer in range(2):
             ends = take_detours(layout, routes, work.detours, node, answer)
             counts.single[k, answer] += _add_ends(work, slack, node, ends, detailed)
@@ -208,7 +206,6 @@ def _flip(
             for j in range(list_rows(routes.reach, node, index, 0)):
                 leaf = own_leaf(routes, plan.tree[node], index[j])
                 work.adverse[index[j]] += work.best[node] - leaf
-    if reached:
-        _settle(work.total, slack, routes.guards[guard], counts.everywhere[guard])
-        if detailed:
-            _settle(work.adverse, slack, routes.guards[guard], counts.bound[guard])
+    _settle(work.total, slack, routes.guards[guard], counts.everywhere[guard])
+    if detailed:
+        _settle(work.adverse, slack, routes.guards[guard], counts.bound[guard])

@@ -64,6 +64,8 @@ class Brief:
     thresholds: int = 1
     threshold: float | None = None
     """Of several, the one at which this program decides."""
+    is_draft: bool = False
+    """Whether it is of a program between two edits, of which only the witnesses are read."""
 
     def context(
         self,

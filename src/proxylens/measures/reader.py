@@ -69,9 +69,8 @@ class Reader:
     @property
     def swaps(self) -> Swaps:
         """Those of the columns of these rows."""
-        return self.rows.shared.once(
-            "swaps", lambda: Swaps(self.program, self.run, self.context.task)
-        )
+        once = self.rows.shared.once
+        return once("swaps", lambda: Swaps(self.program, self.run, self.context.task, once))
 
     def _shuffled(self, names: tuple[str, ...]) -> Run:
         if names not in self._shuffled_runs:

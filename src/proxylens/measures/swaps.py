@@ -24,7 +24,8 @@ from proxylens.tables.codes import representatives
 MAX_PAIRS = 5_000_000
 CHUNK = 200_000
 """How many pairs are decided at a time."""
-_FIRST_LOOK = 2_000
+FIRST_LOOK = 2_000
+"""The fewest pairs that are drawn in a group."""
 Lent: TypeAlias = np.ndarray | pd.Series
 """A piece's values in some rows. They mean the same in every block."""
 
@@ -65,24 +66,33 @@ def sample_size(criteria: Criteria) -> int:
     return min(math.ceil(needed), MAX_PAIRS)
 
 
-def sampled_influence(reader: Reader, recipe: Recipe, pairs: int) -> Influence:
-    """From about that many pairs, for the `Swap` that `recipe` makes."""
-    return reader.context.on_sample(_sample_pairs, reader, recipe, reader.context.attribute, pairs)
+def sampled_influence(reader: Reader, recipe: Recipe, pairs: int, judged: bool = True) -> Influence:
+    """From about that many pairs, for the `Swap` that `recipe` makes.
+
+    Unless it is to be `judged` against delta, no more are drawn however near that it comes.
+    """
+    context = reader.context
+    return context.on_sample(_sample_pairs, reader, recipe, context.attribute, pairs, judged)
 
 
 def _sample_pairs(
-    reader: Reader, recipe: Recipe, whole: Attribute, total: int, seeded: bool = True
+    reader: Reader, recipe: Recipe, whole: Attribute, total: int, judged: bool, seeded: bool = True
 ) -> Influence:
     """Sample within each group, and more where that could decide. On the edge, start again unseeded."""
     criteria, pairs = reader.context.criteria, _Pairs(reader, reader.read(recipe), whole, seeded)
     large, measured = whole.large, criteria.groups_measured(whole)
     first = np.ceil(total * pairs.shares)
-    first[large] = np.maximum(first[large], _FIRST_LOOK)
+    first[large] = np.maximum(first[large], FIRST_LOOK)
     result = pairs.draw(first)
-    while (more := pairs.near() * np.minimum(CLOSER * pairs.drawn, total - pairs.drawn)).max() > 0:
-        result = pairs.draw(more.clip(0))
-    if seeded and pairs.near().any():
-        return _sample_pairs(reader, recipe, whole, CLOSER * total, seeded=False)
+    while (
+        judged
+        and (
+            more := pairs.near() * np.minimum(CLOSER * pairs.drawn, total - pairs.drawn).clip(0)
+        ).any()
+    ):
+        result = pairs.draw(more)
+    if judged and seeded and pairs.near().any():
+        return _sample_pairs(reader, recipe, whole, CLOSER * total, judged, seeded=False)
     error, ceiling = pairs.error_and_ceiling(result.overall, total)
     ceiling = float(pairs.upper_limits(measured).max(initial=ceiling))
     return replace(result, error=error, ceiling=ceiling)
@@ -236,12 +246,18 @@ def count_donors(reader: Reader, recipe: Recipe, least: int, pairs: int = 0) -> 
 
 
 def swap_influence(
-    reader: Reader, recipe: Recipe, pairs: int = 0, per_row: int = 0, most: int = MAX_PAIRS
+    reader: Reader,
+    recipe: Recipe,
+    pairs: int = 0,
+    per_row: int = 0,
+    most: int = MAX_PAIRS,
+    judged: bool = True,
 ) -> Influence:
     """For the `Swap` that `recipe` makes.
 
     Exact if that takes no more pairs than sampling would, or than `pairs`, or if the piece has at
-    most `per_row` values. Otherwise sampled. `most` limits `sample_size`.
+    most `per_row` values. Otherwise sampled. `most` limits `sample_size`, and `judged` is as
+    for `sampled_influence`.
     """
     context = reader.context
     sampled = min(sample_size(context.criteria), most)
@@ -251,7 +267,7 @@ def swap_influence(
         count = len(donors.counts)
         if donors.values is not None and (count <= per_row or count * donors.reach <= pairs):
             return context.influence(context.total(_count_all_pairs, reader, recipe, donors))
-    return sampled_influence(reader, recipe, sampled)
+    return sampled_influence(reader, recipe, sampled, judged)
 
 
 def _count_all_pairs(reader: Reader, recipe: Recipe, donors: Donors) -> np.ndarray:

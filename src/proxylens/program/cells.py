@@ -6,14 +6,16 @@ answer *toggles*. Splits that divide the rows in the same way, whichever side th
 *guard*, false in the first cell.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from proxylens.errors import CHANGED, InputError
-from proxylens.kernels.bitsets import GUARD, TreeLayout
+from proxylens.kernels.bitsets import GUARD, TreeLayout, leaves_reached
 from proxylens.kernels.structure import TreePlan, bins_of, downward, upward
 from proxylens.program.ensemble import Ensemble
 from proxylens.program.features import Features
@@ -21,6 +23,7 @@ from proxylens.tables.codes import representatives, value_codes
 from proxylens.threads import ordered_map
 
 _TURNED_ROWS = 4096
+_DEEP_NODES = 300
 
 
 class Step(NamedTuple):
@@ -84,6 +87,35 @@ class Cells:
             replace(column, codes=_placed(column, features, frame)) for column in self.columns
         ]
         return Cells(columns, self.layout, _side_by_side(columns, len(frame)))
+
+    @cached_property
+    def likeness(self) -> np.ndarray:
+        """Shape (rows,): a key that is near for rows that go the same way in the first trees.
+
+        Rows that share leaves share work, so alike rows should go into the same batch.
+        """
+        layout, rows = self.layout, np.arange(len(self.codes))
+        firsts = leaves_reached(layout, layout.roots[:-1][:2], self.codes, rows).astype(np.int64)
+        return firsts[0] * len(layout.links) + firsts[-1]
+
+    @property
+    def are_deep(self) -> bool:
+        """Whether a batch of unlike rows would spread so thinly that sorting them pays."""
+        return len(self.layout.links) > _DEEP_NODES * (len(self.layout.roots) - 1)
+
+    def alike_together(
+        self, work: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    ) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """The same `work` on rows and what each is lent. In deep trees it goes in order of `likeness`."""
+
+        def in_order(rows: np.ndarray, lent: np.ndarray) -> np.ndarray:
+            order = np.argsort(self.likeness[rows], kind="stable")
+            found = work(rows[order], lent[order])
+            restored = np.empty_like(found)
+            restored[order] = found
+            return restored
+
+        return in_order if self.are_deep else work
 
     def holds(self, guard: int, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Whether a guard holds for each row."""

@@ -86,13 +86,6 @@ class Offset(NamedTuple):
     base: float = 0.0
 
 
-class OwnScores(NamedTuple):
-    """The library's way from a frame to its scores, of shape (rows, scores). No edit of `body` has one."""
-
-    body: object
-    of: Callable[[pd.DataFrame], np.ndarray]
-
-
 @dataclass(frozen=True)
 class Inputs:
     columns: tuple[Column, ...]
@@ -106,5 +99,3 @@ class Inputs:
     offset: Offset | None = None
     preprocessing: object = ()
     """The fitted steps behind `encode`. They are only hashed."""
-    own_scores: OwnScores | None = None
-    """Where making the features takes longer than the library takes to score."""

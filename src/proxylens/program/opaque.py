@@ -200,6 +200,12 @@ class Opaque(Program):
         return self._meaning == "probabilities" and len(self.outcomes) <= 2
 
     @property
+    def could_give_amounts(self) -> bool:
+        """Whether nothing but their range says that its numbers are probabilities, to be cut at a half."""
+        unnamed = self.threshold is None and self.names is None
+        return self.gives_probabilities and unnamed and not self._seen.classes
+
+    @property
     def notes(self) -> list[Text]:
         """How numbers were taken that could also have meant something else."""
         if self._meaning == "amounts" and self.outcomes and len(self._seen.values) <= 2:
@@ -223,19 +229,34 @@ class Opaque(Program):
         ]
 
     def run(self, frame: pd.DataFrame) -> Run:
+        if self._asked_apart:
+            decisions = self._decisions(frame)
+            return Run(frame, self.outcomes, decisions, self._best_scores(frame, lambda: decisions))
         if self._meaning == "amounts":
             scores = self._numbers(frame)
             decisions = scores if self.threshold is None else (scores >= self.threshold).astype(int)
             return Run(frame, self.outcomes, decisions, scores)
-        if self._meaning == "decisions" and self.threshold is None:
-            decisions = self._decisions(frame)
-            return Run(frame, self.outcomes, decisions, self._best_scores(frame, decisions))
         probabilities = self._probabilities(frame)
         if self.threshold is None:
             decisions = probabilities.argmax(axis=1)
         else:
             decisions = (probabilities[:, 1] >= self.threshold).astype(int)
         return Run(frame, self.outcomes, decisions, _log_scores(probabilities))
+
+    @property
+    def _asked_apart(self) -> bool:
+        """Whether its decisions and its scores may come from two of the model's methods."""
+        return self._meaning == "decisions" and self.threshold is None
+
+    def decisions(self, frame: pd.DataFrame) -> np.ndarray:
+        """As `Run.decisions`, without asking the model for scores too."""
+        return self._decisions(frame) if self._asked_apart else self.run(frame).decisions
+
+    def scores(self, frame: pd.DataFrame) -> np.ndarray:
+        """As `Run.scores`, without asking the model for decisions too."""
+        if self._asked_apart:
+            return self._best_scores(frame, lambda: self._decisions(frame))
+        return self.run(frame).scores
 
     def _numbers(self, frame: pd.DataFrame) -> np.ndarray:
         predicted = self.predictor.predict(frame)
@@ -257,16 +278,16 @@ class Opaque(Program):
         given = self._numbers(frame)
         return given if given.ndim > 1 else np.column_stack([1 - given, given])
 
-    def _best_scores(self, frame: pd.DataFrame, decisions: np.ndarray) -> np.ndarray:
+    def _best_scores(self, frame: pd.DataFrame, decisions: Callable[[], np.ndarray]) -> np.ndarray:
         """As `Run.scores`: from probabilities, else from margins, else from the decisions alone."""
         count = len(self.outcomes)
         if self._classes and self.predictor.probabilities:
             return _log_scores(self._probabilities(frame))
         if count > 2:
-            return (decisions[:, None] == np.arange(count)) - 1 / count
+            return (decisions()[:, None] == np.arange(count)) - 1 / count
         if self._classes and self.predictor.margins:
             return self.predictor.margins(frame)
-        return (decisions == 1).astype(float)
+        return (decisions() == 1).astype(float)
 
     def used_columns(self, run: Run) -> tuple[str, ...]:
         return tuple(sorted(column.name for column in self.columns))
@@ -276,11 +297,11 @@ class Opaque(Program):
         random = np.random.default_rng(0)
         rows = random.permutation(len(run.frame))[:_PROBED_ROWS]
         sample = run.frame.iloc[rows].reset_index(drop=True)
-        scores, uses = self.run(sample).scores, []
+        scores, uses = self.scores(sample), []
         for column in self.columns:
             mixed = sample.copy(deep=False)
             mixed[column.name] = run.frame[column.name].array[np.roll(rows, 1)]
-            varies = not np.array_equal(self.run(mixed).scores, scores)
+            varies = not np.array_equal(self.scores(mixed), scores)
             # A model may well ignore a column that it takes. But if it reads text and does not list
             # its categories, silence is the only sign that the data spells them otherwise.
             named = column.name in self.predictor.words and not is_number(sample[column.name])

@@ -144,7 +144,12 @@ class Scorer(Program, Generic[BodyT]):
         margins = run.scores - self.head.score + (tie if self.head.inclusive else -tie)
         return replace(run, decisions=(margins > 0).astype(int), margins=margins)
 
-    def _offsets(self, frame: pd.DataFrame) -> np.ndarray | float:
+    def run_alike(self, run: ScoredRun) -> ScoredRun:
+        """On the rows of `run`, whose program differs from this one in its numbers alone."""
+        return self.run(run.frame, run.features, run.cells if isinstance(run, TreeRun) else None)
+
+    def offsets(self, frame: pd.DataFrame) -> np.ndarray | float:
+        """As `ScoredRun.offset`."""
         if (offset := self.inputs.offset) is None:
             return 0.0
         return _finite(numbers(frame[offset.column]), frame, [offset.column]) - offset.base
@@ -156,7 +161,7 @@ class Scorer(Program, Generic[BodyT]):
 
     def _run_head(self, frame: pd.DataFrame, features: Features, summed: np.ndarray) -> ScoredRun:
         """`summed` are the body's scores."""
-        offset, names = self._offsets(frame), [column.name for column in self.columns]
+        offset, names = self.offsets(frame), [column.name for column in self.columns]
         raw = _finite(summed, frame, names).reshape(len(frame), -1) + np.reshape(offset, (-1, 1))
         decisions, scores = self.head.decide(raw), self.in_views(raw)
         return ScoredRun(frame, self.head.classes, decisions, scores, features, raw, offset, None)
@@ -164,7 +169,7 @@ class Scorer(Program, Generic[BodyT]):
     def _run_trees(
         self, trees: Ensemble, frame: pd.DataFrame, features: Features, cells: Cells
     ) -> TreeRun:
-        offset = self._offsets(frame)
+        offset = self.offsets(frame)
         raw, decisions, margins = self.of_totals(trees.totals(self.leaves.numbers, cells), offset)
         leaves = None if margins is None else self.leaves.numbers[0]
         scored = self.in_views(raw), features, raw, offset, margins

@@ -32,6 +32,8 @@ from proxylens.proxies.deployment import Deployment
 from proxylens.proxies.detect import Detection, detect, detect_in_pair, with_gaps
 from proxylens.proxies.judge import Oracle
 from proxylens.results.record import InputFile, policy_record
+from proxylens.searches.pieces import AnyCandidate
+from proxylens.searches.trees.search import compile_for
 from proxylens.streams.blocks import Stream
 from proxylens.streams.opening import opened
 from proxylens.streams.samples import survey
@@ -39,6 +41,7 @@ from proxylens.tables import Column, with_missing
 from proxylens.text import Text
 
 _MOST_LOADING = 20
+Enough = Callable[[AnyCandidate], bool]
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,7 @@ class Auditor:
     def read(self, model: OpenModel, singly: int = 0) -> tuple[list[SearchContext], int]:
         """As `Data.contexts`. With `singly`, that many rows are also checked one at a time."""
         program = self.deployed(model.program(self.data.lineage(model)))
+        compile_for(program)
         check = partial(model.check, all_scores=bool(self.settings.thresholds), singly=singly)
         return self.data.contexts(program, self.brief, check)
 
@@ -146,16 +150,17 @@ class Auditor:
         against = context.on_sample(label_opposes, Reader(context), self.labels, sizes)
         return self.labels.direction_notes(against, self.editing)
 
-    def detect(self, program: Program, run: Run, gaps: bool = True) -> list[Detection]:
+    def detect(self, program: Program, run: Run, enough: Enough | None = None) -> list[Detection]:
         """For data in memory: search an edited program that is in no library's model yet.
 
-        Without `gaps`, those are searched only if no piece is a witness.
+        With `enough` it is a draft, and its gaps are searched only if no witness is that.
         """
         assert isinstance(self.data, HeldData)
-        tiers = [self.data.contexts_of_run(program, run, self.brief)]
-        for other, brief in self._later_tiers(program, self.brief):
+        first = replace(self.brief, is_draft=enough is not None)
+        tiers = [self.data.contexts_of_run(program, run, first)]
+        for other, brief in self._later_tiers(program, first):
             tiers.append(self.data.contexts_of_run(other, other.run(run.frame), brief))
-        return self._search(tiers, gaps)
+        return self._search(tiers, enough)
 
     def _later_tiers(self, program: Program, brief: Brief) -> list[tuple[Program, Brief]]:
         return [
@@ -168,19 +173,21 @@ class Auditor:
         later = context.brief.threshold != self.brief.threshold
         return (later or context.attribute.segment is not None) and bool(context.sole_decision)
 
-    def _search(self, tiers: list[list[SearchContext]], gaps: bool = True) -> list[Detection]:
+    def _search(
+        self, tiers: list[list[SearchContext]], enough: Enough | None = None
+    ) -> list[Detection]:
         searched = ([context for context in tier if not self._is_idle(context)] for tier in tiers)
         found = []
         for tier in filter(None, searched):
-            found += self._search_tier(tier, gaps)
+            found += self._search_tier(tier, enough)
             tier[0].examples.shared.forget()
         return found
 
-    def _search_tier(self, contexts: list[SearchContext], gaps: bool) -> list[Detection]:
+    def _search_tier(self, contexts: list[SearchContext], enough: Enough | None) -> list[Detection]:
         each, pairs = contexts[0].each, [context for context in contexts if context.attribute.parts]
         search = partial(detect, policy=self.policy, labels=self.labels)
         single = each(search, contexts[: len(contexts) - len(pairs)])
-        if not gaps and any(detection.witnesses for detection in single):
+        if enough and any(enough(witness) for found in single for witness in found.witnesses):
             return single
         single = each(with_gaps, single)
         return single + each(partial(detect_in_pair, single, self.policy, self.labels), pairs)

@@ -12,6 +12,7 @@ from proxylens.groups.attribute import SMALL_GROUP, Attribute
 from proxylens.groups.population import Population
 from proxylens.measures.context import SearchContext
 from proxylens.measures.piece_values import SUMMARISED
+from proxylens.program import Opaque
 from proxylens.program.responses import remarks_on
 from proxylens.proxies.data.held import Data
 from proxylens.tables import Table
@@ -23,8 +24,19 @@ _INFORMED = 100
 
 
 def blind_spots(contexts: Sequence[SearchContext]) -> list[Text]:
-    """Doubts that come from the groups, and from how the table was read."""
+    """Doubts that come from the groups, and from how the table and the model's output were read."""
     first, doubts = contexts[0], []
+    if (
+        isinstance(first.program, Opaque)
+        and first.program.could_give_amounts
+        and not first.task.named
+    ):
+        doubts.append(
+            say(
+                "The model's numbers may be amounts, such as rates, which a cut at 0.5 would hide. Give "
+                'favorable="high" or "low" if they are, and else threshold or the favorable outcome.'
+            )
+        )
     if first.criteria.beyond_syntax:
         doubts += [doubt for context in contexts for doubt in _lopsided(context.attribute)]
         doubts += [doubt for context in contexts for doubt in _vague(context)]

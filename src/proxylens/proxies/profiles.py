@@ -10,7 +10,8 @@ import pandas as pd
 
 from proxylens.formats.adapter import Fitting
 from proxylens.formats.libraries.points.bins import Variable
-from proxylens.gaps.panel import Panel, Studied
+from proxylens.gaps.panel import Panel
+from proxylens.gaps.studied import Studied
 from proxylens.groups.attribute import SMALL_GROUP
 from proxylens.measures.context import SearchContext
 from proxylens.measures.labels import Labels, quantity_of
@@ -115,7 +116,7 @@ def _profiles(
                 bins=tuple(rows),
             )
         )
-    studied.rest()
+    studied.pool.rest()
     return found
 
 
@@ -165,10 +166,10 @@ def _effects(
     `stands_for` has, for each studied row, how many of the table's it stands for.
     """
     donors = [random.choice(_typical(studied, name, bin_), len(people)) for bin_ in bins]
-    scores = studied.swaps.of([name]).toward_target(
+    scores = studied.pool.swaps.of([name]).toward_target(
         np.tile(people, len(bins)), np.concatenate(donors)
     )
-    means = studied.bounded(scores).reshape(len(bins), -1).mean(axis=1)
+    means = studied.pool.bounded(scores).reshape(len(bins), -1).mean(axis=1)
     return (
         means - np.average(means, weights=[stands_for @ bin_.members for bin_ in bins])
     ).tolist()

@@ -16,7 +16,7 @@ from proxylens.measures.influence import Influence
 from proxylens.measures.piece_values import Values, decision_influence
 from proxylens.measures.reader import Reader, ScoreReader
 from proxylens.program import Cutoff
-from proxylens.searches.columns import Effort, raw_column
+from proxylens.searches.columns import SCREENED, Effort, raw_column
 from proxylens.searches.pieces import (
     Candidate,
     Counted,
@@ -29,8 +29,7 @@ from proxylens.searches.pieces import (
 from proxylens.searches.wording import SCORE, number_text, outcome_text
 from proxylens.text import Expression, choice, infix
 
-_USUAL = Effort(unassociated_pairs=10_000)
-_SLOW = Effort(pairs=30_000, unassociated_pairs=4_000, effect_share=0.1)
+_SLOW = Effort(pairs=30_000, first_pairs=4_000, effect_share=0.1)
 
 
 class PieceSearch(ABC, Generic[Site]):
@@ -134,7 +133,7 @@ class OpaqueSearch(PieceSearch[None]):
     def candidates(self) -> list[Candidate[None]]:
         context, program = self.context, self.context.program
         names = program.used_columns(self.reader.run)
-        effort = _SLOW if program.slow else _USUAL
+        effort = _SLOW if program.slow else SCREENED
         column = partial(raw_column, self.reader, size=1, effort=effort)
         found: list[Candidate[None]] = context.each(column, names, "Measuring columns")
         self.coverage.record("columns", "full", "measured", len(names))

@@ -17,7 +17,7 @@ from sklearn.linear_model import Ridge
 
 from proxylens.edits.goal import Goal
 from proxylens.edits.refit.linear import Matrix, standardised
-from proxylens.kernels.routes import leaves_reached
+from proxylens.kernels.bitsets import leaves_reached
 from proxylens.program import Cutoff, Ensemble, Linear, Network, ScoredRun, Scorer, Task, TreeRun
 
 _LEAF_RIDGE, _WEIGHT_RIDGE = 4.0, 0.5
@@ -65,10 +65,9 @@ def dials_of(program: Scorer, run: ScoredRun, rows: np.ndarray) -> Dials | None:
 
 def _leaves(program: Scorer[Ensemble], run: TreeRun, rows: np.ndarray) -> Dials:
     trees, cells = program.body, run.cells
-    reached = np.array(
-        [leaves_reached(cells.layout, root, cells.codes, rows) for root in trees.roots[:-1]]
-    )
+    reached = leaves_reached(cells.layout, trees.roots[:-1], cells.codes, rows)
     starts = np.arange(len(rows) + 1) * trees.tree_count
+    starts = starts.astype(np.int32) if reached.size < 2**31 else starts
     matrix = sparse.csr_array(
         (np.ones(reached.size), reached.T.ravel(), starts), (len(rows), trees.size)
     )

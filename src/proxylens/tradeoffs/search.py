@@ -172,7 +172,7 @@ class ModelSearch:
 
         def ratio_at(change: np.ndarray) -> float:
             model = model_at(change)
-            ratio = self._chooser.choice_ratio(model, model.run(run.frame, run.features))
+            ratio = self._chooser.choice_ratio(model, model.run_alike(run))
             return float(np.nan_to_num(ratio))
 
         points, ratios = [np.zeros(dials.matrix.shape[1])], [start]

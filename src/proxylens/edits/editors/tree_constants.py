@@ -5,15 +5,14 @@ Any library can store the result.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from proxylens.edits.editors.scored import best_constant
 from proxylens.edits.goal import Goal
+from proxylens.kernels.bitsets import leaves_reached
 from proxylens.kernels.fitting import choose_children
-from proxylens.kernels.routes import leaves_reached
 from proxylens.program import Ensemble, TreeRun
 
 
@@ -35,11 +34,15 @@ class Constants(ABC):
 
     def __init__(self, trees: Ensemble, run: TreeRun, goal: Goal) -> None:
         self._trees, self._cells, self._rows = trees, run.cells, goal.fit
+        self._leaves_of: dict[int, np.ndarray] = {}
 
-    def _reached(self, tree: int) -> np.ndarray:
-        """Shape (fitting rows,): the leaf of one tree that each row comes to."""
-        cells = self._cells
-        return leaves_reached(cells.layout, self._trees.roots[tree], cells.codes, self._rows)
+    def _reached(self, nodes: np.ndarray) -> dict[int, np.ndarray]:
+        """For each tree that holds any of `nodes`, the leaf that each fitting row comes to."""
+        cells, wanted = self._cells, np.unique(self._trees.tree[nodes]).tolist()
+        new = [tree for tree in wanted if tree not in self._leaves_of]
+        reached = leaves_reached(cells.layout, self._trees.roots[new], cells.codes, self._rows)
+        self._leaves_of.update(zip(new, reached, strict=True))
+        return {tree: self._leaves_of[tree] for tree in wanted}
 
     @abstractmethod
     def for_guards(self, nodes: np.ndarray) -> Pruning: ...
@@ -56,12 +59,11 @@ class MostAccurate(Constants):
         assert run.margins is not None and run.leaves is not None
         self._margins, self._values = run.margins[goal.fit], run.leaves
         self._truth, self._refit = goal.truth[goal.fit], refit
-        self._reached_once = cache(self._reached)
 
     def for_guards(self, nodes: np.ndarray) -> Pruning:
         """Tree by tree, so that each choice sees the margins that the earlier ones left."""
         trees, nodes = self._trees, np.sort(nodes)
-        margins, children = self._margins.copy(), dict[int, int]()
+        margins, children, reached = self._margins.copy(), dict[int, int](), self._reached(nodes)
         # Where many leaves will be refitted, the larger child keeps more of what was learnt.
         by_accuracy = not self._refit or len(nodes) == 1
         for places in np.split(nodes, np.flatnonzero(np.diff(trees.tree[nodes])) + 1):
@@ -72,7 +74,7 @@ class MostAccurate(Constants):
                 places,
                 self._cells.codes,
                 self._rows,
-                self._reached_once(trees.tree[places[0]]).copy(),
+                reached[trees.tree[places[0]]].copy(),
                 margins,
                 self._truth,
                 by_accuracy,
@@ -82,8 +84,9 @@ class MostAccurate(Constants):
 
     def for_branches(self, nodes: np.ndarray) -> Pruning:
         trees, margins, leaves = self._trees, self._margins.copy(), {}
+        by_tree = self._reached(nodes)
         for node in nodes.tolist():
-            reached = self._reached_once(trees.tree[node])
+            reached = by_tree[trees.tree[node]]
             rows = np.flatnonzero((node <= reached) & (reached < trees.end[node]))
             if not len(rows):
                 leaves[node] = int(_leaves_under(trees, node)[0])
@@ -119,7 +122,7 @@ class MostUsual(Constants):
 
     def _rows_in_leaves(self, nodes: np.ndarray) -> np.ndarray:
         """Shape (all nodes,): the fitting rows in each leaf, for the trees that hold `nodes`."""
-        reached = [self._reached(tree) for tree in np.unique(self._trees.tree[nodes])]
+        reached = list(self._reached(nodes).values())
         return np.bincount(np.concatenate(reached), minlength=self._trees.size)
 
 

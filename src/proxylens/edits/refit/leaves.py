@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from proxylens.edits.refit.losses import Loss
-from proxylens.kernels.routes import leaves_reached
+from proxylens.kernels.bitsets import leaves_reached
+from proxylens.kernels.fitting import leaf_sums, move_rows
 from proxylens.program import Ensemble, ScoredRun, Scorer, TreeRun
-from proxylens.threads import ordered_map
 
 _PASSES = (1, 1, 2, 4, 8, 12, 16, 16)
 """For each pass, how many whole steps the trees of one score share."""
@@ -34,13 +34,7 @@ def refit_leaves(
     """
     assert isinstance(run, TreeRun)
     trees, cells, scores, loss = program.body, run.cells, run.raw[rows], loss.of_rows(rows)
-    reached = list(
-        ordered_map(
-            lambda root: leaves_reached(cells.layout, root, cells.codes, rows) - root,
-            trees.roots[:-1].tolist(),
-            "Refitting leaves",
-        )
-    )
+    reached = leaves_reached(cells.layout, trees.roots[:-1], cells.codes, rows)
     value = trees.value.reshape(trees.size, -1).copy()
     bounds = value[trees.feature < 0].min(), value[trees.feature < 0].max()
     checked = kept_back(rows)
@@ -54,28 +48,18 @@ def refit_leaves(
         for tree, leaves in enumerate(reached):
             nodes, fed = slice(*trees.roots[tree : tree + 2]), np.flatnonzero(trees.feeds[tree])
             old = value[nodes, fed]
-            pull, stiffness = (
-                _sums(by_row, fed, leaves, len(old)) for by_row in (gradient, curvature)
-            )
+            pull, stiffness = leaf_sums(leaves, nodes.start, len(old), fed, gradient, curvature)
             new = old - rates[fed] * pull / (stiffness + _RIDGE)
             if program.freedom == "averaged":
                 new = np.where(trees.feature[nodes, None] < 0, _as_means(new, old, *bounds), 0)
             value[nodes, fed] = new
-            for score, steps in zip(fed, (new - old).T, strict=True):
-                moves = steps.take(leaves)
-                scores[:, score] += moves
-                gradient[:, score] += curvature[:, score] * moves
+            steps = np.ascontiguousarray(new - old)
+            move_rows(leaves, nodes.start, steps, fed, curvature, scores, gradient)
         losses, gradient, curvature = loss.at(scores)
         if (now := losses[checked].sum()) >= lowest:
             break
         best, lowest = value.copy(), now
     return replace(program, body=replace(trees, value=best.reshape(trees.value.shape)))
-
-
-def _sums(by_row: np.ndarray, scores: np.ndarray, leaves: np.ndarray, count: int) -> np.ndarray:
-    """Shape (count, scores): the sums over the rows in each of a tree's `count` nodes."""
-    sums = [np.bincount(leaves, by_row[:, score], count) for score in scores]
-    return np.reshape(sums, (len(scores), count)).T
 
 
 def _as_means(new: np.ndarray, old: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -3,7 +3,6 @@
 import json
 import re
 import tempfile
-from collections.abc import Callable
 from functools import cached_property, partial
 from importlib import import_module
 from itertools import pairwise
@@ -169,14 +168,19 @@ class CatBoostAdapter(_Inputs, Adapter):
         coded = self._coded_at
         if any(x.iloc[:, position].isna().any() for position in coded):
             raise InputError("CatBoost cannot score a missing category. Fill them as in training.")
-        text = {position: x.iloc[:, position].astype(str) for position in coded}
-        self._learn_hashes({value for values in text.values() for value in values.unique()})
-        inputs = [
-            text[i].map(self._hashes).to_numpy(float)
-            if i in coded
-            else x.iloc[:, i].to_numpy(np.float32, na_value=np.nan)
-            for i in range(self.width)
-        ]
+        factorized = {position: pd.factorize(x.iloc[:, position]) for position in coded}
+        self._learn_hashes(
+            {str(value) for _, distinct in factorized.values() for value in distinct}
+        )
+        inputs, x = [], x.copy(deep=False)
+        for position in range(self.width):
+            if position not in coded:
+                inputs.append(x.iloc[:, position].to_numpy(np.float32, na_value=np.nan))
+                continue
+            codes, distinct = factorized[position]
+            inputs.append(np.array([self._hashes[str(value)] for value in distinct], float)[codes])
+            # CatBoost then hashes each value once, and not once for each row.
+            x.isetitem(position, pd.Categorical.from_codes(codes, list(distinct)))
         return Features([*inputs, *self._statistics.levels(x)])
 
     def _learn_hashes(self, values: set[str]) -> None:
@@ -189,11 +193,6 @@ class CatBoostAdapter(_Inputs, Adapter):
             info = json.loads(dumped(self.estimator, "json", pool=pool))["features_info"]
             for entry in info["cat_features_hash"]:
                 self._hashes[entry["value"]] = (entry["hash"] + 2**31) % 2**32 - 2**31
-
-    def quicker_scores(self) -> Callable[[Matrix], np.ndarray] | None:
-        if not self._statistics.reads:
-            return None
-        return partial(self.estimator.predict, prediction_type="RawFormulaVal")
 
     def decisions(self, model: Estimator, x: Matrix) -> np.ndarray:
         return np.ravel((self.estimator if self._bare else model).predict(x))

@@ -27,7 +27,6 @@ from proxylens.formats.pipeline.wrappers import (
 from proxylens.formats.registry import PICKLES, adapter_class
 from proxylens.options import ModelOptions
 from proxylens.program import Features, Head, Inputs, Program, Run, ScoredRun, Scorer
-from proxylens.program.features import OwnScores
 from proxylens.program.heads import TotalPoints, with_own_cutoff
 from proxylens.program.model import class_names
 from proxylens.tables import is_number
@@ -124,16 +123,8 @@ class LibraryModel(FittedModel):
             monotone = self._adapter.monotone()
         hashed = self._adapter.hashed_record() or self._steps
         inputs = Inputs(self.columns, lineage, self._encode, conditions, None, hashed)
-        if self._adapter.quicker_scores():
-            inputs = replace(inputs, own_scores=OwnScores(self._adapter.body, self._own_scores))
         head = replace(self._head, classes=self._classes)
         return Scorer(inputs, self._adapter.body, head, self._adapter.freedom, monotone)
-
-    def _own_scores(self, frame: pd.DataFrame) -> np.ndarray:
-        score = self._adapter.quicker_scores()
-        assert score is not None
-        with library_code():
-            return score(self._transformed(frame)).reshape(len(frame), -1)
 
     def check(self, run: Run, *, all_scores: bool = False, singly: int = 0) -> int:
         assert isinstance(run, ScoredRun)

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -24,11 +25,14 @@ from proxylens.threads import ordered_map, thread_count
 
 Mix = Callable[[np.ndarray, np.ndarray], Decided]
 """From the numbers of some rows, and of a donor for each, to what the model gives those pairs."""
+Once = Callable[[str, Callable[[], Any]], Any]
+"""From a key and what makes a thing, to that thing. It may have been made before."""
 _CACHED_VALUES = 50_000
 """A layer with no more values stays in the processor's cache."""
 _LARGEST_TABLE = 2**24
 _KEPT_NUMBERS = 2**25
 _THREADED_TABLE = 2**20
+_USES = 4
 _TABLE_COST = 64
 """The table of a column that every node reads takes about as long as scoring each row this often."""
 _Table = tuple[np.ndarray, np.ndarray]
@@ -86,7 +90,7 @@ def in_network(
 
 
 class TreeSwaps:
-    """For the `first` rows of `cells`, with any as donors. `again` is as for `Swaps`."""
+    """For the `first` rows of `cells`, with any as donors. `again` and `once` are as for `Swaps`."""
 
     def __init__(
         self,
@@ -95,8 +99,13 @@ class TreeSwaps:
         offset: np.ndarray | float,
         first: int,
         again: bool,
+        once: Once,
     ) -> None:
-        self._program, self._all, self._cells = program, cells, cells.among(slice(first))
+        self._program, self._all, self._once = program, cells, once
+        order = np.argsort(cells.likeness[:first]) if cells.are_deep else None
+        self._cells = cells.among(slice(first) if order is None else order)
+        """The rows of the tables."""
+        self._place = None if order is None else np.argsort(order)
         self._offset = np.broadcast_to(offset, len(cells.codes)) if np.ndim(offset) else None
         self._leaves = program.leaves.numbers
         self._room = _KEPT_NUMBERS if again else 0
@@ -109,11 +118,14 @@ class TreeSwaps:
         codes = self._all.codes
         moved = [self._column_of[i] for i in features.tolist() if i in self._column_of]
 
-        def scored(rows: np.ndarray, donors: np.ndarray) -> Decided:
+        @self._all.alike_together
+        def totals(rows: np.ndarray, donors: np.ndarray) -> np.ndarray:
             mixed = codes.take(rows, axis=0)
             mixed[:, moved] = codes[donors[:, None], np.array(moved, int)]
-            cells = replace(self._cells, codes=mixed)
-            return self._output(self._program.body.totals(self._leaves, cells), rows)
+            return self._program.body.totals(self._leaves, replace(self._cells, codes=mixed))
+
+        def scored(rows: np.ndarray, donors: np.ndarray) -> Decided:
+            return self._output(totals(rows, donors), rows)
 
         if len(moved) != 1 or math.prod(self._shape(moved[0])) > _LARGEST_TABLE:
             return scored, max(codes.shape[1], len(self._leaves))
@@ -122,9 +134,12 @@ class TreeSwaps:
         table_cost = _TABLE_COST * len(self._cells.codes) * np.ptp(places) / len(self._plan.places)
 
         def looked_up(rows: np.ndarray, donors: np.ndarray) -> Decided:
-            if len(rows) < table_cost and moved[0] not in self._last | self._kept:
+            # A table that is kept will be read many times over.
+            uses = _USES if math.prod(self._shape(moved[0])) <= self._room else 1
+            if uses * len(rows) < table_cost and moved[0] not in self._last | self._kept:
                 return scored(rows, donors)
-            return self._output(look_up(*self._table(moved[0]), rows, cell_of[donors]), rows)
+            lines = rows if self._place is None else self._place[rows]
+            return self._output(look_up(*self._table(moved[0]), lines, cell_of[donors]), rows)
 
         return looked_up, len(self._leaves)
 
@@ -146,7 +161,9 @@ class TreeSwaps:
 
     @cached_property
     def _plan(self) -> TreePlan:
-        return make_plan(self._program.body, self._cells.layout, self._leaves[0])
+        """A table reads only its shape, so one that was made for other leaves will do."""
+        trees, layout = self._program.body, self._cells.layout
+        return self._once("shape", lambda: make_plan(trees, layout, self._leaves[0]))
 
     def _shape(self, column: int) -> tuple[int, int, int, int]:
         batches = -(-len(self._cells.codes) // BATCH)
@@ -169,7 +186,7 @@ class TreeSwaps:
 
     def _filled(self, table: np.ndarray, column: int) -> _Table:
         model, answers = (self._cells.layout, self._plan, self._leaves, column), self._answers
-        threads = thread_count() if table.size > _THREADED_TABLE else 1
+        threads = thread_count() if table.size > _THREADED_TABLE or self._cells.are_deep else 1
         size = -(-len(table) // threads)
 
         def fill(first: int) -> None:

@@ -14,13 +14,25 @@ import numpy as np
 import pandas as pd
 
 from proxylens.errors import InputError, MixedRowsError
-from proxylens.program import Linear, Program, Rule, RuleRun, Run, ScoredRun, Scorer, Task, TreeRun
+from proxylens.program import (
+    Linear,
+    Opaque,
+    Program,
+    Rule,
+    RuleRun,
+    Run,
+    ScoredRun,
+    Scorer,
+    Task,
+    TreeRun,
+)
 from proxylens.program.rules.evaluate import Evaluator
 from proxylens.program.rules.holes import Filler, Hole, OpenRule
 from proxylens.program.rules.nodes import Node, Place
 from proxylens.program.scorer import Decided
 from proxylens.program.scores import head_scores, toward_target
-from proxylens.program.swapping.scorers import TreeSwaps, in_network, in_sum
+from proxylens.program.swapping.combined import EveryCell
+from proxylens.program.swapping.scorers import Once, TreeSwaps, in_network, in_sum
 
 _CHUNK_VALUES = 4_000_000
 _RULE_WIDTH = 100
@@ -68,12 +80,20 @@ class Swaps:
     """Makes the swaps of one run, and keeps what they have in common.
 
     With `again`, each column will be swapped many times over, so more is kept. With `first`, only
-    that many rows will be given other values, and the rest are only donors.
+    that many rows will be given other values, and the rest are only donors. `once` keeps what holds for
+    any rows of the same table.
     """
 
     def __init__(
-        self, program: Program, run: Run, task: Task, again: bool = False, first: int | None = None
+        self,
+        program: Program,
+        run: Run,
+        task: Task,
+        once: Once = lambda _, make: make(),
+        again: bool = False,
+        first: int | None = None,
     ) -> None:
+        self._once = once
         self._program, self._run, self._task, self._again = program, run, task, again
         self._first = len(run.frame) if first is None else first
 
@@ -115,7 +135,8 @@ class Swaps:
     @cached_property
     def _trees(self) -> TreeSwaps:
         assert isinstance(self._program, Scorer) and isinstance(self._run, TreeRun)
-        return TreeSwaps(self._program, self._run.cells, self._run.offset, self._first, self._again)
+        rows = self._run.cells, self._run.offset, self._first
+        return TreeSwaps(self._program, *rows, self._again, self._once)
 
     @cached_property
     def _rule(self) -> OpenRule:
@@ -133,6 +154,9 @@ class Swaps:
 
     @property
     def _widest(self) -> int:
+        """How many numbers of eight bytes a run takes for each row, beside its columns."""
+        if isinstance(self._run, TreeRun):
+            return len(self._run.cells.columns) // 8
         layers = getattr(getattr(self._program, "body", None), "layers", ())
         return max((layer.score_count for layer in layers), default=1)
 
@@ -141,27 +165,42 @@ class Swaps:
         return self._run.frame[[column.name for column in self._program.columns]]
 
     def _put_together(self, rows: np.ndarray, lent: pd.DataFrame) -> pd.DataFrame:
-        mixed = self._frame.iloc[rows].reset_index(drop=True)
+        mixed = self._frame.take(rows)
+        mixed.index = pd.RangeIndex(len(rows))
         for name in lent:
             mixed[name] = lent[name].reset_index(drop=True)
         return mixed
 
     def _by_running_again(self, names: Sequence[str], lenders: pd.DataFrame) -> AnyMix:
-        def mix(rows: np.ndarray, donors: np.ndarray) -> Run | Decided:
+        def mix(rows: np.ndarray, donors: np.ndarray) -> Run | Decided | _Asked:
             mixed = self._put_together(rows, lenders[list(names)].iloc[donors])
+            if isinstance(self._program, Opaque):
+                return _Asked(self._program, mixed)
             with _blaming_the_mix():
-                return self._ran(mixed)
+                return self._ran(mixed, rows, names)
 
         return mix
 
-    def _ran(self, mixed: pd.DataFrame) -> Run | Decided:
-        program = self._program
-        if isinstance(program, Scorer) and program.inputs.offset is None:
-            library = program.inputs.own_scores
-            if library and library.body is program.body:
-                raw = library.of(mixed)
-                return Decided(raw, program.head.decide(raw), None)
-        return program.run(mixed).with_outcomes(self._task.outcomes)
+    def _ran(self, mixed: pd.DataFrame, rows: np.ndarray, names: Sequence[str]) -> Run | Decided:
+        """`mixed` are these rows, with other values in these columns."""
+        program, run = self._program, self._run
+        if not (
+            isinstance(program, Scorer) and isinstance(run, TreeRun) and len(program.body.used)
+        ):
+            return program.run(mixed).with_outcomes(self._task.outcomes)
+        every, codes = self._every_cell
+        read = sorted({i for name in names for i in self._features_of.get(name, ())})
+        cells = every.changed(codes.take(rows, axis=0), program.inputs.encode(mixed), read)
+        totals = program.body.totals(program.leaves.numbers, cells)
+        return program.of_totals(totals, program.offsets(mixed))
+
+    @cached_property
+    def _every_cell(self) -> tuple[EveryCell, np.ndarray]:
+        """For trees; with the codes of the run's rows."""
+        program, run = self._program, self._run
+        assert isinstance(program, Scorer) and isinstance(run, TreeRun)
+        every: EveryCell = self._once("every cell", lambda: EveryCell(program.body))
+        return every, every.of(run.features, len(run.frame))
 
     @cached_property
     def _features_of(self) -> dict[str, list[int]]:
@@ -192,6 +231,24 @@ def _blaming_the_mix() -> Iterator[None]:
         yield
     except InputError as error:
         raise MixedRowsError.caused_by(error) from error
+
+
+@dataclass(frozen=True)
+class _Asked:
+    """A run of a model that only predicts. Each swap reads one field, so only that is asked for."""
+
+    program: Opaque
+    frame: pd.DataFrame
+
+    @cached_property
+    @_blaming_the_mix()
+    def decisions(self) -> np.ndarray:
+        return self.program.decisions(self.frame)
+
+    @cached_property
+    @_blaming_the_mix()
+    def scores(self) -> np.ndarray:
+        return self.program.scores(self.frame)
 
 
 class _Mixed(Evaluator):

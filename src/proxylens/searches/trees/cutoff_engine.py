@@ -135,6 +135,7 @@ class CutoffEngine(SweptEngine):
         links = self.flipped_links(nodes)
         starts = self.trees.roots[np.unique(self.plan.tree[nodes])]
         rows = np.flatnonzero(self.slack <= self._farthest(nodes))
+        rows = rows[np.argsort(self.cells.likeness[rows])] if self.cells.are_deep else rows
         before, after = (
             add_leaves(layout, self.leaves, starts, self.cells.codes, rows)
             for layout in (self.layout, self.layout._replace(links=links))

@@ -62,6 +62,7 @@ class TreeReader(ScoreReader, ABC):
         self.leaves = self._leaf_numbers()
         once = self.rows.shared.once
         self.plan = once("plan", lambda: make_plan(self.trees, self.layout, self.leaves))
+        once("shape", lambda: self.plan)
         cuts = self.plan.place_start[1:-1]
         self.places = once("places", lambda: np.split(self.plan.places, cuts))
         """The nodes of each guard."""
@@ -102,14 +103,8 @@ class TreeReader(ScoreReader, ABC):
         links = run.cells.layout.links[node]
         return run.cells.holds(links[GUARD]) == (links[YES] == node + 1)
 
-    def _likeness(self) -> np.ndarray:
-        """Shape (rows,). Rows that share leaves share work, so alike rows go into the same batch."""
-        numbers, roots = np.arange(len(self.leaves)), self.trees.roots[:-1][:2, None]
-        firsts = [add_leaves(self.layout, numbers, root, self.cells.codes) for root in roots]
-        return firsts[0] * len(numbers) + firsts[-1]
-
     def _make_parts(self, population: Population) -> list[Part]:
-        likeness = self.rows.shared.once("likeness", self._likeness)
+        likeness = self.cells.likeness
         size = self._batch * min(-(-len(likeness) // (self._batch * _PARTS)), 16)
 
         def in_parts(stratum: tuple[int, int, np.ndarray]) -> list[Part]:

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from proxylens.groups.population import Rows
-from proxylens.kernels.bitsets import add_leaves
-from proxylens.kernels.routes import flip_sums, leaves_reached
+from proxylens.kernels.bitsets import add_leaves, leaves_reached
+from proxylens.kernels.routes import flip_sums
 from proxylens.kernels.rowsets import BATCH
 from proxylens.measures.association import FEW_VALUES, Association, Tally
 from proxylens.measures.context import SearchContext
@@ -29,7 +29,6 @@ from proxylens.searches.trees.engine import Branch, TreeReader
 from proxylens.searches.wording import number_text, outcome_text
 from proxylens.tables.codes import representatives
 from proxylens.text import Expression, constant
-from proxylens.threads import ordered_map
 
 _EFFECT_PAIRS = 100_000
 _SEARCHED_PLACES = 60
@@ -90,9 +89,8 @@ class HeadEngine(TreeReader):
 
     def _routes(self) -> _Routes:
         if self._routed is None:
-            rows, roots = np.arange(len(self.raw)), self.trees.roots[:-1].tolist()
-            walk = partial(leaves_reached, self.layout, codes=self.cells.codes, rows=rows)
-            reached = np.array(list(ordered_map(walk, roots, "Sending rows through the trees")))
+            rows, roots = np.arange(len(self.raw)), self.trees.roots[:-1]
+            reached = leaves_reached(self.layout, roots, self.cells.codes, rows)
             order = np.empty(reached.shape, np.int32)
             sizes = np.zeros(len(self.value) + 1, np.int64)
             for tree, leaves in enumerate(reached):
@@ -307,7 +305,7 @@ class HeadEngine(TreeReader):
                 found = pd.factorize(found * len(example) + cells(index, slice(None)))[0]
             return found
 
-        return Swap(lend, self.borrowing(guards), patterns)
+        return Swap(lend, self.cells.alike_together(self.borrowing(guards)), patterns)
 
     def borrowing(self, guards: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         """The decisions of some rows when these guards are answered from other cells."""

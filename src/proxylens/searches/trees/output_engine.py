@@ -1,5 +1,6 @@
 """Influences in trees that give a quantity, or one of many classes. One sweep gives nearly all."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from proxylens.kernels.output_places import Sites, flip_subsets, swap_branches
 from proxylens.kernels.output_sweep import Limits, sweep_outputs
-from proxylens.kernels.outputs import CHOICE, IDENTITY, LOG, Outputs, new_change
+from proxylens.kernels.outputs import CHOICE, IDENTITY, LOG, Outputs
+from proxylens.kernels.rowsets import SPARE, aligned
 from proxylens.kernels.structure import upward
 from proxylens.kernels.sweep import SweepSums
 from proxylens.measures.influence import Influence, influences
@@ -68,7 +70,9 @@ class OutputEngine(SweptEngine):
             return sums
 
         shape = len(outputs.value), self._widest, self._batch
-        return work, lambda: new_change(shape[0] * shape[1], shape[2]).reshape(shape)
+        return work, lambda: aligned(
+            np.zeros(math.prod(shape) + SPARE), 1, math.prod(shape)
+        ).reshape(shape)
 
     def _at_once(self, guard: int) -> bool:
         return not self.plan.nested[self.places[guard]].any()

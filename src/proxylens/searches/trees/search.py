@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from proxylens.kernels.ahead import compile_ahead
 from proxylens.kernels.bitsets import GUARD
 from proxylens.kernels.rowsets import BATCH
 from proxylens.kernels.structure import upward
@@ -15,10 +16,10 @@ from proxylens.measures.association import Association, Tally, flipped, merged
 from proxylens.measures.context import SearchContext
 from proxylens.measures.influence import Influence
 from proxylens.measures.piece_values import Values, term_influence
-from proxylens.program import Blend, Cutoff, Scorer, TreeRun
+from proxylens.program import Blend, Cutoff, Ensemble, Program, Scorer, TreeRun
 from proxylens.program.cells import partition
 from proxylens.searches.base import ScoreSearch
-from proxylens.searches.columns import cell_column, raw_column
+from proxylens.searches.columns import FULL_EFFORT, SCREENED, cell_column, raw_column
 from proxylens.searches.pieces import (
     TRUE,
     Candidate,
@@ -70,6 +71,16 @@ def _engine_for(context: SearchContext) -> type[HeadEngine]:
     if isinstance(head, Cutoff):
         return CutoffEngine
     return HeadEngine if isinstance(head, Blend) else OutputEngine
+
+
+def compile_for(program: Program) -> None:
+    """Before a program is first run: compile the kernels that its search will need, if they are many."""
+    if (
+        isinstance(program, Scorer)
+        and program.kind is Ensemble
+        and not isinstance(program.head, Blend)
+    ):
+        compile_ahead("cutoff" if isinstance(program.head, Cutoff) else "outputs")
 
 
 def _at(engine: HeadEngine, piece: Piece, influence: Influence, nodes: Nodes) -> Candidate[Nodes]:
@@ -249,7 +260,8 @@ class TreeSearch(ScoreSearch[Nodes]):
     def _mixed_column(self, name: str) -> Candidate[Nodes]:
         """A column that some feature combines with another."""
         places = sum(len(cells.nodes) for cells in self._columns if name in cells.sources)
-        return replace(raw_column(self.reader, name, 1 + places), places=places)
+        effort = SCREENED if self.context.brief.is_draft else FULL_EFFORT
+        return replace(raw_column(self.reader, name, 1 + places, effort=effort), places=places)
 
     def _plain_column(self, index: int) -> Candidate[Nodes]:
         column, describer = self._columns[index], self.text.describers[index]
