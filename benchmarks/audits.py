@@ -67,11 +67,15 @@ def xgboost_case(encoding):
     )
 
 
-def forest_case():
+def forest():
     table, inputs, train = adult()
-    forest = RandomForestClassifier(100, n_jobs=THREADS, random_state=0)
-    model = one_hot(forest, table, inputs).fit(train[inputs], train["label"])
-    nodes = sum(tree.tree_.node_count for tree in forest.estimators_)
+    trees = RandomForestClassifier(100, n_jobs=THREADS, random_state=0)
+    return one_hot(trees, table, inputs).fit(train[inputs], train["label"]), table, inputs
+
+
+def forest_case():
+    model, table, inputs = forest()
+    nodes = sum(tree.tree_.node_count for tree in model[-1].estimators_)
     return timed(
         f"Random forest, 100 full-depth trees ({nodes:,} nodes), Adult",
         model,

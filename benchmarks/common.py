@@ -1,9 +1,11 @@
 """Models, tables and timing for the benchmarks."""
 
+import multiprocessing
 import os
 import resource
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +24,14 @@ def seconds(work, repeats=3):
     return min(times)
 
 
-def peak_gigabytes():
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def alone(work, *arguments):
+    """In a process of its own, so that its peak memory is its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(work, *arguments).result()
+
+
+def peak_gigabytes(usage=None):
+    peak = (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss
     return peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
 
 

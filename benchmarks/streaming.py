@@ -1,12 +1,10 @@
 """An audit of Parquet files, beside one in memory, and on one and two workers."""
 
-import multiprocessing
 import os
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from common import peak_gigabytes, seconds, synthetic, synthetic_model
+from common import alone, peak_gigabytes, seconds, synthetic, synthetic_model
 
 import proxylens
 
@@ -54,12 +52,6 @@ def on_workers(folder, count):
     with LocalCluster(n_workers=count, **options) as cluster, Client(cluster) as client:
         found = timed(folder, folder / "rows", scheduler=cluster.scheduler_address)
         return *found, max(client.run(peak_gigabytes).values())
-
-
-def alone(work, *arguments):
-    """In a process of its own, so that its peak memory is its own."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(work, *arguments).result()
 
 
 def stream_case():

@@ -3,7 +3,8 @@
     python benchmarks/trials.py [--seeds 5] [--cases NAME ...] [--keep FILE]
 
 Each audit is judged by what was planted. `--kinds estimated estimated_twin` sets audits from
-probabilities beside those with the true groups. With --keep, finished trials are stored and not run again.
+probabilities beside those with the true groups, and `--kinds black_box` hides the model in a function.
+With --keep, finished trials are stored and not run again.
 """
 
 import argparse
@@ -17,7 +18,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from planted import CASES, FAMILIES, HARD_CASES, inputs
-from scipy.special import ndtri, softmax
+from scipy import special
 
 from proxylens import audit
 
@@ -66,6 +67,14 @@ def planted_trial(name, family, seed, with_paper):
     return [found | {"moved": ratio_moved(model, table, case), "right": right, "paper": paper}]
 
 
+def black_box_trial(name, family, seed, with_paper):
+    """A planted trial in which the audit is given only a function that decides."""
+    case = ALL_CASES[name]
+    model, table = case.trial(family, seed)
+    found = outcome(lambda rows: model.predict(rows), table, case, features=list(inputs(table)))
+    return [found | {"moved": ratio_moved(model, table, case)}]
+
+
 def twin_trial(name, family, seed, with_paper):
     case = ALL_CASES[name]
     model, table = case.trial(family, seed, twin=True)
@@ -87,9 +96,11 @@ def shuffled_trial(name, family, seed, with_paper):
 
 def guessed(groups, seed):
     """Calibrated probabilities that tell any two groups apart with `ESTIMATED_AUC`."""
-    known, step = pd.get_dummies(groups, prefix="chance"), ndtri(ESTIMATED_AUC)
+    known, step = pd.get_dummies(groups, prefix="chance"), special.ndtri(ESTIMATED_AUC)
     signs = step * known + np.random.default_rng([seed, 9]).normal(size=known.shape)
-    return pd.DataFrame(softmax(step * signs + np.log(known.mean()), axis=1), columns=known.columns)
+    return pd.DataFrame(
+        special.softmax(step * signs + np.log(known.mean()), axis=1), columns=known.columns
+    )
 
 
 def carries_by_both_bounds(result, model, table, chances, case):
@@ -122,6 +133,7 @@ def estimated_trial(name, family, seed, with_paper, twin=False):
 
 TRIALS = {"planted": planted_trial, "twin": twin_trial, "shuffled": shuffled_trial}
 USUAL_KINDS = list(TRIALS)
+TRIALS |= {"black_box": black_box_trial}
 TRIALS |= {"estimated": estimated_trial, "estimated_twin": partial(estimated_trial, twin=True)}
 
 
@@ -145,6 +157,9 @@ def summary(trials):
         line[f"{title}inconclusive"] = count(own["verdict"] == "inconclusive")
         line[f"{title}wrong columns"] = count(~own["right"].astype(bool))
         line[f"{title}none found, paper"] = count(own["paper"].dropna() == "none_found")
+    boxes = trials[(trials["kind"] == "black_box") & (trials["moved"] >= MOVED)]
+    line["black box: none found"] = count(boxes["verdict"] == "none_found")
+    line["black box: inconclusive"] = count(boxes["verdict"] == "inconclusive")
     twins = trials[trials["kind"] == "twin"]
     line["twins with a set"] = count(twins["sets"] > 0)
     # A masked twin's offsetting column is a real proxy.
