@@ -48,13 +48,23 @@ class Metered:
         return decisions
 
 
-def first_audit_case():
+def adult_model():
+    table, inputs, train = adult()
+    model = lightgbm.LGBMClassifier(n_estimators=150, verbose=-1, n_jobs=THREADS)
+    return model.fit(train[inputs], train["label"]), table, train
+
+
+def first_audit_case(title):
     """The command line with no kernel compiled, and then again."""
-    inputs, groups, label = people(Shape())
-    audit = "-m", "proxylens", "audit", "model.txt", "rows.csv", "--protected", "group0"
+    if title == "Adult":
+        (model, table, _), protected = adult_model(), "sex"
+    else:
+        inputs, groups, label = people(Shape())
+        model, table, protected = fitted(Shape(), inputs, label), inputs.assign(**groups), "group0"
+    audit = "-m", "proxylens", "audit", "model.txt", "rows.csv", "--protected", protected
     with tempfile.TemporaryDirectory() as folder:
-        fitted(Shape(), inputs, label).booster_.save_model(Path(folder) / "model.txt")
-        inputs.assign(**groups).to_csv(Path(folder) / "rows.csv", index=False)
+        model.booster_.save_model(Path(folder) / "model.txt")
+        table.to_csv(Path(folder) / "rows.csv", index=False)
 
         def run(cache):
             env = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/{cache}"}
@@ -67,7 +77,7 @@ def first_audit_case():
 
         caches = iter([0, 0, 1, 1])
         first, second = best_of(2, *[lambda: run(next(caches))] * 2)
-    return ratio("The first audit after an install", first, "the second", second)
+    return ratio(f"The first audit after an install, {title}", first, "the second", second)
 
 
 def wide_box(trees=100):
@@ -105,9 +115,7 @@ def forest_case():
 
 
 def alternatives_case():
-    _, inputs, train = adult()
-    model = lightgbm.LGBMClassifier(n_estimators=150, verbose=-1, n_jobs=THREADS)
-    model.fit(train[inputs], train["label"])
+    model, _, train = adult_model()
     given = {"model": model, "data": train, "protected": "sex", "favorable": 1, "label": "label"}
     search, audit = best_of(
         2, lambda: proxylens.alternatives(**given), lambda: proxylens.audit(**given)
@@ -132,19 +140,24 @@ def catboost_case():
     return ratio("The repair of CatBoost's default model", repair, "its audit", audit)
 
 
-def attributes_case():
-    four, one = best_of(5, prepared(Shape(attributes=4))[0], prepared(Shape())[0])
-    return ratio("An audit for four attributes", four, "one for one", one)
+def attributes_case(rows):
+    """Each attribute has three proxies of its own, and each pair of them is searched too."""
+    four, one = best_of(
+        3, prepared(Shape(rows=rows, attributes=4))[0], prepared(Shape(rows=rows))[0]
+    )
+    return ratio(f"An audit for four attributes, {rows:,} rows", four, "that for one", one)
 
 
 SECTIONS = {
     "costs": [
-        (first_audit_case,),
+        (first_audit_case, "Adult"),
+        (first_audit_case, "10,000 rows"),
         (black_box_case,),
         (influence_case,),
         (forest_case,),
         (alternatives_case,),
         (catboost_case,),
-        (attributes_case,),
+        (attributes_case, 10_000),
+        (attributes_case, 100_000),
     ]
 }

@@ -17,11 +17,11 @@ TABLES = {
 }
 
 
-def people(random):
+def people(random, rows=ROWS):
     """As common as in the Census. One surname in ten is double, and one code in ten a ZIP+4."""
 
     def drawn(values, weights):
-        return pd.Series(random.choice(values.to_numpy(), ROWS, p=weights / weights.sum()))
+        return pd.Series(random.choice(values.to_numpy(), rows, p=weights / weights.sum()))
 
     def names(table):
         listed = pd.read_csv(data_file(TABLES[table]), keep_default_na=False)[:-1]
@@ -29,15 +29,15 @@ def people(random):
 
     areas = pd.read_stata(data_file(TABLES["place"]))
     surnames, codes = names("surname"), drawn(areas["ZCTA5"], areas["Total_Pop"])
-    plus_4 = pd.Series(random.integers(1000, 10_000, ROWS)).astype(str)
+    plus_4 = pd.Series(random.integers(1000, 10_000, rows)).astype(str)
     return pd.DataFrame(
         {
-            "id": np.arange(ROWS),
-            "surname": surnames.mask(random.random(ROWS) < 0.1, surnames + "-" + names("surname")),
+            "id": np.arange(rows),
+            "surname": surnames.mask(random.random(rows) < 0.1, surnames + "-" + names("surname")),
             "first_name": names("first_name"),
-            "place": codes.mask(random.random(ROWS) < 0.1, codes + "-" + plus_4),
-            "income": random.lognormal(11, 0.5, ROWS).round(2),
-            "approved": random.integers(0, 2, ROWS),
+            "place": codes.mask(random.random(rows) < 0.1, codes + "-" + plus_4),
+            "income": random.lognormal(11, 0.5, rows).round(2),
+            "approved": random.integers(0, 2, rows),
         }
     )
 

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from common import alone, data_file, peak_gigabytes, seconds
-from estimates import TABLES
+from estimates import TABLES, people
 
 
 class Size(NamedTuple):
@@ -67,12 +67,8 @@ def prepare(folder, size):
     table.drop(columns="repaid").assign(approved=model.predict(typed)).to_csv(
         folder / "decided.csv", index=False
     )
-    names = pd.read_csv(data_file(TABLES["surname"]), keep_default_na=False)["name"][:20_000]
-    places = pd.read_stata(data_file(TABLES["place"]))["ZCTA5"]
-    drawn = (
-        column.sample(size.rows, replace=True, random_state=0).array for column in (names, places)
-    )
-    inputs.assign(surname=next(drawn), place=next(drawn)).to_csv(folder / "named.csv", index=False)
+    named = people(np.random.default_rng(0), size.rows)[["surname", "place"]]
+    inputs.join(named).to_csv(folder / "named.csv", index=False)
     audit = proxylens.audit(folder / "model.txt", folder / "rows.csv", **LABELLED)
     audit.to_json(folder / "audit.json")
 
