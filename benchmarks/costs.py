@@ -37,15 +37,15 @@ def best_of(repeats, *works):
 class Metered:
     """A black box that counts the rows it scores, and the processor time that they take."""
 
-    def __init__(self, model):
-        self._model, self.rows, self.seconds = model, 0, 0.0
+    def __init__(self, predict):
+        self._predict, self.rows, self.seconds = predict, 0, 0.0
 
     def __call__(self, frame):
         began = time.thread_time()
-        decisions = self._model.predict(frame)
+        given = self._predict(frame)
         self.rows += len(frame)
         self.seconds += time.thread_time() - began
-        return decisions
+        return given
 
 
 def adult_model():
@@ -80,16 +80,17 @@ def first_audit_case(title):
     return ratio(f"The first audit after an install, {title}", first, "the second", second)
 
 
-def wide_box(trees=100):
+def wide_box(trees=100, gives="decisions"):
     inputs, groups, label = people(WIDE)
     model = lightgbm.LGBMClassifier(n_estimators=trees, verbose=-1, n_jobs=1).fit(inputs, label)
-    return Metered(model), inputs, groups, label
+    ways = {"decisions": model.predict, "probabilities": model.booster_.predict}
+    return Metered(ways[gives]), inputs, groups, label
 
 
-def black_box_case():
-    box, inputs, groups, _ = wide_box()
+def black_box_case(gives):
+    box, inputs, groups, _ = wide_box(gives=gives)
     proxylens.audit(box, inputs.assign(**groups), "group0", features=list(inputs))
-    work = "The audit of a black box with 80 columns"
+    work = f"The audit of a black box with 80 columns that gives {gives}"
     return ratio(work, box.rows, "rows times columns", inputs.size, "rows")
 
 
@@ -152,7 +153,8 @@ SECTIONS = {
     "costs": [
         (first_audit_case, "Adult"),
         (first_audit_case, "10,000 rows"),
-        (black_box_case,),
+        (black_box_case, "decisions"),
+        (black_box_case, "probabilities"),
         (influence_case,),
         (forest_case,),
         (alternatives_case,),

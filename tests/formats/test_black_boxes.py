@@ -187,6 +187,24 @@ def test_codes_that_say_nothing_in_their_own_order_are_tried_one_by_one(refused)
     assert postcode.association == pytest.approx((apart - joint) / joint, rel=0.1)
 
 
+@pytest.mark.parametrize(("codes", "cut"), [(600, False), (600, True), (1_000_000, False)])
+def test_codes_whose_effects_cancel_on_balance_are_still_found(codes, cut):
+    table, names, random = wide(2, 8000)
+    # One group lives where the model adds or takes away much, and the other where it does neither.
+    effects = random.choice([-1.5, 0, 1.5], codes)
+    marked, plain = (
+        random.choice(np.flatnonzero(x), len(table)) for x in (effects != 0, effects == 0)
+    )
+    table["postcode"] = np.where(table["group"], marked, plain)
+
+    def model(rows):
+        score = rows["x0"] + rows["x1"] + effects[rows["postcode"]]
+        return score > 0 if cut else expit(score)
+
+    result = audit(model, table, "group", features=[*names, "postcode"], favorable=cut or 1)
+    assert witnesses(result) == {"postcode"}
+
+
 @pytest.mark.parametrize(("weight", "found"), [(0.5, [("x0", "x1")]), (0, [])])
 def test_decisions_alone_show_weak_proxies_whose_gap_another_column_cancels(weight, found):
     table, names, _ = wide(6, 8000)

@@ -24,7 +24,7 @@ from proxylens.tables.codes import representatives
 MAX_PAIRS = 5_000_000
 CHUNK = 200_000
 """How many pairs are decided at a time."""
-FIRST_LOOK = 2_000
+_FIRST_LOOK = 2_000
 """The fewest pairs that are drawn in a group."""
 Lent: TypeAlias = np.ndarray | pd.Series
 """A piece's values in some rows. They mean the same in every block."""
@@ -82,7 +82,7 @@ def _sample_pairs(
     criteria, pairs = reader.context.criteria, _Pairs(reader, reader.read(recipe), whole, seeded)
     large, measured = whole.large, criteria.groups_measured(whole)
     first = np.ceil(total * pairs.shares)
-    first[large] = np.maximum(first[large], FIRST_LOOK)
+    first[large] = np.maximum(first[large], _FIRST_LOOK)
     result = pairs.draw(first)
     while (
         judged

@@ -16,7 +16,7 @@ from proxylens.measures.influence import Influence
 from proxylens.measures.piece_values import Values, decision_influence
 from proxylens.measures.reader import Reader, ScoreReader
 from proxylens.program import Cutoff
-from proxylens.searches.columns import SCREENED, Effort, raw_column
+from proxylens.searches.columns import SCREENED, raw_column
 from proxylens.searches.pieces import (
     Candidate,
     Counted,
@@ -29,7 +29,7 @@ from proxylens.searches.pieces import (
 from proxylens.searches.wording import SCORE, number_text, outcome_text
 from proxylens.text import Expression, choice, infix
 
-_SLOW = Effort(pairs=30_000, first_pairs=4_000, effect_share=0.1)
+_SLOW = SCREENED._replace(pairs=30_000, effect_share=0.1)
 
 
 class PieceSearch(ABC, Generic[Site]):

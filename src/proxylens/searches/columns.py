@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from proxylens.measures.association import QUANTILES, Tally, flipped, merged, stronger
+from proxylens.comparisons.proportions import ALPHA
+from proxylens.measures.association import QUANTILES, Association, Tally, flipped, merged, stronger
 from proxylens.measures.context import SearchContext
-from proxylens.measures.influence import CLOSER, Influence
+from proxylens.measures.influence import Influence
 from proxylens.measures.piece_values import Values
 from proxylens.measures.reader import Reader, Recipe
-from proxylens.measures.swaps import FIRST_LOOK, MAX_PAIRS, Swap, swap_influence
+from proxylens.measures.swaps import MAX_PAIRS, Swap, swap_influence
 from proxylens.program import Run
 from proxylens.program.rules.text import name_text
 from proxylens.searches.pieces import Candidate, Piece, identify, piece_of
@@ -25,8 +26,8 @@ from proxylens.text import Expression
 _MOST_EFFECTS = 10_000
 _EFFECT_PAIRS = 50_000
 _WELL_UNDER = 0.75
-_ROUGH_VALUES, _ROUGH_SHARE = 20, 0.2
-"""For the effects of a column that is plainly clear."""
+_ROUGH_PEOPLE, _ROUGH_SHARE = 600, 0.1
+"""For a rough look at a column's effects: whose values are tried in each group, and on how many rows."""
 Describe = Callable[[np.ndarray], tuple[Expression, bool]]
 """From a truth for each cell to its text or that of its opposite, and whether it is the opposite."""
 
@@ -37,12 +38,12 @@ class Effort(NamedTuple):
     pairs: int = MAX_PAIRS
     """For its influence."""
     first_pairs: int | None = None
-    """For a first look at its influence. A column that cannot be a witness gets one more at most."""
+    """For a first look at its influence. A column that cannot be a witness gets no other."""
     effect_share: float = 1.0
     """The share of the usual rows from which the effect of each value is found."""
 
 
-FULL_EFFORT, SCREENED = Effort(), Effort(first_pairs=10_000)
+FULL_EFFORT, SCREENED = Effort(), Effort(first_pairs=4_000)
 
 
 def raw_column(
@@ -56,21 +57,11 @@ def raw_column(
     context = reader.context
     criteria, recipe = context.criteria, Recipe(_column_swap, (name,))
     piece = piece_of(Values.of_column(reader, name), "column", name_text(name), (name,), size, name)
-    is_direct, first, cut = context.is_direct([name]), None, None
-
-    def leans(piece: Piece) -> bool:
-        return is_direct or criteria.level(piece.association) >= criteria.epsilon / 4
-
-    for pairs in (effort.first_pairs, CLOSER * effort.first_pairs) if effort.first_pairs else ():
-        first = swap_influence(reader, recipe, most=pairs, judged=False)
-        apart, at_most = _apart(context, first, pairs)
-        if leans(piece) or apart >= 1:
-            break
-        if at_most < 1:
-            cut = _by_effect(reader, piece, _ROUGH_VALUES, effort.effect_share * _ROUGH_SHARE)
-            break
-    if cut is None or leans(cut):
-        cut = _by_effect(reader, piece, _MOST_EFFECTS, effort.effect_share)
+    is_direct, first, may_skip = context.is_direct([name]), None, False
+    if effort.first_pairs:
+        first = swap_influence(reader, recipe, most=effort.first_pairs, judged=False)
+        may_skip = not (is_direct or _leans(context, piece.association) or _carries(context, first))
+    cut = _by_effect(reader, piece, effort.effect_share, may_skip)
     if first and not (is_direct or criteria.associated(cut.association)):
         return Candidate(cut, first)
     # Any influence at all makes direct use a witness, and sampling could miss a small one.
@@ -79,44 +70,73 @@ def raw_column(
     return Candidate(cut, influence)
 
 
-def _apart(context: SearchContext, look: Influence, pairs: int) -> tuple[float, float]:
-    """How unlike a column moves any two groups, by a look at so many pairs; and the most that it may.
+def _leans(context: SearchContext, association: Association) -> bool:
+    """Whether an association is too near epsilon for a rough look to settle it."""
+    return context.criteria.level(association) >= context.criteria.epsilon / 4
 
-    Under 1, it carries well under the bar, so its effects cannot track a group enough to matter. Both
-    are infinite where one rate for each group would not show that.
+
+def _carries(context: SearchContext, look: Influence) -> bool:
+    """Whether a column may move two groups apart by nearly the bar.
+
+    It always may where one rate for each group would not show that.
     """
     attribute, large = context.attribute, context.attribute.large
     if len(context.task.outcomes) > 2 or not attribute.certain or len(large) < 2:
-        return np.inf, np.inf
+        return True
     rates = context.totals.decided[large]
     # A regression's gains are in units of its spread, in which the bar is at least a quarter of gamma.
     rarer = 0.25 if context.task.regression else (rates.min(axis=1) / rates.sum(axis=1)).min()
-    limit = max(_WELL_UNDER * context.criteria.gamma * rarer, 1e-300)
-    drawn = np.maximum(pairs * attribute.sizes[large] / attribute.total, FIRST_LOOK)
-    errors = np.sqrt((look.most + 1 / drawn) / drawn) * (look.error > 0)
-    gaps = np.abs(np.subtract.outer(look.gain[large], look.gain[large]))
-    margins = 2 * np.hypot.outer(errors, errors) * (1 - np.eye(len(large)))
-    return float(gaps.max()) / limit, float((gaps + margins).max()) / limit
+    return bool(np.ptp(look.gain[large]) >= _WELL_UNDER * context.criteria.gamma * rarer)
 
 
-def _by_effect(reader: Reader, piece: Piece, most_values: int, share: float) -> Piece:
-    """A postcode's order means nothing, so a column's piece is also cut in the order of its effect."""
+def _by_effect(reader: Reader, piece: Piece, share: float, may_skip: bool) -> Piece:
+    """A postcode's order means nothing, so a column's piece is also cut in the order of its effect.
+
+    With `may_skip`, that is left out if a rough look shows that no such cut is associated.
+    """
     context, (name,) = reader.context, piece.columns
     describer = Describer.of(name, reader.program, reader.run)
-    cells, examples = _coarse(reader, name, describer.examples, most_values)
+    cells, examples = _coarse(reader, name, describer.examples)
     if len(examples) <= 2:
+        return piece
+    counts = cells.by_group(len(examples))[:, :-1]
+    if may_skip and not _could_track(reader, name, examples, counts, share * _ROUGH_SHARE):
         return piece
     by_effect = cell_column(
         context,
         name,
         piece.size,
-        cells.by_group(len(examples))[:, :-1],
+        counts,
         context.on_sample(_raw_effects, reader, name, examples, share),
         lambda holds: describer.condition(holds[cells.examples[describer.examples]]),
         whole=False,
     )
     association = stronger(piece.association, by_effect.association, context.criteria.epsilon)
     return replace(piece, association=association, marker=by_effect.marker)
+
+
+def _could_track(
+    reader: Reader, name: str, values: pd.Series, counts: np.ndarray, share: float
+) -> bool:
+    """Whether a column's effects could track a group. `counts` has shape (values, groups).
+
+    They could if the values themselves go with a group. Values that are too rare to show that are
+    tried for some people of each group. They are never merged, since neighbours may be unlike.
+    """
+    context = reader.context
+    if context.associate(Tally(counts, True, False))[0].p_value < ALPHA:
+        return True
+    random, sizes = np.random.default_rng(0), counts.sum(axis=0)
+    mixed = random.permutation(len(counts))
+    # Evenly spaced people of each group, with the values in a random order.
+    running = counts[mixed].cumsum(axis=0) / sizes.clip(1e-300)
+    drawn = np.diff(np.round(running * _ROUGH_PEOPLE), axis=0, prepend=0)[np.argsort(mixed)]
+    tried = np.flatnonzero(drawn.any(axis=1))
+    effect = context.on_sample(_raw_effects, reader, name, values.iloc[tried], share)
+    orders = (np.unique(view, return_inverse=True)[1] for view in effect.T)
+    people = drawn[tried] * sizes / _ROUGH_PEOPLE
+    cuts = [Tally(merged(people, order), False, True) for order in orders]
+    return _leans(context, context.strongest(cuts)[1])
 
 
 def cell_column(
@@ -147,8 +167,8 @@ def cell_column(
     return Piece(identify(True, name), "column", text, (name,), size, association, None, marker)
 
 
-def _coarse(reader: Reader, name: str, rows: np.ndarray, most: int) -> tuple[Values, pd.Series]:
-    """A code for each value, or for each quantile of a number that has over `most`; and one value of each.
+def _coarse(reader: Reader, name: str, rows: np.ndarray) -> tuple[Values, pd.Series]:
+    """A code for each value, or for each quantile of a number that has very many; and one value of each.
 
     `rows` are the column's `Describer.examples`. Those that are kept are the index of the values.
     """
@@ -160,14 +180,13 @@ def _coarse(reader: Reader, name: str, rows: np.ndarray, most: int) -> tuple[Val
             return Values.of(reader.raw_bins, name, numbers(known))
         return Values.of(reader.raw_codes, name, known)
 
-    if len(examples) > most:
+    if len(examples) > _MOST_EFFECTS:
         sizes = coded(examples).by_group(len(examples)).sum(axis=1)
         if number:
-            ends = np.linspace(0, sizes.sum(), min(most, QUANTILES) + 1)[1:]
-            at = np.searchsorted(np.cumsum(sizes), ends)
+            at = np.searchsorted(np.cumsum(sizes), np.linspace(0, sizes.sum(), QUANTILES + 1)[1:])
             kept = np.union1d(at.clip(max=len(sizes) - 1), examples.notna().sum() - 1)
         else:
-            kept = np.argsort(-sizes, kind="stable")[: most + 1]
+            kept = np.argsort(-sizes, kind="stable")[: _MOST_EFFECTS + 1]
         examples = examples.iloc[kept]
     return coded(examples), examples
 
