@@ -2,7 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Test processes fill the cores themselves. A library's spare threads would only spin.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
-PYTEST := $(ONE_THREAD) $(BIN)/pytest -q -n auto --dist worksteal
+# glibc would hand freed arrays back to the system, and each test would pay to fetch the pages again.
+KEEP_MEMORY := MALLOC_TRIM_THRESHOLD_=1000000000 MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TOP_PAD_=67108864
+PYTEST := $(ONE_THREAD) $(KEEP_MEMORY) $(BIN)/pytest -q -n auto --dist worksteal
 
 .PHONY: demo test test-slow test-floors test-newest lint bench trials
 

@@ -26,6 +26,8 @@ settings.load_profile("seeded")
 def pytest_collection_finish():
     # Every full collection would otherwise walk all the libraries that the tests import.
     gc.freeze()
+    # Collections at Python's usual pace take a tenth of the suite's time.
+    gc.set_threshold(50_000, 20, 20)
 
 
 @pytest.fixture(scope="session", autouse=True)
