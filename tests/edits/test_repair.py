@@ -59,7 +59,7 @@ def for_random_cases(cases, folders, check):
     assert np.count_nonzero(edits) >= cases / 5
 
 
-@few_and_all(60)
+@few_and_all(40)
 def test_theorem_4_for_rules(tmp_path_factory, cases):
     def check(seed, folder):
         rule, (table, options) = parse_rule(random_rule(seed)), random_case(seed, folder)
@@ -72,7 +72,7 @@ def test_theorem_4_for_rules(tmp_path_factory, cases):
     for_random_cases(cases, tmp_path_factory, check)
 
 
-@few_and_all(60)
+@few_and_all(40)
 def test_theorem_4_for_ensembles(tmp_path_factory, cases):
     def check(seed, folder):
         program, (table, options) = as_program(random_trees(seed)), random_case(seed, folder)

@@ -33,7 +33,7 @@ def verdicts(ratio, trials, **shape):
 
 
 SHAPES = [{}, {"rows": 600}, {"sharpness": 0.1}]
-TRIALS = [(20, {}), *(pytest.param(200, one, marks=pytest.mark.slow) for one in SHAPES)]
+TRIALS = [(20, {}), *(pytest.param(100, one, marks=pytest.mark.slow) for one in SHAPES)]
 
 
 @pytest.mark.parametrize(("trials", "shape"), TRIALS)

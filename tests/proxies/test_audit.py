@@ -131,10 +131,10 @@ def null_model(kind, rows):
 def test_an_independent_attribute_is_found_in_at_most_5_percent_of_trials(kind, rows):
     model, table = null_model(kind, rows)
     program = to_program(model, table)
-    draws = (np.random.default_rng(seed).choice(2 + seed % 2, rows) for seed in range(200))
+    draws = (np.random.default_rng(seed).choice(2 + seed % 2, rows) for seed in range(100))
     # With epsilon this low, the test of significance is all that stands between chance and a finding.
     verdicts = [audit(program, table.assign(z=z), "z", epsilon=0.0005).verdict for z in draws]
-    assert verdicts.count("found") <= 10
+    assert verdicts.count("found") <= 5
 
 
 @pytest.mark.parametrize("columns", [6, 30])

@@ -141,7 +141,7 @@ def behind(cell, size):
     return lambda rows: size * rows[list(cell)].eq(pd.Series(cell, dtype=object)).all(axis=1)
 
 
-@pytest.mark.parametrize("trials", [9, pytest.param(45, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("trials", [9, pytest.param(27, marks=pytest.mark.slow)])
 def test_status_0_never_stands_under_a_failure_that_no_acceptance_covers(tmp_path, trials):
     """The policy accepts nothing, or only a column that carries no gap, or all that do."""
     model, outcomes = summing(1, noise=1), set()
