@@ -144,7 +144,8 @@ def behind(cell, size):
 @pytest.mark.parametrize("trials", [9, pytest.param(27, marks=pytest.mark.slow)])
 def test_status_0_never_stands_under_a_failure_that_no_acceptance_covers(tmp_path, trials):
     """The policy accepts nothing, or only a column that carries no gap, or all that do."""
-    model, outcomes = summing(1, noise=1), set()
+    # With a larger weight, noise can by luck carry enough of a gap to account for a failure.
+    model, outcomes = summing(1, noise=0.1), set()
     for seed in range(trials):
         random = np.random.default_rng([trials, seed])
         cell = {name: random.choice(CHOICES[name]) for name in CHOICES if random.random() < 0.5}
@@ -154,7 +155,7 @@ def test_status_0_never_stands_under_a_failure_that_no_acceptance_covers(tmp_pat
         accepted, options = [None, ["noise"], COLUMNS][seed % 3], {"by": by, "reference": reference}
         policy = accepted and accepting(tmp_path, ["sex", "race"], accepted)
         result = audit(model, table, ["sex", "race"], favorable=True, policy=policy, **options)
-        table["decided"] = table[[*COLUMNS, "noise"]].sum(axis=1) > 1
+        table["decided"] = table[COLUMNS].sum(axis=1) + 0.1 * table["noise"] > 1
         fails = plainly_fails(table, table["decided"], by, reference)
         outcomes.add((fails, result.verdict == "none_found"))
         if accepted != COLUMNS and (fails or result.impact.verdict == "found"):
